@@ -1,0 +1,3 @@
+//! The store, and what conductors agree on through it.
+
+pub mod store;

@@ -1,0 +1,64 @@
+//! The contract between an actor and the driver of its machine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ironlease_model::hardware::{Action, Driver, Observation};
+use ironlease_model::verdict::Evidence;
+use serde_json::{Map, Value};
+
+/// How to reach one machine. It holds passwords, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Bmc {
+    pub driver: Driver,
+    pub driver_info: Map<String, Value>,
+}
+
+/// The right to send one command now. Keep it until the answer has come: a conductor that stops
+/// gracefully waits for the permits that are out.
+pub trait Permit: Send + Sync {
+    /// Immediate, so that it can be asked as the command's bytes are released.
+    fn is_live(&self) -> bool;
+}
+
+/// A BMC checks no fencing token, so every command, retries included, needs a permit.
+#[async_trait]
+pub trait Permits: Send + Sync {
+    async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit>;
+}
+
+/// The reservation is gone, or cannot be confirmed at present. This is never the machine's fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("this conductor cannot confirm its reservation")]
+pub struct NoPermit;
+
+/// The bounds of one action. Each is counted from the start of the call.
+#[derive(Clone)]
+pub struct Terms {
+    /// `None` for a caller that holds no reservation and may only read.
+    pub permits: Option<Arc<dyn Permits>>,
+    /// For one request.
+    pub request_timeout: Duration,
+    /// How long a failing BMC is tried. Zero gives it one try.
+    pub retry_for: Duration,
+    /// How long the machine may take to reach the state that the action waits for.
+    pub settle_for: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DriverError {
+    #[error(transparent)]
+    Failed(#[from] Evidence),
+    #[error(transparent)]
+    NoPermit(#[from] NoPermit),
+}
+
+#[async_trait]
+pub trait Hardware: Send + Sync {
+    /// Dropping the future stops the action: nothing is sent afterwards.
+    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError>;
+
+    /// Closes the sessions that are open on BMCs, as far as that goes quickly.
+    async fn close(&self);
+}

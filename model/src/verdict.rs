@@ -1,0 +1,222 @@
+//! The verdict table: every way in which an operation fails, and whose fault that is.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Fault {
+    Client,
+    Host,
+    Service,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Certainty {
+    Confirmed,
+    Suspected,
+}
+
+/// A row of the table.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub fault: Fault,
+    pub certainty: Certainty,
+    pub meaning: &'static str,
+    pub remedy: &'static str,
+}
+
+macro_rules! verdict_table {
+    ($($cause:ident: $fault:ident, $certainty:ident, $meaning:literal, $remedy:literal;)*) => {
+        /// Why an operation failed. Its name in snake case is the `code` of a hint.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Display, EnumIter, IntoStaticStr)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum Cause {
+            $(#[doc = $meaning] $cause,)*
+        }
+
+        impl Cause {
+            pub const fn verdict(self) -> Verdict {
+                match self {
+                    $(Self::$cause => Verdict {
+                        fault: Fault::$fault,
+                        certainty: Certainty::$certainty,
+                        meaning: $meaning,
+                        remedy: $remedy,
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+verdict_table! {
+    InstanceInfoInvalid: Client, Confirmed,
+        "A field of `instance_info` is missing or malformed.",
+        "Correct the field and deploy again.";
+    UserDataUnsupported: Client, Confirmed,
+        "The node's deploy method cannot hand user data to the machine.",
+        "Leave the user data out, or build it into the image.";
+    ImageUnknown: Client, Confirmed,
+        "The catalogue has no image of that name.",
+        "Register the image, or give its URL.";
+    ImageUrlRefused: Client, Confirmed,
+        "The image's URL, or a redirect from it, is not http(s), is link-local, or never ends.",
+        "Give a URL that leads to the image.";
+    ImageHostUnknown: Client, Confirmed,
+        "The host name in the image's URL does not exist.",
+        "Correct the URL.";
+    ImageNotFound: Client, Confirmed,
+        "The image server has nothing at that URL.",
+        "Correct the URL, or upload the image.";
+    ImageForbidden: Client, Confirmed,
+        "The image server refuses access to the image.",
+        "Make the image readable, or renew the URL's signature.";
+    ImageInvalid: Client, Confirmed,
+        "What the URL serves is empty, cut short, or not an image that the node can boot.",
+        "Give the URL of a bootable ISO.";
+    ImageTooLarge: Client, Confirmed,
+        "The image is larger than `images.max_size`.",
+        "Use a smaller image, or have the limit raised.";
+    ChecksumInvalid: Client, Confirmed,
+        "The checksum is malformed, or its file is missing or does not list the image.",
+        "Give the image's SHA-256 or SHA-512, or the URL of a file that lists it.";
+    ChecksumMismatch: Client, Confirmed,
+        "The image does not have the given checksum.",
+        "Correct the checksum, or upload the image again.";
+    ImageNeverBoots: Client, Confirmed,
+        "The image failed alike on every machine tried, two at least, and has worked on none.",
+        "Repair the image, or check that it suits the machines' boot mode.";
+    BootModeUnsupported: Client, Confirmed,
+        "The machine does not offer the boot mode that was asked for.",
+        "Ask for the other boot mode, or for none.";
+    NoMatchingNode: Client, Confirmed,
+        "No enrolled node could ever meet the request.",
+        "Ask for less, or enrol a node that matches.";
+
+    DriverInfoInvalid: Host, Confirmed,
+        "The node's `driver_info` does not say how to reach its BMC.",
+        "Correct the node's driver_info.";
+    BmcUnreachable: Host, Confirmed,
+        "The BMC's address does not resolve, or it refuses or drops connections.",
+        "Check the BMC's power, cable and address.";
+    BmcTimeout: Host, Confirmed,
+        "The BMC accepts connections and does not answer.",
+        "Reset the BMC.";
+    BmcTlsFailed: Host, Confirmed,
+        "The BMC's certificate is not trusted, or it does not speak TLS.",
+        "Point redfish_verify_ca at the BMC's CA, or renew its certificate.";
+    BmcLoginRefused: Host, Confirmed,
+        "The BMC refuses the user name or password, or that user lacks the privilege.",
+        "Correct the node's BMC login, or unlock the account.";
+    BmcSessionsFull: Host, Confirmed,
+        "The BMC has had no free session slot for the whole of `timeouts.bmc_retry`.",
+        "Close the BMC's stale sessions, or set redfish_auth_type to basic.";
+    BmcError: Host, Confirmed,
+        "The BMC keeps answering with server errors.",
+        "Reset the BMC, and read its event log.";
+    BmcBadReply: Host, Confirmed,
+        "What answers at the BMC's address is not usable Redfish.",
+        "Check the BMC's address and firmware.";
+    BmcSystemNotFound: Host, Confirmed,
+        "The BMC has no such system, or has several and the node names none.",
+        "Correct the node's redfish_system_id.";
+    BmcCommandRefused: Host, Confirmed,
+        "The BMC keeps rejecting a valid command.",
+        "Check the BMC's licence, lockdown mode and pending jobs.";
+    VirtualMediaMissing: Host, Confirmed,
+        "The BMC offers no virtual CD drive.",
+        "Enable or license virtual media on the BMC.";
+    BootSettingIgnored: Host, Confirmed,
+        "The BMC accepts a boot device or mode and does not keep it.",
+        "Reset the BMC, or update its firmware.";
+    PowerOnFailed: Host, Confirmed,
+        "The machine does not power on.",
+        "Check its power supplies and cables.";
+    PowerOffFailed: Host, Confirmed,
+        "The machine does not power off.",
+        "Reset the BMC, or cut the power by hand.";
+    MediaRefused: Host, Suspected,
+        "The BMC does not attach an image that the conductor can read.",
+        "Check that the BMC can reach the image server.";
+    BootSilent: Host, Suspected,
+        "The machine powers on and no operating system starts.",
+        "Look at the machine's console.";
+
+    ImageServerUnreachable: Service, Confirmed,
+        "The image server refuses, drops or does not answer connections, or its name cannot be looked up.",
+        "Try again when the image server is back.";
+    ImageServerError: Service, Confirmed,
+        "The image server keeps answering that it is failing or busy.",
+        "Try again when the image server has recovered.";
+    ImageServerUntrusted: Service, Confirmed,
+        "The image server's certificate is not trusted.",
+        "Renew the certificate, or add its CA to the conductors' trust store.";
+    NoFreeNode: Service, Confirmed,
+        "Nodes that match the request exist, and none is free.",
+        "Try again when one has been released or repaired.";
+    ManyHostsFailing: Service, Confirmed,
+        "A host failed while its conductor group already held as many nodes as automation may.",
+        "Look for a shared cause, such as the management network.";
+    Aborted: Service, Confirmed,
+        "An operator stopped the operation.",
+        "Start it again when you are ready.";
+    InternalError: Service, Confirmed,
+        "The operation kept crashing its actor, which is a bug in Ironlease.",
+        "Report it with the conductor's log.";
+}
+
+/// What was seen of a failure. Decisions read `cause`; `detail` is for people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{detail}")]
+pub struct Evidence {
+    pub cause: Cause,
+    /// One sentence, free of secrets, that does not repeat the table's remedy.
+    pub detail: String,
+    /// The request's field to change, where the cause is the client's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// How long the failing party asked us to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_secs: Option<u32>,
+    #[serde(flatten)]
+    unknown: crate::Unknown,
+}
+
+impl Evidence {
+    const MAX_DETAIL_CHARS: usize = 600;
+
+    /// `detail` may quote a BMC or a web server, so it is cut short and kept to one line.
+    pub fn new(cause: Cause, detail: impl AsRef<str>) -> Self {
+        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        let detail = detail.as_ref().chars().take(Self::MAX_DETAIL_CHARS).map(printable).collect();
+        Self { cause, detail, field: None, retry_after_secs: None, unknown: crate::Unknown::default() }
+    }
+
+    pub fn in_field(self, field: impl Into<String>) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+
+    pub fn retry_after(self, secs: u32) -> Self {
+        Self { retry_after_secs: Some(secs), ..self }
+    }
+}
