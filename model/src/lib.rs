@@ -1,9 +1,48 @@
 //! Records and pure decisions. No I/O, no clock, no async.
+//!
+//! A decision reads a [`Fleet`] and writes into a [`Draft`], which becomes one store transaction
+//! that holds only if nothing that the decision read has changed since.
 
+pub mod allocation;
+mod draft;
+pub mod event;
+pub mod faults;
+mod fleet;
 pub mod hardware;
+mod id;
+pub mod image;
 pub mod image_check;
 pub mod image_url;
+pub mod instance;
+pub mod names;
+pub mod node;
+mod object;
+pub mod outbox;
+pub mod ownership;
+pub mod placement;
+mod policy;
+pub mod port;
+pub mod receipt;
+mod record;
+mod refusal;
+pub mod secret;
+pub mod subject;
+pub mod upkeep;
 pub mod verdict;
+
+pub use draft::{Draft, Origin, Plan};
+pub use fleet::{Fleet, Key, Kind, Row, Table, Tag};
+pub use id::Id;
+pub use jiff::Timestamp;
+pub use object::Object;
+pub use policy::{Policy, QuarantineOn};
+pub use record::{DecodeError, FORMAT, Record, Revision, Stored};
+pub use refusal::{Refusal, RefusalKind};
 
 /// Fields of a stored record that a later release wrote. They are written back unchanged.
 pub type Unknown = std::collections::BTreeMap<String, serde_json::Value>;
+
+/// `start + span`, or the end of time.
+fn after(start: Timestamp, span: std::time::Duration) -> Timestamp {
+    start.checked_add(span).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,143 @@
+//! Ironic's allocations: a node set aside for a client that then deploys it itself.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use strum::{Display, EnumString};
+
+use crate::faults::Hint;
+use crate::names::check_name;
+use crate::node::{Claim, Node};
+use crate::placement::{Needs, Search, place};
+use crate::subject::Next;
+use crate::verdict::{Cause, Evidence};
+use crate::{Draft, Id, Kind, Object, Record, Refusal, Tag, Timestamp, Unknown};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: Id<Allocation>,
+    pub name: Option<String>,
+    pub needs: Needs,
+    pub extra: Object,
+    pub node: Option<Id<Node>>,
+    /// Why no node was found.
+    pub hint: Option<Hint>,
+    pub created_at: Timestamp,
+    pub updated_at: Option<Timestamp>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum AllocationState {
+    Allocating,
+    Active,
+    Error,
+}
+
+impl Allocation {
+    pub fn state(&self) -> AllocationState {
+        match (self.node, &self.hint) {
+            (Some(_), _) => AllocationState::Active,
+            (None, Some(_)) => AllocationState::Error,
+            (None, None) => AllocationState::Allocating,
+        }
+    }
+}
+
+impl Record for Allocation {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        (self.state() == AllocationState::Allocating)
+            .then_some(Tag::Attended(Kind::Allocation))
+            .into_iter()
+            .collect()
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({"uuid": self.id, "name": self.name, "state": self.state(), "node": self.node}))
+    }
+
+    fn touch(&mut self, now: Timestamp) {
+        self.updated_at = Some(now);
+    }
+}
+
+pub fn create(
+    draft: &mut Draft,
+    id: Option<Id<Allocation>>,
+    name: Option<String>,
+    needs: Needs,
+    extra: Object,
+) -> Result<Allocation, Refusal> {
+    name.as_deref().map_or(Ok(()), |name| check_name("allocation name", name))?;
+    needs.check(draft.policy)?;
+    let id = id.unwrap_or_else(|| draft.new_id());
+    if let Some(taken) = uuid_taken(draft, id) {
+        return Err(Refusal::conflict(taken));
+    }
+    let (created_at, unknown) = (draft.now, Unknown::new());
+    draft.create(Allocation {
+        id,
+        name,
+        needs,
+        extra,
+        node: None,
+        hint: None,
+        created_at,
+        updated_at: None,
+        unknown,
+    })
+}
+
+/// An allocation's UUID becomes its node's `instance_uuid`, which no two nodes share.
+fn uuid_taken(draft: &Draft, id: Id<Allocation>) -> Option<String> {
+    let node = draft.fleet.table::<Node>().with("instance_uuid", &id.to_string())?;
+    Some(format!("The UUID {id} is already the instance_uuid of node {}. Choose another.", node.label()))
+}
+
+pub fn delete(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
+    let allocation = draft.require::<Allocation>(ident)?;
+    if let Some(mut node) = allocation.node.and_then(|id| draft.get(id)) {
+        node.require_idle(draft.fleet)?;
+        node.require_releasable()?;
+        node.set_claim(None);
+        draft.put(node);
+    }
+    draft.delete(allocation.id);
+    Ok(())
+}
+
+pub(crate) fn next(allocation: &Allocation) -> Next {
+    if allocation.state() == AllocationState::Allocating { Next::Decide } else { Next::Idle }
+}
+
+pub(crate) fn step(draft: &mut Draft, id: Id<Allocation>) {
+    let Some(mut allocation) = draft.get(id) else { return };
+    let placed = match uuid_taken(draft, id) {
+        Some(taken) => Err(Evidence::new(Cause::NoMatchingNode, taken).in_field("uuid")),
+        None => place(draft, &Search { needs: &allocation.needs, tried: &[], needs_known_power: true }),
+    };
+    match placed.map(|(node, _)| draft.get(node)) {
+        Ok(None) => return,
+        Ok(Some(mut node)) => {
+            node.set_claim(Some(Claim::Allocation(id)));
+            allocation.node = Some(node.id);
+            draft.put(node);
+        }
+        Err(evidence) => {
+            let hint = Hint::new(&evidence, None, draft.now);
+            hint.publish(draft);
+            allocation.hint = Some(hint);
+        }
+    }
+    draft.put(allocation);
+}

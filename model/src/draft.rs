@@ -1,0 +1,227 @@
+//! A transaction in the making.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::event::Event;
+use crate::fleet::unique_keys;
+use crate::names::quoted;
+use crate::record::{Context, encode};
+use crate::{Fleet, Id, Key, Policy, Record, Refusal, Revision, Timestamp};
+
+/// Who asked for a change.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub project: Option<Box<str>>,
+    /// A W3C `traceparent`.
+    pub trace: Option<Box<str>>,
+}
+
+/// Collects a decision's reads and writes. Whatever is read with [`get`](Self::get) or written must
+/// be unchanged at the commit; what is read straight from `fleet` need not be.
+pub struct Draft<'a> {
+    pub fleet: &'a Fleet,
+    pub policy: &'a Policy,
+    pub now: Timestamp,
+    pub origin: &'a Origin,
+    random: Xoshiro256PlusPlus,
+    read: BTreeMap<Key, Revision>,
+    written: BTreeMap<Key, Box<dyn Written>>,
+    events: Vec<(String, Uuid, Value)>,
+}
+
+/// A finished draft, in the store's terms.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Each key must still have this revision.
+    pub guards: Vec<(String, Revision)>,
+    /// `None` deletes.
+    pub writes: Vec<(String, Option<Vec<u8>>)>,
+    /// A key that only this plan writes, which shows afterwards whether it landed.
+    pub receipt: Option<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(
+        fleet: &'a Fleet,
+        policy: &'a Policy,
+        now: Timestamp,
+        origin: &'a Origin,
+        random: Xoshiro256PlusPlus,
+    ) -> Self {
+        Self {
+            fleet,
+            policy,
+            now,
+            origin,
+            random,
+            read: BTreeMap::new(),
+            written: BTreeMap::new(),
+            events: Vec::new(),
+        }
+    }
+
+    /// The record as this draft would leave it.
+    pub fn peek<T: Record>(&self, id: Id<T>) -> Option<&T> {
+        match self.written.get(&Key::of(id)) {
+            Some(written) => (&**written as &dyn Any).downcast_ref::<Write<T>>()?.new.as_ref(),
+            None => self.fleet.get(id),
+        }
+    }
+
+    /// The commit will hold only if this record, or its absence, is unchanged.
+    pub fn depend_on<T: Record>(&mut self, id: Id<T>) {
+        self.read.insert(Key::of(id), self.fleet.table().revision(id));
+    }
+
+    pub fn get<T: Record>(&mut self, id: Id<T>) -> Option<T> {
+        self.depend_on(id);
+        self.peek(id).cloned()
+    }
+
+    /// By UUID or by name.
+    pub fn require<T: Record>(&mut self, ident: &str) -> Result<T, Refusal> {
+        let id = self.fleet.require::<T>(ident)?.id();
+        self.get(id).ok_or_else(|| Refusal::not_found(T::KIND.noun(), ident))
+    }
+
+    /// Refuses to replace a record.
+    pub fn create<T: Record>(&mut self, record: T) -> Result<T, Refusal> {
+        if self.peek(record.id()).is_some() {
+            return Err(Refusal::conflict(format!(
+                "{} with UUID {} already exists. Choose another, or leave it out.",
+                T::KIND.noun(),
+                record.id()
+            )));
+        }
+        Ok(self.put_announced(record))
+    }
+
+    /// Announced only if the record's summary changes.
+    pub fn put<T: Record>(&mut self, record: T) {
+        self.write(record.id(), Some(record), false);
+    }
+
+    /// For a user's request, which always leaves an event. Returns the record as it will be stored.
+    pub fn put_announced<T: Record>(&mut self, record: T) -> T {
+        let id = record.id();
+        self.write(id, Some(record.clone()), true);
+        self.peek(id).cloned().unwrap_or(record)
+    }
+
+    pub fn delete<T: Record>(&mut self, id: Id<T>) {
+        self.write(id, None, true);
+    }
+
+    fn write<T: Record>(&mut self, id: Id<T>, mut new: Option<T>, announce: bool) {
+        self.depend_on(id);
+        if let Some(record) = new.as_mut().filter(|_| self.fleet.get(id).is_some()) {
+            record.touch(self.now);
+        }
+        self.written.insert(Key::of(id), Box::new(Write { id, new, announce }));
+    }
+
+    /// `event_type` is `topic.what`.
+    pub fn emit(&mut self, event_type: &str, subject: Uuid, data: Value) {
+        self.events.push((event_type.to_owned(), subject, data));
+    }
+
+    pub fn new_id<T>(&mut self) -> Id<T> {
+        Id::new(uuid::Builder::from_random_bytes(self.random.random()).into_uuid())
+    }
+
+    /// Uniform in `0..count`, which must not be empty.
+    pub(crate) fn choose(&mut self, count: usize) -> usize {
+        self.random.random_range(0..count)
+    }
+
+    pub fn finish(mut self) -> Result<Plan, Refusal> {
+        let mut plan = Plan::default();
+        for written in std::mem::take(&mut self.written).values() {
+            written.add_to(&mut plan, &mut self)?;
+        }
+        plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
+        // Consecutive ids keep the events of one commit in order.
+        let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
+        for ((event_type, subject, data), number) in self.events.into_iter().zip(0..) {
+            let event =
+                Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
+            let context = Context::default().written_by(self.origin, true);
+            plan.receipt.get_or_insert_with(|| event.key());
+            plan.writes.push((event.key(), Some(encode(&event, context))));
+        }
+        Ok(plan)
+    }
+}
+
+impl Context {
+    fn written_by(mut self, origin: &Origin, creates: bool) -> Self {
+        if creates {
+            self.project.clone_from(&origin.project);
+        }
+        self.trace = origin.trace.clone().or(self.trace);
+        self
+    }
+}
+
+struct Write<T> {
+    id: Id<T>,
+    new: Option<T>,
+    announce: bool,
+}
+
+trait Written: Any {
+    fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal>;
+}
+
+impl<T: Record> Written for Write<T> {
+    fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal> {
+        let stored = draft.fleet.table().stored(self.id);
+        let (old, new) = (stored.map(|stored| &*stored.record), self.new.as_ref());
+        let context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
+        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, old.is_none())));
+        plan.writes.push((Key::of(self.id).to_string(), bytes));
+        self.move_unique_keys(old, plan, draft.fleet)?;
+
+        let announcement = match (old.and_then(T::summary), new.and_then(T::summary)) {
+            (None, Some(summary)) => Some(("created", summary)),
+            (Some(summary), None) => Some(("deleted", summary)),
+            (Some(before), Some(summary)) if self.announce || before != summary => Some(("updated", summary)),
+            _ => None,
+        };
+        if let Some((what, summary)) = announcement {
+            draft.emit(&format!("{}.{what}", T::KIND.word()), self.id.uuid(), summary);
+        }
+        Ok(())
+    }
+}
+
+impl<T: Record> Write<T> {
+    /// The replica gives the clear refusal; the keys stop two conductors that race.
+    fn move_unique_keys(&self, old: Option<&T>, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal> {
+        let [before, after] =
+            [old, self.new.as_ref()].map(|record| record.map(unique_keys).unwrap_or_default());
+        let store_key = |key: &str| format!("unique/{}/{key}", T::KIND.word());
+        for key in before.iter().filter(|key| !after.contains(key)) {
+            plan.writes.push((store_key(key), None));
+        }
+        for key in after.iter().filter(|key| !before.contains(key)) {
+            if let Some(holder) = fleet.table::<T>().holder_of(key) {
+                let (field, value) = key.split_once('/').unwrap_or_default();
+                return Err(Refusal::conflict(format!(
+                    "{} with {field} {} already exists: {holder}. Choose another, or free that one first.",
+                    T::KIND.noun(),
+                    quoted(value)
+                )));
+            }
+            plan.guards.push((store_key(key), 0));
+            plan.writes.push((store_key(key), Some(self.id.to_string().into_bytes())));
+        }
+        Ok(())
+    }
+}

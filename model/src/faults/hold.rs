@@ -1,0 +1,110 @@
+//! What keeps a node out of service.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
+
+use super::ticket::{Happening, Ticket};
+use super::trial::Doubt;
+use crate::node::Node;
+use crate::verdict::Cause;
+use crate::{Draft, Id, Timestamp, Unknown};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HoldKind {
+    Operator,
+    DeployFault,
+    PowerFault,
+    CleanFault,
+}
+
+/// One reason for maintenance. A node has at most the operator's and one automatic hold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hold {
+    pub kind: HoldKind,
+    pub reason: Option<String>,
+    pub since: Timestamp,
+    /// A confirmed fault has one.
+    pub ticket: Option<Id<Ticket>>,
+    /// A suspected fault has these two.
+    pub doubt: Option<Doubt>,
+    pub expires: Option<Timestamp>,
+    /// The generation of the quarantine cap that an automatic hold counts against.
+    pub generation: u64,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl Hold {
+    pub(crate) fn operator(reason: Option<String>, since: Timestamp) -> Self {
+        Self::new(HoldKind::Operator, reason, since, 0)
+    }
+
+    pub(super) fn new(kind: HoldKind, reason: Option<String>, since: Timestamp, generation: u64) -> Self {
+        Self {
+            kind,
+            reason,
+            since,
+            ticket: None,
+            doubt: None,
+            expires: None,
+            generation,
+            unknown: Unknown::new(),
+        }
+    }
+
+    pub(crate) fn is_power_fault(&self) -> bool {
+        self.kind == HoldKind::PowerFault
+    }
+}
+
+/// The state of a node that the quarantine cap spared: not in maintenance, and not chosen either.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cooling {
+    /// When it is judged again.
+    pub until: Timestamp,
+    /// The hold that it would have had.
+    pub kind: HoldKind,
+    pub cause: Cause,
+    pub doubt: Option<Doubt>,
+    #[serde(flatten)]
+    pub(super) unknown: Unknown,
+}
+
+impl Node {
+    pub fn automatic_hold(&self) -> Option<&Hold> {
+        self.holds.iter().find(|hold| hold.kind != HoldKind::Operator)
+    }
+
+    /// The operator's own words come first.
+    pub fn maintenance_reason(&self) -> Option<&str> {
+        let operators = self.holds.iter().find(|hold| hold.kind == HoldKind::Operator);
+        operators.into_iter().chain(self.automatic_hold()).find_map(|hold| hold.reason.as_deref())
+    }
+
+    pub(crate) fn doubt(&self) -> Option<&Doubt> {
+        let held = self.automatic_hold().and_then(|hold| hold.doubt.as_ref());
+        held.or_else(|| self.cooling.as_ref()?.doubt.as_ref())
+    }
+
+    /// When a suspicion or a cooling-off runs out.
+    pub(crate) fn review_time(&self) -> Option<Timestamp> {
+        let expiry = self.automatic_hold().and_then(|hold| hold.expires);
+        expiry.into_iter().chain(self.cooling.as_ref().map(|cooling| cooling.until)).min()
+    }
+}
+
+/// Lifts the chosen holds and resolves their tickets. Returns whether there were any.
+pub(crate) fn lift_holds(
+    draft: &mut Draft,
+    node: &mut Node,
+    note: &str,
+    chosen: impl Fn(&Hold) -> bool,
+) -> bool {
+    let lifted: Vec<_> = node.holds.extract_if(.., |hold| chosen(hold)).collect();
+    for ticket in lifted.iter().filter_map(|hold| hold.ticket) {
+        Ticket::record(draft, ticket, Happening::Resolved, Some(note.to_owned()));
+    }
+    !lifted.is_empty()
+}

@@ -1,0 +1,103 @@
+//! How one request (an image and its boot inputs) has fared across machines. That settles failures
+//! which could be either side's.
+
+use serde::{Deserialize, Serialize};
+
+use crate::node::Node;
+use crate::verdict::{Cause, Evidence};
+use crate::{Draft, Id, Record, Unknown};
+
+/// No rule asks for more witnesses than this.
+const MAX_WITNESSES: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    id: Id<Trial>,
+    pub worked: bool,
+    /// How many doubts it has raised.
+    failures: u64,
+    /// The doubts up to this number were the request's fault.
+    cleared_through: u64,
+    /// Different nodes that it failed on.
+    witnesses: Vec<Id<Node>>,
+    /// The different ways in which it failed.
+    causes: Vec<Cause>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// A node's failure that waits for its trial.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Doubt {
+    pub trial: Id<Trial>,
+    number: u64,
+    pub(super) evidence: Evidence,
+}
+
+impl Record for Trial {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+}
+
+impl Trial {
+    fn load(draft: &mut Draft, id: Id<Self>) -> Self {
+        draft.get(id).unwrap_or(Self {
+            id,
+            worked: false,
+            failures: 0,
+            cleared_through: 0,
+            witnesses: Vec::new(),
+            causes: Vec::new(),
+            unknown: Unknown::new(),
+        })
+    }
+
+    pub(super) fn clears(&self, doubt: &Doubt) -> bool {
+        doubt.number <= self.cleared_through
+    }
+}
+
+/// Writes only the first time, so deploys of one image do not contend.
+pub(crate) fn record_success(draft: &mut Draft, id: Id<Trial>) {
+    if !draft.fleet.get(id).is_some_and(|trial| trial.worked) {
+        let trial = Trial::load(draft, id);
+        draft.put(Trial { worked: true, ..trial });
+    }
+}
+
+/// `None` if the request has worked elsewhere, which leaves no doubt that the host is at fault.
+pub(super) fn raise_doubt(
+    draft: &mut Draft,
+    id: Id<Trial>,
+    node: Id<Node>,
+    evidence: &Evidence,
+) -> Option<Doubt> {
+    let mut trial = Trial::load(draft, id);
+    if trial.worked {
+        return None;
+    }
+    trial.failures += 1;
+    if !trial.witnesses.contains(&node) && trial.witnesses.len() < MAX_WITNESSES {
+        trial.witnesses.push(node);
+    }
+    if !trial.causes.contains(&evidence.cause) {
+        trial.causes.push(evidence.cause);
+    }
+    let doubt = Doubt { trial: id, number: trial.failures, evidence: evidence.clone() };
+    draft.put(trial);
+    Some(doubt)
+}
+
+/// Finds against the request if it has never worked and has failed alike on `witnesses` machines.
+/// That clears every host that it has put in doubt so far.
+pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
+    let trial = draft.get(id).filter(|trial| !trial.worked && trial.witnesses.len() >= witnesses)?;
+    let [cause] = trial.causes[..] else { return None };
+    let detail = format!(
+        "The image has worked on no machine, and at least {} different ones failed with it as {cause}.",
+        trial.witnesses.len()
+    );
+    draft.put(Trial { cleared_through: trial.failures, ..trial });
+    Some(Evidence::new(Cause::ImageNeverBoots, detail))
+}

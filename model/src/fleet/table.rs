@@ -1,0 +1,111 @@
+//! The records of one kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use uuid::Uuid;
+
+use crate::{Id, Record, Revision, Stored};
+
+pub struct Table<T> {
+    rows: BTreeMap<Id<T>, Stored<T>>,
+    by_creation: BTreeSet<(Revision, Id<T>)>,
+    /// Keyed by `field/value`.
+    by_unique_value: BTreeMap<Box<str>, Id<T>>,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { rows: BTreeMap::new(), by_creation: BTreeSet::new(), by_unique_value: BTreeMap::new() }
+    }
+}
+
+/// The values that a record keeps to itself, each as `field/value`.
+pub(crate) fn unique_keys<T: Record>(record: &T) -> Vec<String> {
+    let name = record.name().map(|name| ("name", name.to_owned()));
+    name.into_iter().chain(record.unique_values()).map(|(field, value)| format!("{field}/{value}")).collect()
+}
+
+impl<T: Record> Table<T> {
+    pub fn stored(&self, id: Id<T>) -> Option<&Stored<T>> {
+        self.rows.get(&id)
+    }
+
+    pub fn get(&self, id: Id<T>) -> Option<&T> {
+        self.stored(id).map(|stored| &*stored.record)
+    }
+
+    pub fn revision(&self, id: Id<T>) -> Revision {
+        self.stored(id).map_or(0, |stored| stored.modified)
+    }
+
+    /// By UUID or by name.
+    pub fn find(&self, ident: &str) -> Option<&T> {
+        match Uuid::try_parse(ident) {
+            Ok(uuid) => self.get(Id::new(uuid)),
+            Err(_) => self.with("name", ident),
+        }
+    }
+
+    /// By one of the kind's unique values.
+    pub fn with(&self, field: &str, value: &str) -> Option<&T> {
+        self.get(self.holder_of(&format!("{field}/{value}"))?)
+    }
+
+    pub(crate) fn holder_of(&self, unique_key: &str) -> Option<Id<T>> {
+        self.by_unique_value.get(unique_key).copied()
+    }
+
+    /// The rest of each unique key that starts with `prefix`.
+    pub(crate) fn unique_keys_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let from_prefix = self.by_unique_value.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from_prefix.map_while(move |(key, _)| key.strip_prefix(prefix))
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.between(Bound::Unbounded, Bound::Unbounded)
+    }
+
+    /// Where a record stands in the order of creation.
+    pub fn position(&self, id: Id<T>) -> Option<(Revision, Id<T>)> {
+        self.stored(id).map(|stored| (stored.created, id))
+    }
+
+    /// Oldest first, between two positions.
+    pub fn between(
+        &self,
+        from: Bound<(Revision, Id<T>)>,
+        to: Bound<(Revision, Id<T>)>,
+    ) -> impl DoubleEndedIterator<Item = &T> {
+        self.by_creation.range((from, to)).filter_map(|&(_, id)| self.get(id))
+    }
+
+    /// Returns what it replaced.
+    pub(super) fn set(&mut self, id: Id<T>, new: Option<Stored<T>>) -> Option<Stored<T>> {
+        let old = self.rows.remove(&id);
+        if let Some(old) = &old {
+            self.by_creation.remove(&(old.created, id));
+            for key in unique_keys(&*old.record) {
+                // Within one revision the value's next holder may have come first.
+                if self.holder_of(&key) == Some(id) {
+                    self.by_unique_value.remove(key.as_str());
+                }
+            }
+        }
+        if let Some(new) = new {
+            self.by_creation.insert((new.created, id));
+            self.by_unique_value.extend(unique_keys(&*new.record).into_iter().map(|key| (key.into(), id)));
+            self.rows.insert(id, new);
+        }
+        old
+    }
+}

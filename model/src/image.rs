@@ -1,0 +1,86 @@
+//! The image catalogue.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::image_check::{CheckedImage, ImageSource};
+use crate::image_url::{ImageUrl, MAX_URL_BYTES};
+use crate::names::{check_length, check_name};
+use crate::secret::{Sealed, mask_url};
+use crate::verdict::{Cause, Evidence};
+use crate::{Draft, Id, Record, Refusal, Timestamp, Unknown};
+
+/// Where an image is, as it is stored. Either URL can carry a secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub url: Sealed,
+    pub checksum: Option<Sealed>,
+}
+
+impl Location {
+    /// `field` names the URL in the evidence.
+    pub fn new(field: &str, url: &str, checksum: Option<&str>) -> Result<Self, Evidence> {
+        check_length("The checksum", checksum, MAX_URL_BYTES)
+            .map_err(|refusal| Evidence::new(Cause::ChecksumInvalid, refusal.message).in_field("checksum"))?;
+        let location = Self { url: Sealed::new(url.trim()), checksum: checksum.map(Sealed::new) };
+        location.source(field)?;
+        Ok(location)
+    }
+
+    pub fn source(&self, field: &str) -> Result<ImageSource, Evidence> {
+        let url = self.url.expose().parse::<ImageUrl>();
+        let url = url.map_err(|why| {
+            Evidence::new(Cause::ImageUrlRefused, format!("{field} {why}.")).in_field(field)
+        })?;
+        Ok(ImageSource { url, checksum: self.checksum.as_ref().map(|checksum| checksum.expose().to_owned()) })
+    }
+
+    pub fn shown_url(&self) -> String {
+        mask_url(self.url.expose())
+    }
+
+    pub fn shown_checksum(&self) -> Option<String> {
+        self.checksum.as_ref().map(|checksum| mask_url(checksum.expose()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub id: Id<Image>,
+    pub name: String,
+    pub location: Location,
+    /// What the last check before a deploy found.
+    pub checked: Option<CheckedImage>,
+    pub created_at: Timestamp,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl Record for Image {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({"uuid": self.id, "name": self.name}))
+    }
+}
+
+/// Fetches nothing: an image is checked when it is about to be used, since it can change until then.
+pub fn register(draft: &mut Draft, name: &str, location: Location) -> Result<Id<Image>, Refusal> {
+    check_name("image name", name)?;
+    let (id, created_at) = (draft.new_id(), draft.now);
+    draft.create(Image {
+        id,
+        name: name.into(),
+        location,
+        checked: None,
+        created_at,
+        unknown: Unknown::new(),
+    })?;
+    Ok(id)
+}

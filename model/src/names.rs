@@ -1,0 +1,73 @@
+//! Rules for the short texts that users choose.
+
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
+
+use crate::Refusal;
+
+pub const MAX_NAME_CHARS: usize = 255;
+pub const MAX_TEXT_CHARS: usize = 4096;
+pub const MAX_RESOURCE_CLASS_CHARS: usize = 80;
+pub const MAX_TRAITS: usize = 50;
+
+/// A user's text as it may stand in a message: short, and on one line.
+pub fn quoted(text: &str) -> String {
+    const SHOWN: usize = 100;
+    let mut shown: String = text.chars().take(SHOWN).flat_map(char::escape_debug).collect();
+    if text.chars().nth(SHOWN).is_some() {
+        shown.push_str("...");
+    }
+    shown
+}
+
+/// A name stands in URLs in place of a UUID, so it needs no escaping and is no UUID itself.
+pub fn check_name(field: &str, name: &str) -> Result<(), Refusal> {
+    let unreserved = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c));
+    let only_dots = name.chars().all(|c| c == '.');
+    if unreserved && !only_dots && name.len() <= MAX_NAME_CHARS && Uuid::try_parse(name).is_err() {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!(
+        "The {field} '{}' is invalid. Use 1 to {MAX_NAME_CHARS} letters, digits and '-._~', and no UUID.",
+        quoted(name)
+    )))
+}
+
+pub fn check_length(field: &str, text: Option<&str>, max_chars: usize) -> Result<(), Refusal> {
+    match text.and_then(|text| text.chars().nth(max_chars)) {
+        None => Ok(()),
+        Some(_) => {
+            Err(Refusal::invalid(format!("{field} is longer than {max_chars} characters. Shorten it.")))
+        }
+    }
+}
+
+pub fn check_traits(traits: &BTreeSet<String>) -> Result<(), Refusal> {
+    if traits.len() > MAX_TRAITS {
+        return Err(Refusal::invalid(format!("There may be at most {MAX_TRAITS} traits.")));
+    }
+    let is_trait = |name: &str| {
+        (1..=MAX_NAME_CHARS).contains(&name.len())
+            && name.contains('_')
+            && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    };
+    match traits.iter().find(|name| !is_trait(name)) {
+        None => Ok(()),
+        Some(name) => Err(Refusal::invalid(format!(
+            "The trait '{}' is invalid. Use A-Z, 0-9 and '_', as in CUSTOM_GPU or HW_CPU_X86_AVX2.",
+            quoted(name)
+        ))),
+    }
+}
+
+/// Conductor groups compare without case. The default group is the empty one.
+pub fn conductor_group(name: &str) -> Result<String, Refusal> {
+    if name.len() <= MAX_NAME_CHARS && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+        return Ok(name.to_ascii_lowercase());
+    }
+    Err(Refusal::invalid(format!(
+        "The conductor group '{}' is invalid. Use up to {MAX_NAME_CHARS} letters, digits and '-._'.",
+        quoted(name)
+    )))
+}

@@ -1,0 +1,45 @@
+//! What power polls record. They take no reservation, and write only when they have news.
+
+use super::{Goal, Node, Step};
+use crate::faults::{self, HoldKind};
+use crate::hardware::{Observation, Power};
+use crate::verdict::Evidence;
+use crate::{Draft, Id, Revision};
+
+/// This many failed polls in a row make a power fault.
+pub const POLL_FAILURE_LIMIT: u32 = 3;
+
+/// What a poll saw says nothing about a node that has changed since it began.
+fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node> {
+    draft.get(id).filter(|node| node.work.is_none() && draft.fleet.table().revision(id) == read_at)
+}
+
+pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Observation) {
+    let Some(mut node) = unchanged(draft, id, read_at) else { return };
+    let is_guarded = node.guard_power_until.is_some_and(|until| draft.now < until) && !node.in_maintenance();
+    let restore =
+        node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
+    let has_news = node.observe(seen) | faults::lift_power_fault(draft, &mut node);
+    if let Some(power) = restore {
+        // Once only: a machine that goes its own way again is not being moved by a late command.
+        node.guard_power_until = None;
+        node.start(
+            draft,
+            Goal::Power(power),
+            &[if power == Power::On { Step::PowerOn } else { Step::PowerOff }],
+        );
+    }
+    if has_news || restore.is_some() {
+        draft.put(node);
+    }
+}
+
+/// For the poll that reaches [`POLL_FAILURE_LIMIT`].
+pub fn record_poll_failure(draft: &mut Draft, id: Id<Node>, read_at: Revision, evidence: Evidence) {
+    let Some(mut node) = unchanged(draft, id, read_at) else { return };
+    if node.holds.is_empty() && node.cooling.is_none() {
+        node.power = None;
+        faults::judge(draft, &mut node, Some(HoldKind::PowerFault), evidence, None);
+        draft.put(node);
+    }
+}

@@ -1,0 +1,111 @@
+//! An operation under way, and the steps that each kind of operation takes.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::Node;
+use crate::faults::{Ticket, Trial};
+use crate::hardware::{BootDevice, BootMode, Driver, Power};
+use crate::image_check::CheckedImage;
+use crate::verdict::Evidence;
+use crate::{Draft, Id, Timestamp, Unknown};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    pub id: Id<Work>,
+    pub goal: Goal,
+    pub started_at: Timestamp,
+    /// The first is under way.
+    pub steps: VecDeque<Step>,
+    /// What the check of a deploy's image found.
+    pub image: Option<CheckedImage>,
+    /// Names what a deploy boots, once the image has passed its check.
+    pub trial: Option<Id<Trial>>,
+    /// Once this is set, the remaining steps tidy up and judge.
+    pub failure: Option<Evidence>,
+    /// A conductor has reserved the node for it, so the next to do that takes over.
+    pub claimed: bool,
+    /// Its reservation was broken, and nobody has claimed it since.
+    pub handed_over: bool,
+    pub abort: bool,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Goal {
+    Verify,
+    Provide,
+    Deploy,
+    Undeploy,
+    Power(Power),
+    BootSettings,
+    /// Checks that what the ticket reports has been mended.
+    Repair {
+        ticket: Id<Ticket>,
+        note: Option<String>,
+        returns_to_pool: bool,
+    },
+    /// Judges again a node that the quarantine cap spared.
+    Recheck,
+}
+
+impl Goal {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+/// Each can be run again without harm. A restart cannot, so a reboot is off and on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Step {
+    CheckImage,
+    CheckBmc,
+    PowerOff,
+    SoftPowerOff,
+    PowerOn,
+    InsertMedia,
+    EjectMedia,
+    SetBootDevice { device: BootDevice, persistent: bool },
+    SetBootMode(BootMode),
+    AwaitBoot,
+    Judge,
+}
+
+impl Step {
+    pub(crate) const SHUT_DOWN: [Self; 2] = [Self::PowerOff, Self::EjectMedia];
+    pub(crate) const BOOT_FROM_CD: Self = Self::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
+
+    /// The steps of a ramdisk deploy once its image has passed. The mode comes after the device
+    /// because setting the device changes the mode on some BMCs.
+    pub(super) fn boot(mode: Option<BootMode>) -> VecDeque<Self> {
+        let configure = [Self::PowerOff, Self::InsertMedia, Self::BOOT_FROM_CD].into_iter();
+        configure.chain(mode.map(Self::SetBootMode)).chain([Self::PowerOn, Self::AwaitBoot]).collect()
+    }
+}
+
+impl Node {
+    pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
+        // As in Ironic, provisioning a fake node leaves its power alone.
+        let has_no_machine = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
+        self.work.insert(Box::new(Work {
+            id: draft.new_id(),
+            goal,
+            started_at: draft.now,
+            steps: if has_no_machine { VecDeque::new() } else { steps.iter().copied().collect() },
+            image: None,
+            trial: None,
+            failure: None,
+            claimed: false,
+            handed_over: false,
+            abort: false,
+            unknown: Unknown::new(),
+        }))
+    }
+}

@@ -1,0 +1,46 @@
+//! The operator's choices that decisions depend on.
+
+use std::time::Duration;
+
+use strum::{Display, EnumString};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum QuarantineOn {
+    /// Only a host's own fault holds it.
+    Host,
+    /// Every failed deploy holds its node.
+    Any,
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub quarantine_on: QuarantineOn,
+    /// Automation holds at most `max(min_nodes, max_share x nodes)` nodes of a conductor group.
+    pub max_share: f64,
+    pub min_nodes: usize,
+    /// How long a node that the cap spared stays out of placement.
+    pub cool_off: Duration,
+    /// How long a suspected fault holds its node. It must outlast the attempts that settle it.
+    pub suspect_for: Duration,
+    /// A node's ticket needs a person if it is this many within `relapse_window`.
+    pub relapse_limit: usize,
+    pub relapse_window: Duration,
+    /// The node properties that instances can be spread over.
+    pub failure_domains: Vec<String>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            quarantine_on: QuarantineOn::Host,
+            max_share: 0.1,
+            min_nodes: 5,
+            cool_off: Duration::from_mins(10),
+            suspect_for: Duration::from_hours(2),
+            relapse_limit: 3,
+            relapse_window: Duration::from_hours(24),
+            failure_domains: ["rack", "row", "room", "zone", "pdu"].map(String::from).into(),
+        }
+    }
+}

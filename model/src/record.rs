@@ -1,0 +1,101 @@
+//! What every record has, and the form in which it is stored.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::fleet::{Tabled, Tag};
+use crate::{Id, Timestamp, Unknown};
+
+/// The version of the stored form. A conductor refuses a store that holds a higher one.
+pub const FORMAT: u32 = 1;
+
+/// Counts the store's writes. A record that does not exist has revision 0.
+pub type Revision = i64;
+
+pub trait Record: Tabled + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    fn id(&self) -> Id<Self>;
+
+    /// What users can call it in place of its UUID. No two records of a kind share one.
+    fn name(&self) -> Option<&str> {
+        None
+    }
+
+    /// Other values that no two records of this kind may share, as (field, value).
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// The indexes that list it.
+    fn tags(&self) -> Vec<Tag> {
+        Vec::new()
+    }
+
+    /// What its events say. A change to this is announced; a record with none has no events.
+    fn summary(&self) -> Option<Value> {
+        None
+    }
+
+    /// Called when it is written over an earlier version.
+    fn touch(&mut self, _now: Timestamp) {}
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored<T> {
+    pub record: Arc<T>,
+    pub created: Revision,
+    pub modified: Revision,
+    pub(crate) context: Context,
+}
+
+/// What the stored form carries beside the record.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Context {
+    pub project: Option<Box<str>>,
+    /// The W3C `traceparent` of the last request that wrote the record.
+    pub trace: Option<Box<str>>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: u32,
+    record: T,
+    #[serde(flatten)]
+    context: Context,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error(
+        "the store holds format {0}, and this release reads only up to format {FORMAT}; \
+         run the release that wrote it, or a later one"
+    )]
+    NewerFormat(u32),
+    /// Gives the place only: the parser's own message can quote a secret.
+    #[error("the record is damaged at column {0}, or needs a key that this conductor lacks")]
+    Damaged(usize),
+}
+
+pub(crate) fn encode<T: Serialize>(record: &T, context: Context) -> Vec<u8> {
+    // Records hold only string keys and finite numbers, which always serialise.
+    serde_json::to_vec(&Envelope { format: FORMAT, record, context }).unwrap_or_default()
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, Context), DecodeError> {
+    #[derive(Deserialize)]
+    struct Stamp {
+        format: u32,
+    }
+    match serde_json::from_slice::<Envelope<T>>(bytes) {
+        Ok(envelope) if envelope.format <= FORMAT => Ok((envelope.record, envelope.context)),
+        Ok(envelope) => Err(DecodeError::NewerFormat(envelope.format)),
+        Err(error) => match serde_json::from_slice::<Stamp>(bytes) {
+            Ok(Stamp { format }) if format > FORMAT => Err(DecodeError::NewerFormat(format)),
+            _ => Err(DecodeError::Damaged(error.column())),
+        },
+    }
+}

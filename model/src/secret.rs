@@ -1,0 +1,214 @@
+//! Secrets in records: how they are stored, and how they are kept out of sight.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Object, Refusal};
+
+pub const MASK: &str = "******";
+
+/// A key, or a URL's query parameter, that contains one of these holds a secret.
+const SECRET_WORDS: [&str; 14] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "admin_pass",
+    "secret",
+    "token",
+    "auth_key",
+    "priv_key",
+    "private_key",
+    "kg_key",
+    "community",
+    "configdrive",
+    "image_url",
+    "credential",
+];
+
+/// Text that is stored in an envelope and never printed.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Envelope", try_from = "Envelope")]
+pub struct Sealed(Arc<str>);
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    key_id: String,
+    data: String,
+}
+
+/// The key id of an envelope whose data is encoded and not encrypted.
+const NO_KEY: &str = "none";
+
+impl Sealed {
+    pub fn new(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Sealed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+impl From<Sealed> for Envelope {
+    fn from(sealed: Sealed) -> Self {
+        Self { key_id: NO_KEY.into(), data: STANDARD.encode(sealed.expose()) }
+    }
+}
+
+impl TryFrom<Envelope> for Sealed {
+    type Error = String;
+
+    fn try_from(envelope: Envelope) -> Result<Self, String> {
+        if envelope.key_id != NO_KEY {
+            return Err(format!("a secret needs the key {:?}, which this conductor lacks", envelope.key_id));
+        }
+        let text = STANDARD.decode(envelope.data).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        text.map(|text| Self(text.into())).ok_or_else(|| "a secret's envelope is damaged".into())
+    }
+}
+
+/// A JSON object with secrets in it, such as `driver_info`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Guarded {
+    shown: Object,
+    /// The whole object, if that differs from what is shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sealed: Option<Sealed>,
+}
+
+impl Guarded {
+    pub fn new(field: &str, mut map: Map<String, Value>) -> Result<Self, Refusal> {
+        let whole = Object::new(field, &map)?;
+        map.iter_mut().for_each(|(key, value)| mask(key, value));
+        let shown = Object::new(field, &map)?;
+        Ok(Self { sealed: (shown != whole).then(|| Sealed::new(whole.text())), shown })
+    }
+
+    /// Takes an edited copy of what is shown. A mask that comes back keeps the secret that it hid.
+    pub fn edited(&self, field: &str, map: Map<String, Value>) -> Result<Self, Refusal> {
+        let mut edited = Value::Object(map);
+        unmask(&mut edited, &self.shown.to_map().into(), &self.expose().into());
+        Self::new(field, edited.as_object().cloned().unwrap_or_default())
+    }
+
+    pub fn shown(&self) -> &Object {
+        &self.shown
+    }
+
+    pub fn expose(&self) -> Map<String, Value> {
+        match &self.sealed {
+            Some(sealed) => serde_json::from_str(sealed.expose()).unwrap_or_default(),
+            None => self.shown.to_map(),
+        }
+    }
+}
+
+fn is_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase().replace('-', "_");
+    SECRET_WORDS.iter().any(|word| key.contains(word))
+}
+
+fn mask(key: &str, value: &mut Value) {
+    match value {
+        Value::Null | Value::Bool(_) => {}
+        _ if is_secret(key) => *value = MASK.into(),
+        Value::String(text) if text.contains("://") || key.ends_with("address") => *text = mask_url(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(key, item)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| mask(key, item)),
+        Value::String(_) | Value::Number(_) => {}
+    }
+}
+
+fn unmask(edited: &mut Value, shown: &Value, whole: &Value) {
+    if edited == shown {
+        *edited = whole.clone();
+    } else if let Value::Object(map) = edited {
+        for (key, item) in map.iter_mut().filter(|(key, _)| shown.get(key).is_some()) {
+            unmask(item, &shown[key], &whole[key]);
+        }
+    } else if let Value::Array(items) = edited {
+        for (item, place) in items.iter_mut().filter_map(|item| {
+            let place = shown.as_array()?.iter().position(|old| old == item)?;
+            Some((item, place))
+        }) {
+            *item = whole[place].clone();
+        }
+    }
+}
+
+/// Hides a URL's password and signature. It works on the text, because a URL that does not parse
+/// still holds them.
+pub fn mask_url(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let parses = !scheme.is_empty() && url::Url::parse(url).is_ok();
+    let authority_end = rest.find(['/', '?', '#']).filter(|_| parses).unwrap_or(rest.len());
+    let (login, rest) = match rest[..authority_end].rfind('@') {
+        Some(at) => match rest[..at].split_once(':') {
+            Some((user, _)) => (format!("{user}:{MASK}"), &rest[at..]),
+            None => (MASK.to_owned(), &rest[at..]),
+        },
+        None => (String::new(), rest),
+    };
+    let Some((path, query)) = rest.split_once('?') else { return format!("{scheme}{login}{rest}") };
+    let signs = |name: &str| ["sig", "key"].iter().any(|word| name.to_ascii_lowercase().contains(word));
+    let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+        Some((name, _)) if is_secret(name) || signs(name) => format!("{name}={MASK}"),
+        _ => pair.to_owned(),
+    });
+    format!("{scheme}{login}{path}?{}", pairs.collect::<Vec<_>>().join("&"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn map(value: Value) -> Map<String, Value> {
+        value.as_object().unwrap().clone()
+    }
+
+    #[test]
+    fn no_secret_is_shown_printed_or_stored_as_plain_text() {
+        let info = map(json!({
+            "redfish_username": "admin",
+            "Redfish_Password": "hunter2",
+            "pin_token": 2_222_222,
+            "nested": [{"snmp_auth_key": "hunter2"}],
+            "redfish_address": "admin:hun/ter2@hunter2@bmc.example",
+            "boot_iso": "https://me:hunter2@images.example/a@1.iso?v=1&X-Amz-Signature=hunter2",
+        }));
+        let guarded = Guarded::new("driver_info", info.clone()).unwrap();
+        let stored = serde_json::to_string(&guarded).unwrap();
+        for text in [guarded.shown().text(), &format!("{guarded:?}"), &stored] {
+            assert!(!text.contains("ter2") && !text.contains("2222222"), "{text}");
+        }
+        assert_eq!(
+            guarded.shown().to_map()["boot_iso"],
+            "https://me:******@images.example/a@1.iso?v=1&X-Amz-Signature=******"
+        );
+        assert_eq!(serde_json::from_str::<Guarded>(&stored).unwrap().expose(), info);
+    }
+
+    #[test]
+    fn a_mask_that_is_sent_back_keeps_its_secret() {
+        let old = json!({"password": "hunter2", "user": "a", "more": [{"token": "t"}]});
+        let old = Guarded::new("driver_info", map(old)).unwrap();
+        let sent = json!({"password": MASK, "user": "b", "more": [1, {"token": MASK}]});
+        assert_eq!(
+            old.edited("driver_info", map(sent)).unwrap().expose(),
+            map(json!({"password": "hunter2", "user": "b", "more": [1, {"token": "t"}]}))
+        );
+    }
+}
