@@ -1,11 +1,16 @@
 //! The narrow store: transactions, ranges, one kind of watch, and leases. Nothing above this crate
 //! knows which implementation it has.
 
+mod embedded;
+mod limits;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
+
+pub use embedded::EmbeddedStore;
 
 /// Counts the store's writes, from 1. A key that does not exist has revision 0.
 pub type Revision = i64;

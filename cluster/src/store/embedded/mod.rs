@@ -1,0 +1,211 @@
+//! The store of a single conductor: one redb file, or memory.
+//!
+//! There is no background task. Whoever could see a lapsed lease's keys (a read, a commit, a waiting
+//! watch) deletes them first, so the store depends on no one runtime staying alive.
+
+mod file;
+mod history;
+mod leases;
+mod tables;
+mod writer;
+
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use self::file::StoreFile;
+use self::history::History;
+use self::leases::Leases;
+use self::tables::View;
+use self::writer::Writer;
+use super::limits::{check_batch, check_selections};
+use super::{
+    BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values,
+};
+
+/// How long a caller waits for the disk. The write itself is never abandoned.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The file stays locked until every clone and every watch has been dropped.
+#[derive(Clone)]
+pub struct EmbeddedStore {
+    shared: Arc<Shared>,
+    writer: Arc<tokio::sync::Mutex<Writer>>,
+    on_disk: bool,
+}
+
+/// What callers use without waiting for the writer. No lock here is held across I/O.
+struct Shared {
+    /// The newest durable revision. Absent while the file is being reopened after a failure.
+    view: Mutex<Option<Arc<View>>>,
+    history: Mutex<History>,
+    leases: Mutex<Leases>,
+    /// Wakes watches when the history grows or a lease's deadline appears.
+    changed: Notify,
+}
+
+impl EmbeddedStore {
+    /// Opens or creates the file, verifies it, and ends the leases of its last user. This blocks.
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        let (file, database) = StoreFile::open(path)?;
+        let writer = Writer::start(database, Some(file)).map_err(|error| file::explain(path, error))?;
+        Ok(Self::around(writer, true))
+    }
+
+    /// A store that uses no thread and no clock but tokio's, so a simulation can replay it.
+    pub fn in_memory() -> Self {
+        let writer = tables::builder()
+            .create_with_backend(redb::backends::InMemoryBackend::new())
+            .map_err(redb::Error::from)
+            .and_then(|database| Writer::start(database, None))
+            .expect("a new database in memory does no I/O that could fail");
+        Self::around(writer, false)
+    }
+
+    fn around(writer: Writer, on_disk: bool) -> Self {
+        Self { shared: writer.shared(), writer: Arc::new(tokio::sync::Mutex::new(writer)), on_disk }
+    }
+
+    /// Once `work` has begun it runs to its end, even if this future is dropped.
+    async fn run_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        if !self.on_disk {
+            return work();
+        }
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|error| StoreError::Unavailable(format!("its disk thread stopped ({error})")))?
+    }
+
+    async fn with_writer<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Writer) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let in_turn = async {
+            let mut writer = Arc::clone(&self.writer).lock_owned().await;
+            self.run_blocking(move || work(&mut writer)).await
+        };
+        timeout(WRITE_TIMEOUT, in_turn).await.map_err(|_| {
+            StoreError::Unavailable(format!("a write took over {WRITE_TIMEOUT:?}; check the disk"))
+        })?
+    }
+
+    async fn sweep_leases_if_due(&self) {
+        let due = self.shared.leases.lock().next_sweep().is_some_and(|at| at <= Instant::now());
+        // Reads must go on working on a full disk. The keys then outstay their lease for a while.
+        if due && let Err(error) = self.with_writer(Writer::sweep_leases).await {
+            tracing::warn!(%error, "cannot delete the keys of an ended lease yet");
+        }
+    }
+
+    async fn view(&self) -> Result<Arc<View>, StoreError> {
+        self.sweep_leases_if_due().await;
+        let view = self.shared.view.lock().clone();
+        match view {
+            Some(view) => Ok(view),
+            None => self.with_writer(Writer::view).await,
+        }
+    }
+
+    /// redb refuses all reads after one I/O error, which may have been a concurrent write's.
+    async fn read_after_failure(
+        &self,
+        failed: Arc<View>,
+        selections: Vec<Select>,
+        values: Values,
+    ) -> Result<Snapshot, StoreError> {
+        self.with_writer(move |writer| {
+            writer.close_if_serving(&failed);
+            writer.view()?.read(&selections, values).map_err(|error| writer.explain(error))
+        })
+        .await
+    }
+
+    async fn next_changes(&self, after: Revision) -> Result<Changes, StoreError> {
+        loop {
+            self.sweep_leases_if_due().await;
+            let mut changed = pin!(self.shared.changed.notified());
+            changed.as_mut().enable();
+            if let Some(changes) = self.shared.history.lock().next_after(after)? {
+                return Ok(changes);
+            }
+            let next_sweep = self.shared.leases.lock().next_sweep();
+            match next_sweep {
+                Some(at) => timeout_at(at, changed).await.unwrap_or_default(),
+                None => changed.await,
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Store for EmbeddedStore {
+    async fn commit(&self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
+        check_batch(batch)?;
+        let batch = batch.to_vec();
+        self.with_writer(move |writer| writer.commit(&batch)).await
+    }
+
+    async fn read(&self, selections: &[Select], values: Values) -> Result<Snapshot, StoreError> {
+        check_selections(selections)?;
+        let view = self.view().await?;
+        match view.read(selections, values) {
+            Ok(snapshot) => Ok(snapshot),
+            Err(_) => self.read_after_failure(view, selections.to_vec(), values).await,
+        }
+    }
+
+    async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError> {
+        let view = self.view().await?;
+        let selections = vec![Select::Prefix(prefix.to_owned())];
+        let first_try = {
+            let (view, selections) = (Arc::clone(&view), selections.clone());
+            self.run_blocking(move || Ok(view.read(&selections, values))).await?
+        };
+        let mut snapshot = match first_try {
+            Ok(snapshot) => snapshot,
+            Err(_) => self.read_after_failure(view, selections, values).await?,
+        };
+        Ok((snapshot.revision, snapshot.entries.pop().unwrap_or_default()))
+    }
+
+    fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
+        stream::try_unfold((self.clone(), after), |(store, after)| async move {
+            let changes = store.next_changes(after).await?;
+            let after = changes.revision;
+            Ok(Some((changes, (store, after))))
+        })
+        .boxed()
+    }
+
+    async fn grant_lease(&self, ttl: Duration) -> Result<LeaseId, StoreError> {
+        let lease = self.shared.leases.lock().grant(ttl);
+        self.shared.changed.notify_waiters();
+        Ok(lease)
+    }
+
+    async fn renew_lease(&self, lease: LeaseId) -> Result<Duration, StoreError> {
+        self.shared.leases.lock().renew(lease).ok_or(StoreError::LeaseGone)
+    }
+
+    async fn lease_remaining(&self, lease: LeaseId) -> Result<Duration, StoreError> {
+        self.shared.leases.lock().remaining(lease).ok_or(StoreError::LeaseGone)
+    }
+
+    async fn revoke_lease(&self, lease: LeaseId) -> Result<(), StoreError> {
+        self.with_writer(move |writer| writer.revoke(lease)).await
+    }
+
+    async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
+        self.shared.history.lock().compact(revision)
+    }
+}
