@@ -2,6 +2,7 @@
 //! knows which implementation it has.
 
 mod embedded;
+mod etcd;
 mod limits;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 pub use embedded::EmbeddedStore;
+pub use etcd::{EtcdConfig, EtcdStore};
 
 /// Counts the store's writes, from 1. A key that does not exist has revision 0.
 pub type Revision = i64;

@@ -1,0 +1,135 @@
+//! A throwaway etcd on free loopback ports, whose members can be killed, frozen and restarted.
+
+mod member;
+mod port;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{env, io};
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+
+use crate::member::Member;
+
+const MAX_MEMBERS: usize = 9;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Added to every member's command line.
+    pub flags: Vec<String>,
+    /// Serves clients over `https`.
+    pub tls: Option<Tls>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tls {
+    /// Must be valid for 127.0.0.1.
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    /// If set, clients must present a certificate signed by this CA.
+    pub client_ca_file: Option<PathBuf>,
+}
+
+/// Dropping it kills the members and deletes their data.
+pub struct LocalEtcd {
+    // Declared first, so that the processes end before their directory goes.
+    members: Vec<Member>,
+    _directory: TempDir,
+}
+
+impl LocalEtcd {
+    /// Returns once every member serves and knows the leader.
+    pub async fn start(members: usize) -> io::Result<Self> {
+        Self::start_with(members, Options::default()).await
+    }
+
+    pub async fn start_with(members: usize, options: Options) -> io::Result<Self> {
+        if !(1..=MAX_MEMBERS).contains(&members) {
+            return Err(io::Error::other(format!(
+                "a local etcd has 1 to {MAX_MEMBERS} members, not {members}"
+            )));
+        }
+        let binary = find_binary()?;
+        let directory = tempfile::Builder::new().prefix("ironlease-etcd-").tempdir()?;
+        let members = (0..members).map(|index| Member::new(index, &binary, directory.path(), &options));
+        let mut etcd = Self { members: members.collect::<io::Result<_>>()?, _directory: directory };
+
+        let peers = etcd.members.iter().map(Member::as_peer).collect::<Vec<_>>().join(",");
+        for member in &mut etcd.members {
+            member.join(&peers);
+            member.spawn()?;
+        }
+        for member in &mut etcd.members {
+            member.until_healthy().await?;
+        }
+        Ok(etcd)
+    }
+
+    /// The members' client URLs, in the order by which the other methods number them.
+    pub fn endpoints(&self) -> Vec<String> {
+        self.members.iter().map(Member::client_url).collect()
+    }
+
+    /// Ends a member with SIGKILL.
+    pub fn kill(&mut self, index: usize) -> io::Result<()> {
+        self.member(index)?.kill()
+    }
+
+    /// Kills the member if it runs, and starts it with the same ports and data. Waits until it serves,
+    /// unless too few members are running for that.
+    pub async fn restart(&mut self, index: usize) -> io::Result<()> {
+        self.kill(index)?;
+        self.member(index)?.spawn()?;
+        let running = self.members.iter().filter(|member| member.is_running()).count();
+        if running > self.members.len() / 2 {
+            self.member(index)?.until_healthy().await?;
+        }
+        Ok(())
+    }
+
+    /// Freezes a member with SIGSTOP. Its connections stay open, and go silent.
+    pub fn pause(&mut self, index: usize) -> io::Result<()> {
+        self.member(index)?.signal(Signal::SIGSTOP)
+    }
+
+    pub fn resume(&mut self, index: usize) -> io::Result<()> {
+        self.member(index)?.signal(Signal::SIGCONT)
+    }
+
+    fn member(&mut self, index: usize) -> io::Result<&mut Member> {
+        self.members.get_mut(index).ok_or_else(|| io::Error::other(format!("etcd has no member {index}")))
+    }
+}
+
+fn find_binary() -> io::Result<PathBuf> {
+    locate(env::var_os("ETCD_BINARY"), env::var_os("PATH").unwrap_or_default())
+}
+
+fn locate(configured: Option<OsString>, search_path: OsString) -> io::Result<PathBuf> {
+    let (found, problem) = match configured.filter(|path| !path.is_empty()).map(PathBuf::from) {
+        Some(path) => (path.is_file().then_some(path), "ETCD_BINARY does not name a file"),
+        None => (
+            env::split_paths(&search_path)
+                .map(|directory| directory.join("etcd"))
+                .find(|path| path.is_file()),
+            "etcd is not on PATH",
+        ),
+    };
+    let remedy = "put scripts/with-etcd before the command to fetch etcd, or set ETCD_BINARY to its path";
+    std::path::absolute(found.ok_or(io::Error::new(io::ErrorKind::NotFound, format!("{problem}: {remedy}")))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_binary_names_the_script_that_fetches_one() {
+        let empty = tempfile::tempdir().unwrap();
+        for configured in [None, Some(empty.path().join("etcd").into())] {
+            let error = locate(configured, empty.path().into()).unwrap_err();
+            assert!(error.to_string().contains("scripts/with-etcd"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Loopback ports that stay ours while no process listens on them.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::ops::Range;
+
+/// Below the ports that kernels hand out by themselves, so no outgoing connection takes one meanwhile.
+const CANDIDATES: Range<u16> = 20_000..30_000;
+
+pub struct Port {
+    pub number: u16,
+    /// Holding the UDP port of the same number keeps other local etcds, in any process, off this one.
+    _claim: UdpSocket,
+}
+
+impl Port {
+    pub fn claim() -> io::Result<Self> {
+        let claim = |number| {
+            let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            is_free(number).then_some(Self { number, _claim: claim })
+        };
+        // Starting apart from other processes keeps a stale client of theirs from reaching our etcd.
+        let skip = (std::process::id() as usize).wrapping_mul(101) % CANDIDATES.len();
+        let found = CANDIDATES.cycle().skip(skip).take(CANDIDATES.len()).find_map(claim);
+        found.ok_or_else(|| io::Error::other(format!("no loopback port in {CANDIDATES:?} is free for etcd")))
+    }
+}
+
+fn is_free(number: u16) -> bool {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, number)).is_ok()
+}
