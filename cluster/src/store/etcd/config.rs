@@ -33,7 +33,6 @@ pub struct EtcdConfig {
     pub call_timeout: Duration,
 }
 
-#[derive(Clone)]
 pub(super) struct Login {
     pub username: String,
     pub password: String,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tonic::transport::Endpoint;
 
 use super::config::Login;
-use super::failure::{Failure, tls_failure};
+use super::failure::Failure;
 use crate::store::{LeaseId, StoreError};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -25,27 +25,33 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(endpoint: &Endpoint, login: Option<Login>, probe_key: &str) -> Result<Self, Failure> {
+    pub async fn open(endpoint: &Endpoint, login: Option<&Login>, probe_key: &str) -> Result<Self, Failure> {
+        match Self::greet(endpoint, login, probe_key).await {
+            Err(Failure::HungUp(_)) if endpoint.uri().scheme_str() == Some("https") => {}
+            outcome => return outcome,
+        }
+        // TLS 1.3 refuses a client's certificate only after the handshake, and the HTTP/2 layer often
+        // loses the alert. A member that hung up because it died would not shake hands a second time.
+        match Self::greet(endpoint, login, probe_key).await {
+            Err(Failure::HungUp(_)) => Err(Failure::client_certificate_refused()),
+            outcome => outcome,
+        }
+    }
+
+    async fn greet(endpoint: &Endpoint, login: Option<&Login>, probe_key: &str) -> Result<Self, Failure> {
         let channel = Channel::Tonic(endpoint.connect().await?);
         let mut options = ConnectOptions::new().with_require_leader(true);
         if let Some(Login { username, password }) = login {
             options = options.with_user(username, password);
         }
-        let greeting = async {
-            let connection = Self {
-                client: Client::from_channel(channel, Some(options)).await?,
-                probe_key: probe_key.to_owned(),
-                renewal_streams: Mutex::default(),
-            };
-            // The kernel accepts connections for a frozen member. A commit must not be the one to find out.
-            connection.check_alive().await?;
-            Ok(connection)
+        let connection = Self {
+            client: Client::from_channel(channel, Some(options)).await?,
+            probe_key: probe_key.to_owned(),
+            renewal_streams: Mutex::default(),
         };
-        greeting.await.map_err(|failure| match failure {
-            // In TLS 1.3 a server refuses a client's certificate only after the handshake.
-            Failure::InDoubt(cause) => tls_failure(&cause).unwrap_or(Failure::Unreachable(cause)),
-            other => other,
-        })
+        // The kernel accepts connections for a frozen member. A commit must not be the one to find out.
+        connection.check_alive().await?;
+        Ok(connection)
     }
 
     pub fn kv(&self) -> KvClient {

@@ -6,6 +6,8 @@ use tonic::{Code, ConnectError, Status};
 
 use crate::store::StoreError;
 
+const SET_CLIENT_CERTIFICATE: &str = "Set a client certificate and key signed by a CA that it trusts";
+
 pub(super) enum Failure {
     /// No connection, so the request was not sent.
     Unreachable(String),
@@ -17,6 +19,8 @@ pub(super) enum Failure {
     TokenExpired,
     /// The request may have been carried out.
     InDoubt(String),
+    /// The connection broke, and the request may have been carried out.
+    HungUp(String),
     /// The reply is over our limit.
     ReplyTooLarge,
     /// Any member would answer the same.
@@ -38,17 +42,26 @@ impl Failure {
         from_server(&Status::new(code, reason))
     }
 
+    pub fn client_certificate_refused() -> Self {
+        Self::Untrusted(format!("it hangs up right after the TLS handshake. {SET_CLIENT_CERTIFICATE}"))
+    }
+
+    pub fn may_have_been_carried_out(&self) -> bool {
+        matches!(self, Self::InDoubt(_) | Self::HungUp(_))
+    }
+
     /// For a failure while connecting, when the request proper has not left yet.
     pub fn before_sending(self) -> Self {
         match self {
             Self::InDoubt(cause) => Self::NotReady(cause),
+            Self::HungUp(cause) => Self::Unreachable(cause),
             other => other,
         }
     }
 
     pub fn into_error(self, endpoint: &str) -> StoreError {
         match self {
-            Self::Unreachable(cause) | Self::NotReady(cause) | Self::InDoubt(cause) => {
+            Self::Unreachable(cause) | Self::NotReady(cause) | Self::InDoubt(cause) | Self::HungUp(cause) => {
                 StoreError::Unavailable(format!(
                     "etcd at {endpoint}: {cause}. Check the address, and that most members are running"
                 ))
@@ -93,7 +106,7 @@ fn from_transport(error: &(dyn Error + 'static)) -> Failure {
     if causes(error).any(|error| error.is::<ConnectError>()) {
         return tls_failure(&cause).unwrap_or(Failure::Unreachable(cause));
     }
-    Failure::InDoubt(cause)
+    Failure::HungUp(cause)
 }
 
 /// etcd gives several errors one code, and older versions give some none, so the text has a say too.
@@ -138,12 +151,12 @@ fn from_server(status: &Status) -> Failure {
     }
 }
 
-/// Goes by the text, because the HTTP/2 layer keeps nothing else of a TLS error.
-pub(super) fn tls_failure(cause: &str) -> Option<Failure> {
+/// Goes by the text, because a TLS error arrives wrapped in I/O errors that hide its type.
+fn tls_failure(cause: &str) -> Option<Failure> {
     let remedy = if cause.contains("invalid peer certificate") {
         "Its certificate is not trusted: set the CA file that signed it, and use a host name that it lists"
     } else if cause.contains("received fatal alert") {
-        "It refused the TLS handshake: set a client certificate and key signed by a CA that it trusts"
+        SET_CLIENT_CERTIFICATE
     } else if cause.contains("received corrupt message") {
         "It does not speak TLS: use http, or give etcd a certificate"
     } else {

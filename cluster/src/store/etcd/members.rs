@@ -91,7 +91,7 @@ impl Members {
                     }
                     Err(failure) => failure,
                 };
-                let may_have_landed = kind == Call::AtMostOnce && matches!(failure, Failure::InDoubt(_));
+                let may_have_landed = kind == Call::AtMostOnce && failure.may_have_been_carried_out();
                 worth_another_round |= !matches!(failure, Failure::Unreachable(_) | Failure::Untrusted(_));
                 let error = self.leave(index, failure);
                 if may_have_landed || Instant::now() + ROUND_PAUSE >= deadline {
@@ -152,7 +152,7 @@ impl Members {
     }
 
     pub async fn connect(&self, index: usize) -> Result<Connection, Failure> {
-        Connection::open(&self.members[index].endpoint, self.login.clone(), &self.probe_key).await
+        Connection::open(&self.members[index].endpoint, self.login.as_ref(), &self.probe_key).await
     }
 
     pub fn len(&self) -> usize {
