@@ -1,3 +1,90 @@
-//! The store, and what conductors agree on through it.
+//! The store, and what conductors agree on through it: the replica and its read barrier, commits,
+//! membership, permits and the event log.
 
+mod barrier;
+mod batcher;
+mod commit;
+mod environment;
+mod events;
+mod membership;
+mod metrics;
+mod replica;
+mod session;
 pub mod store;
+mod sweep;
+
+use std::sync::Arc;
+
+use ironlease_model::Policy;
+use prometheus::Registry;
+use tokio_util::sync::CancellationToken;
+
+pub use self::commit::Error;
+pub use self::environment::Environment;
+pub use self::events::{FollowError, Follower};
+pub use self::membership::{Applicant, JoinError, Renewer};
+pub use self::replica::Changed;
+pub use self::session::{PERMIT_LIFETIME, Permit, Session};
+use self::store::Store;
+pub use self::sweep::Retention;
+
+/// Every commit also puts this key, so its revision is that of the latest write.
+const HEAD: &str = "head";
+
+/// One conductor's view of the cluster. Clones share it.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn Store>,
+    policy: Policy,
+    environment: Environment,
+    replica: replica::Replica,
+    batcher: batcher::Batcher,
+    barrier: barrier::Barrier,
+    metrics: metrics::Metrics,
+    stopped: CancellationToken,
+}
+
+impl Cluster {
+    /// Starts its tasks on the current runtime. Reads wait until the replica has loaded.
+    pub fn start(
+        store: Arc<dyn Store>,
+        policy: Policy,
+        environment: Environment,
+        registry: &Registry,
+    ) -> Self {
+        let metrics = metrics::Metrics::new(registry);
+        let (batcher, batching) = batcher::Batcher::new(store.clone(), metrics.clone());
+        let (barrier, checking) = barrier::Barrier::new(store.clone());
+        let replica = replica::Replica::new(&policy);
+        let stopped = CancellationToken::new();
+        let cluster = Self(Arc::new(Shared {
+            store,
+            policy,
+            environment,
+            replica,
+            batcher,
+            barrier,
+            metrics,
+            stopped,
+        }));
+        cluster.spawn(batching);
+        cluster.spawn(checking);
+        cluster.spawn(cluster.clone().follow_store());
+        cluster
+    }
+
+    /// Ends its tasks and sessions without a word to the store, as a crash would.
+    pub fn stop(&self) {
+        self.0.stopped.cancel();
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.0.environment
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(task));
+    }
+}

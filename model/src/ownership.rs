@@ -141,8 +141,10 @@ pub fn break_reservation(draft: &mut Draft, ident: &str, abort: bool) -> Result<
     Ok(id)
 }
 
-/// The first half of an eviction: from this commit on the member is fenced.
-pub fn mark_evicted(draft: &mut Draft, name: &str) -> Result<Member, Refusal> {
-    let member = draft.get(Member::id_for(name)).ok_or_else(|| Refusal::not_found("Conductor", name))?;
-    Ok(draft.put_announced(Member { evicted: true, ..member }))
+/// The first half of an eviction: from this commit on the member that has `lease` is fenced.
+pub fn mark_evicted(draft: &mut Draft, name: &str, lease: i64) -> Result<(), Refusal> {
+    let member = draft.get(Member::id_for(name)).filter(|member| member.lease == lease);
+    let member = member.ok_or_else(|| Refusal::not_found("Conductor", name))?;
+    draft.put_announced(Member { evicted: true, ..member });
+    Ok(())
 }

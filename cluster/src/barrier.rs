@@ -1,0 +1,79 @@
+//! The read barrier: after it, the replica holds every write that was acknowledged before it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ironlease_model::ownership::Member;
+use ironlease_model::{Fleet, Key, Kind, Record};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::store::{Select, Snapshot, Store, StoreError, Values};
+use crate::{Cluster, Error, HEAD};
+
+/// How long a read waits for the store and the replica. It outlasts an etcd election.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+type Reply = oneshot::Sender<Result<Arc<Snapshot>, StoreError>>;
+
+pub(crate) struct Barrier(mpsc::UnboundedSender<Reply>);
+
+impl Barrier {
+    pub fn new(store: Arc<dyn Store>) -> (Self, impl Future<Output = ()>) {
+        let (sender, mut receiver) = mpsc::unbounded_channel::<Reply>();
+        let checking = async move {
+            // The end of a lease deletes keys without moving the head, so the members are read too.
+            let selections = [Select::Key(HEAD.into()), Select::Prefix(Kind::Member.prefix())];
+            let mut waiting = Vec::new();
+            // Readers share a check, but only one that begins after they arrived.
+            while receiver.recv_many(&mut waiting, usize::MAX).await > 0 {
+                let seen = store.read(&selections, Values::Omit).await.map(Arc::new);
+                waiting.drain(..).for_each(|reply| _ = reply.send(seen.clone()));
+            }
+        };
+        (Self(sender), checking)
+    }
+
+    async fn check(&self) -> Result<Arc<Snapshot>, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.send(reply);
+        answer.await.unwrap_or_else(|_| Err(StoreError::Unavailable("this conductor is stopping".into())))
+    }
+}
+
+fn has_caught_up(fleet: &Fleet, seen: &Snapshot) -> bool {
+    let [head, members] = &seen.entries[..] else { return false };
+    let still_stands = |member: &Member| {
+        let created = fleet.table().position(member.id()).map_or(0, |(created, _)| created);
+        let key = Some(Key::of(member.id()));
+        created > seen.revision
+            || members.iter().any(|entry| entry.created == created && Key::parse(&entry.key) == key)
+    };
+    head.iter().all(|head| head.modified <= fleet.revision)
+        && fleet.table::<Member>().iter().all(still_stands)
+}
+
+impl Cluster {
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        let mut last_error = StoreError::Unavailable("it gave no answer in time".into());
+        let caught_up = async {
+            let seen = loop {
+                match self.0.barrier.check().await {
+                    Ok(seen) => break seen,
+                    Err(error) => last_error = error,
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            };
+            last_error = StoreError::Unavailable("this conductor's replica is behind".into());
+            self.0.replica.until(|fleet| has_caught_up(fleet, &seen)).await;
+        };
+        let outcome = tokio::time::timeout(PATIENCE, caught_up).await;
+        outcome.map_err(|_| Error::Store(last_error))
+    }
+
+    /// A read that is never older than an acknowledged write, whichever conductor took that write.
+    pub async fn read<T>(&self, read: impl FnOnce(&Fleet) -> T) -> Result<T, Error> {
+        self.catch_up().await?;
+        Ok(self.peek(read))
+    }
+}

@@ -1,0 +1,140 @@
+//! Decide, commit, and treat each of the four ways in which a commit can end.
+
+use std::time::Duration;
+
+use ironlease_model::{Draft, Key, Origin, Plan, Refusal};
+use tokio::time::{sleep, timeout};
+
+use crate::Cluster;
+use crate::store::{Guard, LeaseId, Revision, Select, StoreError, Txn, Values, Write};
+
+/// How long a request's write is pursued.
+pub(crate) const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Nothing was changed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the store did not confirm the change in time, and it may or may not have been made")]
+    InDoubt,
+    #[error("this conductor's lease or membership has ended")]
+    Fenced,
+}
+
+/// What a member adds to each of its commits.
+#[derive(Clone, Copy)]
+pub(crate) struct Fence {
+    pub lease: LeaseId,
+    /// The member's key and its revision. `None` for the commit that creates it.
+    pub member: Option<(Key, Revision)>,
+}
+
+impl Cluster {
+    /// Commits what a request decides, on the latest state. `decide` runs again whenever what it read
+    /// has changed, so it must have no effects of its own. The replica has the result on return.
+    pub async fn transact<T>(
+        &self,
+        origin: &Origin,
+        decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
+    ) -> Result<T, Error> {
+        self.catch_up().await?;
+        timeout(REQUEST_PATIENCE, self.commit(origin, None, decide)).await.unwrap_or(Err(Error::InDoubt))
+    }
+
+    /// Has no deadline: it waits out a store that does not answer.
+    pub(crate) async fn commit<T>(
+        &self,
+        origin: &Origin,
+        fence: Option<Fence>,
+        mut decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
+    ) -> Result<T, Error> {
+        let (environment, commits) = (&self.0.environment, &self.0.metrics.commits);
+        let mut races_lost = 0;
+        loop {
+            let (value, plan) = self.peek(|fleet| {
+                if fence
+                    .and_then(|fence| fence.member)
+                    .is_some_and(|member| !crate::session::stands(fleet, member))
+                {
+                    commits.with_label_values(&["fenced"]).inc();
+                    return Err(Error::Fenced);
+                }
+                let mut draft =
+                    Draft::new(fleet, &self.0.policy, environment.now(), origin, environment.random());
+                Ok((decide(&mut draft)?, draft.finish()?))
+            })?;
+            if plan.writes.is_empty() {
+                return Ok(value);
+            }
+            let receipt = plan.receipt.clone();
+            if let Some(revision) = self.settle(to_txn(plan, fence), receipt).await? {
+                commits.with_label_values(&["done"]).inc();
+                self.0.replica.until(|fleet| fleet.revision >= revision).await;
+                return Ok(value);
+            }
+            commits.with_label_values(&["stale"]).inc();
+            if races_lost > 0 {
+                sleep(environment.back_off(races_lost, Duration::from_millis(1), Duration::from_millis(250)))
+                    .await;
+            }
+            races_lost += 1;
+            while self.catch_up().await.is_err() {}
+        }
+    }
+
+    /// Repeats a transaction that got no answer until it gets one. Reading alone would not do: the
+    /// first attempt may still land, unless something has changed a key that it guards.
+    async fn settle(&self, txn: Txn, receipt: Option<String>) -> Result<Option<Revision>, Error> {
+        let mut unanswered = 0;
+        loop {
+            let answer = match (self.0.batcher.commit(txn.clone()).await, &receipt) {
+                (Ok(None), Some(receipt)) if unanswered > 0 => self.revision_of(receipt).await,
+                (answer, _) => answer,
+            };
+            match answer {
+                Ok(revision) => return Ok(revision),
+                Err(StoreError::LeaseGone) => return Err(Error::Fenced),
+                Err(StoreError::Unavailable(_)) => {
+                    self.0.metrics.commits.with_label_values(&["in_doubt"]).inc()
+                }
+                Err(_) if unanswered > 0 => return Err(Error::InDoubt),
+                Err(error) => return Err(error.into()),
+            }
+            sleep(self.0.environment.back_off(
+                unanswered,
+                Duration::from_millis(20),
+                Duration::from_millis(500),
+            ))
+            .await;
+            unanswered += 1;
+        }
+    }
+
+    async fn revision_of(&self, key: &str) -> Result<Option<Revision>, StoreError> {
+        let seen = self.0.store.read(&[Select::Key(key.into())], Values::Omit).await?;
+        Ok(seen.entries.iter().flatten().next().map(|entry| entry.modified))
+    }
+}
+
+fn to_txn(plan: Plan, fence: Option<Fence>) -> Txn {
+    let member = fence.and_then(|fence| fence.member).map(|(key, at)| (key.to_string(), at));
+    let guards = plan.guards.into_iter().chain(member).chain(plan.receipt.map(|key| (key, 0)));
+    let write = |(key, value): (String, Option<Vec<u8>>)| match value {
+        None => Write::Delete { key },
+        Some(value) => {
+            let is_leased = Key::parse(&key).is_some_and(|key| key.kind.is_leased());
+            Write::Put {
+                key,
+                value: value.into(),
+                lease: fence.filter(|_| is_leased).map(|fence| fence.lease),
+            }
+        }
+    };
+    Txn {
+        guards: guards.map(|(key, at)| Guard::Modified { key, at }).collect(),
+        writes: plan.writes.into_iter().map(write).collect(),
+    }
+}

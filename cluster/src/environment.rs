@@ -1,0 +1,42 @@
+//! The wall clock and randomness. They are handed in, so that one seed gives one history.
+
+use std::time::Duration;
+
+use ironlease_model::Timestamp;
+use parking_lot::Mutex;
+use rand::rngs::{StdRng, Xoshiro256PlusPlus};
+use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
+
+/// Deadlines never depend on the wall clock: they use tokio's, which is monotonic and can be paused.
+pub struct Environment {
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    random: Mutex<StdRng>,
+}
+
+impl Environment {
+    pub fn system() -> Self {
+        Self { clock: Box::new(Timestamp::now), random: Mutex::new(StdRng::from_rng(&mut rand::rng())) }
+    }
+
+    /// Its wall clock shows the start of 2030 at `origin`, and follows tokio's clock from there.
+    pub fn seeded(seed: u64, origin: Instant) -> Self {
+        const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+        let clock = move || START.checked_add(origin.elapsed()).unwrap_or(Timestamp::MAX);
+        Self { clock: Box::new(clock), random: Mutex::new(StdRng::seed_from_u64(seed)) }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub fn random(&self) -> Xoshiro256PlusPlus {
+        Xoshiro256PlusPlus::from_rng(&mut *self.random.lock())
+    }
+
+    /// A random pause that doubles with each failure, from `first` up to `longest`.
+    pub fn back_off(&self, failures: u32, first: Duration, longest: Duration) -> Duration {
+        let limit = first.saturating_mul(2_u32.saturating_pow(failures)).min(longest);
+        limit.mul_f64(self.random.lock().random_range(0.5..=1.0))
+    }
+}

@@ -1,0 +1,62 @@
+//! What this crate tells Prometheus.
+
+use prometheus::{
+    Histogram, IntCounter, IntCounterVec, Registry, exponential_buckets, register_histogram_with_registry,
+    register_int_counter_vec_with_registry, register_int_counter_with_registry,
+};
+
+#[derive(Clone)]
+pub(crate) struct Metrics {
+    pub commits: IntCounterVec,
+    pub batch_seconds: Histogram,
+    pub renewals: IntCounterVec,
+    pub lease_losses: IntCounter,
+    pub damaged_records: IntCounter,
+}
+
+impl Metrics {
+    pub fn new(registry: &Registry) -> Self {
+        Self::register(registry).expect("the names are valid, and a registry serves one conductor")
+    }
+
+    fn register(registry: &Registry) -> prometheus::Result<Self> {
+        let metrics = Self {
+            commits: register_int_counter_vec_with_registry!(
+                "ironlease_store_commits_total",
+                "Transactions sent to the store, by how they ended.",
+                &["outcome"],
+                registry
+            )?,
+            batch_seconds: register_histogram_with_registry!(
+                "ironlease_store_commit_duration_seconds",
+                "How long the store took over a batch of transactions.",
+                exponential_buckets(0.0005, 2.5, 11)?,
+                registry
+            )?,
+            renewals: register_int_counter_vec_with_registry!(
+                "ironlease_lease_renewals_total",
+                "Attempts to renew this conductor's lease.",
+                &["outcome"],
+                registry
+            )?,
+            lease_losses: register_int_counter_with_registry!(
+                "ironlease_lease_losses_total",
+                "Times that this conductor lost its lease or was evicted.",
+                registry
+            )?,
+            damaged_records: register_int_counter_with_registry!(
+                "ironlease_damaged_records_total",
+                "Records that this conductor could not read, and left out.",
+                registry
+            )?,
+        };
+        // A series that exists from the start shows its first increase.
+        for outcome in ["done", "stale", "fenced", "in_doubt"] {
+            metrics.commits.with_label_values(&[outcome]);
+        }
+        for outcome in ["done", "failed"] {
+            metrics.renewals.with_label_values(&[outcome]);
+        }
+        Ok(metrics)
+    }
+}
