@@ -33,16 +33,17 @@ pub trait Permits: Send + Sync {
 #[error("this conductor cannot confirm its reservation")]
 pub struct NoPermit;
 
-/// The bounds of one action. Each is counted from the start of the call.
+/// The bounds of one action.
 #[derive(Clone)]
 pub struct Terms {
     /// `None` for a caller that holds no reservation and may only read.
     pub permits: Option<Arc<dyn Permits>>,
     /// For one request.
     pub request_timeout: Duration,
-    /// How long a failing BMC is tried. Zero gives it one try.
+    /// How long a failing BMC is tried, from the first of its failures in a row. Zero gives it one try.
     pub retry_for: Duration,
-    /// How long the machine may take to reach the state that the action waits for.
+    /// How long the machine may take to reach the state that the action waits for, from the start of
+    /// the call or, once the BMC has accepted a command, from then.
     pub settle_for: Duration,
 }
 

@@ -1,0 +1,193 @@
+//! The requests that change a machine.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use ironlease_model::hardware::{BootMode, Power};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Bmc, Fault, Refusal};
+use crate::message::{Request, header};
+use crate::{Command, CommandKind};
+
+const MAX_LOGGED_COMMANDS: usize = 256;
+const MAX_SENDER_CHARS: usize = 200;
+const BUSY_AFTER_POWER_OFF: Duration = Duration::from_secs(10);
+
+impl Bmc {
+    pub(super) fn command(&mut self, path: &[&str], request: &Request) -> Result<(), Refusal> {
+        let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+        let what = self.recognise(request.method(), path, &body);
+        self.log(what, request);
+        if self.has(Fault::RejectsCommands) {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "AccessDenied",
+                "The system is in lockdown mode.",
+            ));
+        }
+        if request.method() == Method::PATCH {
+            self.check_etag(header(request, "if-match"))?;
+        }
+        match what {
+            CommandKind::PowerOn => self.set_power(Power::On),
+            CommandKind::PowerOff | CommandKind::SoftPowerOff => self.set_power(Power::Off),
+            CommandKind::SetBootDevice | CommandKind::SetBootMode => self.set_boot(&body["Boot"]),
+            CommandKind::InsertMedia => self.insert(&body),
+            CommandKind::EjectMedia => self.eject(&body),
+            CommandKind::Unknown => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
+        }
+    }
+
+    fn recognise(&self, method: &Method, path: &[&str], body: &Value) -> CommandKind {
+        let boot_path: &[&str] =
+            if self.has(Fault::BootInSettings) { &["Systems", "1", "Settings"] } else { &["Systems", "1"] };
+        match (method.as_str(), path) {
+            ("POST", ["Systems", "1", "Actions", "ComputerSystem.Reset"]) => match body["ResetType"].as_str()
+            {
+                Some("On") => CommandKind::PowerOn,
+                Some("ForceOff") => CommandKind::PowerOff,
+                Some("GracefulShutdown") => CommandKind::SoftPowerOff,
+                _ => CommandKind::Unknown,
+            },
+            ("PATCH", _) if path == boot_path && body["Boot"].is_object() => {
+                match body["Boot"].get("BootSourceOverrideMode") {
+                    Some(_) => CommandKind::SetBootMode,
+                    None => CommandKind::SetBootDevice,
+                }
+            }
+            (method, [owner, "1", "VirtualMedia", "Cd", rest @ ..]) if self.owns_media(owner) => {
+                match (method, rest, self.has(Fault::MediaByPatch)) {
+                    ("POST", ["Actions", "VirtualMedia.InsertMedia"], false) => CommandKind::InsertMedia,
+                    ("POST", ["Actions", "VirtualMedia.EjectMedia"], false) => CommandKind::EjectMedia,
+                    ("PATCH", [], true) if body["Image"].is_null() => CommandKind::EjectMedia,
+                    ("PATCH", [], true) => CommandKind::InsertMedia,
+                    _ => CommandKind::Unknown,
+                }
+            }
+            _ => CommandKind::Unknown,
+        }
+    }
+
+    fn log(&mut self, what: CommandKind, request: &Request) {
+        let sequence = self.commands.back().map_or(1, |last| last.sequence + 1);
+        let sender =
+            header(request, "user-agent").unwrap_or_default().chars().take(MAX_SENDER_CHARS).collect();
+        if self.commands.len() >= MAX_LOGGED_COMMANDS {
+            self.commands.pop_front();
+        }
+        self.commands.push_back(Command { sequence, what, sender });
+    }
+
+    fn check_etag(&self, given: Option<&str>) -> Result<(), Refusal> {
+        let etag = self.etag();
+        let fits = if self.has(Fault::EmptyEtag) || self.has(Fault::RefusesEtag) {
+            given.is_none()
+        } else if self.has(Fault::RequiresStrongEtag) {
+            given == etag.strip_prefix("W/")
+        } else {
+            given.map_or(!self.has(Fault::RequiresEtag), |given| given == etag)
+        };
+        let mismatch =
+            || Refusal::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", "The ETag differs.");
+        fits.then_some(()).ok_or_else(mismatch)
+    }
+
+    fn set_power(&mut self, wanted: Power) -> Result<(), Refusal> {
+        let conflict = |text| Err(Refusal::new(StatusCode::CONFLICT, "ResourceInUse", text));
+        let machine = &mut self.machine;
+        let just_off = machine.power == Power::Off
+            && machine.power_since.is_some_and(|since| since.elapsed() < BUSY_AFTER_POWER_OFF);
+        match wanted {
+            Power::On if machine.has(Fault::WillNotPowerOn) => {}
+            Power::Off if machine.has(Fault::WillNotPowerOff) => {}
+            Power::On if machine.has(Fault::BusyAfterPowerOff) && just_off => {
+                return conflict("The machine has only just powered off.");
+            }
+            _ if machine.has(Fault::RefusesReachedPower) => {
+                if machine.power != wanted {
+                    machine.switch_power(Instant::now());
+                }
+                return conflict("The machine is already in that state.");
+            }
+            _ => machine.request_power(wanted),
+        }
+        Ok(())
+    }
+
+    fn set_boot(&mut self, fields: &Value) -> Result<(), Refusal> {
+        let not_in_list =
+            |field: &str| bad_request("PropertyValueNotInList", format!("{field} cannot have that value."));
+        let mut boot = self.machine.next_boot();
+        if let Some(target) = fields["BootSourceOverrideTarget"].as_str() {
+            let known = self.boot_targets().into_iter().find(|(name, _)| *name == target);
+            boot.device = known.ok_or_else(|| not_in_list("BootSourceOverrideTarget"))?.1;
+            if self.has(Fault::ResetsToOnce) {
+                boot.persistent = Some(false);
+            }
+            if self.has(Fault::FlipsBootMode) {
+                boot.mode = if boot.mode == BootMode::Uefi { BootMode::Bios } else { BootMode::Uefi };
+            }
+        }
+        boot.persistent = match fields["BootSourceOverrideEnabled"].as_str() {
+            None => boot.persistent,
+            Some("Continuous") => Some(true),
+            Some("Once") => Some(false),
+            Some("Disabled") => None,
+            Some(_) => return Err(not_in_list("BootSourceOverrideEnabled")),
+        };
+        boot.mode = match fields["BootSourceOverrideMode"].as_str() {
+            None => boot.mode,
+            Some(_) if self.has(Fault::NoBootMode) => {
+                return Err(bad_request("PropertyUnknown", "There is no BootSourceOverrideMode."));
+            }
+            Some("UEFI") => BootMode::Uefi,
+            Some("Legacy") if !self.has(Fault::UefiOnly) => BootMode::Bios,
+            Some(_) => return Err(not_in_list("BootSourceOverrideMode")),
+        };
+        if self.has(Fault::IgnoresBootSettings) {
+            return Ok(());
+        }
+        if self.has(Fault::BootInSettings) {
+            self.machine.pending_boot = Some(boot);
+        } else {
+            (self.machine.boot, self.machine.pending_boot) = (boot, None);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, body: &Value) -> Result<(), Refusal> {
+        let missing = |field: &str| bad_request("ActionParameterMissing", format!("{field} is required."));
+        let image = body["Image"].as_str().ok_or_else(|| missing("Image"))?;
+        if self.has(Fault::NeedsTransferProtocol) && body["TransferProtocolType"].is_null() {
+            return Err(missing("TransferProtocolType"));
+        }
+        if self.has(Fault::RefusesOptionalMediaFields)
+            && let Some(field) = ["Inserted", "WriteProtected"].iter().find(|field| body.get(field).is_some())
+        {
+            return Err(bad_request("ActionParameterNotSupported", format!("{field} is not supported.")));
+        }
+        if self.has(Fault::RefusesMedia) {
+            return Err(bad_request("CouldNotEstablishConnection", format!("Cannot connect to {image}")));
+        }
+        if self.machine.media.is_some() {
+            return Err(Refusal::new(StatusCode::CONFLICT, "ResourceInUse", "The drive is not empty."));
+        }
+        self.machine.pending_media = Some(image.to_owned());
+        self.machine.catch_up();
+        Ok(())
+    }
+
+    fn eject(&mut self, body: &Value) -> Result<(), Refusal> {
+        if self.has(Fault::StrictEject) && (self.machine.media.is_none() || !body.is_object()) {
+            return Err(bad_request("ActionNotSupported", "An eject needs a loaded drive and a JSON body."));
+        }
+        (self.machine.media, self.machine.pending_media) = (None, None);
+        Ok(())
+    }
+}
+
+fn bad_request(id: &'static str, message: impl Into<String>) -> Refusal {
+    Refusal::new(StatusCode::BAD_REQUEST, id, message)
+}

@@ -1,0 +1,99 @@
+//! What can be wrong with a machine, or odd about it.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MachineFault {
+    // Failures, which a driver must report with the right cause.
+    /// Closes every connection unanswered.
+    Dead,
+    /// Never answers.
+    Hung,
+    /// Refuses every login, and ends its sessions.
+    RefusesLogin,
+    /// Has no free session slot, and ends its sessions.
+    SessionsFull,
+    /// Answers 500 to everything.
+    ServerErrors,
+    /// Answers with a web page.
+    Garbage,
+    /// Has no system.
+    SystemMissing,
+    /// Is locked down, and answers 403 to every command.
+    RejectsCommands,
+    /// Has no virtual drives.
+    NoVirtualMedia,
+    /// Accepts a boot device or mode and does not keep it.
+    IgnoresBootSettings,
+    /// Accepts a power-on and stays off.
+    WillNotPowerOn,
+    /// Accepts a power-off and stays on.
+    WillNotPowerOff,
+    /// Answers 400 to every image.
+    RefusesMedia,
+    /// Powers on and starts no operating system.
+    SilentBoot,
+    /// Offers no legacy boot mode.
+    UefiOnly,
+
+    // Stalls, which hold a machine at one step until they are cleared.
+    /// Stays in `PoweringOn`.
+    StallsPowerOn,
+    /// Stays on with no operating system.
+    StallsBoot,
+    /// Neither attaches an image nor answers the request for it.
+    StallsMedia,
+
+    // Quirks of real BMCs, which a driver must survive.
+    /// Has room for one session.
+    OneSessionSlot,
+    /// Forgets a session after eight requests.
+    ForgetsSessions,
+    /// Takes only basic authentication.
+    NoSessionService,
+    /// Cuts the connection of every third request other than a login, after acting on it.
+    CutsConnections,
+    /// Wants its weak ETag back as it was sent.
+    RequiresEtag,
+    /// Sends a weak ETag and wants it back without `W/`.
+    RequiresStrongEtag,
+    /// Sends an ETag and refuses every `If-Match`.
+    RefusesEtag,
+    /// Sends an empty ETag and refuses every `If-Match`.
+    EmptyEtag,
+    /// Answers 409 to a power-on for 10 s after a power-off.
+    BusyAfterPowerOff,
+    /// Reaches the power state at once, and answers 409 because it is in that state.
+    RefusesReachedPower,
+    /// Answers 500 for 25 s from the next request.
+    Reloads,
+    /// Takes 70 s over the next request.
+    HoldsNextRequest,
+    /// Takes boot settings only in its settings object, and applies them at power-on.
+    BootInSettings,
+    /// Advertises a settings object that has no boot fields.
+    EmptySettings,
+    /// Falls back to `Once` when it gets a boot target alone.
+    ResetsToOnce,
+    /// Has no `BootSourceOverrideMode`.
+    NoBootMode,
+    /// Flips the boot mode when it gets a boot target.
+    FlipsBootMode,
+    /// Calls its virtual drive's boot target `UsbCd`.
+    UsbCd,
+    /// Refuses an image without `TransferProtocolType`.
+    NeedsTransferProtocol,
+    /// Refuses an image with `Inserted` or `WriteProtected`.
+    RefusesOptionalMediaFields,
+    /// Lists its virtual drives under the system, not the manager.
+    MediaUnderSystem,
+    /// Has no media actions, and takes PATCH.
+    MediaByPatch,
+    /// Refuses an eject of an empty drive, or without a JSON body.
+    StrictEject,
+    /// Has no system `Actions`, sends nulls, and shapes its errors wrongly.
+    BendsSchema,
+}

@@ -1,0 +1,63 @@
+//! Chooses a node's driver.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ironlease_model::hardware::{Action, BootDevice, Driver, Observation};
+use ironlease_model::verdict::Evidence;
+
+use crate::redfish::{self, Redfish};
+use crate::{Bmc, DriverError, Hardware, Terms, Transport, fake};
+
+pub struct Drivers {
+    redfish: Redfish,
+}
+
+impl Drivers {
+    pub fn new(transport: Arc<dyn Transport>, registry: &prometheus::Registry) -> Self {
+        Self { redfish: Redfish::new(transport, registry) }
+    }
+
+    /// Names the sender in a BMC's own log. Characters that a header cannot hold are left out.
+    pub fn with_user_agent(mut self, user_agent: &str) -> Self {
+        self.redfish.set_user_agent(user_agent);
+        self
+    }
+}
+
+#[async_trait]
+impl Hardware for Drivers {
+    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
+        match bmc.driver {
+            Driver::FakeHardware => Ok(fake::perform(action)),
+            Driver::Redfish => self.redfish.perform(&bmc.driver_info, action, terms).await,
+        }
+    }
+
+    async fn close(&self) {
+        self.redfish.close().await;
+    }
+}
+
+/// Checks that `driver_info` says how to reach the BMC, without any I/O.
+pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
+    match bmc.driver {
+        Driver::FakeHardware => Ok(()),
+        Driver::Redfish => redfish::Settings::parse(&bmc.driver_info).map(drop),
+    }
+}
+
+/// The keys of `driver_info` that a driver reads, each with its description.
+pub fn driver_properties(driver: Driver) -> &'static [(&'static str, &'static str)] {
+    match driver {
+        Driver::FakeHardware => &[],
+        Driver::Redfish => redfish::PROPERTIES,
+    }
+}
+
+pub fn supported_boot_devices(driver: Driver) -> &'static [BootDevice] {
+    match driver {
+        Driver::FakeHardware => &[BootDevice::Pxe],
+        Driver::Redfish => &[BootDevice::Pxe, BootDevice::Disk, BootDevice::Cdrom, BootDevice::Bios],
+    }
+}

@@ -1,0 +1,149 @@
+//! A checksum as a user gives it.
+
+use std::fmt;
+
+use ironlease_model::image_url::ImageUrl;
+use ironlease_model::verdict::{Cause, Evidence};
+use sha2::digest::DynDigest;
+
+/// Weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Algorithm {
+    Md5,
+    Sha1,
+    Sha256,
+    Sha384,
+    Sha512,
+}
+
+impl Algorithm {
+    fn with_hex_digits(count: usize) -> Option<Self> {
+        match count {
+            32 => Some(Self::Md5),
+            40 => Some(Self::Sha1),
+            64 => Some(Self::Sha256),
+            96 => Some(Self::Sha384),
+            128 => Some(Self::Sha512),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Md5 => "md5",
+            Self::Sha1 => "sha1",
+            Self::Sha256 => "sha256",
+            Self::Sha384 => "sha384",
+            Self::Sha512 => "sha512",
+        }
+    }
+
+    pub fn hasher(self) -> Box<dyn DynDigest + Send> {
+        match self {
+            Self::Md5 => Box::new(md5::Md5::default()),
+            Self::Sha1 => Box::new(sha1::Sha1::default()),
+            Self::Sha256 => Box::new(sha2::Sha256::default()),
+            Self::Sha384 => Box::new(sha2::Sha384::default()),
+            Self::Sha512 => Box::new(sha2::Sha512::default()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Digest {
+    pub algorithm: Algorithm,
+    /// In lower case.
+    pub hex: String,
+}
+
+impl Digest {
+    pub fn bare(hex: &str) -> Option<Self> {
+        let algorithm = Algorithm::with_hex_digits(hex.len())?;
+        hex.bytes()
+            .all(|digit| digit.is_ascii_hexdigit())
+            .then(|| Self { algorithm, hex: hex.to_lowercase() })
+    }
+
+    /// Takes `SHA256`, `sha-256` and OpenSSL's `SHA2-256` alike.
+    pub fn labelled(label: &str, hex: &str) -> Option<Self> {
+        let label = label.trim().to_ascii_lowercase().replace("sha2-", "sha").replace(['-', '_'], "");
+        Self::bare(hex.trim()).filter(|digest| digest.algorithm.name() == label)
+    }
+
+    /// Bare, or as `algorithm:hex`.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.split_once(':') {
+            Some((label, hex)) => Self::labelled(label, hex),
+            None => Self::bare(text),
+        }
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.algorithm.name(), self.hex)
+    }
+}
+
+pub enum Checksum {
+    Digest(Digest),
+    File(ImageUrl),
+}
+
+impl Checksum {
+    pub fn parse(text: &str) -> Result<Self, Evidence> {
+        let invalid = |detail: &str| Evidence::new(Cause::ChecksumInvalid, detail);
+        let text = text.trim();
+        if text.contains("://") {
+            return text
+                .parse()
+                .map(Self::File)
+                .map_err(|why| invalid(&format!("The checksum's URL {why}.")));
+        }
+        Digest::parse(text).map(Self::Digest).ok_or_else(|| {
+            invalid(
+                "The checksum is neither a URL nor the hex digits of an md5 (32), sha1 (40), sha256 (64), \
+                 sha384 (96) or sha512 (128), bare or after that name and a colon.",
+            )
+        })
+    }
+}
+
+/// Checks a checksum's form, without any I/O.
+pub fn validate_checksum(text: &str) -> Result<(), Evidence> {
+    Checksum::parse(text).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checksum_is_a_digest_or_a_url() {
+        let hex = |digits: usize| "aB".repeat(digits / 2);
+        for (text, is_valid) in [
+            (format!(" {}\r\n", hex(64)), true),
+            (format!("SHA-512: {}", hex(128)), true),
+            ("https://images.example/SHA256SUMS".into(), true),
+            (format!("sha512:{}", hex(64)), false),
+            (format!("sha3-256:{}", hex(64)), false),
+            (hex(62), false),
+            ("é".repeat(32), false),
+            ("file:///SHA256SUMS".into(), false),
+            (String::new(), false),
+        ] {
+            assert_eq!(validate_checksum(&text).is_ok(), is_valid, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_digest_is_hashed_with_the_algorithm_of_its_length() {
+        for (digits, start_for_abc) in
+            [(32, "90015098"), (40, "a9993e36"), (64, "ba7816bf"), (96, "cb00753f"), (128, "ddaf35a1")]
+        {
+            let mut hasher = Digest::bare(&"0".repeat(digits)).unwrap().algorithm.hasher();
+            hasher.update(b"abc");
+            assert!(hex::encode(hasher.finalize()).starts_with(start_for_abc), "{digits} digits");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Downloads from a server that a tenant named, and says whose fault a failure is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RANGE, USER_AGENT};
+use http::{HeaderMap, Request, Response, StatusCode};
+use ironlease_model::image_url::ImageUrl;
+use ironlease_model::verdict::{Cause, Evidence};
+use tokio::time::{Instant, timeout};
+
+use crate::transport::{
+    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, basic_auth, header_text,
+    split_login,
+};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_RETRY_AFTER_SECS: u64 = 3600;
+/// A server must send this much in each timeout, so that a trickle cannot hold a check for ever.
+const MIN_PROGRESS_BYTES: usize = 64 << 10;
+
+pub struct Fetcher {
+    transport: Arc<dyn Transport>,
+    timeout: Duration,
+}
+
+pub struct Download {
+    /// Of the whole file, even where only its start was asked for.
+    pub size_bytes: Option<u64>,
+    /// The server's ETag or modification date.
+    pub validator: Option<String>,
+    url: ImageUrl,
+    body: ResponseBody,
+    timeout: Duration,
+    waited: Duration,
+    progress_bytes: usize,
+}
+
+impl Fetcher {
+    pub fn new(transport: Arc<dyn Transport>, timeout: Duration) -> Self {
+        Self { transport, timeout }
+    }
+
+    /// Messages name `url` and never a redirect's target, whose path may be a secret.
+    pub async fn open(&self, url: &ImageUrl, first_bytes: Option<usize>) -> Result<Download, Evidence> {
+        let refused = |problem: String| Evidence::new(Cause::ImageUrlRefused, format!("{url} {problem}."));
+        let mut hop = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.get(url, &hop, first_bytes).await?;
+            let location = header_text(response.headers(), "location");
+            let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+                return self.accept(url, response, first_bytes.is_some());
+            };
+            let next = split_login(hop.expose()).0.join(location);
+            let next = next.map_err(|_| refused("redirects to something that is not a URL".into()))?;
+            hop = next.as_str().parse().map_err(|why| refused(format!("redirects to a URL that {why}")))?;
+        }
+        Err(refused(format!("redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    async fn get(
+        &self,
+        url: &ImageUrl,
+        hop: &ImageUrl,
+        first_bytes: Option<usize>,
+    ) -> Result<Response<ResponseBody>, Evidence> {
+        let (address, own_login) = split_login(hop.expose());
+        let is_first_origin = address.origin() == url.expose().origin();
+        let login = own_login.or_else(|| split_login(url.expose()).1.filter(|_| is_first_origin));
+        let mut request = Request::get(address.as_str())
+            .header(USER_AGENT, crate::USER_AGENT)
+            .header(ACCEPT_ENCODING, "identity");
+        if let Some(value) = login.and_then(|(username, password)| basic_auth(&username, &password)) {
+            request = request.header(AUTHORIZATION, value);
+        }
+        if let Some(count) = first_bytes {
+            request = request.header(RANGE, format!("bytes=0-{}", count.saturating_sub(1)));
+        }
+        let request = request.body(RequestBody::default()).map_err(|error| {
+            Evidence::new(Cause::ImageUrlRefused, format!("{url} cannot be requested: {error}."))
+        })?;
+        let route = Route::new(Peer::ImageServer, Trust::SystemRoots, self.timeout);
+        timeout(self.timeout, self.transport.exchange(request, &route))
+            .await
+            .unwrap_or(Err(TransportError::Timeout(self.timeout)))
+            .map_err(|error| transport_failure(url, error))
+    }
+
+    fn accept(
+        &self,
+        url: &ImageUrl,
+        response: Response<ResponseBody>,
+        ranged: bool,
+    ) -> Result<Download, Evidence> {
+        let (head, mut body) = response.into_parts();
+        let header = |name| header_text(&head.headers, name);
+        let size_bytes = match head.status {
+            StatusCode::PARTIAL_CONTENT => {
+                header("content-range").and_then(|range| range.rsplit_once('/')?.1.parse().ok())
+            }
+            // Only an empty file has no first byte.
+            StatusCode::RANGE_NOT_SATISFIABLE if ranged => {
+                body = stream::empty().boxed();
+                Some(0)
+            }
+            status if status.is_success() => header("content-length").and_then(|length| length.parse().ok()),
+            status => return Err(status_failure(url, status, &head.headers)),
+        };
+        Ok(Download {
+            size_bytes,
+            validator: header("etag").or_else(|| header("last-modified")).map(str::to_owned),
+            url: url.clone(),
+            body,
+            timeout: self.timeout,
+            waited: Duration::ZERO,
+            progress_bytes: 0,
+        })
+    }
+}
+
+impl Download {
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Evidence> {
+        let began = Instant::now();
+        let chunk = timeout(self.timeout.saturating_sub(self.waited), self.body.try_next())
+            .await
+            .unwrap_or(Err(TransportError::Timeout(self.timeout)))
+            .map_err(|error| transport_failure(&self.url, error))?;
+        self.waited += began.elapsed();
+        self.progress_bytes += chunk.as_ref().map_or(0, Bytes::len);
+        if self.progress_bytes >= MIN_PROGRESS_BYTES {
+            (self.waited, self.progress_bytes) = (Duration::ZERO, 0);
+        }
+        Ok(chunk)
+    }
+
+    pub async fn read_up_to(&mut self, limit: usize) -> Result<Vec<u8>, Evidence> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit
+            && let Some(chunk) = self.next_chunk().await?
+        {
+            bytes.extend_from_slice(&chunk[..chunk.len().min(limit - bytes.len())]);
+        }
+        Ok(bytes)
+    }
+}
+
+fn transport_failure(url: &ImageUrl, error: TransportError) -> Evidence {
+    let cause = match error {
+        TransportError::UnknownHost => Cause::ImageHostUnknown,
+        TransportError::ForbiddenAddress => Cause::ImageUrlRefused,
+        TransportError::Tls(_) | TransportError::TrustUnusable(_) => Cause::ImageServerUntrusted,
+        TransportError::LookupFailed(_)
+        | TransportError::ConnectFailed(_)
+        | TransportError::Dropped(_)
+        | TransportError::Timeout(_)
+        | TransportError::PermitLapsed => Cause::ImageServerUnreachable,
+    };
+    Evidence::new(cause, format!("{url} cannot be fetched: {error}."))
+}
+
+fn status_failure(url: &ImageUrl, status: StatusCode, headers: &HeaderMap) -> Evidence {
+    let cause = match status.as_u16() {
+        404 | 410 => Cause::ImageNotFound,
+        408 | 429 => Cause::ImageServerError,
+        300..=399 => Cause::ImageUrlRefused,
+        400..=499 => Cause::ImageForbidden,
+        _ => Cause::ImageServerError,
+    };
+    let evidence = Evidence::new(cause, format!("The server answered {status} for {url}."));
+    match retry_after_secs(headers) {
+        Some(secs) if cause == Cause::ImageServerError => evidence.retry_after(secs),
+        _ => evidence,
+    }
+}
+
+/// A date is measured against the server's own clock.
+fn retry_after_secs(headers: &HeaderMap) -> Option<u32> {
+    let date = |name| httpdate::parse_http_date(header_text(headers, name)?).ok();
+    let secs = match header_text(headers, "retry-after")?.parse::<u64>() {
+        Ok(secs) => secs,
+        Err(_) => date("retry-after")?.duration_since(date("date")?).ok()?.as_secs(),
+    };
+    secs.min(MAX_RETRY_AFTER_SECS).try_into().ok()
+}

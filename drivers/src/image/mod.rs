@@ -1,0 +1,88 @@
+//! Checks an image before any machine is touched.
+
+mod checksum;
+mod checksum_file;
+mod fetch;
+mod format;
+mod inspector;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, WeakShared};
+use ironlease_model::image_check::{CheckedImage, ImageSource};
+use ironlease_model::verdict::Evidence;
+use parking_lot::Mutex;
+
+use crate::Transport;
+pub use checksum::validate_checksum;
+use inspector::Inspector;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ImageLimits {
+    pub max_size_bytes: u64,
+    /// For a server's answer, and then for each further 64 KiB of it.
+    pub request_timeout: Duration,
+    /// How long a failing server is tried. Zero gives it one try.
+    pub retry_for: Duration,
+}
+
+type Check = BoxFuture<'static, Result<CheckedImage, Evidence>>;
+
+#[derive(Clone)]
+pub struct ImageChecker(Arc<Flights>);
+
+/// The checks under way. Their callers own them, so a check ends when its last caller is dropped.
+struct Flights {
+    inspector: Inspector,
+    by_source: Mutex<BTreeMap<ImageSource, (u64, WeakShared<Check>)>>,
+    next_number: AtomicU64,
+}
+
+/// Takes a check off the list, however it ends.
+struct Flight {
+    flights: Arc<Flights>,
+    source: ImageSource,
+    number: u64,
+}
+
+impl ImageChecker {
+    pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits) -> Self {
+        let inspector = Inspector::new(transport, limits);
+        Self(Arc::new(Flights { inspector, by_source: Mutex::default(), next_number: AtomicU64::new(0) }))
+    }
+
+    /// Concurrent calls for one source share one check.
+    pub async fn check(&self, source: &ImageSource) -> Result<CheckedImage, Evidence> {
+        self.join_or_start(source).await
+    }
+
+    fn join_or_start(&self, source: &ImageSource) -> Shared<Check> {
+        let mut by_source = self.0.by_source.lock();
+        if let Some(check) = by_source.get(source).and_then(|(_, check)| check.upgrade()) {
+            return check;
+        }
+        let number = self.0.next_number.fetch_add(1, Ordering::Relaxed);
+        let check = Flight { flights: self.0.clone(), source: source.clone(), number }.run().boxed().shared();
+        by_source.extend(check.downgrade().map(|weak| (source.clone(), (number, weak))));
+        check
+    }
+}
+
+impl Flight {
+    async fn run(self) -> Result<CheckedImage, Evidence> {
+        self.flights.inspector.inspect(&self.source).await
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let mut by_source = self.flights.by_source.lock();
+        if by_source.get(&self.source).is_some_and(|(number, _)| *number == self.number) {
+            by_source.remove(&self.source);
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! One action's conversation with a BMC: reads with a login, and commands with a permit too.
+
+use http::header::{CONNECTION, IF_MATCH};
+use http::{HeaderValue, Method, StatusCode};
+use ironlease_model::hardware::{Action, Observation};
+use ironlease_model::verdict::Cause;
+use serde_json::Value;
+use url::Url;
+
+use super::Setback;
+use super::reply::Reply;
+use super::sessions::{Account, Proof};
+use super::wire::{Call, Wire};
+use crate::transport::{basic_auth, split_login};
+use crate::{NoPermit, Terms};
+
+pub struct Client<'a> {
+    wire: &'a Wire,
+    pub account: &'a Account,
+    pub named_system: Option<&'a Url>,
+    pub terms: &'a Terms,
+    pub observation: Observation,
+    /// A poll closes its connection, so that a polled fleet leaves none idle.
+    is_poll: bool,
+    /// What a BMC might echo, and no message may hold.
+    secrets: Vec<String>,
+    etag_form: EtagForm,
+    command_was_unauthorized: bool,
+}
+
+/// The forms of `If-Match` that BMCs want, in the order in which they are tried.
+#[derive(Clone, Copy)]
+enum EtagForm {
+    AsReceived,
+    Strong,
+    Omitted,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(
+        wire: &'a Wire,
+        account: &'a Account,
+        named_system: Option<&'a Url>,
+        action: &Action,
+        terms: &'a Terms,
+    ) -> Self {
+        let login = &account.login;
+        let mut secrets = vec![login.password.clone()];
+        let basic = login.username.as_ref().and_then(|name| basic_auth(name, &login.password));
+        secrets.extend(basic.and_then(|basic| Some(basic.to_str().ok()?.rsplit(' ').next()?.to_owned())));
+        if let Action::InsertMedia(image) = action {
+            secrets.extend(image.expose().query().map(str::to_owned));
+            secrets.extend(split_login(image.expose()).1.map(|(_, password)| password));
+        }
+        Self {
+            wire,
+            account,
+            named_system,
+            terms,
+            observation: Observation::default(),
+            is_poll: *action == Action::ReadPower,
+            secrets,
+            etag_form: EtagForm::AsReceived,
+            command_was_unauthorized: false,
+        }
+    }
+
+    /// Reads a resource. `None` if the BMC does not have it.
+    pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
+        let reply = self.get_logged_in(url).await?;
+        let answered = || format!("The BMC answered {} for {}.", self.describe(&reply), url.path());
+        match reply.status {
+            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.account.refusal(reply.status)),
+            _ if reply.is_passing_failure() => Err(Setback::passing(Cause::BmcError, answered())),
+            status if !status.is_success() => Err(Setback::passing(Cause::BmcBadReply, answered())),
+            _ if reply.body.is_object() => Ok(Some(reply)),
+            _ => {
+                let detail = format!("The answer for {} is not a JSON object, or is too long.", url.path());
+                Err(Setback::passing(Cause::BmcBadReply, detail))
+            }
+        }
+    }
+
+    async fn get_logged_in(&mut self, url: &Url) -> Result<Reply, Setback> {
+        let mut may_log_in_again = true;
+        loop {
+            let mut call = Call::new(Method::GET, url.clone(), self.terms.request_timeout);
+            if self.is_poll {
+                call.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            let (proof, is_new) = self.sign(&mut call).await?;
+            let reply = self.wire.read(&self.account.login, call).await?;
+            if reply.status != StatusCode::UNAUTHORIZED {
+                return Ok(reply);
+            }
+            self.account.forget(&proof).await;
+            // Sessions vanish early. A password does not, and each refusal brings a lockout nearer.
+            if !std::mem::take(&mut may_log_in_again) || (proof == Proof::Password && is_new) {
+                return Ok(reply);
+            }
+        }
+    }
+
+    pub fn post(&self, url: Url, body: Value) -> Call {
+        Call::new(Method::POST, url, self.terms.request_timeout).with_body(body)
+    }
+
+    /// A change to a resource that this pass has read.
+    pub fn patch(&self, resource: &Reply, body: Value) -> Call {
+        let mut call = Call::new(Method::PATCH, resource.url.clone(), self.terms.request_timeout);
+        let etag = resource.etag().and_then(|etag| match self.etag_form {
+            EtagForm::AsReceived => Some(etag),
+            EtagForm::Strong => Some(etag.trim_start_matches("W/")),
+            EtagForm::Omitted => None,
+        });
+        call.headers
+            .extend(etag.and_then(|etag| HeaderValue::from_str(etag).ok()).map(|etag| (IF_MATCH, etag)));
+        call.with_body(body)
+    }
+
+    /// Sends a command once. A refusal whose meaning depends on the command is returned as a reply.
+    pub async fn command(&mut self, mut call: Call) -> Result<Reply, Setback> {
+        let no_permit = |error: NoPermit| Setback::Final(error.into());
+        let permits = self.terms.permits.as_ref().ok_or(NoPermit).map_err(no_permit)?;
+        // A login can be slow, so it comes before the permit.
+        let (proof, _) = self.sign(&mut call).await?;
+        let permit = permits.grant().await.map_err(no_permit)?;
+        if !permit.is_live() {
+            return Err(Setback::PermitLapsed);
+        }
+        let reply = self.wire.write(&self.account.login, &call, Some(permit.clone())).await?;
+        drop(permit);
+
+        let was_unauthorized = self.command_was_unauthorized;
+        self.command_was_unauthorized = reply.status == StatusCode::UNAUTHORIZED;
+        match reply.status {
+            StatusCode::UNAUTHORIZED if proof != Proof::Password && !was_unauthorized => {
+                self.account.forget(&proof).await;
+                Err(Setback::Rephrase)
+            }
+            StatusCode::UNAUTHORIZED => Err(self.account.refusal(reply.status)),
+            StatusCode::FORBIDDEN if lacks_privilege(&reply) => Err(self.account.refusal(reply.status)),
+            // A licence or a lockdown forbids it, which says nothing about the machine or the image.
+            StatusCode::FORBIDDEN => Err(self.refused(Cause::BmcCommandRefused, "a command", &reply)),
+            StatusCode::PRECONDITION_FAILED if call.headers.contains_key(IF_MATCH) => {
+                let is_weak = call.headers[IF_MATCH].as_bytes().starts_with(b"W/");
+                self.etag_form = match self.etag_form {
+                    EtagForm::AsReceived if is_weak => EtagForm::Strong,
+                    _ => EtagForm::Omitted,
+                };
+                Err(Setback::Rephrase)
+            }
+            StatusCode::PRECONDITION_FAILED | StatusCode::PRECONDITION_REQUIRED => {
+                // The first form may have failed only because the resource had just changed.
+                self.etag_form = EtagForm::AsReceived;
+                Ok(reply)
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    pub fn refused(&self, cause: Cause, what: &str, reply: &Reply) -> Setback {
+        Setback::passing(cause, format!("The BMC answered {} to {what}.", self.describe(reply)))
+    }
+
+    /// For a command whose failure has no cause of its own.
+    pub fn rejected(&self, what: &str, reply: &Reply) -> Setback {
+        let cause = if reply.is_passing_failure() { Cause::BmcError } else { Cause::BmcCommandRefused };
+        self.refused(cause, what, reply)
+    }
+
+    pub fn describe(&self, reply: &Reply) -> String {
+        reply.describe(&self.secrets)
+    }
+
+    async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), Setback> {
+        let (proof, is_new) = self.account.proof(self.wire, self.terms.request_timeout).await?;
+        self.account.sign(&proof, &mut call.headers);
+        if let Proof::Session { token, .. } = &proof
+            && let Ok(token) = token.to_str()
+            && !self.secrets.iter().any(|secret| secret == token)
+        {
+            self.secrets.push(token.to_owned());
+        }
+        Ok((proof, is_new))
+    }
+}
+
+/// A 403 that gives no other reason is taken to be about the account.
+fn lacks_privilege(reply: &Reply) -> bool {
+    let mut reasons = reply.message_ids().filter(|id| *id != "GeneralError").peekable();
+    reasons.peek().is_none()
+        || reasons.any(|id| matches!(id, "InsufficientPrivilege" | "PasswordChangeRequired"))
+}

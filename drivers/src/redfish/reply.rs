@@ -1,0 +1,109 @@
+//! A BMC's answer, read leniently: only the fields in use are looked at, and any may be absent.
+
+use http::{HeaderMap, StatusCode};
+use ironlease_model::verdict::Cause;
+use serde_json::Value;
+use url::Url;
+
+use super::Setback;
+use super::settings::resolve;
+use crate::transport::header_text;
+
+const MAX_MEMBERS: usize = 32;
+const MAX_QUOTED_WORDS: usize = 50;
+const HIDDEN: &str = "***";
+
+pub struct Reply {
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// `Null` if it was not JSON, or too long.
+    pub body: Value,
+}
+
+impl Reply {
+    /// The non-empty text at a JSON pointer.
+    pub fn text(&self, pointer: &str) -> Option<&str> {
+        self.body.pointer(pointer)?.as_str().map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    /// The texts of the list at a JSON pointer.
+    pub fn texts(&self, pointer: &str) -> Vec<&str> {
+        self.body.pointer(pointer).into_iter().flat_map(one_or_many).filter_map(Value::as_str).collect()
+    }
+
+    /// The URL at a JSON pointer.
+    pub fn link(&self, pointer: &str) -> Result<Option<Url>, Setback> {
+        self.text(pointer).map(|link| self.follow(link)).transpose()
+    }
+
+    /// The resources that the list at a JSON pointer refers to.
+    pub fn links(&self, pointer: &str) -> Result<Vec<Url>, Setback> {
+        let members = self.body.pointer(pointer).into_iter().flat_map(one_or_many).take(MAX_MEMBERS);
+        members.filter_map(|member| member["@odata.id"].as_str()).map(|link| self.follow(link)).collect()
+    }
+
+    fn follow(&self, link: &str) -> Result<Url, Setback> {
+        resolve(&self.url, link).ok_or_else(|| {
+            let detail = format!("{} links to another host, where the login is not sent.", self.url.path());
+            Setback::last(Cause::BmcBadReply, detail)
+        })
+    }
+
+    pub fn etag(&self) -> Option<&str> {
+        let etag = header_text(&self.headers, "etag").or_else(|| self.text("/@odata.etag"))?;
+        Some(etag).filter(|etag| !etag.trim_start_matches("W/").trim_matches('"').is_empty())
+    }
+
+    /// The BMC is in trouble or busy, and has not judged the request.
+    pub fn is_passing_failure(&self) -> bool {
+        self.status.is_server_error()
+            || matches!(self.status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    fn messages(&self) -> impl Iterator<Item = &Value> {
+        [&self.body["error"], &self.body].into_iter().flat_map(|at| one_or_many(&at["@Message.ExtendedInfo"]))
+    }
+
+    /// Message ids without their registry and version: `Base.1.8.ResourceInUse` is `ResourceInUse`.
+    pub fn message_ids(&self) -> impl Iterator<Item = &str> {
+        let ids = self.messages().filter_map(|message| message["MessageId"].as_str());
+        ids.chain(self.text("/error/code")).filter_map(|id| id.rsplit('.').next())
+    }
+
+    /// Vendors name the field that they miss in the message, its arguments or its related properties.
+    pub fn mentions(&self, field: &str) -> bool {
+        self.body.to_string().contains(field)
+    }
+
+    /// The status and the BMC's own words. BMCs echo what they were sent, so `secrets` are hidden, and
+    /// so is each word that could be a URL or a piece of one.
+    pub fn describe(&self, secrets: &[String]) -> String {
+        let detailed = self.messages().find_map(|message| message["Message"].as_str());
+        let Some(message) = detailed.or_else(|| self.text("/error/message")) else {
+            return self.status.to_string();
+        };
+        let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+        let message = secrets.fold(message.to_owned(), |message, secret| message.replace(secret, HIDDEN));
+        let words = message.split_whitespace().take(MAX_QUOTED_WORDS);
+        let words: Vec<_> = words
+            .map(|word| if word.contains("://") || word.contains('=') { HIDDEN } else { word })
+            .collect();
+        format!("{} ({})", self.status, words.join(" "))
+    }
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(many) => many,
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
+    }
+}
+
+/// The conventional place of something that a resource does not link to.
+pub fn below(parent: &Url, path: &str) -> Url {
+    let mut url = parent.clone();
+    url.set_path(&format!("{}/{path}", parent.path().trim_end_matches('/')));
+    url
+}

@@ -1,0 +1,230 @@
+//! Reads a node's `driver_info`. No message quotes a value: a secret may be in the wrong key.
+
+use std::path::Path;
+
+use ironlease_model::verdict::{Cause, Evidence};
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::transport::Trust;
+
+const ADDRESS: &str = "redfish_address";
+const SYSTEM_ID: &str = "redfish_system_id";
+const USERNAME: &str = "redfish_username";
+const PASSWORD: &str = "redfish_password";
+const AUTH_TYPE: &str = "redfish_auth_type";
+const VERIFY_CA: &str = "redfish_verify_ca";
+const BOOT_PROGRESS: &str = "redfish_boot_progress";
+
+const SERVICE_ROOT: &str = "/redfish/v1";
+const MAX_VALUE_BYTES: usize = 2048;
+
+pub const PROPERTIES: &[(&str, &str)] = &[
+    (
+        ADDRESS,
+        "The BMC's URL or host name; https unless it says otherwise. It may end in the system's path. Required.",
+    ),
+    (SYSTEM_ID, "The system's path, such as /redfish/v1/Systems/1. Optional if the BMC has only one system."),
+    (USERNAME, "A BMC account that may control power, boot settings and virtual media. Optional."),
+    (PASSWORD, "That account's password. Optional."),
+    (
+        AUTH_TYPE,
+        "session, basic, or auto (the default), which takes a session where the BMC offers one. Optional.",
+    ),
+    (
+        VERIFY_CA,
+        "true (the default) to trust the conductor's CAs, false to trust any certificate, or the absolute path of a PEM file or directory. Optional.",
+    ),
+    (
+        BOOT_PROGRESS,
+        "true to hold a deploy until the BMC's BootProgress shows an operating system. Default false. Optional.",
+    ),
+];
+
+pub struct Settings {
+    pub login: Login,
+    /// `None` stands for the BMC's only system.
+    pub system: Option<Url>,
+    pub reports_boot_progress: bool,
+}
+
+/// All that a session depends on. It holds a password, so it has no `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Login {
+    /// The service root, with a slash at its end.
+    pub root: Url,
+    pub trust: Trust,
+    pub auth_type: AuthType,
+    pub username: Option<String>,
+    pub password: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AuthType {
+    Auto,
+    Session,
+    Basic,
+}
+
+impl Settings {
+    pub fn parse(info: &Map<String, Value>) -> Result<Self, Evidence> {
+        let address = trimmed(info, ADDRESS)?.ok_or_else(|| invalid(ADDRESS, "is missing"))?;
+        let (root, system_in_address) = parse_address(&address)?;
+        let system = match trimmed(info, SYSTEM_ID)? {
+            Some(id) => Some(parse_system_id(&root, &id)?),
+            None => system_in_address,
+        };
+        let auth_type = match trimmed(info, AUTH_TYPE)?.map(|text| text.to_ascii_lowercase()).as_deref() {
+            None | Some("auto") => AuthType::Auto,
+            Some("session") => AuthType::Session,
+            Some("basic") => AuthType::Basic,
+            Some(_) => return Err(invalid(AUTH_TYPE, "must be auto, session or basic")),
+        };
+        let trust = match trimmed(info, VERIFY_CA)? {
+            None => Trust::SystemRoots,
+            Some(text) => match parse_flag(&text) {
+                Some(true) => Trust::SystemRoots,
+                Some(false) => Trust::Anyone,
+                None if Path::new(&text).is_absolute() => Trust::Authorities(text.into()),
+                None => return Err(invalid(VERIFY_CA, "must be true, false or an absolute path")),
+            },
+        };
+        let reports_boot_progress = trimmed(info, BOOT_PROGRESS)?
+            .map_or(Some(false), |text| parse_flag(&text))
+            .ok_or_else(|| invalid(BOOT_PROGRESS, "must be true or false"))?;
+        let (username, password) = (trimmed(info, USERNAME)?, text(info, PASSWORD)?.unwrap_or_default());
+        if username.is_none() && !password.is_empty() {
+            return Err(invalid(USERNAME, "is missing, though a password is given"));
+        }
+        let login = Login { root, trust, auth_type, username, password };
+        Ok(Self { login, system, reports_boot_progress })
+    }
+}
+
+fn invalid(key: &str, problem: &str) -> Evidence {
+    Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {problem}."))
+}
+
+/// Clients turn `1234` and `true` on a command line into JSON of that type, so any scalar is text.
+fn text(info: &Map<String, Value>, key: &str) -> Result<Option<String>, Evidence> {
+    match info.get(key) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) if text.len() > MAX_VALUE_BYTES => {
+            Err(invalid(key, &format!("is longer than {MAX_VALUE_BYTES} bytes")))
+        }
+        Some(Value::String(text)) => Ok(Some(text.clone())),
+        Some(scalar @ (Value::Bool(_) | Value::Number(_))) => Ok(Some(scalar.to_string())),
+        Some(Value::Array(_) | Value::Object(_)) => Err(invalid(key, "must not be a list or an object")),
+    }
+}
+
+fn trimmed(info: &Map<String, Value>, key: &str) -> Result<Option<String>, Evidence> {
+    Ok(text(info, key)?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+}
+
+fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "f" | "no" | "n" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// Returns the service root, and the system if the address names one.
+fn parse_address(address: &str) -> Result<(Url, Option<Url>), Evidence> {
+    let with_scheme = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };
+    let url = Url::parse(&with_scheme)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && !address.starts_with('/'))
+        .filter(|url| url.query().is_none() && url.fragment().is_none())
+        .filter(|url| url.as_str().parse::<http::Uri>().is_ok())
+        .ok_or_else(|| invalid(ADDRESS, "is not a host name or an http(s) URL without a query"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(invalid(ADDRESS, &format!("holds a login, which belongs in {USERNAME} and {PASSWORD}")));
+    }
+    let path = url.path().trim_end_matches('/');
+    let (prefix, below_root) = path.split_once(SERVICE_ROOT).unwrap_or((path, ""));
+    let mut root = url.clone();
+    root.set_path(&format!("{prefix}{SERVICE_ROOT}/"));
+    let names_system = below_root.matches('/').count() >= 2;
+    Ok((root, names_system.then_some(url)))
+}
+
+fn parse_system_id(root: &Url, id: &str) -> Result<Url, Evidence> {
+    let link = match id {
+        _ if id.starts_with('/') || id.contains("://") => id.to_owned(),
+        _ if id.contains('/') => format!("/{id}"),
+        _ => format!("Systems/{id}"),
+    };
+    resolve(root, &link).ok_or_else(|| invalid(SYSTEM_ID, &format!("is not a path at {ADDRESS}")))
+}
+
+/// Follows a link, unless it would take the BMC's credentials to another origin.
+pub fn resolve(base: &Url, link: &str) -> Option<Url> {
+    let url = base.join(link).ok().filter(|url| url.origin() == base.origin())?;
+    Some(crate::transport::split_login(&url).0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(info: Value) -> Result<Settings, Evidence> {
+        Settings::parse(info.as_object().unwrap())
+    }
+
+    #[test]
+    fn the_system_is_named_in_the_address_or_beside_it() {
+        let one = Some("https://bmc/redfish/v1/Systems/1");
+        for (address, id, root, system) in [
+            ("bmc", json!(null), "https://bmc/redfish/v1/", None),
+            (" http://[::1]:8000/redfish/v1 ", json!(""), "http://[::1]:8000/redfish/v1/", None),
+            ("bmc:8443/rack/7/", json!(null), "https://bmc:8443/rack/7/redfish/v1/", None),
+            ("bmc/redfish/v1/Systems/1", json!(null), "https://bmc/redfish/v1/", one),
+            ("bmc", json!("/redfish/v1/Systems/1"), "https://bmc/redfish/v1/", one),
+            ("bmc", json!("redfish/v1/Systems/1"), "https://bmc/redfish/v1/", one),
+            ("bmc", json!(1), "https://bmc/redfish/v1/", one),
+        ] {
+            let settings = parse(json!({ADDRESS: address, SYSTEM_ID: id})).unwrap();
+            assert_eq!(settings.login.root.as_str(), root);
+            assert_eq!(settings.system.as_ref().map(Url::as_str), system, "{address} {id}");
+        }
+    }
+
+    #[test]
+    fn trust_is_a_flag_in_any_spelling_or_a_path() {
+        for (value, trust) in [
+            (json!(null), Trust::SystemRoots),
+            (json!("TRUE"), Trust::SystemRoots),
+            (json!(false), Trust::Anyone),
+            (json!("False"), Trust::Anyone),
+            (json!("/etc/bmc.pem"), Trust::Authorities("/etc/bmc.pem".into())),
+        ] {
+            assert_eq!(parse(json!({ADDRESS: "bmc", VERIFY_CA: value})).unwrap().login.trust, trust);
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_key_and_never_the_value() {
+        for (key, value) in [
+            (ADDRESS, json!(null)),
+            (ADDRESS, json!("ftp://hunter2")),
+            (ADDRESS, json!("https://root:hunter2@bmc")),
+            (SYSTEM_ID, json!("//hunter2/redfish/v1/Systems/1")),
+            (USERNAME, json!(null)),
+            (PASSWORD, json!(["hunter2"])),
+            (PASSWORD, json!("hunter2".repeat(1000))),
+            (AUTH_TYPE, json!("hunter2")),
+            (VERIFY_CA, json!("hunter2")),
+            (BOOT_PROGRESS, json!("hunter2")),
+        ] {
+            let mut info = json!({ADDRESS: "bmc", USERNAME: "root", PASSWORD: "hunter2"});
+            info[key] = value;
+            let refusal = parse(info).err().unwrap();
+            assert_eq!(refusal.cause, Cause::DriverInfoInvalid);
+            assert!(refusal.detail.contains(key) && !refusal.detail.contains("hunter2"), "{refusal}");
+        }
+    }
+}

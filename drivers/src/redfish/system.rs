@@ -1,0 +1,52 @@
+//! Finds and reads the node's System resource.
+
+use ironlease_model::hardware::Observation;
+use ironlease_model::verdict::Cause;
+use url::Url;
+
+use super::client::Client;
+use super::power::PowerState;
+use super::reply::{Reply, below};
+use super::{Setback, boot};
+
+const MAX_LABEL_CHARS: usize = 128;
+
+/// Also records what the resource shows, as the action's observation.
+pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
+    let known = client.named_system.cloned().or_else(|| client.account.only_system.lock().clone());
+    let url = match known {
+        Some(url) => url,
+        None => find_only_system(client).await?,
+    };
+    let Some(system) = client.get(&url).await? else {
+        client.account.only_system.lock().take();
+        // A BMC that is starting serves its root before its systems, so this can pass.
+        return Err(Setback::passing(Cause::BmcSystemNotFound, format!("The BMC has no {}.", url.path())));
+    };
+    let label = |pointer| system.text(pointer).map(|text| text.chars().take(MAX_LABEL_CHARS).collect());
+    client.observation = Observation {
+        power: PowerState::of(&system).map(PowerState::heading),
+        boot_mode: boot::mode_of(&system),
+        boot_override: boot::override_of(&system),
+        vendor: label("/Manufacturer"),
+        serial_number: label("/SerialNumber"),
+    };
+    Ok(system)
+}
+
+async fn find_only_system(client: &mut Client<'_>) -> Result<Url, Setback> {
+    let url = below(&client.account.login.root, "Systems");
+    let systems = client.get(&url).await?.filter(|systems| systems.body["Members"].is_array());
+    let systems = systems.ok_or_else(|| {
+        Setback::passing(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
+    })?;
+    match systems.links("/Members")?.as_slice() {
+        [only] => Ok(client.account.only_system.lock().insert(only.clone()).clone()),
+        [] => Err(Setback::passing(Cause::BmcSystemNotFound, "The BMC lists no system.")),
+        [first, ..] => {
+            let detail =
+                format!("The BMC has several systems, such as {}, and the node names none.", first.path());
+            Err(Setback::last(Cause::BmcSystemNotFound, detail))
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! One HTTP exchange. The simulator implements it in memory, so the real drivers run on a paused clock.
+
+mod http_transport;
+mod resolver;
+mod tls;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use http::{HeaderMap, HeaderValue, Request, Response};
+
+use crate::Permit;
+pub use http_transport::HttpTransport;
+
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// It follows no redirect and bounds only the time to connect. The caller bounds the rest.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    async fn exchange(
+        &self,
+        request: Request<RequestBody>,
+        route: &Route,
+    ) -> Result<Response<ResponseBody>, TransportError>;
+}
+
+pub type ResponseBody = BoxStream<'static, Result<Bytes, TransportError>>;
+
+/// How to make the connection.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Route {
+    pub peer: Peer,
+    pub trust: Trust,
+    pub connect_timeout: Duration,
+}
+
+impl Route {
+    pub fn new(peer: Peer, trust: Trust, request_timeout: Duration) -> Self {
+        // Shorter than the request's own limit, so that a dead peer is told from a hung one.
+        Self { peer, trust, connect_timeout: MAX_CONNECT_TIME.min(request_timeout / 4 * 3) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Peer {
+    /// Named by an operator. It may be at any address.
+    Bmc,
+    /// Named by a tenant. Its addresses must pass `may_fetch_from`.
+    ImageServer,
+}
+
+/// Which certificates are accepted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    SystemRoots,
+    /// A PEM file, or a directory of them.
+    Authorities(PathBuf),
+    Anyone,
+}
+
+/// The bytes of a request, which a command's permit keeps back once it has lapsed.
+#[derive(Default)]
+pub struct RequestBody {
+    bytes: Bytes,
+    permit: Option<Arc<dyn Permit>>,
+}
+
+impl RequestBody {
+    pub fn new(bytes: impl Into<Bytes>, permit: Option<Arc<dyn Permit>>) -> Self {
+        Self { bytes: bytes.into(), permit }
+    }
+
+    /// A transport calls this once it is connected, immediately before it writes.
+    pub fn release(&self) -> Result<Bytes, TransportError> {
+        match &self.permit {
+            Some(permit) if !permit.is_live() => Err(TransportError::PermitLapsed),
+            _ => Ok(self.bytes.clone()),
+        }
+    }
+}
+
+/// No variant holds a URL or a header, so each is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TransportError {
+    #[error("its host name does not exist")]
+    UnknownHost,
+    #[error("its host name could not be looked up: {0}")]
+    LookupFailed(String),
+    #[error("its host name leads only to link-local, multicast or unspecified addresses")]
+    ForbiddenAddress,
+    #[error("no connection could be made: {0}")]
+    ConnectFailed(String),
+    #[error("the connection broke: {0}")]
+    Dropped(String),
+    #[error("it did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("TLS failed: {0}")]
+    Tls(String),
+    #[error("the trusted certificates cannot be loaded: {0}")]
+    TrustUnusable(String),
+    #[error("the command's permit lapsed before it could be sent")]
+    PermitLapsed,
+}
+
+pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+/// The value of an `Authorization` header.
+pub(crate) fn basic_auth(username: &str, password: &str) -> Option<HeaderValue> {
+    let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
+    let mut value = HeaderValue::try_from(format!("Basic {encoded}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+/// Splits a URL into the address to ask and the user name and password that it held.
+pub(crate) fn split_login(url: &url::Url) -> (url::Url, Option<(String, String)>) {
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = (!url.username().is_empty() || url.password().is_some())
+        .then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
+    let mut bare = url.clone();
+    // These fail only for a URL without a host, which has no login either.
+    let _ = bare.set_username("");
+    let _ = bare.set_password(None);
+    bare.set_fragment(None);
+    (bare, login)
+}

@@ -1,0 +1,48 @@
+//! Looks up host names, and tells a name that does not exist from a resolver that fails.
+
+use std::net::{IpAddr, SocketAddr};
+
+use dns_lookup::LookupErrorKind;
+use ironlease_model::image_url::may_fetch_from;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+
+use super::{Peer, TransportError};
+
+pub struct Resolver(pub Peer);
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let peer = self.0;
+        Box::pin(async move {
+            let found = tokio::task::spawn_blocking(move || look_up(name.as_str())).await??;
+            let addresses = allowed(peer, found)?.into_iter().map(|address| SocketAddr::new(address, 0));
+            Ok(Box::new(addresses) as Addrs)
+        })
+    }
+}
+
+fn look_up(name: &str) -> Result<Vec<IpAddr>, TransportError> {
+    dns_lookup::lookup_host(name).map(Iterator::collect).map_err(|error| match error.kind() {
+        LookupErrorKind::NoName | LookupErrorKind::NoData => TransportError::UnknownHost,
+        _ => TransportError::LookupFailed(error.to_string()),
+    })
+}
+
+/// The connection goes to these very addresses, so a name cannot change between check and use.
+fn allowed(peer: Peer, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, TransportError> {
+    addresses.retain(|address| peer == Peer::Bmc || may_fetch_from(*address));
+    if addresses.is_empty() { Err(TransportError::ForbiddenAddress) } else { Ok(addresses) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_bmc_may_be_link_local() {
+        let (link_local, private) = (IpAddr::from([169, 254, 1, 1]), IpAddr::from([10, 0, 0, 1]));
+        assert_eq!(allowed(Peer::Bmc, vec![link_local]), Ok(vec![link_local]));
+        assert_eq!(allowed(Peer::ImageServer, vec![link_local, private]), Ok(vec![private]));
+        assert_eq!(allowed(Peer::ImageServer, vec![link_local]), Err(TransportError::ForbiddenAddress));
+    }
+}
