@@ -15,6 +15,7 @@ const MAX_CA_FILE_BYTES: u64 = 4 << 20;
 
 /// Reads files, so it blocks.
 pub fn client_config(trust: &Trust) -> Result<ClientConfig, String> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let (chains, pinned) = match trust {
         Trust::Anyone => (None, Vec::new()),

@@ -1,0 +1,11 @@
+//! The real drivers against the simulator: in memory on a paused clock, and over loopback sockets.
+#![cfg(test)]
+
+mod actions;
+mod control;
+mod faults;
+mod images;
+mod permits;
+mod rig;
+mod sessions;
+mod sockets;
