@@ -1,1 +1,14 @@
+//! The actors that join the model's decisions, the cluster's commits and the drivers' effects.
+//!
+//! All of them run on one thread, inside an actix system, and stop with their conductor's session.
 
+mod conductor;
+mod effects;
+mod metrics;
+mod polls;
+mod supervisor;
+mod webhooks;
+mod worker;
+
+pub use conductor::{Conductor, Timeouts};
+pub use webhooks::Webhook;

@@ -1,1 +1,59 @@
+//! HTTP, in two dialects: Ironic's at `/v1`, and our own at `/fleet/v1`. It translates, and decides
+//! nothing.
 
+mod call;
+mod edge;
+mod error;
+mod fleet;
+mod health;
+mod ironic;
+mod paging;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::{from_fn, from_fn_with_state};
+use ironlease_cluster::Cluster;
+use ironlease_drivers::Hardware;
+use ironlease_model::{Fleet, Key};
+use prometheus::Registry;
+use tokio_util::sync::CancellationToken;
+
+/// What the handlers are handed.
+pub struct Api {
+    pub cluster: Cluster,
+    /// For calls that only read a BMC.
+    pub hardware: Arc<dyn Hardware>,
+    pub bmc_request_timeout: Duration,
+    pub registry: Registry,
+    /// This conductor's.
+    pub name: String,
+    pub is_member: Arc<AtomicBool>,
+    /// Ends the event streams and the requests that wait.
+    pub stopping: CancellationToken,
+}
+
+type Routes = Router<Arc<Api>>;
+
+impl Api {
+    pub fn into_router(self) -> Router {
+        let metrics = edge::HttpMetrics::new(&self.registry);
+        let routes = ironic::routes().merge(fleet::routes()).merge(health::routes(&self));
+        let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(Arc::new(self));
+        // The outer router lets the edge tidy a path before it is routed.
+        Router::new().fallback_service(routes).layer(from_fn(edge::handle))
+    }
+
+    /// Waits for one record to reach some state. `None` if it takes too long or this conductor stops.
+    async fn wait_for<T>(
+        &self,
+        key: Key,
+        patience: Duration,
+        ready: impl FnMut(&Fleet) -> Option<T>,
+    ) -> Option<T> {
+        let waiting = tokio::time::timeout(patience, self.cluster.watch(key, ready));
+        self.stopping.run_until_cancelled(waiting).await?.ok()
+    }
+}

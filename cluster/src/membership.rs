@@ -178,7 +178,7 @@ impl Session {
     async fn end_when_removed(self) {
         let (key, _) = self.membership();
         let removed = self.cluster.watch(key, |fleet| (!stands(fleet, self.membership())).then_some(()));
-        self.lease.ended.run_until_cancelled(removed).await;
+        self.while_member(removed).await;
         self.lease.ended.cancel();
         if !self.lease.permits_out.is_closed() {
             self.cluster.0.metrics.lease_losses.inc();

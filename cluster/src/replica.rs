@@ -118,6 +118,11 @@ impl Cluster {
         wait_on(notify, || self.peek(&mut ready)).await
     }
 
+    /// Like [`watch`](Self::watch), for the few waits that concern more than one record.
+    pub async fn watch_all<T>(&self, mut ready: impl FnMut(&Fleet) -> Option<T>) -> T {
+        wait_on(&self.0.replica.advanced, || self.peek(&mut ready)).await
+    }
+
     /// Every change from now on.
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Changed> {
         let (sender, receiver) = mpsc::unbounded_channel();

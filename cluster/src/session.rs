@@ -57,8 +57,13 @@ impl Session {
         (Key::of(self.member.id()), self.joined_at)
     }
 
-    pub async fn ended(&self) {
-        self.lease.ended.cancelled().await;
+    /// Runs `work`, and drops it as soon as the session has ended.
+    pub async fn while_member<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.lease.ended.cancelled() => None,
+            value = work => Some(value),
+        }
     }
 
     pub fn owns(&self, fleet: &Fleet, subject: Subject) -> bool {
@@ -86,7 +91,7 @@ impl Session {
                 }
             }
         };
-        self.lease.ended.run_until_cancelled(committing).await.unwrap_or(Err(Error::Fenced))
+        self.while_member(committing).await.unwrap_or(Err(Error::Fenced))
     }
 
     /// Reads the reservation afresh. `None` if it is no longer this `token`, or if that cannot be

@@ -8,7 +8,6 @@ use ironlease_model::event::Event;
 use ironlease_model::ownership::rendezvous;
 use ironlease_model::upkeep::{Sweep, drop_old_records};
 
-use crate::replica::wait_on;
 use crate::store::{MAX_TXN_OPS, Revision, Txn, Write};
 use crate::{Error, Session};
 
@@ -33,7 +32,7 @@ impl Session {
             let mut due = |fleet: &Fleet| {
                 std::mem::replace(&mut seen, fleet.revision) < fleet.revision && self.is_due(fleet)
             };
-            wait_on(&cluster.0.replica.advanced, || cluster.peek(&mut due).then_some(())).await;
+            cluster.watch_all(|fleet| due(fleet).then_some(())).await;
             if let Err(error) = self.sweep(retention).await {
                 tracing::warn!(%error, "could not sweep the store");
                 tokio::time::sleep(LEAST_PERIOD).await;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::{Display, EnumString};
+use strum::{Display, EnumIter};
 
 use crate::faults::Hint;
 use crate::names::check_name;
@@ -27,7 +27,7 @@ pub struct Allocation {
     unknown: Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, EnumIter)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum AllocationState {
@@ -135,7 +135,7 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Allocation>) {
         }
         Err(evidence) => {
             let hint = Hint::new(&evidence, None, draft.now);
-            hint.publish(draft);
+            draft.publish(&hint);
             allocation.hint = Some(hint);
         }
     }

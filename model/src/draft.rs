@@ -9,6 +9,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::event::Event;
+use crate::faults::Hint;
 use crate::fleet::unique_keys;
 use crate::names::quoted;
 use crate::record::{Context, encode};
@@ -33,6 +34,7 @@ pub struct Draft<'a> {
     read: BTreeMap<Key, Revision>,
     written: BTreeMap<Key, Box<dyn Written>>,
     events: Vec<(String, Uuid, Value)>,
+    hints: Vec<Hint>,
 }
 
 /// A finished draft, in the store's terms.
@@ -63,6 +65,7 @@ impl<'a> Draft<'a> {
             read: BTreeMap::new(),
             written: BTreeMap::new(),
             events: Vec::new(),
+            hints: Vec::new(),
         }
     }
 
@@ -129,6 +132,17 @@ impl<'a> Draft<'a> {
     /// `event_type` is `topic.what`.
     pub fn emit(&mut self, event_type: &str, subject: Uuid, data: Value) {
         self.events.push((event_type.to_owned(), subject, data));
+    }
+
+    pub(crate) fn publish(&mut self, hint: &Hint) {
+        let subject = hint.node.map(Id::uuid).or(hint.instance.map(Id::uuid)).unwrap_or(Uuid::nil());
+        self.emit("hint.published", subject, serde_json::to_value(hint).unwrap_or_default());
+        self.hints.push(hint.clone());
+    }
+
+    /// Those published so far.
+    pub fn hints(&self) -> &[Hint] {
+        &self.hints
     }
 
     pub fn new_id<T>(&mut self) -> Id<T> {

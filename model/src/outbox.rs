@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::event::{Cursor, Event};
 use crate::upkeep::Identity;
-use crate::{Draft, Id, Record, Refusal, Timestamp, Unknown};
+use crate::{Draft, Id, Record, Refusal, Tag, Timestamp, Unknown};
 
 /// A webhook's place in the event log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +76,10 @@ pub struct DeadLetter {
 impl Record for DeadLetter {
     fn id(&self) -> Id<Self> {
         self.id
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        self.requeued.then_some(Tag::Requeued(self.outbox)).into_iter().collect()
     }
 
     fn summary(&self) -> Option<Value> {

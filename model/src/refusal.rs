@@ -20,6 +20,8 @@ pub enum RefusalKind {
     Busy,
     /// The node is protected.
     Forbidden,
+    /// It needs a later API version than the request asked for.
+    TooNew,
     /// Nobody can do it at present.
     Unavailable,
 }

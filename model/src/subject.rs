@@ -4,6 +4,7 @@
 //! The next effect depends on the record alone, so a new owner needs nothing else to carry on.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -16,7 +17,7 @@ use crate::node::{self, Claim, Node};
 use crate::ownership::{Member, Reservation};
 use crate::secret::Guarded;
 use crate::verdict::Evidence;
-use crate::{Draft, Fleet, Id, Key, Kind, Tag, Timestamp};
+use crate::{Draft, Fleet, Id, Key, Kind, Revision, Tag, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,6 +58,7 @@ pub enum Effect {
         driver_info: Guarded,
         action: Action,
         patience: Patience,
+        timeout: Option<Duration>,
     },
     /// For the supervisor, which looks whether the image is to blame. It always ends as `Failed`.
     Probe {
@@ -154,10 +156,28 @@ impl Subject {
         }
     }
 
-    /// Whether a former holder may still have a permit, which the next must wait out.
-    pub fn is_handed_over(self, fleet: &Fleet) -> bool {
-        let Self::Node(id) = self else { return false };
-        fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.handed_over)
+    /// Gives up the reservation of a subject that something else has made idle.
+    pub fn release(self, draft: &mut Draft) {
+        match self {
+            Self::Node(id) => draft.depend_on(id),
+            Self::Instance(id) => draft.depend_on(id),
+            Self::Allocation(id) => draft.depend_on(id),
+        }
+        draft.delete(self.reservation_id());
+    }
+
+    /// Set while a former holder may still have a permit, which the next must wait out. The wait
+    /// counts only if this is the same at its end.
+    pub fn handed_over_at(self, fleet: &Fleet) -> Option<Revision> {
+        let Self::Node(id) = self else { return None };
+        let stored = fleet.table().stored(id)?;
+        stored.record.work.as_ref()?.handed_over.then_some(stored.modified)
+    }
+
+    /// Whether it may have something to do.
+    pub fn is_attended(self, fleet: &Fleet) -> bool {
+        let id = Id::<()>::new(self.uuid());
+        fleet.tagged_from(&Tag::Attended(self.key().kind), id).next() == Some(id)
     }
 }
 

@@ -185,6 +185,12 @@ verdict_table! {
         "Report it with the conductor's log.";
 }
 
+impl Cause {
+    pub fn all() -> impl Iterator<Item = Self> {
+        <Self as strum::IntoEnumIterator>::iter()
+    }
+}
+
 /// What was seen of a failure. Decisions read `cause`; `detail` is for people.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{detail}")]

@@ -2,12 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use uuid::Uuid;
 
 use crate::instance::Instance;
 use crate::node::Node;
 use crate::verdict::{Cause, Certainty, Evidence, Fault};
-use crate::{Draft, Id, Timestamp, Unknown};
+use crate::{Id, Timestamp, Unknown};
 
 /// Suggested when the failing party did not say how long to wait.
 const DEFAULT_RETRY_AFTER_SECS: u32 = 60;
@@ -69,10 +68,5 @@ impl Hint {
     /// For clients that see only Ironic's `last_error`.
     pub fn one_line(&self) -> String {
         format!("[{}/{}/{}] {}", self.fault, self.code, self.retry, self.message)
-    }
-
-    pub(crate) fn publish(&self, draft: &mut Draft) {
-        let subject = self.node.map(Id::uuid).or(self.instance.map(Id::uuid)).unwrap_or(Uuid::nil());
-        draft.emit("hint.published", subject, serde_json::to_value(self).unwrap_or_default());
     }
 }

@@ -9,7 +9,7 @@ use crate::node::Node;
 use crate::verdict::Cause;
 use crate::{Draft, Id, Timestamp, Unknown};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum HoldKind {

@@ -71,7 +71,7 @@ pub(crate) fn judge(
             }
         }
     }
-    hint.publish(draft);
+    draft.publish(&hint);
     node.failure = Some(Box::new(Failure { hint, cause, trial, unknown: Unknown::new() }));
 }
 
@@ -150,7 +150,7 @@ pub(crate) fn review(draft: &mut Draft, node: &mut Node) {
                 failure.hint = hint.clone();
                 failure.trial = None;
             }
-            hint.publish(draft);
+            draft.publish(&hint);
             hold(draft, node, suspected, &hint, evidence, None);
         }
         Some(Finding::CooledOff) => {

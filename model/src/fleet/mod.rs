@@ -12,6 +12,7 @@ pub use self::table::Table;
 pub(crate) use self::table::unique_keys;
 use crate::faults::{Quarantine, Trial};
 use crate::node::{Node, State};
+use crate::outbox::Outbox;
 use crate::placement::Pool;
 use crate::{Id, Policy, Record, Refusal, Revision, Stored};
 
@@ -32,6 +33,8 @@ pub enum Tag {
     PortOf(Id<Node>),
     TicketOf(Id<Node>),
     OpenTicket,
+    /// Dead letters that are to be delivered again.
+    Requeued(Id<Outbox>),
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ mod step;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::{Display, EnumIter, EnumString};
+use strum::{Display, EnumIter};
 
 pub(crate) use self::step::{lose_node, next, step};
 use crate::faults::{Hint, Trial};
@@ -45,7 +45,7 @@ pub struct Instance {
     unknown: Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum InstanceState {

@@ -176,7 +176,7 @@ fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
     let field = evidence.field.as_deref().unwrap_or(field_to_change(evidence.cause));
     let mut hint = Hint::new(&evidence.clone().in_field(field), None, draft.now);
     hint.instance = Some(instance.id);
-    hint.publish(draft);
+    draft.publish(&hint);
     (instance.state, instance.hint) = (InstanceState::Error, Some(hint));
 }
 

@@ -1,7 +1,5 @@
 //! Enrolling, editing and deleting nodes.
 
-use std::collections::BTreeSet;
-
 use super::{Claim, Node, NodeSettings, State};
 use crate::port::Port;
 use crate::{Draft, Id, Refusal, Tag, Unknown, faults};
@@ -113,17 +111,6 @@ impl Node {
     }
 }
 
-pub fn set_traits(
-    draft: &mut Draft,
-    ident: &str,
-    change: impl FnOnce(&mut BTreeSet<String>) -> Result<(), Refusal>,
-) -> Result<(), Refusal> {
-    let node = draft.require::<Node>(ident)?;
-    let mut settings = node.settings.clone();
-    change(&mut settings.traits)?;
-    update(draft, node, settings).map(drop)
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deletion {
     Done,
@@ -131,8 +118,7 @@ pub enum Deletion {
     Begun,
 }
 
-pub fn delete(draft: &mut Draft, ident: &str) -> Result<Deletion, Refusal> {
-    let mut node = draft.require::<Node>(ident)?;
+pub fn delete(draft: &mut Draft, mut node: Node) -> Result<Deletion, Refusal> {
     node.require_idle(draft.fleet)?;
     node.require_unprotected()?;
     let label = node.label();

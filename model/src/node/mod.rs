@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub use self::boot::BootRequest;
-pub use self::edit::{Deletion, create, delete, set_traits, update};
+pub use self::edit::{Deletion, create, delete, update};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
     PowerTarget, provision, set_boot_device, set_boot_mode, set_maintenance, set_power,

@@ -4,10 +4,17 @@ use super::{Goal, Node, Step};
 use crate::faults::{self, HoldKind};
 use crate::hardware::{Observation, Power};
 use crate::verdict::Evidence;
-use crate::{Draft, Id, Revision};
+use crate::{Draft, Id, Revision, Timestamp};
 
 /// This many failed polls in a row make a power fault.
 pub const POLL_FAILURE_LIMIT: u32 = 3;
+
+impl Node {
+    /// A hold never changes a machine's power, so a held node is not guarded.
+    pub fn guards_power(&self, now: Timestamp) -> bool {
+        self.guard_power_until.is_some_and(|until| now < until) && self.is_polled() && !self.in_maintenance()
+    }
+}
 
 /// What a poll saw says nothing about a node that has changed since it began.
 fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node> {
@@ -16,7 +23,7 @@ fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node>
 
 pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Observation) {
     let Some(mut node) = unchanged(draft, id, read_at) else { return };
-    let is_guarded = node.guard_power_until.is_some_and(|until| draft.now < until) && !node.in_maintenance();
+    let is_guarded = node.guards_power(draft.now);
     let restore =
         node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
     let has_news = node.observe(seen) | faults::lift_power_fault(draft, &mut node);

@@ -1,18 +1,27 @@
 //! Requests that start an operation. Any conductor records the intent; the owner carries it out.
 
+use strum::{Display, EnumIter};
+
 use super::{Goal, Node, State, Step, Verb};
 use crate::faults::{self, Hold, HoldKind};
 use crate::hardware::{BootDevice, BootMode, Power};
 use crate::image_check::CheckedImage;
 use crate::names::{MAX_TEXT_CHARS, check_length};
-use crate::{Draft, Id, Refusal, RefusalKind};
+use crate::{Draft, Refusal, RefusalKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+const MAX_POWER_TIMEOUT_SECS: u32 = 3600;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
 pub enum PowerTarget {
+    #[strum(serialize = "power on")]
     On,
+    #[strum(serialize = "power off")]
     Off,
+    #[strum(serialize = "rebooting")]
     Reboot,
+    #[strum(serialize = "soft power off")]
     SoftOff,
+    #[strum(serialize = "soft rebooting")]
     SoftReboot,
 }
 
@@ -97,17 +106,29 @@ pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
     node.start(draft, Goal::Undeploy, &Step::SHUT_DOWN);
 }
 
-fn start_requested(draft: &mut Draft, mut node: Node, goal: Goal, steps: &[Step]) -> Result<Node, Refusal> {
+fn start_requested(
+    draft: &mut Draft,
+    mut node: Node,
+    goal: Goal,
+    steps: &[Step],
+    timeout_secs: Option<u32>,
+) -> Result<Node, Refusal> {
     node.require_ready(draft)?;
     // A failed state keeps the hint that explains it.
     if !node.state.is_failed() {
         node.failure = None;
     }
-    node.start(draft, goal, steps);
+    node.start(draft, goal, steps).timeout_secs = timeout_secs;
     Ok(draft.put_announced(node))
 }
 
-pub fn set_power(draft: &mut Draft, node: Node, target: PowerTarget) -> Result<Node, Refusal> {
+/// `timeout_secs` replaces the configured time for reaching a power state.
+pub fn set_power(
+    draft: &mut Draft,
+    node: Node,
+    target: PowerTarget,
+    timeout_secs: Option<u32>,
+) -> Result<Node, Refusal> {
     let (power, steps): (_, &[_]) = match target {
         PowerTarget::On => (Power::On, &[Step::PowerOn]),
         PowerTarget::Off => (Power::Off, &[Step::PowerOff]),
@@ -115,7 +136,13 @@ pub fn set_power(draft: &mut Draft, node: Node, target: PowerTarget) -> Result<N
         PowerTarget::SoftOff => (Power::Off, &[Step::SoftPowerOff]),
         PowerTarget::SoftReboot => (Power::On, &[Step::SoftPowerOff, Step::PowerOn]),
     };
-    start_requested(draft, node, Goal::Power(power), steps)
+    start_requested(
+        draft,
+        node,
+        Goal::Power(power),
+        steps,
+        timeout_secs.map(|secs| secs.min(MAX_POWER_TIMEOUT_SECS)),
+    )
 }
 
 pub fn set_boot_device(
@@ -124,23 +151,22 @@ pub fn set_boot_device(
     device: BootDevice,
     persistent: bool,
 ) -> Result<Node, Refusal> {
-    start_requested(draft, node, Goal::BootSettings, &[Step::SetBootDevice { device, persistent }])
+    start_requested(draft, node, Goal::BootSettings, &[Step::SetBootDevice { device, persistent }], None)
 }
 
 pub fn set_boot_mode(draft: &mut Draft, node: Node, mode: BootMode) -> Result<Node, Refusal> {
-    start_requested(draft, node, Goal::BootSettings, &[Step::SetBootMode(mode)])
+    start_requested(draft, node, Goal::BootSettings, &[Step::SetBootMode(mode)], None)
 }
 
 /// On sets the operator's hold. Off lifts every hold and closes their tickets. Neither waits for an
 /// operation to end.
 pub fn set_maintenance(
     draft: &mut Draft,
-    id: Id<Node>,
+    mut node: Node,
     on: bool,
     reason: Option<String>,
 ) -> Result<Node, Refusal> {
     check_length("The maintenance reason", reason.as_deref(), MAX_TEXT_CHARS)?;
-    let mut node = draft.get(id).ok_or_else(|| Refusal::not_found("Node", id))?;
     if !on {
         faults::lift_holds(draft, &mut node, "An operator unset maintenance.", |_| true);
     } else if let Some(hold) = node.holds.iter_mut().find(|hold| hold.kind == HoldKind::Operator) {

@@ -68,6 +68,7 @@ fn effect(node: &Node, work: &Work) -> Result<Option<Effect>, Evidence> {
         driver: node.settings.driver,
         driver_info: node.settings.driver_info.clone(),
         action,
+        timeout: work.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         patience: if is_check || work.failure.is_some() { Patience::Brief } else { Patience::Full },
     }))
 }

@@ -19,6 +19,8 @@ pub struct Work {
     pub started_at: Timestamp,
     /// The first is under way.
     pub steps: VecDeque<Step>,
+    /// The request's own limit for each step's wait.
+    pub timeout_secs: Option<u32>,
     /// What the check of a deploy's image found.
     pub image: Option<CheckedImage>,
     /// Names what a deploy boots, once the image has passed its check.
@@ -99,6 +101,7 @@ impl Node {
             goal,
             started_at: draft.now,
             steps: if has_no_machine { VecDeque::new() } else { steps.iter().copied().collect() },
+            timeout_secs: None,
             image: None,
             trial: None,
             failure: None,

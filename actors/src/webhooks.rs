@@ -1,0 +1,192 @@
+//! Delivers events to webhooks: in order, at least once, from a cursor that is kept in the store.
+
+use std::time::Duration;
+
+use hmac::{Hmac, KeyInit, Mac};
+use http::Request;
+use http::header::CONTENT_TYPE;
+use ironlease_cluster::{Error, FollowError};
+use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
+use ironlease_model::event::{Cursor, Event};
+use ironlease_model::outbox::{DeadLetter, Outbox};
+use ironlease_model::ownership::rendezvous;
+use ironlease_model::secret::{Sealed, mask_url};
+use ironlease_model::{Draft, Fleet, Id, Kind, Revision, Tag};
+use sha2::Sha256;
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use crate::conductor::Crew;
+use crate::metrics::outcome_label;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const STORE_TROUBLE_PAUSE: Duration = Duration::from_secs(1);
+/// The cursor is also stored after passing over this many revisions that held nothing to deliver.
+const IDLE_STRIDE: Revision = 1000;
+
+/// It holds secrets, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Webhook {
+    pub url: Url,
+    pub secret: Sealed,
+    pub events: Vec<String>,
+    /// After this many failures an event becomes a dead letter, and the next has its turn.
+    pub max_attempts: u32,
+}
+
+impl Webhook {
+    pub fn shown_url(&self) -> String {
+        mask_url(self.url.as_str())
+    }
+}
+
+pub(crate) struct Courier<'a> {
+    crew: &'a Crew,
+    webhook: &'a Webhook,
+    outbox: Id<Outbox>,
+}
+
+impl<'a> Courier<'a> {
+    pub fn new(crew: &'a Crew, webhook: &'a Webhook) -> Self {
+        Self { crew, webhook, outbox: Outbox::id_for(&webhook.shown_url()) }
+    }
+
+    /// Of the members that have this webhook in their configuration, one delivers.
+    fn is_on_duty(&self, fleet: &Fleet) -> bool {
+        let able = fleet.live_members().filter(|member| member.webhooks.contains(&self.outbox));
+        let chosen = rendezvous(able, self.outbox.uuid(), &[]);
+        chosen.is_some_and(|member| member.incarnation == self.crew.session.member().incarnation)
+    }
+
+    pub async fn run(self) {
+        let cluster = self.crew.cluster();
+        loop {
+            let stored_cursor =
+                |fleet: &Fleet| Some(fleet.get(self.outbox).filter(|_| self.is_on_duty(fleet))?.cursor);
+            let cursor = cluster.watch_all(stored_cursor).await;
+            tokio::select! {
+                biased;
+                () = cluster.watch_all(|fleet| (!self.is_on_duty(fleet)).then_some(())) => {}
+                () = self.redeliver() => {}
+                served = self.serve(cursor) => if let Err(error) = served {
+                    tracing::warn!(%error, webhook = self.webhook.shown_url(), "cannot read the event log");
+                    sleep(STORE_TROUBLE_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// Returns when the stored cursor is no longer where this left it.
+    async fn serve(&self, mut stored: Cursor) -> Result<(), Error> {
+        let following = async {
+            let mut follower = self.crew.cluster().follow(Some(stored), self.webhook.events.clone()).await?;
+            loop {
+                for (cursor, event) in follower.next().await? {
+                    // A letter about a dead letter would breed another without end.
+                    let breeds = event.event_type.starts_with(Kind::DeadLetter.word());
+                    let error = self.deliver(&event).await.err().filter(|_| !breeds);
+                    if !self.advance(&mut stored, cursor, error.map(|error| (Some(event), error))).await? {
+                        return Ok(());
+                    }
+                }
+                let passed = follower.cursor();
+                if passed.revision - stored.revision >= IDLE_STRIDE
+                    && !self.advance(&mut stored, passed, None).await?
+                {
+                    return Ok(());
+                }
+            }
+        };
+        match following.await {
+            Ok(()) => Ok(()),
+            Err(FollowError::Failed(error)) => Err(error),
+            Err(FollowError::TooOld(oldest)) => {
+                let lost = (None, "Events left the log before they could be delivered.".to_owned());
+                self.advance(&mut stored, oldest, Some(lost)).await.map(drop)
+            }
+        }
+    }
+
+    async fn advance(
+        &self,
+        stored: &mut Cursor,
+        to: Cursor,
+        dead: Option<(Option<Event>, String)>,
+    ) -> Result<bool, Error> {
+        let from = std::mem::replace(stored, to);
+        let advance = |draft: &mut Draft| {
+            let advanced = Outbox::advance(draft, self.outbox, from, to);
+            if let Some((event, error)) = dead.clone().filter(|_| advanced) {
+                DeadLetter::file(draft, self.outbox, event, error);
+            }
+            advanced
+        };
+        self.crew.session.commit(advance).await
+    }
+
+    /// Gives each requeued dead letter one more try. Returns only if the session has ended.
+    async fn redeliver(&self) {
+        loop {
+            let requeued = |fleet: &Fleet| {
+                let letter: &DeadLetter = fleet.get(fleet.tagged(&Tag::Requeued(self.outbox)).next()?)?;
+                Some((letter.id, letter.event.clone()?))
+            };
+            let (id, event) = self.crew.cluster().watch_all(requeued).await;
+            let delivery = self.post(&event).await;
+            if self
+                .crew
+                .session
+                .commit(|draft| DeadLetter::settle(draft, id, delivery.clone()))
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    async fn deliver(&self, event: &Event) -> Result<(), String> {
+        let mut failures = 0;
+        while let Err(error) = self.post(event).await {
+            failures += 1;
+            tracing::warn!(error, failures, webhook = self.webhook.shown_url(), event = %event.id, "a delivery failed");
+            if failures >= self.webhook.max_attempts {
+                return Err(error);
+            }
+            sleep(self.crew.cluster().environment().back_off(failures - 1, FIRST_PAUSE, LONGEST_PAUSE)).await;
+        }
+        Ok(())
+    }
+
+    async fn post(&self, event: &Event) -> Result<(), String> {
+        let route = Route::new(Peer::Operator, Trust::SystemRoots, REQUEST_TIMEOUT);
+        let request = signed_request(self.webhook, event)
+            .map_err(|error| format!("No request can be made: {error}."))?;
+        let delivery =
+            match timeout(REQUEST_TIMEOUT, self.crew.conductor.transport.exchange(request, &route)).await {
+                Ok(Ok(response)) if response.status().is_success() => Ok(()),
+                Ok(Ok(response)) => Err(format!("The receiver answered {}.", response.status())),
+                Ok(Err(error)) => Err(format!("The receiver cannot be reached: {error}.")),
+                Err(_) => Err(format!("The receiver did not answer within {REQUEST_TIMEOUT:?}.")),
+            };
+        self.crew.metrics.deliveries.with_label_values(&[outcome_label(delivery.is_ok())]).inc();
+        delivery
+    }
+}
+
+fn signed_request(
+    webhook: &Webhook,
+    event: &Event,
+) -> Result<Request<RequestBody>, Box<dyn std::error::Error>> {
+    let body = serde_json::to_vec(event)?;
+    let mac = Hmac::<Sha256>::new_from_slice(webhook.secret.expose().as_bytes())?.chain_update(&body);
+    Ok(addressed(&webhook.url)
+        .method("POST")
+        .header(CONTENT_TYPE, "application/json")
+        .header("X-Ironlease-Event", &event.event_type)
+        .header("X-Ironlease-Event-Id", event.id.to_string())
+        .header("X-Ironlease-Signature", format!("sha256={}", hex::encode(mac.finalize().into_bytes())))
+        .body(RequestBody::new(body, None))?)
+}

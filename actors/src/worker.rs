@@ -1,0 +1,251 @@
+//! The actor of one node, instance or allocation.
+//!
+//! Invariant: an effect follows a confirmed commit of the record that calls for it. In the other
+//! order a crash between the two would hide the effect from the next owner. Starting, restarting and
+//! taking over are all the same thing: look at the record, and do what it says.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use ironlease_cluster::{Error, PERMIT_LIFETIME};
+use ironlease_model::faults::Hint;
+use ironlease_model::subject::{Next, Outcome, Subject, Task};
+use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_model::{Draft, Fleet, Revision, Timestamp};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
+
+use crate::conductor::Crew;
+use crate::metrics::outcome_label;
+use crate::supervisor::{Ended, Supervisor};
+
+const NO_PERMIT_PAUSE: Duration = Duration::from_millis(200);
+const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
+/// A timer is checked this often, in case the wall clock has jumped.
+const LONGEST_SLEEP: Duration = Duration::from_mins(1);
+/// How often a node is polled while a former owner's late command is feared.
+const GUARD_POLL_PERIOD: Duration = Duration::from_secs(5);
+
+pub(crate) enum Signal {
+    /// Its record, or something that it waits for, may have changed.
+    Changed,
+    Poll,
+}
+
+impl Message for Signal {
+    type Result = ();
+}
+
+pub(crate) struct Worker {
+    job: Rc<Job>,
+    finished: bool,
+}
+
+pub(crate) struct Job {
+    pub crew: Rc<Crew>,
+    pub subject: Subject,
+    pub supervisor: Addr<Supervisor>,
+    is_poisoned: Cell<bool>,
+    signalled: Notify,
+    poll_is_due: Cell<bool>,
+}
+
+/// All that the loop goes by. Whatever it does is void once this has changed.
+#[derive(PartialEq)]
+struct Situation {
+    next: Next,
+    /// Of our reservation, if we hold it.
+    token: Option<Revision>,
+    handed_over_at: Option<Revision>,
+}
+
+impl Worker {
+    pub fn start(
+        crew: Rc<Crew>,
+        subject: Subject,
+        supervisor: Addr<Supervisor>,
+        is_poisoned: bool,
+    ) -> Addr<Self> {
+        let (is_poisoned, poll_is_due) = (Cell::new(is_poisoned), Cell::new(false));
+        let job = Job { crew, subject, supervisor, is_poisoned, signalled: Notify::new(), poll_is_due };
+        Actor::start(Self { job: Rc::new(job), finished: false })
+    }
+}
+
+impl Actor for Worker {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let job = self.job.clone();
+        let span = tracing::info_span!("actor", subject = %job.subject);
+        // Spawned on the context, so that a BMC call cannot outlive the actor.
+        let running = async move { job.crew.session.while_member(job.run()).await }.instrument(span);
+        ctx.spawn(running.into_actor(self).map(|_, this, ctx| {
+            this.finished = true;
+            ctx.stop();
+        }));
+    }
+}
+
+impl Handler<Signal> for Worker {
+    type Result = ();
+
+    fn handle(&mut self, signal: Signal, _: &mut Context<Self>) {
+        if let Signal::Poll = signal {
+            self.job.poll_is_due.set(true);
+        }
+        self.job.signalled.notify_one();
+    }
+}
+
+/// actix does not restart an actor that panicked, but it does drop it.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.job.supervisor.do_send(Ended { subject: self.job.subject, panicked: !self.finished });
+    }
+}
+
+impl Job {
+    async fn run(&self) {
+        while let Some(situation) = self.look() {
+            match (&situation.next, situation.token) {
+                (_, None) if situation.handed_over_at.is_some() => {
+                    if self.unless_overtaken(&situation, sleep(PERMIT_LIFETIME)).await.is_some() {
+                        self.claim(&situation).await;
+                    }
+                }
+                (Next::Perform(_), None) => self.claim(&situation).await,
+                (Next::Perform(task), Some(token)) => self.perform(&situation, task, token).await,
+                (Next::Decide, _) => self.step(&situation, None).await,
+                (Next::Wait, _) => self.signalled.notified().await,
+                (Next::Idle | Next::At(_), Some(_)) => {
+                    _ = self.commit(&situation, |draft| self.subject.release(draft)).await
+                }
+                (_, None) if self.poll_is_due.take() => {
+                    _ = self.unless_overtaken(&situation, self.poll()).await
+                }
+                (_, None) if self.guards_power() => {
+                    if timeout(GUARD_POLL_PERIOD, self.signalled.notified()).await.is_err() {
+                        self.poll_is_due.set(true);
+                    }
+                }
+                (Next::At(time), None) => {
+                    let left = time.duration_since(self.now()).try_into().unwrap_or(Duration::ZERO);
+                    let _ = timeout(left.min(LONGEST_SLEEP), self.signalled.notified()).await;
+                }
+                (Next::Idle, None) => return,
+            }
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.crew.cluster().environment().now()
+    }
+
+    /// `None` if the subject is not ours.
+    fn situation(&self, fleet: &Fleet, now: Timestamp) -> Option<Situation> {
+        let (session, subject) = (&self.crew.session, self.subject);
+        session.owns(fleet, subject).then(|| Situation {
+            next: subject.next(fleet, now),
+            token: session.token(fleet, subject),
+            handed_over_at: subject.handed_over_at(fleet),
+        })
+    }
+
+    fn look(&self) -> Option<Situation> {
+        self.crew.cluster().peek(|fleet| self.situation(fleet, self.now()))
+    }
+
+    /// Drops `work` as soon as the situation is no longer the one that called for it.
+    async fn unless_overtaken<T>(&self, situation: &Situation, work: impl Future<Output = T>) -> Option<T> {
+        let overtaken = async {
+            loop {
+                self.signalled.notified().await;
+                if self.look().as_ref() != Some(situation) {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = overtaken => None,
+            // Boxed, or every waiting actor would be as large as the largest effect.
+            value = Box::pin(work) => Some(value),
+        }
+    }
+
+    async fn claim(&self, situation: &Situation) {
+        if self.commit(situation, |draft| self.subject.claim(draft, self.crew.session.member())).await
+            == Some(true)
+        {
+            tracing::info!("took over an operation");
+            self.crew.metrics.takeovers.inc();
+        }
+    }
+
+    async fn perform(&self, situation: &Situation, task: &Task, token: Revision) {
+        if self.is_poisoned.take() {
+            let evidence =
+                Evidence::new(Cause::InternalError, format!("The step {} keeps crashing.", task.step));
+            return self.step(situation, Some(Outcome::Failed(evidence))).await;
+        }
+        let began = Instant::now();
+        tracing::debug!(step = task.step, "starting a step");
+        match self.unless_overtaken(situation, self.run_effect(&task.effect, token)).await {
+            None => {}
+            // Nobody's fault. The step starts again, with a fresh deadline, if it is still ours.
+            Some(None) => sleep(NO_PERMIT_PAUSE).await,
+            Some(Some(outcome)) => {
+                let labels = [task.step, outcome_label(!matches!(outcome, Outcome::Failed(_)))];
+                self.crew
+                    .metrics
+                    .step_seconds
+                    .with_label_values(&labels)
+                    .observe(began.elapsed().as_secs_f64());
+                self.step(situation, Some(outcome)).await;
+            }
+        }
+    }
+
+    async fn step(&self, situation: &Situation, outcome: Option<Outcome>) {
+        self.commit(situation, |draft| self.subject.step(draft, outcome.clone())).await;
+    }
+
+    /// Commits only if the situation still holds. If the subject's record or reservation changes
+    /// meanwhile the transaction is stale, and this is asked again.
+    async fn commit<T>(&self, situation: &Situation, mut decide: impl FnMut(&mut Draft) -> T) -> Option<T> {
+        self.commit_as_owner(|draft| {
+            (self.situation(draft.fleet, draft.now).as_ref() == Some(situation)).then(|| decide(draft))
+        })
+        .await
+        .flatten()
+    }
+
+    pub async fn commit_as_owner<T>(&self, mut decide: impl FnMut(&mut Draft) -> T) -> Option<T> {
+        let session = &self.crew.session;
+        let committing = session.commit(|draft| {
+            session.owns(draft.fleet, self.subject).then(|| (decide(draft), draft.hints().to_vec()))
+        });
+        match Box::pin(committing).await {
+            Ok(decided) => decided.map(|(value, hints)| {
+                hints.iter().for_each(|hint| self.report(hint));
+                value
+            }),
+            Err(error) => {
+                if error != Error::Fenced {
+                    tracing::error!(%error, "a decision could not be committed");
+                }
+                sleep(REFUSED_COMMIT_PAUSE).await;
+                None
+            }
+        }
+    }
+
+    fn report(&self, hint: &Hint) {
+        tracing::warn!(fault = %hint.fault, code = %hint.code, certainty = %hint.certainty, "{}", hint.message);
+        self.crew.metrics.hints.with_label_values::<&str>(&[hint.fault.into(), hint.code.into()]).inc();
+    }
+}

@@ -1,0 +1,211 @@
+//! One request, read whole: its path parameters, query, body and sender.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use ironlease_model::names::quoted;
+use ironlease_model::{Draft, Fleet, Id, Origin, Refusal, receipt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Api;
+use crate::error::ApiError;
+use crate::ironic::Version;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+
+pub struct Call {
+    pub api: Arc<Api>,
+    pub version: Version,
+    pub headers: HeaderMap,
+    pub uri: Uri,
+    /// Scheme and host, as the client reached us.
+    pub base_url: String,
+    pub query: BTreeMap<String, String>,
+    pub origin: Origin,
+    parameters: Vec<String>,
+    body: Bytes,
+}
+
+impl FromRequest<Arc<Api>> for Call {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, ApiError> {
+        let (mut parts, body) = request.into_parts();
+        let parameters = RawPathParams::from_request_parts(&mut parts, api).await;
+        let parameters = parameters.map_err(|_| ApiError::invalid("The path is not valid UTF-8."))?;
+        let header = |name: &str| parts.headers.get(name)?.to_str().ok();
+
+        let too_large = || {
+            let message = format!("The body is cut short, or larger than {MAX_BODY_BYTES} bytes. Send less.");
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        };
+        if header(CONTENT_LENGTH.as_str()).and_then(|text| text.parse::<usize>().ok()) > Some(MAX_BODY_BYTES)
+        {
+            return Err(too_large());
+        }
+        let body = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
+        let too_slow =
+            || ApiError::new(StatusCode::REQUEST_TIMEOUT, "too_slow", "The body did not arrive in time.");
+
+        let scheme = if header("x-forwarded-proto") == Some("https") { "https" } else { "http" };
+        let host =
+            header(HOST.as_str()).filter(|host| host.parse::<Authority>().is_ok()).unwrap_or("localhost");
+        let mut query = BTreeMap::<String, String>::new();
+        for (name, value) in url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
+            // A repeated parameter reads as a list.
+            query
+                .entry(name.into())
+                .and_modify(|list| list.extend([",", &value]))
+                .or_insert_with(|| value.to_string());
+        }
+        Ok(Self {
+            api: api.clone(),
+            version: parts.extensions.get().copied().unwrap_or(Version::LATEST),
+            base_url: format!("{scheme}://{host}"),
+            query,
+            origin: Origin {
+                project: None,
+                trace: header("traceparent").filter(|text| is_traceparent(text)).map(Into::into),
+            },
+            parameters: parameters.iter().map(|(_, value)| value.to_owned()).collect(),
+            body: body.map_err(|_| too_slow())?.map_err(|_| too_large())?,
+            headers: parts.headers,
+            uri: parts.uri,
+        })
+    }
+}
+
+fn is_traceparent(text: &str) -> bool {
+    text.split('-').map(str::len).eq([2, 32, 16, 2])
+        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
+/// Booleans as Ironic's clients write them.
+pub fn parse_flag(field: &str, text: &str) -> Result<bool, Refusal> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
+        _ => Err(Refusal::invalid(format!("{field} must be true or false, not '{}'.", quoted(text)))),
+    }
+}
+
+/// Parses one of an enum's words, or lists them.
+pub fn parse_word<T>(field: &str, text: &str) -> Result<T, Refusal>
+where
+    T: strum::IntoEnumIterator + std::fmt::Display,
+{
+    T::iter().find(|word| word.to_string() == text).ok_or_else(|| {
+        let words: Vec<_> = T::iter().map(|word| word.to_string()).collect();
+        Refusal::invalid(format!(
+            "'{}' is not a valid {field}. Use one of: {}.",
+            quoted(text),
+            words.join(", ")
+        ))
+    })
+}
+
+pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
+    let mut bytes = Vec::with_capacity(4096);
+    match serde_json::to_writer(&mut bytes, body) {
+        Ok(()) => (status, [(CONTENT_TYPE, "application/json")], bytes).into_response(),
+        Err(error) => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
+            .into_response(),
+    }
+}
+
+pub fn ok(body: &impl Serialize) -> Response {
+    json_response(StatusCode::OK, body)
+}
+
+impl Call {
+    /// The path's first parameter: a UUID or a name.
+    pub fn ident(&self) -> &str {
+        self.parameter(0)
+    }
+
+    pub fn parameter(&self, index: usize) -> &str {
+        self.parameters.get(index).map_or("", String::as_str)
+    }
+
+    pub fn param(&self, name: &str) -> Option<&str> {
+        self.query.get(name).map(String::as_str)
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, Refusal> {
+        self.param(name).map_or(Ok(false), |text| parse_flag(name, text))
+    }
+
+    /// A misspelt filter must not pass for no filter.
+    pub fn allow_params(&self, allowed: &[&str]) -> Result<(), Refusal> {
+        match self.query.keys().find(|name| !allowed.contains(&name.as_str())) {
+            None => Ok(()),
+            Some(name) => Err(Refusal::invalid(format!(
+                "Unknown argument: \"{}\". This route takes: {}.",
+                quoted(name),
+                if allowed.is_empty() { "none".into() } else { allowed.join(", ") }
+            ))),
+        }
+    }
+
+    /// An empty body reads as `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        let bytes = self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body).trim_ascii();
+        let mut parser = serde_json::Deserializer::from_slice(if bytes.is_empty() { b"{}" } else { bytes });
+        let malformed = |place: String, error: &serde_json::Error| {
+            let problem: String = error.to_string().chars().take(400).collect();
+            Refusal::invalid(format!("The body is not the JSON that this route takes{place}: {problem}."))
+        };
+        let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+            let path = quoted(&error.path().to_string());
+            malformed(
+                if error.inner().is_data() && path != "." { format!(", at {path}") } else { String::new() },
+                error.inner(),
+            )
+        })?;
+        parser.end().map_err(|error| malformed(String::new(), &error))?;
+        Ok(value)
+    }
+
+    pub async fn read<T>(&self, read: impl FnOnce(&Fleet) -> Result<T, Refusal>) -> Result<T, ApiError> {
+        Ok(self.api.cluster.read(read).await??)
+    }
+
+    pub async fn transact<T>(
+        &self,
+        decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
+    ) -> Result<T, ApiError> {
+        Ok(self.api.cluster.transact(&self.origin, decide).await?)
+    }
+
+    /// For a POST, which honours `Idempotency-Key`.
+    pub async fn transact_once<T>(
+        &self,
+        mut decide: impl FnMut(&mut Draft) -> Result<Id<T>, Refusal>,
+    ) -> Result<Id<T>, ApiError> {
+        let key = self.headers.get("idempotency-key").map(|key| key.as_bytes());
+        if key.is_some_and(|key| !(1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len())) {
+            return Err(ApiError::invalid(format!(
+                "An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes."
+            )));
+        }
+        // The same JSON with its keys in another order is the same request.
+        let body = self.json::<serde_json::Value>()?.to_string();
+        let request = key.map(|key| receipt::Request::new(key, self.uri.path(), body.as_bytes()));
+        self.transact(|draft| receipt::once(draft, request.as_ref(), &mut decide)).await
+    }
+
+    /// Adds `Location`.
+    pub fn located(&self, path: &str, response: impl IntoResponse) -> Response {
+        ([("location", format!("{}{path}", self.base_url))], response).into_response()
+    }
+}

@@ -1,0 +1,97 @@
+//! What happens to every request before it is routed, and to every answer on its way out.
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use ironlease_model::names::quoted;
+use prometheus::{HistogramVec, Registry, exponential_buckets, register_histogram_vec_with_registry};
+use tokio::time::Instant;
+
+use crate::error::ApiError;
+use crate::ironic::Version;
+
+pub async fn handle(mut request: Request, next: Next) -> Response {
+    drop_trailing_slash(request.uri_mut());
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let is_under = |root| {
+        uri.path().strip_prefix(root).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
+    };
+    let mut response = if comes_from_another_site(&request) {
+        let message = "A web page of another origin may not change anything here.";
+        ApiError::new(StatusCode::FORBIDDEN, "cross_origin", message).into_response()
+    } else if is_under("/v1") {
+        Version::negotiate(request, next).await
+    } else {
+        next.run(request).await
+    };
+
+    let status = response.status();
+    let error = response.extensions_mut().remove::<ApiError>().or_else(|| {
+        let path = quoted(uri.path());
+        let (code, message) = match status {
+            StatusCode::NOT_FOUND => ("no_such_route", format!("There is no route {path} in this release.")),
+            StatusCode::METHOD_NOT_ALLOWED => ("no_such_method", format!("{path} does not take {method}.")),
+            // The router's own refusal of a path that is not UTF-8.
+            StatusCode::BAD_REQUEST => ("invalid", format!("The path {path} is malformed.")),
+            _ => return None,
+        };
+        Some(ApiError::new(status, code, message))
+    });
+    if let Some(error) = error {
+        error.render(&mut response, is_under("/fleet"));
+    }
+    tracing::debug!(%method, path = uri.path(), status = status.as_u16(), "answered a request");
+    response
+}
+
+fn drop_trailing_slash(uri: &mut Uri) {
+    let Some(path) = uri.path().strip_suffix('/').filter(|path| !path.is_empty()) else { return };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    if let Ok(trimmed) = format!("{path}{query}").parse() {
+        *uri = trimmed;
+    }
+}
+
+/// There is no login, so a browser would otherwise lend any page the operator's access.
+fn comes_from_another_site(request: &Request) -> bool {
+    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    !request.method().is_safe()
+        && header(ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != header(HOST))
+}
+
+#[derive(Clone)]
+pub struct HttpMetrics(HistogramVec);
+
+impl HttpMetrics {
+    pub fn new(registry: &Registry) -> Self {
+        let register = || {
+            register_histogram_vec_with_registry!(
+                "ironlease_http_request_duration_seconds",
+                "How long API requests took until their answer began.",
+                &["method", "route", "status"],
+                exponential_buckets(0.001, 4.0, 8)?,
+                registry
+            )
+        };
+        Self(register().expect("the name is valid, and a registry serves one conductor"))
+    }
+}
+
+pub async fn measure(State(metrics): State<HttpMetrics>, request: Request, next: Next) -> Response {
+    const USUAL: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+    // Labels come from fixed sets, so that no client can grow the metrics.
+    let method = Some(request.method().clone()).filter(|method| USUAL.contains(method));
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let began = Instant::now();
+    let response = next.run(request).await;
+    let status = response.status();
+    let labels = [
+        method.as_ref().map_or("other", Method::as_str),
+        route.as_ref().map_or("none", MatchedPath::as_str),
+        status.as_str(),
+    ];
+    metrics.0.with_label_values(&labels).observe(began.elapsed().as_secs_f64());
+    response
+}

@@ -1,0 +1,47 @@
+//! The cluster's members.
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{delete, get};
+use ironlease_model::Fleet;
+use ironlease_model::ownership::{Member, Reservation};
+use serde_json::{Value, json};
+
+use super::{Shown, list_all};
+use crate::Routes;
+use crate::call::Call;
+use crate::error::{Answer, ApiError};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/fleet/v1/conductors", get(list_all::<Member>))
+        .route("/fleet/v1/conductors/{name}", delete(evict))
+}
+
+impl Shown for Member {
+    const PLURAL: &str = "conductors";
+
+    fn view(&self, fleet: &Fleet) -> Value {
+        let held = fleet
+            .table::<Reservation>()
+            .iter()
+            .filter(|reservation| reservation.incarnation == self.incarnation);
+        json!({
+            "name": self.name,
+            "conductor_group": self.conductor_group,
+            "version": self.version,
+            "joined_at": self.joined_at,
+            "lease_ttl_secs": self.lease_ttl_secs,
+            "reservations": held.count(),
+            "evicted": self.evicted,
+        })
+    }
+}
+
+async fn evict(call: Call) -> Answer {
+    call.allow_params(&[])?;
+    // A task of its own, so that a client that hangs up does not leave the eviction half done.
+    let evicting = tokio::spawn(async move { call.api.cluster.evict(&call.origin, call.ident()).await });
+    evicting.await.map_err(|_| ApiError::unavailable("The eviction was interrupted. Repeat it."))??;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}

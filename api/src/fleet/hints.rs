@@ -1,0 +1,41 @@
+//! Past hints, read from the event log.
+
+use axum::routing::get;
+use ironlease_model::Id;
+use ironlease_model::event::Event;
+use ironlease_model::faults::Hint;
+use ironlease_model::instance::Instance;
+use ironlease_model::node::Node;
+use ironlease_model::verdict::Fault;
+use serde_json::{Value, json};
+
+use super::filter_id;
+use crate::Routes;
+use crate::call::{Call, ok, parse_word};
+use crate::error::Answer;
+
+pub fn routes() -> Routes {
+    Routes::new().route("/fleet/v1/hints", get(list))
+}
+
+async fn list(call: Call) -> Answer {
+    call.allow_params(&["node", "instance", "fault", "limit", "marker"])?;
+    let (limit, before) = (call.limit()?, call.param("marker").map(str::parse).transpose()?);
+    let fault = call.param("fault").map(|word| parse_word::<Fault>("fault", word)).transpose()?;
+    let (node, instance) = call
+        .read(|fleet| {
+            Ok((filter_id::<Node>(&call, fleet, "node")?, filter_id::<Instance>(&call, fleet, "instance")?))
+        })
+        .await?;
+    let wanted = [("fault", json!(fault)), ("instance", json!(instance))];
+    let is_wanted =
+        |event: &Event| wanted.iter().all(|(key, value)| value.is_null() || event.data[key] == *value);
+
+    let mut found =
+        call.api.cluster.history((Hint::TOPIC, node.map(Id::uuid)), before, limit + 1, is_wanted).await?;
+    let has_more = found.len() > limit;
+    found.truncate(limit);
+    let next = found.last().filter(|_| has_more).map(|(cursor, _)| call.next_url(limit, cursor));
+    let hints: Vec<Value> = found.into_iter().map(|(_, event)| event.data).collect();
+    Ok(ok(&json!({"hints": hints, "next": next})))
+}

@@ -1,0 +1,80 @@
+//! What Ironic lacks: ownership, hints, tickets, instances, images and events.
+
+mod conductors;
+mod events;
+mod hints;
+mod images;
+mod instances;
+mod nodes;
+mod tickets;
+mod webhooks;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use ironlease_model::{Fleet, Id, Record, Refusal};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::Answer;
+use crate::paging::Scope;
+
+pub fn routes() -> Routes {
+    [
+        nodes::routes(),
+        conductors::routes(),
+        hints::routes(),
+        tickets::routes(),
+        instances::routes(),
+        images::routes(),
+        events::routes(),
+        webhooks::routes(),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
+}
+
+trait Shown: Record {
+    const PLURAL: &str;
+
+    fn view(&self, fleet: &Fleet) -> Value;
+}
+
+async fn show<T: Shown>(call: Call) -> Answer {
+    call.allow_params(&[])?;
+    call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await
+}
+
+/// For records that nothing else depends on.
+async fn delete<T: Shown>(call: Call) -> Answer {
+    call.allow_params(&[])?;
+    call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn list_all<T: Shown>(call: Call) -> Answer {
+    call.allow_params(&["limit", "marker"])?;
+    call.read(|fleet| page::<T>(&call, fleet, Scope::All, |_| true)).await
+}
+
+/// Oldest first. `next` is set only if more records match.
+fn page<T: Shown>(
+    call: &Call,
+    fleet: &Fleet,
+    scope: Scope<T>,
+    matches: impl Fn(&T) -> bool,
+) -> Result<Response, Refusal> {
+    let limit = call.limit()?;
+    let mut matching = scope.records(fleet, call.marker(fleet)?, false).filter(|record| matches(record));
+    let records: Vec<_> = matching.by_ref().take(limit).collect();
+    let next = matching.next().and(records.last()).map(|last| call.next_url(limit, last.id()));
+    let views: Vec<_> = records.iter().map(|record| record.view(fleet)).collect();
+    Ok(ok(&json!({T::PLURAL: views, "next": next})))
+}
+
+/// A filter's UUID or name. A UUID need not exist any more, because history outlives its subject.
+fn filter_id<T: Record>(call: &Call, fleet: &Fleet, name: &str) -> Result<Option<Id<T>>, Refusal> {
+    let resolve = |ident| Uuid::try_parse(ident).map(Id::new).or_else(|_| fleet.require(ident).map(T::id));
+    call.param(name).map(resolve).transpose()
+}

@@ -1,0 +1,66 @@
+//! Who owns a node, what it is doing, and breaking its reservation.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{delete, get};
+use ironlease_model::node::Node;
+use ironlease_model::subject::Subject;
+use ironlease_model::{Fleet, Key, ownership};
+use serde_json::{Value, json};
+
+use super::{Shown, list_all, show};
+use crate::Routes;
+use crate::call::Call;
+use crate::error::Answer;
+
+/// How long the answer to an abort waits for the operation to have failed.
+const ABORT_PATIENCE: Duration = Duration::from_secs(4);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/fleet/v1/nodes", get(list_all::<Node>))
+        .route("/fleet/v1/nodes/{id}", get(show::<Node>))
+        .route("/fleet/v1/nodes/{id}/reservation", delete(break_reservation))
+}
+
+impl Shown for Node {
+    const PLURAL: &str = "nodes";
+
+    fn view(&self, fleet: &Fleet) -> Value {
+        let (subject, work) = (Subject::Node(self.id), self.work.as_ref());
+        let holds = self.holds.iter().map(|hold| {
+            json!({"kind": hold.kind, "reason": hold.reason, "since": hold.since, "ticket": hold.ticket, "expires": hold.expires})
+        });
+        json!({
+            "uuid": self.id,
+            "name": self.settings.name,
+            "provision_state": self.state,
+            "power_state": self.power,
+            "instance_uuid": self.settings.instance_uuid,
+            "serial_number": self.serial_number,
+            "owner": fleet.owner(subject).map(|owner| &owner.name),
+            "reservation": fleet.reservation(subject).map(|reservation| &reservation.holder),
+            "reserved_since": fleet.reservation(subject).map(|reservation| reservation.since),
+            "operation": work.map(|work| work.goal.name()),
+            "operation_started_at": work.map(|work| work.started_at),
+            "step": work.and_then(|work| work.steps.front()).map(<&str>::from),
+            "holds": holds.collect::<Vec<_>>(),
+            "cooling_off_until": self.cooling.as_ref().map(|cooling| cooling.until),
+            "hint": self.failure.as_ref().map(|failure| &failure.hint),
+        })
+    }
+}
+
+async fn break_reservation(call: Call) -> Answer {
+    call.allow_params(&["abort"])?;
+    let abort = call.flag("abort")?;
+    let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), abort)).await?;
+    let is_aborting =
+        |fleet: &Fleet| fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.abort);
+    if abort {
+        call.api.wait_for(Key::of(id), ABORT_PATIENCE, |fleet| (!is_aborting(fleet)).then_some(())).await;
+    }
+    Ok(StatusCode::NO_CONTENT.into_response())
+}

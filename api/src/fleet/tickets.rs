@@ -1,0 +1,84 @@
+//! Repair tickets.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use ironlease_model::faults::{self, Happening, Resolution, Ticket};
+use ironlease_model::node::Node;
+use ironlease_model::{Fleet, Key, Refusal, Tag};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Shown, filter_id, page, show};
+use crate::Routes;
+use crate::call::{Call, json_response, ok};
+use crate::error::{Answer, ApiError};
+use crate::paging::Scope;
+
+/// How long the answer waits for the node's check. After that it is 202, and the check goes on.
+const CHECK_PATIENCE: Duration = Duration::from_secs(45);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/fleet/v1/tickets", get(list))
+        .route("/fleet/v1/tickets/{id}", get(show::<Ticket>))
+        .route("/fleet/v1/tickets/{id}/resolve", post(resolve))
+}
+
+impl Shown for Ticket {
+    const PLURAL: &str = "tickets";
+
+    fn view(&self, _: &Fleet) -> Value {
+        self.published()
+    }
+}
+
+async fn list(call: Call) -> Answer {
+    call.allow_params(&["state", "node", "limit", "marker"])?;
+    let state = call.param("state");
+    if !matches!(state, None | Some("open" | "resolved")) {
+        return Err(ApiError::invalid("state must be open or resolved."));
+    }
+    call.read(|fleet| {
+        let node = filter_id::<Node>(&call, fleet, "node")?;
+        let tag = node.map(Tag::TicketOf).or((state == Some("open")).then_some(Tag::OpenTicket));
+        page(&call, fleet, tag.map_or(Scope::All, |tag| Scope::tagged(fleet, &tag)), |ticket: &Ticket| {
+            state.is_none_or(|state| ticket.state() == state) && (node.is_none() || ticket.node == node)
+        })
+    })
+    .await
+}
+
+async fn resolve(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        note: Option<String>,
+        #[serde(default)]
+        inspected: bool,
+    }
+    call.allow_params(&[])?;
+    let Body { note, inspected } = call.json()?;
+    let resolution = Resolution { note, inspected };
+    let id = call.transact_once(|draft| faults::resolve(draft, call.ident(), resolution.clone())).await?;
+
+    let last_entry = |ticket: &Ticket| ticket.history.last().map(|entry| (entry.event, entry.note.clone()));
+    let is_checking =
+        |fleet: &Fleet| matches!(fleet.get(id).and_then(last_entry), Some((Happening::CheckStarted, _)));
+    call.api.wait_for(Key::of(id), CHECK_PATIENCE, |fleet| (!is_checking(fleet)).then_some(())).await;
+    let ticket = call
+        .api
+        .cluster
+        .peek(|fleet| fleet.get(id).cloned())
+        .ok_or_else(|| Refusal::not_found("Ticket", id))?;
+    match last_entry(&ticket) {
+        Some((Happening::Resolved, _)) => Ok(ok(&ticket.published())),
+        Some((Happening::CheckFailed, why)) => {
+            let message = format!("{} The ticket stays open.", why.unwrap_or_default());
+            Err(ApiError::new(StatusCode::CONFLICT, "still_broken", message)
+                .with("ticket", ticket.published()))
+        }
+        _ => Ok(json_response(StatusCode::ACCEPTED, &ticket.published())),
+    }
+}

@@ -1,0 +1,55 @@
+//! Version discovery.
+
+use axum::routing::get;
+use serde_json::{Value, json};
+
+use super::resource::links;
+use super::version::{Version, since};
+use crate::Routes;
+use crate::call::{Call, ok};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/", get(async |call: Call| ok(&root(&call))))
+        .route("/v1", get(async |call: Call| ok(&v1(&call))))
+}
+
+fn version(call: &Call) -> Value {
+    json!({
+        "id": "v1",
+        "links": [{"href": format!("{}/v1/", call.base_url), "rel": "self"}],
+        "status": "CURRENT",
+        "min_version": Version::EARLIEST.to_string(),
+        "version": Version::LATEST.to_string(),
+    })
+}
+
+fn root(call: &Call) -> Value {
+    json!({
+        "name": "Ironlease",
+        "description": "A bare-metal provisioning cluster that serves the OpenStack Ironic API.",
+        "default_version": version(call),
+        "versions": [version(call)],
+    })
+}
+
+fn v1(call: &Call) -> Value {
+    let version = version(call);
+    let mut body = json!({
+        "id": "v1",
+        "links": version["links"],
+        "media_types": {"base": "application/json", "type": "application/vnd.openstack.ironic.v1+json"},
+        "version": version,
+    });
+    let collections = [
+        ("nodes", 1),
+        ("ports", 1),
+        ("drivers", 1),
+        ("conductors", since::CONDUCTORS),
+        ("allocations", since::ALLOCATIONS),
+    ];
+    for (name, _) in collections.into_iter().filter(|(_, since)| call.version.has(*since)) {
+        body[name] = json!(links(call, format!("{name}/")));
+    }
+    body
+}

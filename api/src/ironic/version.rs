@@ -1,0 +1,115 @@
+//! Microversions.
+
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use ironlease_model::names::quoted;
+use ironlease_model::{Refusal, RefusalKind};
+
+use crate::error::ApiError;
+
+/// The N of 1.N.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u32);
+
+/// The versions at which behaviour changed. Those of fields and filters stand in their tables.
+pub mod since {
+    pub const AVAILABLE_STATE: u32 = 2;
+    pub const MANAGE_VERBS: u32 = 4;
+    pub const NAMES: u32 = 5;
+    pub const FIELDS_PARAMETER: u32 = 8;
+    pub const ENROLL_STATE: u32 = 11;
+    pub const ABORT_VERB: u32 = 13;
+    pub const DRIVER_PROPERTIES_LINK: u32 = 14;
+    pub const SOFT_POWER: u32 = 27;
+    pub const DYNAMIC_DRIVERS: u32 = 30;
+    pub const TRAITS: u32 = 37;
+    pub const DETAIL_PARAMETER: u32 = 43;
+    pub const CONDUCTORS: u32 = 49;
+    pub const ALLOCATIONS: u32 = 52;
+    pub const DEPLOY_VERBS: u32 = 73;
+    pub const CHANGE_BOOT_MODE: u32 = 76;
+    pub const PORT_NODE_IDENT: u32 = 94;
+}
+
+impl Version {
+    pub const EARLIEST: Self = Self(1);
+    pub const LATEST: Self = Self(115);
+
+    pub fn has(self, since: u32) -> bool {
+        self.0 >= since
+    }
+
+    /// For a field, filter or verb.
+    pub fn require(self, since: u32, what: &str) -> Result<(), Refusal> {
+        if self.has(since) {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            RefusalKind::TooNew,
+            format!("{what} needs API version 1.{since} or later, and this request is {self}."),
+        ))
+    }
+
+    /// To an older version a route does not exist.
+    pub fn require_route(self, since: u32) -> Result<(), Refusal> {
+        self.require(since, "This route")
+            .map_err(|refusal| Refusal { kind: RefusalKind::NotFound, ..refusal })
+    }
+
+    pub async fn negotiate(mut request: Request, next: Next) -> Response {
+        let refuse = |message: String| {
+            ApiError::new(StatusCode::NOT_ACCEPTABLE, "version_refused", message).into_response()
+        };
+        let (earliest, latest) = (Self::EARLIEST, Self::LATEST);
+        let asked = requested(request.headers());
+        let number = |text: &str| {
+            Some((text.split_once('.')?.0.parse::<u32>().ok()?, Self(text.split_once('.')?.1.parse().ok()?)))
+        };
+        let parsed = match &asked {
+            None => Some((1, earliest)),
+            Some(text) if text.eq_ignore_ascii_case("latest") => Some((1, latest)),
+            Some(text) => number(text),
+        };
+        let asked = quoted(&asked.unwrap_or_default());
+        let mut response = match parsed {
+            None => return refuse(format!("The API version '{asked}' is malformed. Ask for 1.N or latest.")),
+            Some((1, version)) if (earliest..=latest).contains(&version) => {
+                request.extensions_mut().insert(version);
+                let mut response = next.run(request).await;
+                version.stamp(response.headers_mut(), "x-openstack-ironic-api-version");
+                response
+            }
+            Some(_) => {
+                refuse(format!("Version {asked} was requested, and this service has {earliest} to {latest}."))
+            }
+        };
+        earliest.stamp(response.headers_mut(), "x-openstack-ironic-api-minimum-version");
+        latest.stamp(response.headers_mut(), "x-openstack-ironic-api-maximum-version");
+        response
+    }
+
+    fn stamp(self, headers: &mut HeaderMap, name: &'static str) {
+        if let Ok(value) = HeaderValue::try_from(self.to_string()) {
+            headers.insert(name, value);
+        }
+    }
+}
+
+fn requested(headers: &HeaderMap) -> Option<String> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).trim().to_owned();
+    let for_baremetal = headers.get_all("openstack-api-version").iter().map(text).find_map(|services| {
+        let mut services = services.split(',').filter_map(|service| service.trim().split_once(' '));
+        services
+            .find(|(service, _)| service.eq_ignore_ascii_case("baremetal"))
+            .map(|(_, version)| version.trim().to_owned())
+    });
+    for_baremetal.or_else(|| headers.get("x-openstack-ironic-api-version").map(text))
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "1.{}", self.0)
+    }
+}

@@ -1,0 +1,88 @@
+//! Pages of a list, in the order of creation.
+
+use std::ops::Bound;
+
+use ironlease_model::names::quoted;
+use ironlease_model::{Fleet, Id, Record, Refusal, Tag};
+
+use crate::call::Call;
+
+pub const MAX_LIMIT: usize = 1000;
+
+/// Which records can match, as far as an index knows.
+pub enum Scope<T> {
+    All,
+    Only(Vec<Id<T>>),
+}
+
+impl<T: Record> Scope<T> {
+    /// Beyond this many, walking the table fills a page sooner than sorting the index would.
+    const LARGEST_INDEX: usize = 4 * MAX_LIMIT;
+
+    pub fn tagged(fleet: &Fleet, tag: &Tag) -> Self {
+        if fleet.count(tag) > Self::LARGEST_INDEX {
+            Self::All
+        } else {
+            Self::Only(fleet.tagged(tag).collect())
+        }
+    }
+
+    pub fn one(record: Option<&T>) -> Self {
+        Self::Only(record.map(T::id).into_iter().collect())
+    }
+
+    /// The records after `marker`, oldest first unless `descending`.
+    pub fn records<'a>(
+        self,
+        fleet: &'a Fleet,
+        marker: Option<&T>,
+        descending: bool,
+    ) -> Box<dyn Iterator<Item = &'a T> + 'a> {
+        let table = fleet.table::<T>();
+        let marker =
+            marker.and_then(|marker| table.position(marker.id())).map_or(Bound::Unbounded, Bound::Excluded);
+        let range = if descending { (Bound::Unbounded, marker) } else { (marker, Bound::Unbounded) };
+        let oldest_first: Box<dyn DoubleEndedIterator<Item = &T>> = match self {
+            Self::All => Box::new(table.between(range.0, range.1)),
+            Self::Only(ids) => {
+                let positions: std::collections::BTreeSet<_> =
+                    ids.into_iter().filter_map(|id| table.position(id)).collect();
+                Box::new(
+                    positions
+                        .range(range)
+                        .filter_map(|&(_, id)| table.get(id))
+                        .collect::<Vec<_>>()
+                        .into_iter(),
+                )
+            }
+        };
+        if descending { Box::new(oldest_first.rev()) } else { Box::new(oldest_first) }
+    }
+}
+
+impl Call {
+    pub fn limit(&self) -> Result<usize, Refusal> {
+        let Some(text) = self.param("limit") else { return Ok(MAX_LIMIT) };
+        match text.parse::<u128>() {
+            Ok(limit @ 1..) => Ok(limit.min(MAX_LIMIT as u128) as usize),
+            _ => {
+                Err(Refusal::invalid(format!("The limit must be a positive number, not '{}'.", quoted(text))))
+            }
+        }
+    }
+
+    pub fn marker<'a, T: Record>(&self, fleet: &'a Fleet) -> Result<Option<&'a T>, Refusal> {
+        self.param("marker").map(|marker| fleet.require(marker)).transpose()
+    }
+
+    /// This request again, for the page after `marker`.
+    pub fn next_url(&self, limit: usize, marker: impl ToString) -> String {
+        let kept = self.query.iter().filter(|(name, _)| !matches!(name.as_str(), "limit" | "marker"));
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(kept)
+            .append_pair("limit", &limit.to_string())
+            .append_pair("marker", &marker.to_string())
+            .finish();
+        format!("{}{}?{query}", self.base_url, self.uri.path())
+    }
+}
