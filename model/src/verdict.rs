@@ -74,8 +74,8 @@ verdict_table! {
         "A field of `instance_info` is missing or malformed.",
         "Correct the field and deploy again.";
     UserDataUnsupported: Client, Confirmed,
-        "The node's deploy method cannot hand user data to the machine.",
-        "Leave the user data out, or build it into the image.";
+        "The machine cannot be handed a config drive: its BMC has no second virtual drive.",
+        "Leave out user data, keys and networks, or build them into the image.";
     ImageUnknown: Client, Confirmed,
         "The catalogue has no image of that name.",
         "Register the image, or give its URL.";
