@@ -131,6 +131,7 @@ impl<'a> Draft<'a> {
 
     /// `event_type` is `topic.what`.
     pub fn emit(&mut self, event_type: &str, subject: Uuid, data: Value) {
+        debug_assert!(crate::event::TYPES.contains(&event_type), "{event_type} is not a listed event type");
         self.events.push((event_type.to_owned(), subject, data));
     }
 

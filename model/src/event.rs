@@ -10,6 +10,19 @@ use uuid::Uuid;
 use crate::record::{DecodeError, decode};
 use crate::{Id, Refusal, Revision, Timestamp, Unknown};
 
+#[rustfmt::skip]
+pub const TYPES: &[&str] = &[
+    "node.created", "node.updated", "node.deleted", "node.taken_over", "node.reservation_broken",
+    "hint.published",
+    "ticket.opened", "ticket.check_started", "ticket.check_failed", "ticket.resolved",
+    "instance.created", "instance.updated", "instance.deleted",
+    "allocation.created", "allocation.updated", "allocation.deleted",
+    "image.created", "image.updated", "image.deleted",
+    "port.created", "port.updated", "port.deleted",
+    "member.created", "member.updated",
+    "dead_letter.created", "dead_letter.updated", "dead_letter.deleted",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// Stays the same however often the event is delivered.
@@ -56,11 +69,24 @@ impl Event {
 
     /// A pattern is an event type, or the start of one followed by `*`.
     pub fn matches(&self, patterns: &[String]) -> bool {
-        patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
-            Some(start) => self.event_type.starts_with(start),
-            None => self.event_type == *pattern,
-        })
+        patterns.iter().any(|pattern| matches_pattern(&self.event_type, pattern))
     }
+}
+
+/// Refuses a pattern that is misspelt, and so would silently match nothing.
+pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
+    if TYPES.iter().any(|event_type| matches_pattern(event_type, pattern)) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!(
+        "No event type matches '{}'. The types are {}; a pattern may end in *.",
+        crate::names::quoted(pattern),
+        TYPES.join(", ")
+    )))
+}
+
+fn matches_pattern(event_type: &str, pattern: &str) -> bool {
+    pattern.strip_suffix('*').map_or(event_type == pattern, |start| event_type.starts_with(start))
 }
 
 /// A place in the log, which is ordered by revision and then by event id.

@@ -35,6 +35,7 @@ async fn stream(call: Call, places: Arc<Semaphore>) -> Answer {
             "types has at most {MAX_PATTERNS} patterns. Use wider ones, such as ticket.*."
         )));
     }
+    patterns.iter().try_for_each(|pattern| ironlease_model::event::check_pattern(pattern))?;
     let last_seen = call.headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()));
     let cursor = last_seen
         .as_deref()

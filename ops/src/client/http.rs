@@ -1,0 +1,159 @@
+//! A client of one conductor's API.
+
+use std::fmt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::Value;
+
+use crate::config::parse;
+
+/// No answer, and no event stream with its keep-alives, is silent for longer.
+const READ_TIMEOUT: Duration = Duration::from_mins(3);
+
+#[derive(Clone)]
+pub struct Client {
+    url: String,
+    http: reqwest::Client,
+}
+
+/// An answer that was not a success, or an operation that ended with a hint.
+#[derive(Debug)]
+pub struct Failure {
+    pub status: Option<StatusCode>,
+    /// A problem document or a resource, either of which may have a `hint`.
+    pub body: Value,
+}
+
+impl Failure {
+    /// 3 for the client's fault, 4 for a host's, 5 for the service's.
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match (self.body["hint"]["fault"].as_str(), self.status) {
+            (Some("client"), _) => 3,
+            (Some("host"), _) => 4,
+            (Some(_), _) => 5,
+            _ if self.body["code"] == "still_broken" => 4,
+            (None, Some(status)) if status.is_client_error() => 3,
+            (None, _) => 5,
+        })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ironic =
+            self.body["error_message"].as_str().and_then(|inner| serde_json::from_str::<Value>(inner).ok());
+        let ironic = ironic.unwrap_or_default();
+        let texts = [&self.body["detail"], &ironic["faultstring"], &ironic["description"]];
+        match (
+            super::output::hint_line(&self.body["hint"]),
+            texts.into_iter().find_map(Value::as_str),
+            self.status,
+        ) {
+            (Some(line), ..) => f.write_str(&line),
+            (None, Some(text), _) => f.write_str(text),
+            (None, None, Some(status)) => {
+                write!(f, "the server answered {status}; is it an Ironlease conductor?")
+            }
+            (None, None, None) => f.write_str("the operation failed"),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl Client {
+    pub fn new(url: &str) -> Result<Self> {
+        let parsed = parse::http_url(url).context("the conductor's URL is invalid")?;
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is the workspace's one provider"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut http = reqwest::Client::builder()
+            .no_proxy()
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(READ_TIMEOUT);
+        if parsed.scheme() == "http" {
+            // Loading the system's certificates would take longer than most commands do.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { url: url.trim().trim_end_matches('/').to_owned(), http: http.build()? })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http
+            .request(method, format!("{}{path}", self.url))
+            .header("X-OpenStack-Ironic-API-Version", "latest")
+    }
+
+    /// An error is a [`Failure`] if the conductor answered.
+    pub async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response> {
+        let response = request.send().await.map_err(reqwest::Error::without_url).with_context(|| {
+            format!(
+                "cannot reach a conductor at {} (set --url or IRONLEASE_URL)",
+                ironlease_model::secret::mask_url(&self.url)
+            )
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(Failure { status: Some(status), body: response.json().await.unwrap_or_default() }.into())
+    }
+
+    /// An empty answer reads as null.
+    pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        let request = self.request(method, path);
+        let bytes = self.send(body.iter().fold(request, RequestBuilder::json)).await?.bytes().await?;
+        if bytes.is_empty() {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&bytes)
+            .context("the answer is not JSON; is the server an Ironlease conductor?")
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.call(Method::GET, path, None).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Result<Value> {
+        self.call(Method::POST, path, Some(body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Result<Value> {
+        self.call(Method::PUT, path, Some(body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Result<Value> {
+        self.call(Method::PATCH, path, Some(body)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<Value> {
+        self.call(Method::DELETE, path, None).await
+    }
+
+    /// Every page of a list, whose items are under the last word of its path.
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
+        let route = path.split('?').next().unwrap_or_default();
+        let plural = route.trim_end_matches("/detail").rsplit('/').next().unwrap_or_default();
+        let (mut items, mut next) = (Vec::new(), Some(path.to_owned()));
+        while let Some(path) = next {
+            let mut page = self.get(&path).await?;
+            items.append(
+                page.get_mut(plural).and_then(Value::as_array_mut).context("the answer is not a list")?,
+            );
+            next = page["next"]
+                .as_str()
+                .and_then(|url| url.split_once('?'))
+                .map(|(_, query)| format!("{route}?{query}"));
+        }
+        Ok(items)
+    }
+}

@@ -1,0 +1,188 @@
+//! `ironlease instance`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::output::{Columns, cell, hint_line};
+use super::{Console, Failure, POLL_PERIOD, path_of};
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Create an instance, and wait until it is active or has failed
+    Create(Box<Create>),
+    /// List the instances
+    List {
+        #[arg(long, value_parser = ["building", "active", "error", "deleting"])]
+        state: Option<String>,
+    },
+    /// Show one instance, with its attempts
+    Show { instance: String },
+    /// Delete an instance, and wait until its node has been given back
+    Delete {
+        instance: String,
+        /// Return as soon as the request is accepted
+        #[arg(long)]
+        no_wait: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Create {
+    name: String,
+    /// A name in the catalogue, or a URL
+    #[arg(long)]
+    image: String,
+    /// A digest, or the URL of a file of digests; it replaces the catalogue's
+    #[arg(long)]
+    checksum: Option<String>,
+    /// Only nodes of this resource class
+    #[arg(long)]
+    resource_class: Option<String>,
+    /// Only nodes with this trait; may be repeated
+    #[arg(long = "trait", value_name = "TRAIT", value_delimiter = ',')]
+    traits: Vec<String>,
+    /// Only these nodes
+    #[arg(long = "candidate", value_name = "NODE", value_delimiter = ',')]
+    candidate_nodes: Vec<String>,
+    /// Not these nodes
+    #[arg(long = "exclude", value_name = "NODE", value_delimiter = ',')]
+    exclude_nodes: Vec<String>,
+    /// Only nodes with this owner or lessee
+    #[arg(long)]
+    owner: Option<String>,
+    /// Prefer the failure domain with the fewest instances of this group
+    #[arg(long, value_name = "GROUP", conflicts_with = "anti_affinity")]
+    spread: Option<String>,
+    /// Never share a failure domain with an instance of this group
+    #[arg(long, value_name = "GROUP")]
+    anti_affinity: Option<String>,
+    /// The node property that names the failure domain
+    #[arg(long, value_name = "PROPERTY", default_value = "rack")]
+    over: String,
+    /// How many nodes may be tried
+    #[arg(long, default_value_t = 3)]
+    max_attempts: usize,
+    /// A text file for cloud-init
+    #[arg(long, value_name = "FILE")]
+    user_data: Option<PathBuf>,
+    /// Repeating the command with the same key makes no second instance
+    #[arg(long)]
+    idempotency_key: Option<String>,
+    /// Return as soon as the request is accepted
+    #[arg(long)]
+    no_wait: bool,
+}
+
+impl Action {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[
+            ("name", "/name"),
+            ("uuid", "/uuid"),
+            ("state", "/state"),
+            ("node", "/node_name"),
+            ("fault", "/hint/fault"),
+            ("code", "/hint/code"),
+            ("image", "/image"),
+        ];
+        match self {
+            Self::Create(create) => create.run(console).await,
+            Self::List { state } => console.list("instances", &[("state", state.as_deref())], COLUMNS).await,
+            Self::Show { instance } => console.get("instances", &instance).await,
+            Self::Delete { instance, no_wait } => {
+                let deleting = console.client.delete(&path_of("instances", &instance)).await?;
+                if no_wait {
+                    return console.show(&deleting);
+                }
+                match follow(console, deleting, "deleting").await {
+                    Err(error) if status_of(&error) == Some(StatusCode::NOT_FOUND) => {
+                        console.done(&format!("Deleted {instance}."))
+                    }
+                    other => other.map(drop),
+                }
+            }
+        }
+    }
+}
+
+impl Create {
+    async fn run(self, console: &Console) -> Result<()> {
+        let read = |path: &PathBuf| {
+            std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
+        };
+        let user_data = self.user_data.as_ref().map(read).transpose()?;
+        let group =
+            |group: &Option<String>| group.as_ref().map(|group| json!({"group": group, "over": self.over}));
+        let body = json!({
+            "name": self.name,
+            "image": self.image,
+            "checksum": self.checksum,
+            "resource_class": self.resource_class,
+            "traits": self.traits,
+            "candidate_nodes": self.candidate_nodes,
+            "exclude_nodes": self.exclude_nodes,
+            "owner": self.owner,
+            "spread": group(&self.spread),
+            "anti_affinity": group(&self.anti_affinity),
+            "max_attempts": self.max_attempts,
+            // cloud-init would not recognise `#cloud-config` behind a byte-order mark.
+            "user_data": user_data.as_deref().map(|text| text.trim_start_matches('\u{feff}')),
+        });
+        let request = console.client.request(Method::POST, "/fleet/v1/instances").json(&body);
+        let request =
+            self.idempotency_key.iter().fold(request, |request, key| request.header("Idempotency-Key", key));
+        let mut instance: Value = console.client.send(request).await?.json().await?;
+        if !self.no_wait {
+            instance = follow(console, instance, "building").await?;
+        }
+        if instance["state"] == "error" {
+            return Err(Failure { status: None, body: instance }.into());
+        }
+        console.show(&instance)
+    }
+}
+
+fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+    error.downcast_ref::<Failure>()?.status
+}
+
+/// Reports each step and each failed attempt for as long as the instance is in `state`. It polls, and
+/// bears with a conductor that is away for a while, since the work goes on without it.
+async fn follow(console: &Console, mut instance: Value, state: &str) -> Result<Value> {
+    const MOST_FAILED_POLLS: usize = 150;
+    let path = path_of("instances", &cell(&instance["uuid"]));
+    let (mut last_line, mut attempts_reported, mut failed_polls) = (String::new(), 0, 0);
+    loop {
+        let attempts = instance["attempts"].as_array().map_or(&[][..], Vec::as_slice);
+        for line in attempts.iter().skip(attempts_reported).map_while(|attempt| hint_line(&attempt["hint"])) {
+            attempts_reported += 1;
+            console.progress(&format!("attempt {attempts_reported} failed: {line}"));
+        }
+        if instance["state"] != state {
+            return Ok(instance);
+        }
+        let node =
+            instance["node_name"].as_str().or(instance["node"].as_str()).map(|node| format!(" on {node}"));
+        let step = instance["step"].as_str().map(|step| format!(": {}", step.replace('_', " ")));
+        let line = format!("{state}{}{}", node.unwrap_or_default(), step.unwrap_or_default());
+        if line != last_line {
+            console.progress(&line);
+            last_line = line;
+        }
+        tokio::time::sleep(POLL_PERIOD).await;
+        match console.client.get(&path).await {
+            Ok(latest) => (instance, failed_polls) = (latest, 0),
+            Err(error)
+                if status_of(&error).is_none_or(|status| status.is_server_error())
+                    && failed_polls < MOST_FAILED_POLLS =>
+            {
+                failed_polls += 1;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}

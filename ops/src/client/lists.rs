@@ -1,0 +1,196 @@
+//! The commands that are one call each.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use super::output::Columns;
+use super::{Console, path_of, query};
+
+#[derive(Subcommand)]
+pub enum ImageAction {
+    /// Add an image to the catalogue
+    Add {
+        name: String,
+        #[arg(value_name = "URL")]
+        location: String,
+        /// A digest, bare or as algorithm:hex, or the URL of a file of digests
+        #[arg(long)]
+        checksum: Option<String>,
+    },
+    /// List the catalogue
+    List,
+    /// Show one image
+    Show { image: String },
+    /// Take an image out of the catalogue; instances that run it are not affected
+    Delete { image: String },
+}
+
+impl ImageAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns =
+            &[("name", "/name"), ("format", "/format"), ("bytes", "/size_bytes"), ("url", "/url")];
+        match self {
+            Self::Add { name, location, checksum } => {
+                let body = json!({"name": name, "url": location, "checksum": checksum});
+                console.show(&console.client.post("/fleet/v1/images", body).await?)
+            }
+            Self::List => console.list("images", &[], COLUMNS).await,
+            Self::Show { image } => console.get("images", &image).await,
+            Self::Delete { image } => {
+                console.client.delete(&path_of("images", &image)).await?;
+                console.done(&format!("Deleted the image {image}."))
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum HintAction {
+    /// List hints, newest first
+    List {
+        #[arg(long)]
+        node: Option<String>,
+        #[arg(long)]
+        instance: Option<String>,
+        #[arg(long, value_parser = ["client", "host", "service"])]
+        fault: Option<String>,
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        limit: u16,
+    },
+}
+
+impl HintAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[
+            ("at", "/at"),
+            ("fault", "/fault"),
+            ("certainty", "/certainty"),
+            ("code", "/code"),
+            ("message", "/message"),
+        ];
+        let Self::List { node, instance, fault, limit } = self;
+        let limit = limit.to_string();
+        let filters = [
+            ("node", node.as_deref()),
+            ("instance", instance.as_deref()),
+            ("fault", fault.as_deref()),
+            ("limit", Some(&limit)),
+        ];
+        let page = console.client.get(&format!("/fleet/v1/hints?{}", query(&filters))).await?;
+        console.show_all(page["hints"].as_array().map_or(&[], Vec::as_slice), COLUMNS)
+    }
+}
+
+#[derive(Subcommand)]
+pub enum NodeAction {
+    /// List the nodes with their owners, steps and holds
+    List,
+    /// Show one node, with the hint of its last failure
+    Show { node: String },
+    /// Take a node's operation away from a stuck conductor; another resumes it
+    BreakReservation {
+        node: String,
+        /// Fail the operation instead
+        #[arg(long)]
+        abort: bool,
+    },
+}
+
+impl NodeAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[
+            ("name", "/name"),
+            ("uuid", "/uuid"),
+            ("state", "/provision_state"),
+            ("power", "/power_state"),
+            ("owner", "/owner"),
+            ("step", "/step"),
+            ("hold", "/holds/0/kind"),
+            ("last failure", "/hint/code"),
+        ];
+        match self {
+            Self::List => console.list("nodes", &[], COLUMNS).await,
+            Self::Show { node } => console.get("nodes", &node).await,
+            Self::BreakReservation { node, abort } => {
+                console
+                    .client
+                    .delete(&format!("{}/reservation?abort={abort}", path_of("nodes", &node)))
+                    .await?;
+                console.get("nodes", &node).await
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum ConductorAction {
+    /// List the live conductors
+    List,
+    /// End a conductor's lease, so that the others take over its work
+    Evict { conductor: String },
+}
+
+impl ConductorAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[
+            ("name", "/name"),
+            ("group", "/conductor_group"),
+            ("version", "/version"),
+            ("joined", "/joined_at"),
+            ("reservations", "/reservations"),
+        ];
+        match self {
+            Self::List => console.list("conductors", &[], COLUMNS).await,
+            Self::Evict { conductor } => {
+                console.client.delete(&path_of("conductors", &conductor)).await?;
+                console.done(&format!("Evicted {conductor}. If it is alive, it joins again."))
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum WebhookAction {
+    /// List the webhooks, with the conductors that can serve each
+    List,
+    /// List the events that could not be delivered
+    DeadLetters,
+    /// Deliver a dead letter again
+    Retry { dead_letter: String },
+    /// Give a dead letter up
+    Discard { dead_letter: String },
+}
+
+impl WebhookAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const WEBHOOKS: &Columns = &[
+            ("url", "/url"),
+            ("events", "/events"),
+            ("conductors", "/conductors"),
+            ("dead letters", "/dead_letters"),
+        ];
+        const LETTERS: &Columns = &[
+            ("uuid", "/uuid"),
+            ("at", "/at"),
+            ("event", "/event/type"),
+            ("url", "/url"),
+            ("error", "/error"),
+        ];
+        match self {
+            Self::List => console.list("webhooks", &[], WEBHOOKS).await,
+            Self::DeadLetters => console.list("dead_letters", &[], LETTERS).await,
+            Self::Retry { dead_letter } => {
+                console
+                    .client
+                    .post(&format!("{}/retry", path_of("dead_letters", &dead_letter)), Value::Null)
+                    .await?;
+                console.done("It will be tried once more, and leaves the list if it arrives.")
+            }
+            Self::Discard { dead_letter } => {
+                console.client.delete(&path_of("dead_letters", &dead_letter)).await?;
+                console.done("Discarded.")
+            }
+        }
+    }
+}

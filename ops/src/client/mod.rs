@@ -1,0 +1,152 @@
+//! The subcommands that talk to a running conductor.
+
+mod events;
+mod http;
+mod instances;
+mod lists;
+pub(crate) mod output;
+pub(crate) mod tickets;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+pub use self::events::EventStream;
+pub use self::http::{Client, Failure};
+use self::output::Columns;
+pub(crate) use self::output::{printable, say};
+
+/// How often a command that waits asks again.
+const POLL_PERIOD: std::time::Duration = std::time::Duration::from_millis(200);
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run an image on whichever node can take it
+    Instance(Group<instances::Action>),
+    /// Keep the image catalogue
+    Image(Group<lists::ImageAction>),
+    /// Read and resolve repair tickets
+    Ticket(Group<tickets::Action>),
+    /// Read what failed, and whose fault it was
+    Hint(Group<lists::HintAction>),
+    /// See who owns the nodes, and break a reservation
+    Node(Group<lists::NodeAction>),
+    /// List and evict conductors
+    Conductor(Group<lists::ConductorAction>),
+    /// See how webhooks are served, and deal with dead letters
+    Webhook(Group<lists::WebhookAction>),
+    /// Print events as they happen
+    Events(events::Options),
+}
+
+#[derive(Args)]
+pub(crate) struct Group<A: Subcommand> {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    action: A,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Exit status: 0 done, 3 the request's fault, 4 a host's, 5 the service's, 2 bad usage, 1 anything else."
+)]
+struct Connection {
+    /// Any conductor of the cluster
+    #[arg(
+        long,
+        global = true,
+        env = "IRONLEASE_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:6385"
+    )]
+    url: String,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// A client, and how to print what it gets.
+struct Console {
+    client: Client,
+    as_json: bool,
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Instance(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Image(group) => group.connection.run(async |console| group.action.run(console).await).await,
+            Self::Ticket(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Hint(group) => group.connection.run(async |console| group.action.run(console).await).await,
+            Self::Node(group) => group.connection.run(async |console| group.action.run(console).await).await,
+            Self::Conductor(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Webhook(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Events(options) => {
+                options.connection.run(async |console| options.follow(console).await).await
+            }
+        }
+    }
+}
+
+impl Connection {
+    async fn run(&self, command: impl AsyncFnOnce(&Console) -> Result<()>) -> Result<()> {
+        let outcome = command(&Console { client: Client::new(&self.url)?, as_json: self.json }).await;
+        if let Some(failure) =
+            outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>()).filter(|_| self.json)
+        {
+            say(format!("{:#}", failure.body))?;
+        }
+        outcome
+    }
+}
+
+/// `/fleet/v1/<plural>/<ident>`, with a user's text kept as one segment.
+fn path_of(plural: &str, ident: &str) -> String {
+    let segment: String = url::form_urlencoded::byte_serialize(ident.as_bytes()).collect();
+    format!("/fleet/v1/{plural}/{}", segment.replace('+', "%20"))
+}
+
+/// The parameters that have a value.
+fn query(parameters: &[(&str, Option<&str>)]) -> String {
+    let set = parameters.iter().filter_map(|(name, value)| Some((name, (*value)?)));
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(set).finish()
+}
+
+impl Console {
+    fn show(&self, item: &Value) -> Result<()> {
+        say(if self.as_json { format!("{item:#}") } else { output::record(item) })
+    }
+
+    fn show_all(&self, items: &[Value], columns: &Columns) -> Result<()> {
+        say(if self.as_json { format!("{:#}", json!(items)) } else { output::table(items, columns) })
+    }
+
+    async fn get(&self, plural: &str, ident: &str) -> Result<()> {
+        self.show(&self.client.get(&path_of(plural, ident)).await?)
+    }
+
+    async fn list(&self, plural: &str, filters: &[(&str, Option<&str>)], columns: &Columns) -> Result<()> {
+        self.show_all(&self.client.list(&format!("/fleet/v1/{plural}?{}", query(filters))).await?, columns)
+    }
+
+    /// For a command whose answer has no body.
+    fn done(&self, what: &str) -> Result<()> {
+        say(if self.as_json { json!({"done": what}).to_string() } else { printable(what) })
+    }
+
+    /// Progress goes to standard error, so that standard output stays one document.
+    fn progress(&self, what: &str) {
+        if !self.as_json {
+            eprintln!("{}", printable(what));
+        }
+    }
+}

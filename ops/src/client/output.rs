@@ -1,0 +1,75 @@
+//! Tables for people, and JSON for programs.
+
+use std::io::Write;
+
+use anyhow::Result;
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
+use serde_json::Value;
+
+/// Each as (heading, JSON pointer).
+pub type Columns = [(&'static str, &'static str)];
+
+/// Unlike `println!`, this survives a reader that has gone.
+pub fn say(text: impl AsRef<str>) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", text.as_ref())?)
+}
+
+/// Other people's text must not steer the terminal, or pass for a line of its own.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+pub fn hint_line(hint: &Value) -> Option<String> {
+    let text = |key: &str| hint[key].as_str();
+    let advice = match (text("field"), hint["retry_after_secs"].as_u64()) {
+        (Some(field), _) => format!(" (field: {field})"),
+        (_, Some(secs)) => format!(" (retry after {secs} s)"),
+        _ => String::new(),
+    };
+    Some(format!("[{}/{}/{}] {}{advice}", text("fault")?, text("code")?, text("retry")?, text("message")?))
+}
+
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => match text.parse::<ironlease_model::Timestamp>() {
+            Ok(time) => format!("{time:.0}"),
+            Err(_) => printable(text),
+        },
+        Value::Array(items) if items.is_empty() => "-".into(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            items.iter().map(cell).collect::<Vec<_>>().join(", ")
+        }
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join("\n"),
+        Value::Object(map) => hint_line(value).map(|line| printable(&line)).unwrap_or_else(|| {
+            let set = map.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| format!("{}={}", printable(key), cell(value)))
+                .collect::<Vec<_>>()
+                .join(" ")
+        }),
+        other => other.to_string(),
+    }
+}
+
+fn render(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(NOTHING).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+pub fn table(items: &[Value], columns: &Columns) -> String {
+    let heading = columns.iter().map(|(heading, _)| heading.to_uppercase()).collect();
+    let row = |item: &Value| {
+        columns.iter().map(|(_, pointer)| cell(item.pointer(pointer).unwrap_or(&Value::Null))).collect()
+    };
+    render(std::iter::once(heading).chain(items.iter().map(row)))
+}
+
+/// One resource, a field to a line.
+pub fn record(item: &Value) -> String {
+    render(item.as_object().into_iter().flatten().map(|(key, value)| vec![printable(key), cell(value)]))
+}

@@ -1,0 +1,78 @@
+//! `ironlease ticket`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::Columns;
+use super::{Console, Failure, POLL_PERIOD, path_of};
+
+pub(crate) const COLUMNS: &Columns = &[
+    ("uuid", "/uuid"),
+    ("state", "/state"),
+    ("node", "/node_name"),
+    ("serial", "/serial_number"),
+    ("code", "/hint/code"),
+    ("needs person", "/needs_person"),
+    ("opened", "/opened_at"),
+];
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// List the open tickets
+    List {
+        /// Resolved ones too
+        #[arg(long)]
+        all: bool,
+        #[arg(long)]
+        node: Option<String>,
+    },
+    /// Show one ticket, with its evidence and history
+    Show { ticket: String },
+    /// Check the node and, if it is well, return it to service
+    Resolve {
+        ticket: String,
+        /// What was done
+        #[arg(long)]
+        note: Option<String>,
+        /// A person has looked at the machine; a flagged ticket needs this
+        #[arg(long)]
+        inspected: bool,
+    },
+}
+
+impl Action {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        match self {
+            Self::List { all, node } => {
+                console
+                    .list(
+                        "tickets",
+                        &[("state", (!all).then_some("open")), ("node", node.as_deref())],
+                        COLUMNS,
+                    )
+                    .await
+            }
+            Self::Show { ticket } => console.get("tickets", &ticket).await,
+            Self::Resolve { ticket, note, inspected } => {
+                let path = path_of("tickets", &ticket);
+                console.progress("Checking the node...");
+                let mut ticket = console
+                    .client
+                    .post(&format!("{path}/resolve"), json!({"note": note, "inspected": inspected}))
+                    .await?;
+                while ticket["state"] == "open" {
+                    let last = ticket["history"].as_array().and_then(|history| history.last());
+                    if let Some(failed) = last.filter(|entry| entry["event"] == "check_failed") {
+                        let body =
+                            json!({"code": "still_broken", "detail": failed["note"], "ticket": ticket});
+                        return Err(Failure { status: None, body }.into());
+                    }
+                    tokio::time::sleep(POLL_PERIOD).await;
+                    ticket = console.client.get(&path).await?;
+                }
+                console.show(&ticket)
+            }
+        }
+    }
+}

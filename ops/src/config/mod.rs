@@ -1,0 +1,153 @@
+//! A conductor's configuration, checked.
+
+pub(crate) mod parse;
+mod settings;
+mod sources;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ironlease_actors::{Timeouts, Webhook};
+use ironlease_cluster::Retention;
+use ironlease_cluster::store::EtcdConfig;
+use ironlease_drivers::ImageLimits;
+use ironlease_model::secret::Sealed;
+use ironlease_model::{Policy, names};
+
+pub use self::settings::SETTINGS;
+pub(crate) use self::sources::Given;
+use self::sources::Texts;
+use crate::logging::LogFormat;
+
+const WEBHOOK_DEFAULTS: [(&str, &str); 4] =
+    [("url", ""), ("secret", ""), ("events", "*"), ("max_attempts", "20")];
+const MAX_WEBHOOKS: usize = 16;
+/// A call may try three members in this time, and a read's patience has room for a second call.
+const ETCD_CALL_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// It holds secrets, so it has no `Debug`.
+pub(crate) struct Config {
+    pub listen: SocketAddr,
+    pub name: String,
+    pub conductor_group: String,
+    pub data_dir: Option<PathBuf>,
+    pub etcd: Option<EtcdConfig>,
+    pub lease_ttl: Duration,
+    pub log_level: tracing::Level,
+    pub log_format: LogFormat,
+    pub timeouts: Timeouts,
+    pub poll_interval: Duration,
+    pub image_limits: ImageLimits,
+    pub policy: Policy,
+    pub retention: Retention,
+    pub webhooks: Vec<Webhook>,
+}
+
+impl Config {
+    pub fn load(given: Given) -> Result<Self> {
+        let (texts, webhooks) = given.resolve()?;
+        let (any_time, some_time) =
+            (parse::duration(Duration::ZERO), parse::duration(Duration::from_millis(10)));
+        let listen = texts.get("listen", parse::address)?;
+        ensure!(
+            texts.get("allow_unauthenticated", parse::switch)? || listen.ip().is_loopback(),
+            "the API has no login, and {listen} is not on loopback. Put a proxy that checks logins in front, \
+             or pass --allow-unauthenticated if only trusted machines can reach it"
+        );
+        let name = match texts.optional("name", parse::text::<String>)? {
+            Some(name) => name,
+            None => nix::unistd::gethostname()
+                .context("this machine has no name; pass --name")?
+                .to_string_lossy()
+                .into(),
+        };
+        names::check_name("conductor name", &name)?;
+        let etcd = etcd(&texts)?;
+        Ok(Self {
+            listen,
+            name,
+            conductor_group: texts
+                .optional("conductor_group", |group| Ok(names::conductor_group(group)?))?
+                .unwrap_or_default(),
+            data_dir: texts.optional("data_dir", parse::text)?,
+            lease_ttl: texts.get("lease_ttl", parse::duration(Duration::from_secs(2)))?,
+            log_level: texts.get("log_level", parse::word("error, warn, info or debug"))?,
+            log_format: texts.get("log_format", parse::word("text, json or auto"))?,
+            timeouts: Timeouts {
+                bmc_request: texts.get("timeouts.bmc_request", &some_time)?,
+                bmc_retry: texts.get("timeouts.bmc_retry", &any_time)?,
+                power: texts.get("timeouts.power", &some_time)?,
+                boot: texts.get("timeouts.boot", &some_time)?,
+            },
+            poll_interval: texts.get("polls.interval", &any_time)?,
+            image_limits: ImageLimits {
+                max_size_bytes: texts.get("images.max_size", parse::bytes)?,
+                request_timeout: texts.get("timeouts.image_request", &some_time)?,
+                retry_for: texts.get("timeouts.image_retry", &any_time)?,
+            },
+            policy: Policy {
+                quarantine_on: texts.get("quarantine.on", parse::word("host or any"))?,
+                max_share: texts.get("quarantine.max_share", parse::share)?,
+                min_nodes: texts.get("quarantine.min_nodes", parse::count(0))?,
+                cool_off: texts.get("quarantine.cool_off", &some_time)?,
+                suspect_for: texts.get("quarantine.suspect_for", &some_time)?,
+                relapse_limit: texts.get("quarantine.relapse_limit", parse::count(1))?,
+                relapse_window: texts.get("quarantine.relapse_window", &any_time)?,
+                failure_domains: texts
+                    .optional("placement.failure_domains", parse::list)?
+                    .unwrap_or_default(),
+            },
+            retention: Retention {
+                events_per_topic: texts.get("events.keep", parse::count(100))?,
+                compact: texts.get("etcd_compaction", parse::switch)? && etcd.is_some(),
+            },
+            etcd,
+            webhooks: checked_webhooks(&webhooks)?,
+        })
+    }
+}
+
+fn etcd(texts: &Texts) -> Result<Option<EtcdConfig>> {
+    let Some(endpoints) = texts.optional("etcd", parse::list)? else { return Ok(None) };
+    Ok(Some(EtcdConfig {
+        endpoints,
+        prefix: texts.get("etcd_prefix", parse::text)?,
+        ca_file: texts.optional("etcd_ca_file", parse::text)?,
+        cert_file: texts.optional("etcd_cert_file", parse::text)?,
+        key_file: texts.optional("etcd_key_file", parse::text)?,
+        username: texts.optional("etcd_username", parse::text)?,
+        password: texts.optional("etcd_password", parse::text)?,
+        call_timeout: ETCD_CALL_TIMEOUT,
+    }))
+}
+
+fn checked_webhooks(all: &[Texts]) -> Result<Vec<Webhook>> {
+    ensure!(all.len() <= MAX_WEBHOOKS, "there may be at most {MAX_WEBHOOKS} webhooks");
+    let mut webhooks = Vec::<Webhook>::new();
+    for texts in all {
+        let webhook = Webhook {
+            url: texts.get("url", parse::http_url)?,
+            secret: texts.get("secret", |secret| Ok(Sealed::new(secret)))?,
+            events: texts.get("events", event_patterns)?,
+            max_attempts: texts.get("max_attempts", parse::count(1))? as u32,
+        };
+        let url = webhook.shown_url();
+        ensure!(
+            webhooks.iter().all(|other| other.shown_url() != url),
+            "two webhooks have the URL {url}; merge their events"
+        );
+        webhooks.push(webhook);
+    }
+    Ok(webhooks)
+}
+
+/// A misspelt pattern would silently match nothing.
+fn event_patterns(text: &str) -> Result<Vec<String>> {
+    let patterns = parse::list(text)?;
+    for pattern in &patterns {
+        ironlease_model::event::check_pattern(pattern)?;
+    }
+    Ok(patterns)
+}

@@ -1,0 +1,60 @@
+//! Every setting. Each is a key of the file, a flag and an `IRONLEASE_*` variable.
+
+pub struct Setting {
+    /// `section.key`, or a bare key.
+    pub key: &'static str,
+    /// Empty if there is none, or if it depends on the machine.
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+impl Setting {
+    pub fn flag(&self) -> String {
+        self.key.replace(['.', '_'], "-")
+    }
+
+    pub fn variable(&self) -> String {
+        format!("IRONLEASE_{}", self.key.replace('.', "_").to_uppercase())
+    }
+}
+
+const fn setting(key: &'static str, default: &'static str, help: &'static str) -> Setting {
+    Setting { key, default, help }
+}
+
+#[rustfmt::skip]
+pub const SETTINGS: &[Setting] = &[
+    setting("listen", "127.0.0.1:6385", "Address and port of the API"),
+    setting("allow_unauthenticated", "false", "Listen off loopback, although the API has no login"),
+    setting("name", "", "This conductor's name, unique in its cluster; by default the host name"),
+    setting("conductor_group", "", "The group of nodes that this conductor may own"),
+    setting("data_dir", "", "Directory of the embedded store, by default ~/.local/share/ironlease. With etcd it is optional, and lets a restart skip the wait for its old lease"),
+    setting("etcd", "", "etcd's client URLs, separated by commas; without them the store is embedded"),
+    setting("etcd_prefix", "/ironlease", "Prefix of this cluster's keys in etcd"),
+    setting("etcd_ca_file", "", "CA certificates for etcd; by default the system's"),
+    setting("etcd_cert_file", "", "Client certificate for etcd"),
+    setting("etcd_key_file", "", "Key of that certificate"),
+    setting("etcd_username", "", "User name for etcd"),
+    setting("etcd_password", "", "Password for etcd. Other users can see a flag, so prefer the file or the variable"),
+    setting("etcd_compaction", "true", "Compact etcd's history. That covers all of etcd, so turn it off if etcd compacts itself"),
+    setting("lease_ttl", "5s", "How long a silent conductor keeps its nodes; 2s at least"),
+    setting("log_level", "info", "error, warn, info or debug"),
+    setting("log_format", "auto", "text, json, or auto for text on a terminal and json elsewhere"),
+    setting("timeouts.bmc_request", "30s", "One request to a BMC"),
+    setting("timeouts.bmc_retry", "2m", "How long a failing BMC is tried before the step fails"),
+    setting("timeouts.power", "3m", "How long a machine may take to reach a power state"),
+    setting("timeouts.boot", "20m", "How long a machine with redfish_boot_progress may take to start its operating system"),
+    setting("timeouts.image_request", "30s", "How long an image server may stay silent"),
+    setting("timeouts.image_retry", "2m", "How long a failing image server is tried"),
+    setting("polls.interval", "1m", "How often each node's power is read; 0s turns polls off"),
+    setting("images.max_size", "64GiB", "The largest image that is accepted"),
+    setting("quarantine.on", "host", "host: only a host's fault holds its node. any: every failed deploy does"),
+    setting("quarantine.max_share", "0.1", "Automation holds at most this share of a conductor group"),
+    setting("quarantine.min_nodes", "5", "Automation may hold this many nodes of a group, whatever the share"),
+    setting("quarantine.cool_off", "10m", "How long a node that the cap spared is left out before it is judged again"),
+    setting("quarantine.suspect_for", "2h", "How long a suspected fault holds its node"),
+    setting("quarantine.relapse_limit", "3", "A node's ticket needs a person if it is this many within the relapse window"),
+    setting("quarantine.relapse_window", "24h", "How long a ticket counts towards that limit"),
+    setting("placement.failure_domains", "rack,row,room,zone,pdu", "The node properties that instances can be spread over"),
+    setting("events.keep", "50000", "How many events of each topic (node, hint, ticket and so on) are kept"),
+];

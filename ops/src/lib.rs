@@ -1,0 +1,58 @@
+//! The `ironlease` program: its command line, configuration and demo.
+
+pub mod client;
+pub mod config;
+mod data_dir;
+mod demo;
+pub mod local;
+mod logging;
+mod os;
+mod serve;
+mod sim;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A bare-metal provisioning cluster that speaks Ironic's API.
+#[derive(Parser)]
+#[command(name = "ironlease", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Deploy a simulated fleet with a bad host and a bad image in it, and show what happens
+    Demo(demo::Options),
+    /// Run a conductor
+    Serve(config::Given),
+    /// Serve simulated Redfish machines to try a cluster on
+    Sim(sim::Options),
+    #[command(flatten)]
+    Client(client::Command),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(given) => config::Config::load(given).and_then(serve::run),
+        Command::Demo(options) => block_on(demo::run(options)),
+        Command::Sim(options) => block_on(sim::run(options)),
+        Command::Client(command) => block_on(command.run()),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // As in `ironlease node list | head`: the reader has all that it wanted.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("ironlease: {}", client::printable(&format!("{error:#}")));
+    error.downcast_ref::<client::Failure>().map_or(ExitCode::FAILURE, client::Failure::exit_code)
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

@@ -1,0 +1,122 @@
+//! Conductors as child processes on loopback, for the demo, the tests and the benchmarks.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::{Instant, sleep};
+
+use crate::client::Client;
+
+/// How long [`wait_for`] waits.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Asks again and again, often at first, until `ready` gives a value.
+pub async fn wait_for<T>(what: &str, mut ready: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if let Some(value) = ready().await? {
+            return Ok(value);
+        }
+        sleep((began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
+    }
+    bail!("waited {PATIENCE:?} in vain for {what}")
+}
+
+/// Dropping it kills the process.
+pub struct LocalConductor {
+    pub name: String,
+    child: Child,
+    log: Arc<Mutex<Vec<String>>>,
+    reading_log: Option<tokio::task::JoinHandle<()>>,
+    client: Option<Client>,
+}
+
+impl LocalConductor {
+    /// `program serve` on a free port, untouched by the caller's own `IRONLEASE_*` variables.
+    pub fn command(program: &Path, name: &str, arguments: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("IRONLEASE_"))
+        {
+            command.env_remove(name);
+        }
+        command.args(["serve", "--name", name, "--log-format", "json"]).args(arguments);
+        command.env("IRONLEASE_LISTEN", "127.0.0.1:0");
+        command
+    }
+
+    pub fn spawn(name: &str, mut command: Command) -> Result<Self> {
+        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let mut lines = BufReader::new(child.stderr.take().context("the conductor has no log")?).lines();
+        let log = Arc::<Mutex<Vec<String>>>::default();
+        let reading_log = tokio::spawn({
+            let log = log.clone();
+            async move {
+                while let Ok(Some(line)) = lines.next_line().await {
+                    log.lock().push(line);
+                }
+            }
+        });
+        Ok(Self { name: name.to_owned(), child, log, reading_log: Some(reading_log), client: None })
+    }
+
+    /// Waits until `/readyz` says so, and fails with the log if the process ends first.
+    pub async fn ready(mut self) -> Result<Self> {
+        let url_in =
+            |line: &String| Some(serde_json::from_str::<Value>(line).ok()?["url"].as_str()?.to_owned());
+        let is_ready = async || {
+            if self.child.try_wait()?.is_some() {
+                let status = self.exited().await?;
+                bail!("conductor {} ended with {status}: {}", self.name, self.log());
+            }
+            if self.client.is_none() {
+                self.client =
+                    self.log.lock().iter().find_map(url_in).map(|url| Client::new(&url)).transpose()?;
+            }
+            let Some(client) = &self.client else { return Ok(None) };
+            Ok(client.get("/readyz").await.ok().map(drop))
+        };
+        wait_for("a conductor to be ready", is_ready).await?;
+        Ok(self)
+    }
+
+    /// # Panics
+    /// Before [`ready`](Self::ready).
+    pub fn client(&self) -> &Client {
+        self.client.as_ref().expect("the conductor has been ready")
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let pid = self.pid().context("the conductor has ended")?;
+        Ok(kill(Pid::from_raw(pid.try_into()?), signal)?)
+    }
+
+    /// Waits for the process to end, and for the last of its log.
+    pub async fn exited(&mut self) -> Result<ExitStatus> {
+        let status = tokio::time::timeout(PATIENCE, self.child.wait())
+            .await
+            .context("the conductor is still running")??;
+        if let Some(reading_log) = self.reading_log.take() {
+            reading_log.await?;
+        }
+        Ok(status)
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().join("\n")
+    }
+}

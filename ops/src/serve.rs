@@ -1,0 +1,127 @@
+//! `ironlease serve`: puts a conductor together, and takes it apart again.
+//!
+//! Three sets of threads keep load on one from starving another: the API with the replica, the
+//! actors, and the lease renewals.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use ironlease_actors::Conductor;
+use ironlease_api::Api;
+use ironlease_cluster::store::{EmbeddedStore, EtcdStore, Store};
+use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
+use ironlease_drivers::{Drivers, HttpTransport, ImageChecker};
+use prometheus::Registry;
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::{logging, os};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// How long a stop waits for the requests in flight.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn run(config: Config) -> Result<()> {
+    logging::start(config.log_level, config.log_format);
+    let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
+    let lease_thread =
+        Builder::new_multi_thread().thread_name("lease").worker_threads(1).enable_all().build()?;
+    let served = actix::System::new().block_on(serve(config, &api_threads, &lease_thread));
+    api_threads.shutdown_timeout(Duration::from_secs(1));
+    lease_thread.shutdown_background();
+    served
+}
+
+/// The store, the same again for renewals, and the data directory if there is one.
+type Storage = (Arc<dyn Store>, Arc<dyn Store>, Option<DataDir>);
+
+fn open_storage(config: &Config) -> Result<Storage> {
+    if let Some(etcd) = &config.etcd {
+        let connect = || EtcdStore::new(etcd.clone()).map(Arc::new);
+        return Ok((connect()?, connect()?, config.data_dir.clone().map(DataDir::lock).transpose()?));
+    }
+    let data_dir = DataDir::lock(config.data_dir.clone().map_or_else(DataDir::default_path, Ok)?)?;
+    let store = Arc::new(EmbeddedStore::open(&data_dir.store_file())?);
+    Ok((store.clone(), store, Some(data_dir)))
+}
+
+async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) -> Result<()> {
+    let terminated = os::termination()?;
+    let registry = Registry::new();
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    let on_api_threads = api_threads.enter();
+    let (store, lease_store, data_dir) = open_storage(&config)?;
+    let listener = os::listen(config.listen)?;
+    let cluster = Cluster::start(store, config.policy, Environment::system(), &registry);
+    drop(on_api_threads);
+    tracing::info!(
+        url = format!("http://{}", listener.local_addr()?),
+        name = config.name,
+        version = VERSION,
+        "listening"
+    );
+
+    let transport = Arc::new(HttpTransport::new());
+    let user_agent = format!("ironlease/{VERSION} ({})", config.name);
+    let hardware = Arc::new(Drivers::new(transport.clone(), &registry).with_user_agent(&user_agent));
+    let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+    let api = Api {
+        cluster: cluster.clone(),
+        hardware: hardware.clone(),
+        bmc_request_timeout: config.timeouts.bmc_request,
+        registry: registry.clone(),
+        name: config.name.clone(),
+        is_member: is_member.clone(),
+        stopping: stopping.clone(),
+    };
+    let serving =
+        axum::serve(listener, api.into_router()).with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let serving = api_threads.spawn(serving.into_future());
+
+    // The directory stays locked until this function returns, which is after the applicant has gone.
+    let data_dir = Arc::new(data_dir);
+    let applicant = Applicant {
+        name: config.name,
+        conductor_group: config.conductor_group,
+        version: VERSION.into(),
+        lease_ttl: config.lease_ttl,
+        webhooks: config
+            .webhooks
+            .iter()
+            .map(|webhook| (webhook.shown_url(), webhook.events.clone()))
+            .collect(),
+        renewer: Renewer { store: lease_store, runtime: lease_thread.handle().clone() },
+        last_lease: data_dir.iter().find_map(DataDir::last_lease),
+        remember_lease: Box::new({
+            let data_dir = data_dir.clone();
+            move |lease| data_dir.iter().for_each(|dir| dir.remember_lease(lease))
+        }),
+    };
+    let conductor = Conductor {
+        cluster: cluster.clone(),
+        hardware,
+        images: ImageChecker::new(transport.clone(), config.image_limits),
+        transport,
+        timeouts: config.timeouts,
+        poll_interval: config.poll_interval,
+        webhooks: config.webhooks,
+        retention: config.retention,
+        is_member,
+    };
+
+    let mut conducting = std::pin::pin!(conductor.run(applicant, &registry, stopping.clone()));
+    let outcome = tokio::select! {
+        refused = &mut conducting => return Ok(refused?),
+        why = cluster.failure() => Err(anyhow!(why)).context("cannot use the store"),
+        () = terminated => Ok(()),
+    };
+    tracing::info!("stopping: handing the work over");
+    stopping.cancel();
+    let _ = tokio::join!(conducting, tokio::time::timeout(STOP_PATIENCE, serving));
+    outcome
+}

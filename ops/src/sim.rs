@@ -1,0 +1,50 @@
+//! `ironlease sim`.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use ironlease_sim::{Sim, SimConfig};
+
+use crate::config::parse;
+use crate::os;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Address and port of the BMCs, the images and the control API
+    #[arg(long, env = "IRONLEASE_SIM_LISTEN", default_value = "127.0.0.1:8000", value_parser = parse::address)]
+    listen: SocketAddr,
+    /// How many machines there are
+    #[arg(long, env = "IRONLEASE_SIM_MACHINES", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    machines: u32,
+    /// Delay of every answer of a BMC, such as 200ms
+    #[arg(long, env = "IRONLEASE_SIM_LATENCY", default_value = "0s", value_parser = any_duration)]
+    latency: Duration,
+}
+
+fn any_duration(text: &str) -> Result<Duration> {
+    parse::duration(Duration::ZERO)(text)
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let terminated = os::termination()?;
+    let listener = os::listen(options.listen)?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let sim = Sim::new(SimConfig {
+        machines: options.machines as usize,
+        latency: options.latency,
+        ..SimConfig::default()
+    });
+    crate::client::say(format!(
+        "{} simulated machines are at {url}\n  \
+         machines, each with its driver_info: {url}/sim/machines\n  \
+         an image that boots:                 {url}/images/good.iso\n  \
+         break one: curl -X PUT {url}/sim/machines/sim-0000/faults -d '[\"dead\"]'",
+        options.machines
+    ))?;
+    tokio::select! {
+        () = sim.serve(listener) => {}
+        () = terminated => {}
+    }
+    Ok(())
+}
