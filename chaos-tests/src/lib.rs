@@ -1,1 +1,1 @@
-
+//! What the tests and benchmarks that run whole conductors have in common.

@@ -1,8 +1,6 @@
 //! `ironlease demo`: the main job on simulated machines, narrated. It runs real conductor processes,
 //! uses only their API, and fails if anything turns out other than it says.
 
-mod stage;
-
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,10 +8,9 @@ use ironlease_sim::MachineFault;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use self::stage::{LEASE_TTL, Stage};
 use crate::client::output::{self, Columns, cell};
 use crate::client::{Failure, say, tickets};
-use crate::local::wait_for;
+use crate::local::{Plan, Stage, wait_for};
 use crate::os;
 
 const NODE_COLUMNS: &Columns = &[
@@ -26,6 +23,7 @@ const NODE_COLUMNS: &Columns = &[
     ("hold", "/holds/0/kind"),
     ("fault", "/hint/fault"),
 ];
+const LEASE_TTL: &str = "5s";
 const DEAD_HOST: usize = 0;
 const BAD_IMAGE: usize = 1;
 const DEPLOYED: std::ops::Range<usize> = 2..10;
@@ -55,7 +53,11 @@ fn heading(text: &str) -> Result<()> {
 async fn tell(clustered: bool) -> Result<()> {
     let store = if clustered { "three conductors on etcd" } else { "one conductor with its embedded store" };
     say(format!("== Starting {} simulated Redfish machines, and {store}", LAST_SPARE + 1))?;
-    let mut stage = Stage::start(LAST_SPARE + 1, clustered).await?;
+    let program = std::env::current_exe()?;
+    let plan = if clustered { Plan::on_etcd(program, 3) } else { Plan::embedded(program) };
+    // Real hardware is given minutes to fail in, which nobody wants to watch.
+    let plan = plan.set("lease-ttl", LEASE_TTL).set("timeouts-bmc-retry", "1s").set("timeouts-power", "2s");
+    let mut stage = plan.machines(LAST_SPARE + 1).start().await?;
     heading("Enrolling them through Ironic's API: create, manage, provide")?;
     stage.enrol().await?;
 
@@ -100,12 +102,7 @@ async fn kill_a_conductor(stage: &mut Stage) -> Result<()> {
     heading(&format!(
         "Killing {victim} with SIGKILL. It holds {held} of these deploys, on a lease of {LEASE_TTL}"
     ))?;
-    let place = stage
-        .conductors
-        .iter()
-        .position(|conductor| conductor.name == victim)
-        .context("no such conductor")?;
-    stage.conductors.remove(place).signal(Signal::SIGKILL)?;
+    stage.take_conductor(&victim)?.signal(Signal::SIGKILL)?;
 
     let killed_at = Instant::now();
     let is_resumed = |node: &Value| node["reservation"].as_str().is_some_and(|holder| holder != victim);

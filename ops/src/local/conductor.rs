@@ -1,10 +1,9 @@
-//! Conductors as child processes on loopback, for the demo, the tests and the benchmarks.
+//! A conductor as a child process.
 
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
@@ -13,24 +12,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
-use tokio::time::{Instant, sleep};
 
+use super::{PATIENCE, wait_for};
 use crate::client::Client;
-
-/// How long [`wait_for`] waits.
-pub const PATIENCE: Duration = Duration::from_secs(90);
-
-/// Asks again and again, often at first, until `ready` gives a value.
-pub async fn wait_for<T>(what: &str, mut ready: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
-    let began = Instant::now();
-    while began.elapsed() < PATIENCE {
-        if let Some(value) = ready().await? {
-            return Ok(value);
-        }
-        sleep((began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
-    }
-    bail!("waited {PATIENCE:?} in vain for {what}")
-}
 
 /// Dropping it kills the process.
 pub struct LocalConductor {

@@ -1,0 +1,27 @@
+//! A whole installation on loopback, for the demo, the tests and the benchmarks.
+
+mod conductor;
+mod stage;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::time::{Instant, sleep};
+
+pub use self::conductor::LocalConductor;
+pub use self::stage::{Plan, Stage};
+
+/// How long [`wait_for`] waits.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Asks again and again, often at first, until `ready` gives a value.
+pub async fn wait_for<T>(what: &str, mut ready: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if let Some(value) = ready().await? {
+            return Ok(value);
+        }
+        sleep((began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
+    }
+    bail!("waited {PATIENCE:?} in vain for {what}")
+}
