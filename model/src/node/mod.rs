@@ -205,7 +205,7 @@ impl Record for Node {
     fn tags(&self) -> Vec<Tag> {
         let group = self.quarantine_id();
         let counted = self.automatic_hold().map(|hold| Tag::Counted(group, hold.generation));
-        let attended = self.work.is_some() || self.abandoned || self.review_time().is_some();
+        let attended = self.work.is_some() || self.should_return_to_pool() || self.review_time().is_some();
         let mut tags = vec![Tag::InState(self.state), Tag::InGroup(group)];
         tags.extend(counted);
         tags.extend(self.doubt().map(|doubt| Tag::Awaits(doubt.trial)));

@@ -225,7 +225,7 @@ impl Node {
         self.settings.instance_info = Guarded::default();
     }
 
-    fn should_return_to_pool(&self) -> bool {
+    pub(super) fn should_return_to_pool(&self) -> bool {
         self.abandoned && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
     }
 }
