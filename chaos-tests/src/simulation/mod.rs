@@ -1,0 +1,166 @@
+//! A whole cluster on one thread and a paused clock: real conductors, API and drivers over one store
+//! in memory. One seed gives one history, and hours pass in moments.
+//!
+//! It is for tests, so whatever goes wrong here panics.
+
+mod client;
+mod fleet;
+mod member;
+mod network;
+mod store;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ironlease_actors::Timeouts;
+use ironlease_cluster::Retention;
+use ironlease_drivers::ImageLimits;
+use ironlease_model::Policy;
+use ironlease_sim::{Sim, SimConfig};
+use tokio::time::{Instant, sleep, timeout};
+
+pub use self::client::Reply;
+use self::member::Member;
+pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
+pub use self::store::{Mishap, SharedStore};
+
+/// How much simulated time a test may take, so that one which hangs ends.
+const LONGEST_RUN: Duration = Duration::from_hours(72);
+/// How much simulated time [`Simulation::wait_for`] allows.
+const PATIENCE: Duration = Duration::from_hours(4);
+
+/// What to simulate. [`new`](Self::new) gives the defaults of `ironlease serve`.
+#[derive(Clone)]
+pub struct Scenario {
+    pub seed: u64,
+    pub conductors: usize,
+    pub sim: SimConfig,
+    pub policy: Policy,
+    pub timeouts: Timeouts,
+    pub poll_interval: Duration,
+    pub lease_ttl: Duration,
+    pub image_limits: ImageLimits,
+    pub retention: Retention,
+    /// What the one webhook is sent.
+    pub webhook_events: Vec<String>,
+    pub webhook_attempts: u32,
+}
+
+impl Scenario {
+    /// Three conductors, and machines that take about as long as real ones.
+    pub fn new(seed: u64, machines: usize) -> Self {
+        let (secs, mins) = (Duration::from_secs, Duration::from_mins);
+        Self {
+            seed,
+            conductors: 3,
+            sim: SimConfig {
+                machines,
+                latency: Duration::from_millis(20),
+                power_delay: secs(2),
+                boot_delay: secs(30),
+                ..SimConfig::default()
+            },
+            policy: Policy::default(),
+            timeouts: Timeouts { bmc_request: secs(30), bmc_retry: mins(2), power: mins(3), boot: mins(20) },
+            poll_interval: mins(1),
+            lease_ttl: secs(5),
+            image_limits: ImageLimits {
+                max_size_bytes: 64 << 30,
+                request_timeout: secs(30),
+                retry_for: mins(2),
+            },
+            retention: Retention { events_per_topic: 50_000, compact: false },
+            webhook_events: vec!["ticket.*".into()],
+            webhook_attempts: 20,
+        }
+    }
+
+    /// Runs `test` once every conductor has joined. No node is enrolled yet.
+    pub fn run<T>(self, test: impl AsyncFnOnce(&Simulation) -> T) -> T {
+        let runtime = || {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+            runtime.expect("a runtime on this thread can be made")
+        };
+        actix::System::with_tokio_rt(runtime).block_on(async {
+            let sim = Sim::new(self.sim.clone());
+            let simulation = Rc::new(Simulation {
+                network: Arc::new(Network::new(&sim)),
+                sim,
+                store: SharedStore::start(self.seed).await,
+                scenario: self,
+                began: Instant::now(),
+                members: RefCell::default(),
+                requests: Cell::new(0),
+            });
+            let count = simulation.scenario.conductors;
+            (0..count).for_each(|_| simulation.add_conductor());
+            simulation.wait_until("the conductors to join", async || simulation.live().len() == count).await;
+            let outcome = timeout(LONGEST_RUN, test(&simulation)).await;
+            // Each member and its link hold one another until it crashes.
+            simulation.members.take().iter().for_each(|member| member.link.crash());
+            outcome.expect("the test hangs")
+        })
+    }
+}
+
+pub struct Simulation {
+    pub sim: Sim,
+    pub network: Arc<Network>,
+    pub store: Arc<SharedStore>,
+    pub scenario: Scenario,
+    began: Instant,
+    /// Crashed ones too. They are named `conductor-1` onwards.
+    members: RefCell<Vec<Rc<Member>>>,
+    requests: Cell<usize>,
+}
+
+impl Simulation {
+    /// Whenever a conductor crashes, one with a new name takes its place.
+    fn add_conductor(self: &Rc<Self>) {
+        let member = Member::start(self, self.members.borrow().len() + 1);
+        let (crashed, simulation) = (member.link.crashed.clone(), self.clone());
+        self.members.borrow_mut().push(Rc::new(member));
+        actix::spawn(async move {
+            crashed.cancelled().await;
+            simulation.add_conductor();
+        });
+    }
+
+    fn live(&self) -> Vec<Rc<Member>> {
+        self.members.borrow().iter().filter(|member| member.is_live()).cloned().collect()
+    }
+
+    /// Ends a conductor as SIGKILL would. Its lease runs out by itself.
+    pub fn crash(&self, name: &str) {
+        let member = self.live().into_iter().find(|member| member.name == name);
+        member.unwrap_or_else(|| panic!("{name} is not a live conductor")).link.crash();
+    }
+
+    pub fn crashes(&self) -> usize {
+        self.members.borrow().iter().filter(|member| member.link.crashed.is_cancelled()).count()
+    }
+
+    /// Simulated time since the start.
+    pub fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    /// Asks again and again, often at first, until `ready` gives a value.
+    pub async fn wait_for<T>(&self, what: &str, mut ready: impl AsyncFnMut() -> Option<T>) -> T {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            if let Some(value) = ready().await {
+                return value;
+            }
+            sleep((began.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_secs(20))).await;
+        }
+        panic!("seed {}: waited {PATIENCE:?} in vain for {what}", self.scenario.seed)
+    }
+
+    pub async fn wait_until(&self, what: &str, mut holds: impl AsyncFnMut() -> bool) {
+        self.wait_for(what, async || holds().await.then_some(())).await;
+    }
+}

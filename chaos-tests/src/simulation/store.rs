@@ -1,0 +1,178 @@
+//! The store that all conductors share, and each one's link to it, where mishaps happen.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use ironlease_cluster::Cluster;
+use ironlease_cluster::store::{
+    BatchOutcome, Change, Changes, EmbeddedStore, Entry, LeaseId, Revision, Select, Snapshot, Store,
+    StoreError, Txn, Values,
+};
+use ironlease_model::event::Event;
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+/// What befalls the conductor that sends a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The commit never arrives.
+    CrashBefore,
+    /// The commit lands, and nobody acts on it.
+    CrashAfter,
+    /// The commit lands, and its sender hears that the store did not answer.
+    LostReply,
+}
+
+pub struct SharedStore {
+    store: EmbeddedStore,
+    commits: AtomicUsize,
+    mishaps: Mutex<BTreeMap<usize, Mishap>>,
+    history: Mutex<Vec<Changes>>,
+    latencies: Mutex<StdRng>,
+}
+
+impl SharedStore {
+    pub(super) async fn start(seed: u64) -> Arc<Self> {
+        let store = EmbeddedStore::in_memory();
+        let (empty_at, _) = store.scan("", Values::Omit).await.expect("a store in memory can be read");
+        let mut watch = store.watch(empty_at);
+        let shared = Arc::new(Self {
+            store,
+            commits: AtomicUsize::new(0),
+            mishaps: Mutex::default(),
+            history: Mutex::default(),
+            latencies: Mutex::new(StdRng::seed_from_u64(seed)),
+        });
+        let recorder = shared.clone();
+        tokio::spawn(async move {
+            while let Some(changes) = watch.next().await {
+                recorder.history.lock().push(changes.expect("the recorder keeps up with the store"));
+            }
+        });
+        shared
+    }
+
+    /// How many commits the conductors have sent. A batch is one.
+    pub fn commits(&self) -> usize {
+        self.commits.load(Ordering::Relaxed)
+    }
+
+    /// Lets `passing` more commits pass, and strikes at the next.
+    pub fn schedule(&self, passing: usize, mishap: Mishap) {
+        self.mishaps.lock().insert(self.commits() + passing, mishap);
+    }
+
+    /// Every revision so far, the ends of leases included.
+    pub fn history(&self) -> Vec<Changes> {
+        self.history.lock().clone()
+    }
+
+    /// Every event of this type that was ever written, in the log's order. It may end in `*`.
+    pub fn events(&self, pattern: &str) -> Vec<Event> {
+        let mut events = Vec::new();
+        for change in self.history.lock().iter().flat_map(|changes| &changes.changes) {
+            if let Change::Put(entry) = change
+                && entry.key.starts_with(Event::PREFIX)
+            {
+                events.push((entry.modified, Event::decode(&entry.value).expect("an event can be read")));
+            }
+        }
+        events.sort_by_key(|(revision, event)| (*revision, event.id));
+        events.into_iter().map(|(_, event)| event).filter(|event| event.matches(&[pattern.into()])).collect()
+    }
+}
+
+/// One conductor's connection to the store.
+pub(super) struct Link {
+    shared: Arc<SharedStore>,
+    cluster: Mutex<Option<Cluster>>,
+    pub crashed: CancellationToken,
+}
+
+impl Link {
+    pub fn new(shared: Arc<SharedStore>) -> Self {
+        Self { shared, cluster: Mutex::default(), crashed: CancellationToken::new() }
+    }
+
+    pub fn serve(&self, cluster: Cluster) {
+        *self.cluster.lock() = Some(cluster);
+    }
+
+    /// Takes effect at once, so that no task of the conductor gets another word out.
+    pub fn crash(&self) {
+        self.crashed.cancel();
+        self.cluster.lock().take().inspect(|cluster| cluster.stop());
+    }
+
+    /// One way over the network. It varies, so that conductors race and commits form batches.
+    async fn travel(&self) {
+        let millis = self.shared.latencies.lock().random_range(1..=3);
+        sleep(Duration::from_millis(millis)).await;
+    }
+
+    async fn store(&self) -> &EmbeddedStore {
+        if self.crashed.is_cancelled() { pending().await } else { &self.shared.store }
+    }
+}
+
+#[async_trait]
+impl Store for Link {
+    async fn commit(&self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
+        self.travel().await;
+        let store = self.store().await;
+        let number = self.shared.commits.fetch_add(1, Ordering::Relaxed);
+        let mishap = self.shared.mishaps.lock().remove(&number);
+        if mishap != Some(Mishap::CrashBefore) {
+            let outcome = store.commit(batch).await;
+            if mishap != Some(Mishap::CrashAfter) {
+                self.travel().await;
+                return mishap.map_or(outcome, |_| Err(StoreError::Unavailable("the reply was lost".into())));
+            }
+        }
+        self.crash();
+        pending().await
+    }
+
+    async fn read(&self, selections: &[Select], values: Values) -> Result<Snapshot, StoreError> {
+        self.travel().await;
+        self.store().await.read(selections, values).await
+    }
+
+    async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError> {
+        self.travel().await;
+        self.store().await.scan(prefix, values).await
+    }
+
+    fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
+        self.shared.store.watch(after)
+    }
+
+    async fn grant_lease(&self, ttl: Duration) -> Result<LeaseId, StoreError> {
+        self.store().await.grant_lease(ttl).await
+    }
+
+    async fn renew_lease(&self, lease: LeaseId) -> Result<Duration, StoreError> {
+        self.store().await.renew_lease(lease).await
+    }
+
+    async fn lease_remaining(&self, lease: LeaseId) -> Result<Duration, StoreError> {
+        self.store().await.lease_remaining(lease).await
+    }
+
+    async fn revoke_lease(&self, lease: LeaseId) -> Result<(), StoreError> {
+        self.store().await.revoke_lease(lease).await
+    }
+
+    async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
+        self.store().await.compact(revision).await
+    }
+}

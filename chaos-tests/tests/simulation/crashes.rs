@@ -1,0 +1,104 @@
+//! The whole loop, with a mishap at each of its commits in turn.
+
+use std::collections::BTreeSet;
+
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_model::hardware::Power;
+use ironlease_sim::MachineFault::{self, SilentBoot, WillNotPowerOn};
+use serde_json::json;
+
+/// Place, fail, hold, ticket, retry, active, resolve, delete. Returns how many commits that took.
+async fn run_the_loop(world: &Simulation, fault: MachineFault, mishaps: &[(usize, Mishap)]) -> usize {
+    world.enrol().await;
+    let commits_before = world.store.commits();
+    mishaps.iter().for_each(|&(passing, mishap)| world.store.schedule(passing, mishap));
+    (0..2).for_each(|index| world.sim.set_faults(index, &[fault]));
+
+    // The placer chooses at random, so whichever machine it leaves alone is the good one.
+    let mend_the_other = async {
+        let chosen = async || world.machines().iter().position(|machine| machine.media.is_some());
+        let bad = world.wait_for("a machine to be chosen", chosen).await;
+        world.sim.set_faults(1 - bad, &[]);
+        bad
+    };
+    let (bad, (status, instance)) =
+        tokio::join!(biased; mend_the_other, world.launch("web", "good.iso", &[]));
+    assert_eq!(status, 201, "{instance}");
+    assert_eq!(instance["node_name"], world.name(1 - bad));
+    assert_eq!(instance["attempts"].as_array().unwrap().len(), 2);
+    assert_eq!(world.list("/fleet/v1/instances").await.len(), 1);
+
+    let ticket = world.wait_for("the ticket", async || world.list("/fleet/v1/tickets").await.pop()).await;
+    let holds = world.node(bad).await["holds"].clone();
+    assert_eq!((holds.as_array().unwrap().len(), &holds[0]["ticket"]), (1, &ticket["uuid"]));
+    assert_eq!(world.node(1 - bad).await["holds"], json!([]));
+
+    world.sim.set_faults(bad, &[]);
+    let path = format!("/fleet/v1/tickets/{}/resolve", ticket["uuid"].as_str().unwrap());
+    assert_eq!(world.post(&path, json!({})).await.1["state"], "resolved");
+    assert!(world.sim.machine(1 - bad).os_running);
+    world.delete("/fleet/v1/instances/web?wait=true").await;
+    assert_eq!(world.get("/fleet/v1/instances/web").await.0, 404);
+    for node in world.settled().await {
+        assert_eq!((&node["provision_state"], &node["holds"]), (&json!("available"), &json!([])));
+    }
+
+    let written = world.store.events("ticket.*");
+    let types: Vec<_> = written.iter().map(|event| event.event_type.as_str()).collect();
+    assert_eq!(types, ["ticket.opened", "ticket.check_started", "ticket.resolved"]);
+    let ids: BTreeSet<_> = written.iter().map(|event| json!(event.id).to_string()).collect();
+    let delivered =
+        || world.network.deliveries().into_iter().map(|delivery| delivery.event["id"].to_string());
+    world.wait_until("the webhooks", async || ids == delivered().collect()).await;
+    for once in ["instance.created", "instance.deleted"] {
+        assert_eq!(world.store.events(once).len(), 1, "{once}");
+    }
+    // A silent machine is suspected first, and confirmed when the image boots elsewhere.
+    assert_eq!(world.store.events("hint.published").len(), if fault == SilentBoot { 2 } else { 1 });
+    for machine in world.machines() {
+        assert_eq!((machine.boots, machine.power, machine.media), (1, Power::Off, None), "{}", machine.name);
+    }
+    world.store.commits() - commits_before
+}
+
+fn at_every_commit(fault: MachineFault, mishap: Mishap) {
+    let commits = Scenario::new(7, 2).run(async |world| run_the_loop(world, fault, &[]).await);
+    assert!(commits > 30, "the loop took only {commits} commits");
+    for passing in 0..commits {
+        println!("{mishap:?} at commit {passing} of {commits}");
+        Scenario::new(7, 2).run(async |world| {
+            run_the_loop(world, fault, &[(passing, mishap)]).await;
+            assert_eq!(world.crashes(), usize::from(mishap != Mishap::LostReply));
+        });
+    }
+}
+
+#[test]
+fn a_crash_before_any_commit_leaves_one_hold_one_ticket_and_one_instance() {
+    at_every_commit(WillNotPowerOn, Mishap::CrashBefore);
+}
+
+#[test]
+fn a_crash_after_any_commit_leaves_one_hold_one_ticket_and_one_instance() {
+    at_every_commit(WillNotPowerOn, Mishap::CrashAfter);
+}
+
+#[test]
+fn a_crash_at_any_commit_does_not_change_how_a_suspicion_is_settled() {
+    at_every_commit(SilentBoot, Mishap::CrashAfter);
+}
+
+#[test]
+fn a_lost_reply_to_any_commit_applies_nothing_twice() {
+    at_every_commit(WillNotPowerOn, Mishap::LostReply);
+}
+
+#[test]
+fn losing_every_second_reply_applies_nothing_twice() {
+    let mishaps: Vec<_> = (0..500).map(|number| (2 * number, Mishap::LostReply)).collect();
+    Scenario::new(7, 2).run(async |world| {
+        run_the_loop(world, WillNotPowerOn, &mishaps).await;
+        let deliveries = world.network.deliveries();
+        assert_eq!(deliveries.len(), 3, "{deliveries:?}");
+    });
+}

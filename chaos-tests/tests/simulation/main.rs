@@ -1,0 +1,4 @@
+//! Whole clusters on a paused clock, with the default timeouts.
+
+mod crashes;
+mod determinism;
