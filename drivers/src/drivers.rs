@@ -5,9 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ironlease_model::hardware::{Action, BootDevice, Driver, Observation};
 use ironlease_model::verdict::Evidence;
+use uuid::Uuid;
 
+use crate::objects::Chunks;
 use crate::redfish::{self, Redfish};
-use crate::{Bmc, DriverError, Hardware, Terms, Transport, fake};
+use crate::{Bmc, DriverError, Hardware, Terms, Transport, disk, fake};
 
 pub struct Drivers {
     redfish: Redfish,
@@ -31,6 +33,20 @@ impl Hardware for Drivers {
         match bmc.driver {
             Driver::FakeHardware => Ok(fake::perform(action)),
             Driver::Redfish => self.redfish.perform(&bmc.driver_info, action, terms).await,
+        }
+    }
+
+    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
+        Ok(disk::in_chunks(match bmc.driver {
+            Driver::FakeHardware => fake::fake_disk(seed),
+            Driver::Redfish => self.redfish.read_disk(&bmc.driver_info, terms).await?,
+        }))
+    }
+
+    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
+        match bmc.driver {
+            Driver::FakeHardware => Ok(Some(fake::seed_of(data).await?)),
+            Driver::Redfish => self.redfish.write_disk(&bmc.driver_info, data, terms).await.map(|()| None),
         }
     }
 

@@ -1,6 +1,17 @@
 //! Ironic's `fake-hardware`: no machine and no state. Every action succeeds.
 
+use bytes::Bytes;
 use ironlease_model::hardware::{Action, BootDevice, BootOverride, Observation, Power};
+use ironlease_model::verdict::{Cause, Evidence};
+use uuid::Uuid;
+
+use crate::disk::gather;
+use crate::objects::Chunks;
+
+const DISK_BYTES: usize = 64 << 10;
+/// The end of a master boot record: four empty partition entries, and the signature.
+const PARTITION_TABLE: std::ops::Range<usize> = 446..510;
+const SIGNATURE: [u8; 2] = [0x55, 0xaa];
 
 pub fn perform(action: &Action) -> Observation {
     let nothing = Observation::default();
@@ -13,8 +24,36 @@ pub fn perform(action: &Action) -> Observation {
         }
         Action::InsertMedia(_)
         | Action::EjectMedia
+        | Action::InsertConfigDrive(_)
+        | Action::EjectConfigDrive
         | Action::SetBootDevice { .. }
         | Action::SetBootMode(_)
         | Action::AwaitBoot => nothing,
     }
+}
+
+/// The disk of a fake machine, which begins with its seed. Snapshots keep these bytes and a restore
+/// checks them, so what a seed gives must never change.
+pub fn fake_disk(seed: Uuid) -> Bytes {
+    let (high, low) = seed.as_u64_pair();
+    let mut disk = Vec::with_capacity(DISK_BYTES);
+    disk.extend_from_slice(seed.as_bytes());
+    let mut state = high ^ low.rotate_left(32);
+    while disk.len() < DISK_BYTES {
+        // Knuth's MMIX generator, whose upper half is the better one.
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        disk.extend_from_slice(&((state >> 32) as u32).to_be_bytes());
+    }
+    disk[PARTITION_TABLE].fill(0);
+    disk[PARTITION_TABLE.end..][..SIGNATURE.len()].copy_from_slice(&SIGNATURE);
+    disk.into()
+}
+
+/// The seed of which `data` is exactly the disk.
+pub async fn seed_of(data: Chunks) -> Result<Uuid, Evidence> {
+    let disk = gather(data, DISK_BYTES).await?.unwrap_or_default();
+    let seed = disk.first_chunk().copied().map(Uuid::from_bytes).filter(|seed| fake_disk(*seed) == disk);
+    seed.ok_or_else(|| {
+        Evidence::new(Cause::SnapshotImageCorrupt, "The image is not the disk of a fake machine.")
+    })
 }

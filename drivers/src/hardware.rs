@@ -7,6 +7,9 @@ use async_trait::async_trait;
 use ironlease_model::hardware::{Action, Driver, Observation};
 use ironlease_model::verdict::Evidence;
 use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use crate::objects::Chunks;
 
 /// How to reach one machine. It holds passwords, so it has no `Debug`.
 #[derive(Clone)]
@@ -66,6 +69,14 @@ pub enum DriverError {
 pub trait Hardware: Send + Sync {
     /// Dropping the future stops the action: nothing is sent afterwards.
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError>;
+
+    /// The machine's disk, or `CaptureUnsupported`. A fake machine remembers nothing, so its disk is made
+    /// from `seed`; other drivers ignore that.
+    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError>;
+
+    /// Replaces the machine's disk, once all of `data` has come without an error. For a fake machine it
+    /// returns the seed with which `read_disk` gives these bytes.
+    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError>;
 
     /// Closes the sessions that are open on BMCs, as far as that goes quickly.
     async fn close(&self);

@@ -1,14 +1,19 @@
-//! Everything that talks to machines and image servers. Failures come back as typed evidence.
+//! Everything that talks to machines, image servers and the image store. Failures come back as typed evidence.
 
+pub mod config_drive;
+mod disk;
 mod drivers;
 mod fake;
 mod hardware;
 mod image;
+pub mod objects;
 mod patience;
 mod redfish;
 pub mod transport;
 
+pub use disk::MAX_DISK_BYTES;
 pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
+pub use fake::fake_disk;
 pub use hardware::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms};
 pub use image::{ImageChecker, ImageLimits, validate_checksum};
 pub use transport::{HttpTransport, Transport};

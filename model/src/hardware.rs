@@ -67,7 +67,12 @@ pub enum Action {
     SoftPowerOff,
     /// Leaves exactly this image in the virtual CD drive.
     InsertMedia(ImageUrl),
+    /// Empties the virtual CD drive, and the config drive's slot.
     EjectMedia,
+    /// Leaves exactly this image in the virtual USB stick or else floppy drive, never in the CD drive.
+    InsertConfigDrive(ImageUrl),
+    /// Empties only the config drive's slot. A machine that has none succeeds.
+    EjectConfigDrive,
     SetBootDevice {
         device: BootDevice,
         persistent: bool,

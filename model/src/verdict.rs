@@ -76,6 +76,9 @@ verdict_table! {
     UserDataUnsupported: Client, Confirmed,
         "The machine cannot be handed a config drive: its BMC has no second virtual drive.",
         "Leave out user data, keys and networks, or build them into the image.";
+    CaptureUnsupported: Client, Confirmed,
+        "The machine's driver cannot read or write its disk.",
+        "Use snapshots only with servers on fake or simulated machines.";
     ImageUnknown: Client, Confirmed,
         "The catalogue has no image of that name.",
         "Register the image, or give its URL.";
@@ -171,6 +174,15 @@ verdict_table! {
     ImageServerUntrusted: Service, Confirmed,
         "The image server's certificate is not trusted.",
         "Renew the certificate, or add its CA to the conductors' trust store.";
+    ImageStoreFailed: Service, Confirmed,
+        "The image store cannot be reached, or refuses or fails a request.",
+        "Check the image store's location, credentials and free space, then try again.";
+    SnapshotImageMissing: Service, Confirmed,
+        "The image store no longer has a snapshot's image.",
+        "Put the image back from a backup, or use another snapshot.";
+    SnapshotImageCorrupt: Service, Confirmed,
+        "A snapshot's image is not what was captured.",
+        "Put the image back from a backup, or use another snapshot.";
     NoFreeNode: Service, Confirmed,
         "Nodes that match the request exist, and none is free.",
         "Try again when one has been released or repaired.";

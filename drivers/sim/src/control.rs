@@ -10,13 +10,11 @@ use crate::{MachineFault, Sim};
 type Refusal = (StatusCode, String);
 
 pub fn handle(sim: &Sim, path: &[&str], request: &Request) -> Response {
-    match route(sim, path, request) {
-        Ok(body) => message::json(StatusCode::OK, &body),
-        Err((status, error)) => message::json(status, &json!({"error": error})),
-    }
+    route(sim, path, request)
+        .unwrap_or_else(|(status, error)| message::json(status, &json!({"error": error})))
 }
 
-fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Value, Refusal> {
+fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Response, Refusal> {
     let find = |name| {
         sim.index_of(name).ok_or_else(|| (StatusCode::NOT_FOUND, format!("no machine is named {name}")))
     };
@@ -28,7 +26,12 @@ fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Value, Refusal> 
             sim.driver_info(&format!("http://{}", host.unwrap_or("localhost")), index).into();
         machine
     };
-    match (request.method().as_str(), path) {
+    let body: Result<Value, Refusal> = match (request.method().as_str(), path) {
+        ("GET", ["machines", name, "disk"]) => return Ok(message::binary(sim.disk(find(name)?))),
+        ("PUT", ["machines", name, "disk"]) => {
+            sim.set_disk(find(name)?, request.body().clone());
+            Ok(json!({"size_bytes": request.body().len()}))
+        }
         ("GET", ["machines"]) => Ok((0..sim.machine_count()).map(describe).collect()),
         ("GET", ["machines", name]) => Ok(describe(find(name)?)),
         ("PUT", ["machines", name, "faults"]) => {
@@ -51,10 +54,11 @@ fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Value, Refusal> 
         _ => Err((
             StatusCode::NOT_FOUND,
             "the calls are GET /sim/machines, GET /sim/machines/{name}, PUT /sim/machines/{name}/faults, \
-             PUT /sim/latency and GET /sim/images"
+             GET and PUT /sim/machines/{name}/disk, PUT /sim/latency and GET /sim/images"
                 .into(),
         )),
-    }
+    };
+    Ok(message::json(StatusCode::OK, &body?))
 }
 
 fn parse_faults(body: &[u8]) -> Result<Vec<MachineFault>, Refusal> {

@@ -38,6 +38,12 @@ pub enum MachineFault {
     SilentBoot,
     /// Offers no legacy boot mode.
     UefiOnly,
+    /// Has no virtual USB drive, so it takes no config drive.
+    NoUsbDrive,
+    /// Has no link to its disk, as a real BMC has none.
+    NoDiskAccess,
+    /// Breaks off every read of its disk half-way.
+    DiskReadFails,
 
     // Stalls, which hold a machine at one step until they are cleared.
     /// Stays in `PoweringOn`.
@@ -46,6 +52,8 @@ pub enum MachineFault {
     StallsBoot,
     /// Neither attaches an image nor answers the request for it.
     StallsMedia,
+    /// Does not answer a read of its disk.
+    StallsDiskRead,
 
     // Quirks of real BMCs, which a driver must survive.
     /// Has room for one session.

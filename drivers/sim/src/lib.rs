@@ -5,6 +5,7 @@
 
 mod bmc;
 mod control;
+mod disk;
 mod fault;
 mod images;
 mod machine;

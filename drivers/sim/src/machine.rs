@@ -1,13 +1,15 @@
-//! A machine behind its BMC: power, boot settings, the virtual drive, and what came of its boots.
+//! A machine behind its BMC: power, boot settings, virtual drives, disk, and what came of its boots.
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use ironlease_model::hardware::{BootDevice, BootMode, Power};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::MachineFault::{self, SilentBoot, StallsBoot, StallsMedia, StallsPowerOn};
 use crate::SimConfig;
+use crate::disk::Disk;
 use crate::images::NEVER_BOOTS;
 
 /// A machine at one moment.
@@ -17,8 +19,10 @@ pub struct MachineView {
     pub serial_number: String,
     /// While the power changes, this is still the old state.
     pub power: Power,
-    /// The URL of the image in the virtual drive.
+    /// The URL of the image in the virtual CD drive.
     pub media: Option<String>,
+    /// The URL of the image in the virtual USB drive.
+    pub config_drive: Option<String>,
     /// The override for the next boot. One that is not persistent is used up by a boot.
     pub boot_device: Option<BootDevice>,
     pub boot_mode: BootMode,
@@ -53,6 +57,9 @@ pub enum CommandKind {
     SoftPowerOff,
     InsertMedia,
     EjectMedia,
+    InsertConfigDrive,
+    EjectConfigDrive,
+    WriteDisk,
     SetBootDevice,
     SetBootMode,
     /// A changing request that the BMC does not know.
@@ -67,7 +74,15 @@ pub struct BootSettings {
     pub mode: BootMode,
 }
 
+#[derive(Default)]
+pub struct Drive {
+    pub image: Option<String>,
+    /// Asked for, and attached as soon as no stall prevents it.
+    pub pending: Option<String>,
+}
+
 pub struct Machine {
+    index: usize,
     pub faults: Vec<MachineFault>,
     pub power: Power,
     /// When the power last changed.
@@ -77,9 +92,9 @@ pub struct Machine {
     pub boot: BootSettings,
     /// Written to the settings object, and applied at the next power-on.
     pub pending_boot: Option<BootSettings>,
-    pub media: Option<String>,
-    /// Asked for, and attached as soon as no stall prevents it.
-    pub pending_media: Option<String>,
+    pub cd: Drive,
+    pub usb: Drive,
+    pub disk: Disk,
     pub boots: u64,
     pub booted_image: Option<String>,
     pub os_running: bool,
@@ -89,16 +104,18 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(config: &SimConfig) -> Self {
+    pub fn new(index: usize, config: &SimConfig) -> Self {
         Self {
+            index,
             faults: Vec::new(),
             power: Power::Off,
             power_since: None,
             switching_since: None,
             boot: BootSettings { device: None, persistent: None, mode: BootMode::Uefi },
             pending_boot: None,
-            media: None,
-            pending_media: None,
+            cd: Drive::default(),
+            usb: Drive::default(),
+            disk: Disk::Written(Bytes::new()),
             boots: 0,
             booted_image: None,
             os_running: false,
@@ -118,8 +135,14 @@ impl Machine {
 
     /// Lets happen what time has brought since the last look.
     pub fn catch_up(&mut self) {
-        if !self.has(StallsMedia) && self.pending_media.is_some() {
-            self.media = self.pending_media.take();
+        if !self.has(StallsMedia) {
+            if let Some(image) = self.cd.pending.take() {
+                self.disk = Disk::installed(self.index, &image);
+                self.cd.image = Some(image);
+            }
+            if let Some(image) = self.usb.pending.take() {
+                self.usb.image = Some(image);
+            }
         }
         if let Some(since) = self.switching_since
             && since.elapsed() >= self.power_delay
@@ -153,7 +176,7 @@ impl Machine {
         self.boots += 1;
         self.boot = self.pending_boot.take().unwrap_or(self.boot);
         let from_cd = self.boot.persistent.is_some() && self.boot.device == Some(BootDevice::Cdrom);
-        self.booted_image = self.media.clone().filter(|_| from_cd);
+        self.booted_image = self.cd.image.clone().filter(|_| from_cd);
         self.boot_is_doomed = self.has(SilentBoot)
             || self.booted_image.as_ref().is_some_and(|image| image.contains(NEVER_BOOTS));
         if self.boot.persistent == Some(false) {

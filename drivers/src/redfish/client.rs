@@ -41,14 +41,14 @@ impl<'a> Client<'a> {
         wire: &'a Wire,
         account: &'a Account,
         named_system: Option<&'a Url>,
-        action: &Action,
+        action: Option<&Action>,
         terms: &'a Terms,
     ) -> Self {
         let login = &account.login;
         let mut secrets = vec![login.password.clone()];
         let basic = login.username.as_ref().and_then(|name| basic_auth(name, &login.password));
         secrets.extend(basic.and_then(|basic| Some(basic.to_str().ok()?.rsplit(' ').next()?.to_owned())));
-        if let Action::InsertMedia(image) = action {
+        if let Some(Action::InsertMedia(image) | Action::InsertConfigDrive(image)) = action {
             secrets.extend(image.expose().query().map(str::to_owned));
             secrets.extend(split_login(image.expose()).1.map(|(_, password)| password));
         }
@@ -58,7 +58,7 @@ impl<'a> Client<'a> {
             named_system,
             terms,
             observation: Observation::default(),
-            is_poll: *action == Action::ReadPower,
+            is_poll: action == Some(&Action::ReadPower),
             secrets,
             etag_form: EtagForm::AsReceived,
             command_was_unauthorized: false,
@@ -67,11 +67,10 @@ impl<'a> Client<'a> {
 
     /// Reads a resource. `None` if the BMC does not have it.
     pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
-        let reply = self.get_logged_in(url).await?;
+        let reply = self.read(Call::new(Method::GET, url.clone(), self.terms.request_timeout)).await?;
         let answered = || format!("The BMC answered {} for {}.", self.describe(&reply), url.path());
         match reply.status {
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.account.refusal(reply.status)),
             _ if reply.is_passing_failure() => Err(Setback::passing(Cause::BmcError, answered())),
             status if !status.is_success() => Err(Setback::passing(Cause::BmcBadReply, answered())),
             _ if reply.body.is_object() => Ok(Some(reply)),
@@ -82,10 +81,19 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn get_logged_in(&mut self, url: &Url) -> Result<Reply, Setback> {
+    /// Sends a request that changes nothing. Any answer but a refused login is returned as a reply.
+    pub async fn read(&mut self, call: Call) -> Result<Reply, Setback> {
+        let reply = self.read_logged_in(call).await?;
+        match reply.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.account.refusal(reply.status)),
+            _ => Ok(reply),
+        }
+    }
+
+    async fn read_logged_in(&mut self, unsigned: Call) -> Result<Reply, Setback> {
         let mut may_log_in_again = true;
         loop {
-            let mut call = Call::new(Method::GET, url.clone(), self.terms.request_timeout);
+            let mut call = unsigned.clone();
             if self.is_poll {
                 call.headers.insert(CONNECTION, HeaderValue::from_static("close"));
             }

@@ -1,4 +1,4 @@
-//! The virtual CD drive.
+//! Loads and empties virtual drives.
 
 use http::StatusCode;
 use ironlease_model::image_url::ImageUrl;
@@ -7,17 +7,60 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::client::Client;
-use super::reply::{Reply, below};
-use super::{Progress, Setback, system};
+use super::reply::Reply;
+use super::slots::{INSERT_ACTION, Slot, Survey};
+use super::{Progress, Setback};
 use crate::transport::split_login;
 
-const INSERT_ACTION: &str = "/Actions/#VirtualMedia.InsertMedia/target";
 const EJECT_ACTION: &str = "/Actions/#VirtualMedia.EjectMedia/target";
-const MEDIA_LINK: &str = "/VirtualMedia/@odata.id";
 /// A BMC that has judged the request this often will not change its mind.
 const MAX_CLEAR_REFUSALS: u32 = 3;
 
-pub struct MediaChange<'a> {
+/// The slots that are not yet as wanted, in the order in which they are changed.
+pub struct MediaChange<'a>(Vec<SlotChange<'a>>);
+
+impl<'a> MediaChange<'a> {
+    pub fn insert(slot: Slot, image: &'a ImageUrl) -> Self {
+        Self(vec![SlotChange::new(slot, Some(image))])
+    }
+
+    pub fn eject(slots: &[Slot]) -> Self {
+        Self(slots.iter().map(|slot| SlotChange::new(*slot, None)).collect())
+    }
+
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+        // One survey serves every slot, until a command ends the pass.
+        let mut survey = None;
+        while let Some(change) = self.0.first() {
+            let slot = change.slot;
+            let mut drive = None;
+            if let (None, Some(url)) = (&survey, &change.drive) {
+                drive = client.get(url).await?;
+            }
+            if drive.is_none() && survey.is_none() {
+                survey = Some(self.locate(client).await?);
+            }
+            let drive = drive.as_ref().or_else(|| survey.as_ref()?.drive(slot));
+            match self.0[0].pass(client, drive).await? {
+                Progress::Done => self.0.remove(0),
+                unfinished => return Ok(unfinished),
+            };
+        }
+        Ok(Progress::Done)
+    }
+
+    async fn locate(&mut self, client: &mut Client<'_>) -> Result<Survey, Setback> {
+        let needs_config_drive = self.0.iter().any(|change| change.slot == Slot::ConfigDrive);
+        let survey = Survey::make(client, needs_config_drive).await?;
+        for change in &mut self.0 {
+            change.drive = survey.drive(change.slot).map(|drive| drive.url.clone());
+        }
+        Ok(survey)
+    }
+}
+
+struct SlotChange<'a> {
+    slot: Slot,
     /// `None` leaves the drive empty.
     wanted: Option<&'a ImageUrl>,
     drive: Option<Url>,
@@ -28,9 +71,10 @@ pub struct MediaChange<'a> {
     insert_accepted: bool,
 }
 
-impl<'a> MediaChange<'a> {
-    pub fn to(wanted: Option<&'a ImageUrl>) -> Self {
+impl<'a> SlotChange<'a> {
+    fn new(slot: Slot, wanted: Option<&'a ImageUrl>) -> Self {
         Self {
+            slot,
             wanted,
             drive: None,
             demanded: Map::new(),
@@ -40,15 +84,17 @@ impl<'a> MediaChange<'a> {
         }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
-        let Some(drive) = self.read_drive(client).await? else {
-            return match self.wanted {
-                None => Ok(Progress::Done),
-                Some(_) => Err(Setback::last(
-                    Cause::VirtualMediaMissing,
-                    "Neither the system nor its managers list a virtual CD or DVD drive.",
-                )),
+    async fn pass(&mut self, client: &mut Client<'_>, drive: Option<&Reply>) -> Result<Progress, Setback> {
+        let Some(drive) = drive else {
+            let cause = match (self.wanted, self.slot) {
+                (None, _) => return Ok(Progress::Done),
+                (Some(_), Slot::Cd) => Cause::VirtualMediaMissing,
+                (Some(_), Slot::ConfigDrive) => Cause::UserDataUnsupported,
             };
+            return Err(Setback::last(
+                cause,
+                format!("Neither the system nor its managers list a {}.", self.slot),
+            ));
         };
         let image = drive.text("/Image");
         let is_loaded = drive.body["Inserted"].as_bool().unwrap_or(image.is_some());
@@ -59,25 +105,14 @@ impl<'a> MediaChange<'a> {
             Some(wanted) if is_loaded && image == Some(split_login(wanted.expose()).0.as_str()) => {
                 Ok(Progress::Done)
             }
-            Some(wanted) if !is_loaded => self.insert(client, &drive, wanted).await,
-            _ => self.eject(client, &drive).await,
+            Some(wanted) if !is_loaded => self.insert(client, drive, wanted).await,
+            _ => self.eject(client, drive).await,
         }
-    }
-
-    async fn read_drive(&mut self, client: &mut Client<'_>) -> Result<Option<Reply>, Setback> {
-        if let Some(url) = &self.drive
-            && let Some(drive) = client.get(url).await?
-        {
-            return Ok(Some(drive));
-        }
-        let drive = find_drive(client).await?;
-        self.drive = drive.as_ref().map(|drive| drive.url.clone());
-        Ok(drive)
     }
 
     async fn eject(&mut self, client: &mut Client<'_>, drive: &Reply) -> Result<Progress, Setback> {
         if self.eject_accepted {
-            let detail = "The BMC accepted an eject, and its virtual CD drive is still loaded.";
+            let detail = format!("The BMC accepted an eject, and its {} is still loaded.", self.slot);
             return Ok(Progress::Waiting(Evidence::new(Cause::BmcCommandRefused, detail)));
         }
         let call = match drive.link(EJECT_ACTION)? {
@@ -99,7 +134,7 @@ impl<'a> MediaChange<'a> {
         image: &ImageUrl,
     ) -> Result<Progress, Setback> {
         if self.insert_accepted {
-            let detail = format!("The BMC accepted {image}, and its virtual CD drive is still empty.");
+            let detail = format!("The BMC accepted {image}, and its {} is still empty.", self.slot);
             return Ok(Progress::Waiting(Evidence::new(Cause::MediaRefused, detail)));
         }
         let (address, login) = split_login(image.expose());
@@ -158,50 +193,4 @@ impl<'a> MediaChange<'a> {
         self.demanded.extend(named.map(|(field, value)| (field.to_owned(), value)));
         self.demanded.len() > known
     }
-}
-
-async fn find_drive(client: &mut Client<'_>) -> Result<Option<Reply>, Setback> {
-    let system = system::read(client).await?;
-    if let Some(drive) = drive_of(client, &system).await? {
-        return Ok(Some(drive));
-    }
-    let mut managers = system.links("/Links/ManagedBy")?;
-    if managers.is_empty()
-        && let Some(all) = client.get(&below(&client.account.login.root, "Managers")).await?
-    {
-        // Of several managers, any could be another machine's.
-        managers = Some(all.links("/Members")?).filter(|all| all.len() == 1).unwrap_or_default();
-    }
-    for url in managers {
-        if let Some(manager) = client.get(&url).await?
-            && let Some(drive) = drive_of(client, &manager).await?
-        {
-            return Ok(Some(drive));
-        }
-    }
-    Ok(None)
-}
-
-/// The first CD drive with an insert action, else the first CD drive.
-async fn drive_of(client: &mut Client<'_>, owner: &Reply) -> Result<Option<Reply>, Setback> {
-    let Some(url) = owner.link(MEDIA_LINK)? else { return Ok(None) };
-    let Some(slots) = client.get(&url).await? else { return Ok(None) };
-    let mut without_action = None;
-    for url in slots.links("/Members")? {
-        match client.get(&url).await?.filter(takes_cds) {
-            Some(drive) if drive.text(INSERT_ACTION).is_some() => return Ok(Some(drive)),
-            drive => without_action = without_action.or(drive),
-        }
-    }
-    Ok(without_action)
-}
-
-fn takes_cds(slot: &Reply) -> bool {
-    let types = slot.texts("/MediaTypes");
-    if types.is_empty() {
-        let name =
-            slot.url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_lowercase();
-        return !["floppy", "usb", "removable"].iter().any(|other| name.contains(other));
-    }
-    types.iter().any(|kind| kind.eq_ignore_ascii_case("cd") || kind.eq_ignore_ascii_case("dvd"))
 }

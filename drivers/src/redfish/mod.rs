@@ -5,29 +5,35 @@
 
 mod boot;
 mod client;
+mod disk;
 mod media;
 mod power;
 mod reply;
 mod sessions;
 mod settings;
+mod slots;
 mod system;
 mod wire;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ironlease_model::hardware::{Action, Observation};
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
+use crate::disk::gather;
+use crate::objects::Chunks;
 use crate::patience::Patience;
-use crate::{DriverError, NoPermit, Terms, Transport};
+use crate::{DriverError, MAX_DISK_BYTES, NoPermit, Terms, Transport};
 use boot::BootChange;
 use client::Client;
 use media::MediaChange;
 use power::PowerChange;
 use sessions::Sessions;
 pub use settings::{PROPERTIES, Settings};
+use slots::Slot;
 use wire::Wire;
 
 /// How many permits may lapse unused in one action before the caller is told that it has none.
@@ -66,9 +72,11 @@ impl Setback {
 enum Goal<'a> {
     Read,
     Power(PowerChange),
-    Media(Box<MediaChange<'a>>),
+    Media(MediaChange<'a>),
     Boot(BootChange),
     Booted,
+    ReadDisk(&'a mut Bytes),
+    WriteDisk(Bytes),
 }
 
 impl<'a> Goal<'a> {
@@ -77,8 +85,11 @@ impl<'a> Goal<'a> {
             Action::ReadPower => Self::Read,
             Action::SetPower(power) => Self::Power(PowerChange::to(*power)),
             Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
-            Action::InsertMedia(image) => Self::Media(Box::new(MediaChange::to(Some(image)))),
-            Action::EjectMedia => Self::Media(Box::new(MediaChange::to(None))),
+            Action::InsertMedia(image) => Self::Media(MediaChange::insert(Slot::Cd, image)),
+            Action::InsertConfigDrive(image) => Self::Media(MediaChange::insert(Slot::ConfigDrive, image)),
+            // The slot that is usually empty comes first, while the survey still shows it.
+            Action::EjectMedia => Self::Media(MediaChange::eject(&[Slot::ConfigDrive, Slot::Cd])),
+            Action::EjectConfigDrive => Self::Media(MediaChange::eject(&[Slot::ConfigDrive])),
             Action::SetBootDevice { device, persistent } => {
                 Self::Boot(BootChange::device(*device, *persistent))
             }
@@ -94,6 +105,8 @@ impl<'a> Goal<'a> {
             Self::Media(change) => change.pass(client).await,
             Self::Boot(change) => change.pass(client).await,
             Self::Booted => boot::look_for_operating_system(client).await,
+            Self::ReadDisk(into) => disk::read(client, into).await,
+            Self::WriteDisk(bytes) => disk::write(client, bytes).await,
         }
     }
 }
@@ -122,9 +135,40 @@ impl Redfish {
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
         }
+        self.reach(Goal::of(action), &settings, Some(action), terms).await
+    }
+
+    pub async fn read_disk(
+        &self,
+        driver_info: &Map<String, Value>,
+        terms: &Terms,
+    ) -> Result<Bytes, DriverError> {
+        let mut bytes = Bytes::new();
+        self.reach(Goal::ReadDisk(&mut bytes), &Settings::parse(driver_info)?, None, terms).await?;
+        Ok(bytes)
+    }
+
+    pub async fn write_disk(
+        &self,
+        driver_info: &Map<String, Value>,
+        data: Chunks,
+        terms: &Terms,
+    ) -> Result<(), DriverError> {
+        let settings = Settings::parse(driver_info)?;
+        let bytes = gather(data, MAX_DISK_BYTES).await?.ok_or_else(disk::too_large)?;
+        self.reach(Goal::WriteDisk(bytes), &settings, None, terms).await.map(drop)
+    }
+
+    async fn reach(
+        &self,
+        goal: Goal<'_>,
+        settings: &Settings,
+        action: Option<&Action>,
+        terms: &Terms,
+    ) -> Result<Observation, DriverError> {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, settings.system.as_ref(), action, terms);
-        pursue(Goal::of(action), &mut client).await?;
+        pursue(goal, &mut client).await?;
         Ok(client.observation)
     }
 

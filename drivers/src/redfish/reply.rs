@@ -1,5 +1,6 @@
 //! A BMC's answer, read leniently: only the fields in use are looked at, and any may be absent.
 
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use ironlease_model::verdict::Cause;
 use serde_json::Value;
@@ -13,12 +14,15 @@ const MAX_MEMBERS: usize = 32;
 const MAX_QUOTED_WORDS: usize = 50;
 const HIDDEN: &str = "***";
 
+#[derive(Clone)]
 pub struct Reply {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
     /// `Null` if it was not JSON, or too long.
     pub body: Value,
+    /// The body as it came, unless it was too long.
+    pub bytes: Option<Bytes>,
 }
 
 impl Reply {

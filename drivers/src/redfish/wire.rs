@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, Method, Request};
 use ironlease_model::verdict::Cause;
@@ -15,10 +15,13 @@ use url::Url;
 use super::Setback;
 use super::reply::Reply;
 use super::settings::{Login, resolve};
-use crate::Permit;
+use crate::disk::gather;
 use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text};
+use crate::{MAX_DISK_BYTES, Permit};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
+const JSON: &str = "application/json";
+const BINARY: &str = "application/octet-stream";
 const MAX_REDIRECTS: usize = 3;
 const DURATION_BUCKETS_SECS: [f64; 11] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
@@ -27,17 +30,27 @@ pub struct Call {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    pub body: Option<Value>,
+    /// The content type and the content.
+    body: Option<(&'static str, Bytes)>,
+    expects_disk: bool,
     pub timeout: Duration,
 }
 
 impl Call {
     pub fn new(method: Method, url: Url, timeout: Duration) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: None, timeout }
+        Self { method, url, headers: HeaderMap::new(), body: None, expects_disk: false, timeout }
     }
 
     pub fn with_body(self, body: Value) -> Self {
-        Self { body: Some(body), ..self }
+        Self { body: Some((JSON, body.to_string().into())), ..self }
+    }
+
+    pub fn with_disk(self, disk: Bytes) -> Self {
+        Self { body: Some((BINARY, disk)), ..self }
+    }
+
+    pub fn for_disk(self) -> Self {
+        Self { expects_disk: true, ..self }
     }
 }
 
@@ -120,29 +133,23 @@ impl Wire {
             .method(call.method.clone())
             .uri(call.url.as_str())
             .header(USER_AGENT, &self.user_agent)
-            .header(ACCEPT, "application/json")
+            .header(ACCEPT, if call.expects_disk { BINARY } else { JSON })
             .header("odata-version", "4.0");
-        if call.body.is_some() {
-            request = request.header(CONTENT_TYPE, "application/json");
+        if let Some((content_type, _)) = call.body {
+            request = request.header(CONTENT_TYPE, content_type);
         }
-        let body = RequestBody::new(call.body.as_ref().map(Value::to_string).unwrap_or_default(), permit);
+        let body = RequestBody::new(call.body.clone().map(|(_, body)| body).unwrap_or_default(), permit);
         let mut request =
             request.body(body).map_err(|error| TransportError::ConnectFailed(error.to_string()))?;
         request.headers_mut().extend(call.headers.clone());
 
         let route = Route::new(Peer::Operator, login.trust.clone(), call.timeout);
-        let (head, mut chunks) = self.transport.exchange(request, &route).await?.into_parts();
-        let mut bytes = Vec::new();
-        while let Some(chunk) = chunks.try_next().await? {
-            if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-                bytes.clear();
-                break;
-            }
-            bytes.extend_from_slice(&chunk);
-        }
-        let body = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let (head, chunks) = self.transport.exchange(request, &route).await?.into_parts();
+        let bytes = gather(chunks, if call.expects_disk { MAX_DISK_BYTES } else { MAX_REPLY_BYTES }).await?;
+        let json = bytes.as_deref().filter(|json| json.len() <= MAX_REPLY_BYTES).unwrap_or_default();
+        let body = serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
         let body = body.unwrap_or(Value::Null);
-        Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body })
+        Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body, bytes })
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod http_transport;
 mod resolver;
-mod tls;
+pub(crate) mod tls;
 
 use std::path::PathBuf;
 use std::sync::Arc;

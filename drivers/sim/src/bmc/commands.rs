@@ -8,12 +8,15 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Bmc, Fault, Refusal};
+use crate::machine::{Drive, Machine};
 use crate::message::{Request, header};
 use crate::{Command, CommandKind};
 
 const MAX_LOGGED_COMMANDS: usize = 256;
 const MAX_SENDER_CHARS: usize = 200;
 const BUSY_AFTER_POWER_OFF: Duration = Duration::from_secs(10);
+
+type PickDrive = fn(&mut Machine) -> &mut Drive;
 
 impl Bmc {
     pub(super) fn command(&mut self, path: &[&str], request: &Request) -> Result<(), Refusal> {
@@ -34,8 +37,14 @@ impl Bmc {
             CommandKind::PowerOn => self.set_power(Power::On),
             CommandKind::PowerOff | CommandKind::SoftPowerOff => self.set_power(Power::Off),
             CommandKind::SetBootDevice | CommandKind::SetBootMode => self.set_boot(&body["Boot"]),
-            CommandKind::InsertMedia => self.insert(&body),
-            CommandKind::EjectMedia => self.eject(&body),
+            CommandKind::InsertMedia => self.insert(|machine| &mut machine.cd, &body),
+            CommandKind::EjectMedia => self.eject(|machine| &mut machine.cd, &body),
+            CommandKind::InsertConfigDrive => self.insert(|machine| &mut machine.usb, &body),
+            CommandKind::EjectConfigDrive => self.eject(|machine| &mut machine.usb, &body),
+            CommandKind::WriteDisk => {
+                self.set_disk(request.body().clone());
+                Ok(())
+            }
             CommandKind::Unknown => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
         }
     }
@@ -57,12 +66,20 @@ impl Bmc {
                     None => CommandKind::SetBootDevice,
                 }
             }
-            (method, [owner, "1", "VirtualMedia", "Cd", rest @ ..]) if self.owns_media(owner) => {
+            ("PUT", _) if self.is_disk(path) => CommandKind::WriteDisk,
+            (method, [owner, "1", "VirtualMedia", slot, rest @ ..]) if self.owns_media(owner) => {
+                let (insert, eject) = match *slot {
+                    "Cd" => (CommandKind::InsertMedia, CommandKind::EjectMedia),
+                    "Usb" if !self.has(Fault::NoUsbDrive) => {
+                        (CommandKind::InsertConfigDrive, CommandKind::EjectConfigDrive)
+                    }
+                    _ => return CommandKind::Unknown,
+                };
                 match (method, rest, self.has(Fault::MediaByPatch)) {
-                    ("POST", ["Actions", "VirtualMedia.InsertMedia"], false) => CommandKind::InsertMedia,
-                    ("POST", ["Actions", "VirtualMedia.EjectMedia"], false) => CommandKind::EjectMedia,
-                    ("PATCH", [], true) if body["Image"].is_null() => CommandKind::EjectMedia,
-                    ("PATCH", [], true) => CommandKind::InsertMedia,
+                    ("POST", ["Actions", "VirtualMedia.InsertMedia"], false) => insert,
+                    ("POST", ["Actions", "VirtualMedia.EjectMedia"], false) => eject,
+                    ("PATCH", [], true) if body["Image"].is_null() => eject,
+                    ("PATCH", [], true) => insert,
                     _ => CommandKind::Unknown,
                 }
             }
@@ -157,7 +174,7 @@ impl Bmc {
         Ok(())
     }
 
-    fn insert(&mut self, body: &Value) -> Result<(), Refusal> {
+    fn insert(&mut self, pick: PickDrive, body: &Value) -> Result<(), Refusal> {
         let missing = |field: &str| bad_request("ActionParameterMissing", format!("{field} is required."));
         let image = body["Image"].as_str().ok_or_else(|| missing("Image"))?;
         if self.has(Fault::NeedsTransferProtocol) && body["TransferProtocolType"].is_null() {
@@ -171,19 +188,20 @@ impl Bmc {
         if self.has(Fault::RefusesMedia) {
             return Err(bad_request("CouldNotEstablishConnection", format!("Cannot connect to {image}")));
         }
-        if self.machine.media.is_some() {
+        let drive = pick(&mut self.machine);
+        if drive.image.is_some() {
             return Err(Refusal::new(StatusCode::CONFLICT, "ResourceInUse", "The drive is not empty."));
         }
-        self.machine.pending_media = Some(image.to_owned());
+        drive.pending = Some(image.to_owned());
         self.machine.catch_up();
         Ok(())
     }
 
-    fn eject(&mut self, body: &Value) -> Result<(), Refusal> {
-        if self.has(Fault::StrictEject) && (self.machine.media.is_none() || !body.is_object()) {
+    fn eject(&mut self, pick: PickDrive, body: &Value) -> Result<(), Refusal> {
+        if self.has(Fault::StrictEject) && (pick(&mut self.machine).image.is_none() || !body.is_object()) {
             return Err(bad_request("ActionNotSupported", "An eject needs a loaded drive and a JSON body."));
         }
-        (self.machine.media, self.machine.pending_media) = (None, None);
+        *pick(&mut self.machine) = Drive::default();
         Ok(())
     }
 }

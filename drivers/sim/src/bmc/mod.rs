@@ -7,11 +7,13 @@ mod resources;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Method, StatusCode};
 use serde_json::json;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
+use crate::disk::Disk;
 use crate::machine::Machine;
 use crate::message::{self, Request, Response};
 use crate::sim::machine_name;
@@ -22,6 +24,7 @@ pub use login::{PASSWORD, USERNAME};
 const RELOAD_TIME: Duration = Duration::from_secs(25);
 const HELD_REQUEST_TIME: Duration = Duration::from_secs(70);
 const CUT_EVERY: u64 = 3;
+const DISK_PATH: [&str; 5] = ["Systems", "1", "Oem", "Ironlease", "Disk"];
 
 /// Many BMCs share one port, so each has its service root under a path of its own.
 pub fn path_prefix(index: usize) -> String {
@@ -64,7 +67,7 @@ impl Bmc {
     pub fn new(index: usize, config: &SimConfig) -> Self {
         Self {
             index,
-            machine: Machine::new(config),
+            machine: Machine::new(index, config),
             require_sessions: config.require_sessions,
             sessions: Vec::new(),
             logins: 0,
@@ -95,7 +98,8 @@ impl Bmc {
             name: machine_name(self.index),
             serial_number: self.serial_number(),
             power: machine.power,
-            media: machine.media.clone(),
+            media: machine.cd.image.clone(),
+            config_drive: machine.usb.image.clone(),
             boot_device: boot.persistent.and(boot.device),
             boot_mode: boot.mode,
             boots: machine.boots,
@@ -106,6 +110,16 @@ impl Bmc {
             faults: machine.faults.clone(),
             commands: self.commands.iter().cloned().collect(),
         }
+    }
+
+    pub fn disk(&mut self) -> Bytes {
+        self.machine.catch_up();
+        self.machine.disk.bytes()
+    }
+
+    pub fn set_disk(&mut self, bytes: Bytes) {
+        self.machine.catch_up();
+        self.machine.disk = Disk::Written(bytes);
     }
 
     /// `path` is what follows the service root.
@@ -134,10 +148,13 @@ impl Bmc {
         let is_cut = self.has(Fault::CutsConnections) && self.requests.is_multiple_of(CUT_EVERY) && !is_login;
         let awaits_media = request.method() != Method::GET
             && path.contains(&"VirtualMedia")
-            && self.machine.pending_media.is_some();
+            && (self.machine.cd.pending.is_some() || self.machine.usb.pending.is_some());
+        let reads_disk = request.method() == Method::GET && self.is_disk(path);
         Answer {
             response: (!is_cut).then_some(response),
-            held_by: awaits_media.then_some(Fault::StallsMedia),
+            held_by: awaits_media
+                .then_some(Fault::StallsMedia)
+                .or(reads_disk.then_some(Fault::StallsDiskRead)),
             delay: if is_first && self.has(Fault::HoldsNextRequest) {
                 HELD_REQUEST_TIME
             } else {
@@ -158,6 +175,7 @@ impl Bmc {
         match (request.method().as_str(), path) {
             ("DELETE", ["SessionService", "Sessions", id]) => self.log_out(id),
             (_, ["Systems", _, ..]) if self.has(Fault::SystemMissing) => Err(Refusal::not_found()),
+            ("GET", _) if self.is_disk(path) => Ok(self.read_disk()),
             ("GET" | "HEAD", _) => self.read(path),
             _ => self.command(path, request).map(|()| message::empty(StatusCode::NO_CONTENT)),
         }

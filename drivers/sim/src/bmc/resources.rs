@@ -4,8 +4,8 @@ use http::StatusCode;
 use ironlease_model::hardware::{BootDevice, BootMode, Power};
 use serde_json::{Value, json};
 
-use super::{Bmc, Fault, Refusal};
-use crate::machine::BootSettings;
+use super::{Bmc, DISK_PATH, Fault, Refusal};
+use crate::machine::{BootSettings, Drive};
 use crate::message::{self, Response, with_header};
 
 impl Bmc {
@@ -23,12 +23,14 @@ impl Bmc {
             ["Managers", "1"] => self.with_media_link("Managers", json!({"Id": "1", "ManagerType": "BMC"})),
             [owner, "1", "VirtualMedia", slot @ ..] if self.owns_media(owner) => {
                 let url = format!("{owner}/1/VirtualMedia");
+                let has_usb = !self.has(Fault::NoUsbDrive);
                 match slot {
                     [] => {
-                        json!({"Members": [self.link(&format!("{url}/Floppy")), self.link(&format!("{url}/Cd"))]})
+                        let names = has_usb.then_some("Usb").into_iter().chain(["Cd"]);
+                        json!({"Members": names.map(|name| self.link(&format!("{url}/{name}"))).collect::<Value>()})
                     }
-                    ["Floppy"] => json!({"Id": "Floppy", "MediaTypes": ["Floppy"], "Inserted": false}),
-                    ["Cd"] => self.drive(&format!("{url}/Cd")),
+                    ["Usb"] if has_usb => self.drive(&url, "Usb", &["USBStick"], &self.machine.usb),
+                    ["Cd"] => self.drive(&url, "Cd", &["CD", "DVD"], &self.machine.cd),
                     _ => return Err(Refusal::not_found()),
                 }
             }
@@ -36,6 +38,20 @@ impl Bmc {
         };
         body["@odata.id"] = self.url(&path.join("/")).into();
         Ok(with_header(message::json(StatusCode::OK, &body), "etag", &self.etag()))
+    }
+
+    pub(super) fn is_disk(&self, path: &[&str]) -> bool {
+        path == DISK_PATH && !self.has(Fault::NoDiskAccess)
+    }
+
+    pub(super) fn read_disk(&self) -> Response {
+        let disk = self.machine.disk.bytes();
+        if !self.has(Fault::DiskReadFails) {
+            return message::binary(disk);
+        }
+        // A body that is shorter than its stated length breaks the connection, for an empty disk too.
+        let half = message::binary(disk.slice(..disk.len() / 2));
+        with_header(half, "content-length", &disk.len().max(1).to_string())
     }
 
     pub(super) fn etag(&self) -> String {
@@ -111,6 +127,9 @@ impl Bmc {
         if self.has(Fault::BootInSettings) || self.has(Fault::EmptySettings) {
             system["@Redfish.Settings"] = json!({"SettingsObject": self.link("Systems/1/Settings")});
         }
+        if !self.has(Fault::NoDiskAccess) {
+            system["Oem"] = json!({"Ironlease": {"Disk": self.link(&DISK_PATH.join("/"))}});
+        }
         self.with_media_link("Systems", system)
     }
 
@@ -133,12 +152,13 @@ impl Bmc {
         boot
     }
 
-    fn drive(&self, path: &str) -> Value {
-        let media = &self.machine.media;
+    fn drive(&self, collection: &str, id: &str, media_types: &[&str], state: &Drive) -> Value {
+        let image = &state.image;
         let mut drive =
-            json!({"Id": "Cd", "MediaTypes": ["CD", "DVD"], "Image": media, "Inserted": media.is_some()});
+            json!({"Id": id, "MediaTypes": media_types, "Image": image, "Inserted": image.is_some()});
         if !self.has(Fault::MediaByPatch) {
-            let action = |name| json!({"target": self.url(&format!("{path}/Actions/VirtualMedia.{name}"))});
+            let action =
+                |name| json!({"target": self.url(&format!("{collection}/{id}/Actions/VirtualMedia.{name}"))});
             drive["Actions"] = json!({
                 "#VirtualMedia.InsertMedia": action("InsertMedia"),
                 "#VirtualMedia.EjectMedia": action("EjectMedia"),

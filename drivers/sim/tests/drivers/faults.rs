@@ -9,8 +9,8 @@ use tokio::time::{Instant, advance, timeout};
 
 use crate::rig::{BASE, FROM_CD, LEGACY, OFF, ON, Rig, deploy, insert, reply, script};
 
-/// Whatever is not here is a quirk, and must be survived.
-const FAILURES: [(MachineFault, Cause); 18] = [
+/// Whatever is not here must not hinder a deploy.
+pub const FAILURES: [(MachineFault, Cause); 18] = [
     (Dead, Cause::BmcUnreachable),
     (Hung, Cause::BmcTimeout),
     (RefusesLogin, Cause::BmcLoginRefused),

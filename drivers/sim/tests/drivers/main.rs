@@ -2,7 +2,9 @@
 #![cfg(test)]
 
 mod actions;
+mod config_drives;
 mod control;
+mod disks;
 mod faults;
 mod images;
 mod permits;

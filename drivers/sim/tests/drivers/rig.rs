@@ -25,6 +25,10 @@ pub fn insert(name: &str) -> Action {
     Action::InsertMedia(format!("{BASE}/images/{name}").parse().unwrap())
 }
 
+pub fn insert_config_drive(name: &str) -> Action {
+    Action::InsertConfigDrive(format!("{BASE}/{name}").parse().unwrap())
+}
+
 pub fn deploy(image: &str) -> [Action; 5] {
     [OFF, insert(image), FROM_CD, ON, Action::AwaitBoot]
 }

@@ -1,0 +1,5 @@
+//! Config drives and image stores. Run as `scripts/with-seaweedfs cargo test -p ironlease-drivers`.
+#![cfg(test)]
+
+mod config_drive;
+mod objects;
