@@ -1,0 +1,98 @@
+//! What a compilation gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Expr, Kind};
+
+/// A stack as it should be, with groups and nested templates flattened.
+#[derive(Clone, PartialEq)]
+pub struct Blueprint {
+    pub description: String,
+    /// The main template, parsed.
+    pub template: Value,
+    /// As Heat shows them: pseudo parameters included, hidden ones masked.
+    pub parameters: BTreeMap<String, String>,
+    /// The `Parameters` of Heat's `/validate`.
+    pub parameter_schema: Value,
+    /// The parameters that an update may not change, each with a digest of its value to compare.
+    pub immutable: BTreeMap<String, String>,
+    /// By path: `web`, `group/0`, `group/0/server`.
+    pub resources: BTreeMap<String, Definition>,
+    pub outputs: BTreeMap<String, Output>,
+    pub lookups: Vec<Lookup>,
+    pub warnings: Vec<String>,
+}
+
+impl fmt::Debug for Blueprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Blueprint").field("resources", &self.resources.keys()).finish_non_exhaustive()
+    }
+}
+
+/// The answer to Heat's `/validate`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inspection {
+    pub description: String,
+    pub parameter_schema: Value,
+    /// As written; empty if the template has none.
+    pub parameter_groups: Vec<Value>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// As written, before the resource registry is applied.
+    pub type_name: String,
+    pub kind: Kind,
+    /// An empty map for containers and external resources.
+    pub properties: Expr,
+    /// Includes every path that `properties` and `metadata` read.
+    pub depends_on: BTreeSet<String>,
+    pub external_id: Option<String>,
+    pub deletion_policy: DeletionPolicy,
+    pub metadata: Expr,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Retain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub description: String,
+    pub value: Expr,
+}
+
+/// Something that a custom constraint says must exist.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Lookup {
+    pub kind: LookupKind,
+    pub value: String,
+    /// Such as `parameters.image`.
+    pub place: String,
+    /// The value may come from a hidden parameter, so no message may quote it.
+    pub hidden: bool,
+}
+
+impl fmt::Debug for Lookup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Lookup({:?} at {})", self.kind, self.place)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LookupKind {
+    Keypair,
+    Flavor,
+    Image,
+    Network,
+    Subnet,
+    Port,
+}

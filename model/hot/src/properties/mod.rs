@@ -1,0 +1,80 @@
+//! Resource properties: their schemas, their typed form, and what follows from them.
+
+mod change;
+pub mod check;
+mod local;
+mod mime;
+mod rules;
+pub mod schema;
+pub mod types;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Kind;
+use crate::error::{Result, TemplateError, Under};
+use crate::expr::Node;
+pub use change::Change;
+use check::Checker;
+use types::*;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Properties {
+    Server(Box<Server>),
+    Port(Port),
+    Net(Net),
+    Subnet(Subnet),
+    KeyPair(KeyPair),
+    SecurityGroup(SecurityGroup),
+    RandomString(RandomString),
+    Value(TypedValue),
+    None,
+    CloudConfig(CloudConfig),
+    SoftwareConfig(SoftwareConfig),
+    MultipartMime(MultipartMime),
+    Container,
+}
+
+impl Properties {
+    /// Reads the evaluated `properties` of a definition that has no `external_id`.
+    pub fn parse(kind: Kind, properties: &Value) -> Result<Self> {
+        match kind {
+            Kind::None => return Ok(Self::None),
+            Kind::Container => return Ok(Self::Container),
+            _ => crate::limits::check_depth(properties)?,
+        }
+        // The compiler has seen the top keys. Deeper ones may have come from a hidden parameter since.
+        let checker = Checker { may_quote: &|key| properties.get(key).is_some(), external: false };
+        let checked = checker.properties(kind, Node::Value(properties.clone())).under("properties")?;
+        let variant = crate::python::text(&json!(kind));
+        serde_json::from_value(json!({ variant: checked }))
+            .map_err(|_| TemplateError::new(format!("these are not the properties of a {kind:?}")))
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Server(_) => Kind::Server,
+            Self::Port(_) => Kind::Port,
+            Self::Net(_) => Kind::Net,
+            Self::Subnet(_) => Kind::Subnet,
+            Self::KeyPair(_) => Kind::KeyPair,
+            Self::SecurityGroup(_) => Kind::SecurityGroup,
+            Self::RandomString(_) => Kind::RandomString,
+            Self::Value(_) => Kind::Value,
+            Self::None => Kind::None,
+            Self::CloudConfig(_) => Kind::CloudConfig,
+            Self::SoftwareConfig(_) => Kind::SoftwareConfig,
+            Self::MultipartMime(_) => Kind::MultipartMime,
+            Self::Container => Kind::Container,
+        }
+    }
+}
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Properties::{:?}(..)", self.kind())
+    }
+}

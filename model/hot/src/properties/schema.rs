@@ -1,0 +1,308 @@
+//! The properties of each type, as tables.
+
+use serde_json::{Value, json};
+
+use crate::Kind;
+use crate::format::Format;
+use Shape::*;
+
+pub struct Schema {
+    pub fields: &'static [Field],
+    /// What Heat has and Ironlease refuses, separated by spaces.
+    pub unsupported: &'static str,
+}
+
+pub struct Field {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub required: bool,
+    /// As JSON.
+    default: &'static str,
+    pub old_name: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Any,
+    Text,
+    /// Text for which "" means unset.
+    Name,
+    Formatted(Format),
+    /// The values that are supported, and those that only Heat has.
+    Choice(&'static [&'static str], &'static [&'static str]),
+    Integer(i64, i64),
+    Flag,
+    /// A flag with one supported value.
+    Only(bool),
+    /// Supported only when empty.
+    Empty,
+    Map,
+    /// A map whose values are turned into text.
+    TextMap,
+    List(&'static Shape),
+    Record(&'static Schema),
+}
+
+const fn optional(name: &'static str, shape: Shape) -> Field {
+    let default = match shape {
+        List(_) => "[]",
+        Map | TextMap => "{}",
+        _ => "null",
+    };
+    with_default(name, shape, default)
+}
+
+const fn with_default(name: &'static str, shape: Shape, default: &'static str) -> Field {
+    Field { name, shape, required: false, default, old_name: None }
+}
+
+const fn required(name: &'static str, shape: Shape) -> Field {
+    Field { required: true, ..with_default(name, shape, "null") }
+}
+
+impl Field {
+    const fn formerly(self, old_name: &'static str) -> Self {
+        Self { old_name: Some(old_name), ..self }
+    }
+
+    pub fn default(&self) -> Value {
+        self.default.parse().unwrap_or_default()
+    }
+}
+
+/// A list of maps with these fields.
+macro_rules! records {
+    ($($field:expr),+ $(; $unsupported:expr)?) => {
+        List(&Record(&Schema { fields: &[$($field),+], unsupported: concat!($($unsupported)?) }))
+    };
+}
+
+const ADDRESS: Shape = Formatted(Format::Address);
+const NAMES: Shape = List(&Text);
+const CLASS: Shape =
+    Choice(&["lettersdigits", "letters", "lowercase", "uppercase", "digits", "hexdigits", "octdigits"], &[]);
+const NAME: Field = optional("name", Name);
+const TAGS: Field = optional("tags", NAMES);
+const SECURITY_GROUPS: Field = optional("security_groups", NAMES);
+const ADMIN_STATE_UP: Field = with_default("admin_state_up", Only(true), "true");
+const MIN: Field = with_default("min", Integer(1, 512), "1");
+const CONFIG_GROUP: Field = with_default("group", Text, r#""Heat::Ungrouped""#);
+
+const SERVER: Schema = Schema {
+    fields: &[
+        NAME,
+        required("image", Name),
+        required("flavor", Name),
+        optional("key_name", Name),
+        optional("admin_pass", Name),
+        with_default("user_data", Text, r#""""#),
+        with_default(
+            "user_data_format",
+            Choice(&["HEAT_CFNTOOLS", "RAW"], &["SOFTWARE_CONFIG"]),
+            r#""HEAT_CFNTOOLS""#,
+        ),
+        with_default("config_drive", Flag, "false"),
+        optional("metadata", TextMap),
+        TAGS,
+        optional(
+            "networks",
+            records![
+                optional("network", Name).formerly("uuid"),
+                optional("subnet", Name),
+                optional("port", Name),
+                optional("fixed_ip", ADDRESS);
+                "allocate_network floating_ip port_extra_properties tag"
+            ],
+        ),
+        SECURITY_GROUPS,
+        with_default(
+            "image_update_policy",
+            Choice(&["REBUILD", "REPLACE"], &["REBUILD_PRESERVE_EPHEMERAL"]),
+            r#""REBUILD""#,
+        ),
+        with_default("flavor_update_policy", Choice(&["RESIZE", "REPLACE"], &[]), r#""RESIZE""#),
+        with_default(
+            "user_data_update_policy",
+            Choice(&["REPLACE", "IGNORE", "REBUILD"], &[]),
+            r#""REPLACE""#,
+        ),
+    ],
+    unsupported: "admin_user availability_zone block_device_mapping block_device_mapping_v2 deployment_swift_data \
+                  diskConfig personality reservation_id scheduler_hints software_config_transport",
+};
+
+const PORT: Schema = Schema {
+    fields: &[
+        NAME,
+        required("network", Name).formerly("network_id"),
+        optional(
+            "fixed_ips",
+            records![optional("subnet", Name).formerly("subnet_id"), optional("ip_address", ADDRESS)],
+        ),
+        optional("mac_address", Formatted(Format::Mac)),
+        SECURITY_GROUPS,
+        optional("port_security_enabled", Flag),
+        ADMIN_STATE_UP,
+        TAGS,
+        with_default("replacement_policy", Choice(&["AUTO", "REPLACE_ALWAYS"], &[]), r#""AUTO""#),
+    ],
+    unsupported: "allowed_address_pairs binding:vnic_type device_id device_owner dns_name no_fixed_ips \
+                  propagate_uplink_status qos_policy value_specs",
+};
+
+const NET: Schema = Schema {
+    fields: &[NAME, ADMIN_STATE_UP, with_default("shared", Flag, "false"), TAGS],
+    unsupported: "availability_zone_hints dhcp_agent_ids dns_domain port_security_enabled qos_policy tenant_id value_specs",
+};
+
+const SUBNET: Schema = Schema {
+    fields: &[
+        NAME,
+        required("network", Name).formerly("network_id"),
+        required("cidr", Formatted(Format::Cidr)),
+        optional("gateway_ip", ADDRESS),
+        optional("allocation_pools", records![required("start", ADDRESS), required("end", ADDRESS)]),
+        optional("dns_nameservers", List(&ADDRESS)),
+        optional("ip_version", Integer(4, 6)),
+        with_default("enable_dhcp", Flag, "true"),
+        TAGS,
+    ],
+    unsupported: "host_routes ipv6_address_mode ipv6_ra_mode prefixlen segment subnetpool tenant_id value_specs",
+};
+
+const KEY_PAIR: Schema = Schema {
+    fields: &[
+        required("name", Name),
+        required("public_key", Name),
+        with_default("save_private_key", Only(false), "false"),
+    ],
+    unsupported: "type user",
+};
+
+const SECURITY_GROUP: Schema =
+    Schema { fields: &[NAME, optional("description", Text), optional("rules", List(&Map))], unsupported: "" };
+
+const RANDOM_STRING: Schema = Schema {
+    fields: &[
+        with_default("length", Integer(1, 512), "32"),
+        with_default(
+            "character_classes",
+            records![with_default("class", CLASS, r#""lettersdigits""#), MIN],
+            r#"[{"class": "lettersdigits", "min": 1}]"#,
+        ),
+        optional("character_sequences", records![required("sequence", Name), MIN]),
+        optional("sequence", CLASS),
+        optional("salt", Text),
+    ],
+    unsupported: "",
+};
+
+const VALUE: Schema = Schema {
+    fields: &[
+        required("value", Any),
+        optional("type", Choice(&["string", "number", "boolean", "comma_delimited_list", "json"], &[])),
+    ],
+    unsupported: "",
+};
+
+const CLOUD_CONFIG: Schema = Schema { fields: &[optional("cloud_config", Map)], unsupported: "" };
+
+const SOFTWARE_CONFIG: Schema = Schema {
+    fields: &[
+        with_default("config", Text, r#""""#),
+        CONFIG_GROUP,
+        optional("inputs", Empty),
+        optional("outputs", Empty),
+        optional("options", Empty),
+    ],
+    unsupported: "",
+};
+
+const MULTIPART_MIME: Schema = Schema {
+    fields: &[
+        optional(
+            "parts",
+            records![
+                required("config", Text),
+                optional("filename", Formatted(Format::HeaderText)),
+                optional("subtype", Formatted(Format::HeaderText)),
+                with_default("type", Choice(&["text", "multipart"], &[]), r#""text""#)
+            ],
+        ),
+        CONFIG_GROUP,
+    ],
+    unsupported: "",
+};
+
+const RESOURCE_GROUP: Schema = Schema {
+    fields: &[
+        with_default("count", Integer(0, crate::limits::RESOURCES as i64), "1"),
+        required(
+            "resource_def",
+            Record(&Schema {
+                fields: &[required("type", Name), optional("properties", Map), optional("metadata", Map)],
+                unsupported: "",
+            }),
+        ),
+        with_default("index_var", Name, r#""%index%""#),
+        optional("removal_policies", records![optional("resource_list", List(&Integer(0, i64::MAX)))]),
+        optional("removal_policies_mode", Choice(&["update"], &["append"])),
+    ],
+    unsupported: "",
+};
+
+/// `Container` stands for a group, the one container with a schema.
+pub fn of(kind: Kind) -> &'static Schema {
+    match kind {
+        Kind::Server => &SERVER,
+        Kind::Port => &PORT,
+        Kind::Net => &NET,
+        Kind::Subnet => &SUBNET,
+        Kind::KeyPair => &KEY_PAIR,
+        Kind::SecurityGroup => &SECURITY_GROUP,
+        Kind::RandomString => &RANDOM_STRING,
+        Kind::Value => &VALUE,
+        Kind::None => &Schema { fields: &[], unsupported: "" },
+        Kind::CloudConfig => &CLOUD_CONFIG,
+        Kind::SoftwareConfig => &SOFTWARE_CONFIG,
+        Kind::MultipartMime => &MULTIPART_MIME,
+        Kind::Container => &RESOURCE_GROUP,
+    }
+}
+
+impl Schema {
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name || field.old_name == Some(name))
+    }
+
+    /// As Heat's `/resource_types/{type}` shows it.
+    pub fn describe(&self) -> Value {
+        let describe = |field: &Field| {
+            let mut entry = field.shape.describe();
+            entry["required"] = field.required.into();
+            if !field.default().is_null() {
+                entry["default"] = field.default();
+            }
+            (field.name, entry)
+        };
+        self.fields.iter().map(describe).collect()
+    }
+}
+
+impl Shape {
+    fn describe(self) -> Value {
+        match self {
+            Any | Empty => json!({"type": "any"}),
+            Text | Name | Formatted(_) => json!({"type": "string"}),
+            Choice(allowed, _) => json!({"type": "string", "constraints": [{"allowed_values": allowed}]}),
+            Integer(min, max) => {
+                json!({"type": "integer", "constraints": [{"range": {"min": min, "max": max}}]})
+            }
+            Flag => json!({"type": "boolean"}),
+            Only(flag) => json!({"type": "boolean", "constraints": [{"allowed_values": [flag]}]}),
+            Map | TextMap => json!({"type": "map"}),
+            List(item) => json!({"type": "list", "schema": {"*": item.describe()}}),
+            Record(schema) => json!({"type": "map", "schema": schema.describe()}),
+        }
+    }
+}
