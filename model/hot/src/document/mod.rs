@@ -62,7 +62,10 @@ fn parse(text: &str) -> Result<(Value, Lines)> {
         return Err(TemplateError { line: Some(text[..at].matches('\n').count() + 1), ..error });
     }
     let Ok(value) = serde_json::from_str::<Value>(&text) else {
-        return yaml::parse(&text).map_err(|(Failure::Syntax(error) | Failure::Content(error))| error);
+        return yaml::parse(&text).map_err(|failure| match failure {
+            Failure::Syntax(error) => blame_no_break_space(&text, error),
+            Failure::Content(error) => error,
+        });
     };
     crate::limits::check_depth(&value)?;
     // JSON is read again as YAML for its lines and duplicate keys, without the tabs and surrogate
@@ -72,6 +75,14 @@ fn parse(text: &str) -> Result<(Value, Lines)> {
         Err(Failure::Syntax(_)) => Ok((value, Lines { line: 1, ..Lines::default() })),
         Err(Failure::Content(error)) => Err(error),
     }
+}
+
+/// Text pasted from a web page has no-break spaces, which look like spaces but are not to YAML.
+fn blame_no_break_space(text: &str, mut error: TemplateError) -> TemplateError {
+    if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
+        error.message += &format!("; line {} has a no-break space, so retype its spaces", index + 1);
+    }
+    error
 }
 
 /// The entries of a map; a section left empty has none.

@@ -101,7 +101,9 @@ pub fn digest(algorithm: &Value, text: &Value) -> Result<Value> {
         "sha384" => hex::encode(sha2::Sha384::digest(bytes)),
         "sha512" => hex::encode(sha2::Sha512::digest(bytes)),
         _ => {
-            return refuse!("the algorithm is not supported; use md5, sha1, sha224, sha256, sha384 or sha512");
+            return refuse!(
+                "the algorithm is not supported; use md5, sha1, sha224, sha256, sha384 or sha512"
+            );
         }
     }))
 }
