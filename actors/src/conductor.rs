@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use actix::Actor;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use ironlease_cluster::{Applicant, Cluster, JoinError, Retention, Session};
+use ironlease_drivers::objects::ImageStore;
 use ironlease_drivers::{Hardware, ImageChecker, Transport};
 use prometheus::Registry;
 use tokio::time::sleep;
@@ -30,6 +31,8 @@ pub struct Timeouts {
     pub power: Duration,
     /// How long a machine that reports its progress may take to start an operating system.
     pub boot: Duration,
+    /// How long a failing image store is tried.
+    pub image_retry: Duration,
 }
 
 /// Everything that the actors are handed.
@@ -37,11 +40,15 @@ pub struct Conductor {
     pub cluster: Cluster,
     pub hardware: Arc<dyn Hardware>,
     pub images: ImageChecker,
+    /// Where snapshots' images are kept. Every conductor of a cluster must have the same one.
+    pub image_store: Option<Arc<dyn ImageStore>>,
     /// For webhooks.
     pub transport: Arc<dyn Transport>,
     pub timeouts: Timeouts,
     /// Each node is polled once in this time. Zero turns polls off.
     pub poll_interval: Duration,
+    /// Zero turns the periodic audit off.
+    pub audit_interval: Duration,
     pub webhooks: Vec<Webhook>,
     pub retention: Retention,
     /// Kept true while this conductor is a member.
@@ -111,7 +118,8 @@ impl Crew {
     /// The jobs that one member does for all. Returns when the session has ended.
     async fn run_jobs(&self) {
         let couriers = self.conductor.webhooks.iter().map(|webhook| Courier::new(self, webhook).run());
-        let jobs = join(self.session.clone().keep_sweeping(self.conductor.retention), join_all(couriers));
+        let sweeping = self.session.clone().keep_sweeping(self.conductor.retention);
+        let jobs = join3(sweeping, self.keep_auditing(self.conductor.audit_interval), join_all(couriers));
         self.session.while_member(jobs).await;
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ironlease_cluster::Session;
+use ironlease_cluster::{Error, Session};
 use ironlease_drivers::{Bmc, DriverError, NoPermit, Permit, Permits, Terms};
 use ironlease_model::Revision;
-use ironlease_model::hardware::Action;
+use ironlease_model::hardware::{Action, Driver};
+use ironlease_model::secret::Guarded;
 use ironlease_model::subject::{Effect, Outcome, Patience, Subject};
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::sleep;
@@ -19,45 +20,79 @@ use crate::worker::Job;
 const BRIEF_RETRY: Duration = Duration::from_secs(2);
 
 impl Job {
-    /// `None` if it could not be carried through for want of a permit.
+    /// `None` if it could not be carried through for want of a permit or of the store.
     pub async fn run_effect(&self, effect: &Effect, token: Revision) -> Option<Outcome> {
         let conductor = &self.crew.conductor;
-        match effect {
+        let bmc = |driver: &Driver, driver_info: &Guarded| Bmc {
+            driver: *driver,
+            driver_info: driver_info.expose(),
+        };
+        let terms = self.terms(token);
+        let ended = match effect {
             Effect::CheckImage(image) => {
-                Some(conductor.images.check(image).await.map_or_else(Outcome::Failed, Outcome::Checked))
+                conductor.images.check(image).await.map(Outcome::Checked).map_err(Into::into)
             }
             Effect::Probe { evidence, image } => {
                 let probe = Probe { evidence: evidence.clone(), image: image.clone() };
-                self.supervisor.send(probe).await.ok().map(Outcome::Failed)
+                Ok(Outcome::Failed(self.supervisor.send(probe).await.ok()?))
             }
             Effect::Act { driver, driver_info, action, patience, timeout } => {
-                let timeouts = conductor.timeouts;
-                let permits = Reserved { session: self.crew.session.clone(), subject: self.subject, token };
                 let terms = Terms {
-                    permits: Some(Arc::new(permits)),
-                    request_timeout: timeouts.bmc_request,
-                    retry_for: match patience {
-                        Patience::Full => timeouts.bmc_retry,
-                        Patience::Brief => timeouts.bmc_retry.min(BRIEF_RETRY),
+                    retry_for: if *patience == Patience::Brief {
+                        terms.retry_for.min(BRIEF_RETRY)
+                    } else {
+                        terms.retry_for
                     },
                     settle_for: if *action == Action::AwaitBoot {
-                        timeouts.boot
+                        conductor.timeouts.boot
                     } else {
-                        timeout.unwrap_or(timeouts.power)
+                        timeout.unwrap_or(terms.settle_for)
                     },
+                    ..terms
                 };
-                let bmc = Bmc { driver: *driver, driver_info: driver_info.expose() };
-                let acted = tokio::select! {
+                let bmc = bmc(driver, driver_info);
+                tokio::select! {
                     biased;
-                    acted = conductor.hardware.perform(&bmc, action, &terms) => acted,
+                    acted = conductor.hardware.perform(&bmc, action, &terms) => acted.map(Outcome::Observed),
                     evidence = step_deadline(&terms) => Err(evidence.into()),
-                };
-                match acted {
-                    Ok(seen) => Some(Outcome::Observed(seen)),
-                    Err(DriverError::Failed(evidence)) => Some(Outcome::Failed(evidence)),
-                    Err(DriverError::NoPermit(NoPermit)) => None,
                 }
             }
+            Effect::CaptureDisk { driver, driver_info, seed, object } => {
+                conductor.capture_disk(&bmc(driver, driver_info), *seed, object, &terms).await
+            }
+            Effect::RestoreDisk { driver, driver_info, object, sha256 } => {
+                conductor.restore_disk(&bmc(driver, driver_info), object, sha256, &terms).await
+            }
+            Effect::DeleteObject(object) => conductor.delete_object(object).await,
+            Effect::LoadTemplate(id) => match self.crew.cluster().template(*id).await {
+                Ok(Some((_, blueprint))) => Ok(Outcome::Compiled(blueprint)),
+                Ok(None) => {
+                    Err(Evidence::new(Cause::InternalError, "The stack's stored template is gone.").into())
+                }
+                Err(Error::Refused(refusal)) => {
+                    Err(Evidence::new(Cause::InternalError, refusal.message).into())
+                }
+                Err(_) => return None,
+            },
+        };
+        match ended {
+            Ok(outcome) => Some(outcome),
+            Err(DriverError::Failed(evidence)) => Some(Outcome::Failed(evidence)),
+            Err(DriverError::NoPermit(NoPermit)) => None,
+        }
+    }
+
+    fn terms(&self, token: Revision) -> Terms {
+        let timeouts = self.crew.conductor.timeouts;
+        Terms {
+            permits: Some(Arc::new(Reserved {
+                session: self.crew.session.clone(),
+                subject: self.subject,
+                token,
+            })),
+            request_timeout: timeouts.bmc_request,
+            retry_for: timeouts.bmc_retry,
+            settle_for: timeouts.power,
         }
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! All of them run on one thread, inside an actix system, and stop with their conductor's session.
 
+mod auditor;
 mod conductor;
+mod disks;
 mod effects;
 mod metrics;
 mod polls;
@@ -10,5 +12,6 @@ mod supervisor;
 mod webhooks;
 mod worker;
 
+pub use auditor::Auditor;
 pub use conductor::{Conductor, Timeouts};
 pub use webhooks::Webhook;

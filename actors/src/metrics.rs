@@ -1,9 +1,9 @@
 //! What the actors tell Prometheus.
 
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, Registry, exponential_buckets,
+    HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Registry, exponential_buckets,
     register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
-    register_int_counter_with_registry,
+    register_int_counter_with_registry, register_int_gauge_vec_with_registry,
 };
 
 pub(crate) struct Metrics {
@@ -13,6 +13,8 @@ pub(crate) struct Metrics {
     pub panics: IntCounter,
     pub polls: IntCounterVec,
     pub deliveries: IntCounterVec,
+    pub audits: IntCounterVec,
+    pub audit_findings: IntGaugeVec,
 }
 
 impl Metrics {
@@ -50,6 +52,13 @@ impl Metrics {
             panics: register_int_counter_with_registry!(
                 "ironlease_actor_panics_total",
                 "Actors that panicked and were started again.",
+                registry
+            )?,
+            audits: by_outcome("ironlease_audits_total", "Periodic audits that this conductor made.")?,
+            audit_findings: register_int_gauge_vec_with_registry!(
+                "ironlease_audit_findings",
+                "Leaked and missing things at the last periodic audit, if this conductor made it.",
+                &["finding"],
                 registry
             )?,
             polls: by_outcome("ironlease_power_polls_total", "Power polls of this conductor's nodes.")?,

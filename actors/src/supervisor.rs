@@ -54,9 +54,9 @@ impl Supervisor {
 
     /// An idle node has no actor, so that a large fleet costs only its records.
     fn wake(&mut self, subject: Subject, ctx: &mut Context<Self>) {
-        let session = &self.crew.session;
+        let (session, now) = (&self.crew.session, self.crew.cluster().environment().now());
         let needs_worker = |fleet: &_| {
-            (subject.is_attended(fleet) && session.owns(fleet, subject))
+            (subject.is_attended(fleet, now) && session.owns(fleet, subject))
                 || session.token(fleet, subject).is_some()
         };
         if self.workers.contains_key(&subject) || self.crew.cluster().peek(needs_worker) {
@@ -103,7 +103,8 @@ impl Actor for Supervisor {
 
 impl StreamHandler<Changed> for Supervisor {
     fn handle(&mut self, changed: Changed, ctx: &mut Context<Self>) {
-        let Changed::Records(keys) = changed else { return self.wake_all(ctx) };
+        let Changed::Records(keys, concerned) = changed else { return self.wake_all(ctx) };
+        concerned.into_iter().for_each(|subject| self.wake(subject, ctx));
         for key in keys {
             if key.kind == Kind::Node {
                 self.crew.poll_failures.forget(Id::new(key.uuid));

@@ -1,4 +1,4 @@
-//! The actor of one node, instance or allocation.
+//! The actor of one subject: a node, an instance, a stack or the like.
 //!
 //! Invariant: an effect follows a confirmed commit of the record that calls for it. In the other
 //! order a crash between the two would hide the effect from the next owner. Starting, restarting and

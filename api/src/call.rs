@@ -32,7 +32,7 @@ pub struct Call {
     pub base_url: String,
     pub query: BTreeMap<String, String>,
     pub origin: Origin,
-    parameters: Vec<String>,
+    parameters: Vec<(String, String)>,
     body: Bytes,
 }
 
@@ -77,7 +77,7 @@ impl FromRequest<Arc<Api>> for Call {
                 project: None,
                 trace: header("traceparent").filter(|text| is_traceparent(text)).map(Into::into),
             },
-            parameters: parameters.iter().map(|(_, value)| value.to_owned()).collect(),
+            parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             body: body.map_err(|_| too_slow())?.map_err(|_| too_large())?,
             headers: parts.headers,
             uri: parts.uri,
@@ -134,7 +134,12 @@ impl Call {
     }
 
     pub fn parameter(&self, index: usize) -> &str {
-        self.parameters.get(index).map_or("", String::as_str)
+        self.parameters.get(index).map_or("", |(_, value)| value)
+    }
+
+    /// A parameter of the path that not all of a handler's routes have.
+    pub fn named(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub fn param(&self, name: &str) -> Option<&str> {

@@ -9,7 +9,7 @@ use ironlease_model::names::quoted;
 use prometheus::{HistogramVec, Registry, exponential_buckets, register_histogram_vec_with_registry};
 use tokio::time::Instant;
 
-use crate::error::ApiError;
+use crate::error::{ApiError, Dialect};
 use crate::ironic::Version;
 
 pub async fn handle(mut request: Request, next: Next) -> Response {
@@ -40,7 +40,14 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
         Some(ApiError::new(status, code, message))
     });
     if let Some(error) = error {
-        error.render(&mut response, is_under("/fleet"));
+        let dialect = if is_under("/fleet") {
+            Dialect::Fleet
+        } else if is_under("/heat") {
+            Dialect::Heat
+        } else {
+            Dialect::Ironic
+        };
+        error.render(&mut response, dialect);
     }
     tracing::debug!(%method, path = uri.path(), status = status.as_u16(), "answered a request");
     response

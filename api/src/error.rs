@@ -14,6 +14,14 @@ const DEFAULT_RETRY_AFTER_SECS: u32 = 2;
 
 pub type Answer = Result<Response, ApiError>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Ironic,
+    Heat,
+    /// RFC 9457 problem documents.
+    Fleet,
+}
+
 #[derive(Clone, Debug)]
 pub struct ApiError {
     status: StatusCode,
@@ -44,12 +52,17 @@ impl ApiError {
         self
     }
 
-    /// Writes the body of a response that so far has only a status. `/fleet` answers with RFC 9457
-    /// problem documents, and the rest as Ironic does.
-    pub fn render(self, response: &mut Response, as_problem: bool) {
+    /// Writes the body of a response that so far has only a status.
+    pub fn render(self, response: &mut Response, dialect: Dialect) {
         let Self { status, code, message, retry_after_secs, mut members } = self;
         let title = status.canonical_reason().unwrap_or_default();
-        let (content_type, body) = if as_problem {
+        let (content_type, body) = if dialect == Dialect::Heat {
+            let error = json!({"type": code, "message": message, "traceback": null});
+            (
+                "application/json",
+                json!({"code": status.as_u16(), "title": title, "explanation": message, "error": error}),
+            )
+        } else if dialect == Dialect::Fleet {
             let standard = json!({"type": "about:blank", "title": title, "status": status.as_u16(), "code": code, "detail": message});
             members.extend(standard.as_object().cloned().unwrap_or_default());
             ("application/problem+json", Value::Object(members))

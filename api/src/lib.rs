@@ -1,11 +1,12 @@
-//! HTTP, in two dialects: Ironic's at `/v1`, and our own at `/fleet/v1`. It translates, and decides
-//! nothing.
+//! HTTP, in three dialects: Ironic's at `/v1`, Heat's at `/heat/v1`, and our own at `/fleet/v1`. It
+//! translates, and decides nothing.
 
 mod call;
 mod edge;
 mod error;
 mod fleet;
 mod health;
+mod heat;
 mod ironic;
 mod paging;
 
@@ -17,6 +18,7 @@ use axum::Router;
 use axum::middleware::{from_fn, from_fn_with_state};
 use ironlease_cluster::Cluster;
 use ironlease_drivers::Hardware;
+use ironlease_drivers::objects::ImageStore;
 use ironlease_model::{Fleet, Key};
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +29,9 @@ pub struct Api {
     /// For calls that only read a BMC.
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
+    pub image_store: Option<Arc<dyn ImageStore>>,
+    /// Whether templates may have security groups, which nothing enforces.
+    pub unenforced_security_groups: bool,
     pub registry: Registry,
     /// This conductor's.
     pub name: String,
@@ -40,7 +45,8 @@ type Routes = Router<Arc<Api>>;
 impl Api {
     pub fn into_router(self) -> Router {
         let metrics = edge::HttpMetrics::new(&self.registry);
-        let routes = ironic::routes().merge(fleet::routes()).merge(health::routes(&self));
+        let routes =
+            ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes(&self));
         let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(Arc::new(self));
         // The outer router lets the edge tidy a path before it is routed.
         Router::new().fallback_service(routes).layer(from_fn(edge::handle))

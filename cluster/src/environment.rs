@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ironlease_model::Timestamp;
+use ironlease_model::{Id, Timestamp};
 use parking_lot::Mutex;
-use rand::rngs::{StdRng, Xoshiro256PlusPlus};
+use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
@@ -30,8 +30,12 @@ impl Environment {
         (self.clock)()
     }
 
-    pub fn random(&self) -> Xoshiro256PlusPlus {
-        Xoshiro256PlusPlus::from_rng(&mut *self.random.lock())
+    pub fn new_id<T>(&self) -> Id<T> {
+        Id::random(&mut *self.random.lock())
+    }
+
+    pub fn random(&self) -> StdRng {
+        StdRng::from_rng(&mut *self.random.lock())
     }
 
     /// A random pause that doubles with each failure, from `first` up to `longest`.

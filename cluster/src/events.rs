@@ -113,6 +113,22 @@ impl Cluster {
         Ok(found)
     }
 
+    /// One subject's events of a topic, oldest first. `choose` narrows the list of their ids to those
+    /// that are worth fetching.
+    pub async fn events_of(
+        &self,
+        (topic, subject): (&str, Uuid),
+        choose: impl FnOnce(&[Id<Event>]) -> std::ops::Range<usize>,
+    ) -> Result<Vec<Event>, Error> {
+        let (_, keys) = self.scan_log(&Event::prefix(topic, Some(subject))).await?;
+        let chosen = choose(&keys.iter().map(|((_, id), _)| *id).collect::<Vec<_>>());
+        let mut events = Vec::new();
+        for chunk in keys.get(chosen).unwrap_or_default().chunks(MAX_TXN_OPS) {
+            events.extend(self.fetch(0, chunk).await?.into_iter().map(|(_, event)| event));
+        }
+        Ok(events)
+    }
+
     /// The keys under a prefix, oldest first.
     pub(crate) async fn scan_log(&self, prefix: &str) -> Result<(Revision, Vec<(Place, String)>), Error> {
         let (revision, entries) = self.0.store.scan(prefix, Values::Omit).await?;

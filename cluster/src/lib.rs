@@ -12,6 +12,7 @@ mod replica;
 mod session;
 pub mod store;
 mod sweep;
+mod templates;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub use self::replica::Changed;
 pub use self::session::{PERMIT_LIFETIME, Permit, Session};
 use self::store::Store;
 pub use self::sweep::Retention;
+pub use self::templates::Compiled;
 
 /// Every commit also puts this key, so its revision is that of the latest write.
 const HEAD: &str = "head";
@@ -42,6 +44,7 @@ struct Shared {
     replica: replica::Replica,
     batcher: batcher::Batcher,
     barrier: barrier::Barrier,
+    templates: templates::Cache,
     metrics: metrics::Metrics,
     stopped: CancellationToken,
 }
@@ -66,6 +69,7 @@ impl Cluster {
             replica,
             batcher,
             barrier,
+            templates: templates::Cache::default(),
             metrics,
             stopped,
         }));

@@ -34,6 +34,7 @@ pub struct Renewer {
 pub struct Applicant {
     pub name: String,
     pub conductor_group: String,
+    pub public_url: String,
     pub version: String,
     pub lease_ttl: Duration,
     /// Each as (URL with its secrets masked, event patterns).
@@ -118,6 +119,7 @@ impl Cluster {
                 name: applicant.name.clone(),
                 incarnation: draft.new_id(),
                 conductor_group: applicant.conductor_group.clone(),
+                public_url: applicant.public_url.clone(),
                 lease: lease.0,
                 lease_ttl_secs: applicant.lease_ttl.as_secs(),
                 version: applicant.version.clone(),

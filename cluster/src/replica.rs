@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use ironlease_model::subject::Subject;
 use ironlease_model::{DecodeError, Fleet, Key, Policy, Row};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc};
@@ -20,7 +21,8 @@ const LOAD_STRIDE: usize = 512;
 
 #[derive(Clone, Debug)]
 pub enum Changed {
-    Records(Vec<Key>),
+    /// Their keys, and the subjects that they name as concerned.
+    Records(Vec<Key>, Vec<Subject>),
     /// The replica was listed anew, so anything may have changed.
     Everything,
 }
@@ -72,7 +74,7 @@ impl Replica {
         self.advanced.notify_waiters();
         let watchers = self.watchers.lock();
         match changed {
-            Changed::Records(keys) => {
+            Changed::Records(keys, _) => {
                 keys.iter().filter_map(|key| watchers.get(key)).for_each(|n| n.notify_waiters())
             }
             Changed::Everything => watchers.values().for_each(|notify| notify.notify_waiters()),
@@ -200,11 +202,13 @@ impl Cluster {
         }
         let keys = rows.iter().map(|(key, _)| *key).collect();
         let mut state = self.0.replica.state.write();
-        rows.into_iter().for_each(|(_, row)| state.fleet.apply(row));
+        let mut concerned: Vec<_> = rows.into_iter().flat_map(|(_, row)| state.fleet.apply(row)).collect();
         state.fleet.revision = revision;
         state.recent.append(others);
         drop(state);
-        self.0.replica.announce(&Changed::Records(keys));
+        concerned.sort_unstable();
+        concerned.dedup();
+        self.0.replica.announce(&Changed::Records(keys, concerned));
         Ok(())
     }
 

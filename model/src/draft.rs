@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use rand::RngExt;
-use rand::rngs::Xoshiro256PlusPlus;
+use rand::rngs::StdRng;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -13,6 +14,7 @@ use crate::faults::Hint;
 use crate::fleet::unique_keys;
 use crate::names::quoted;
 use crate::record::{Context, encode};
+use crate::secret::Sealed;
 use crate::{Fleet, Id, Key, Policy, Record, Refusal, Revision, Timestamp};
 
 /// Who asked for a change.
@@ -30,9 +32,10 @@ pub struct Draft<'a> {
     pub policy: &'a Policy,
     pub now: Timestamp,
     pub origin: &'a Origin,
-    random: Xoshiro256PlusPlus,
+    random: StdRng,
     read: BTreeMap<Key, Revision>,
-    written: BTreeMap<Key, Box<dyn Written>>,
+    written: BTreeMap<Key, Rc<dyn Written>>,
+    bulk: Vec<(String, Option<Sealed>)>,
     events: Vec<(String, Uuid, Value)>,
     hints: Vec<Hint>,
 }
@@ -54,7 +57,7 @@ impl<'a> Draft<'a> {
         policy: &'a Policy,
         now: Timestamp,
         origin: &'a Origin,
-        random: Xoshiro256PlusPlus,
+        random: StdRng,
     ) -> Self {
         Self {
             fleet,
@@ -64,6 +67,7 @@ impl<'a> Draft<'a> {
             random,
             read: BTreeMap::new(),
             written: BTreeMap::new(),
+            bulk: Vec::new(),
             events: Vec::new(),
             hints: Vec::new(),
         }
@@ -126,7 +130,39 @@ impl<'a> Draft<'a> {
         if let Some(record) = new.as_mut().filter(|_| self.fleet.get(id).is_some()) {
             record.touch(self.now);
         }
-        self.written.insert(Key::of(id), Box::new(Write { id, new, announce }));
+        self.written.insert(Key::of(id), Rc::new(Write { id, new, announce }));
+    }
+
+    /// For what stays out of the replica. `None` deletes. Nothing guards it, so its owner's record must
+    /// be written too.
+    pub(crate) fn put_bulk(&mut self, key: String, value: Option<Sealed>) {
+        self.bulk.push((key, value));
+    }
+
+    /// Keeps what `decide` writes only if all of it can be committed. An actor has nobody to refuse,
+    /// so it records the refusal in this same draft.
+    pub(crate) fn all_or_nothing<T>(
+        &mut self,
+        decide: impl FnOnce(&mut Self) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (written, events, hints) = (self.written.clone(), self.events.len(), self.hints.len());
+        let decided = decide(self).and_then(|value| {
+            self.written
+                .values()
+                .try_for_each(|written| written.move_unique_keys(&mut Plan::default(), self.fleet))?;
+            Ok(value)
+        });
+        if decided.is_err() {
+            self.written = written;
+            self.events.truncate(events);
+            self.hints.truncate(hints);
+        }
+        decided
+    }
+
+    /// Fit for passwords.
+    pub(crate) fn random(&mut self) -> &mut StdRng {
+        &mut self.random
     }
 
     /// `event_type` is `topic.what`.
@@ -147,7 +183,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn new_id<T>(&mut self) -> Id<T> {
-        Id::new(uuid::Builder::from_random_bytes(self.random.random()).into_uuid())
+        Id::random(&mut self.random)
     }
 
     /// Uniform in `0..count`, which must not be empty.
@@ -160,15 +196,18 @@ impl<'a> Draft<'a> {
         for written in std::mem::take(&mut self.written).values() {
             written.add_to(&mut plan, &mut self)?;
         }
-        plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
         // Consecutive ids keep the events of one commit in order.
         let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
+        let context = || Context::default().written_by(self.origin, true);
+        plan.writes.extend(
+            self.bulk.into_iter().map(|(key, value)| (key, value.map(|value| encode(&value, context())))),
+        );
+        plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
         for ((event_type, subject, data), number) in self.events.into_iter().zip(0..) {
             let event =
                 Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
-            let context = Context::default().written_by(self.origin, true);
             plan.receipt.get_or_insert_with(|| event.key());
-            plan.writes.push((event.key(), Some(encode(&event, context))));
+            plan.writes.push((event.key(), Some(encode(&event, context()))));
         }
         Ok(plan)
     }
@@ -191,6 +230,7 @@ struct Write<T> {
 }
 
 trait Written: Any {
+    fn move_unique_keys(&self, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal>;
     fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal>;
 }
 
@@ -201,7 +241,7 @@ impl<T: Record> Written for Write<T> {
         let context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
         let bytes = new.map(|record| encode(record, context.written_by(draft.origin, old.is_none())));
         plan.writes.push((Key::of(self.id).to_string(), bytes));
-        self.move_unique_keys(old, plan, draft.fleet)?;
+        self.move_unique_keys(plan, draft.fleet)?;
 
         let announcement = match (old.and_then(T::summary), new.and_then(T::summary)) {
             (None, Some(summary)) => Some(("created", summary)),
@@ -214,11 +254,10 @@ impl<T: Record> Written for Write<T> {
         }
         Ok(())
     }
-}
 
-impl<T: Record> Write<T> {
     /// The replica gives the clear refusal; the keys stop two conductors that race.
-    fn move_unique_keys(&self, old: Option<&T>, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal> {
+    fn move_unique_keys(&self, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal> {
+        let old = fleet.get(self.id);
         let [before, after] =
             [old, self.new.as_ref()].map(|record| record.map(unique_keys).unwrap_or_default());
         let store_key = |key: &str| format!("unique/{}/{key}", T::KIND.word());

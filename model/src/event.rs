@@ -19,6 +19,12 @@ pub const TYPES: &[&str] = &[
     "allocation.created", "allocation.updated", "allocation.deleted",
     "image.created", "image.updated", "image.deleted",
     "port.created", "port.updated", "port.deleted",
+    "network.created", "network.updated", "network.deleted",
+    "subnet.created", "subnet.updated", "subnet.deleted",
+    "vif.created", "vif.updated", "vif.deleted",
+    "keypair.created", "keypair.updated", "keypair.deleted",
+    "stack.status", "stack.resource_status",
+    "snapshot.created", "snapshot.updated", "snapshot.deleted",
     "member.created", "member.updated",
     "dead_letter.created", "dead_letter.updated", "dead_letter.deleted",
 ];

@@ -22,6 +22,10 @@ impl<T> Id<T> {
         Self { uuid, of: PhantomData }
     }
 
+    pub fn random(source: &mut impl rand::RngExt) -> Self {
+        Self::new(uuid::Builder::from_random_bytes(source.random()).into_uuid())
+    }
+
     /// The same parts always give the same id. Stored keys depend on it, so it must never change.
     pub fn derived(parts: &[&[u8]]) -> Self {
         let mut hash = Sha256::new();

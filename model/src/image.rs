@@ -7,6 +7,8 @@ use crate::image_check::{CheckedImage, ImageSource};
 use crate::image_url::{ImageUrl, MAX_URL_BYTES};
 use crate::names::{check_length, check_name};
 use crate::secret::{Sealed, mask_url};
+use crate::stack::Snapshot;
+use crate::upload::Upload;
 use crate::verdict::{Cause, Evidence};
 use crate::{Draft, Id, Record, Refusal, Timestamp, Unknown};
 
@@ -51,9 +53,60 @@ pub struct Image {
     pub location: Location,
     /// What the last check before a deploy found.
     pub checked: Option<CheckedImage>,
+    /// Set for a snapshot's image, which is this disk under the image that its server booted.
+    pub disk: Option<Disk>,
     pub created_at: Timestamp,
     #[serde(flatten)]
     unknown: Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Disk {
+    pub snapshot: Id<Snapshot>,
+    pub upload: Id<Upload>,
+    /// `None` while it is being saved.
+    pub content: Option<DiskContent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiskContent {
+    pub size_bytes: u64,
+    pub sha256: String,
+}
+
+/// All that it takes to write a snapshot's image back to a disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedDisk {
+    pub image: Id<Image>,
+    pub upload: Id<Upload>,
+    pub sha256: String,
+}
+
+impl Image {
+    fn new(draft: &mut Draft, name: String, location: Location) -> Self {
+        Self {
+            id: draft.new_id(),
+            name,
+            location,
+            checked: None,
+            disk: None,
+            created_at: draft.now,
+            unknown: Unknown::new(),
+        }
+    }
+
+    /// Records the image and its first upload, before any byte exists.
+    pub(crate) fn for_snapshot(
+        draft: &mut Draft,
+        name: String,
+        booted: Location,
+        snapshot: Id<Snapshot>,
+    ) -> (Id<Self>, Id<Upload>) {
+        let image = Self::new(draft, name, booted);
+        let (id, upload) = (image.id, Upload::open(draft, image.id, snapshot));
+        draft.put(Self { disk: Some(Disk { snapshot, upload, content: None }), ..image });
+        (id, upload)
+    }
 }
 
 impl Record for Image {
@@ -73,14 +126,18 @@ impl Record for Image {
 /// Fetches nothing: an image is checked when it is about to be used, since it can change until then.
 pub fn register(draft: &mut Draft, name: &str, location: Location) -> Result<Id<Image>, Refusal> {
     check_name("image name", name)?;
-    let (id, created_at) = (draft.new_id(), draft.now);
-    draft.create(Image {
-        id,
-        name: name.into(),
-        location,
-        checked: None,
-        created_at,
-        unknown: Unknown::new(),
-    })?;
-    Ok(id)
+    let image = Image::new(draft, name.into(), location);
+    Ok(draft.create(image)?.id)
+}
+
+pub fn delete(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
+    let image = draft.require::<Image>(ident)?;
+    if let Some(disk) = image.disk {
+        return Err(Refusal::conflict(format!(
+            "This image is the snapshot {}'s. It goes when that has been deleted and no instance runs it.",
+            disk.snapshot
+        )));
+    }
+    draft.delete(image.id);
+    Ok(())
 }

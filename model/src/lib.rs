@@ -4,6 +4,7 @@
 //! that holds only if nothing that the decision read has changed since.
 
 pub mod allocation;
+pub mod audit;
 mod draft;
 pub mod event;
 pub mod faults;
@@ -14,7 +15,9 @@ pub mod image;
 pub mod image_check;
 pub mod image_url;
 pub mod instance;
+pub mod keypair;
 pub mod names;
+pub mod network;
 pub mod node;
 mod object;
 pub mod outbox;
@@ -26,8 +29,10 @@ pub mod receipt;
 mod record;
 mod refusal;
 pub mod secret;
+pub mod stack;
 pub mod subject;
 pub mod upkeep;
+pub mod upload;
 pub mod verdict;
 
 pub use draft::{Draft, Origin, Plan};

@@ -18,6 +18,8 @@ pub struct Member {
     pub name: String,
     pub incarnation: Id<Incarnation>,
     pub conductor_group: String,
+    /// Where BMCs can reach its API.
+    pub public_url: String,
     pub lease: i64,
     pub lease_ttl_secs: u64,
     pub version: String,
@@ -59,6 +61,10 @@ pub struct Reservation {
 impl Record for Reservation {
     fn id(&self) -> Id<Self> {
         self.subject.reservation_id()
+    }
+
+    fn concerns(&self) -> Vec<Subject> {
+        vec![self.subject]
     }
 }
 

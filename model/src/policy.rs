@@ -28,6 +28,8 @@ pub struct Policy {
     pub relapse_window: Duration,
     /// The node properties that instances can be spread over.
     pub failure_domains: Vec<String>,
+    /// For a stack's servers that name no network, if it exists.
+    pub default_network: String,
 }
 
 impl Default for Policy {
@@ -41,6 +43,7 @@ impl Default for Policy {
             relapse_limit: 3,
             relapse_window: Duration::from_hours(24),
             failure_domains: ["rack", "row", "room", "zone", "pdu"].map(String::from).into(),
+            default_network: "private".into(),
         }
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fleet::{Tabled, Tag};
+use crate::subject::Subject;
 use crate::{Id, Timestamp, Unknown};
 
 /// The version of the stored form. A conductor refuses a store that holds a higher one.
@@ -36,6 +37,11 @@ pub trait Record: Tabled + Clone + Serialize + DeserializeOwned + Send + Sync + 
     /// What its events say. A change to this is announced; a record with none has no events.
     fn summary(&self) -> Option<Value> {
         None
+    }
+
+    /// The subjects, other than itself, that may have something to do when it changes or goes.
+    fn concerns(&self) -> Vec<Subject> {
+        Vec::new()
     }
 
     /// Called when it is written over an earlier version.

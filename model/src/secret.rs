@@ -49,6 +49,15 @@ impl Sealed {
         Self(text.into())
     }
 
+    /// As JSON.
+    pub(crate) fn of(value: &impl Serialize) -> Self {
+        Self::new(&serde_json::to_string(value).unwrap_or_default())
+    }
+
+    pub(crate) fn open<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.0).ok()
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

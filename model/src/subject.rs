@@ -1,21 +1,26 @@
-//! What an actor runs. Nodes, instances and allocations share one loop: ask [`Subject::next`],
+//! What an actor runs. Nodes, instances, stacks and the rest share one loop: ask [`Subject::next`],
 //! perform the effect, commit [`Subject::step`].
 //!
 //! The next effect depends on the record alone, so a new owner needs nothing else to carry on.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use ironlease_hot::Blueprint;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::allocation::{self, Allocation};
 use crate::hardware::{Action, Driver, Observation};
+use crate::image::DiskContent;
 use crate::image_check::{CheckedImage, ImageSource};
 use crate::instance::{self, Instance};
 use crate::node::{self, Claim, Node};
 use crate::ownership::{Member, Reservation};
 use crate::secret::Guarded;
+use crate::stack::{self, Resource, Snapshot, Stack, Template};
+use crate::upload::{self, Upload};
 use crate::verdict::Evidence;
 use crate::{Draft, Fleet, Id, Key, Kind, Revision, Tag, Timestamp};
 
@@ -25,6 +30,10 @@ pub enum Subject {
     Node(Id<Node>),
     Instance(Id<Instance>),
     Allocation(Id<Allocation>),
+    Stack(Id<Stack>),
+    Resource(Id<Resource>),
+    Snapshot(Id<Snapshot>),
+    Upload(Id<Upload>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,8 +59,29 @@ pub struct Task {
     pub effect: Effect,
 }
 
+impl Task {
+    pub(crate) fn single(operation: Uuid, step: &'static str, effect: Effect) -> Next {
+        Next::Perform(Box::new(Self { operation, steps_left: 1, step, effect }))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
+    LoadTemplate(Id<Template>),
+    /// `seed` stands for the disk of a fake machine.
+    CaptureDisk {
+        driver: Driver,
+        driver_info: Guarded,
+        seed: Uuid,
+        object: String,
+    },
+    RestoreDisk {
+        driver: Driver,
+        driver_info: Guarded,
+        object: String,
+        sha256: String,
+    },
+    DeleteObject(String),
     CheckImage(ImageSource),
     Act {
         driver: Driver,
@@ -74,8 +104,14 @@ pub enum Patience {
     Brief,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// It has no `Debug`, because a blueprint holds hidden parameters.
+#[derive(Clone)]
 pub enum Outcome {
+    Compiled(Arc<Blueprint>),
+    Captured(DiskContent),
+    /// With the seed that now stands for a fake machine's disk.
+    Restored(Option<Uuid>),
+    Deleted,
     Observed(Observation),
     Checked(CheckedImage),
     Failed(Evidence),
@@ -91,6 +127,10 @@ impl Subject {
             Self::Node(id) => Key::of(id),
             Self::Instance(id) => Key::of(id),
             Self::Allocation(id) => Key::of(id),
+            Self::Stack(id) => Key::of(id),
+            Self::Resource(id) => Key::of(id),
+            Self::Snapshot(id) => Key::of(id),
+            Self::Upload(id) => Key::of(id),
         }
     }
 
@@ -99,6 +139,10 @@ impl Subject {
             Kind::Node => Some(Self::Node(Id::new(uuid))),
             Kind::Instance => Some(Self::Instance(Id::new(uuid))),
             Kind::Allocation => Some(Self::Allocation(Id::new(uuid))),
+            Kind::Stack => Some(Self::Stack(Id::new(uuid))),
+            Kind::Resource => Some(Self::Resource(Id::new(uuid))),
+            Kind::Snapshot => Some(Self::Snapshot(Id::new(uuid))),
+            Kind::Upload => Some(Self::Upload(Id::new(uuid))),
             _ => None,
         }
     }
@@ -116,6 +160,10 @@ impl Subject {
             Self::Node(id) => fleet.get(id).map(|node| node::next(node, fleet, now)),
             Self::Instance(id) => fleet.get(id).map(|instance| instance::next(instance, fleet)),
             Self::Allocation(id) => fleet.get(id).map(allocation::next),
+            Self::Stack(id) => fleet.get(id).map(|stack| stack::next(stack, fleet, now)),
+            Self::Resource(id) => fleet.get(id).map(|resource| resource.next(fleet)),
+            Self::Snapshot(id) => fleet.get(id).map(|snapshot| snapshot.next(fleet)),
+            Self::Upload(id) => fleet.get(id).map(|upload| upload::next(upload, fleet, now)),
         };
         next.unwrap_or(Next::Idle)
     }
@@ -123,19 +171,20 @@ impl Subject {
     /// `outcome` is that of the task that [`next`](Self::next) gave, and `None` after `Decide`.
     /// The reservation is given up in the same commit that ends the operation.
     pub fn step(self, draft: &mut Draft, outcome: Option<Outcome>) {
+        match self {
+            Self::Node(id) => node::step(draft, id, outcome),
+            Self::Instance(id) => instance::step(draft, id, outcome),
+            Self::Allocation(id) => allocation::step(draft, id),
+            Self::Stack(id) => stack::step(draft, id, outcome),
+            Self::Resource(id) => Resource::step(draft, id),
+            Self::Snapshot(id) => Snapshot::step(draft, id),
+            Self::Upload(id) => upload::step(draft, id, outcome),
+        }
         let busy = match self {
-            Self::Node(id) => {
-                node::step(draft, id, outcome);
-                draft.peek(id).is_some_and(|node| node.work.is_some())
-            }
-            Self::Instance(id) => {
-                instance::step(draft, id, outcome);
-                draft.peek(id).is_some_and(Instance::is_busy)
-            }
-            Self::Allocation(id) => {
-                allocation::step(draft, id);
-                false
-            }
+            Self::Node(id) => draft.peek(id).is_some_and(|node| node.work.is_some()),
+            Self::Instance(id) => draft.peek(id).is_some_and(Instance::is_busy),
+            Self::Stack(id) => draft.peek(id).is_some_and(Stack::is_running),
+            _ => false,
         };
         if draft.get(self.reservation_id()).is_some() && !busy {
             draft.delete(self.reservation_id());
@@ -146,23 +195,12 @@ impl Subject {
     pub fn claim(self, draft: &mut Draft, member: &Member) -> bool {
         let (holder, incarnation) = (member.name.clone(), member.incarnation);
         draft.put(Reservation { subject: self, holder, incarnation, since: draft.now });
-        match self {
-            Self::Node(id) => node::claim(draft, id),
-            Self::Instance(id) => {
-                draft.depend_on(id);
-                false
-            }
-            Self::Allocation(_) => false,
-        }
+        let Self::Node(id) = self else { return false };
+        node::claim(draft, id)
     }
 
-    /// Gives up the reservation of a subject that something else has made idle.
+    /// Gives up the reservation of a subject that has nothing to do for now.
     pub fn release(self, draft: &mut Draft) {
-        match self {
-            Self::Node(id) => draft.depend_on(id),
-            Self::Instance(id) => draft.depend_on(id),
-            Self::Allocation(id) => draft.depend_on(id),
-        }
         draft.delete(self.reservation_id());
     }
 
@@ -174,10 +212,11 @@ impl Subject {
         stored.record.work.as_ref()?.handed_over.then_some(stored.modified)
     }
 
-    /// Whether it may have something to do.
-    pub fn is_attended(self, fleet: &Fleet) -> bool {
+    /// Whether it needs an actor.
+    pub fn is_attended(self, fleet: &Fleet, now: Timestamp) -> bool {
         let id = Id::<()>::new(self.uuid());
         fleet.tagged_from(&Tag::Attended(self.key().kind), id).next() == Some(id)
+            && self.next(fleet, now) != Next::Idle
     }
 }
 
@@ -190,26 +229,35 @@ impl fmt::Display for Subject {
 impl Fleet {
     /// Every subject that may have something to do.
     pub fn attended(&self) -> impl Iterator<Item = Subject> {
-        [Kind::Node, Kind::Instance, Kind::Allocation].into_iter().flat_map(|kind| {
+        Kind::ALL.iter().flat_map(|&kind| {
             let ids = self.tagged::<()>(&Tag::Attended(kind));
             ids.filter_map(move |id| Subject::of(Key { kind, uuid: id.uuid() }))
         })
     }
 
-    /// The subjects whose next move may differ now that this record has changed. A reservation goes
-    /// either with a write to its subject, or with its member, which concerns all that are attended.
+    /// The subjects whose next move may differ now that this record has changed, beyond those that the
+    /// record itself names.
     pub fn concerned_by(&self, key: Key) -> Vec<Subject> {
+        let followers = |uuid| self.tagged(&Tag::Follows(uuid)).map(Subject::Resource);
+        let mut subjects: Vec<_> = Subject::of(key).into_iter().collect();
         match key.kind {
-            Kind::Member => self.attended().collect(),
-            Kind::Trial => self.tagged(&Tag::Awaits(Id::new(key.uuid))).map(Subject::Node).collect(),
+            Kind::Member => subjects.extend(self.attended()),
+            Kind::Trial => subjects.extend(self.tagged(&Tag::Awaits(Id::new(key.uuid))).map(Subject::Node)),
+            Kind::Instance | Kind::Resource => subjects.extend(followers(key.uuid)),
+            Kind::Stack => subjects.extend(
+                self.get::<Stack>(Id::new(key.uuid))
+                    .into_iter()
+                    .flat_map(|stack| stack.ready_resources(self)),
+            ),
             Kind::Node => {
-                let id = Id::<Node>::new(key.uuid);
-                match self.get(id).and_then(|node| node.claim) {
-                    Some(Claim::Instance(instance)) => vec![Subject::Node(id), Subject::Instance(instance)],
-                    _ => vec![Subject::Node(id)],
+                if let Some(Claim::Instance(instance)) =
+                    self.get::<Node>(Id::new(key.uuid)).and_then(|node| node.claim)
+                {
+                    subjects.extend(followers(instance.uuid()).chain([Subject::Instance(instance)]));
                 }
             }
-            _ => Subject::of(key).into_iter().collect(),
+            _ => {}
         }
+        subjects
     }
 }

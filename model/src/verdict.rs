@@ -112,6 +112,9 @@ verdict_table! {
     BootModeUnsupported: Client, Confirmed,
         "The machine does not offer the boot mode that was asked for.",
         "Ask for the other boot mode, or for none.";
+    ResourceRefused: Client, Confirmed,
+        "A stack's resource cannot be made, saved or deleted as its template says.",
+        "Correct the template or what it refers to, then repeat the operation.";
     NoMatchingNode: Client, Confirmed,
         "No enrolled node could ever meet the request.",
         "Ask for less, or enrol a node that matches.";

@@ -49,6 +49,10 @@ impl DataDir {
         self.path.join("store.redb")
     }
 
+    pub fn image_dir(&self) -> PathBuf {
+        self.path.join("images")
+    }
+
     pub fn last_lease(&self) -> Option<LeaseId> {
         fs::read_to_string(self.path.join("lease")).ok()?.trim().parse().ok().map(LeaseId)
     }

@@ -3,6 +3,7 @@
 //! Three sets of threads keep load on one from starving another: the API with the replica, the
 //! actors, and the lease renewals.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use ironlease_actors::Conductor;
 use ironlease_api::Api;
 use ironlease_cluster::store::{EmbeddedStore, EtcdStore, Store};
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
+use ironlease_drivers::objects::{ImageStore, open_image_store};
 use ironlease_drivers::{Drivers, HttpTransport, ImageChecker};
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
@@ -49,6 +51,25 @@ fn open_storage(config: &Config) -> Result<Storage> {
     Ok((store.clone(), store, Some(data_dir)))
 }
 
+/// A cluster's conductors have no directory in common by default, so they get no default store.
+fn open_images(config: &Config, data_dir: Option<&DataDir>) -> Result<Option<Arc<dyn ImageStore>>> {
+    let default = || Some(data_dir.filter(|_| config.etcd.is_none())?.image_dir().display().to_string());
+    let location = config.image_store.clone().or_else(default);
+    location
+        .map(|location| open_image_store(&location).map_err(|why| anyhow!("cannot use --image-store: {why}")))
+        .transpose()
+}
+
+fn public_url(config: &Config, listening: SocketAddr) -> Result<String> {
+    Ok(match &config.public_url {
+        Some(url) => url.as_str().trim_end_matches('/').to_owned(),
+        None if listening.ip().is_unspecified() => {
+            format!("http://{}:{}", nix::unistd::gethostname()?.display(), listening.port())
+        }
+        None => format!("http://{listening}"),
+    })
+}
+
 async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) -> Result<()> {
     let terminated = os::termination()?;
     let registry = Registry::new();
@@ -56,7 +77,9 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     let on_api_threads = api_threads.enter();
     let (store, lease_store, data_dir) = open_storage(&config)?;
+    let image_store = open_images(&config, data_dir.as_ref())?;
     let listener = os::listen(config.listen)?;
+    let public_url = public_url(&config, listener.local_addr()?)?;
     let cluster = Cluster::start(store, config.policy, Environment::system(), &registry);
     drop(on_api_threads);
     tracing::info!(
@@ -74,6 +97,8 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
         cluster: cluster.clone(),
         hardware: hardware.clone(),
         bmc_request_timeout: config.timeouts.bmc_request,
+        image_store: image_store.clone(),
+        unenforced_security_groups: config.unenforced_security_groups,
         registry: registry.clone(),
         name: config.name.clone(),
         is_member: is_member.clone(),
@@ -88,6 +113,7 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
     let applicant = Applicant {
         name: config.name,
         conductor_group: config.conductor_group,
+        public_url,
         version: VERSION.into(),
         lease_ttl: config.lease_ttl,
         webhooks: config
@@ -108,6 +134,8 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
         images: ImageChecker::new(transport.clone(), config.image_limits),
         transport,
         timeouts: config.timeouts,
+        image_store,
+        audit_interval: config.audit_interval,
         poll_interval: config.poll_interval,
         webhooks: config.webhooks,
         retention: config.retention,

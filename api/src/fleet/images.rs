@@ -1,32 +1,35 @@
 //! The image catalogue.
 
+use axum::body::Body;
 use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use ironlease_drivers::objects::verified;
 use ironlease_model::faults::Hint;
 use ironlease_model::image::{self, Image, Location};
 use ironlease_model::{Fleet, Refusal};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shown, delete, list_all, show};
+use super::{Shown, created, list_all, show};
 use crate::Routes;
-use crate::call::{Call, json_response};
+use crate::call::Call;
 use crate::error::{Answer, ApiError};
 
 pub fn routes() -> Routes {
     Routes::new()
         .route("/fleet/v1/images", get(list_all::<Image>).post(register))
-        .route("/fleet/v1/images/{id}", get(show::<Image>).delete(delete::<Image>))
+        .route("/fleet/v1/images/{id}", get(show::<Image>).delete(delete))
         .route("/fleet/v1/images/{id}/file", get(file))
 }
 
 impl Shown for Image {
     const PLURAL: &str = "images";
 
-    fn view(&self, _: &Fleet) -> Value {
+    fn view(&self, fleet: &Fleet) -> Value {
         let checked = self.checked.as_ref();
-        json!({
+        let mut view = json!({
             "uuid": self.id,
             "name": self.name,
             "url": self.location.shown_url(),
@@ -34,8 +37,29 @@ impl Shown for Image {
             "format": checked.map(|checked| checked.format),
             "size_bytes": checked.and_then(|checked| checked.size_bytes),
             "digest": checked.map(|checked| &checked.digest),
+            "state": "active",
+            "snapshot": null,
             "created_at": self.created_at,
-        })
+        });
+        if let Some(disk) = &self.disk {
+            let (content, snapshot) = (disk.content.as_ref(), fleet.get(disk.snapshot));
+            view["boots"] = view["url"].take();
+            view["checksum"] = content.map(|content| format!("sha256:{}", content.sha256)).into();
+            view["digest"] = view["checksum"].clone();
+            view["format"] = "raw".into();
+            view["size_bytes"] = content.map(|content| content.size_bytes).into();
+            view["state"] = if content.is_none() {
+                "saving"
+            } else if snapshot.is_none() {
+                "released"
+            } else {
+                "active"
+            }
+            .into();
+            view["snapshot"] = json!(disk.snapshot);
+            view["stack"] = json!(snapshot.map(|snapshot| snapshot.stack));
+        }
+        view
     }
 }
 
@@ -57,30 +81,55 @@ pub(super) fn checked_checksum<'a>(
 async fn register(call: Call) -> Answer {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Body {
+    struct Entry {
         name: String,
         url: String,
         checksum: Option<String>,
     }
     call.allow_params(&[])?;
-    let body: Body = call.json()?;
+    let body: Entry = call.json()?;
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
     let registering = call.transact_once(|draft| {
         let location = Location::new("url", &body.url, checksum)
             .map_err(|evidence| Hint::new(&evidence, None, draft.now))?;
         image::register(draft, &body.name, location)
     });
-    let id = registering.await?;
-    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|image| image.view(fleet)));
-    let view = view.ok_or_else(|| Refusal::not_found("Image", id))?;
-    Ok(call.located(&format!("/fleet/v1/images/{id}"), json_response(StatusCode::CREATED, &view)))
+    created(&call, registering.await?)
 }
 
-/// The catalogue holds no bytes, so this points to where they are.
+async fn delete(call: Call) -> Answer {
+    call.allow_params(&[])?;
+    call.transact(|draft| image::delete(draft, call.ident())).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+/// A snapshot's image comes from the image store. For any other, this points to its own server.
 async fn file(call: Call) -> Answer {
-    let location = call.read(|fleet| Ok(fleet.require::<Image>(call.ident())?.location.clone())).await?;
-    match location.source("url") {
-        Ok(source) if location.shown_url() == location.url.expose() => {
+    let (image, object) = call
+        .read(|fleet| {
+            let image = fleet.require::<Image>(call.ident())?;
+            Ok((image.clone(), image.disk.as_ref().map(|disk| fleet.object_name(disk.upload))))
+        })
+        .await?;
+    let location = &image.location;
+    match (object, image.disk.and_then(|disk| disk.content), &call.api.image_store, location.source("url")) {
+        (Some(object), Some(content), Some(store), _) => {
+            let now = call.api.cluster.environment().now();
+            let chunks = store
+                .get(&object)
+                .await
+                .map_err(|evidence| Refusal::from(Hint::new(&evidence, None, now)))?;
+            let headers = [
+                (CONTENT_TYPE, "application/octet-stream".to_owned()),
+                (CONTENT_LENGTH, content.size_bytes.to_string()),
+            ];
+            Ok((headers, Body::from_stream(verified(chunks, content.sha256))).into_response())
+        }
+        (Some(_), ..) => {
+            Err(Refusal::conflict("The image is still being saved, or this conductor has no --image-store.")
+                .into())
+        }
+        (None, _, _, Ok(source)) if location.shown_url() == location.url.expose() => {
             Ok((StatusCode::TEMPORARY_REDIRECT, [("location", source.url.expose().as_str())]).into_response())
         }
         _ => Err(Refusal::conflict(

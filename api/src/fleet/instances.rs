@@ -1,12 +1,16 @@
 //! Instances.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use ironlease_model::instance::{self, DEFAULT_ATTEMPTS, Instance, InstanceRequest, InstanceState};
+use ironlease_model::instance::{
+    self, Attachment, DEFAULT_ATTEMPTS, Instance, InstanceRequest, InstanceState, PayloadRequest,
+};
+use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::placement::{Needs, Spread, resolve_nodes};
 use ironlease_model::{Fleet, Key, Refusal};
 use serde::Deserialize;
@@ -52,7 +56,10 @@ impl Shown for Instance {
             "failure_domain": self.slot.as_ref().map(|slot| &slot.domain),
             "attempts": attempts.collect::<Vec<_>>(),
             "hint": self.hint,
-            "image": self.catalogue_entry.and_then(|id| fleet.get(id)).map_or_else(|| self.image.shown_url(), |entry| entry.name.clone()),
+            "image": self.payload.catalogue_entry.and_then(|id| fleet.get(id)).map_or_else(|| self.payload.image.shown_url(), |entry| entry.name.clone()),
+            "addresses": self.vifs(fleet).flat_map(|vif| &vif.addresses).map(|fixed| fixed.address).collect::<Vec<_>>(),
+            "network_data": node.filter(|_| self.vifs(fleet).next().is_some()).map(|node| self.network_data(fleet, node)),
+            "stack": self.stack,
             "resource_class": self.needs.resource_class,
             "traits": self.needs.traits,
             "candidate_nodes": self.needs.candidate_nodes,
@@ -97,7 +104,42 @@ struct Body {
     anti_affinity: Option<Group>,
     max_attempts: Option<usize>,
     user_data: Option<String>,
-    networks: Option<Vec<Value>>,
+    key_name: Option<String>,
+    networks: Option<Vec<Interface>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a network's name, or an object with network and fixed_ip, or with port"
+)]
+enum Interface {
+    Named(String),
+    Port {
+        port: String,
+    },
+    OnNetwork {
+        #[serde(alias = "uuid")]
+        network: String,
+        fixed_ip: Option<IpAddr>,
+    },
+}
+
+impl Interface {
+    fn attachment(&self) -> Attachment {
+        let (network, address) = match self {
+            Self::Port { port } => return Attachment::Port(port.clone()),
+            Self::Named(network) => (network, None),
+            Self::OnNetwork { network, fixed_ip } => (network, *fixed_ip),
+        };
+        let addresses = address.map(|address| AddressRequest { subnet: None, address: Some(address) });
+        Attachment::New(VifRequest {
+            network: Some(network.clone()),
+            addresses: Vec::from_iter(addresses),
+            mac_address: None,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -109,9 +151,6 @@ struct Group {
 
 impl Body {
     fn needs(&self, fleet: &Fleet) -> Result<Needs, Refusal> {
-        if self.networks.as_ref().is_some_and(|networks| !networks.is_empty()) {
-            return Err(Refusal::invalid("This release manages no networks. Leave networks out."));
-        }
         if self.spread.is_some() && self.anti_affinity.is_some() {
             return Err(Refusal::invalid("An instance has spread or anti_affinity, not both."));
         }
@@ -140,14 +179,20 @@ async fn create(call: Call) -> Answer {
     call.allow_params(&["wait"])?;
     let (body, waits) = (call.json::<Body>()?, call.flag("wait")?);
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
+    let attachments: Vec<_> = body.networks.iter().flatten().map(Interface::attachment).collect();
     let creating = call.transact_once(|draft| {
         let request = InstanceRequest {
             name: &body.name,
-            image: body.image.trim(),
-            checksum,
+            payload: PayloadRequest {
+                image: body.image.trim(),
+                checksum,
+                user_data: body.user_data.as_deref(),
+                key_name: body.key_name.as_deref(),
+                ..PayloadRequest::default()
+            },
+            attachments: &attachments,
             needs: body.needs(draft.fleet)?,
             max_attempts: body.max_attempts.unwrap_or(DEFAULT_ATTEMPTS),
-            user_data: body.user_data.as_deref().filter(|data| !data.is_empty()),
         };
         instance::create(draft, request)
     });

@@ -1,10 +1,14 @@
 //! What Ironic lacks: ownership, hints, tickets, instances, images and events.
 
+mod audit;
 mod conductors;
+mod config_drives;
 mod events;
 mod hints;
 mod images;
 mod instances;
+mod keypairs;
+mod networks;
 mod nodes;
 mod tickets;
 mod webhooks;
@@ -16,7 +20,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::Routes;
-use crate::call::{Call, ok};
+use crate::call::{Call, json_response, ok};
 use crate::error::Answer;
 use crate::paging::Scope;
 
@@ -30,6 +34,10 @@ pub fn routes() -> Routes {
         images::routes(),
         events::routes(),
         webhooks::routes(),
+        networks::routes(),
+        keypairs::routes(),
+        config_drives::routes(),
+        audit::routes(),
     ]
     .into_iter()
     .fold(Routes::new(), Routes::merge)
@@ -44,6 +52,13 @@ trait Shown: Record {
 async fn show<T: Shown>(call: Call) -> Answer {
     call.allow_params(&[])?;
     call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await
+}
+
+/// Answers the POST that made a record.
+fn created<T: Shown>(call: &Call, id: Id<T>) -> Answer {
+    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|record| record.view(fleet)));
+    let view = view.ok_or_else(|| Refusal::not_found(T::KIND.noun(), id))?;
+    Ok(call.located(&format!("/fleet/v1/{}/{id}", T::PLURAL), json_response(StatusCode::CREATED, &view)))
 }
 
 /// For records that nothing else depends on.

@@ -26,7 +26,7 @@ pub struct Member {
 
 impl Member {
     pub fn start(simulation: &Simulation, number: usize) -> Self {
-        let Simulation { scenario, network, store, began, .. } = simulation;
+        let Simulation { scenario, network, store, objects, began, .. } = simulation;
         let name = format!("conductor-{number}");
         let (registry, link) = (Registry::new(), Arc::new(Link::new(store.clone())));
         let environment = Environment::seeded(scenario.seed.rotate_left(32) ^ number as u64, *began);
@@ -39,6 +39,8 @@ impl Member {
             cluster: cluster.clone(),
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,
+            image_store: Some(objects.clone()),
+            unenforced_security_groups: false,
             registry: registry.clone(),
             name: name.clone(),
             is_member: is_member.clone(),
@@ -53,6 +55,7 @@ impl Member {
         let applicant = Applicant {
             name: name.clone(),
             conductor_group: String::new(),
+            public_url: "http://conductors.example".into(),
             version: "simulated".into(),
             lease_ttl: scenario.lease_ttl,
             webhooks: vec![(webhook.shown_url(), webhook.events.clone())],
@@ -66,6 +69,8 @@ impl Member {
             images: ImageChecker::new(network.clone(), scenario.image_limits),
             transport: network.clone(),
             timeouts: scenario.timeouts,
+            image_store: Some(objects.clone()),
+            audit_interval: std::time::Duration::ZERO,
             poll_interval: scenario.poll_interval,
             webhooks: vec![webhook],
             retention: scenario.retention,

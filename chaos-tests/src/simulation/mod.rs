@@ -7,6 +7,7 @@ mod client;
 mod fleet;
 mod member;
 mod network;
+mod objects;
 mod store;
 
 use std::cell::{Cell, RefCell};
@@ -24,6 +25,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::client::Reply;
 use self::member::Member;
 pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
+pub use self::objects::Objects;
 pub use self::store::{Mishap, SharedStore};
 
 /// How much simulated time a test may take, so that one which hangs ends.
@@ -63,7 +65,13 @@ impl Scenario {
                 ..SimConfig::default()
             },
             policy: Policy::default(),
-            timeouts: Timeouts { bmc_request: secs(30), bmc_retry: mins(2), power: mins(3), boot: mins(20) },
+            timeouts: Timeouts {
+                bmc_request: secs(30),
+                bmc_retry: mins(2),
+                power: mins(3),
+                boot: mins(20),
+                image_retry: mins(2),
+            },
             poll_interval: mins(1),
             lease_ttl: secs(5),
             image_limits: ImageLimits {
@@ -90,6 +98,7 @@ impl Scenario {
                 network: Arc::new(Network::new(&sim)),
                 sim,
                 store: SharedStore::start(self.seed).await,
+                objects: Arc::default(),
                 scenario: self,
                 began: Instant::now(),
                 members: RefCell::default(),
@@ -110,6 +119,7 @@ pub struct Simulation {
     pub sim: Sim,
     pub network: Arc<Network>,
     pub store: Arc<SharedStore>,
+    pub objects: Arc<Objects>,
     pub scenario: Scenario,
     began: Instant,
     /// Crashed ones too. They are named `conductor-1` onwards.

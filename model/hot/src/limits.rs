@@ -8,7 +8,7 @@ use crate::error::{Result, refuse};
 
 pub const TEMPLATE_BYTES: usize = 512 << 10;
 /// The template, files, environment and parameters together.
-pub const SOURCE_BYTES: usize = 768 << 10;
+pub const SOURCE_BYTES: usize = 640 << 10;
 /// Templates below the main one.
 pub const TEMPLATE_NESTING: usize = 5;
 /// Lists and maps inside one another, in a document or a value.

@@ -22,7 +22,7 @@ pub struct Source {
     pub parameters: BTreeMap<String, Value>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Context {
     pub stack_name: String,
     pub stack_id: String,

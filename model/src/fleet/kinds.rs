@@ -10,13 +10,18 @@ use crate::allocation::Allocation;
 use crate::faults::{Quarantine, Ticket, Trial};
 use crate::image::Image;
 use crate::instance::Instance;
+use crate::keypair::KeyPair;
+use crate::network::{Network, Subnet, Vif};
 use crate::node::Node;
 use crate::outbox::{DeadLetter, Outbox};
 use crate::ownership::{Member, Reservation};
 use crate::port::Port;
 use crate::receipt::Receipt;
 use crate::record::{DecodeError, decode};
+use crate::stack::{Part, Resource, Snapshot, Stack};
+use crate::subject::Subject;
 use crate::upkeep::{Identity, Sweep};
+use crate::upload::Upload;
 use crate::{Id, Record, Revision, Stored};
 
 /// Ties a record type to its kind and its table.
@@ -90,7 +95,8 @@ macro_rules! kinds {
         }
 
         impl Fleet {
-            pub fn apply(&mut self, row: Row) {
+            /// Returns the subjects that the old or the new version names as concerned.
+            pub fn apply(&mut self, row: Row) -> Vec<Subject> {
                 match row.0 {
                     $(AnyRow::$record(id, stored) => self.set(id, stored),)*
                 }
@@ -105,16 +111,25 @@ kinds! {
     Identity identity "Cluster identity",
     Image image "Image",
     Instance instance "Instance",
+    KeyPair keypair "Key pair",
     Member member "Conductor",
+    Network network "Network",
     Node node "Node",
     Outbox outbox "Webhook",
+    Part part "Snapshot part",
     Port port "Port",
     Quarantine quarantine "Quarantine",
     Receipt receipt "Receipt",
     Reservation reservation "Reservation",
+    Resource resource "Resource",
+    Snapshot snapshot "Snapshot",
+    Stack stack "Stack",
+    Subnet subnet "Subnet",
     Sweep sweep "Sweep",
     Ticket ticket "Ticket",
     Trial trial "Trial",
+    Upload upload "Upload",
+    Vif vif "Port",
 }
 
 /// A new version of one record, or its deletion, ready to be applied to a [`Fleet`].

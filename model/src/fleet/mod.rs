@@ -11,9 +11,13 @@ pub use self::kinds::{Key, Kind, Row, Tabled};
 pub use self::table::Table;
 pub(crate) use self::table::unique_keys;
 use crate::faults::{Quarantine, Trial};
+use crate::image::Image;
+use crate::network::{Network, Subnet};
 use crate::node::{Node, State};
 use crate::outbox::Outbox;
 use crate::placement::Pool;
+use crate::stack::{Snapshot, Stack, StackTag};
+use crate::subject::Subject;
 use crate::{Id, Policy, Record, Refusal, Revision, Stored};
 
 /// An index. Each lists records of one kind.
@@ -33,6 +37,15 @@ pub enum Tag {
     PortOf(Id<Node>),
     TicketOf(Id<Node>),
     OpenTicket,
+    SubnetOf(Id<Network>),
+    VifOn(Id<Subnet>),
+    Stack(Id<Stack>, StackTag),
+    /// Resources that wait for the resource, instance or other record with this UUID.
+    Follows(Uuid),
+    PartOf(Id<Snapshot>),
+    UploadOf(Id<Snapshot>),
+    /// Instances that keep this image of a snapshot alive.
+    Runs(Id<Image>),
     /// Dead letters that are to be delivered again.
     Requeued(Id<Outbox>),
 }
@@ -77,21 +90,28 @@ impl Fleet {
         self.tagged.get(tag).map_or(0, BTreeSet::len)
     }
 
-    fn set<T: Record>(&mut self, id: Id<T>, new: Option<Stored<T>>) {
+    /// The highest tag in a range that lists anything.
+    pub(crate) fn last_tag(&self, range: std::ops::RangeInclusive<Tag>) -> Option<&Tag> {
+        self.tagged.range(range).next_back().map(|(tag, _)| tag)
+    }
+
+    fn set<T: Record>(&mut self, id: Id<T>, new: Option<Stored<T>>) -> Vec<Subject> {
         let record = new.as_ref().map(|stored| stored.record.clone());
         let old = T::table_mut(&mut self.tables).set(id, new).map(|stored| stored.record);
+        let versions = [old.as_deref(), record.as_deref()];
         let [before, after] =
-            [&old, &record].map(|record| record.as_deref().map(T::tags).unwrap_or_default());
-        for tag in before.iter().filter(|tag| !after.contains(tag)) {
+            versions.map(|record| record.into_iter().flat_map(T::tags).collect::<BTreeSet<_>>());
+        for tag in before.difference(&after) {
             if self.tagged.get_mut(tag).is_some_and(|ids| ids.remove(&id.uuid()) && ids.is_empty()) {
                 self.tagged.remove(tag);
             }
         }
-        for tag in after.into_iter().filter(|tag| !before.contains(tag)) {
-            self.tagged.entry(tag).or_default().insert(id.uuid());
+        for tag in after.difference(&before) {
+            self.tagged.entry(tag.clone()).or_default().insert(id.uuid());
         }
-        let [old, record] = [&old, &record].map(|record| record.as_deref().and_then(as_node));
-        self.pool.replace(old, record);
+        let [old_node, new_node] = versions.map(|record| record.and_then(as_node));
+        self.pool.replace(old_node, new_node);
+        versions.into_iter().flatten().flat_map(T::concerns).collect()
     }
 }
 

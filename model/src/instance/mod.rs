@@ -1,25 +1,30 @@
 //! An instance: an image running on whichever node can take it.
 
+mod interfaces;
+mod payload;
 mod step;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::{Display, EnumIter};
 
+pub use self::interfaces::Attachment;
+pub(crate) use self::interfaces::take_ports;
+pub use self::payload::{MAX_GUEST_DATA_BYTES, Payload, PayloadRequest};
 pub(crate) use self::step::{lose_node, next, step};
 use crate::faults::{Hint, Trial};
-use crate::image::{Image, Location};
+use crate::image::SavedDisk;
 use crate::image_check::CheckedImage;
-use crate::names::{check_name, quoted};
-use crate::node::Node;
+use crate::names::check_name;
+use crate::network::Vif;
+use crate::node::{Node, State};
 use crate::placement::{Needs, Slot};
-use crate::secret::Sealed;
-use crate::verdict::{Cause, Evidence};
+use crate::stack::Stack;
+use crate::subject::Subject;
 use crate::{Draft, Id, Kind, Record, Refusal, Tag, Timestamp, Unknown};
 
 pub const DEFAULT_ATTEMPTS: usize = 3;
 pub const MAX_ATTEMPTS: usize = 10;
-pub const MAX_USER_DATA_BYTES: usize = 48 * 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instance {
@@ -28,16 +33,20 @@ pub struct Instance {
     pub state: InstanceState,
     pub needs: Needs,
     pub max_attempts: usize,
-    /// Copied from the catalogue, so that deleting the entry harms no instance.
-    pub image: Location,
-    pub catalogue_entry: Option<Id<Image>>,
+    pub payload: Payload,
+    /// Takes the place of `payload` once its image has passed its check, so a bad one costs no tenant.
+    rebuild: Option<Box<Payload>>,
     pub checked: Option<CheckedImage>,
-    pub user_data: Option<Sealed>,
+    /// What the machine is told that it is called, if that is not `name`.
+    pub hostname: Option<String>,
+    interfaces: Vec<Id<Vif>>,
+    /// The stack that will delete it.
+    pub stack: Option<Id<Stack>>,
     pub node: Option<Id<Node>>,
     pub slot: Option<Slot>,
     /// Oldest first. One that is under way or has succeeded has no hint.
     pub attempts: Vec<Attempt>,
-    /// Why it is in error.
+    /// Why it is in error, or why its last rebuild did not start.
     pub hint: Option<Hint>,
     pub created_at: Timestamp,
     pub updated_at: Option<Timestamp>,
@@ -71,6 +80,11 @@ impl Instance {
     pub fn is_busy(&self) -> bool {
         matches!(self.state, InstanceState::Building | InstanceState::Deleting)
     }
+
+    /// The snapshots' images that it keeps alive.
+    fn disks(&self) -> impl Iterator<Item = &SavedDisk> {
+        [&self.payload].into_iter().chain(self.rebuild.as_deref()).filter_map(|payload| payload.disk.as_ref())
+    }
 }
 
 impl Record for Instance {
@@ -88,7 +102,13 @@ impl Record for Instance {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        self.is_busy().then_some(Tag::Attended(Kind::Instance)).into_iter().collect()
+        let runs =
+            self.disks().filter(|_| self.state != InstanceState::Error).map(|disk| Tag::Runs(disk.image));
+        runs.chain(self.is_busy().then_some(Tag::Attended(Kind::Instance))).collect()
+    }
+
+    fn concerns(&self) -> Vec<Subject> {
+        self.disks().map(|disk| Subject::Upload(disk.upload)).collect()
     }
 
     fn summary(&self) -> Option<Value> {
@@ -104,57 +124,79 @@ impl Record for Instance {
 
 pub struct InstanceRequest<'a> {
     pub name: &'a str,
-    /// A name or UUID in the catalogue, or a URL.
-    pub image: &'a str,
-    /// Replaces the catalogue's.
-    pub checksum: Option<&'a str>,
+    pub payload: PayloadRequest<'a>,
     pub needs: Needs,
+    pub attachments: &'a [Attachment],
     pub max_attempts: usize,
-    pub user_data: Option<&'a str>,
+}
+
+impl Instance {
+    /// Not yet written, although its addresses are. It may share those of an outgoing instance.
+    pub(crate) fn new(
+        draft: &mut Draft,
+        request: InstanceRequest,
+        is_outgoing: &dyn Fn(Id<Self>) -> bool,
+    ) -> Result<Self, Refusal> {
+        check_name("instance name", request.name)?;
+        request.needs.check(draft.policy)?;
+        if !(1..=MAX_ATTEMPTS).contains(&request.max_attempts) {
+            return Err(Refusal::invalid(format!("max_attempts must be from 1 to {MAX_ATTEMPTS}.")));
+        }
+        let mut instance = Self {
+            id: draft.new_id(),
+            name: request.name.to_owned(),
+            state: InstanceState::Building,
+            needs: request.needs,
+            max_attempts: request.max_attempts,
+            payload: Payload::new(draft, &request.payload)?,
+            rebuild: None,
+            checked: None,
+            hostname: None,
+            interfaces: Vec::new(),
+            stack: None,
+            node: None,
+            slot: None,
+            attempts: Vec::new(),
+            hint: None,
+            created_at: draft.now,
+            updated_at: None,
+            unknown: Unknown::new(),
+        };
+        interfaces::attach(draft, &mut instance, request.attachments, is_outgoing)?;
+        Ok(instance)
+    }
 }
 
 pub fn create(draft: &mut Draft, request: InstanceRequest) -> Result<Id<Instance>, Refusal> {
-    check_name("instance name", request.name)?;
-    request.needs.check(draft.policy)?;
-    if !(1..=MAX_ATTEMPTS).contains(&request.max_attempts) {
-        return Err(Refusal::invalid(format!("max_attempts must be from 1 to {MAX_ATTEMPTS}.")));
-    }
-    if request.user_data.is_some_and(|data| Value::from(data).to_string().len() > MAX_USER_DATA_BYTES) {
-        return Err(Refusal::invalid(format!(
-            "user_data is larger than {MAX_USER_DATA_BYTES} bytes. Shorten it."
-        )));
-    }
-    let entry = draft.fleet.table::<Image>().find(request.image);
-    let image = match entry {
-        Some(Image { location, .. }) => {
-            let checksum = request.checksum.or(location.checksum.as_ref().map(Sealed::expose));
-            Location::new("image", location.url.expose(), checksum)
-        }
-        None if request.image.contains(['/', ':']) => Location::new("image", request.image, request.checksum),
-        None => {
-            let detail = format!("There is no image named {}.", quoted(request.image));
-            Err(Evidence::new(Cause::ImageUnknown, detail).in_field("image"))
-        }
-    };
-    let instance = Instance {
-        id: draft.new_id(),
-        name: request.name.to_owned(),
-        state: InstanceState::Building,
-        needs: request.needs,
-        max_attempts: request.max_attempts,
-        image: image.map_err(|evidence| Hint::new(&evidence, None, draft.now))?,
-        catalogue_entry: entry.map(Image::id),
-        checked: None,
-        user_data: request.user_data.map(Sealed::new),
-        node: None,
-        slot: None,
-        attempts: Vec::new(),
-        hint: None,
-        created_at: draft.now,
-        updated_at: None,
-        unknown: Unknown::new(),
-    };
+    let instance = Instance::new(draft, request, &|_| false)?;
     Ok(draft.create(instance)?.id)
+}
+
+/// Has an active instance deployed again on its node. The caller writes it.
+pub(crate) fn rebuild(
+    draft: &mut Draft,
+    instance: &mut Instance,
+    payload: &PayloadRequest,
+    attachments: &[Attachment],
+    is_outgoing: &dyn Fn(Id<Instance>) -> bool,
+) -> Result<(), Refusal> {
+    instance.node.and_then(|id| draft.fleet.get(id)).map_or(Ok(()), Node::require_rebuildable)?;
+    instance.rebuild = Some(Box::new(Payload::new(draft, payload)?));
+    (instance.state, instance.hint) = (InstanceState::Building, None);
+    interfaces::attach(draft, instance, attachments, is_outgoing)
+}
+
+impl Node {
+    fn require_rebuildable(&self) -> Result<(), Refusal> {
+        self.require_unprotected()?;
+        if self.in_maintenance() || self.state == State::Deleting {
+            return Err(Refusal::conflict(format!(
+                "Node {} is in maintenance or being undeployed, so its server cannot be rebuilt.",
+                self.label()
+            )));
+        }
+        Ok(())
+    }
 }
 
 /// Accepted in any state. The record goes when its node has been given back.

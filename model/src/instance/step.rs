@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{Attempt, Instance, InstanceState};
+use super::{Attempt, Instance, InstanceState, interfaces};
 use crate::faults::{self, Hint};
 use crate::hardware::Driver;
 use crate::image::Image;
-use crate::image_check::CheckedImage;
-use crate::node::{Claim, Goal, Node, State, start_deploy, start_undeploy};
+use crate::image_check::{CheckedImage, ImageSource};
+use crate::node::{Claim, Node, State, start_deploy, start_undeploy};
 use crate::placement::{Search, place};
 use crate::secret::Guarded;
 use crate::subject::{Effect, Next, Outcome, Task};
@@ -19,21 +19,21 @@ const WITNESSES: usize = 2;
 
 pub(crate) fn next(instance: &Instance, fleet: &Fleet) -> Next {
     let work = instance.node.and_then(|id| fleet.get(id)).and_then(|node| node.work.as_ref());
-    match (instance.state, work) {
-        (InstanceState::Active | InstanceState::Error, _) => Next::Idle,
-        (InstanceState::Deleting, Some(work)) if work.goal == Goal::Deploy && !work.abort => Next::Decide,
-        (_, Some(_)) => Next::Wait,
-        (InstanceState::Building, None) if instance.checked.is_none() => match instance.image.source("image")
-        {
-            Ok(source) => Next::Perform(Box::new(Task {
-                operation: instance.id.uuid(),
-                steps_left: 1,
-                step: "check_image",
-                effect: Effect::CheckImage(source),
-            })),
-            Err(_) => Next::Decide,
-        },
-        (InstanceState::Building | InstanceState::Deleting, None) => Next::Decide,
+    match (instance.state, work, instance.unchecked_image()) {
+        (InstanceState::Active | InstanceState::Error, ..) => Next::Idle,
+        (InstanceState::Deleting, Some(work), _) if work.goal.serves_tenant() && !work.abort => Next::Decide,
+        (_, Some(_), _) => Next::Wait,
+        (InstanceState::Building, None, Some(Ok(image))) => {
+            Task::single(instance.id.uuid(), "check_image", Effect::CheckImage(image))
+        }
+        (InstanceState::Building | InstanceState::Deleting, None, _) => Next::Decide,
+    }
+}
+
+impl Instance {
+    fn unchecked_image(&self) -> Option<Result<ImageSource, Evidence>> {
+        let payload = self.rebuild.as_deref().or(self.checked.is_none().then_some(&self.payload))?;
+        Some(payload.image.source("image"))
     }
 }
 
@@ -43,27 +43,40 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Instance>, outcome: Option<Outcome>
     if instance.state == InstanceState::Deleting {
         return tear_down(draft, instance, node);
     }
+    let outcome = outcome.or_else(|| instance.unchecked_image()?.err().map(Outcome::Failed));
     match (outcome, node) {
         (Some(Outcome::Failed(evidence)), _) => fail(draft, &mut instance, &evidence),
-        (Some(Outcome::Checked(image)), _) => {
+        (Some(Outcome::Checked(_)), Some(node)) if node.require_rebuildable().is_err() => {
+            let detail =
+                format!("Node {} was held or protected before the rebuild could start.", node.label());
+            fail(draft, &mut instance, &Evidence::new(Cause::Aborted, detail));
+        }
+        (Some(Outcome::Checked(image)), node) => {
+            if let Some(payload) = instance.rebuild.take() {
+                (instance.payload, instance.attempts) = (*payload, Vec::new());
+            }
             update_catalogue(draft, &instance, &image);
             instance.checked = Some(image);
-            attempt(draft, &mut instance);
+            match node {
+                Some(node) => deploy_on(draft, &mut instance, node),
+                None => attempt(draft, &mut instance),
+            }
         }
         (_, Some(node)) if node.state == State::Active => instance.state = InstanceState::Active,
         (_, Some(node)) => leave_failed_node(draft, &mut instance, node),
-        (_, None) => match instance.image.source("image") {
-            Ok(_) => attempt(draft, &mut instance),
-            Err(evidence) => fail(draft, &mut instance, &evidence),
-        },
+        (_, None) => attempt(draft, &mut instance),
     }
     draft.put(instance);
 }
 
 fn update_catalogue(draft: &mut Draft, instance: &Instance, checked: &CheckedImage) {
-    let entry = instance.catalogue_entry.and_then(|id| draft.fleet.get::<Image>(id));
-    if let Some(entry) =
-        entry.filter(|entry| entry.location == instance.image && entry.checked.as_ref() != Some(checked))
+    let entry = instance
+        .payload
+        .catalogue_entry
+        .filter(|_| instance.payload.disk.is_none())
+        .and_then(|id| draft.fleet.get::<Image>(id));
+    if let Some(entry) = entry
+        .filter(|entry| entry.location == instance.payload.image && entry.checked.as_ref() != Some(checked))
     {
         let mut entry = entry.clone();
         entry.checked = Some(checked.clone());
@@ -86,8 +99,14 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
                 );
             }
         };
-    let Some(mut node) = draft.get(id) else { return };
-    match Guarded::new("instance_info", instance_info(instance, node.settings.driver)) {
+    let Some(node) = draft.get(id) else { return };
+    deploy_on(draft, instance, node);
+    instance.slot = slot.filter(|_| instance.node.is_some());
+}
+
+fn deploy_on(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
+    let id = node.id;
+    match Guarded::new("instance_info", instance_info(draft.fleet, instance, &node)) {
         Ok(info) => node.settings.instance_info = info,
         Err(refusal) => {
             let evidence = Evidence::new(Cause::InstanceInfoInvalid, refusal.message).in_field("user_data");
@@ -96,8 +115,8 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
     }
     node.set_claim(Some(Claim::Instance(instance.id)));
     node.settings.instance_name = Some(instance.name.clone());
-    start_deploy(draft, &mut node, instance.checked.clone());
-    (instance.node, instance.slot) = (Some(id), slot);
+    start_deploy(draft, &mut node, instance.checked.clone(), instance.payload.disk.clone());
+    instance.node = Some(id);
     instance.attempts.push(Attempt {
         node: id,
         node_name: node.settings.name.clone(),
@@ -109,18 +128,19 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
     draft.put(node);
 }
 
-fn instance_info(instance: &Instance, driver: Driver) -> Map<String, Value> {
-    let (url_key, checksum_key) = match driver {
+fn instance_info(fleet: &Fleet, instance: &Instance, node: &Node) -> Map<String, Value> {
+    let (url_key, checksum_key) = match node.settings.driver {
         Driver::Redfish => ("boot_iso", "boot_iso_checksum"),
         Driver::FakeHardware => ("image_source", "image_checksum"),
     };
+    let image = &instance.payload.image;
     [
-        (url_key, Some(&instance.image.url)),
-        (checksum_key, instance.image.checksum.as_ref()),
-        ("configdrive", instance.user_data.as_ref()),
+        (url_key, Some(image.url.expose().into())),
+        (checksum_key, image.checksum.as_ref().map(|checksum| checksum.expose().into())),
+        ("configdrive", instance.config_drive(fleet, node)),
     ]
     .into_iter()
-    .filter_map(|(key, sealed)| Some((key.to_owned(), sealed?.expose().into())))
+    .filter_map(|(key, value)| Some((key.to_owned(), value?)))
     .collect()
 }
 
@@ -177,11 +197,13 @@ fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
     let mut hint = Hint::new(&evidence.clone().in_field(field), None, draft.now);
     hint.instance = Some(instance.id);
     draft.publish(&hint);
-    (instance.state, instance.hint) = (InstanceState::Error, Some(hint));
+    // One that still has its node was to be rebuilt, and goes on running as it was.
+    let state = if instance.node.is_some() { InstanceState::Active } else { InstanceState::Error };
+    (instance.state, instance.hint, instance.rebuild) = (state, Some(hint), None);
 }
 
 fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<Node>) {
-    let Some(mut node) = node else { return draft.delete(instance.id) };
+    let Some(mut node) = node else { return interfaces::remove(draft, &instance) };
     if let Some(work) = &mut node.work {
         work.abort = true;
     } else if node.state == State::Error
@@ -189,7 +211,7 @@ fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<Node>) {
     {
         // A broken machine does not keep its tenant's record alive: its repair empties it.
         abandon(draft, &mut instance, node);
-        return draft.delete(instance.id);
+        return interfaces::remove(draft, &instance);
     } else {
         node.failure = None;
         start_undeploy(draft, &mut node);

@@ -44,6 +44,8 @@ pub fn create(
         claim: None,
         occupied: false,
         abandoned: false,
+        config_drive_token: None,
+        fake_disk: None,
         barred: Vec::new(),
         guard_power_until: None,
         unknown: Unknown::new(),

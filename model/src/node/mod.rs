@@ -1,6 +1,7 @@
 //! A managed machine: its record, what can be asked of it, and how its operations advance.
 
 mod boot;
+mod capture;
 mod edit;
 mod poll;
 mod requests;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub use self::boot::BootRequest;
+pub(crate) use self::capture::start_capture;
 pub use self::edit::{Deletion, create, delete, update};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
@@ -29,6 +31,7 @@ use crate::faults::{Cooling, Failure, Hold, Quarantine};
 use crate::hardware::{BootMode, Driver, Observation, Power};
 use crate::instance::Instance;
 use crate::ownership::Incarnation;
+use crate::secret::Sealed;
 use crate::subject::Subject;
 use crate::{Fleet, Id, Kind, Record, Refusal, RefusalKind, Tag, Timestamp, Unknown};
 
@@ -64,6 +67,11 @@ pub struct Node {
     pub occupied: bool,
     /// An instance left it in a failed state, so it returns to the pool when nothing holds it.
     pub abandoned: bool,
+
+    /// The secret in the URL from which its BMC reads its config drive.
+    pub config_drive_token: Option<Sealed>,
+    /// A fake machine has no memory, so this stands for what is on its disk.
+    fake_disk: Option<Uuid>,
 
     /// Members whose reservation on it was broken, oldest first.
     pub barred: Vec<Id<Incarnation>>,

@@ -4,7 +4,8 @@ use strum::{Display, EnumIter};
 
 use super::{Goal, Node, State, Step, Verb};
 use crate::faults::{self, Hold, HoldKind};
-use crate::hardware::{BootDevice, BootMode, Power};
+use crate::hardware::{BootDevice, BootMode, Driver, Power};
+use crate::image::SavedDisk;
 use crate::image_check::CheckedImage;
 use crate::names::{MAX_TEXT_CHARS, check_length};
 use crate::{Draft, Refusal, RefusalKind};
@@ -86,7 +87,7 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb) -> Result<Node, 
     match next {
         State::Verifying => _ = node.start(draft, Goal::Verify, &[Step::CheckBmc]),
         State::Cleaning => _ = node.start(draft, Goal::Provide, &[Step::PowerOff]),
-        State::Deploying => start_deploy(draft, &mut node, None),
+        State::Deploying => start_deploy(draft, &mut node, None, None),
         State::Deleting => start_undeploy(draft, &mut node),
         _ => {}
     }
@@ -94,10 +95,20 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb) -> Result<Node, 
 }
 
 /// An instance passes what its own check found, so that the image is not fetched again.
-pub(crate) fn start_deploy(draft: &mut Draft, node: &mut Node, image: Option<CheckedImage>) {
+pub(crate) fn start_deploy(
+    draft: &mut Draft,
+    node: &mut Node,
+    image: Option<CheckedImage>,
+    disk: Option<SavedDisk>,
+) {
     node.failure = None;
     node.set_state(State::Deploying, draft.now);
-    node.start(draft, Goal::Deploy, &[Step::CheckImage]).image = image;
+    node.fake_disk = (node.settings.driver == Driver::FakeHardware).then(|| draft.new_id::<()>().uuid());
+    // On a real machine the check replaces these steps with those that its image calls for.
+    let steps: Vec<_> =
+        [Step::CheckImage].into_iter().chain(disk.is_some().then_some(Step::RestoreDisk)).collect();
+    let work = node.start(draft, Goal::Deploy, &steps);
+    (work.image, work.disk) = (image, disk);
 }
 
 pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {

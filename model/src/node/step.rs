@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{BootRequest, Claim, Goal, Node, State, Step, Work, start_undeploy};
+use super::{BootRequest, Claim, Goal, Node, State, Step, Work, capture, start_undeploy};
 use crate::faults::{self, HoldKind};
 use crate::hardware::{Action, Power};
-use crate::secret::Guarded;
+use crate::secret::{Guarded, Sealed};
 use crate::subject::{Effect, Next, Outcome, Patience, Task};
 use crate::verdict::{Cause, Certainty, Evidence};
 use crate::{Draft, Fleet, Id, Timestamp, after, instance};
@@ -23,7 +23,7 @@ pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
             None => Next::Idle,
         };
     };
-    match (work.steps.front(), effect(node, work)) {
+    match (work.steps.front(), effect(node, work, fleet)) {
         (Some(step), Ok(Some(effect))) => Next::Perform(Box::new(Task {
             operation: work.id.uuid(),
             steps_left: work.steps.len(),
@@ -35,7 +35,7 @@ pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
 }
 
 /// `Ok(None)` if the current step needs only a decision, and `Err` if it cannot be run at all.
-fn effect(node: &Node, work: &Work) -> Result<Option<Effect>, Evidence> {
+fn effect(node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Effect>, Evidence> {
     if work.abort && work.failure.is_none() {
         return Err(Evidence::new(
             Cause::Aborted,
@@ -43,6 +43,7 @@ fn effect(node: &Node, work: &Work) -> Result<Option<Effect>, Evidence> {
         ));
     }
     let image = || BootRequest::parse(&node.settings).map(|request| request.image);
+    let (driver, driver_info) = (node.settings.driver, node.settings.driver_info.clone());
     let action = match (work.steps.front(), &work.failure) {
         (Some(Step::Judge), Some(evidence)) if evidence.cause.verdict().certainty == Certainty::Suspected => {
             return Ok(image().ok().map(|image| Effect::Probe { evidence: evidence.clone(), image }));
@@ -51,6 +52,18 @@ fn effect(node: &Node, work: &Work) -> Result<Option<Effect>, Evidence> {
         (Some(Step::CheckImage), _) => {
             return Ok(work.image.is_none().then_some(Effect::CheckImage(image()?)));
         }
+        (Some(Step::CaptureDisk), _) => {
+            let Goal::Capture { upload, .. } = work.goal else { return Ok(None) };
+            let (seed, object) = (node.fake_disk.unwrap_or_default(), fleet.object_name(upload));
+            return Ok(Some(Effect::CaptureDisk { driver, driver_info, seed, object }));
+        }
+        (Some(Step::RestoreDisk), _) => {
+            let Some(disk) = &work.disk else { return Ok(None) };
+            let (object, sha256) = (fleet.object_name(disk.upload), disk.sha256.clone());
+            return Ok(Some(Effect::RestoreDisk { driver, driver_info, object, sha256 }));
+        }
+        (Some(Step::InsertConfigDrive), _) => Action::InsertConfigDrive(node.config_drive_url(fleet)?),
+        (Some(Step::EjectConfigDrive), _) => Action::EjectConfigDrive,
         (Some(Step::CheckBmc), _) => Action::ReadPower,
         (Some(Step::PowerOff), _) => Action::SetPower(Power::Off),
         (Some(Step::SoftPowerOff), _) => Action::SoftPowerOff,
@@ -65,8 +78,8 @@ fn effect(node: &Node, work: &Work) -> Result<Option<Effect>, Evidence> {
     };
     let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
     Ok(Some(Effect::Act {
-        driver: node.settings.driver,
-        driver_info: node.settings.driver_info.clone(),
+        driver,
+        driver_info,
         action,
         timeout: work.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         patience: if is_check || work.failure.is_some() { Patience::Brief } else { Patience::Full },
@@ -80,7 +93,17 @@ pub(crate) fn claim(draft: &mut Draft, id: Id<Node>) -> bool {
     let takes_over = std::mem::replace(&mut work.claimed, true);
     if takes_over {
         draft.emit("node.taken_over", id.uuid(), json!({"uuid": id, "operation": work.goal.name()}));
-        node.guard_power_until = Some(after(draft.now, POWER_GUARD));
+        if matches!(work.goal, Goal::Capture { .. }) {
+            capture::take_over(draft, &mut work.goal);
+        } else {
+            node.guard_power_until = Some(after(draft.now, POWER_GUARD));
+        }
+        // The machine has yet to read its config drive, and the former owner may no longer serve it.
+        let has_inserted =
+            node.config_drive_token.is_some() && !work.steps.contains(&Step::InsertConfigDrive);
+        if work.goal == Goal::Deploy && has_inserted && work.steps.contains(&Step::PowerOn) {
+            work.steps.push_front(Step::InsertConfigDrive);
+        }
     }
     draft.put(node);
     takes_over
@@ -120,9 +143,17 @@ fn advance(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, outcome: Opt
         }
         Some(Outcome::Checked(image)) => {
             work.image = Some(image);
-            plan_boot(node, &mut work)
+            plan_boot(draft, node, &mut work)
         }
-        None => effect(node, &work).and_then(|_| plan_boot(node, &mut work)),
+        Some(Outcome::Captured(content)) => return capture::succeed(draft, &work.goal, content),
+        Some(Outcome::Restored(seed)) => {
+            node.fake_disk = seed;
+            work.steps.pop_front();
+            Ok(())
+        }
+        None | Some(Outcome::Compiled(_) | Outcome::Deleted) => {
+            effect(node, &work, draft.fleet).and_then(|_| plan_boot(draft, node, &mut work))
+        }
     };
     match progress {
         Ok(()) if work.steps.is_empty() => return succeed(draft, node, *work),
@@ -140,11 +171,20 @@ fn advance(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, outcome: Opt
 }
 
 /// Turns a deploy whose image has been checked into its steps on the machine.
-fn plan_boot(node: &Node, work: &mut Work) -> Result<(), Evidence> {
+fn plan_boot(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
     if let (Some(Step::CheckImage), Some(image)) = (work.steps.front(), &work.image) {
         let request = BootRequest::parse(&node.settings)?;
         work.trial = Some(request.accept(image)?);
-        work.steps = Step::boot(request.mode());
+        let token =
+            request.has_config_drive.then(|| Sealed::new(&draft.new_id::<()>().uuid().simple().to_string()));
+        let config_drive =
+            match (std::mem::replace(&mut node.config_drive_token, token), request.has_config_drive) {
+                (_, true) => Some(Step::InsertConfigDrive),
+                (Some(_), false) => Some(Step::EjectConfigDrive),
+                (None, false) => None,
+            };
+        let restore = work.disk.is_some().then_some(Step::RestoreDisk);
+        work.steps = Step::boot(config_drive.into_iter().chain(restore), request.mode());
     }
     Ok(())
 }
@@ -160,6 +200,11 @@ fn bmc_still_obeys(cause: Cause) -> bool {
             | MediaRefused
             | PowerOnFailed
             | InternalError
+            | UserDataUnsupported
+            | CaptureUnsupported
+            | ImageStoreFailed
+            | SnapshotImageMissing
+            | SnapshotImageCorrupt
     )
 }
 
@@ -174,7 +219,7 @@ fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
             work.trial.into_iter().for_each(|trial| faults::record_success(draft, trial));
         }
         Goal::Undeploy => return_to_pool(draft, node),
-        Goal::Power(_) | Goal::BootSettings => {}
+        Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
         Goal::Repair { ticket, note, returns_to_pool } => {
             faults::finish_repair(draft, node, ticket, note);
             if returns_to_pool {
@@ -200,6 +245,10 @@ fn fail(draft: &mut Draft, node: &mut Node, work: &Work, evidence: Evidence) {
         Goal::Provide | Goal::Undeploy => (Some(HoldKind::CleanFault), evidence),
         Goal::Recheck => (node.cooling.take().map(|cooling| cooling.kind), evidence),
         Goal::Verify | Goal::Power(_) | Goal::BootSettings => (None, evidence),
+        &Goal::Capture { image, upload } => {
+            capture::fail(draft, image, upload);
+            (None, evidence.in_field("flavor"))
+        }
     };
     faults::judge(draft, node, kind, evidence, work.trial);
 }
@@ -221,6 +270,7 @@ impl Node {
     pub(crate) fn forget_tenant(&mut self) {
         self.set_claim(None);
         self.occupied = false;
+        self.config_drive_token = None;
         self.settings.instance_name = None;
         self.settings.instance_info = Guarded::default();
     }

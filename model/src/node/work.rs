@@ -8,7 +8,9 @@ use strum::IntoStaticStr;
 use super::Node;
 use crate::faults::{Ticket, Trial};
 use crate::hardware::{BootDevice, BootMode, Driver, Power};
+use crate::image::{Image, SavedDisk};
 use crate::image_check::CheckedImage;
+use crate::upload::Upload;
 use crate::verdict::Evidence;
 use crate::{Draft, Id, Timestamp, Unknown};
 
@@ -23,6 +25,8 @@ pub struct Work {
     pub timeout_secs: Option<u32>,
     /// What the check of a deploy's image found.
     pub image: Option<CheckedImage>,
+    /// What a deploy writes to the disk before the machine starts.
+    pub disk: Option<SavedDisk>,
     /// Names what a deploy boots, once the image has passed its check.
     pub trial: Option<Id<Trial>>,
     /// Once this is set, the remaining steps tidy up and judge.
@@ -54,11 +58,21 @@ pub enum Goal {
     },
     /// Judges again a node that the quarantine cap spared.
     Recheck,
+    /// Copies the disk of a running machine into the image store.
+    Capture {
+        image: Id<Image>,
+        upload: Id<Upload>,
+    },
 }
 
 impl Goal {
     pub fn name(&self) -> &'static str {
         self.into()
+    }
+
+    /// Whether deleting the tenant makes it pointless.
+    pub(crate) fn serves_tenant(&self) -> bool {
+        matches!(self, Self::Deploy | Self::Capture { .. })
     }
 }
 
@@ -74,6 +88,10 @@ pub enum Step {
     PowerOn,
     InsertMedia,
     EjectMedia,
+    InsertConfigDrive,
+    EjectConfigDrive,
+    CaptureDisk,
+    RestoreDisk,
     SetBootDevice { device: BootDevice, persistent: bool },
     SetBootMode(BootMode),
     AwaitBoot,
@@ -86,8 +104,9 @@ impl Step {
 
     /// The steps of a ramdisk deploy once its image has passed. The mode comes after the device
     /// because setting the device changes the mode on some BMCs.
-    pub(super) fn boot(mode: Option<BootMode>) -> VecDeque<Self> {
-        let configure = [Self::PowerOff, Self::InsertMedia, Self::BOOT_FROM_CD].into_iter();
+    pub(super) fn boot(extras: impl IntoIterator<Item = Self>, mode: Option<BootMode>) -> VecDeque<Self> {
+        let configure =
+            [Self::PowerOff, Self::InsertMedia].into_iter().chain(extras).chain([Self::BOOT_FROM_CD]);
         configure.chain(mode.map(Self::SetBootMode)).chain([Self::PowerOn, Self::AwaitBoot]).collect()
     }
 }
@@ -95,14 +114,16 @@ impl Step {
 impl Node {
     pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
         // As in Ironic, provisioning a fake node leaves its power alone.
-        let has_no_machine = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
+        let is_fake = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
+        let is_needed = |step: &Step| !is_fake || matches!(step, Step::CaptureDisk | Step::RestoreDisk);
         self.work.insert(Box::new(Work {
             id: draft.new_id(),
             goal,
             started_at: draft.now,
-            steps: if has_no_machine { VecDeque::new() } else { steps.iter().copied().collect() },
+            steps: steps.iter().copied().filter(is_needed).collect(),
             timeout_secs: None,
             image: None,
+            disk: None,
             trial: None,
             failure: None,
             claimed: false,

@@ -61,7 +61,7 @@ impl Pool {
     pub(super) fn profile(&self, node: &Node) -> Profile {
         let settings = &node.settings;
         let names_a_domain = self.failure_domains.iter().any(|key| settings.properties.text().contains(key));
-        let properties = names_a_domain.then(|| settings.properties.to_map()).unwrap_or_default();
+        let properties = if names_a_domain { settings.properties.to_map() } else { serde_json::Map::new() };
         let domain = |key: &String| match properties.get(key)? {
             Value::String(text) => {
                 Some(text.trim().to_lowercase()).filter(|text| (1..=255).contains(&text.len()))
@@ -78,6 +78,12 @@ impl Pool {
             lessee: settings.lessee.clone(),
             conductor_group: settings.conductor_group.clone(),
         }
+    }
+}
+
+impl crate::Fleet {
+    pub(crate) fn has_resource_class(&self, class: &str) -> bool {
+        self.pool.groups.keys().any(|profile| profile.resource_class.as_deref() == Some(class))
     }
 }
 

@@ -66,6 +66,12 @@ pub struct Create {
     /// How many nodes may be tried
     #[arg(long, default_value_t = 3)]
     max_attempts: usize,
+    /// Give it an address on this network; may be repeated
+    #[arg(long = "network", value_name = "NETWORK", value_delimiter = ',')]
+    networks: Vec<String>,
+    /// Give it this key pair's public key
+    #[arg(long)]
+    key_name: Option<String>,
     /// A text file for cloud-init
     #[arg(long, value_name = "FILE")]
     user_data: Option<PathBuf>,
@@ -129,6 +135,8 @@ impl Create {
             "spread": group(&self.spread),
             "anti_affinity": group(&self.anti_affinity),
             "max_attempts": self.max_attempts,
+            "networks": self.networks,
+            "key_name": self.key_name,
             // cloud-init would not recognise `#cloud-config` behind a byte-order mark.
             "user_data": user_data.as_deref().map(|text| text.trim_start_matches('\u{feff}')),
         });

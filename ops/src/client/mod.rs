@@ -3,6 +3,7 @@
 mod events;
 mod http;
 mod instances;
+mod inventory;
 mod lists;
 pub(crate) mod output;
 pub(crate) mod tickets;
@@ -25,6 +26,10 @@ pub(crate) enum Command {
     Instance(Group<instances::Action>),
     /// Keep the image catalogue
     Image(Group<lists::ImageAction>),
+    /// Keep the networks that addresses come from
+    Network(Group<inventory::NetworkAction>),
+    /// Keep the public keys that instances can be given
+    Keypair(Group<inventory::KeypairAction>),
     /// Read and resolve repair tickets
     Ticket(Group<tickets::Action>),
     /// Read what failed, and whose fault it was
@@ -37,6 +42,8 @@ pub(crate) enum Command {
     Webhook(Group<lists::WebhookAction>),
     /// Print events as they happen
     Events(events::Options),
+    /// Show what exists with no owner, and what is recorded and gone; exit 1 if there is any
+    Audit(inventory::Audit),
 }
 
 #[derive(Args)]
@@ -90,6 +97,13 @@ impl Command {
             Self::Webhook(group) => {
                 group.connection.run(async |console| group.action.run(console).await).await
             }
+            Self::Network(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Keypair(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Audit(audit) => audit.connection.run(async |console| audit.run(console).await).await,
             Self::Events(options) => {
                 options.connection.run(async |console| options.follow(console).await).await
             }

@@ -34,6 +34,10 @@ pub(crate) struct Config {
     pub conductor_group: String,
     pub data_dir: Option<PathBuf>,
     pub etcd: Option<EtcdConfig>,
+    pub image_store: Option<String>,
+    pub public_url: Option<url::Url>,
+    pub unenforced_security_groups: bool,
+    pub audit_interval: Duration,
     pub lease_ttl: Duration,
     pub log_level: tracing::Level,
     pub log_format: LogFormat,
@@ -72,6 +76,10 @@ impl Config {
                 .optional("conductor_group", |group| Ok(names::conductor_group(group)?))?
                 .unwrap_or_default(),
             data_dir: texts.optional("data_dir", parse::text)?,
+            image_store: texts.optional("image_store", parse::text)?,
+            public_url: texts.optional("public_url", parse::http_url)?,
+            unenforced_security_groups: texts.get("stacks.unenforced_security_groups", parse::switch)?,
+            audit_interval: texts.get("audit.interval", &any_time)?,
             lease_ttl: texts.get("lease_ttl", parse::duration(Duration::from_secs(2)))?,
             log_level: texts.get("log_level", parse::word("error, warn, info or debug"))?,
             log_format: texts.get("log_format", parse::word("text, json or auto"))?,
@@ -80,6 +88,7 @@ impl Config {
                 bmc_retry: texts.get("timeouts.bmc_retry", &any_time)?,
                 power: texts.get("timeouts.power", &some_time)?,
                 boot: texts.get("timeouts.boot", &some_time)?,
+                image_retry: texts.get("timeouts.image_retry", &any_time)?,
             },
             poll_interval: texts.get("polls.interval", &any_time)?,
             image_limits: ImageLimits {
@@ -88,6 +97,7 @@ impl Config {
                 retry_for: texts.get("timeouts.image_retry", &any_time)?,
             },
             policy: Policy {
+                default_network: texts.optional("stacks.default_network", parse::text)?.unwrap_or_default(),
                 quarantine_on: texts.get("quarantine.on", parse::word("host or any"))?,
                 max_share: texts.get("quarantine.max_share", parse::share)?,
                 min_nodes: texts.get("quarantine.min_nodes", parse::count(0))?,

@@ -88,6 +88,7 @@ impl Stage {
     pub fn command(&self, name: &str) -> Command {
         let mut flags = BTreeMap::from([
             ("data-dir".to_owned(), self.files.path().join(name).display().to_string()),
+            ("image-store".to_owned(), self.image_dir().display().to_string()),
             ("config".to_owned(), self.files.path().join("config.toml").display().to_string()),
         ]);
         flags.extend(self.etcd.as_ref().map(|etcd| ("etcd".to_owned(), etcd.endpoints().join(","))));
@@ -96,6 +97,11 @@ impl Stage {
         let mut command = LocalConductor::command(&self.plan.program, name, &arguments);
         command.envs(self.plan.environment.iter().cloned());
         command
+    }
+
+    /// The conductors' image store, unless the plan sets another.
+    pub fn image_dir(&self) -> PathBuf {
+        self.files.path().join("images")
     }
 
     pub async fn add_conductor(&mut self, name: &str) -> Result<()> {

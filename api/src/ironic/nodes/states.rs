@@ -4,7 +4,6 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, put};
 use ironlease_model::Refusal;
-use ironlease_model::hardware::Driver;
 use ironlease_model::names::quoted;
 use ironlease_model::node::{self, Node, PowerTarget, Verb};
 use serde::Deserialize;
@@ -86,7 +85,7 @@ async fn provision(call: Call) -> Answer {
     if let Some((word, _, since)) = verb {
         call.version.require(*since, &format!("The verb {word}"))?;
     }
-    let asking = call.on_node(|draft, node| {
+    let asking = call.on_node(|draft, mut node| {
         let &(_, verb, _) = verb.ok_or_else(|| node.wrong_state(&quoted(&target)))?;
         if let Some((name, _)) = others.iter().find(|(_, value)| !value.is_null()) {
             return Err(Refusal::invalid(format!(
@@ -94,8 +93,8 @@ async fn provision(call: Call) -> Answer {
                 quoted(name)
             )));
         }
-        if configdrive.is_some() && node.settings.driver != Driver::FakeHardware {
-            return Err(Refusal::invalid("A ramdisk deploy cannot deliver a config drive. Leave it out."));
+        if let Some(drive) = &configdrive {
+            node.set_config_drive(verb, drive)?;
         }
         let node = node::provision(draft, node, verb)?;
         if matches!(verb, Verb::Deploy | Verb::Rebuild) {

@@ -1,0 +1,99 @@
+//! Lists what exists, has the model compare it with the records, and deletes leaked objects if asked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ironlease_cluster::{Cluster, Error};
+use ironlease_drivers::objects::ImageStore;
+use ironlease_model::audit::{Finding, Listing, Report, audit};
+use ironlease_model::faults::Hint;
+use ironlease_model::ownership::rendezvous;
+use ironlease_model::verdict::Evidence;
+use ironlease_model::{Fleet, Refusal};
+use uuid::Uuid;
+
+use crate::conductor::Crew;
+
+pub struct Auditor<'a> {
+    pub cluster: &'a Cluster,
+    pub image_store: Option<&'a Arc<dyn ImageStore>>,
+}
+
+impl Auditor<'_> {
+    /// Reports only what two looks agree on, since one can catch a deletion half-way.
+    pub async fn audit(&self) -> Result<Report, Error> {
+        let first = self.look().await?;
+        if first.leaks.is_empty() && first.missing.is_empty() {
+            return Ok(first);
+        }
+        let mut second = self.look().await?;
+        for (mut earlier, later) in [(first.leaks, &mut second.leaks), (first.missing, &mut second.missing)] {
+            earlier.sort();
+            later.retain(|finding| earlier.binary_search(finding).is_ok());
+        }
+        Ok(second)
+    }
+
+    /// Returns what it deleted, and what is left.
+    pub async fn repair(&self) -> Result<(Vec<Finding>, Report), Error> {
+        let mut report = self.audit().await?;
+        let repaired: Vec<_> = report.leaks.extract_if(.., |leak| leak.repairable).collect();
+        for (leak, store) in repaired.iter().filter_map(|leak| Some((leak, self.image_store?))) {
+            store.delete(&leak.name).await.map_err(|evidence| self.refusal(&evidence))?;
+            tracing::info!(object = leak.name, "deleted a leaked object");
+        }
+        Ok((repaired, report))
+    }
+
+    async fn look(&self) -> Result<Report, Error> {
+        let since = self.cluster.read(|fleet| fleet.revision).await?;
+        let objects = match self.image_store {
+            Some(store) => Some(store.list().await.map_err(|evidence| self.refusal(&evidence))?),
+            None => None,
+        };
+        let objects = objects
+            .map(|objects| objects.into_iter().map(|object| (object.name, object.size_bytes)).collect());
+        let listing = Listing { since, objects, template_keys: self.cluster.template_keys().await? };
+        self.cluster.read(|fleet| audit(fleet, &listing)).await
+    }
+
+    fn refusal(&self, evidence: &Evidence) -> Refusal {
+        Hint::new(evidence, None, self.cluster.environment().now()).into()
+    }
+}
+
+impl Crew {
+    /// One member audits, and the others report nothing, so that the metric sums over conductors.
+    pub(crate) async fn keep_auditing(&self, interval: Duration) {
+        let auditor = Auditor { cluster: self.cluster(), image_store: self.conductor.image_store.as_ref() };
+        let is_on_duty = |fleet: &Fleet| {
+            rendezvous(fleet.live_members(), Uuid::max(), &[])
+                .is_some_and(|member| member.incarnation == self.session.member().incarnation)
+        };
+        while !interval.is_zero() {
+            let audited = if self.cluster().peek(is_on_duty) { Some(auditor.audit().await) } else { None };
+            if let Some(audited) = &audited {
+                self.metrics
+                    .audits
+                    .with_label_values(&[crate::metrics::outcome_label(audited.is_ok())])
+                    .inc();
+            }
+            match audited.transpose().map(Option::unwrap_or_default) {
+                Ok(report) => {
+                    for (what, findings) in [("leak", &report.leaks), ("missing", &report.missing)] {
+                        self.metrics.audit_findings.with_label_values(&[what]).set(findings.len() as i64);
+                        if !findings.is_empty() {
+                            tracing::warn!(
+                                what,
+                                count = findings.len(),
+                                "the audit has findings; run `ironlease audit`"
+                            );
+                        }
+                    }
+                }
+                Err(error) => tracing::warn!(%error, "the audit failed"),
+            }
+            tokio::time::sleep(interval).await;
+        }
+    }
+}

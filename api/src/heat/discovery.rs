@@ -1,0 +1,65 @@
+//! What templates may contain, and checking one without creating anything.
+
+use axum::routing::{get, post};
+use ironlease_hot::{functions, inspect, resource_types, template_versions};
+use ironlease_model::Refusal;
+use serde_json::{Map, json};
+
+use super::ROOT;
+use super::body::Body;
+use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::Answer;
+
+pub fn routes() -> Routes {
+    let build = json!({"revision": env!("CARGO_PKG_VERSION")});
+    Routes::new()
+        .route(&format!("{ROOT}/validate"), post(validate))
+        .route(&format!("{ROOT}/build_info"), get(async move || ok(&json!({"api": build, "engine": build}))))
+        .route(&format!("{ROOT}/resource_types"), get(types))
+        .route(&format!("{ROOT}/resource_types/{{type}}"), get(one_type))
+        .route(&format!("{ROOT}/template_versions"), get(versions))
+        .route(&format!("{ROOT}/template_versions/{{version}}/functions"), get(functions_of_version))
+}
+
+async fn validate(call: Call) -> Answer {
+    let template = Body::of(&call)?.new_template(&call)?;
+    let found = inspect(&template.source, &template.context).map_err(Refusal::from)?;
+    let mut view = json!({"Description": found.description, "Parameters": found.parameter_schema, "Warnings": found.warnings});
+    if !found.parameter_groups.is_empty() {
+        view["ParameterGroups"] = found.parameter_groups.into();
+    }
+    Ok(ok(&view))
+}
+
+async fn types(_: Call) -> Answer {
+    Ok(ok(&json!({"resource_types": resource_types().iter().map(|known| known.name).collect::<Vec<_>>()})))
+}
+
+async fn one_type(call: Call) -> Answer {
+    let name = call.named("type").unwrap_or_default();
+    let found = resource_types()
+        .into_iter()
+        .find(|known| known.name == name)
+        .ok_or_else(|| Refusal::not_found("Resource type", name))?;
+    let attributes: Map<_, _> = found.attributes.iter().map(|&name| (name.to_owned(), json!({}))).collect();
+    Ok(ok(
+        &json!({"resource_type": found.name, "properties": found.properties, "attributes": attributes, "support_status": {"status": "SUPPORTED"}}),
+    ))
+}
+
+async fn versions(_: Call) -> Answer {
+    let named = |version: &str| format!("heat_template_version.{version}");
+    let versions = template_versions().into_iter().map(|known| {
+        json!({"version": named(known.version), "type": "hot", "aliases": known.aliases.iter().map(|alias| named(alias)).collect::<Vec<_>>()})
+    });
+    Ok(ok(&json!({"template_versions": versions.collect::<Vec<_>>()})))
+}
+
+async fn functions_of_version(call: Call) -> Answer {
+    let version = call.named("version").unwrap_or_default().trim_start_matches("heat_template_version.");
+    let found = functions(version).ok_or_else(|| Refusal::not_found("Template version", version))?;
+    let views =
+        found.iter().map(|function| json!({"functions": function.name, "description": function.description}));
+    Ok(ok(&json!({"template_functions": views.collect::<Vec<_>>()})))
+}

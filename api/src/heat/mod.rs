@@ -1,0 +1,85 @@
+//! Heat's API.
+
+mod body;
+mod discovery;
+mod events;
+mod resources;
+mod snapshots;
+mod stacks;
+
+use axum::routing::MethodRouter;
+use ironlease_cluster::Compiled;
+use ironlease_model::stack::Stack;
+use ironlease_model::{Draft, Fleet, Refusal, RefusalKind, Timestamp};
+use serde_json::{Value, json};
+
+use crate::call::Call;
+use crate::error::ApiError;
+use crate::{Api, Routes};
+
+const ROOT: &str = "/heat/v1/{project}";
+
+pub fn routes() -> Routes {
+    let mut routes = stacks::routes().merge(discovery::routes());
+    // Heat redirects the short form to the long one. Answering both at once suits more clients.
+    for (path, methods) in [stacks::below(), resources::below(), events::below(), snapshots::below()].concat()
+    {
+        routes = routes
+            .route(&format!("{ROOT}/stacks/{{stack}}/{path}"), methods.clone())
+            .route(&format!("{ROOT}/stacks/{{stack}}/{{id}}/{path}"), methods);
+    }
+    routes
+}
+
+/// Routes below a stack, each by the rest of its path.
+type Below = Vec<(&'static str, MethodRouter<std::sync::Arc<Api>>)>;
+
+fn time(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+fn link(rel: &str, href: String) -> Value {
+    json!({"rel": rel, "href": href})
+}
+
+impl Call {
+    fn project(&self) -> &str {
+        self.named("project").unwrap_or_default()
+    }
+
+    fn stack<'a>(&self, fleet: &'a Fleet) -> Result<&'a Stack, Refusal> {
+        Stack::find(fleet, self.project(), self.named("id").or(self.named("stack")).unwrap_or_default())
+    }
+
+    fn stack_path(&self, name: &str, id: impl std::fmt::Display) -> String {
+        let project: String = url::form_urlencoded::byte_serialize(self.project().as_bytes()).collect();
+        format!("/heat/v1/{}/stacks/{name}/{id}", project.replace('+', "%20"))
+    }
+
+    fn stack_url(&self, stack: &Stack) -> String {
+        format!("{}{}", self.base_url, self.stack_path(&stack.name, stack.id))
+    }
+
+    async fn stack_with_template(&self) -> Result<(Stack, Compiled), ApiError> {
+        // A template goes only when its stack has another, so the next look finds that.
+        for _ in 0..3 {
+            let stack = self.read(|fleet| self.stack(fleet).cloned()).await?;
+            if let Some(compiled) = self.api.cluster.template(stack.template).await? {
+                return Ok((stack, compiled));
+            }
+        }
+        Err(Refusal::conflict("The stack's stored template is gone. The stack can still be deleted.").into())
+    }
+
+    /// The stack as it is now, provided that it still has the template that `seen` had.
+    fn same_stack(&self, draft: &Draft, seen: &Stack) -> Result<Stack, Refusal> {
+        let stack = self.stack(draft.fleet)?;
+        if stack.template != seen.template {
+            return Err(Refusal::new(
+                RefusalKind::Busy,
+                "Another request has just changed the stack. Send this one again.",
+            ));
+        }
+        Ok(stack.clone())
+    }
+}

@@ -1,0 +1,152 @@
+//! A stack's resources. Those inside groups and nested templates belong to the one stack, under
+//! paths such as `group/0`.
+
+use std::collections::BTreeMap;
+
+use axum::routing::get;
+use ironlease_model::stack::{Attributes, Resource, Stack};
+use ironlease_model::{Fleet, Id, Record, Refusal};
+use serde_json::{Value, json};
+
+use super::{Below, link, time};
+use crate::call::{Call, ok};
+use crate::error::Answer;
+
+pub fn below() -> Below {
+    vec![
+        ("resources", get(list)),
+        ("resources/{resource}", get(show)),
+        ("resources/{resource}/metadata", get(metadata)),
+    ]
+}
+
+/// Whether the request's `nested_depth` reaches a resource.
+pub(super) fn reaches(call: &Call) -> Result<impl Fn(&str) -> bool + use<>, Refusal> {
+    let depth = match call.param("nested_depth").unwrap_or("0") {
+        "MAX" => usize::MAX,
+        text => text.parse().map_err(|_| Refusal::invalid("nested_depth must be a whole number."))?,
+    };
+    Ok(move |path: &str| path.matches('/').count() <= depth)
+}
+
+/// Its own name, and the path of what it is in.
+pub(super) fn split(path: &str) -> (&str, Option<&str>) {
+    path.rsplit_once('/').map_or((path, None), |(parent, name)| (name, Some(parent)))
+}
+
+pub(super) fn resource_url(stack_url: &str, path: &str) -> String {
+    let segment: String = url::form_urlencoded::byte_serialize(path.as_bytes()).collect();
+    format!("{stack_url}/resources/{}", segment.replace('+', "%20"))
+}
+
+/// The paths of the resources that depend on each.
+fn dependents<'a>(fleet: &'a Fleet, stack: &Stack) -> BTreeMap<Id<Resource>, Vec<&'a str>> {
+    let mut dependents = BTreeMap::<_, Vec<_>>::new();
+    for resource in stack.resources(fleet) {
+        resource
+            .depends_on
+            .iter()
+            .for_each(|&id| dependents.entry(id).or_default().push(resource.path.as_str()));
+    }
+    dependents
+}
+
+fn view(
+    call: &Call,
+    fleet: &Fleet,
+    stack: &Stack,
+    resource: &Resource,
+    required_by: Option<&Vec<&str>>,
+) -> Value {
+    let ((name, parent), stack_url) = (split(&resource.path), call.stack_url(stack));
+    let mut view = json!({
+        "resource_name": name,
+        "logical_resource_id": name,
+        "path": resource.path,
+        "physical_resource_id": resource.shown_physical().map(|physical| physical.reference(fleet)).unwrap_or_default(),
+        "resource_type": resource.type_name,
+        "resource_status": resource.status.to_string(),
+        "resource_status_reason": resource.status.reason,
+        "hint": resource.status.hint,
+        "required_by": required_by.map_or(&[][..], Vec::as_slice),
+        "creation_time": time(stack.created_at),
+        "updated_time": time(resource.updated_at.unwrap_or(stack.created_at)),
+        "links": [link("self", resource_url(&stack_url, &resource.path)), link("stack", stack_url)],
+    });
+    if let Some(parent) = parent {
+        view["parent_resource"] = parent.into();
+    }
+    view
+}
+
+fn with_attributes(mut view: Value, fleet: &Fleet, resource: &Resource) -> Value {
+    view["attributes"] =
+        resource.current.as_ref().and_then(|current| current.attributes(fleet)).unwrap_or_default().into();
+    view["description"] = "".into();
+    view
+}
+
+async fn list(call: Call) -> Answer {
+    call.allow_params(&[
+        "nested_depth",
+        "with_detail",
+        "name",
+        "type",
+        "status",
+        "action",
+        "physical_resource_id",
+    ])?;
+    let (reaches, in_detail) = (reaches(&call)?, call.flag("with_detail")?);
+    call.read(|fleet| {
+        let stack = call.stack(fleet)?;
+        let matches = |resource: &&Resource| {
+            let values = [
+                ("name", split(&resource.path).0.to_owned()),
+                ("type", resource.type_name.clone()),
+                ("status", resource.status.stage.to_string()),
+                ("action", resource.status.action.to_string()),
+                (
+                    "physical_resource_id",
+                    resource.shown_physical().map(|physical| physical.reference(fleet)).unwrap_or_default(),
+                ),
+            ];
+            reaches(&resource.path)
+                && values.iter().all(|(name, value)| call.param(name).is_none_or(|wanted| wanted == value))
+        };
+        let mut resources: Vec<_> = stack.resources(fleet).filter(matches).collect();
+        resources.sort_by_key(|resource| &resource.path);
+        let dependents = dependents(fleet, stack);
+        let views = resources.into_iter().map(|resource| {
+            let view = view(&call, fleet, stack, resource, dependents.get(&resource.id()));
+            if in_detail { with_attributes(view, fleet, resource) } else { view }
+        });
+        Ok(ok(&json!({"resources": views.collect::<Vec<_>>()})))
+    })
+    .await
+}
+
+fn named<'a>(call: &Call, fleet: &'a Fleet) -> Result<(&'a Stack, &'a Resource), Refusal> {
+    let (stack, path) = (call.stack(fleet)?, call.named("resource").unwrap_or_default());
+    Ok((
+        stack,
+        fleet.get(Resource::id_for(stack.id, path)).ok_or_else(|| Refusal::not_found("Resource", path))?,
+    ))
+}
+
+async fn show(call: Call) -> Answer {
+    call.read(|fleet| {
+        let (stack, resource) = named(&call, fleet)?;
+        let view = view(&call, fleet, stack, resource, dependents(fleet, stack).get(&resource.id()));
+        Ok(ok(&json!({"resource": with_attributes(view, fleet, resource)})))
+    })
+    .await
+}
+
+async fn metadata(call: Call) -> Answer {
+    call.read(|fleet| {
+        let (stack, resource) = named(&call, fleet)?;
+        let evaluated = resource.definition().map(|definition| definition.metadata.evaluate(&Attributes { fleet, stack: stack.id }));
+        Ok(ok(&json!({"metadata": evaluated.transpose()?.filter(|value| !value.is_null()).unwrap_or_else(|| json!({}))})))
+    })
+    .await
+}

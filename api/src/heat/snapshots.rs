@@ -1,0 +1,99 @@
+//! A stack's snapshots.
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use ironlease_model::stack::{self, Snapshot};
+use ironlease_model::{Fleet, Refusal};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Below, time};
+use crate::call::{Call, ok};
+use crate::error::{Answer, ApiError};
+
+pub fn below() -> Below {
+    vec![
+        ("snapshots", get(list).post(create)),
+        ("snapshots/{snapshot}", get(show).delete(delete)),
+        ("snapshots/{snapshot}/restore", post(restore)),
+    ]
+}
+
+fn view(fleet: &Fleet, snapshot: &Snapshot) -> Value {
+    let images = snapshot.parts(fleet).filter_map(|part| {
+        Some((
+            part.path.clone(),
+            json!({"name": part.path, "resource_data": {"snapshot_image_id": part.image(fleet)?.id}}),
+        ))
+    });
+    let waiting =
+        snapshot.trouble(fleet).map(|evidence| format!("It is waiting for the image store: {evidence}"));
+    json!({
+        "id": snapshot.id,
+        "name": snapshot.name,
+        "action": if snapshot.status.action == stack::Action::Delete { "DELETE" } else { "CREATE" },
+        "status": snapshot.status.stage.to_string(),
+        "status_reason": waiting.as_ref().unwrap_or(&snapshot.status.reason),
+        "hint": snapshot.status.hint,
+        "creation_time": time(snapshot.created_at),
+        "data": {"resources": images.collect::<Map<_, _>>()},
+    })
+}
+
+fn named<'a>(call: &Call, fleet: &'a Fleet) -> Result<&'a Snapshot, Refusal> {
+    Snapshot::find(fleet, call.stack(fleet)?, call.named("snapshot").unwrap_or_default())
+}
+
+async fn list(call: Call) -> Answer {
+    call.read(|fleet| {
+        let mut snapshots: Vec<_> = call.stack(fleet)?.snapshots(fleet).collect();
+        snapshots.sort_by_key(|snapshot| fleet.table().position(snapshot.id));
+        Ok(ok(&json!({"snapshots": snapshots.into_iter().map(|snapshot| view(fleet, snapshot)).collect::<Vec<_>>()})))
+    })
+    .await
+}
+
+async fn show(call: Call) -> Answer {
+    call.read(|fleet| Ok(ok(&json!({"snapshot": view(fleet, named(&call, fleet)?)})))).await
+}
+
+async fn create(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    struct Body {
+        name: Option<String>,
+    }
+    let Body { name } = call.json()?;
+    let (seen, (template, _)) = call.stack_with_template().await?;
+    if call.api.image_store.is_none() {
+        return Err(ApiError::invalid(
+            "Snapshots need an image store. Give every conductor the same --image-store.",
+        ));
+    }
+    let taking = call.transact_once(|draft| {
+        stack::take_snapshot(draft, call.same_stack(draft, &seen)?, name.clone(), &template)
+    });
+    let id = taking.await?;
+    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|snapshot| view(fleet, snapshot)));
+    Ok(ok(&view.ok_or_else(|| Refusal::not_found("Snapshot", id))?))
+}
+
+async fn delete(call: Call) -> Answer {
+    call.transact(|draft| {
+        Snapshot::delete(draft, call.stack(draft.fleet)?, named(&call, draft.fleet)?.clone())
+    })
+    .await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn restore(call: Call) -> Answer {
+    let seen = call.read(|fleet| named(&call, fleet).cloned()).await?;
+    let gone = || Refusal::not_found("Snapshot", seen.id);
+    let (template, blueprint) = call.api.cluster.template(seen.template).await?.ok_or_else(gone)?;
+    let restoring = call.transact_once(|draft| {
+        let (stack, snapshot) = (call.stack(draft.fleet)?, draft.fleet.get(seen.id).ok_or_else(gone)?);
+        stack::restore(draft, stack.clone(), snapshot, (&template, &blueprint)).map(|()| stack.id)
+    });
+    restoring.await?;
+    Ok(StatusCode::ACCEPTED.into_response())
+}

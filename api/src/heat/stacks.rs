@@ -1,0 +1,263 @@
+//! Creating, reading, updating and deleting stacks.
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post, put};
+use ironlease_hot::{Blueprint, Output};
+use ironlease_model::names::quoted;
+use ironlease_model::stack::{self, Attributes, Fate, Options, Stack};
+use ironlease_model::{Fleet, Refusal};
+use serde_json::{Map, Value, json};
+use strum::IntoEnumIterator;
+
+use super::body::Body;
+use super::{Below, ROOT, link, time};
+use crate::Routes;
+use crate::call::{Call, json_response, ok, parse_flag};
+use crate::error::{Answer, ApiError};
+use crate::paging::Scope;
+
+pub fn routes() -> Routes {
+    let changing = || put(|call| update(call, false)).patch(|call| update(call, true)).delete(delete);
+    Routes::new()
+        .route(&format!("{ROOT}/stacks"), get(list).post(create))
+        .route(&format!("{ROOT}/stacks/detail"), get(list))
+        .route(&format!("{ROOT}/stacks/preview"), post(preview_create))
+        .route(&format!("{ROOT}/stacks/{{stack}}"), changing().get(look_up))
+        .route(&format!("{ROOT}/stacks/{{stack}}/{{id}}"), changing().get(show))
+}
+
+pub fn below() -> Below {
+    vec![
+        ("preview", put(|call| preview_update(call, false)).patch(|call| preview_update(call, true))),
+        ("actions", post(act)),
+        ("template", get(template)),
+        ("files", get(files)),
+        ("environment", get(environment)),
+        ("outputs", get(outputs)),
+        ("outputs/{key}", get(output)),
+    ]
+}
+
+fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
+    let waiting =
+        stack.snapshots(fleet).find_map(|snapshot| snapshot.trouble(fleet)).filter(|_| stack.is_running());
+    let waiting = waiting
+        .map(|evidence| format!(". It is waiting for the image store: {evidence}"))
+        .unwrap_or_default();
+    json!({
+        "id": stack.id,
+        "stack_name": stack.name,
+        "description": stack.description,
+        "stack_status": stack.status.to_string(),
+        "stack_status_reason": format!("{}{waiting}", stack.status.reason),
+        "hint": stack.status.hint,
+        "creation_time": time(stack.created_at),
+        "updated_time": stack.updated_at.map(time),
+        "deletion_time": null,
+        "tags": stack.options.tags,
+        "parent": null,
+        "stack_owner": null,
+        "stack_user_project_id": stack.project,
+        "links": [link("self", call.stack_url(stack))],
+    })
+}
+
+async fn list(call: Call) -> Answer {
+    const FILTERS: [&str; 7] = ["id", "name", "stack_name", "status", "action", "stack_status", "tags"];
+    // No deleted, hidden or nested stack has a record, so asking for them adds none.
+    let others = ["limit", "marker", "sort_dir", "show_deleted", "show_hidden", "show_nested"];
+    call.allow_params(&[&FILTERS[..], &others].concat())?;
+    let matches = |stack: &&Stack| {
+        let status = &stack.status;
+        let values = [
+            stack.id.to_string(),
+            stack.name.clone(),
+            stack.name.clone(),
+            status.stage.to_string(),
+            status.action.to_string(),
+            status.to_string(),
+        ];
+        let has_tags =
+            |tags: &str| tags.split(',').all(|tag| stack.options.tags.iter().any(|has| has == tag));
+        stack.project == call.project()
+            && call.param("tags").is_none_or(has_tags)
+            && FILTERS.iter().zip(values).all(|(name, value)| {
+                call.param(name).is_none_or(|wanted| wanted.split(',').any(|one| one == value))
+            })
+    };
+    // Heat's clients ask for no second page unless they set a limit.
+    let limit = if call.param("limit").is_some() { call.limit()? } else { usize::MAX };
+    call.read(|fleet| {
+        let stacks = Scope::All.records(fleet, call.marker(fleet)?, call.param("sort_dir") != Some("asc"));
+        let stacks: Vec<_> =
+            stacks.filter(matches).take(limit).map(|stack| summary(&call, fleet, stack)).collect();
+        Ok(ok(&json!({"stacks": stacks})))
+    })
+    .await
+}
+
+async fn create(call: Call) -> Answer {
+    let body = Body::of(&call)?;
+    let (template, options) = (body.new_template(&call)?, body.options(&Options::default())?);
+    let blueprint = template.compile()?;
+    let id = call.transact_once(|draft| stack::create(draft, &template, &blueprint, options.clone())).await?;
+    let path = call.stack_path(&template.context.stack_name, id);
+    let created = json!({"stack": {"id": id, "links": [link("self", format!("{}{path}", call.base_url))]}});
+    Ok(call.located(&path, json_response(StatusCode::CREATED, &created)))
+}
+
+/// Heat's client reads a stack's name and id out of this redirect.
+async fn look_up(call: Call) -> Answer {
+    let path =
+        call.read(|fleet| call.stack(fleet).map(|stack| call.stack_path(&stack.name, stack.id))).await?;
+    let query = call.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Ok(call.located(&format!("{path}{query}"), StatusCode::FOUND))
+}
+
+fn resolved(fleet: &Fleet, stack: &Stack, (key, output): (&String, &Output)) -> Value {
+    let mut view = json!({"output_key": key, "description": output.description, "output_value": null});
+    match output.value.evaluate(&Attributes { fleet, stack: stack.id }) {
+        Ok(value) => view["output_value"] = value,
+        Err(error) => view["output_error"] = error.to_string().into(),
+    }
+    view
+}
+
+async fn show(call: Call) -> Answer {
+    let resolves =
+        call.param("resolve_outputs").map_or(Ok(true), |text| parse_flag("resolve_outputs", text))?;
+    let (stack, (_, blueprint)) = call.stack_with_template().await?;
+    let view = call.api.cluster.peek(|fleet| {
+        let mut view = summary(&call, fleet, &stack);
+        view["template_description"] = blueprint.description.clone().into();
+        view["parameters"] = json!(blueprint.parameters);
+        view["disable_rollback"] = (!stack.options.rolls_back).into();
+        view["timeout_mins"] = stack.options.timeout_mins.into();
+        view["warnings"] = json!(blueprint.warnings);
+        (view["capabilities"], view["notification_topics"]) = (json!([]), json!([]));
+        if resolves {
+            view["outputs"] =
+                blueprint.outputs.iter().map(|output| resolved(fleet, &stack, output)).collect();
+        }
+        view
+    });
+    Ok(ok(&json!({"stack": view})))
+}
+
+async fn update(call: Call, keeps: bool) -> Answer {
+    let body = Body::of(&call)?;
+    let (seen, (former_template, former)) = call.stack_with_template().await?;
+    let (template, options) =
+        (body.updated_template(&call, &former_template, keeps)?, body.options(&seen.options)?);
+    let blueprint = template.compile()?;
+    call.transact(|draft| {
+        stack::update(
+            draft,
+            call.same_stack(draft, &seen)?,
+            (&template, &blueprint),
+            &former,
+            options.clone(),
+        )
+    })
+    .await?;
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
+async fn delete(call: Call) -> Answer {
+    call.transact(|draft| call.stack(draft.fleet).map(|stack| stack::delete(draft, stack.clone()))).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn act(call: Call) -> Answer {
+    let actions: Map<String, Value> = call.json()?;
+    let rolls_back = match actions.keys().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["cancel_update"] => true,
+        ["cancel_without_rollback"] => false,
+        ref others => {
+            let others = quoted(&others.join(", "));
+            return Err(ApiError::invalid(format!(
+                "The action '{others}' is not supported. Use cancel_update or cancel_without_rollback."
+            )));
+        }
+    };
+    call.transact(|draft| stack::cancel(draft, call.stack(draft.fleet)?.clone(), rolls_back)).await?;
+    Ok(StatusCode::OK.into_response())
+}
+
+fn foreseen(stack_name: &str, path: &str, type_name: &str) -> Value {
+    json!({"resource_name": path, "resource_type": type_name, "stack_name": stack_name, "resource_identity": {"stack_name": stack_name, "path": format!("/resources/{path}")}})
+}
+
+async fn preview_create(call: Call) -> Answer {
+    let template = Body::of(&call)?.new_template(&call)?;
+    let (blueprint, name) = (template.compile()?, &template.context.stack_name);
+    call.read(|fleet| stack::preflight(fleet, &blueprint, None)).await?;
+    let resources: Vec<_> = blueprint
+        .resources
+        .iter()
+        .map(|(path, definition)| foreseen(name, path, &definition.type_name))
+        .collect();
+    let Blueprint { description, parameters, warnings, .. } = &blueprint;
+    let view = json!({"id": "None", "stack_name": name, "description": description, "parameters": parameters, "warnings": warnings, "resources": resources});
+    Ok(ok(&json!({"stack": view})))
+}
+
+async fn preview_update(call: Call, keeps: bool) -> Answer {
+    let (seen, (former_template, former)) = call.stack_with_template().await?;
+    let blueprint = Body::of(&call)?.updated_template(&call, &former_template, keeps)?.compile()?;
+    let fates = call
+        .read(|fleet| {
+            stack::preflight(fleet, &blueprint, Some((&seen, &former)))
+                .map(|()| stack::preview(fleet, seen.id, &blueprint))
+        })
+        .await?;
+    let view = |path: &String| {
+        let definition = blueprint.resources.get(path).or(former.resources.get(path));
+        foreseen(&seen.name, path, definition.map_or("", |definition| &definition.type_name))
+    };
+    let with = |wanted: Fate| {
+        fates.iter().filter(|(_, fate)| **fate == wanted).map(|(path, _)| view(path)).collect()
+    };
+    Ok(ok(
+        &json!({"resource_changes": Fate::iter().map(|fate| (fate.to_string(), with(fate))).collect::<Map<_, _>>()}),
+    ))
+}
+
+async fn template(call: Call) -> Answer {
+    let (_, (_, blueprint)) = call.stack_with_template().await?;
+    Ok(ok(&blueprint.template))
+}
+
+/// Without the environment files, which can hold hidden parameters.
+async fn files(call: Call) -> Answer {
+    let (_, (template, _)) = call.stack_with_template().await?;
+    let mut files = template.source.files.clone();
+    files.retain(|name, _| !template.source.environment_files.contains(name));
+    Ok(ok(&files))
+}
+
+/// The parameters are the ones in force, as a stack shows them, so hidden ones are masked.
+async fn environment(call: Call) -> Answer {
+    let (_, (template, blueprint)) = call.stack_with_template().await?;
+    let mut parameters = blueprint.parameters.clone();
+    parameters.retain(|name, _| !name.starts_with("OS::"));
+    let registry = template.source.environment.get("resource_registry").cloned().unwrap_or_else(|| json!({}));
+    Ok(ok(&json!({"parameters": parameters, "resource_registry": registry})))
+}
+
+async fn outputs(call: Call) -> Answer {
+    let (_, (_, blueprint)) = call.stack_with_template().await?;
+    let outputs = blueprint
+        .outputs
+        .iter()
+        .map(|(key, output)| json!({"output_key": key, "description": output.description}));
+    Ok(ok(&json!({"outputs": outputs.collect::<Vec<_>>()})))
+}
+
+async fn output(call: Call) -> Answer {
+    let (stack, (_, blueprint)) = call.stack_with_template().await?;
+    let key = call.named("key").unwrap_or_default();
+    let output = blueprint.outputs.get_key_value(key).ok_or_else(|| Refusal::not_found("Output", key))?;
+    Ok(ok(&json!({"output": call.api.cluster.peek(|fleet| resolved(fleet, &stack, output))})))
+}

@@ -1,0 +1,245 @@
+//! A holder of addresses: what Neutron calls a port.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Network, Subnet};
+use crate::instance::Instance;
+use crate::names::quoted;
+use crate::port::normalize_mac;
+use crate::stack::Stack;
+use crate::{Draft, Fleet, Id, Record, Refusal, Tag, Unknown};
+
+const MAX_ADDRESSES: usize = 4;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vif {
+    pub id: Id<Vif>,
+    pub name: Option<String>,
+    pub network: Id<Network>,
+    pub mac_address: String,
+    pub addresses: Vec<FixedAddress>,
+    /// The instance that it is attached to.
+    pub instance: Option<Id<Instance>>,
+    /// It was made for that instance, and goes with it.
+    pub is_implicit: bool,
+    /// The stack that will delete it.
+    pub stack: Option<Id<Stack>>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixedAddress {
+    pub subnet: Id<Subnet>,
+    pub address: IpAddr,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VifRequest {
+    /// May be left out if an address names its subnet.
+    pub network: Option<String>,
+    /// Empty asks for one address of each IP version that the network has.
+    pub addresses: Vec<AddressRequest>,
+    pub mac_address: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AddressRequest {
+    pub subnet: Option<String>,
+    pub address: Option<IpAddr>,
+}
+
+impl Record for Vif {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        self.addresses.iter().map(|fixed| ("address", unique_address(self.network, fixed.address))).collect()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        self.addresses.iter().map(|fixed| Tag::VifOn(fixed.subnet)).collect()
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(
+            json!({"uuid": self.id, "network": self.network, "addresses": self.addresses, "instance": self.instance}),
+        )
+    }
+}
+
+fn unique_address(network: Id<Network>, address: IpAddr) -> String {
+    format!("{network}/{address}")
+}
+
+impl VifRequest {
+    pub(crate) fn find_network<'a>(&self, fleet: &'a Fleet) -> Result<&'a Network, Refusal> {
+        let subnet = self.addresses.iter().find_map(|address| address.subnet.as_deref());
+        match (&self.network, subnet) {
+            (Some(network), _) => fleet.require(network),
+            (None, Some(subnet)) => fleet.require(&Subnet::find(fleet, subnet)?.network.to_string()),
+            (None, None) => Err(Refusal::invalid("Each of networks needs a network, a subnet or a port.")),
+        }
+    }
+
+    /// Whoever has an address that this asks for by value.
+    pub(crate) fn rivals<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Vif> {
+        let Ok(network) = self.find_network(fleet) else { return Vec::new() };
+        let wanted = self.addresses.iter().filter_map(|request| request.address);
+        wanted.filter_map(|address| Vif::holding(fleet, network.id, address)).collect()
+    }
+}
+
+impl Vif {
+    pub(super) fn holding(fleet: &Fleet, network: Id<Network>, address: IpAddr) -> Option<&Self> {
+        fleet.table().with("address", &unique_address(network, address))
+    }
+
+    /// Not yet written, and with no address.
+    pub(crate) fn blank(draft: &mut Draft, request: &VifRequest) -> Result<Self, Refusal> {
+        let id = draft.new_id::<Self>();
+        let [a, b, c, d, e, ..] = id.uuid().into_bytes();
+        let made_up = format!("02:{a:02x}:{b:02x}:{c:02x}:{d:02x}:{e:02x}");
+        Ok(Self {
+            id,
+            name: None,
+            network: request.find_network(draft.fleet)?.id,
+            mac_address: normalize_mac(request.mac_address.as_deref().unwrap_or(&made_up))?,
+            addresses: Vec::new(),
+            instance: None,
+            is_implicit: false,
+            stack: None,
+            unknown: Unknown::new(),
+        })
+    }
+
+    /// An instance that still lists it is left without that address.
+    pub(crate) fn delete(draft: &mut Draft, id: Id<Self>) {
+        if draft.get(id).is_some() {
+            draft.delete(id);
+        }
+    }
+
+    /// For a user. One that a stack or an instance is using cannot go.
+    pub fn release(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
+        let vif = draft.require::<Self>(ident)?;
+        if vif.instance.is_some() || vif.stack.is_some() {
+            return Err(Refusal::conflict(
+                "An instance or a stack has this port. Delete that, which frees it.",
+            ));
+        }
+        draft.delete(vif.id);
+        Ok(())
+    }
+
+    /// Replaces its addresses, keeping those that still answer a request. `siblings` are the others that
+    /// this same draft is going to write.
+    pub(crate) fn assign(
+        &mut self,
+        draft: &mut Draft,
+        requests: &[AddressRequest],
+        siblings: &[Self],
+    ) -> Result<(), Refusal> {
+        if requests.len() > MAX_ADDRESSES {
+            return Err(Refusal::invalid(format!("A port has at most {MAX_ADDRESSES} addresses.")));
+        }
+        let fleet = draft.fleet;
+        let network = fleet.get(self.network).ok_or_else(|| Refusal::not_found("Network", self.network))?;
+        let open: Vec<_> = network.subnets(fleet).into_iter().filter(|subnet| subnet.is_open()).collect();
+        let mut wishes = requests
+            .iter()
+            .map(|request| wish(fleet, network, &open, request))
+            .collect::<Result<Vec<_>, _>>()?;
+        if wishes.is_empty() {
+            let (v4, v6): (Vec<_>, Vec<_>) =
+                open.iter().partition(|subnet| subnet.settings.cidr.addr().is_ipv4());
+            wishes = [v4, v6]
+                .into_iter()
+                .filter(|subnets| !subnets.is_empty())
+                .map(|subnets| (subnets, None))
+                .collect();
+        }
+        if wishes.is_empty() {
+            return Err(Refusal::invalid(format!(
+                "The network {} has no subnet. Add one.",
+                quoted(&network.name)
+            )));
+        }
+
+        let former = std::mem::take(&mut self.addresses);
+        let named: Vec<_> = wishes.iter().filter_map(|(_, address)| *address).collect();
+        for (subnets, wanted) in wishes {
+            let is_free = |address: IpAddr| {
+                let has_it = |vif: &Self| {
+                    vif.network == self.network && vif.addresses.iter().any(|fixed| fixed.address == address)
+                };
+                Self::holding(fleet, self.network, address).is_none_or(|holder| holder.id == self.id)
+                    && !has_it(self)
+                    && !siblings.iter().any(has_it)
+            };
+            let kept =
+                former.iter().copied().filter(|fixed| subnets.iter().any(|subnet| subnet.id == fixed.subnet));
+            // From a random start, so that conductors rarely race for one address.
+            let skip = draft.new_id::<()>().uuid().as_u128();
+            let fresh = subnets.iter().flat_map(|subnet| {
+                subnet.settings.candidates(skip).map(|address| FixedAddress { subnet: subnet.id, address })
+            });
+            let fixed = match (wanted, subnets.first()) {
+                (Some(address), Some(subnet)) if is_free(address) => {
+                    FixedAddress { subnet: subnet.id, address }
+                }
+                (Some(address), _) => {
+                    return Err(Refusal::conflict(format!(
+                        "The address {address} is taken. Choose another, or name none."
+                    )));
+                }
+                (None, _) => kept
+                    .chain(fresh)
+                    .find(|fixed| is_free(fixed.address) && !named.contains(&fixed.address))
+                    .ok_or_else(|| {
+                        let message = format!(
+                            "The network {} has no free address. Free one, or add a subnet.",
+                            quoted(&network.name)
+                        );
+                        Refusal::conflict(message)
+                    })?,
+            };
+            draft.depend_on(fixed.subnet);
+            self.addresses.push(fixed);
+        }
+        Ok(())
+    }
+}
+
+/// The subnets that could answer a request, and the address if it names one.
+fn wish<'a>(
+    fleet: &Fleet,
+    network: &Network,
+    open: &[&'a Subnet],
+    request: &AddressRequest,
+) -> Result<(Vec<&'a Subnet>, Option<IpAddr>), Refusal> {
+    let address = request.address;
+    let named = request.subnet.as_deref().map(|ident| Subnet::find(fleet, ident)).transpose()?;
+    let fits = |subnet: &&Subnet| {
+        named.is_none_or(|named| named.id == subnet.id)
+            && address.is_none_or(|address| {
+                subnet.settings.has_host(address) && subnet.settings.gateway != Some(address)
+            })
+    };
+    let subnets: Vec<_> = open.iter().copied().filter(fits).collect();
+    if subnets.is_empty() {
+        let what = address
+            .map(|address| address.to_string())
+            .or(named.map(|subnet| subnet.settings.cidr.to_string()));
+        return Err(Refusal::invalid(format!(
+            "The network {} cannot hand out {}: it has no such subnet, or that is its gateway.",
+            quoted(&network.name),
+            what.as_deref().unwrap_or("an address")
+        )));
+    }
+    Ok((subnets, address))
+}

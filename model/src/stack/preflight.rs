@@ -1,0 +1,95 @@
+//! What a template says about things that exist, checked before anything is created.
+
+use ironlease_hot::{Blueprint, Kind, Lookup, LookupKind, Resolver};
+use serde_json::Value;
+
+use super::attributes::find_existing;
+use super::{Resource, Stack};
+use crate::image::Image;
+use crate::names::quoted;
+use crate::{Fleet, Refusal};
+
+/// Every resource is still to be made.
+struct Nothing;
+
+impl Resolver for Nothing {
+    fn id(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn attribute(&self, _: &str, _: &str) -> Option<Value> {
+        None
+    }
+}
+
+fn has_image(fleet: &Fleet, image: &str) -> bool {
+    image.contains("://") || fleet.table::<Image>().find(image).is_some()
+}
+
+/// For an update, `former` is the stack and the blueprint of its present template.
+pub fn preflight(
+    fleet: &Fleet,
+    blueprint: &Blueprint,
+    former: Option<(&Stack, &Blueprint)>,
+) -> Result<(), Refusal> {
+    // What the stack was built from may since have left the catalogue, and need not come back.
+    let is_new = |lookup: &&Lookup| {
+        former.is_none_or(|(_, former)| former.lookups.iter().all(|old| old.value != lookup.value))
+    };
+    blueprint.lookups.iter().filter(is_new).try_for_each(|lookup| check_lookup(fleet, lookup))?;
+    if let Some((name, _)) = former.and_then(|(_, former)| {
+        former
+            .immutable
+            .iter()
+            .find(|(name, digest)| blueprint.immutable.get(*name).is_some_and(|new| new != *digest))
+    }) {
+        return Err(Refusal::invalid(format!(
+            "The parameter {} is immutable. Give it its present value.",
+            quoted(name)
+        )));
+    }
+
+    for (path, definition) in &blueprint.resources {
+        let at = |refusal: Refusal| Refusal::invalid(format!("resources.{}: {refusal}", quoted(path)));
+        let external = definition
+            .external_id
+            .as_deref()
+            .map(|ident| find_existing(fleet, definition.kind, ident))
+            .transpose()
+            .map_err(at)?;
+        let current =
+            former.and_then(|(stack, _)| fleet.get(Resource::id_for(stack.id, path))?.current.as_ref());
+        if current.is_some_and(|current| current.is_external.then_some(current.id) != external) {
+            return Err(at(Refusal::invalid(
+                "An update cannot add, change or remove an external_id. Give the resource a new name.",
+            )));
+        }
+        if definition.kind == Kind::Server
+            && current.is_none()
+            && let Ok(properties) = definition.properties.evaluate(&Nothing)
+            && properties["image"].as_str().is_some_and(|image| !image.is_empty() && !has_image(fleet, image))
+        {
+            return Err(at(Refusal::invalid(
+                "Its image is not in the catalogue. Add it with `ironlease image add`, or give its URL.",
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_lookup(fleet: &Fleet, Lookup { kind, value, place, hidden }: &Lookup) -> Result<(), Refusal> {
+    let exists = |kind| find_existing(fleet, kind, value).is_ok();
+    let (is_found, what) = match kind {
+        LookupKind::Image => (has_image(fleet, value), "image in the catalogue"),
+        LookupKind::Flavor => (fleet.has_resource_class(value), "node with a resource class"),
+        LookupKind::Keypair => (exists(Kind::KeyPair), "key pair"),
+        LookupKind::Network => (exists(Kind::Net), "network"),
+        LookupKind::Subnet => (exists(Kind::Subnet), "subnet"),
+        LookupKind::Port => (exists(Kind::Port), "port"),
+    };
+    if is_found {
+        return Ok(());
+    }
+    let name = if *hidden { "by that name".into() } else { format!("called '{}'", quoted(value)) };
+    Err(Refusal::invalid(format!("{place}: there is no {what} {name}. Create it, or name another.")))
+}

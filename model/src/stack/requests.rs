@@ -1,0 +1,257 @@
+//! What users ask of a stack. Each request starts a run, which the stack's owner carries out.
+
+use std::time::Duration;
+
+use ironlease_hot::Blueprint;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Phase, Purpose, Run, Snapshot, Stack, StackTag, Stage, Status, Template, preflight};
+use crate::names::{MAX_NAME_CHARS, MAX_TEXT_CHARS, check_length, quoted};
+use crate::{Draft, Id, Refusal, RefusalKind, Unknown, after};
+
+pub const MAX_SNAPSHOTS: usize = 32;
+const MAX_TAGS: usize = 50;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub rolls_back: bool,
+    /// For building. Deleting has no limit.
+    pub timeout_mins: Option<u32>,
+    pub tags: Vec<String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Options {
+    fn check(&self) -> Result<(), Refusal> {
+        if self.tags.len() > MAX_TAGS {
+            return Err(Refusal::invalid(format!("A stack has at most {MAX_TAGS} tags.")));
+        }
+        self.tags.iter().try_for_each(|tag| check_length("A tag", Some(tag), 80))
+    }
+}
+
+impl Stack {
+    /// Whatever run was under way is over: its resources stop at their next commit.
+    pub(super) fn begin(
+        &mut self,
+        draft: &mut Draft,
+        action: Action,
+        purpose: Purpose,
+        reason: Option<String>,
+    ) {
+        let phase =
+            if matches!(purpose, Purpose::Converge { .. }) { Phase::Assign(0) } else { Phase::Enlist };
+        let timeout = self.options.timeout_mins.filter(|_| matches!(purpose, Purpose::Converge { .. }));
+        let deadline = timeout.map(|mins| after(draft.now, Duration::from_mins(mins.into())));
+        self.runs += 1;
+        self.run = Some(Run { purpose, phase, deadline });
+        let reason = reason.unwrap_or_else(|| format!("Stack {action} started"));
+        self.set_status(draft, Status::new(action, Stage::InProgress, reason));
+    }
+
+    pub(super) fn roll_back(&mut self, draft: &mut Draft, why: Status) {
+        let purpose = match self.fallback.take() {
+            Some(fallback) => {
+                Template::discard(draft, std::mem::replace(&mut self.template, fallback));
+                Purpose::Converge { restores: None }
+            }
+            None => Purpose::Empty,
+        };
+        self.begin(draft, Action::Rollback, purpose, Some(why.reason));
+        self.status.hint = why.hint;
+    }
+
+    fn require_idle(&self) -> Result<(), Refusal> {
+        if self.is_running() {
+            let message = format!(
+                "Stack {} already has an action ({}) in progress. Retry when it has ended.",
+                self.name, self.status.action
+            );
+            return Err(Refusal::new(RefusalKind::Busy, message));
+        }
+        if self.status.action == Action::Delete {
+            return Err(Refusal::invalid(format!("Stack {} is partly deleted. Delete it again.", self.name)));
+        }
+        Ok(())
+    }
+
+    fn converge_to(
+        mut self,
+        draft: &mut Draft,
+        template: &Template,
+        action: Action,
+        restores: Option<Id<Snapshot>>,
+    ) -> Result<(), Refusal> {
+        let former = std::mem::replace(&mut self.template, template.store(draft)?);
+        if std::mem::take(&mut self.is_built) {
+            self.fallback = Some(former);
+        } else {
+            Template::discard(draft, former);
+        }
+        self.updated_at = Some(draft.now);
+        self.begin(draft, action, Purpose::Converge { restores }, None);
+        draft.put(self);
+        Ok(())
+    }
+}
+
+fn description(blueprint: &Blueprint) -> String {
+    blueprint.description.chars().take(MAX_TEXT_CHARS).collect()
+}
+
+/// The template's context gives the stack's id, name and project.
+pub fn create(
+    draft: &mut Draft,
+    template: &Template,
+    blueprint: &Blueprint,
+    options: Options,
+) -> Result<Id<Stack>, Refusal> {
+    let (name, project) = (&template.context.stack_name, &template.context.project_id);
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        && name.len() <= MAX_NAME_CHARS
+        && name != "detail"
+        && name != "preview"
+        && name.parse::<uuid::Uuid>().is_err();
+    if !is_name {
+        return Err(Refusal::invalid(format!(
+            "The stack name '{}' is invalid. Start with a letter, and use up to {MAX_NAME_CHARS} letters, digits and '_-.'.",
+            quoted(name)
+        )));
+    }
+    if Stack::find(draft.fleet, project, name).is_ok() {
+        return Err(Refusal::conflict(format!(
+            "The Stack ({name}) already exists. Update it, or choose another name."
+        )));
+    }
+    options.check()?;
+    preflight(draft.fleet, blueprint, None)?;
+    let id =
+        template.context.stack_id.parse().map_err(|_| Refusal::invalid("A stack's id must be a UUID."))?;
+    let mut stack = Stack {
+        id: Id::new(id),
+        project: project.clone(),
+        name: name.clone(),
+        description: description(blueprint),
+        options,
+        template: template.store(draft)?,
+        fallback: None,
+        is_built: false,
+        status: Status::new(Action::Init, Stage::Complete, ""),
+        runs: 0,
+        run: None,
+        created_at: draft.now,
+        updated_at: None,
+        unknown: Unknown::new(),
+    };
+    stack.begin(draft, Action::Create, Purpose::Converge { restores: None }, None);
+    Ok(draft.create(stack)?.id)
+}
+
+/// `former` is the blueprint of the stack's present template.
+pub fn update(
+    draft: &mut Draft,
+    stack: Stack,
+    (template, blueprint): (&Template, &Blueprint),
+    former: &Blueprint,
+    options: Options,
+) -> Result<(), Refusal> {
+    stack.require_idle()?;
+    options.check()?;
+    preflight(draft.fleet, blueprint, Some((&stack, former)))?;
+    Stack { description: description(blueprint), options, ..stack }.converge_to(
+        draft,
+        template,
+        Action::Update,
+        None,
+    )
+}
+
+/// Accepted at any moment.
+pub fn delete(draft: &mut Draft, mut stack: Stack) {
+    match stack.run.map(|run| run.purpose) {
+        Some(Purpose::Delete) => return,
+        Some(Purpose::Snapshot(snapshot)) => {
+            Snapshot::finish(
+                draft,
+                snapshot,
+                Status::new(Action::Snapshot, Stage::Failed, "The stack was deleted."),
+            );
+        }
+        _ => {}
+    }
+    stack.begin(draft, Action::Delete, Purpose::Delete, None);
+    draft.put(stack);
+}
+
+pub fn cancel(draft: &mut Draft, mut stack: Stack, rolls_back: bool) -> Result<(), Refusal> {
+    let is_building = stack.run.is_some_and(|run| {
+        matches!(run.phase, Phase::Assign(_) | Phase::Enlist | Phase::Build | Phase::Halt)
+    });
+    let action = stack.status.action;
+    if !is_building || !(action == Action::Update || (action == Action::Create && !rolls_back)) {
+        return Err(Refusal::invalid(format!(
+            "Stack {} is {}. Only an update that is still building can be cancelled, or a create without rollback.",
+            stack.name, stack.status
+        )));
+    }
+    let cancelled = Status::new(action, Stage::Failed, format!("Stack {action} cancelled"));
+    if rolls_back {
+        stack.roll_back(draft, cancelled);
+    } else {
+        stack.end(draft, cancelled);
+    }
+    draft.put(stack);
+    Ok(())
+}
+
+/// `template` is the stack's present one. The snapshot gets a copy.
+pub fn take_snapshot(
+    draft: &mut Draft,
+    mut stack: Stack,
+    name: Option<String>,
+    template: &Template,
+) -> Result<Id<Snapshot>, Refusal> {
+    stack.require_idle()?;
+    check_length("The snapshot's name", name.as_deref(), MAX_NAME_CHARS)?;
+    if !stack.is_built {
+        return Err(Refusal::invalid(format!(
+            "Stack {} is {}, so it is not whole. Update it first.",
+            stack.name, stack.status
+        )));
+    }
+    if draft.fleet.count(&stack.tag(StackTag::Snapshot)) >= MAX_SNAPSHOTS {
+        return Err(Refusal::invalid(format!(
+            "A stack has at most {MAX_SNAPSHOTS} snapshots. Delete one first."
+        )));
+    }
+    let template = template.store(draft)?;
+    let snapshot = Snapshot::begin(draft, stack.id, name, template);
+    stack.begin(draft, Action::Snapshot, Purpose::Snapshot(snapshot), None);
+    draft.put(stack);
+    Ok(snapshot)
+}
+
+/// `template` is the snapshot's. The stack gets a copy.
+pub fn restore(
+    draft: &mut Draft,
+    stack: Stack,
+    snapshot: &Snapshot,
+    (template, blueprint): (&Template, &Blueprint),
+) -> Result<(), Refusal> {
+    stack.require_idle()?;
+    draft.depend_on(snapshot.id);
+    if (snapshot.status.action, snapshot.status.stage) != (Action::Snapshot, Stage::Complete) {
+        return Err(Refusal::invalid(format!(
+            "The snapshot is {}. Only a complete one can be restored.",
+            snapshot.status
+        )));
+    }
+    Stack { description: description(blueprint), ..stack }.converge_to(
+        draft,
+        template,
+        Action::Restore,
+        Some(snapshot.id),
+    )
+}

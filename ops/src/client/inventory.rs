@@ -1,0 +1,154 @@
+//! `ironlease network`, `keypair` and `audit`: what stacks stand on, and the proof that they leave nothing.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use super::output::{Columns, table};
+use super::{Connection, Console, path_of, say};
+
+#[derive(Subcommand)]
+pub enum NetworkAction {
+    /// Add a network, whose addresses are then handed out to instances and ports
+    Add {
+        name: String,
+        /// Such as 10.0.0.0/24
+        cidr: String,
+        /// By default the first address; empty for none
+        #[arg(long)]
+        gateway: Option<String>,
+        /// Name servers
+        #[arg(long, value_delimiter = ',')]
+        dns: Vec<IpAddr>,
+    },
+    /// List the networks
+    List,
+    /// List the addresses that have been handed out
+    Addresses { network: Option<String> },
+    /// Delete a network that has no address in use
+    Delete { network: String },
+}
+
+impl NetworkAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const NETWORKS: &Columns = &[
+            ("name", "/name"),
+            ("uuid", "/uuid"),
+            ("cidr", "/cidr"),
+            ("gateway", "/gateway"),
+            ("stack", "/stack"),
+        ];
+        const VIFS: &Columns = &[
+            ("address", "/address"),
+            ("network", "/network_name"),
+            ("port", "/uuid"),
+            ("instance", "/instance"),
+            ("stack", "/stack"),
+        ];
+        match self {
+            Self::Add { name, cidr, gateway, dns } => {
+                let body = json!({"name": name, "cidr": cidr, "gateway": gateway, "dns_nameservers": dns});
+                console.show(&console.client.post("/fleet/v1/networks", body).await?)
+            }
+            Self::List => console.list("networks", &[], NETWORKS).await,
+            Self::Addresses { network } => {
+                console.list("vifs", &[("network", network.as_deref())], VIFS).await
+            }
+            Self::Delete { network } => {
+                console.client.delete(&path_of("networks", &network)).await?;
+                console.done(&format!("Deleted the network {network}."))
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum KeypairAction {
+    /// Add a public key
+    Add {
+        name: String,
+        #[arg(value_name = "FILE.pub")]
+        file: PathBuf,
+    },
+    /// List the key pairs
+    List,
+    /// Delete a key pair; instances that have it keep it
+    Delete { keypair: String },
+}
+
+impl KeypairAction {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        match self {
+            Self::Add { name, file } => {
+                let key = std::fs::read_to_string(&file)
+                    .with_context(|| format!("cannot read {}", file.display()))?;
+                ensure!(
+                    !key.contains("PRIVATE KEY"),
+                    "{} is a private key, and was not sent; give its .pub file",
+                    file.display()
+                );
+                console.show(
+                    &console
+                        .client
+                        .post("/fleet/v1/keypairs", json!({"name": name, "public_key": key}))
+                        .await?,
+                )
+            }
+            Self::List => {
+                console
+                    .list(
+                        "keypairs",
+                        &[],
+                        &[("name", "/name"), ("stack", "/stack"), ("created", "/created_at")],
+                    )
+                    .await
+            }
+            Self::Delete { keypair } => {
+                console.client.delete(&path_of("keypairs", &keypair)).await?;
+                console.done(&format!("Deleted the key pair {keypair}."))
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Audit {
+    #[command(flatten)]
+    pub(super) connection: Connection,
+    /// Delete the leaked objects that this cluster made
+    #[arg(long)]
+    repair: bool,
+}
+
+impl Audit {
+    pub(super) async fn run(&self, console: &Console) -> Result<()> {
+        let client = &console.client;
+        let report = if self.repair {
+            client.post("/fleet/v1/audit/repair", json!({})).await?
+        } else {
+            client.get("/fleet/v1/audit").await?
+        };
+        let findings = |key: &str| report[key].as_array().map_or(&[][..], Vec::<Value>::as_slice);
+        let left = findings("leaks").len() + findings("missing").len();
+        if console.as_json {
+            console.show(&report)?;
+        } else {
+            for (key, heading) in [("repaired", "Deleted"), ("leaks", "Leaked"), ("missing", "Missing")] {
+                if !findings(key).is_empty() {
+                    say(format!(
+                        "{heading}:\n{}",
+                        table(findings(key), &[("kind", "/kind"), ("name", "/name"), ("detail", "/detail")])
+                    ))?;
+                }
+            }
+            if left == 0 {
+                say("Nothing has leaked, and nothing is missing.")?;
+            }
+        }
+        ensure!(left == 0, "the audit has findings: {left}");
+        Ok(())
+    }
+}
