@@ -26,7 +26,7 @@ pub struct Report {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
-    /// `object`, `template`, or a kind of record.
+    /// `object`, `template`, `setting`, or a kind of record.
     pub kind: &'static str,
     pub name: String,
     pub detail: String,
@@ -51,8 +51,14 @@ fn finding(kind: &'static str, name: impl ToString, detail: impl Into<String>) -
 /// deleted can, which is why a caller that finds anything looks twice.
 pub fn audit(fleet: &Fleet, listing: &Listing) -> Report {
     let mut report = Report::default();
-    if let Some(objects) = &listing.objects {
-        audit_objects(fleet, objects, listing.since, &mut report);
+    match &listing.objects {
+        Some(objects) => audit_objects(fleet, objects, listing.since, &mut report),
+        None if fleet.table::<Upload>().iter().next().is_some() => report.missing.push(finding(
+            "setting",
+            "--image-store",
+            "There are images, and this conductor cannot check them. Give it the others' image store.",
+        )),
+        None => {}
     }
     audit_templates(fleet, listing, &mut report);
     audit_records(fleet, &mut report);

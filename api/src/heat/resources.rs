@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use axum::routing::get;
+use ironlease_model::secret::MASK;
 use ironlease_model::stack::{Attributes, Resource, Stack};
 use ironlease_model::{Fleet, Id, Record, Refusal};
 use serde_json::{Value, json};
@@ -80,8 +81,11 @@ fn view(
 }
 
 fn with_attributes(mut view: Value, fleet: &Fleet, resource: &Resource) -> Value {
-    view["attributes"] =
-        resource.current.as_ref().and_then(|current| current.attributes(fleet)).unwrap_or_default().into();
+    let mut attributes =
+        resource.current.as_ref().and_then(|current| current.attributes(fleet)).unwrap_or_default();
+    // A config is user data, which is where hidden parameters go.
+    attributes.entry("config").and_modify(|config| *config = MASK.into());
+    view["attributes"] = attributes.into();
     view["description"] = "".into();
     view
 }

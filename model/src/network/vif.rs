@@ -117,9 +117,14 @@ impl Vif {
         })
     }
 
-    /// An instance that still lists it is left without that address.
+    /// A machine goes on using the addresses that it was given, so a port that an instance still has
+    /// becomes that instance's own, and goes with it.
     pub(crate) fn delete(draft: &mut Draft, id: Id<Self>) {
-        if draft.get(id).is_some() {
+        let Some(vif) = draft.get(id) else { return };
+        let holder = vif.instance.and_then(|instance| draft.get(instance));
+        if holder.is_some_and(|holder| holder.interfaces.contains(&id)) {
+            draft.put_announced(Self { is_implicit: true, stack: None, ..vif });
+        } else {
             draft.delete(id);
         }
     }

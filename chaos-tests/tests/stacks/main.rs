@@ -1,0 +1,13 @@
+//! Stacks on real conductors and etcd. These need `etcd`, `weed` and the `openstack` client on PATH.
+
+mod addresses;
+mod audit;
+mod cloud;
+mod leaks;
+mod openstack;
+mod ownership;
+mod refusals;
+mod restores;
+mod samples;
+mod story;
+mod updates;

@@ -1,0 +1,107 @@
+//! What a snapshot brings back, and how long its images live.
+
+use anyhow::Result;
+use bytes::Bytes;
+use ironlease::local::wait_for;
+use reqwest::StatusCode;
+use serde_json::json;
+
+use crate::cloud::{Cloud, HEAT, example, plan, refusal};
+
+#[tokio::test]
+async fn a_restore_brings_back_a_dropped_server_with_its_disk_and_address() -> Result<()> {
+    let cloud = Cloud::start(plan(2)).await?;
+    cloud.create("s", example("two-servers.yaml")?).await?;
+    let disks = [("server_1", Bytes::from("one")), ("server_2", (0..=250).cycle().take(300_000).collect())];
+    for (server, disk) in &disks {
+        cloud.sim.set_disk(cloud.machine("s", server).await?, disk.clone());
+    }
+    let (kept, address) = (cloud.physical_id("s", "server_1").await?, cloud.output("s", "address_2").await?);
+    cloud.snapshot("s", "before").await?;
+    cloud.update("s", example("one-server.yaml")?, "UPDATE_COMPLETE").await?;
+    (0..2).for_each(|machine| cloud.sim.set_disk(machine, "written since"));
+
+    let id = cloud.stack("snapshot list s -f value -c id").await?;
+    cloud.stack(&format!("snapshot restore s {id}")).await?;
+    cloud.ends("s", "RESTORE_COMPLETE").await?;
+    for (server, disk) in &disks {
+        let machine = cloud.machine("s", server).await?;
+        assert!(cloud.sim.disk(machine) == disk && cloud.sim.machine(machine).os_running, "{server}");
+    }
+    assert_eq!(cloud.physical_id("s", "server_1").await?, kept);
+    assert_eq!(cloud.output("s", "address_2").await?, address);
+
+    cloud.stack(&format!("snapshot delete -y s {id}")).await?;
+    let is_gone = async || Ok((cloud.get("s/snapshots").await?["snapshots"] == json!([])).then_some(()));
+    wait_for("the snapshot to be gone", is_gone).await?;
+    assert_eq!(cloud.objects().await?.len(), 2, "the restored servers still run its images");
+    cloud.delete("s").await?;
+    cloud.assert_nothing_is_left().await
+}
+
+#[tokio::test]
+async fn a_fake_machine_is_restored_to_the_bytes_that_were_saved() -> Result<()> {
+    let mut cloud = Cloud::start(plan(0)).await?;
+    for name in ["fake-1", "fake-2"] {
+        let node = json!({"name": name, "driver": "fake-hardware", "resource_class": "sim"});
+        cloud.client().post("/v1/nodes", node).await?;
+        for verb in ["manage", "provide"] {
+            cloud
+                .client()
+                .put(&format!("/v1/nodes/{name}/states/provision"), json!({"target": verb}))
+                .await?;
+            cloud.settled().await?;
+        }
+    }
+    cloud.first_keys = cloud.keys().await?;
+    let capture = async |name: &str| {
+        cloud.snapshot("s", name).await?;
+        let image = cloud.saved_image("s", name, "server_2").await?;
+        cloud.download(&format!("/fleet/v1/images/{image}/file")).await
+    };
+    cloud.create("s", example("two-servers.yaml")?).await?;
+    let first = capture("first").await?;
+    cloud.update("s", example("one-server.yaml")?, "UPDATE_COMPLETE").await?;
+    cloud.update("s", example("two-servers.yaml")?, "UPDATE_COMPLETE").await?;
+    assert!(capture("anew").await? != first, "a new server has a disk of its own");
+    cloud.update("s", example("one-server.yaml")?, "UPDATE_COMPLETE").await?;
+    cloud.restore("s", "first").await?;
+    assert!(capture("second").await? == first);
+    cloud.delete("s").await?;
+    cloud.assert_nothing_is_left().await
+}
+
+#[tokio::test]
+async fn an_image_stays_for_as_long_as_an_instance_runs_it() -> Result<()> {
+    let cloud = Cloud::start(plan(2)).await?;
+    cloud.create("s", example("one-server.yaml")?).await?;
+    cloud.sim.set_disk(cloud.machine("s", "server_1").await?, "golden");
+    cloud.snapshot("s", "golden").await?;
+    let image = cloud.saved_image("s", "golden", "server_1").await?;
+    let clone = cloud.create_instance(json!({"name": "clone", "image": image})).await?;
+    assert_eq!(cloud.sim.disk(cloud.machine_of(&clone).await?), "golden");
+
+    cloud.delete("s").await?;
+    assert_eq!(cloud.download(&format!("/fleet/v1/images/{image}/file")).await?, "golden");
+    cloud.assert_audit_is_clean().await?;
+    let another = cloud.client().post("/fleet/v1/instances", json!({"name": "late", "image": image})).await;
+    assert_eq!(refusal(another)?.0, StatusCode::UNPROCESSABLE_ENTITY);
+
+    cloud.delete_instance(&clone).await?;
+    wait_for("the image to go", async || Ok((cloud.keys().await? == cloud.first_keys).then_some(()))).await?;
+    cloud.assert_nothing_is_left().await
+}
+
+#[tokio::test]
+async fn a_damaged_image_fails_the_restore_and_not_the_delete() -> Result<()> {
+    let cloud = Cloud::start(plan(1)).await?;
+    cloud.create("s", example("one-server.yaml")?).await?;
+    cloud.sim.set_disk(0, "as saved");
+    cloud.snapshot("s", "before").await?;
+    std::fs::write(cloud.image_dir().join(&cloud.objects().await?[0]), "AS SAVED")?;
+    cloud.client().post(&format!("{HEAT}/stacks/s/snapshots/before/restore"), json!({})).await?;
+    assert_eq!(cloud.ends("s", "RESTORE_FAILED").await?["hint"]["code"], "snapshot_image_corrupt");
+    assert_ne!(cloud.sim.disk(0), "AS SAVED");
+    cloud.delete("s").await?;
+    cloud.assert_nothing_is_left().await
+}
