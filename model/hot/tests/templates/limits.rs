@@ -20,7 +20,7 @@ fn each_limit_is_named() {
     let config = |text: String| format!("{{type: OS::Heat::SoftwareConfig, properties: {{config: {text}}}}}");
     for (body, words) in [
         (format!("#{}", kilobyte.repeat(600)), "512 KiB"),
-        (format!("#{}", kilobyte.repeat(800)), "768 KiB"),
+        (format!("#{}", kilobyte.repeat(800)), "640 KiB"),
         (output("[".repeat(100)), "40 levels"),
         (format!("a:\n{}", "- ".repeat(100_000)), "40 levels"),
         (
