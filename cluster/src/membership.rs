@@ -56,7 +56,10 @@ pub enum JoinError {
 
 impl Cluster {
     pub async fn join(&self, applicant: &mut Applicant) -> Result<Session, JoinError> {
-        let is_mine = |member: &&Member| Some(LeaseId(member.lease)) == applicant.last_lease;
+        // The name counts too: a data directory cloned from a live conductor holds that one's lease.
+        let is_mine = |member: &&Member| {
+            member.name == applicant.name && Some(LeaseId(member.lease)) == applicant.last_lease
+        };
         // Its permits died with its session or its process, so nobody has to wait for them.
         if let Some(lease) =
             self.read(|fleet| fleet.table().iter().find(is_mine).map(|member| member.lease)).await?
