@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ironlease_model::names::quoted;
 use ironlease_model::{Draft, Fleet, Id, Origin, Refusal, receipt};
@@ -32,6 +32,7 @@ pub struct Call {
     pub base_url: String,
     pub query: BTreeMap<String, String>,
     pub origin: Origin,
+    method: Method,
     parameters: Vec<String>,
     body: Bytes,
 }
@@ -80,6 +81,7 @@ impl FromRequest<Arc<Api>> for Call {
             parameters: parameters.iter().map(|(_, value)| value.to_owned()).collect(),
             body: body.map_err(|_| too_slow())?.map_err(|_| too_large())?,
             headers: parts.headers,
+            method: parts.method,
             uri: parts.uri,
         })
     }
@@ -157,9 +159,13 @@ impl Call {
         }
     }
 
-    /// An empty body reads as `{}`.
+    /// An empty body reads as `{}`. Only a PATCH takes a list.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         let bytes = self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body).trim_ascii();
+        // serde would otherwise take a list's items for a struct's fields.
+        if bytes.starts_with(b"[") && self.method != Method::PATCH {
+            return Err(Refusal::invalid("The body is a JSON list, and this route takes an object."));
+        }
         let mut parser = serde_json::Deserializer::from_slice(if bytes.is_empty() { b"{}" } else { bytes });
         let malformed = |place: String, error: &serde_json::Error| {
             let problem: String = error.to_string().chars().take(400).collect();

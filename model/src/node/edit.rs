@@ -22,6 +22,9 @@ pub fn create(
     settings: NodeSettings,
     state: State,
 ) -> Result<Node, Refusal> {
+    if settings.protected {
+        return Err(Refusal::invalid("Only an active node can be protected. Leave protected out."));
+    }
     let settings = settings.checked()?;
     require_served(draft, &settings.conductor_group)?;
     let node = Node {

@@ -140,6 +140,15 @@ fn by_state(word: &str, _: &Fleet) -> Test {
     }
 }
 
+/// A misspelt fault must not pass for a healthy fleet. The last two are Ironic's, and never occur here.
+fn by_fault(word: &str, _: &Fleet) -> Test {
+    const FAULTS: [&str; 5] =
+        ["power failure", "clean failure", "deploy failure", "rescue abort failure", "service failure"];
+    let wanted = FAULTS.into_iter().find(|fault| *fault == word);
+    let unknown = || Refusal::invalid(format!("fault must be one of: {}.", FAULTS.join(", ")));
+    by(wanted.ok_or_else(unknown)?, |node, wanted| fault(node) == Some(*wanted))
+}
+
 impl Listed for Node {
     const FILTERS: &[Filter<Self>] = &[
         ("instance_uuid", 1, Match::Uuid),
@@ -155,7 +164,7 @@ impl Listed for Node {
         ("provision_state", 9, Match::Custom(by_state)),
         ("driver", 16, Match::Text),
         ("resource_class", 21, Match::Text),
-        ("fault", 42, Match::Text),
+        ("fault", 42, Match::Custom(by_fault)),
         (
             "conductor_group",
             46,

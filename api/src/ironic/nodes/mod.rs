@@ -94,6 +94,11 @@ fn settings(
     if let Some(name) = name.as_deref().filter(|name| RESERVED_NAMES.contains(name)) {
         return Err(Refusal::invalid(format!("The word '{name}' is reserved, and cannot be a node's name.")));
     }
+    for (flag, reason) in [("protected", "protected_reason"), ("retired", "retired_reason")] {
+        if is_given(reason) && document.text(reason)?.is_some() && document.flag(flag)? != Some(true) {
+            return Err(Refusal::invalid(format!("{reason} can be set only while {flag} is true.")));
+        }
+    }
     let old = old.cloned().unwrap_or_else(|| NodeSettings::new(driver));
     Ok(NodeSettings {
         name,

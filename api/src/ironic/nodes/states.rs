@@ -94,6 +94,9 @@ async fn provision(call: Call) -> Answer {
                 quoted(name)
             )));
         }
+        if configdrive.is_some() && !matches!(verb, Verb::Deploy | Verb::Rebuild) {
+            return Err(Refusal::invalid("Only a deploy or a rebuild takes a config drive. Leave it out."));
+        }
         if configdrive.is_some() && node.settings.driver != Driver::FakeHardware {
             return Err(Refusal::invalid("A ramdisk deploy cannot deliver a config drive. Leave it out."));
         }
