@@ -54,30 +54,41 @@ impl LocalConductor {
         Ok(Self { name: name.to_owned(), child, log, reading_log: Some(reading_log), client: None })
     }
 
-    /// Waits until `/readyz` says so, and fails with the log if the process ends first.
-    pub async fn ready(mut self) -> Result<Self> {
+    /// Waits until it has said where it listens, and fails with the log if the process ends first.
+    pub async fn listening(mut self) -> Result<Self> {
         let url_in =
             |line: &String| Some(serde_json::from_str::<Value>(line).ok()?["url"].as_str()?.to_owned());
-        let is_ready = async || {
-            if self.child.try_wait()?.is_some() {
-                let status = self.exited().await?;
-                bail!("conductor {} ended with {status}: {}", self.name, self.log());
-            }
-            if self.client.is_none() {
-                self.client =
-                    self.log.lock().iter().find_map(url_in).map(|url| Client::new(&url)).transpose()?;
-            }
-            let Some(client) = &self.client else { return Ok(None) };
-            Ok(client.get("/readyz").await.ok().map(drop))
-        };
-        wait_for("a conductor to be ready", is_ready).await?;
+        let url = wait_for("a conductor to listen", async || {
+            self.require_running().await?;
+            Ok(self.log.lock().iter().find_map(url_in))
+        });
+        self.client = Some(Client::new(&url.await?)?);
         Ok(self)
     }
 
+    /// Waits until `/readyz` says so, and fails with the log if the process ends first.
+    pub async fn ready(self) -> Result<Self> {
+        let mut this = self.listening().await?;
+        let is_ready = async || {
+            this.require_running().await?;
+            Ok(this.client().get("/readyz").await.ok().map(drop))
+        };
+        wait_for("a conductor to be ready", is_ready).await?;
+        Ok(this)
+    }
+
+    async fn require_running(&mut self) -> Result<()> {
+        if self.child.try_wait()?.is_some() {
+            let status = self.exited().await?;
+            bail!("conductor {} ended with {status}: {}", self.name, self.log());
+        }
+        Ok(())
+    }
+
     /// # Panics
-    /// Before [`ready`](Self::ready).
+    /// Before [`listening`](Self::listening) or [`ready`](Self::ready).
     pub fn client(&self) -> &Client {
-        self.client.as_ref().expect("the conductor has been ready")
+        self.client.as_ref().expect("the conductor has been listening")
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -102,5 +113,14 @@ impl LocalConductor {
 
     pub fn log(&self) -> String {
         self.log.lock().join("\n")
+    }
+}
+
+/// A failing test shows what its conductors said.
+impl Drop for LocalConductor {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The log of {}:\n{}", self.name, self.log());
+        }
     }
 }
