@@ -47,6 +47,7 @@ struct Gauges {
 }
 
 impl Gauges {
+    #[allow(clippy::disallowed_types, reason = "the macros of prometheus build an empty HashMap")]
     fn register(Api { registry, .. }: &Api) -> prometheus::Result<Self> {
         Ok(Self {
             nodes: register_int_gauge_vec_with_registry!(
