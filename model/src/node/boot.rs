@@ -77,7 +77,9 @@ impl BootRequest {
             return Err(Evidence::new(Cause::ImageInvalid, detail));
         }
         let mode = self.requested_mode.map(|mode| mode.to_string()).unwrap_or_default();
-        Ok(Id::derived(&[image.digest.as_bytes(), mode.as_bytes()]))
+        // The BMC fetches the image itself, so success from one server says nothing of another.
+        let server = self.image.url.expose().origin().ascii_serialization();
+        Ok(Id::derived(&[image.digest.as_bytes(), mode.as_bytes(), server.as_bytes()]))
     }
 
     /// Names the field to change where whoever found the fault could not.
