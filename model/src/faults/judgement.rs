@@ -75,7 +75,7 @@ pub(crate) fn judge(
     node.failure = Some(Box::new(Failure { hint, cause, trial, unknown: Unknown::new() }));
 }
 
-fn hosts_instance(node: &Node) -> bool {
+pub(super) fn hosts_instance(node: &Node) -> bool {
     matches!(node.claim, Some(Claim::Instance(_)))
 }
 

@@ -1,5 +1,6 @@
 //! Resolving tickets: a node returns to service only after it has been checked.
 
+use super::judgement::hosts_instance;
 use super::ticket::Happening;
 use super::{Quarantine, Ticket, lift_holds};
 use crate::names::{MAX_TEXT_CHARS, check_length};
@@ -40,8 +41,10 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     }
     node.require_ready(draft)?;
     let returns_to_pool = node.state.is_failed() && !node.is_claimed();
+    // An instance that failed here may not have let go yet, and has put no tenant on the machine.
+    let is_empty = returns_to_pool || (node.state.is_failed() && hosts_instance(&node) && !node.occupied);
     let goal = Goal::Repair { ticket: ticket.id, note: note.clone(), returns_to_pool };
-    node.start(draft, goal, &check_steps(ticket.evidence.cause, returns_to_pool));
+    node.start(draft, goal, &check_steps(ticket.evidence.cause, is_empty));
     draft.put(node);
     Ticket::record(draft, ticket.id, Happening::CheckStarted, note);
     Ok(ticket.id)
