@@ -181,7 +181,10 @@ fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
                 return_to_pool(draft, node);
             }
         }
-        Goal::Recheck => node.cooling = None,
+        Goal::Recheck => {
+            node.cooling = None;
+            node.failure.take_if(|_| !node.state.is_failed());
+        }
     }
 }
 
