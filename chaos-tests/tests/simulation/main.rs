@@ -2,3 +2,12 @@
 
 mod crashes;
 mod determinism;
+mod instances;
+mod judgement;
+mod power;
+mod repairs;
+mod storm;
+mod streams;
+mod supervision;
+mod support;
+mod webhooks;

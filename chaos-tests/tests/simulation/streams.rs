@@ -1,0 +1,79 @@
+//! The event stream when the log grows: slow readers, and retention.
+
+use axum::body::BodyDataStream;
+use futures_util::StreamExt;
+use http::Method;
+use ironlease_chaos_tests::simulation::{Scenario, Simulation};
+use ironlease_sim::MachineFault::RefusesLogin;
+use serde_json::{Value, json};
+
+use crate::support::{MINUTE, ticket_for};
+
+/// The stream, and the cursor at which it starts.
+async fn open(world: &Simulation, query: &str) -> (BodyDataStream, String) {
+    let response = world.send(Method::GET, &format!("/fleet/v1/events?{query}"), &Value::Null).await;
+    assert_eq!(response.status(), 200);
+    let cursor = String::from_utf8_lossy(response.headers()["x-ironlease-cursor"].as_bytes()).into_owned();
+    (response.into_body().into_data_stream(), cursor)
+}
+
+/// The data of the next message, or `None` at the stream's end.
+async fn next(stream: &mut BodyDataStream) -> Option<Value> {
+    loop {
+        let message = stream.next().await?.ok()?;
+        if let Some((_, data)) = String::from_utf8_lossy(&message).split_once("data:") {
+            return serde_json::from_str(data).ok();
+        }
+    }
+}
+
+/// Each round is one revision, with one event about the node.
+async fn churn(world: &Simulation, rounds: usize) {
+    for round in 0..rounds {
+        assert_eq!(
+            world.put("/v1/nodes/sim-0000/maintenance", json!({"reason": round.to_string()})).await.0,
+            202
+        );
+    }
+}
+
+#[test]
+fn a_reader_that_stalls_holds_nobody_up_and_then_misses_nothing() {
+    Scenario::new(1, 2).run(async |world| {
+        world.enrol().await;
+        let earlier = world.store.events("*").len();
+        let (mut stalled, _) = open(world, "").await;
+        churn(world, 200).await;
+        assert_eq!(world.launch("web", "good.iso", &[]).await.0, 201);
+        tokio::time::sleep(10 * MINUTE).await;
+        for event in &world.store.events("*")[earlier..] {
+            assert_eq!(next(&mut stalled).await, Some(json!(event)));
+        }
+    });
+}
+
+#[test]
+fn old_events_go_topic_by_topic_and_a_cursor_before_them_is_told_so() {
+    let mut scenario = Scenario { conductors: 1, ..Scenario::new(1, 2) };
+    scenario.retention.events_per_topic = 100;
+    scenario.run(async |world| {
+        world.enrol().await;
+        let (_, cursor) = open(world, "").await;
+        let ticket = ticket_for(world, 1, RefusesLogin).await;
+        churn(world, 950).await;
+        // A new conductor has none of these events in memory, and a stream on it reads the store.
+        world.crash("conductor-1");
+        tokio::time::sleep(MINUTE).await;
+        let (mut overtaken, _) = open(world, &format!("after={cursor}")).await;
+        churn(world, 100).await;
+
+        let (status, problem) = world.get(&format!("/fleet/v1/events?after={cursor}")).await;
+        assert_eq!((status, &problem["code"]), (410, &json!("cursor_too_old")));
+        assert_eq!(next(&mut overtaken).await.unwrap()["code"], "cursor_too_old");
+        assert_eq!(next(&mut overtaken).await, None);
+
+        let (mut tickets, _) = open(world, &format!("types=ticket.*&after={cursor}")).await;
+        assert_eq!(next(&mut tickets).await.unwrap()["data"], ticket);
+        assert_eq!(world.list("/fleet/v1/hints").await, [ticket["hint"].clone()]);
+    });
+}

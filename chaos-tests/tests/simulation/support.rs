@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use ironlease_chaos_tests::simulation::{Reply, Simulation};
+use ironlease_sim::MachineFault;
+use serde_json::{Value, json};
+
+pub const MINUTE: Duration = Duration::from_mins(1);
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+pub async fn hold_kinds(world: &Simulation, index: usize) -> Vec<String> {
+    let holds = world.node(index).await["holds"].take();
+    holds.as_array().into_iter().flatten().map(|hold| text(&hold["kind"]).to_owned()).collect()
+}
+
+pub async fn open_tickets(world: &Simulation) -> Vec<Value> {
+    world.list("/fleet/v1/tickets?state=open").await
+}
+
+pub async fn resolve(world: &Simulation, ticket: &Value, body: Value) -> Reply {
+    world.post(&format!("/fleet/v1/tickets/{}/resolve", text(&ticket["uuid"])), body).await
+}
+
+/// Breaks a machine, fails an instance on it, and returns its ticket.
+pub async fn ticket_for(world: &Simulation, index: usize, fault: MachineFault) -> Value {
+    world.sim.set_faults(index, &[fault]);
+    let (status, problem) = world.launch("doomed", "good.iso", &[index]).await;
+    assert_eq!(status, 502, "{problem}");
+    world.delete("/fleet/v1/instances/doomed?wait=true").await;
+    let path = format!("/fleet/v1/tickets?state=open&node={}", world.name(index));
+    let [ticket] = world.list(&path).await.try_into().unwrap_or_else(|all| panic!("{fault}: {all:?}"));
+    ticket
+}
+
+pub async fn until_all_are_free(world: &Simulation) {
+    let is_free = |node: &Value| {
+        node["provision_state"] == "available"
+            && node["holds"] == json!([])
+            && node["cooling_off_until"].is_null()
+    };
+    world
+        .wait_until("every node to be free", async || world.list("/fleet/v1/nodes").await.iter().all(is_free))
+        .await;
+}
