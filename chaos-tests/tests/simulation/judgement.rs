@@ -71,6 +71,24 @@ fn an_image_that_never_boots_is_blamed_through_ironics_api_too() {
 }
 
 #[test]
+fn a_boot_that_nobody_watched_convicts_a_bmc_that_refuses_the_image_but_no_silent_machine() {
+    Scenario::new(1, 4).run(async |world| {
+        world.enrol().await;
+        let blind = json!([{"op": "remove", "path": "/driver_info/redfish_boot_progress"}]);
+        world.patch("/v1/nodes/sim-0000", blind).await;
+        assert_eq!(world.launch("unwatched", "never-boots.iso", &[0]).await.0, 201);
+        assert_eq!(world.launch("watched", "never-boots.iso", &[1, 2]).await.1["code"], "image_never_boots");
+        assert_eq!(world.store.events("ticket.*"), []);
+
+        world.sim.set_faults(3, &[RefusesMedia]);
+        assert_eq!(
+            world.launch("refused", "never-boots.iso", &[3]).await.1["hint"]["certainty"],
+            "confirmed"
+        );
+    });
+}
+
+#[test]
 fn a_mirror_that_no_bmc_can_reach_is_not_held_against_the_hosts() {
     Scenario::new(1, 4).run(async |world| {
         world.enrol().await;

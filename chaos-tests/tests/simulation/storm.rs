@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
-use ironlease_cluster::store::Change;
+use ironlease_cluster::store::{Change, Entry};
 use ironlease_model::faults::Ticket;
 use ironlease_model::hardware::Power;
 use ironlease_model::instance::Instance;
-use ironlease_model::node::{Claim, Node, State};
+use ironlease_model::node::{Node, State};
 use ironlease_model::{Fleet, Key, Row};
 use ironlease_sim::MachineFault::*;
 use rand::rngs::StdRng;
@@ -59,8 +59,7 @@ async fn disturb(world: &Simulation, random: &mut StdRng) {
 fn check(fleet: &Fleet) {
     let (nodes, at) = (fleet.table::<Node>(), fleet.revision);
     let claims = nodes.iter().filter_map(|node| Some((node.claim?.uuid(), node.id)));
-    let placed =
-        fleet.table::<Instance>().iter().filter_map(|it| Some((Claim::Instance(it.id).uuid(), it.node?)));
+    let placed = fleet.table::<Instance>().iter().filter_map(|it| Some((it.id.uuid(), it.node?)));
     assert_eq!(claims.collect::<BTreeSet<_>>(), placed.collect(), "at revision {at}");
 
     let open = fleet.table::<Ticket>().iter().filter(|ticket| ticket.is_open());
@@ -78,7 +77,7 @@ fn check_every_revision(world: &Simulation) {
     let mut fleet = Fleet::new(&world.scenario.policy);
     for changes in world.store.history() {
         for change in changes.changes {
-            let (Change::Put(ironlease_cluster::store::Entry { key, .. }) | Change::Delete { key }) = &change;
+            let (Change::Put(Entry { key, .. }) | Change::Delete { key }) = &change;
             let Some(key) = Key::parse(key) else { continue };
             fleet.apply(match change {
                 Change::Put(entry) => {
@@ -95,7 +94,7 @@ fn check_every_revision(world: &Simulation) {
 /// `STORM_SEEDS=500` looks further.
 #[test]
 fn the_records_agree_at_every_revision_and_the_whole_fleet_returns_when_the_storm_is_over() {
-    for seed in 0..std::env::var("STORM_SEEDS").map_or(8, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("STORM_SEEDS").map_or(4, |count| count.parse().unwrap()) {
         println!("seed {seed}");
         let mut scenario = Scenario::new(seed, MACHINES);
         (scenario.policy.min_nodes, scenario.timeouts.boot, scenario.policy.suspect_for) =

@@ -120,7 +120,9 @@ fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
     let is_held = node.automatic_hold().is_some();
     match node.doubt().map(|doubt| (doubt, fleet.get(doubt.trial))) {
         Some((doubt, Some(trial))) if trial.clears(doubt) => Some(Finding::Cleared),
-        Some((_, Some(trial))) if trial.worked && is_held => Some(Finding::Confirmed),
+        Some((doubt, Some(trial))) if trial.convicts(doubt.evidence.cause) && is_held => {
+            Some(Finding::Confirmed)
+        }
         Some(_) if is_due && is_held => Some(Finding::Cleared),
         _ => is_due.then_some(Finding::CooledOff),
     }

@@ -18,4 +18,4 @@ pub use self::repair::{Resolution, resolve};
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_power_fault};
 pub use self::ticket::{Entry, Happening, Ticket};
 pub use self::trial::{Doubt, Trial};
-pub(crate) use self::trial::{blame_request, record_success};
+pub(crate) use self::trial::{blame_request, record_success, record_unwatched_boot};

@@ -14,6 +14,8 @@ const MAX_WITNESSES: usize = 3;
 pub struct Trial {
     id: Id<Trial>,
     pub worked: bool,
+    /// A machine took the image and powered on, but could not tell whether it booted.
+    attached: bool,
     /// How many doubts it has raised.
     failures: u64,
     /// The doubts up to this number were the request's fault.
@@ -45,12 +47,18 @@ impl Trial {
         draft.get(id).unwrap_or(Self {
             id,
             worked: false,
+            attached: false,
             failures: 0,
             cleared_through: 0,
             witnesses: Vec::new(),
             causes: Vec::new(),
             unknown: Unknown::new(),
         })
+    }
+
+    /// Whether the request has got past this kind of failure elsewhere.
+    pub(super) fn convicts(&self, cause: Cause) -> bool {
+        self.worked || (self.attached && cause == Cause::MediaRefused)
     }
 
     pub(super) fn clears(&self, doubt: &Doubt) -> bool {
@@ -66,6 +74,14 @@ pub(crate) fn record_success(draft: &mut Draft, id: Id<Trial>) {
     }
 }
 
+/// For a deploy that ended at power on, which is no proof that the image boots.
+pub(crate) fn record_unwatched_boot(draft: &mut Draft, id: Id<Trial>) {
+    if !draft.fleet.get(id).is_some_and(|trial| trial.attached) {
+        let trial = Trial::load(draft, id);
+        draft.put(Trial { attached: true, ..trial });
+    }
+}
+
 /// `None` if the request has worked elsewhere, which leaves no doubt that the host is at fault.
 pub(super) fn raise_doubt(
     draft: &mut Draft,
@@ -74,7 +90,7 @@ pub(super) fn raise_doubt(
     evidence: &Evidence,
 ) -> Option<Doubt> {
     let mut trial = Trial::load(draft, id);
-    if trial.worked {
+    if trial.convicts(evidence.cause) {
         return None;
     }
     trial.failures += 1;
@@ -92,8 +108,11 @@ pub(super) fn raise_doubt(
 /// Finds against the request if it has never worked and has failed alike on `witnesses` machines.
 /// That clears every host that it has put in doubt so far.
 pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
-    let trial = draft.get(id).filter(|trial| !trial.worked && trial.witnesses.len() >= witnesses)?;
+    let trial = draft.get(id).filter(|trial| trial.witnesses.len() >= witnesses)?;
     let [cause] = trial.causes[..] else { return None };
+    if trial.convicts(cause) {
+        return None;
+    }
     let detail = format!(
         "The image has worked on no machine, and at least {} different ones failed with it as {cause}.",
         trial.witnesses.len()

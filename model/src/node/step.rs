@@ -110,8 +110,15 @@ fn advance(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, outcome: Opt
     let progress = match outcome {
         Some(Outcome::Failed(evidence)) => Err(evidence),
         Some(Outcome::Observed(seen)) => {
+            let saw_nothing = seen.power.is_none();
             node.observe(seen);
             match work.steps.pop_front() {
+                Some(Step::AwaitBoot) if saw_nothing && work.steps.is_empty() => {
+                    work.trial
+                        .take()
+                        .into_iter()
+                        .for_each(|trial| faults::record_unwatched_boot(draft, trial));
+                }
                 Some(Step::PowerOn) => node.intended_power = Some(Power::On),
                 Some(Step::PowerOff | Step::SoftPowerOff) => node.intended_power = Some(Power::Off),
                 _ => {}
