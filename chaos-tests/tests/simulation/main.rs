@@ -6,6 +6,7 @@ mod instances;
 mod judgement;
 mod power;
 mod repairs;
+mod stacks;
 mod storm;
 mod streams;
 mod supervision;

@@ -153,6 +153,14 @@ impl Resource {
             updated_at: None,
             unknown: Unknown::new(),
         });
+        // A rollback does not wait for a server that it is only going to delete.
+        let is_new =
+            |pending: &mut Physical| resource.current.as_ref().is_none_or(|current| current.id != pending.id);
+        if let Some(pending) =
+            resource.pending.take_if(|pending| stack.status.action == Action::Rollback && is_new(pending))
+        {
+            resource.discard(pending);
+        }
         // At once, so that it counts even if this run fails before the resource has its turn.
         for physical in resource.current.iter_mut().chain(&mut resource.pending) {
             physical.is_retained = definition.deletion_policy == DeletionPolicy::Retain;
@@ -188,6 +196,11 @@ impl Resource {
             (physical.properties, physical.attributes) = (None, None);
         }
         self.leftovers.push(physical);
+    }
+
+    /// For a server that never stood for its resource, which is therefore not worth retaining.
+    pub(super) fn discard(&mut self, unfinished: Physical) {
+        self.retire(Physical { properties: None, is_retained: false, ..unfinished });
     }
 
     /// A resource that is not wanted and has nothing left is deleted.

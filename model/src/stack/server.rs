@@ -115,7 +115,7 @@ pub(super) fn settle(draft: &mut Draft, stack: &Stack, resource: &mut Resource, 
         instance => {
             // A rebuild that failed leaves the server that the resource already has.
             if resource.current.as_ref().is_none_or(|current| current.id != pending.id) {
-                resource.retire(Physical { properties: None, is_retained: false, ..pending });
+                resource.discard(pending);
             }
             if is_ours {
                 let deleted = || Refusal::conflict("Its instance was deleted while it was being built.");

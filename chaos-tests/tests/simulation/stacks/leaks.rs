@@ -1,0 +1,181 @@
+//! Whatever interrupts a stack, its deletion leaves nothing.
+
+use std::time::Duration;
+
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_sim::MachineFault::{DiskReadFails, StallsDiskRead};
+use serde_json::json;
+
+use super::{Heat, STACK, brisk, template};
+
+const ONE: (&str, &str, &str) = ("server_1", "good", "");
+const TWO: (&str, &str, &str) = ("server_2", "good", "");
+
+#[derive(Clone, Copy, Debug)]
+enum Story {
+    DropsAServer,
+    ReplacesAServer,
+    RestoresADroppedServer,
+    SnapshotFailsHalfWay,
+    DeleteInterruptsASnapshot,
+}
+
+/// Returns how many commits it took.
+async fn tell(world: &Simulation, story: Story, mishap: Option<(usize, Mishap)>) -> usize {
+    let heat = Heat::prepare(world).await;
+    let commits_before = world.store.commits();
+    mishap.into_iter().for_each(|(passing, mishap)| world.store.schedule(passing, mishap));
+    heat.create(json!({"template": template(&[ONE, TWO])})).await;
+    heat.expect("CREATE_COMPLETE").await;
+    let second = heat.machine_of("server_2").await;
+    world.sim.set_disk(second, &b"what the tenant wrote"[..]);
+
+    match story {
+        Story::SnapshotFailsHalfWay => {
+            world.sim.set_faults(second, &[DiskReadFails]);
+            heat.snapshot().await;
+            assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["fault"], "host");
+            assert_eq!(world.list("/fleet/v1/images").await.len(), 4, "the other server's image was saved");
+        }
+        Story::DeleteInterruptsASnapshot => {
+            world.sim.set_faults(second, &[StallsDiskRead]);
+            heat.snapshot().await;
+            world.wait_until("one of the two images", async || !world.objects.names().await.is_empty()).await;
+        }
+        Story::DropsAServer | Story::ReplacesAServer | Story::RestoresADroppedServer => {
+            let snapshot = heat.snapshot().await;
+            heat.expect("SNAPSHOT_COMPLETE").await;
+            let address = heat.resource("server_2_port").await["attributes"]["fixed_ips"].take();
+            let servers: &[_] = if matches!(story, Story::ReplacesAServer) {
+                &[ONE, ("server_2", "good", "new")]
+            } else {
+                &[ONE]
+            };
+            heat.update(json!({"template": template(servers)})).await;
+            heat.expect("UPDATE_COMPLETE").await;
+            assert_eq!(world.list("/fleet/v1/instances").await.len(), servers.len());
+            assert_eq!(world.node(second).await["provision_state"], "available");
+            assert_eq!(world.list("/fleet/v1/images").await.len(), 5, "the snapshot keeps both images");
+            if matches!(story, Story::RestoresADroppedServer) {
+                heat.restore(&snapshot).await;
+                heat.expect("RESTORE_COMPLETE").await;
+                assert_eq!(world.sim.disk(heat.machine_of("server_2").await), "what the tenant wrote");
+                assert_eq!(heat.resource("server_2_port").await["attributes"]["fixed_ips"], address);
+            }
+        }
+    }
+    heat.delete().await;
+    let commits = world.store.commits() - commits_before;
+    heat.assert_nothing_is_left().await;
+    commits
+}
+
+fn at_every_commit(story: Story, mishaps: &[Mishap]) {
+    let scenario = || brisk(11, 3);
+    let commits = scenario().run(async |world| tell(world, story, None).await);
+    assert!(commits > 30, "the story took only {commits} commits");
+    for (passing, &mishap) in
+        (0..commits).flat_map(|passing| mishaps.iter().map(move |mishap| (passing, mishap)))
+    {
+        println!("{story:?}: {mishap:?} at commit {passing} of {commits}");
+        scenario().run(async |world| {
+            tell(world, story, Some((passing, mishap))).await;
+            assert_eq!(world.crashes(), usize::from(mishap != Mishap::LostReply));
+        });
+    }
+}
+
+#[test]
+fn a_dropped_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
+    at_every_commit(Story::DropsAServer, &[Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply]);
+}
+
+#[test]
+fn a_replaced_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
+    at_every_commit(Story::ReplacesAServer, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+}
+
+#[test]
+fn a_dropped_server_is_restored_with_its_bytes_and_address_whichever_commit_is_hit() {
+    at_every_commit(Story::RestoresADroppedServer, &[Mishap::CrashAfter]);
+}
+
+#[test]
+fn a_snapshot_that_failed_half_way_leaves_nothing_whichever_commit_is_hit() {
+    at_every_commit(Story::SnapshotFailsHalfWay, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+}
+
+#[test]
+fn a_delete_during_a_snapshot_leaves_nothing_whichever_commit_is_hit() {
+    at_every_commit(Story::DeleteInterruptsASnapshot, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+}
+
+#[test]
+fn a_delete_waits_out_a_failing_image_store_and_says_why() {
+    Scenario::new(1, 2).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(json!({"template": template(&[ONE, TWO])})).await;
+        heat.expect("CREATE_COMPLETE").await;
+        heat.snapshot().await;
+        heat.expect("SNAPSHOT_COMPLETE").await;
+
+        world.objects.set_failing(true);
+        assert_eq!(world.delete(STACK).await.0, 204);
+        tokio::time::sleep(Duration::from_mins(30)).await;
+        let stack = heat.stack().await.expect("the delete has not reported success");
+        assert_eq!(stack["stack_status"], "DELETE_IN_PROGRESS");
+        assert!(
+            stack["stack_status_reason"].as_str().unwrap().contains("The image store is down"),
+            "{stack}"
+        );
+        assert_eq!((world.objects.names().await.len(), world.get("/fleet/v1/audit").await.0), (2, 503));
+
+        world.objects.set_failing(false);
+        world.wait_until("the stack to be gone", async || heat.stack().await.is_none()).await;
+        assert_eq!(world.objects.names().await, [""; 0]);
+        heat.assert_nothing_is_left().await;
+    });
+}
+
+#[test]
+fn a_snapshot_outlasts_a_brief_failure_of_the_image_store_and_blames_no_host_for_a_long_one() {
+    Scenario::new(1, 1).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(json!({"template": template(&[ONE])})).await;
+        heat.expect("CREATE_COMPLETE").await;
+        world.objects.set_failing(true);
+        heat.snapshot().await;
+        let hint = heat.expect("SNAPSHOT_FAILED").await["hint"].take();
+        assert_eq!((&hint["fault"], &hint["code"]), (&json!("service"), &json!("image_store_failed")));
+        assert_eq!(world.node(0).await["holds"], json!([]));
+
+        heat.snapshot().await;
+        tokio::time::sleep(Duration::from_mins(1)).await;
+        world.objects.set_failing(false);
+        heat.expect("SNAPSHOT_COMPLETE").await;
+        assert_eq!(world.sim.machine(0).boots, 1);
+        heat.delete().await;
+        heat.assert_nothing_is_left().await;
+    });
+}
+
+#[test]
+fn an_upload_that_lands_after_its_stack_has_gone_is_swept_and_its_tombstone_expires() {
+    Scenario::new(1, 1).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(json!({"template": template(&[ONE])})).await;
+        heat.expect("CREATE_COMPLETE").await;
+        world.objects.set_upload_time(Duration::from_mins(5));
+        heat.snapshot().await;
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        heat.delete().await;
+        assert_eq!(world.objects.names().await, [""; 0]);
+
+        world.wait_until("the late object", async || !world.objects.names().await.is_empty()).await;
+        assert_eq!(heat.audit().await["leaks"].as_array().unwrap().len(), 1);
+        heat.assert_nothing_is_left().await;
+        assert!(heat.stored_kinds().contains("live/upload"));
+        tokio::time::sleep(Duration::from_hours(25)).await;
+        assert!(!heat.stored_kinds().contains("live/upload"));
+    });
+}

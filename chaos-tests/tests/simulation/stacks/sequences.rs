@@ -1,0 +1,95 @@
+//! Random sequences of operations, with crashes and interruptions, end with a clean audit.
+
+use std::time::Duration;
+
+use ironlease_chaos_tests::simulation::{Mishap, Simulation};
+use ironlease_sim::MachineFault::DiskReadFails;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use super::{Heat, STACK, brisk, template};
+
+const MACHINES: usize = 5;
+
+fn random_body(random: &mut StdRng) -> Value {
+    let names: Vec<_> = ["a", "b", "c"].into_iter().filter(|_| random.random_bool(0.7)).collect();
+    let mut server = |name| {
+        (
+            name,
+            *["good", "good", "good", "good", "good2", "good2", "page"].choose(random).unwrap(),
+            *["", "", "x"].choose(random).unwrap(),
+        )
+    };
+    let mut template = template(&names.into_iter().map(&mut server).collect::<Vec<_>>());
+    if random.random_bool(0.5) {
+        let cidr = ["10.1.0.0/24", "10.2.0.0/24"].choose(random).unwrap();
+        let resources = &mut template["resources"];
+        resources["net"] = json!({"type": "OS::Neutron::Net"});
+        resources["subnet"] = json!({"type": "OS::Neutron::Subnet", "properties": {"network": {"get_resource": "net"}, "cidr": cidr}});
+        resources["a_port"] = json!({
+            "type": "OS::Neutron::Port",
+            "properties": {"network": {"get_resource": "net"}, "fixed_ips": [{"subnet": {"get_resource": "subnet"}}]},
+        });
+    }
+    json!({"stack_name": "app", "template": template, "disable_rollback": random.random_bool(0.5)})
+}
+
+/// Any request may be refused for the state that the stack is in, and none may fail.
+async fn act(world: &Simulation, heat: &Heat<'_>, random: &mut StdRng) {
+    if heat.stack().await.is_none() {
+        return heat.create(random_body(random)).await;
+    }
+    let snapshots =
+        world.get(&format!("{STACK}/snapshots")).await.1["snapshots"].as_array().cloned().unwrap_or_default();
+    let snapshot = snapshots
+        .choose(random)
+        .map(|snapshot| format!("{STACK}/snapshots/{}", snapshot["id"].as_str().unwrap()));
+    let (status, answer) = match (random.random_range(0..12), snapshot) {
+        (0, _) => world.delete(STACK).await,
+        (1, _) => world.post(&format!("{STACK}/actions"), json!({"cancel_update": null})).await,
+        (2, Some(snapshot)) => world.delete(&snapshot).await,
+        (3..=5, Some(snapshot)) => world.post(&format!("{snapshot}/restore"), Value::Null).await,
+        (2..=7, _) => world.post(&format!("{STACK}/snapshots"), json!({})).await,
+        _ => world.put(STACK, random_body(random)).await,
+    };
+    assert!(status < 500, "{answer}");
+}
+
+#[test]
+fn any_sequence_of_operations_ends_with_a_clean_audit() {
+    let mut statuses = std::collections::BTreeSet::new();
+    for seed in 0..40 {
+        println!("seed {seed}");
+        brisk(seed, MACHINES).run(async |world| {
+            let (heat, mut random) = (Heat::prepare(world).await, StdRng::seed_from_u64(seed));
+            for _ in 0..16 {
+                let faults = if random.random_bool(0.2) { &[DiskReadFails][..] } else { &[] };
+                world.sim.set_faults(random.random_range(0..MACHINES), faults);
+                if random.random_bool(0.3) {
+                    let mishap = [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply]
+                        .choose(&mut random)
+                        .unwrap();
+                    world.store.schedule(random.random_range(0..20), *mishap);
+                }
+                act(world, &heat, &mut random).await;
+                // Sometimes too short for the operation, so that the next one meets it.
+                let pause = if random.random_bool(0.3) { random.random_range(0..1500) } else { 15_000 };
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+            }
+            heat.delete().await;
+            heat.assert_nothing_is_left().await;
+            assert_eq!(world.list("/fleet/v1/networks").await.len(), 1);
+            statuses.extend(
+                world.store.events("stack.status").iter().map(|event| event.data["status"].to_string()),
+            );
+        });
+    }
+    for reached in
+        ["CREATE_FAILED", "UPDATE_FAILED", "ROLLBACK_COMPLETE", "SNAPSHOT_FAILED", "RESTORE_COMPLETE"]
+    {
+        assert!(statuses.contains(&json!(reached).to_string()), "no sequence reached {reached}");
+    }
+    assert!(!statuses.contains("\"DELETE_FAILED\""));
+}
