@@ -5,8 +5,10 @@
 mod failover;
 mod idle_writes;
 mod memory;
+mod placement;
 mod report;
 mod rig;
+mod stacks;
 mod startup;
 
 use std::process::ExitCode;
@@ -23,6 +25,8 @@ const MEASURES: &[(&str, Measure)] = &[
     ("memory", || Box::pin(memory::measure())),
     ("idle-writes", || Box::pin(idle_writes::measure())),
     ("failover", || Box::pin(failover::measure())),
+    ("placement", || Box::pin(placement::measure())),
+    ("stacks", || Box::pin(stacks::measure())),
 ];
 
 fn main() -> ExitCode {

@@ -9,7 +9,7 @@ pub struct Row {
     pub what: String,
     pub unit: &'static str,
     pub samples: Vec<f64>,
-    /// For the worst sample.
+    /// For the worst sample. Infinite for a figure that has no target.
     pub at_most: f64,
 }
 
@@ -21,9 +21,8 @@ impl fmt::Display for Row {
         let rounds = samples.len();
         let (median, worst) = (samples[rounds / 2], samples[rounds - 1]);
         let verdict = if worst <= *at_most { "met" } else { "MISSED" };
-        write!(
-            f,
-            "| {what} | {median:.0} {unit} | {worst:.0} {unit} | {rounds} | {at_most} {unit}: {verdict} |"
-        )
+        let target = if at_most.is_finite() { format!("{at_most} {unit}: {verdict}") } else { String::new() };
+        let places = usize::from(worst < 10.0 && worst.fract() != 0.0);
+        write!(f, "| {what} | {median:.places$} {unit} | {worst:.places$} {unit} | {rounds} | {target} |")
     }
 }
