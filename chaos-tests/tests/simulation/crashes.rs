@@ -7,6 +7,8 @@ use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{self, SilentBoot, WillNotPowerOn};
 use serde_json::json;
 
+use crate::support::resolve;
+
 /// Place, fail, hold, ticket, retry, active, resolve, delete. Returns how many commits that took.
 async fn run_the_loop(world: &Simulation, fault: MachineFault, mishaps: &[(usize, Mishap)]) -> usize {
     world.enrol().await;
@@ -25,17 +27,16 @@ async fn run_the_loop(world: &Simulation, fault: MachineFault, mishaps: &[(usize
         tokio::join!(biased; mend_the_other, world.launch("web", "good.iso", &[]));
     assert_eq!(status, 201, "{instance}");
     assert_eq!(instance["node_name"], world.name(1 - bad));
-    assert_eq!(instance["attempts"].as_array().unwrap().len(), 2);
+    assert_eq!(instance["attempts"].as_array().map(Vec::len), Some(2));
     assert_eq!(world.list("/fleet/v1/instances").await.len(), 1);
 
     let ticket = world.wait_for("the ticket", async || world.list("/fleet/v1/tickets").await.pop()).await;
     let holds = world.node(bad).await["holds"].clone();
-    assert_eq!((holds.as_array().unwrap().len(), &holds[0]["ticket"]), (1, &ticket["uuid"]));
+    assert_eq!((holds.as_array().map(Vec::len), &holds[0]["ticket"]), (Some(1), &ticket["uuid"]));
     assert_eq!(world.node(1 - bad).await["holds"], json!([]));
 
     world.sim.set_faults(bad, &[]);
-    let path = format!("/fleet/v1/tickets/{}/resolve", ticket["uuid"].as_str().unwrap());
-    assert_eq!(world.post(&path, json!({})).await.1["state"], "resolved");
+    assert_eq!(resolve(world, &ticket, json!({})).await.1["state"], "resolved");
     assert!(world.sim.machine(1 - bad).os_running);
     world.delete("/fleet/v1/instances/web?wait=true").await;
     assert_eq!(world.get("/fleet/v1/instances/web").await.0, 404);

@@ -5,6 +5,8 @@ use ironlease_sim::MachineFault::{CutsConnections, Dead, SilentBoot, WillNotPowe
 use ironlease_sim::MachineView;
 use serde_json::json;
 
+use crate::support::resolve;
+
 /// Concurrent deploys on a fleet with faults in it, with a crash and a lost reply in their midst.
 fn story(seed: u64) -> (Vec<Changes>, Vec<MachineView>) {
     Scenario::new(seed, 8).run(async |world| {
@@ -22,9 +24,7 @@ fn story(seed: u64) -> (Vec<Changes>, Vec<MachineView>) {
         let tickets = world.list("/fleet/v1/tickets").await;
         assert_eq!(tickets.len(), 3);
         for ticket in tickets {
-            world
-                .post(&format!("/fleet/v1/tickets/{}/resolve", ticket["uuid"].as_str().unwrap()), json!({}))
-                .await;
+            resolve(world, &ticket, json!({})).await;
         }
         world.settled().await;
         (world.store.history(), world.machines())

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::Id;
 use crate::node::{Node, State};
@@ -61,7 +61,7 @@ impl Pool {
     pub(super) fn profile(&self, node: &Node) -> Profile {
         let settings = &node.settings;
         let names_a_domain = self.failure_domains.iter().any(|key| settings.properties.text().contains(key));
-        let properties = names_a_domain.then(|| settings.properties.to_map()).unwrap_or_default();
+        let properties = if names_a_domain { settings.properties.to_map() } else { Map::new() };
         let domain = |key: &String| match properties.get(key)? {
             Value::String(text) => {
                 Some(text.trim().to_lowercase()).filter(|text| (1..=255).contains(&text.len()))
