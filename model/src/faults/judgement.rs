@@ -75,7 +75,7 @@ pub(crate) fn judge(
     node.failure = Some(Box::new(Failure { hint, cause, trial, unknown: Unknown::new() }));
 }
 
-fn hosts_instance(node: &Node) -> bool {
+pub(super) fn hosts_instance(node: &Node) -> bool {
     matches!(node.claim, Some(Claim::Instance(_)))
 }
 
@@ -120,7 +120,9 @@ fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
     let is_held = node.automatic_hold().is_some();
     match node.doubt().map(|doubt| (doubt, fleet.get(doubt.trial))) {
         Some((doubt, Some(trial))) if trial.clears(doubt) => Some(Finding::Cleared),
-        Some((_, Some(trial))) if trial.worked && is_held => Some(Finding::Confirmed),
+        Some((doubt, Some(trial))) if trial.convicts(doubt.evidence.cause) && is_held => {
+            Some(Finding::Confirmed)
+        }
         Some(_) if is_due && is_held => Some(Finding::Cleared),
         _ => is_due.then_some(Finding::CooledOff),
     }
