@@ -6,7 +6,7 @@ use ironlease_model::stack::Stack;
 use ironlease_model::{Id, Refusal};
 use serde_json::{Value, json};
 
-use super::resources::{reaches, resource_url, split};
+use super::resources::{dotted, reaches, resource_url, split};
 use super::{Below, link, time};
 use crate::call::{Call, ok};
 use crate::error::Answer;
@@ -69,7 +69,8 @@ async fn list(call: Call) -> Answer {
         let (path, status) = (path_of(&stack, event), event.data["status"].as_str().unwrap_or_default());
         let (action, stage) = status.split_once('_').unwrap_or_default();
         let values = [path, event.data["resource_type"].as_str().unwrap_or_default(), action, stage];
-        call.named("resource").map_or_else(|| reaches(path), |resource| resource == path)
+        call.named("resource")
+            .map_or_else(|| reaches(path), |resource| resource == path || resource == dotted(path))
             && filters
                 .iter()
                 .zip(values)

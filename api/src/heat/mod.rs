@@ -56,6 +56,15 @@ fn link(rel: &str, href: String) -> Value {
     json!({"rel": rel, "href": href})
 }
 
+fn segment(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+/// Only the id finds the stack. The name is for people and clients to read.
+fn stack_path(project: &str, name: &str, id: impl std::fmt::Display) -> String {
+    format!("/heat/v1/{}/stacks/{}/{id}", segment(project), segment(name))
+}
+
 impl Call {
     fn project(&self) -> &str {
         self.named("project").unwrap_or_default()
@@ -65,13 +74,8 @@ impl Call {
         Stack::find(fleet, self.project(), self.named("id").or(self.named("stack")).unwrap_or_default())
     }
 
-    fn stack_path(&self, name: &str, id: impl std::fmt::Display) -> String {
-        let project: String = url::form_urlencoded::byte_serialize(self.project().as_bytes()).collect();
-        format!("/heat/v1/{}/stacks/{name}/{id}", project.replace('+', "%20"))
-    }
-
     fn stack_url(&self, stack: &Stack) -> String {
-        format!("{}{}", self.base_url, self.stack_path(&stack.name, stack.id))
+        format!("{}{}", self.base_url, stack_path(&stack.project, &stack.name, stack.id))
     }
 
     async fn stack_with_template(&self) -> Result<(Stack, Compiled), ApiError> {

@@ -9,7 +9,7 @@ use ironlease_model::stack::{Attributes, Resource, Stack};
 use ironlease_model::{Fleet, Id, Record, Refusal};
 use serde_json::{Value, json};
 
-use super::{Below, link, time};
+use super::{Below, link, segment, stack_path, time};
 use crate::call::{Call, ok};
 use crate::error::Answer;
 
@@ -36,8 +36,12 @@ pub(super) fn split(path: &str) -> (&str, Option<&str>) {
 }
 
 pub(super) fn resource_url(stack_url: &str, path: &str) -> String {
-    let segment: String = url::form_urlencoded::byte_serialize(path.as_bytes()).collect();
-    format!("{stack_url}/resources/{}", segment.replace('+', "%20"))
+    format!("{stack_url}/resources/{}", segment(path))
+}
+
+/// Clients do not escape a slash in a name, so a path may also be written with dots.
+pub(super) fn dotted(path: &str) -> String {
+    path.replace('/', ".")
 }
 
 /// The paths of the resources that depend on each.
@@ -76,6 +80,9 @@ fn view(
     });
     if let Some(parent) = parent {
         view["parent_resource"] = parent.into();
+        // The client tells namesakes apart by the stack's name in this link.
+        let path = stack_path(&stack.project, &format!("{}.{}", stack.name, dotted(parent)), stack.id);
+        view["links"][1]["href"] = format!("{}{path}", call.base_url).into();
     }
     view
 }
@@ -131,10 +138,9 @@ async fn list(call: Call) -> Answer {
 
 fn named<'a>(call: &Call, fleet: &'a Fleet) -> Result<(&'a Stack, &'a Resource), Refusal> {
     let (stack, path) = (call.stack(fleet)?, call.named("resource").unwrap_or_default());
-    Ok((
-        stack,
-        fleet.get(Resource::id_for(stack.id, path)).ok_or_else(|| Refusal::not_found("Resource", path))?,
-    ))
+    let by_dots = || stack.resources(fleet).find(|resource| dotted(&resource.path) == path);
+    let found = fleet.get(Resource::id_for(stack.id, path)).or_else(by_dots);
+    Ok((stack, found.ok_or_else(|| Refusal::not_found("Resource", path))?))
 }
 
 async fn show(call: Call) -> Answer {

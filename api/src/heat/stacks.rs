@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::body::Body;
-use super::{Below, ROOT, link, time};
+use super::{Below, ROOT, link, stack_path, time};
 use crate::Routes;
 use crate::call::{Call, json_response, ok, parse_flag};
 use crate::error::{Answer, ApiError};
@@ -58,6 +58,7 @@ fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
         "tags": stack.options.tags,
         "parent": null,
         "stack_owner": null,
+        "project": stack.project,
         "stack_user_project_id": stack.project,
         "links": [link("self", call.stack_url(stack))],
     })
@@ -66,8 +67,10 @@ fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
 async fn list(call: Call) -> Answer {
     const FILTERS: [&str; 7] = ["id", "name", "stack_name", "status", "action", "stack_status", "tags"];
     // No deleted, hidden or nested stack has a record, so asking for them adds none.
-    let others = ["limit", "marker", "sort_dir", "show_deleted", "show_hidden", "show_nested"];
+    let others =
+        ["limit", "marker", "sort_dir", "show_deleted", "show_hidden", "show_nested", "global_tenant"];
     call.allow_params(&[&FILTERS[..], &others].concat())?;
+    let of_all_projects = call.flag("global_tenant")?;
     let matches = |stack: &&Stack| {
         let status = &stack.status;
         let values = [
@@ -80,7 +83,7 @@ async fn list(call: Call) -> Answer {
         ];
         let has_tags =
             |tags: &str| tags.split(',').all(|tag| stack.options.tags.iter().any(|has| has == tag));
-        stack.project == call.project()
+        (of_all_projects || stack.project == call.project())
             && call.param("tags").is_none_or(has_tags)
             && FILTERS.iter().zip(values).all(|(name, value)| {
                 call.param(name).is_none_or(|wanted| wanted.split(',').any(|one| one == value))
@@ -102,15 +105,16 @@ async fn create(call: Call) -> Answer {
     let (template, options) = (body.new_template(&call)?, body.options(&Options::default())?);
     let blueprint = template.compile()?;
     let id = call.transact_once(|draft| stack::create(draft, &template, &blueprint, options.clone())).await?;
-    let path = call.stack_path(&template.context.stack_name, id);
+    let path = stack_path(call.project(), &template.context.stack_name, id);
     let created = json!({"stack": {"id": id, "links": [link("self", format!("{}{path}", call.base_url))]}});
     Ok(call.located(&path, json_response(StatusCode::CREATED, &created)))
 }
 
 /// Heat's client reads a stack's name and id out of this redirect.
 async fn look_up(call: Call) -> Answer {
-    let path =
-        call.read(|fleet| call.stack(fleet).map(|stack| call.stack_path(&stack.name, stack.id))).await?;
+    let path = call
+        .read(|fleet| call.stack(fleet).map(|stack| stack_path(&stack.project, &stack.name, stack.id)))
+        .await?;
     let query = call.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     Ok(call.located(&format!("{path}{query}"), StatusCode::FOUND))
 }

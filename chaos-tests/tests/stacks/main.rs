@@ -2,6 +2,7 @@
 
 mod addresses;
 mod audit;
+mod browsing;
 mod cloud;
 mod leaks;
 mod openstack;

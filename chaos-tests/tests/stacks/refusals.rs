@@ -29,7 +29,7 @@ async fn a_bad_template_gets_a_400_that_says_why() -> Result<()> {
         (of(json!({"a": after("b"), "b": after("a")})), "in a cycle"),
         (written(&format!("a0: &a0 x\n{bomb}")), "aliases expand"),
         (written(&format!("#{}", "x".repeat(600 << 10))), "512 KiB"),
-        (written(&format!("a: {}", "[".repeat(100_000))), "40 levels"),
+        (written(&format!("a:\n{}", "- ".repeat(100_000))), "40 levels"),
         (of(json!({"a": {"type": "OS::Heat::Value", "properties": {"value": deep}}})), "40 levels"),
         (json!({"template": recursive, "files": {"self.yaml": recursive}}), "self.yaml"),
         (of(json!({"a": {"type": "OS::Cinder::Volume"}})), "OS::Cinder::Volume"),

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use bytes::Bytes;
 use ironlease::local::wait_for;
+use ironlease_sim::MachineFault;
 use reqwest::StatusCode;
 use serde_json::json;
 
@@ -104,4 +105,17 @@ async fn a_damaged_image_fails_the_restore_and_not_the_delete() -> Result<()> {
     assert_ne!(cloud.sim.disk(0), "AS SAVED");
     cloud.delete("s").await?;
     cloud.assert_nothing_is_left().await
+}
+
+#[tokio::test]
+async fn a_machine_whose_disk_cannot_be_read_says_so_and_keeps_running() -> Result<()> {
+    let cloud = Cloud::start(plan(1)).await?;
+    cloud.sim.set_faults(0, &[MachineFault::NoDiskAccess]);
+    cloud.create("s", example("one-server.yaml")?).await?;
+    cloud.client().post(&format!("{HEAT}/stacks/s/snapshots"), json!({"name": "before"})).await?;
+    assert_eq!(cloud.ends("s", "SNAPSHOT_FAILED").await?["hint"]["code"], "capture_unsupported");
+    assert!(cloud.sim.machine(0).os_running);
+    assert_eq!(refusal(cloud.restore("s", "before").await.map(|()| json!(null)))?.0, StatusCode::BAD_REQUEST);
+    cloud.delete("s").await?;
+    cloud.assert_only_tombstones_are_left(1).await
 }

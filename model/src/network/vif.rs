@@ -122,7 +122,7 @@ impl Vif {
     pub(crate) fn delete(draft: &mut Draft, id: Id<Self>) {
         let Some(vif) = draft.get(id) else { return };
         let holder = vif.instance.and_then(|instance| draft.get(instance));
-        if holder.is_some_and(|holder| holder.interfaces.contains(&id)) {
+        if holder.is_some_and(|holder| holder.vifs(draft.fleet).any(|used| used.id == id)) {
             draft.put_announced(Self { is_implicit: true, stack: None, ..vif });
         } else {
             draft.delete(id);
