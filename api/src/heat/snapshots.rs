@@ -3,6 +3,8 @@
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
+use futures_util::future::try_join_all;
+use ironlease_model::faults::Hint;
 use ironlease_model::stack::{self, Snapshot};
 use ironlease_model::{Fleet, Refusal};
 use serde::Deserialize;
@@ -11,6 +13,8 @@ use serde_json::{Map, Value, json};
 use super::{Below, time};
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
+
+const OPENED_AT_ONCE: usize = 16;
 
 pub fn below() -> Below {
     vec![
@@ -86,10 +90,26 @@ async fn delete(call: Call) -> Answer {
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
+/// A restore stops servers before it writes to them, so one that is bound to fail must not begin.
+async fn require_images(call: &Call, snapshot: &Snapshot) -> Result<(), Refusal> {
+    let Some(store) = &call.api.image_store else { return Ok(()) };
+    let objects: Vec<_> = call.api.cluster.peek(|fleet| {
+        let disks = snapshot.parts(fleet).filter_map(|part| part.image(fleet)?.disk.as_ref());
+        disks.filter(|disk| disk.content.is_some()).map(|disk| fleet.object_name(disk.upload)).collect()
+    });
+    for batch in objects.chunks(OPENED_AT_ONCE) {
+        try_join_all(batch.iter().map(|object| store.get(object)))
+            .await
+            .map_err(|evidence| Hint::new(&evidence, None, call.api.cluster.environment().now()))?;
+    }
+    Ok(())
+}
+
 async fn restore(call: Call) -> Answer {
     let seen = call.read(|fleet| named(&call, fleet).cloned()).await?;
     let gone = || Refusal::not_found("Snapshot", seen.id);
     let (template, blueprint) = call.api.cluster.template(seen.template).await?.ok_or_else(gone)?;
+    require_images(&call, &seen).await?;
     let restoring = call.transact_once(|draft| {
         let (stack, snapshot) = (call.stack(draft.fleet)?, draft.fleet.get(seen.id).ok_or_else(gone)?);
         stack::restore(draft, stack.clone(), snapshot, (&template, &blueprint)).map(|()| stack.id)

@@ -119,3 +119,19 @@ async fn a_machine_whose_disk_cannot_be_read_says_so_and_keeps_running() -> Resu
     cloud.delete("s").await?;
     cloud.assert_only_tombstones_are_left(1).await
 }
+
+#[tokio::test]
+async fn a_restore_whose_image_is_gone_stops_no_server() -> Result<()> {
+    let cloud = Cloud::start(plan(1)).await?;
+    cloud.create("s", example("one-server.yaml")?).await?;
+    cloud.snapshot("s", "before").await?;
+    let commands = cloud.sim.machine(0).commands;
+    std::fs::remove_file(cloud.image_dir().join(&cloud.objects().await?[0]))?;
+    let restoring =
+        cloud.client().post(&format!("{HEAT}/stacks/s/snapshots/before/restore"), json!({})).await;
+    let (_, answer) = refusal(restoring)?;
+    assert!(answer.contains("snapshot_image_missing"), "{answer}");
+    cloud.ends("s", "SNAPSHOT_COMPLETE").await?;
+    assert_eq!(cloud.sim.machine(0).commands, commands);
+    Ok(())
+}

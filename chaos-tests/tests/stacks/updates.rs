@@ -1,6 +1,8 @@
 //! Previews, and creates and updates that cannot succeed.
 
 use anyhow::Result;
+use ironlease::local::wait_for;
+use ironlease_sim::MachineFault;
 use serde_json::{Value, json};
 
 use crate::cloud::{Cloud, HEAT, example, of, plan, server, text, with};
@@ -24,6 +26,19 @@ async fn without_a_spare_node_the_old_server_is_left_alone() -> Result<()> {
     assert_eq!(cloud.sim.machine(machine).commands, commands);
     cloud.delete("s").await?;
     cloud.assert_nothing_is_left().await
+}
+
+#[tokio::test]
+async fn the_client_cancels_an_update_that_is_stuck() -> Result<()> {
+    let cloud = Cloud::start(plan(2)).await?;
+    cloud.create("s", example("one-server.yaml")?).await?;
+    cloud.sim.set_faults(1 - cloud.machine("s", "server_1").await?, &[MachineFault::StallsBoot]);
+    cloud.client().put(&format!("{HEAT}/stacks/s"), example("two-servers.yaml")?).await?;
+    wait_for("server_2", async || Ok((cloud.fleet("instances").await?.len() == 2).then_some(()))).await?;
+    cloud.stack("cancel s").await?;
+    cloud.ends("s", "ROLLBACK_COMPLETE").await?;
+    assert_eq!((cloud.fleet("instances").await?.len(), cloud.fleet("vifs").await?.len()), (1, 1));
+    Ok(())
 }
 
 #[tokio::test]
