@@ -22,6 +22,7 @@ impl Metrics {
         Self::register(registry).expect("the names are valid, and a registry serves one conductor")
     }
 
+    #[allow(clippy::disallowed_types, reason = "the macros of prometheus build an empty HashMap")]
     fn register(registry: &Registry) -> prometheus::Result<Self> {
         let by_outcome = |name: &str, help: &str| {
             let counter = register_int_counter_vec_with_registry!(name, help, &["outcome"], registry)?;

@@ -25,6 +25,7 @@ pub fn perform(action: &Action) -> Observation {
         Action::InsertMedia(_)
         | Action::EjectMedia
         | Action::InsertConfigDrive(_)
+        | Action::FindMediaDrive
         | Action::EjectConfigDrive
         | Action::SetBootDevice { .. }
         | Action::SetBootMode(_)

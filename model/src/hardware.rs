@@ -71,6 +71,8 @@ pub enum Action {
     EjectMedia,
     /// Leaves exactly this image in the virtual USB stick or else floppy drive, never in the CD drive.
     InsertConfigDrive(ImageUrl),
+    /// Changes nothing. Proves that there is a virtual CD drive.
+    FindMediaDrive,
     /// Empties only the config drive's slot. A machine that has none succeeds.
     EjectConfigDrive,
     SetBootDevice {

@@ -155,6 +155,9 @@ verdict_table! {
     BootSettingIgnored: Host, Confirmed,
         "The BMC accepts a boot device or mode and does not keep it.",
         "Reset the BMC, or update its firmware.";
+    BootModeMisconfigured: Host, Confirmed,
+        "The node's own `capabilities` property names a boot mode that its machine does not offer.",
+        "Correct the node's properties.";
     PowerOnFailed: Host, Confirmed,
         "The machine does not power on.",
         "Check its power supplies and cables.";

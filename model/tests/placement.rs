@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_model::hardware::{Driver, Power};
-use ironlease_model::instance::{self, Instance, InstanceRequest};
+use ironlease_model::instance::{self, Instance, InstanceRequest, PayloadRequest};
 use ironlease_model::node::{self, Node, NodeSettings, State};
 use ironlease_model::placement::{Needs, Search, Slot, Spread, place};
 use ironlease_model::verdict::Cause;
 use ironlease_model::{Draft, Fleet, Id, Key, Object, Origin, Policy, Row, Timestamp};
-use rand::rngs::Xoshiro256PlusPlus;
+use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
@@ -31,7 +31,7 @@ const FILTERS: [&str; 12] = [
 ];
 const FIRST_PASSING_FILTER: usize = 6;
 
-struct Dice(Xoshiro256PlusPlus);
+struct Dice(StdRng);
 
 impl Dice {
     fn one_in(&mut self, chances: u32) -> bool {
@@ -55,8 +55,7 @@ impl Dice {
 
 /// Decides, and applies what was written.
 fn commit<T>(fleet: &mut Fleet, seed: u64, decide: impl FnOnce(&mut Draft) -> Outcome<T>) -> Outcome<T> {
-    let (policy, origin, random) =
-        (Policy::default(), Origin::default(), Xoshiro256PlusPlus::seed_from_u64(seed));
+    let (policy, origin, random) = (Policy::default(), Origin::default(), StdRng::seed_from_u64(seed));
     let mut draft = Draft::new(fleet, &policy, Timestamp::UNIX_EPOCH, &origin, random);
     let value = decide(&mut draft)?;
     let writes = draft.finish()?.writes;
@@ -138,7 +137,13 @@ fn removed_by(
 
 fn take_slot(draft: &mut Draft, needs: Needs, slot: Slot) -> Outcome {
     let (name, image) = (&format!("web-{}", draft.fleet.revision), "http://images.test/os.iso");
-    let request = InstanceRequest { name, image, checksum: None, needs, max_attempts: 1, user_data: None };
+    let request = InstanceRequest {
+        name,
+        payload: PayloadRequest { image, ..PayloadRequest::default() },
+        needs,
+        attachments: &[],
+        max_attempts: 1,
+    };
     let id = instance::create(draft, request)?;
     let mut instance = draft.get(id).ok_or("the instance was not created")?;
     instance.slot = Some(slot);
@@ -198,8 +203,7 @@ fn the_placer_chooses_among_exactly_the_best_nodes_or_counts_what_each_filter_re
     let mut filters_seen = BTreeSet::new();
     for seed in 0..20 {
         println!("seed {seed}");
-        let (mut fleet, mut dice) =
-            (Fleet::new(&Policy::default()), Dice(Xoshiro256PlusPlus::seed_from_u64(seed)));
+        let (mut fleet, mut dice) = (Fleet::new(&Policy::default()), Dice(StdRng::seed_from_u64(seed)));
         for round in 0..80 {
             commit(&mut fleet, dice.0.random(), |draft| change_a_node(draft, &mut dice))?;
             if round >= 20 {

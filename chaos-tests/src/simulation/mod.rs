@@ -11,6 +11,7 @@ mod objects;
 mod store;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +49,8 @@ pub struct Scenario {
     /// What the one webhook is sent.
     pub webhook_events: Vec<String>,
     pub webhook_attempts: u32,
+    /// What the store holds before any conductor starts.
+    pub stored: BTreeMap<String, String>,
 }
 
 impl Scenario {
@@ -82,6 +85,7 @@ impl Scenario {
             retention: Retention { events_per_topic: 50_000, compact: false },
             webhook_events: vec!["ticket.*".into()],
             webhook_attempts: 20,
+            stored: BTreeMap::new(),
         }
     }
 
@@ -97,7 +101,7 @@ impl Scenario {
             let simulation = Rc::new(Simulation {
                 network: Arc::new(Network::new(&sim)),
                 sim,
-                store: SharedStore::start(self.seed).await,
+                store: SharedStore::start(self.seed, &self.stored).await,
                 objects: Arc::default(),
                 scenario: self,
                 began: Instant::now(),

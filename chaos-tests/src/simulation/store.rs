@@ -12,7 +12,7 @@ use futures_util::stream::BoxStream;
 use ironlease_cluster::Cluster;
 use ironlease_cluster::store::{
     BatchOutcome, Change, Changes, EmbeddedStore, Entry, LeaseId, Revision, Select, Snapshot, Store,
-    StoreError, Txn, Values,
+    StoreError, Txn, Values, Write,
 };
 use ironlease_model::event::Event;
 use parking_lot::Mutex;
@@ -41,10 +41,17 @@ pub struct SharedStore {
 }
 
 impl SharedStore {
-    pub(super) async fn start(seed: u64) -> Arc<Self> {
+    pub(super) async fn start(seed: u64, contents: &BTreeMap<String, String>) -> Arc<Self> {
         let store = EmbeddedStore::in_memory();
         let (empty_at, _) = store.scan("", Values::Omit).await.expect("a store in memory can be read");
         let mut watch = store.watch(empty_at);
+        for (key, value) in contents {
+            let put = Write::Put { key: key.clone(), value: value.clone().into(), lease: None };
+            store
+                .commit(&[Txn { guards: Vec::new(), writes: vec![put] }])
+                .await
+                .expect("a store in memory takes a put");
+        }
         let shared = Arc::new(Self {
             store,
             commits: AtomicUsize::new(0),
@@ -74,6 +81,20 @@ impl SharedStore {
     /// Every revision so far, the ends of leases included.
     pub fn history(&self) -> Vec<Changes> {
         self.history.lock().clone()
+    }
+
+    /// The keys and values as they are now.
+    pub fn contents(&self) -> BTreeMap<String, String> {
+        let mut contents = BTreeMap::new();
+        for change in self.history.lock().iter().flat_map(|changes| &changes.changes) {
+            match change {
+                Change::Put(entry) => {
+                    contents.insert(entry.key.clone(), String::from_utf8_lossy(&entry.value).into())
+                }
+                Change::Delete { key } => contents.remove(key),
+            };
+        }
+        contents
     }
 
     /// Every event of this type that was ever written, in the log's order. It may end in `*`.

@@ -1,10 +1,26 @@
 //! The manual's tables, against the code.
 
 use anyhow::{Context, Result};
+use ironlease::config::{SETTINGS, Setting};
 use ironlease_model::verdict::{Cause, Certainty};
 
 const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
-const HEADING: &str = "| code | fault | meaning | remedy |\n| --- | --- | --- | --- |\n";
+
+/// The page must end with the table that `heading` begins.
+fn check_table(name: &str, heading: &str, rows: String) -> Result<()> {
+    let path = format!("{DOCS}/{name}");
+    let page = std::fs::read_to_string(&path)?;
+    let (prose, _) = page.split_once(heading).with_context(|| format!("docs/{name} has lost its table"))?;
+    let current = format!("{prose}{heading}{rows}");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return Ok(std::fs::write(path, current)?);
+    }
+    assert!(
+        page == current,
+        "docs/{name} is stale. Run: UPDATE_DOCS=1 cargo test -p ironlease-chaos-tests --test repair_loop manual"
+    );
+    Ok(())
+}
 
 #[test]
 fn the_manual_lists_every_code_with_its_meaning_and_remedy() -> Result<()> {
@@ -13,16 +29,22 @@ fn the_manual_lists_every_code_with_its_meaning_and_remedy() -> Result<()> {
         let doubt = if verdict.certainty == Certainty::Suspected { ", suspected" } else { "" };
         format!("| `{cause}` | {}{doubt} | {} | {} |\n", verdict.fault, verdict.meaning, verdict.remedy)
     };
-    let path = format!("{DOCS}/faults.md");
-    let page = std::fs::read_to_string(&path)?;
-    let (prose, _) = page.split_once(HEADING).context("docs/faults.md must end with the table of codes")?;
-    let current = format!("{prose}{HEADING}{}", Cause::all().map(row).collect::<String>());
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return Ok(std::fs::write(path, current)?);
-    }
-    assert!(
-        page == current,
-        "docs/faults.md is stale. Run: UPDATE_DOCS=1 cargo test -p ironlease-chaos-tests --test repair_loop manual"
-    );
-    Ok(())
+    check_table(
+        "faults.md",
+        "| code | fault | meaning | remedy |\n| --- | --- | --- | --- |\n",
+        Cause::all().map(row).collect(),
+    )
+}
+
+#[test]
+fn the_manual_lists_every_setting_with_its_default() -> Result<()> {
+    let row = |Setting { key, default, help }: &Setting| {
+        let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
+        format!("| `{key}` | {default} | {help} |\n")
+    };
+    check_table(
+        "configuration.md",
+        "| key | default | meaning |\n| --- | --- | --- |\n",
+        SETTINGS.iter().map(row).collect(),
+    )
 }

@@ -1,7 +1,10 @@
 //! Whole clusters on a paused clock, with the default timeouts.
 
+#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helper functions as tests")]
+
 mod crashes;
 mod determinism;
+mod formats;
 mod instances;
 mod judgement;
 mod power;

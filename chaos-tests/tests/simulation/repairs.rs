@@ -17,6 +17,7 @@ fn a_ticket_stays_open_and_says_why_until_its_fault_is_mended() {
         Garbage,
         SystemMissing,
         RejectsCommands,
+        NoVirtualMedia,
         IgnoresBootSettings,
         WillNotPowerOn,
     ];
@@ -115,5 +116,16 @@ fn an_instance_on_a_dead_machine_can_be_deleted_and_the_repair_empties_the_machi
         until_all_are_free(world).await;
         let machine = world.sim.machine(0);
         assert_eq!((machine.os_running, machine.media), (false, None));
+    });
+}
+
+#[test]
+fn a_boot_mode_that_only_the_nodes_own_properties_ask_for_is_the_hosts_fault() {
+    Scenario::new(1, 1).run(async |world| {
+        world.enrol().await;
+        let patch = json!([{"op": "add", "path": "/properties/capabilities", "value": "boot_mode:bios"}]);
+        assert_eq!(world.patch(&format!("/v1/nodes/{}", world.name(0)), patch).await.0, 200);
+        let ticket = ticket_for(world, 0, UefiOnly).await;
+        assert_eq!(ticket["hint"]["code"], "boot_mode_misconfigured");
     });
 }

@@ -24,6 +24,11 @@ impl<'a> MediaChange<'a> {
         Self(vec![SlotChange::new(slot, Some(image))])
     }
 
+    /// Only looks for the drive.
+    pub fn find(slot: Slot) -> Self {
+        Self(vec![SlotChange { only_looks: true, ..SlotChange::new(slot, None) }])
+    }
+
     pub fn eject(slots: &[Slot]) -> Self {
         Self(slots.iter().map(|slot| SlotChange::new(*slot, None)).collect())
     }
@@ -63,6 +68,7 @@ struct SlotChange<'a> {
     slot: Slot,
     /// `None` leaves the drive empty.
     wanted: Option<&'a ImageUrl>,
+    only_looks: bool,
     drive: Option<Url>,
     /// Optional fields that this BMC has asked for. Others refuse the same fields.
     demanded: Map<String, Value>,
@@ -76,6 +82,7 @@ impl<'a> SlotChange<'a> {
         Self {
             slot,
             wanted,
+            only_looks: false,
             drive: None,
             demanded: Map::new(),
             clear_refusals: 0,
@@ -86,10 +93,10 @@ impl<'a> SlotChange<'a> {
 
     async fn pass(&mut self, client: &mut Client<'_>, drive: Option<&Reply>) -> Result<Progress, Setback> {
         let Some(drive) = drive else {
-            let cause = match (self.wanted, self.slot) {
-                (None, _) => return Ok(Progress::Done),
-                (Some(_), Slot::Cd) => Cause::VirtualMediaMissing,
-                (Some(_), Slot::ConfigDrive) => Cause::UserDataUnsupported,
+            let cause = match self.slot {
+                _ if self.wanted.is_none() && !self.only_looks => return Ok(Progress::Done),
+                Slot::Cd => Cause::VirtualMediaMissing,
+                Slot::ConfigDrive => Cause::UserDataUnsupported,
             };
             return Err(Setback::last(
                 cause,
@@ -99,7 +106,7 @@ impl<'a> SlotChange<'a> {
         let image = drive.text("/Image");
         let is_loaded = drive.body["Inserted"].as_bool().unwrap_or(image.is_some());
         match self.wanted {
-            None if !is_loaded => Ok(Progress::Done),
+            None if !is_loaded || self.only_looks => Ok(Progress::Done),
             // BMCs shorten or mask the URL that they show, so what follows our own command is ours.
             Some(_) if is_loaded && self.insert_accepted => Ok(Progress::Done),
             Some(wanted) if is_loaded && image == Some(split_login(wanted.expose()).0.as_str()) => {

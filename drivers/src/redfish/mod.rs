@@ -89,6 +89,7 @@ impl<'a> Goal<'a> {
             Action::InsertConfigDrive(image) => Self::Media(MediaChange::insert(Slot::ConfigDrive, image)),
             // The slot that is usually empty comes first, while the survey still shows it.
             Action::EjectMedia => Self::Media(MediaChange::eject(&[Slot::ConfigDrive, Slot::Cd])),
+            Action::FindMediaDrive => Self::Media(MediaChange::find(Slot::Cd)),
             Action::EjectConfigDrive => Self::Media(MediaChange::eject(&[Slot::ConfigDrive])),
             Action::SetBootDevice { device, persistent } => {
                 Self::Boot(BootChange::device(*device, *persistent))

@@ -62,6 +62,7 @@ impl Node {
 /// can do what it failed at, as far as that needs no image.
 pub(super) fn check_steps(cause: Cause, is_empty: bool) -> Vec<Step> {
     let mut steps = vec![Step::CheckBmc];
+    steps.extend((cause == Cause::VirtualMediaMissing).then_some(Step::FindMediaDrive));
     if is_empty {
         steps.extend(Step::SHUT_DOWN);
         match cause {

@@ -101,6 +101,16 @@ impl BootRequest {
         Ok(Id::derived(&[image.digest.as_bytes(), mode.as_bytes(), server.as_bytes()]))
     }
 
+    /// A driver cannot know who chose the boot mode that its machine lacks.
+    pub(super) fn attribute(settings: &NodeSettings, mut evidence: Evidence) -> Evidence {
+        if evidence.cause == Cause::BootModeUnsupported
+            && Self::parse(settings).is_ok_and(|request| request.requested_mode.is_none())
+        {
+            evidence.cause = Cause::BootModeMisconfigured;
+        }
+        Self::locate(evidence)
+    }
+
     /// Names the field to change where whoever found the fault could not.
     pub(crate) fn locate(evidence: Evidence) -> Evidence {
         match evidence.cause {

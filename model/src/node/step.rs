@@ -69,6 +69,7 @@ fn effect(node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Effect>, Evi
         (Some(Step::SoftPowerOff), _) => Action::SoftPowerOff,
         (Some(Step::PowerOn), _) => Action::SetPower(Power::On),
         (Some(Step::InsertMedia), _) => Action::InsertMedia(image()?.url),
+        (Some(Step::FindMediaDrive), _) => Action::FindMediaDrive,
         (Some(Step::EjectMedia), _) => Action::EjectMedia,
         (Some(&Step::SetBootDevice { device, persistent }), _) => {
             Action::SetBootDevice { device, persistent }
@@ -251,7 +252,7 @@ fn fail(draft: &mut Draft, node: &mut Node, work: &Work, evidence: Evidence) {
     }
     let (kind, evidence) = match &work.goal {
         Goal::Repair { ticket, .. } => return faults::fail_repair(draft, node, *ticket, &evidence),
-        Goal::Deploy => (Some(HoldKind::DeployFault), BootRequest::locate(evidence)),
+        Goal::Deploy => (Some(HoldKind::DeployFault), BootRequest::attribute(&node.settings, evidence)),
         Goal::Provide | Goal::Undeploy => (Some(HoldKind::CleanFault), evidence),
         Goal::Recheck => (node.cooling.take().map(|cooling| cooling.kind), evidence),
         Goal::Verify | Goal::Power(_) | Goal::BootSettings => (None, evidence),

@@ -86,6 +86,7 @@ pub enum Step {
     PowerOff,
     SoftPowerOff,
     PowerOn,
+    FindMediaDrive,
     InsertMedia,
     EjectMedia,
     InsertConfigDrive,

@@ -16,7 +16,7 @@ use ironlease_drivers::ImageLimits;
 use ironlease_model::secret::Sealed;
 use ironlease_model::{Policy, names};
 
-pub use self::settings::SETTINGS;
+pub use self::settings::{SETTINGS, Setting};
 pub(crate) use self::sources::Given;
 use self::sources::Texts;
 use crate::logging::LogFormat;

@@ -22,11 +22,14 @@ const PLACEMENTS: usize = 1000;
 const ROUNDS: usize = 3;
 
 fn commit<T>(fleet: &mut Fleet, decide: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-    let (policy, origin, random) = (Policy::default(), Origin::default(), StdRng::seed_from_u64(fleet.revision as u64));
+    let (policy, origin, random) =
+        (Policy::default(), Origin::default(), StdRng::seed_from_u64(fleet.revision as u64));
     let mut draft = Draft::new(fleet, &policy, Timestamp::UNIX_EPOCH, &origin, random);
     let (value, plan) = (decide(&mut draft)?, draft.finish()?);
     fleet.revision += 1;
-    for (key, bytes) in plan.writes.iter().filter_map(|(key, bytes)| Some((Key::parse(key)?, bytes.as_ref()?))) {
+    for (key, bytes) in
+        plan.writes.iter().filter_map(|(key, bytes)| Some((Key::parse(key)?, bytes.as_ref()?)))
+    {
         fleet.apply(Record::decode(key, bytes, fleet.revision, fleet.revision)?);
     }
     Ok(value)
@@ -39,7 +42,9 @@ fn settings(index: usize) -> Result<NodeSettings> {
         resource_class: Some(CLASSES[index % CLASSES.len()].into()),
         traits: index.is_multiple_of(5).then(|| "CUSTOM_GPU".to_owned()).into_iter().collect(),
         properties: Object::new("properties", properties.as_object().context("it is an object")?)?,
-        instance_uuid: index.is_multiple_of(3).then(|| ironlease_model::Id::<()>::derived(&[&index.to_be_bytes()]).uuid()),
+        instance_uuid: index
+            .is_multiple_of(3)
+            .then(|| ironlease_model::Id::<()>::derived(&[&index.to_be_bytes()]).uuid()),
         ..NodeSettings::new(Driver::FakeHardware)
     })
 }
@@ -49,7 +54,11 @@ pub async fn measure() -> Result<Vec<Row>> {
     for index in 0..NODES {
         commit(&mut fleet, |draft| Ok(node::create(draft, None, settings(index)?, State::Available)?))?;
     }
-    let by_class = Needs { resource_class: Some("large".into()), traits: ["CUSTOM_GPU".into()].into(), ..Needs::default() };
+    let by_class = Needs {
+        resource_class: Some("large".into()),
+        traits: ["CUSTOM_GPU".into()].into(),
+        ..Needs::default()
+    };
     let spread = Some(Spread { group: "web".into(), over: "rack".into(), strict: true });
     let mut rows = Vec::new();
     for (what, needs, fits) in [
@@ -58,8 +67,14 @@ pub async fn measure() -> Result<Vec<Row>> {
         ("anti-affinity over 2,500 racks", Needs { spread, ..Needs::default() }, true),
         ("nothing fits", Needs { traits: ["CUSTOM_FPGA".into()].into(), ..Needs::default() }, false),
     ] {
-        let samples = (0..ROUNDS).map(|_| slowest_percent(&mut fleet, &needs, fits)).collect::<Result<_>>()?;
-        rows.push(Row { what: format!("Placement p99 among 100,000 nodes: {what}"), unit: "ms", samples, at_most: 10.0 });
+        let samples =
+            (0..ROUNDS).map(|_| slowest_percent(&mut fleet, &needs, fits)).collect::<Result<_>>()?;
+        rows.push(Row {
+            what: format!("Placement p99 among 100,000 nodes: {what}"),
+            unit: "ms",
+            samples,
+            at_most: 10.0,
+        });
     }
     Ok(rows)
 }
@@ -73,7 +88,10 @@ fn slowest_percent(fleet: &mut Fleet, needs: &Needs, fits: bool) -> Result<f64> 
             times.push(millis_since(began));
             ensure!(placed.is_ok() == fits, "unexpected: {placed:?}");
             if let Some(mut node) = placed.ok().and_then(|(id, _)| draft.get(id)) {
-                ensure!(!node.is_claimed() && needs.traits.is_subset(&node.settings.traits), "a wrong node was chosen");
+                ensure!(
+                    !node.is_claimed() && needs.traits.is_subset(&node.settings.traits),
+                    "a wrong node was chosen"
+                );
                 node.settings.instance_uuid = Some(draft.new_id::<()>().uuid());
                 draft.put(node);
             }

@@ -26,7 +26,12 @@ pub async fn measure() -> Result<Vec<Row>> {
             small.push(time_stack(&stage, FLEET / 4).await?);
         }
         let over = |others: &[f64]| large.iter().zip(others).map(|(stack, other)| stack / other).collect();
-        let row = |what: &str, unit, samples, at_most| Row { what: format!("{what}, {store}"), unit, samples, at_most };
+        let row = |what: &str, unit, samples, at_most| Row {
+            what: format!("{what}, {store}"),
+            unit,
+            samples,
+            at_most,
+        };
         rows.extend([
             row("1,000 bare instances become active", "ms", bare.clone(), f64::INFINITY),
             row("A stack of 1,000 servers is created", "ms", large.clone(), f64::INFINITY),
@@ -44,7 +49,8 @@ async fn for_each(request: impl AsyncFn(usize) -> Result<Value>) -> Result<Vec<V
 async fn prepare(stage: &Stage) -> Result<()> {
     let client = stage.client();
     for_each(async |index| {
-        let node = json!({"name": format!("node-{index}"), "driver": "fake-hardware", "resource_class": "fake"});
+        let node =
+            json!({"name": format!("node-{index}"), "driver": "fake-hardware", "resource_class": "fake"});
         client.post("/v1/nodes", node).await?;
         let path = format!("/v1/nodes/node-{index}/states/provision");
         client.put(&path, json!({"target": "manage"})).await?;
@@ -61,27 +67,36 @@ async fn time_instances(stage: &Stage) -> Result<f64> {
     let (client, began) = (stage.client(), Instant::now());
     let request = |index| json!({"name": format!("bare-{index}"), "image": "good", "resource_class": "fake"});
     for_each(async |index| client.post("/fleet/v1/instances", request(index)).await).await?;
-    let none_building = async || Ok(client.get("/fleet/v1/instances?state=building&limit=1").await?["instances"].get(0).is_none().then_some(()));
+    let none_building = async || {
+        Ok(client.get("/fleet/v1/instances?state=building&limit=1").await?["instances"]
+            .get(0)
+            .is_none()
+            .then_some(()))
+    };
     wait_for("the instances", none_building).await?;
     let millis = millis_since(began);
     check_active(stage, FLEET).await?;
-    for_each(async |index| client.delete(&format!("/fleet/v1/instances/bare-{index}?wait=true")).await).await?;
+    for_each(async |index| client.delete(&format!("/fleet/v1/instances/bare-{index}?wait=true")).await)
+        .await?;
     Ok(millis)
 }
 
 async fn time_stack(stage: &Stage, servers: usize) -> Result<f64> {
     let server = json!({"type": "OS::Nova::Server", "properties": {"image": "good", "flavor": "fake"}});
-    let group = json!({"type": "OS::Heat::ResourceGroup", "properties": {"count": servers, "resource_def": server}});
+    let group =
+        json!({"type": "OS::Heat::ResourceGroup", "properties": {"count": servers, "resource_def": server}});
     let template = json!({"heat_template_version": "2021-04-16", "resources": {"servers": group}});
     let (client, began) = (stage.client(), Instant::now());
     client.post(STACKS, json!({"stack_name": "bench", "template": template})).await?;
     let has_ended = |stack: &Value| stack["stack_status"] != "CREATE_IN_PROGRESS";
-    let stack = wait_for("the stack", async || Ok(client.list(STACKS).await?.pop().filter(has_ended))).await?;
+    let stack =
+        wait_for("the stack", async || Ok(client.list(STACKS).await?.pop().filter(has_ended))).await?;
     let millis = millis_since(began);
     ensure!(stack["stack_status"] == "CREATE_COMPLETE", "unexpected: {stack}");
     check_active(stage, servers).await?;
     client.delete(&format!("{STACKS}/bench")).await?;
-    wait_for("the stack to be gone", async || Ok(client.list(STACKS).await?.is_empty().then_some(()))).await?;
+    wait_for("the stack to be gone", async || Ok(client.list(STACKS).await?.is_empty().then_some(())))
+        .await?;
     Ok(millis)
 }
 

@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::{Scenario, Simulation};
-use ironlease_cluster::store::Change;
 use serde_json::{Value, json};
 
 const STACK: &str = "/heat/v1/tenant/stacks/app";
@@ -113,14 +112,10 @@ impl<'a> Heat<'a> {
 
     /// The kinds of key in the store, such as `live/vif`.
     fn stored_kinds(&self) -> BTreeSet<String> {
-        let mut keys = BTreeSet::new();
-        for change in self.0.store.history().into_iter().flat_map(|revision| revision.changes) {
-            match change {
-                Change::Put(entry) => keys.insert(entry.key),
-                Change::Delete { key } => keys.remove(&key),
-            };
-        }
-        keys.iter()
+        self.0
+            .store
+            .contents()
+            .keys()
             .map(|key| {
                 key.split('/')
                     .take(if key.starts_with("templates") { 1 } else { 2 })

@@ -1,0 +1,115 @@
+//! What format 1 stored opens in this release, whole, and its operations go on.
+//!
+//! The fixture was taken from a simulation with six machines and must never be regenerated.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ironlease_chaos_tests::simulation::Scenario;
+use ironlease_cluster::store::{EmbeddedStore, Store, Values};
+use ironlease_model::event::Event;
+use ironlease_model::stack::Template;
+use ironlease_model::{Key, Row};
+use serde_json::{Value, json};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1");
+const MACHINES: usize = 6;
+const STACK: &str = "/heat/v1/tenant/stacks/app";
+
+fn records() -> BTreeMap<String, String> {
+    serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/records.json")).unwrap()).unwrap()
+}
+
+/// As after a stop of every conductor.
+fn without_leases(mut records: BTreeMap<String, String>) -> Scenario {
+    records.retain(|key, _| Key::parse(key).is_none_or(|key| !key.kind.is_leased()));
+    Scenario { stored: records, ..Scenario::new(2, MACHINES) }
+}
+
+/// A later release may add fields.
+fn assert_kept(place: &str, then: &Value, now: &Value) {
+    match then {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, then)| assert_kept(&format!("{place}.{name}"), then, &now[name]))
+        }
+        Value::Array(items) => {
+            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{place}");
+            items.iter().enumerate().for_each(|(index, then)| assert_kept(place, then, &now[index]));
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+#[test]
+fn every_record_event_and_template_is_read() {
+    let mut kinds = BTreeSet::new();
+    for (key, value) in records() {
+        if let Some(key) = Key::parse(&key) {
+            assert!(Row::decode(key, value.as_bytes(), 1, 1).is_ok(), "{key}");
+            kinds.insert(key.kind);
+        } else if key.starts_with(Event::PREFIX) {
+            assert_eq!(Event::decode(value.as_bytes()).unwrap().key(), key);
+        } else if key.starts_with(Template::PREFIX) {
+            assert!(Template::decode(value.as_bytes()).unwrap().compile().is_ok(), "{key}");
+        } else {
+            assert!(key == "head" || key.starts_with("unique/"), "{key} is of no known kind");
+        }
+    }
+    assert_eq!(kinds.len(), 24, "format 1 has this many kinds of record: {kinds:?}");
+}
+
+#[tokio::test]
+async fn the_embedded_stores_file_opens_with_the_same_records() {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::copy(format!("{FIXTURE}/store.redb"), &copy).unwrap();
+    let (_, entries) = EmbeddedStore::open(copy.path()).unwrap().scan("", Values::Include).await.unwrap();
+    let read = entries.into_iter().map(|entry| (entry.key, String::from_utf8(entry.value.to_vec()).unwrap()));
+    assert_eq!(read.collect::<BTreeMap<_, _>>(), records());
+}
+
+#[test]
+fn what_was_stored_reads_the_same_and_what_was_under_way_is_finished() {
+    let answers: BTreeMap<String, Value> =
+        serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/answers.json")).unwrap()).unwrap();
+    without_leases(records()).run(async |world| {
+        for (path, then) in answers {
+            let (status, now) = world.get(&path).await;
+            assert_eq!(status, 200, "{path}");
+            assert_kept(&path, &then, &now);
+        }
+        let is_active = async || world.get("/fleet/v1/instances/in-flight").await.1["state"] == "active";
+        world.wait_until("the deploy that was under way", is_active).await;
+
+        assert_eq!(world.delete(STACK).await.0, 204);
+        world.wait_until("the stack to be gone", async || world.get(STACK).await.0 == 404).await;
+        assert_eq!(
+            world.get("/fleet/v1/audit").await.1,
+            json!({"leaks": [], "missing": [], "foreign_objects": 0})
+        );
+    });
+}
+
+#[test]
+fn fields_of_a_later_release_survive_a_rewrite() {
+    const PLACES: [&str; 4] = ["", "/record", "/record/settings", "/record/holds/0"];
+    let mut records = records();
+    let (key, text) = records
+        .iter_mut()
+        .find(|(key, text)| key.starts_with("live/node/") && text.contains("deploy_fault"))
+        .unwrap();
+    let (key, mut node) = (key.clone(), serde_json::from_str::<Value>(text).unwrap());
+    PLACES.iter().for_each(|place| node.pointer_mut(place).unwrap()["novelty"] = json!({"at": place}));
+    *text = node.to_string();
+
+    without_leases(records).run(async |world| {
+        let path = format!("/v1/nodes/{}", node["record"]["id"].as_str().unwrap());
+        assert_eq!(
+            world.patch(&path, json!([{"op": "add", "path": "/description", "value": "edited"}])).await.0,
+            200
+        );
+        let rewritten: Value = serde_json::from_str(&world.store.contents()[&key]).unwrap();
+        assert_eq!(rewritten["record"]["settings"]["description"], "edited");
+        for place in PLACES {
+            assert_eq!(rewritten.pointer(place).unwrap()["novelty"], json!({"at": place}));
+        }
+    });
+}
