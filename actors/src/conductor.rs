@@ -11,11 +11,12 @@ use ironlease_cluster::{Applicant, Cluster, JoinError, Retention, Session};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_drivers::{Hardware, ImageChecker, Transport};
 use prometheus::Registry;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::Metrics;
-use crate::polls::PollFailures;
+use crate::polls::{MAX_POLLS_IN_FLIGHT, PollFailures};
 use crate::supervisor::Supervisor;
 use crate::webhooks::{Courier, Webhook};
 
@@ -61,6 +62,7 @@ pub(crate) struct Crew {
     pub metrics: Rc<Metrics>,
     pub session: Session,
     pub poll_failures: PollFailures,
+    pub poll_slots: Semaphore,
 }
 
 impl Conductor {
@@ -91,6 +93,7 @@ impl Conductor {
                 metrics: metrics.clone(),
                 session,
                 poll_failures,
+                poll_slots: Semaphore::new(MAX_POLLS_IN_FLIGHT),
             });
             Supervisor::new(crew.clone()).start();
 

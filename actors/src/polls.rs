@@ -14,6 +14,8 @@ use ironlease_model::{Fleet, Id, Tag};
 use crate::metrics::outcome_label;
 use crate::worker::Job;
 
+/// When a management network goes dark every poll hangs, and each holds a socket.
+pub(crate) const MAX_POLLS_IN_FLIGHT: usize = 1024;
 const LONGEST_TICK: Duration = Duration::from_millis(250);
 
 /// Walks the polled nodes once in each interval, a few at each tick.
@@ -77,6 +79,7 @@ impl Job {
 
     pub async fn poll(&self) {
         let (Subject::Node(id), crew) = (self.subject, &self.crew) else { return };
+        let _slot = crew.poll_slots.acquire().await;
         let stored = crew.cluster().peek(|fleet| fleet.table().stored(id).cloned());
         let Some(stored) = stored.filter(|stored| stored.record.is_polled()) else { return };
         let (settings, read_at) = (&stored.record.settings, stored.modified);

@@ -12,6 +12,9 @@ use crate::network::{AddressRequest, Network, Subnet, SubnetSettings, Vif, VifRe
 use crate::secret::Sealed;
 use crate::{Draft, Fleet, Id, Record, Refusal, Tag, Unknown};
 
+/// A resource's record holds several of these, and must fit one transaction.
+const MAX_VALUE_BYTES: usize = 64 * 1024;
+
 pub(super) struct Job<'a> {
     pub stack: &'a Stack,
     pub resource: &'a Resource,
@@ -111,6 +114,15 @@ fn rank(kind: Kind, depth: u16) -> u32 {
     }
 }
 
+fn bounded(value: &impl serde::Serialize) -> Result<Sealed, Refusal> {
+    let too_large = || {
+        Refusal::invalid(format!(
+            "Its properties or its result are larger than {MAX_VALUE_BYTES} bytes. Split it."
+        ))
+    };
+    Some(Sealed::of(value)).filter(|sealed| sealed.expose().len() <= MAX_VALUE_BYTES).ok_or_else(too_large)
+}
+
 fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built, Refusal> {
     let (fleet, resource, kind) = (draft.fleet, job.resource, definition.kind);
     let mut physical = Physical {
@@ -138,7 +150,7 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
         kind,
         &definition.properties.evaluate(&Attributes { fleet, stack: job.stack.id })?,
     )?;
-    physical.properties = Some(Sealed::of(&wanted));
+    physical.properties = Some(bounded(&wanted)?);
     let usable =
         resource.current.iter().chain(&resource.leftovers).map(|old| (old, change(fleet, old, &wanted)));
     // The one that needs least done to it: after a failed replacement, a rollback finds the old one.
@@ -173,7 +185,7 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
             physical.attributes = match (job.saved, kept) {
                 (Some(Saved::Attributes(saved)), _) => Some(saved.clone()),
                 (_, Some(kept)) => Some(kept),
-                _ => wanted.local_attributes(draft.random())?.as_ref().map(Sealed::of),
+                _ => wanted.local_attributes(draft.random())?.as_ref().map(bounded).transpose()?,
             };
             old_id.unwrap_or_else(|| draft.new_id::<()>().uuid())
         }

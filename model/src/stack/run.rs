@@ -10,7 +10,7 @@ use crate::{Draft, Fleet, Id, Tag, Timestamp};
 
 /// What one commit takes on, well within a transaction's 64 writes and 1 MiB.
 const RESOURCES_AT_ONCE: usize = 48;
-const BYTES_AT_ONCE: usize = 256 * 1024;
+const BYTES_AT_ONCE: usize = 128 * 1024;
 const SNAPSHOTS_AT_ONCE: usize = 16;
 
 pub(crate) fn next(stack: &Stack, fleet: &Fleet, now: Timestamp) -> Next {

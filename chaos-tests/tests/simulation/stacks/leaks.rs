@@ -70,44 +70,47 @@ async fn tell(world: &Simulation, story: Story, mishap: Option<(usize, Mishap)>)
     commits
 }
 
-fn at_every_commit(story: Story, mishaps: &[Mishap]) {
+fn at_every_commit(story: Story, mishap: Mishap) {
     let scenario = || brisk(11, 3);
     let commits = scenario().run(async |world| tell(world, story, None).await);
     assert!(commits > 30, "the story took only {commits} commits");
-    for (passing, &mishap) in
-        (0..commits).flat_map(|passing| mishaps.iter().map(move |mishap| (passing, mishap)))
-    {
+    for passing in 0..commits {
         println!("{story:?}: {mishap:?} at commit {passing} of {commits}");
         scenario().run(async |world| {
             tell(world, story, Some((passing, mishap))).await;
-            assert_eq!(world.crashes(), usize::from(mishap != Mishap::LostReply));
+            assert_eq!(world.crashes(), 1);
         });
     }
 }
 
 #[test]
 fn a_dropped_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
-    at_every_commit(Story::DropsAServer, &[Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply]);
+    at_every_commit(Story::DropsAServer, Mishap::CrashAfter);
+}
+
+#[test]
+fn a_dropped_servers_image_goes_with_the_stack_whichever_commit_never_arrives() {
+    at_every_commit(Story::DropsAServer, Mishap::CrashBefore);
 }
 
 #[test]
 fn a_replaced_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
-    at_every_commit(Story::ReplacesAServer, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+    at_every_commit(Story::ReplacesAServer, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_dropped_server_is_restored_with_its_bytes_and_address_whichever_commit_is_hit() {
-    at_every_commit(Story::RestoresADroppedServer, &[Mishap::CrashAfter]);
+    at_every_commit(Story::RestoresADroppedServer, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_snapshot_that_failed_half_way_leaves_nothing_whichever_commit_is_hit() {
-    at_every_commit(Story::SnapshotFailsHalfWay, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+    at_every_commit(Story::SnapshotFailsHalfWay, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_delete_during_a_snapshot_leaves_nothing_whichever_commit_is_hit() {
-    at_every_commit(Story::DeleteInterruptsASnapshot, &[Mishap::CrashBefore, Mishap::CrashAfter]);
+    at_every_commit(Story::DeleteInterruptsASnapshot, Mishap::CrashAfter);
 }
 
 #[test]

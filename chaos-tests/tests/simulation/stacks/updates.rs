@@ -179,3 +179,18 @@ fn independent_servers_build_side_by_side_and_dependent_ones_in_order() {
         assert_eq!(world.store.events("instance.deleted")[0].data["uuid"], last);
     });
 }
+
+#[test]
+fn a_value_that_would_not_fit_a_record_fails_its_resource_and_the_stack_can_be_deleted() {
+    brisk(1, 1).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        let mut template = template(&[]);
+        template["resources"]["password"]["properties"] = json!({"length": 500});
+        let copies = vec![json!({"get_attr": ["password", "value"]}); 200];
+        template["resources"]["huge"] = json!({"type": "OS::Heat::Value", "properties": {"value": copies}});
+        heat.create(json!({"template": template})).await;
+        assert_eq!(heat.expect("CREATE_FAILED").await["hint"]["field"], "resources.huge");
+        heat.delete().await;
+        heat.assert_nothing_is_left().await;
+    });
+}
