@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use ironlease_drivers::objects::{ImageStore, verified};
 use ironlease_drivers::{Bmc, DriverError, Terms};
 use ironlease_model::image::DiskContent;
+use ironlease_model::image_check::ImageSource;
 use ironlease_model::subject::Outcome;
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::{Instant, sleep};
@@ -48,6 +50,19 @@ impl Conductor {
         self.patiently(async || {
             let data = verified(self.image_store()?.get(object).await?, sha256);
             Ok(Outcome::Restored(self.hardware.write_disk(bmc, data, terms).await?))
+        })
+        .await
+    }
+
+    pub(crate) async fn check_saved_disk(
+        &self,
+        object: &str,
+        sha256: &str,
+        image: &ImageSource,
+    ) -> Result<Outcome, DriverError> {
+        self.patiently(async || {
+            verified(self.image_store()?.get(object).await?, sha256).try_for_each(async |_| Ok(())).await?;
+            Ok(Outcome::Checked(self.images.check(image).await?))
         })
         .await
     }

@@ -63,6 +63,9 @@ impl Job {
             Effect::RestoreDisk { driver, driver_info, object, sha256 } => {
                 conductor.restore_disk(&bmc(driver, driver_info), object, sha256, &terms).await
             }
+            Effect::CheckSavedDisk { object, sha256, image } => {
+                conductor.check_saved_disk(object, sha256, image).await
+            }
             Effect::DeleteObject(object) => conductor.delete_object(object).await,
             Effect::LoadTemplate(id) => match self.crew.cluster().template(*id).await {
                 Ok(Some((_, blueprint))) => Ok(Outcome::Compiled(blueprint)),

@@ -58,9 +58,10 @@ impl ApiError {
         let title = status.canonical_reason().unwrap_or_default();
         let (content_type, body) = if dialect == Dialect::Heat {
             let error = json!({"type": code, "message": message, "traceback": null});
+            let hint = members.remove("hint");
             (
                 "application/json",
-                json!({"code": status.as_u16(), "title": title, "explanation": message, "error": error}),
+                json!({"code": status.as_u16(), "title": title, "explanation": message, "error": error, "hint": hint}),
             )
         } else if dialect == Dialect::Fleet {
             let standard = json!({"type": "about:blank", "title": title, "status": status.as_u16(), "code": code, "detail": message});

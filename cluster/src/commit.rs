@@ -126,11 +126,9 @@ fn to_txn(plan: Plan, fence: Option<Fence>) -> Txn {
         None => Write::Delete { key },
         Some(value) => {
             let is_leased = Key::parse(&key).is_some_and(|key| key.kind.is_leased());
-            Write::Put {
-                key,
-                value: value.into(),
-                lease: fence.filter(|_| is_leased).map(|fence| fence.lease),
-            }
+            // Without its spare capacity, since the embedded store's history keeps it.
+            let value = value.into_boxed_slice().into();
+            Write::Put { key, value, lease: fence.filter(|_| is_leased).map(|fence| fence.lease) }
         }
     };
     Txn {

@@ -13,7 +13,7 @@ use crate::store::{Entry, MAX_TXN_OPS, Revision, Select, Values};
 use crate::{Cluster, Error};
 
 /// How much of the log's tail each conductor keeps in memory.
-const RECENT_BYTES: usize = 2 << 20;
+const RECENT_BYTES: usize = 1 << 20;
 /// How many keys one follower remembers from a scan. One that is further behind scans again.
 const BACKLOG_KEYS: usize = 10_000;
 

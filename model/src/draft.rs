@@ -186,9 +186,9 @@ impl<'a> Draft<'a> {
         Id::random(&mut self.random)
     }
 
-    /// Uniform in `0..count`, which must not be empty.
-    pub(crate) fn choose(&mut self, count: usize) -> usize {
-        self.random.random_range(0..count)
+    /// Uniform in `0..count`.
+    pub(crate) fn choose(&mut self, count: usize) -> Option<usize> {
+        (count > 0).then(|| self.random.random_range(0..count))
     }
 
     pub fn finish(mut self) -> Result<Plan, Refusal> {

@@ -81,6 +81,12 @@ pub enum Effect {
         object: String,
         sha256: String,
     },
+    /// Reads a saved disk through, and then checks the image that it boots under.
+    CheckSavedDisk {
+        object: String,
+        sha256: String,
+        image: ImageSource,
+    },
     DeleteObject(String),
     CheckImage(ImageSource),
     Act {

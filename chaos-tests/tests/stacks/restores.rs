@@ -94,7 +94,7 @@ async fn an_image_stays_for_as_long_as_an_instance_runs_it() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_damaged_image_fails_the_restore_and_not_the_delete() -> Result<()> {
+async fn a_damaged_image_fails_the_restore_and_harms_neither_its_server_nor_the_delete() -> Result<()> {
     let cloud = Cloud::start(plan(1)).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
     cloud.sim.set_disk(0, "as saved");
@@ -102,7 +102,8 @@ async fn a_damaged_image_fails_the_restore_and_not_the_delete() -> Result<()> {
     std::fs::write(cloud.image_dir().join(&cloud.objects().await?[0]), "AS SAVED")?;
     cloud.client().post(&format!("{HEAT}/stacks/s/snapshots/before/restore"), json!({})).await?;
     assert_eq!(cloud.ends("s", "RESTORE_FAILED").await?["hint"]["code"], "snapshot_image_corrupt");
-    assert_ne!(cloud.sim.disk(0), "AS SAVED");
+    let machine = cloud.sim.machine(0);
+    assert_eq!((cloud.sim.disk(0), machine.boots, machine.os_running), ("as saved".into(), 1, true));
     cloud.delete("s").await?;
     cloud.assert_nothing_is_left().await
 }

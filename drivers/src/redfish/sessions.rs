@@ -148,7 +148,8 @@ impl Account {
         let detail = format!("The BMC answered {} to a login, and opened no session.", reply.status);
         match reply.headers.get(TOKEN_HEADER).filter(|token| !token.is_empty()) {
             Some(token) if reply.status.is_success() => {
-                let mut token = token.clone();
+                // A copy, because the header is a slice that would keep the whole read buffer alive.
+                let mut token = HeaderValue::from_bytes(token.as_bytes()).unwrap_or_else(|_| token.clone());
                 token.set_sensitive(true);
                 Ok(Proof::Session { token, url: session_url(&reply).map(Box::new) })
             }

@@ -6,7 +6,7 @@ use super::{Attempt, Instance, InstanceState, interfaces};
 use crate::faults::{self, Hint};
 use crate::hardware::Driver;
 use crate::image::Image;
-use crate::image_check::{CheckedImage, ImageSource};
+use crate::image_check::CheckedImage;
 use crate::node::{Claim, Node, State, start_deploy, start_undeploy};
 use crate::placement::{Search, place};
 use crate::secret::Guarded;
@@ -19,21 +19,29 @@ const WITNESSES: usize = 2;
 
 pub(crate) fn next(instance: &Instance, fleet: &Fleet) -> Next {
     let work = instance.node.and_then(|id| fleet.get(id)).and_then(|node| node.work.as_ref());
-    match (instance.state, work, instance.unchecked_image()) {
+    match (instance.state, work, instance.check(fleet)) {
         (InstanceState::Active | InstanceState::Error, ..) => Next::Idle,
         (InstanceState::Deleting, Some(work), _) if work.goal.serves_tenant() && !work.abort => Next::Decide,
         (_, Some(_), _) => Next::Wait,
-        (InstanceState::Building, None, Some(Ok(image))) => {
-            Task::single(instance.id.uuid(), "check_image", Effect::CheckImage(image))
+        (InstanceState::Building, None, Some(Ok(check))) => {
+            Task::single(instance.id.uuid(), "check_image", check)
         }
         (InstanceState::Building | InstanceState::Deleting, None, _) => Next::Decide,
     }
 }
 
 impl Instance {
-    fn unchecked_image(&self) -> Option<Result<ImageSource, Evidence>> {
+    /// What has yet to be checked before a machine is touched.
+    fn check(&self, fleet: &Fleet) -> Option<Result<Effect, Evidence>> {
         let payload = self.rebuild.as_deref().or(self.checked.is_none().then_some(&self.payload))?;
-        Some(payload.image.source("image"))
+        Some(payload.image.source("image").map(|image| match &payload.disk {
+            Some(disk) => Effect::CheckSavedDisk {
+                object: fleet.object_name(disk.upload),
+                sha256: disk.sha256.clone(),
+                image,
+            },
+            None => Effect::CheckImage(image),
+        }))
     }
 }
 
@@ -43,7 +51,7 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Instance>, outcome: Option<Outcome>
     if instance.state == InstanceState::Deleting {
         return tear_down(draft, instance, node);
     }
-    let outcome = outcome.or_else(|| instance.unchecked_image()?.err().map(Outcome::Failed));
+    let outcome = outcome.or_else(|| instance.check(draft.fleet)?.err().map(Outcome::Failed));
     match (outcome, node) {
         (Some(Outcome::Failed(evidence)), _) => fail(draft, &mut instance, &evidence),
         (Some(Outcome::Checked(_)), Some(node)) if node.require_rebuildable().is_err() => {

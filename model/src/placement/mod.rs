@@ -5,11 +5,10 @@ mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexSet;
-use strum::Display;
+use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
 
 pub(crate) use self::pool::Pool;
-use self::pool::{Profile, Standing};
+use self::pool::{Group, Profile, Standing};
 pub use self::request::{MAX_LISTED_NODES, Needs, Slot, Spread, resolve_nodes};
 use crate::instance::Instance;
 use crate::node::Node;
@@ -17,7 +16,7 @@ use crate::verdict::{Cause, Evidence};
 use crate::{Draft, Fleet, Id};
 
 /// In the order in which they are applied. Up to `ExcludeNodes`, waiting will not help.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumCount, EnumIter)]
 #[strum(serialize_all = "snake_case")]
 enum Filter {
     CandidateNodes,
@@ -44,103 +43,131 @@ pub struct Search<'a> {
     pub needs_known_power: bool,
 }
 
-/// Nodes that are alike, less those at the `skipped` indexes, which are in order.
-struct Choices<'a> {
-    ids: &'a IndexSet<Id<Node>>,
-    skipped: Vec<usize>,
-    domain: Option<&'a str>,
-}
+/// How many nodes each filter removed.
+type Removed = [usize; Filter::COUNT];
 
-impl Choices<'_> {
-    fn len(&self) -> usize {
-        self.ids.len() - self.skipped.len()
-    }
-
-    fn nth(&self, n: usize) -> Id<Node> {
-        self.ids[self.skipped.iter().fold(n, |index, &skipped| index + usize::from(skipped <= index))]
-    }
+/// A group whose profile meets the request.
+struct Match<'a> {
+    group: &'a Group,
+    /// The nodes that are ruled out one by one, by their places in the group.
+    skipped: BTreeMap<usize, Filter>,
+    /// Why none of it can be had at present.
+    unavailable: Option<Filter>,
 }
 
 /// Chooses at random among the best nodes, so that conductors rarely race for one. The caller writes
 /// the node in this draft, which is what settles a race.
 pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slot>), Evidence> {
     let (fleet, needs) = (draft.fleet, search.needs);
-    let mut removed = BTreeMap::<Filter, usize>::new();
+    let mut removed = Removed::default();
     let mut candidates = Pool::new(fleet.pool.failure_domains.clone());
     needs.candidate_nodes.iter().for_each(|&id| candidates.replace(None, fleet.get(id)));
     let pool = if needs.candidate_nodes.is_empty() { &fleet.pool } else { &candidates };
-    if !needs.candidate_nodes.is_empty() {
-        let listed: usize = candidates.groups.values().map(IndexSet::len).sum();
-        removed.insert(Filter::CandidateNodes, fleet.table::<Node>().len() - listed);
-    }
+    let in_pool: usize = pool.groups.values().map(|group| group.ids.len()).sum();
+    removed[Filter::CandidateNodes as usize] = fleet.table::<Node>().len() - in_pool;
 
-    let unwanted = unwanted(fleet, search);
-    let taken = needs.spread.as_ref().map(|spread| taken_slots(fleet, spread)).unwrap_or_default();
-    let load = |domain: Option<&str>| domain.and_then(|domain| taken.get(domain)).map_or(0, BTreeSet::len);
-    let domain_index =
-        needs.spread.as_ref().and_then(|s| pool.failure_domains.iter().position(|key| *key == s.over));
-    let mut served = BTreeMap::new();
-    let mut fitting = Vec::new();
-    for (profile, ids) in &pool.groups {
-        let domain = domain_index.and_then(|index| profile.domains[index].as_deref());
-        if let Some(filter) = mismatch(needs, profile, domain) {
-            *removed.entry(filter).or_default() += ids.len();
+    let (unwanted, mut served) = (unwanted(fleet, search), BTreeMap::new());
+    let mut matches = Vec::new();
+    for (profile, group) in &pool.groups {
+        if let Some(filter) = mismatch(needs, profile) {
+            removed[filter as usize] += group.ids.len();
             continue;
         }
-        let mut choices = Choices { ids, skipped: Vec::new(), domain };
-        for (id, filter) in unwanted.get(profile).into_iter().flatten() {
-            if let Some(index) = ids.get_index_of(id) {
-                *removed.entry(*filter).or_default() += 1;
-                choices.skipped.push(index);
-            }
-        }
-        choices.skipped.sort_unstable();
-        let group = profile.conductor_group.as_str();
-        let is_strict = needs.spread.as_ref().is_some_and(|spread| spread.strict);
-        let filter = match profile.standing {
-            Standing::InMaintenance => Filter::Maintenance,
-            Standing::CoolingOff => Filter::CoolingOff,
-            Standing::InUse => Filter::InUse,
-            Standing::NotAvailable => Filter::NotAvailable,
-            Standing::FreeWithPowerUnknown if search.needs_known_power => Filter::PowerUnknown,
-            _ if !*served.entry(group).or_insert_with(|| fleet.serves_group(group)) => Filter::NoConductor,
-            _ if is_strict && load(domain) > 0 => Filter::AntiAffinity,
-            _ => {
-                fitting.extend((choices.len() > 0).then_some(choices));
-                continue;
-            }
+        let conductors = profile.conductor_group.as_str();
+        let unavailable = match profile.standing {
+            Standing::InMaintenance => Some(Filter::Maintenance),
+            Standing::CoolingOff => Some(Filter::CoolingOff),
+            Standing::InUse => Some(Filter::InUse),
+            Standing::NotAvailable => Some(Filter::NotAvailable),
+            Standing::FreeWithPowerUnknown if search.needs_known_power => Some(Filter::PowerUnknown),
+            _ => (!*served.entry(conductors).or_insert_with(|| fleet.serves_group(conductors)))
+                .then_some(Filter::NoConductor),
         };
-        *removed.entry(filter).or_default() += choices.len();
+        let skipped = unwanted
+            .get(profile)
+            .into_iter()
+            .flatten()
+            .filter_map(|(id, filter)| Some((group.ids.get_index_of(id)?, *filter)));
+        matches.push(Match { group, skipped: skipped.collect(), unavailable });
     }
 
-    let least_load = fitting.iter().map(|choices| load(choices.domain)).min();
-    fitting.retain(|choices| Some(load(choices.domain)) == least_load);
-    let count = fitting.iter().map(Choices::len).sum::<usize>();
-    let mut n = if count == 0 { 0 } else { draft.choose(count) };
-    for choices in fitting {
-        if n < choices.len() {
-            let slot = choices.domain.map(|domain| {
-                let is_free =
-                    |number: &usize| !taken.get(domain).is_some_and(|numbers| numbers.contains(number));
-                Slot { domain: domain.to_owned(), number: (0..).find(is_free).unwrap_or_default() }
-            });
-            return Ok((choices.nth(n), slot));
+    let placed = match &needs.spread {
+        None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
+        Some(spread) => {
+            choose_apart(draft, pool, spread, &matches, &mut removed).map(|(id, slot)| (id, Some(slot)))
         }
-        n -= choices.len();
+    };
+    placed.ok_or_else(|| explain(needs, &removed))
+}
+
+fn choose_any(draft: &mut Draft, matches: &[Match], removed: &mut Removed) -> Option<Id<Node>> {
+    let usable = |found: &Match| found.group.ids.len() - found.skipped.len();
+    for found in matches {
+        found.skipped.values().for_each(|&filter| removed[filter as usize] += 1);
+        found.unavailable.into_iter().for_each(|filter| removed[filter as usize] += usable(found));
     }
-    Err(explain(needs, removed))
+    let free = matches.iter().filter(|found| found.unavailable.is_none());
+    let mut n = draft.choose(free.clone().map(usable).sum())?;
+    for found in free {
+        if n < usable(found) {
+            return Some(
+                found.group.ids
+                    [found.skipped.keys().fold(n, |place, &skipped| place + usize::from(skipped <= place))],
+            );
+        }
+        n -= usable(found);
+    }
+    None
+}
+
+/// Chooses among the nodes whose domain has the fewest instances of the spread's group.
+fn choose_apart(
+    draft: &mut Draft,
+    pool: &Pool,
+    spread: &Spread,
+    matches: &[Match],
+    removed: &mut Removed,
+) -> Option<(Id<Node>, Slot)> {
+    let taken = taken_slots(draft.fleet, spread);
+    let mut loads = vec![0; pool.domain_names.len()];
+    for (name, numbers) in &taken {
+        pool.domain_names.get_index_of(name).into_iter().for_each(|domain| loads[domain] = numbers.len());
+    }
+    let column = pool.failure_domains.iter().position(|key| *key == spread.over);
+    let (mut best, mut least_load) = (Vec::new(), usize::MAX);
+    for Match { group, skipped, unavailable } in matches {
+        for place in 0..group.ids.len() {
+            let domain = column.and_then(|column| group.domains[column][place]).map(|domain| domain as usize);
+            match (domain, skipped.get(&place).or(unavailable.as_ref())) {
+                (None, _) => removed[Filter::FailureDomain as usize] += 1,
+                (_, Some(&filter)) => removed[filter as usize] += 1,
+                (Some(domain), None) if spread.strict && loads[domain] > 0 => {
+                    removed[Filter::AntiAffinity as usize] += 1
+                }
+                (Some(domain), None) if loads[domain] <= least_load => {
+                    if loads[domain] < std::mem::replace(&mut least_load, loads[domain]) {
+                        best.clear();
+                    }
+                    best.push((&group.ids[place], domain));
+                }
+                (Some(_), None) => {}
+            }
+        }
+    }
+    let (&id, domain) = best[draft.choose(best.len())?];
+    let domain = pool.domain_names[domain].clone();
+    let number = (0..).find(|number| !taken.get(&domain).is_some_and(|numbers| numbers.contains(number)))?;
+    Some((id, Slot { domain, number }))
 }
 
 /// The first reason why nodes of this profile could never meet the request.
-fn mismatch(needs: &Needs, profile: &Profile, domain: Option<&str>) -> Option<Filter> {
+fn mismatch(needs: &Needs, profile: &Profile) -> Option<Filter> {
     if needs.resource_class.is_some() && needs.resource_class != profile.resource_class {
         Some(Filter::ResourceClass)
     } else if !needs.traits.is_subset(&profile.traits) {
         Some(Filter::Traits)
     } else if needs.owner.is_some() && needs.owner != profile.owner && needs.owner != profile.lessee {
         Some(Filter::Owner)
-    } else if needs.spread.is_some() && domain.is_none() {
-        Some(Filter::FailureDomain)
     } else {
         None
     }
@@ -152,7 +179,7 @@ fn unwanted(fleet: &Fleet, search: &Search) -> BTreeMap<Profile, BTreeMap<Id<Nod
     let mut unwanted = BTreeMap::<_, BTreeMap<_, _>>::new();
     for (id, filter) in search.tried.iter().map(|&id| (id, Filter::AlreadyTried)).chain(excluded) {
         if let Some(node) = fleet.get(id) {
-            unwanted.entry(fleet.pool.profile(node)).or_default().insert(id, filter);
+            unwanted.entry(Profile::of(node)).or_default().insert(id, filter);
         }
     }
     unwanted
@@ -170,8 +197,9 @@ fn taken_slots(fleet: &Fleet, spread: &Spread) -> BTreeMap<String, BTreeSet<usiz
     taken
 }
 
-fn explain(needs: &Needs, mut removed: BTreeMap<Filter, usize>) -> Evidence {
-    removed.retain(|_, count| *count > 0);
+fn explain(needs: &Needs, removed: &Removed) -> Evidence {
+    let removed: BTreeMap<_, _> =
+        Filter::iter().zip(removed.iter().copied()).filter(|(_, count)| *count > 0).collect();
     let Some(&last) = removed.keys().next_back() else {
         return Evidence::new(Cause::NoFreeNode, "No node is enrolled.");
     };

@@ -1,13 +1,14 @@
-//! The nodes, grouped by all that placement can tell apart. A request looks at each group once, so
-//! its cost follows the variety of a fleet and not its size.
+//! The nodes, grouped by what requests filter on. A request looks at each group once, so its cost
+//! follows the variety of a fleet and not its size. Failure domains would multiply that variety by
+//! thousands, so they are columns of small numbers within a group, which only a spread has to read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use crate::Id;
 use crate::node::{Node, State};
+use crate::{Id, Object};
 
 /// Whether a node can be chosen now and, if not, the first reason why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,8 +24,6 @@ pub(super) enum Standing {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Profile {
     pub standing: Standing,
-    /// One for each of the pool's failure domains.
-    pub domains: Vec<Option<String>>,
     pub resource_class: Option<String>,
     pub traits: BTreeSet<String>,
     pub owner: Option<String>,
@@ -32,46 +31,76 @@ pub(super) struct Profile {
     pub conductor_group: String,
 }
 
+/// The place of a domain's name in the pool's list of them.
+pub(super) type Domain = u32;
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub ids: IndexSet<Id<Node>>,
+    /// One column for each of the pool's failure domains, in the order of `ids`.
+    pub domains: Vec<Vec<Option<Domain>>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Pool {
     pub(super) failure_domains: Vec<String>,
-    pub(super) groups: BTreeMap<Profile, IndexSet<Id<Node>>>,
+    /// Every rack, row and so on that a node has been in.
+    pub(super) domain_names: IndexSet<String>,
+    pub(super) groups: BTreeMap<Profile, Group>,
 }
 
 impl Pool {
     pub(crate) fn new(failure_domains: Vec<String>) -> Self {
-        Self { failure_domains, groups: BTreeMap::new() }
+        Self { failure_domains, ..Self::default() }
     }
 
     pub(crate) fn replace(&mut self, old: Option<&Node>, new: Option<&Node>) {
-        let [old, new] = [old, new].map(|node| node.map(|node| (self.profile(node), node.id)));
+        let [old, new] =
+            [old, new].map(|node| node.map(|node| (Profile::of(node), node.id, &node.settings.properties)));
         if old == new {
             return;
         }
-        if let Some((profile, id)) = old
-            && self.groups.get_mut(&profile).is_some_and(|ids| ids.swap_remove(&id) && ids.is_empty())
+        if let Some((profile, id, _)) = old
+            && let Some(group) = self.groups.get_mut(&profile)
+            && let Some((index, _)) = group.ids.swap_remove_full(&id)
         {
-            self.groups.remove(&profile);
+            group.domains.iter_mut().for_each(|column| _ = column.swap_remove(index));
+            if group.ids.is_empty() {
+                self.groups.remove(&profile);
+            }
         }
-        if let Some((profile, id)) = new {
-            self.groups.entry(profile).or_default().insert(id);
+        if let Some((profile, id, properties)) = new {
+            let domains = self.domains(properties);
+            let group = self.groups.entry(profile).or_default();
+            group.domains.resize_with(domains.len(), Vec::new);
+            if group.ids.insert(id) {
+                group.domains.iter_mut().zip(domains).for_each(|(column, domain)| column.push(domain));
+            }
         }
     }
 
-    pub(super) fn profile(&self, node: &Node) -> Profile {
-        let settings = &node.settings;
-        let names_a_domain = self.failure_domains.iter().any(|key| settings.properties.text().contains(key));
-        let properties = if names_a_domain { settings.properties.to_map() } else { serde_json::Map::new() };
-        let domain = |key: &String| match properties.get(key)? {
+    fn domains(&mut self, properties: &Object) -> Vec<Option<Domain>> {
+        let names_a_domain = self.failure_domains.iter().any(|key| properties.text().contains(key));
+        let properties = if names_a_domain { properties.to_map() } else { serde_json::Map::new() };
+        let name = |key: &String| match properties.get(key)? {
             Value::String(text) => {
                 Some(text.trim().to_lowercase()).filter(|text| (1..=255).contains(&text.len()))
             }
             Value::Number(number) => Some(number.to_string()),
             _ => None,
         };
-        Profile {
+        self.failure_domains
+            .iter()
+            .map(|key| self.domain_names.insert_full(name(key)?).0.try_into().ok())
+            .collect()
+    }
+}
+
+impl Profile {
+    pub(super) fn of(node: &Node) -> Self {
+        let settings = &node.settings;
+        Self {
             standing: standing(node),
-            domains: self.failure_domains.iter().map(domain).collect(),
             resource_class: settings.resource_class.clone(),
             traits: settings.traits.clone(),
             owner: settings.owner.clone(),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::store::{Change, Changes, Revision, StoreError};
 
 /// The newest revision is kept even if it is larger than this.
-const MAX_HISTORY_BYTES: usize = 4 << 20;
+const MAX_HISTORY_BYTES: usize = 2 << 20;
 
 pub(super) struct History {
     /// `revisions` holds every revision after this one, without a gap.
