@@ -1,10 +1,9 @@
 //! What the tests share. Everything here panics on failure, which makes the conductors show their logs.
 
-use std::time::Duration;
-
 use ironlease::client::Client;
 use ironlease::local::{LocalConductor, Plan, Stage, wait_for};
-use ironlease_cluster::store::{Entry, EtcdConfig, EtcdStore, Revision, Store, Values};
+pub use ironlease_chaos_tests::etcd_store;
+use ironlease_cluster::store::{Entry, Revision, Store, Values};
 use ironlease_sim::{CommandKind, MachineFault};
 use reqwest::RequestBuilder;
 use reqwest::header::HeaderMap;
@@ -200,20 +199,6 @@ pub async fn refusal_of(command: Command) -> String {
     let mut conductor = LocalConductor::spawn("refused", command).unwrap();
     assert_eq!(conductor.exited().await.unwrap().code(), Some(1));
     conductor.log()
-}
-
-pub fn etcd_store(stage: &Stage) -> EtcdStore {
-    let config = EtcdConfig {
-        endpoints: stage.etcd.as_ref().unwrap().endpoints(),
-        prefix: "/ironlease".into(),
-        ca_file: None,
-        cert_file: None,
-        key_file: None,
-        username: None,
-        password: None,
-        call_timeout: Duration::from_secs(30),
-    };
-    EtcdStore::new(config).unwrap()
 }
 
 /// etcd's revision, and all that the cluster keeps there.

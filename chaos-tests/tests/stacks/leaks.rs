@@ -1,10 +1,10 @@
 //! Looks for what is left over: through the API, and behind its back in etcd and the image store.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ironlease_cluster::store::{Entry, EtcdConfig, EtcdStore, Store, Values};
+use anyhow::{Result, anyhow, ensure};
+use ironlease_chaos_tests::etcd_store;
+use ironlease_cluster::store::{Entry, Store, Values};
 use ironlease_drivers::objects::open_image_store_with;
 use serde_json::json;
 
@@ -16,17 +16,7 @@ const HOUSEKEEPING: [&str; 7] =
 
 impl Cloud {
     async fn scan(&self, prefix: &str) -> Result<Vec<Entry>> {
-        let store = EtcdStore::new(EtcdConfig {
-            endpoints: self.etcd.as_ref().context("there is no etcd")?.endpoints(),
-            prefix: "/ironlease".into(),
-            ca_file: None,
-            cert_file: None,
-            key_file: None,
-            username: None,
-            password: None,
-            call_timeout: Duration::from_secs(30),
-        })?;
-        Ok(store.scan(prefix, Values::Include).await?.1)
+        Ok(etcd_store(self).scan(prefix, Values::Include).await?.1)
     }
 
     /// The log that every stream, history and webhook is read from.

@@ -8,6 +8,7 @@
 mod attributes;
 mod build;
 mod clean;
+mod inventory;
 mod preflight;
 mod preview;
 mod requests;

@@ -178,7 +178,7 @@ fn nearest(key: &str, known: impl Iterator<Item = String>) -> Option<String> {
 fn refuse_misspelt_variables() -> Result<()> {
     let known: Vec<_> = SETTINGS.iter().map(|setting| setting.variable()).collect();
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        let is_near = |known: &&String| strsim::damerau_levenshtein(&name, known) <= 2;
+        let is_near = |known: &&String| strsim::damerau_levenshtein(&name, known) <= known.len() / 10;
         if let Some(meant) = known.iter().find(is_near).filter(|_| !known.contains(&name)) {
             bail!("the variable {name} is unknown; did you mean {meant}?");
         }

@@ -22,7 +22,8 @@ impl fmt::Display for Row {
         let (median, worst) = (samples[rounds / 2], samples[rounds - 1]);
         let verdict = if worst <= *at_most { "met" } else { "MISSED" };
         let target = if at_most.is_finite() { format!("{at_most} {unit}: {verdict}") } else { String::new() };
-        let places = if worst.fract() == 0.0 { 0 } else { usize::from(worst < 10.0) + 2 * usize::from(worst < 1.0) };
+        let places =
+            if worst.fract() == 0.0 { 0 } else { usize::from(worst < 10.0) + 2 * usize::from(worst < 1.0) };
         write!(f, "| {what} | {median:.places$} {unit} | {worst:.places$} {unit} | {rounds} | {target} |")
     }
 }
