@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::store::{Change, Changes, Revision, StoreError};
 
-/// The newest revision is kept even if it is larger than this.
-const MAX_HISTORY_BYTES: usize = 2 << 20;
+/// Room for two of the largest batches. The newest revision is kept even if it is larger than this.
+const MAX_HISTORY_BYTES: usize = 3 << 20;
 
 pub(super) struct History {
     /// `revisions` holds every revision after this one, without a gap.

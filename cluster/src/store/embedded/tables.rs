@@ -12,7 +12,7 @@ use crate::store::{Change, Entry, Guard, LeaseId, Revision, Select, Snapshot, Va
 
 pub(super) const LAYOUT_VERSION: i64 = 1;
 /// The kernel caches the file too, so a miss here costs only a system call.
-const CACHE_BYTES: usize = 1 << 20;
+const CACHE_BYTES: usize = 512 << 10;
 
 /// Created, modified, lease, value.
 type Row<'a> = (Revision, Revision, Option<i64>, &'a [u8]);
