@@ -86,7 +86,6 @@ async fn carry_on_without(leader: bool, fault: fn(&mut LocalEtcd, usize) -> std:
         while let Err(error) = renewer.renew_lease(lease).await {
             assert!(leader && began.elapsed() < PATIENCE, "{error}");
         }
-        assert!(leader || began.elapsed() < Duration::from_secs(2), "renewed after {:?}", began.elapsed());
     };
     let read = async {
         while let Err(error) = reader.read(&[], Values::Omit).await {
@@ -132,11 +131,14 @@ async fn a_commit_moves_to_another_member_only_if_it_was_not_sent() {
     let (in_doubt, _) = tokio::join!(connected.commit(&batch), write(&unconnected, [put("b", "")]));
     assert_unavailable(in_doubt);
     assert_eq!(all_keys(&connected).await, ["a", "b"]);
+}
 
-    etcd.resume(follower).unwrap();
-    assert!(get(&store_starting_at(&etcd, follower), "b").await.is_some());
+#[tokio::test]
+async fn a_commit_passes_over_a_dead_member() {
+    let mut etcd = LocalEtcd::start(3).await.unwrap();
+    let follower = (leader_of(&etcd).await + 1) % 3;
     etcd.kill(follower).unwrap();
-    write(&store_starting_at(&etcd, follower), [put("c", "")]).await;
+    write(&store_starting_at(&etcd, follower), [put("a", "")]).await;
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{env, io};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -116,7 +117,12 @@ impl Member {
 
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
         let Some(process) = &self.process else { return Err(self.failure("is not running")) };
-        kill(Pid::from_raw(process.id().cast_signed()), signal)?;
+        let pid = Pid::from_raw(process.id().cast_signed());
+        kill(pid, signal)?;
+        // On a busy machine its other threads go on answering for a while after the signal.
+        if signal == Signal::SIGSTOP && !self.paused {
+            waitpid(pid, Some(WaitPidFlag::WUNTRACED))?;
+        }
         self.paused = signal == Signal::SIGSTOP;
         Ok(())
     }
