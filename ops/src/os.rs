@@ -33,3 +33,14 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     };
     bind().with_context(|| format!("cannot listen on {address} (choose another address with --listen)"))
 }
+
+/// glibc gives each thread a heap of its own, and each keeps its peak. Records are made on one thread
+/// and dropped on another, so sharing the heaps saves memory. Call it before any thread starts.
+#[allow(unsafe_code, reason = "no safe wrapper has mallopt")]
+pub fn share_heaps() {
+    // SAFETY: it takes two integers, and only sets a limit inside the allocator.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 2);
+    }
+}

@@ -28,6 +28,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn run(config: Config) -> Result<()> {
+    os::share_heaps();
     logging::start(config.log_level, config.log_format);
     let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
     let lease_thread =
