@@ -1,0 +1,1 @@
+//! Holds the features of the dependencies steady while several crates take on new ones.
