@@ -76,6 +76,7 @@ impl FromRequest<Arc<Api>> for Call {
             query,
             origin: Origin {
                 project: None,
+                user: None,
                 trace: header("traceparent").filter(|text| is_traceparent(text)).map(Into::into),
             },
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),

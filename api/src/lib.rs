@@ -1,13 +1,16 @@
 //! HTTP, in three dialects: Ironic's at `/v1`, Heat's at `/heat/v1`, and our own at `/fleet/v1`. It
 //! translates, and decides nothing.
 
+mod boot;
 mod call;
+mod console;
 mod edge;
 mod error;
 mod fleet;
 mod health;
 mod heat;
 mod ironic;
+mod openapi;
 mod paging;
 
 use std::sync::Arc;
@@ -47,6 +50,7 @@ impl Api {
         let metrics = edge::HttpMetrics::new(&self.registry);
         let routes =
             ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes(&self));
+        let routes = routes.merge(boot::routes()).merge(console::routes()).merge(openapi::routes());
         let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(Arc::new(self));
         // The outer router lets the edge tidy a path before it is routed.
         Router::new().fallback_service(routes).layer(from_fn(edge::handle))

@@ -32,21 +32,27 @@ impl Hardware for Drivers {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         match bmc.driver {
             Driver::FakeHardware => Ok(fake::perform(action)),
-            Driver::Redfish => self.redfish.perform(&bmc.driver_info, action, terms).await,
+            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+                self.redfish.perform(&bmc.driver_info, action, terms).await
+            }
         }
     }
 
     async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
         Ok(disk::in_chunks(match bmc.driver {
             Driver::FakeHardware => fake::fake_disk(seed),
-            Driver::Redfish => self.redfish.read_disk(&bmc.driver_info, terms).await?,
+            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+                self.redfish.read_disk(&bmc.driver_info, terms).await?
+            }
         }))
     }
 
     async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
         match bmc.driver {
             Driver::FakeHardware => Ok(Some(fake::seed_of(data).await?)),
-            Driver::Redfish => self.redfish.write_disk(&bmc.driver_info, data, terms).await.map(|()| None),
+            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+                self.redfish.write_disk(&bmc.driver_info, data, terms).await.map(|()| None)
+            }
         }
     }
 
@@ -59,7 +65,9 @@ impl Hardware for Drivers {
 pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
     match bmc.driver {
         Driver::FakeHardware => Ok(()),
-        Driver::Redfish => redfish::Settings::parse(&bmc.driver_info).map(drop),
+        Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+            redfish::Settings::parse(&bmc.driver_info).map(drop)
+        }
     }
 }
 
@@ -67,13 +75,15 @@ pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
 pub fn driver_properties(driver: Driver) -> &'static [(&'static str, &'static str)] {
     match driver {
         Driver::FakeHardware => &[],
-        Driver::Redfish => redfish::PROPERTIES,
+        Driver::Redfish | Driver::Idrac | Driver::Ipmi => redfish::PROPERTIES,
     }
 }
 
 pub fn supported_boot_devices(driver: Driver) -> &'static [BootDevice] {
     match driver {
         Driver::FakeHardware => &[BootDevice::Pxe],
-        Driver::Redfish => &[BootDevice::Pxe, BootDevice::Disk, BootDevice::Cdrom, BootDevice::Bios],
+        Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+            &[BootDevice::Pxe, BootDevice::Disk, BootDevice::Cdrom, BootDevice::Bios]
+        }
     }
 }

@@ -29,7 +29,13 @@ pub fn perform(action: &Action) -> Observation {
         | Action::EjectConfigDrive
         | Action::SetBootDevice { .. }
         | Action::SetBootMode(_)
-        | Action::AwaitBoot => nothing,
+        | Action::AwaitBoot
+        | Action::Inspect
+        | Action::ReadEventLog
+        | Action::Manage(_)
+        | Action::ListTasks
+        | Action::SubmitJob { .. }
+        | Action::AwaitJob { .. } => nothing,
     }
 }
 

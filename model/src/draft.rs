@@ -21,6 +21,8 @@ use crate::{Fleet, Id, Key, Policy, Record, Refusal, Revision, Timestamp};
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
     pub project: Option<Box<str>>,
+    /// The name that the caller logged in with.
+    pub user: Option<Box<str>>,
     /// A W3C `traceparent`.
     pub trace: Option<Box<str>>,
 }
@@ -204,8 +206,9 @@ impl<'a> Draft<'a> {
         );
         plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
         for ((event_type, subject, data), number) in self.events.into_iter().zip(0..) {
-            let event =
+            let mut event =
                 Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
+            event.by.clone_from(&self.origin.user);
             plan.receipt.get_or_insert_with(|| event.key());
             plan.writes.push((event.key(), Some(encode(&event, context()))));
         }

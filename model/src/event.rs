@@ -39,6 +39,9 @@ pub struct Event {
     pub at: Timestamp,
     pub subject: Uuid,
     pub data: Value,
+    /// Who asked for the change, if they had logged in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Box<str>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -47,7 +50,7 @@ impl Event {
     pub const PREFIX: &str = "events/";
 
     pub(crate) fn new(id: Id<Self>, event_type: String, at: Timestamp, subject: Uuid, data: Value) -> Self {
-        Self { id, event_type, at, subject, data, unknown: Unknown::new() }
+        Self { id, event_type, at, subject, data, by: None, unknown: Unknown::new() }
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {

@@ -1,9 +1,11 @@
 //! What can be asked of a machine, in words that no one BMC protocol owns.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::image_url::ImageUrl;
+use crate::secret::{Guarded, Sealed};
 
 /// Ironic's "hardware type".
 #[derive(
@@ -26,6 +28,9 @@ use crate::image_url::ImageUrl;
 pub enum Driver {
     FakeHardware,
     Redfish,
+    /// Dell's name for Redfish.
+    Idrac,
+    Ipmi,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -58,7 +63,7 @@ pub enum BootMode {
 
 /// One thing to make true of a machine. Performing it twice is the same as performing it once: a
 /// driver looks first, changes only what differs, and returns when it has seen the result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Changes nothing. Proves that the BMC answers and accepts its login.
     ReadPower,
@@ -82,6 +87,58 @@ pub enum Action {
     SetBootMode(BootMode),
     /// Waits until the machine is seen to have started an operating system, where it can tell.
     AwaitBoot,
+    /// Changes nothing. Fills `Observation::inventory`.
+    Inspect,
+    /// Changes nothing. Fills `Observation::event_log`.
+    ReadEventLog,
+    Manage(Management),
+    /// Changes nothing. Fills `Observation::tasks`, if the BMC can list them.
+    ListTasks,
+    /// Fills `Observation::submitted`. A task that is not among `earlier_tasks` is this job's, and is adopted.
+    SubmitJob {
+        job: Job,
+        earlier_tasks: Option<Vec<String>>,
+        /// A former owner may have submitted it. If the BMC cannot show that, the answer is `JobInDoubt`.
+        resumed: bool,
+    },
+    /// Waits until the job's task has ended or, without one, until its result shows.
+    AwaitJob {
+        job: Job,
+        task: Option<String>,
+    },
+}
+
+/// A change that one command makes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Management {
+    /// For a machine whose power must never be cut; one that is off is powered on. It cannot be looked at.
+    Restart,
+    SecureBoot(bool),
+    InjectNmi,
+}
+
+/// A change that a BMC carries out by itself, and that must not be submitted twice or interrupted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    ApplyBios(Guarded),
+    ResetBios,
+    /// One of Ironic's `logical_disks`.
+    CreateVolume(Guarded),
+    DeleteVolumes,
+    UpdateFirmware {
+        url: Sealed,
+        component: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Submitted {
+    /// Where the BMC reports on it.
+    pub task: Option<String>,
+    /// The job runs at the machine's next start.
+    pub needs_reboot: bool,
 }
 
 /// What a driver saw of a machine while it acted. `None` means that it did not see.
@@ -92,6 +149,17 @@ pub struct Observation {
     pub boot_override: Option<BootOverride>,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
+    pub secure_boot: Option<bool>,
+    /// Redfish's word: `OK`, `Warning` or `Critical`.
+    pub health: Option<String>,
+    /// In ironic-python-agent's form.
+    pub inventory: Option<Value>,
+    /// The latest entries, a line each.
+    pub event_log: Option<String>,
+    pub tasks: Option<Vec<String>>,
+    pub submitted: Option<Submitted>,
+    /// The volumes that exist after a RAID job, as Ironic's `raid_config`.
+    pub raid_config: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

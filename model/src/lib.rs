@@ -14,6 +14,7 @@ mod id;
 pub mod image;
 pub mod image_check;
 pub mod image_url;
+pub mod inspection;
 pub mod instance;
 pub mod keypair;
 pub mod names;
@@ -50,4 +51,9 @@ pub type Unknown = std::collections::BTreeMap<String, serde_json::Value>;
 /// `start + span`, or the end of time.
 fn after(start: Timestamp, span: std::time::Duration) -> Timestamp {
     start.checked_add(span).unwrap_or(Timestamp::MAX)
+}
+
+/// A field that most records leave alone is not stored.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

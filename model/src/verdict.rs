@@ -79,6 +79,12 @@ verdict_table! {
     CaptureUnsupported: Client, Confirmed,
         "The machine's driver cannot read or write its disk.",
         "Use snapshots only with servers on fake or simulated machines.";
+    StepInvalid: Client, Confirmed,
+        "A clean, deploy or service step does not exist, or its arguments are wrong.",
+        "Correct the step, and ask again.";
+    Unsupported: Client, Confirmed,
+        "The node's driver, BMC or agent cannot do what was asked.",
+        "Leave that out, or use a machine that can do it.";
     ImageUnknown: Client, Confirmed,
         "The catalogue has no image of that name.",
         "Register the image, or give its URL.";
@@ -164,6 +170,12 @@ verdict_table! {
     PowerOffFailed: Host, Confirmed,
         "The machine does not power off.",
         "Reset the BMC, or cut the power by hand.";
+    JobFailed: Host, Confirmed,
+        "A BIOS, RAID or firmware job failed on the BMC, or did not end in time.",
+        "Read the BMC's job queue and event log before you touch the power.";
+    JobInDoubt: Host, Confirmed,
+        "A conductor died as it submitted a BIOS, RAID or firmware job, and the BMC cannot show whether it arrived.",
+        "Look at the BMC's jobs, let any that runs end, and ask again.";
     MediaRefused: Host, Suspected,
         "The BMC does not attach an image that the conductor can read.",
         "Check that the BMC can reach the image server.";

@@ -6,6 +6,7 @@ mod config_drives;
 mod events;
 mod hints;
 mod images;
+mod imports;
 mod instances;
 mod keypairs;
 mod networks;
@@ -38,6 +39,7 @@ pub fn routes() -> Routes {
         keypairs::routes(),
         config_drives::routes(),
         audit::routes(),
+        imports::routes(),
     ]
     .into_iter()
     .fold(Routes::new(), Routes::merge)

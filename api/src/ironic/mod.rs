@@ -8,6 +8,7 @@ mod drivers;
 mod listing;
 mod nodes;
 mod ports;
+mod ramdisk;
 mod resource;
 mod version;
 
@@ -19,6 +20,7 @@ pub fn routes() -> Routes {
         discovery::routes(),
         nodes::routes(),
         ports::routes(),
+        ramdisk::routes(),
         allocations::routes(),
         drivers::routes(),
         conductors::routes(),

@@ -80,8 +80,8 @@ enum Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
-    fn of(action: &'a Action) -> Self {
-        match action {
+    fn of(action: &'a Action) -> Result<Self, Evidence> {
+        Ok(match action {
             Action::ReadPower => Self::Read,
             Action::SetPower(power) => Self::Power(PowerChange::to(*power)),
             Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
@@ -96,7 +96,15 @@ impl<'a> Goal<'a> {
             }
             Action::SetBootMode(mode) => Self::Boot(BootChange::mode(*mode)),
             Action::AwaitBoot => Self::Booted,
-        }
+            Action::Inspect
+            | Action::ReadEventLog
+            | Action::Manage(_)
+            | Action::ListTasks
+            | Action::SubmitJob { .. }
+            | Action::AwaitJob { .. } => {
+                return Err(Evidence::new(Cause::Unsupported, "The Redfish driver cannot do that."));
+            }
+        })
     }
 
     async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
@@ -136,7 +144,7 @@ impl Redfish {
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
         }
-        self.reach(Goal::of(action), &settings, Some(action), terms).await
+        self.reach(Goal::of(action)?, &settings, Some(action), terms).await
     }
 
     pub async fn read_disk(

@@ -30,6 +30,7 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
         boot_override: boot::override_of(&system),
         vendor: label("/Manufacturer"),
         serial_number: label("/SerialNumber"),
+        ..Observation::default()
     };
     Ok(system)
 }

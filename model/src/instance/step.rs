@@ -138,7 +138,7 @@ fn deploy_on(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
 
 fn instance_info(fleet: &Fleet, instance: &Instance, node: &Node) -> Map<String, Value> {
     let (url_key, checksum_key) = match node.settings.driver {
-        Driver::Redfish => ("boot_iso", "boot_iso_checksum"),
+        Driver::Redfish | Driver::Idrac | Driver::Ipmi => ("boot_iso", "boot_iso_checksum"),
         Driver::FakeHardware => ("image_source", "image_checksum"),
     };
     let image = &instance.payload.image;

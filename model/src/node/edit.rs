@@ -2,7 +2,7 @@
 
 use super::{Claim, Node, NodeSettings, State};
 use crate::port::Port;
-use crate::{Draft, Id, Refusal, Tag, Unknown, faults};
+use crate::{Draft, Id, Refusal, Tag, faults};
 
 /// Each takes up to four writes, and a transaction has room for 64.
 const PORTS_DELETED_AT_ONCE: usize = 12;
@@ -27,33 +27,8 @@ pub fn create(
     }
     let settings = settings.checked()?;
     require_served(draft, &settings.conductor_group)?;
-    let node = Node {
-        id: id.unwrap_or_else(|| draft.new_id()),
-        created_at: draft.now,
-        updated_at: None,
-        settings,
-        state,
-        state_changed_at: None,
-        work: None,
-        failure: None,
-        power: None,
-        intended_power: None,
-        boot_mode: None,
-        vendor: None,
-        serial_number: None,
-        holds: Vec::new(),
-        cooling: None,
-        ticket_times: Vec::new(),
-        claim: None,
-        occupied: false,
-        abandoned: false,
-        config_drive_token: None,
-        fake_disk: None,
-        barred: Vec::new(),
-        guard_power_until: None,
-        unknown: Unknown::new(),
-    };
-    draft.create(node)
+    let id = id.unwrap_or_else(|| draft.new_id());
+    draft.create(Node::new(id, settings, state, draft.now))
 }
 
 pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Result<Node, Refusal> {

@@ -1,8 +1,12 @@
 //! A managed machine: its record, what can be asked of it, and how its operations advance.
 
+pub mod bmc_steps;
 mod boot;
 mod capture;
+mod driver_step;
 mod edit;
+mod interface;
+mod offer;
 mod poll;
 mod requests;
 mod settings;
@@ -16,13 +20,16 @@ use uuid::Uuid;
 
 pub use self::boot::BootRequest;
 pub(crate) use self::capture::start_capture;
+pub use self::driver_step::{DriverStep, MAX_DRIVER_STEPS, Phase};
 pub use self::edit::{Deletion, create, delete, update};
+pub use self::interface::Interface;
+pub use self::offer::{BootFiles, BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
-    PowerTarget, provision, set_boot_device, set_boot_mode, set_maintenance, set_power,
+    PowerTarget, manage, provision, set_boot_device, set_boot_mode, set_maintenance, set_power,
 };
 pub(crate) use self::requests::{start_deploy, start_undeploy};
-pub use self::settings::{Interface, NodeSettings};
+pub use self::settings::NodeSettings;
 pub use self::state::{State, Verb};
 pub(crate) use self::step::{claim, next, step};
 pub use self::work::{Goal, Step, Work};
@@ -33,7 +40,7 @@ use crate::instance::Instance;
 use crate::ownership::Incarnation;
 use crate::secret::Sealed;
 use crate::subject::Subject;
-use crate::{Fleet, Id, Kind, Record, Refusal, RefusalKind, Tag, Timestamp, Unknown};
+use crate::{Fleet, Id, Kind, Object, Record, Refusal, RefusalKind, Tag, Timestamp, Unknown, is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
@@ -77,6 +84,19 @@ pub struct Node {
     pub barred: Vec<Id<Incarnation>>,
     /// Until then a late command of a former owner is feared, and polls undo its effect on the power.
     pub guard_power_until: Option<Timestamp>,
+    /// Imported or restored, and not yet cut over: another master may command its machine, so we only look.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secure_boot: Option<bool>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub raid_config: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inspection_started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inspection_finished_at: Option<Timestamp>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -98,6 +118,47 @@ impl Claim {
 }
 
 impl Node {
+    pub(crate) fn new(id: Id<Self>, settings: NodeSettings, state: State, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            created_at,
+            updated_at: None,
+            settings,
+            state,
+            state_changed_at: None,
+            work: None,
+            failure: None,
+            power: None,
+            intended_power: None,
+            boot_mode: None,
+            vendor: None,
+            serial_number: None,
+            holds: Vec::new(),
+            cooling: None,
+            ticket_times: Vec::new(),
+            claim: None,
+            occupied: false,
+            abandoned: false,
+            config_drive_token: None,
+            fake_disk: None,
+            barred: Vec::new(),
+            guard_power_until: None,
+            observed: false,
+            secure_boot: None,
+            health: None,
+            raid_config: Object::default(),
+            inspection_started_at: None,
+            inspection_finished_at: None,
+            unknown: Unknown::new(),
+        }
+    }
+
+    /// The clean, deploy or service step under way, as Ironic shows it.
+    pub fn current_step(&self, phase: Phase) -> Option<Value> {
+        let work = self.work.as_ref().filter(|work| phase == Phase::Deploy && work.goal == Goal::Deploy)?;
+        Some(json!({"interface": "deploy", "step": <&str>::from(work.steps.front()?)}))
+    }
+
     /// What to call it in a message.
     pub fn label(&self) -> String {
         self.settings.name.clone().unwrap_or_else(|| self.id.to_string())
@@ -168,6 +229,8 @@ impl Node {
         let short = |text: String| text.chars().filter(|c| !c.is_control()).take(255).collect();
         learn(&mut self.power, seen.power)
             | learn(&mut self.boot_mode, seen.boot_mode)
+            | learn(&mut self.secure_boot, seen.secure_boot)
+            | learn(&mut self.health, seen.health.map(short))
             | learn(&mut self.vendor, seen.vendor.map(short))
             | learn(&mut self.serial_number, seen.serial_number.map(short))
     }

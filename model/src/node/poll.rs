@@ -12,7 +12,10 @@ pub const POLL_FAILURE_LIMIT: u32 = 3;
 impl Node {
     /// A hold never changes a machine's power, so a held node is not guarded.
     pub fn guards_power(&self, now: Timestamp) -> bool {
-        self.guard_power_until.is_some_and(|until| now < until) && self.is_polled() && !self.in_maintenance()
+        self.guard_power_until.is_some_and(|until| now < until)
+            && self.is_polled()
+            && !self.in_maintenance()
+            && !self.observed
     }
 }
 
@@ -44,7 +47,7 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
 /// For the poll that reaches [`POLL_FAILURE_LIMIT`].
 pub fn record_poll_failure(draft: &mut Draft, id: Id<Node>, read_at: Revision, evidence: Evidence) {
     let Some(mut node) = unchanged(draft, id, read_at) else { return };
-    if node.holds.is_empty() && node.cooling.is_none() {
+    if !node.observed && node.holds.is_empty() && node.cooling.is_none() {
         node.power = None;
         faults::judge(draft, &mut node, Some(HoldKind::PowerFault), evidence, None);
         draft.put(node);

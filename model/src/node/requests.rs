@@ -4,7 +4,7 @@ use strum::{Display, EnumIter};
 
 use super::{Goal, Node, State, Step, Verb};
 use crate::faults::{self, Hold, HoldKind};
-use crate::hardware::{BootDevice, BootMode, Driver, Power};
+use crate::hardware::{BootDevice, BootMode, Driver, Management, Power};
 use crate::image::SavedDisk;
 use crate::image_check::CheckedImage;
 use crate::names::{MAX_TEXT_CHARS, check_length};
@@ -29,6 +29,12 @@ pub enum PowerTarget {
 impl Node {
     pub(crate) fn require_ready(&self, draft: &Draft) -> Result<(), Refusal> {
         self.require_idle(draft.fleet)?;
+        if self.observed {
+            return Err(Refusal::conflict(format!(
+                "Node {} is only observed, since another service may still command it. Run `ironlease cutover` first.",
+                self.label()
+            )));
+        }
         let group = &self.settings.conductor_group;
         if draft.fleet.serves_group(group) {
             return Ok(());
@@ -167,6 +173,10 @@ pub fn set_boot_device(
 
 pub fn set_boot_mode(draft: &mut Draft, node: Node, mode: BootMode) -> Result<Node, Refusal> {
     start_requested(draft, node, Goal::BootSettings, &[Step::SetBootMode(mode)], None)
+}
+
+pub fn manage(draft: &mut Draft, node: Node, change: Management) -> Result<Node, Refusal> {
+    start_requested(draft, node, Goal::BootSettings, &[Step::Manage(change)], None)
 }
 
 /// On sets the operator's hold. Off lifts every hold and closes their tickets. Neither waits for an

@@ -1,15 +1,15 @@
 //! The part of a node that users set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter};
 use uuid::Uuid;
 
+use super::Interface;
 use crate::hardware::Driver;
 use crate::names::{self, MAX_NAME_CHARS, MAX_RESOURCE_CLASS_CHARS, MAX_TEXT_CHARS, check_length};
 use crate::secret::Guarded;
-use crate::{Object, Refusal, Unknown};
+use crate::{Object, Refusal, Unknown, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSettings {
@@ -33,6 +33,17 @@ pub struct NodeSettings {
     pub instance_uuid: Option<Uuid>,
     pub instance_name: Option<String>,
     pub instance_info: Guarded,
+    /// Those that were chosen. The others follow the driver.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub interfaces: BTreeMap<Interface, String>,
+    /// Its machine is restarted where another would be powered off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disable_power_off: bool,
+    /// For the ramdisk, in OpenStack's form.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network_data: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_raid_config: Object,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -60,6 +71,10 @@ impl NodeSettings {
             instance_uuid: None,
             instance_name: None,
             instance_info: Guarded::default(),
+            interfaces: BTreeMap::new(),
+            disable_power_off: false,
+            network_data: Object::default(),
+            target_raid_config: Object::default(),
             unknown: Unknown::new(),
         }
     }
@@ -85,44 +100,5 @@ impl NodeSettings {
             retired_reason: self.retired_reason.filter(|_| self.retired),
             ..self
         })
-    }
-}
-
-/// The parts of an Ironic driver. Each of our drivers has one implementation of each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
-#[strum(serialize_all = "lowercase")]
-pub enum Interface {
-    Bios,
-    Boot,
-    Console,
-    Deploy,
-    Firmware,
-    Inspect,
-    Management,
-    Network,
-    Power,
-    Raid,
-    Rescue,
-    Storage,
-    Vendor,
-}
-
-impl Interface {
-    /// By Ironic's name for it. A name that starts with `no-` means that the driver lacks the part.
-    pub const fn implementation(self, driver: Driver) -> &'static str {
-        match (driver, self) {
-            (_, Self::Network | Self::Storage) => "noop",
-            (Driver::FakeHardware, _) => "fake",
-            (Driver::Redfish, Self::Boot) => "redfish-virtual-media",
-            (Driver::Redfish, Self::Deploy) => "ramdisk",
-            (Driver::Redfish, Self::Management | Self::Power) => "redfish",
-            (Driver::Redfish, Self::Bios) => "no-bios",
-            (Driver::Redfish, Self::Console) => "no-console",
-            (Driver::Redfish, Self::Firmware) => "no-firmware",
-            (Driver::Redfish, Self::Inspect) => "no-inspect",
-            (Driver::Redfish, Self::Raid) => "no-raid",
-            (Driver::Redfish, Self::Rescue) => "no-rescue",
-            (Driver::Redfish, Self::Vendor) => "no-vendor",
-        }
     }
 }

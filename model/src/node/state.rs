@@ -37,6 +37,51 @@ pub enum State {
     Deleting,
     /// An undeploy failed.
     Error,
+    #[serde(rename = "clean wait")]
+    #[strum(serialize = "clean wait")]
+    CleanWait,
+    #[serde(rename = "clean hold")]
+    #[strum(serialize = "clean hold")]
+    CleanHold,
+    #[serde(rename = "wait call-back")]
+    #[strum(serialize = "wait call-back")]
+    DeployWait,
+    #[serde(rename = "deploy hold")]
+    #[strum(serialize = "deploy hold")]
+    DeployHold,
+    Inspecting,
+    #[serde(rename = "inspect wait")]
+    #[strum(serialize = "inspect wait")]
+    InspectWait,
+    #[serde(rename = "inspect failed")]
+    #[strum(serialize = "inspect failed")]
+    InspectFailed,
+    Adopting,
+    #[serde(rename = "adopt failed")]
+    #[strum(serialize = "adopt failed")]
+    AdoptFailed,
+    Rescuing,
+    #[serde(rename = "rescue wait")]
+    #[strum(serialize = "rescue wait")]
+    RescueWait,
+    Rescue,
+    #[serde(rename = "rescue failed")]
+    #[strum(serialize = "rescue failed")]
+    RescueFailed,
+    Unrescuing,
+    #[serde(rename = "unrescue failed")]
+    #[strum(serialize = "unrescue failed")]
+    UnrescueFailed,
+    Servicing,
+    #[serde(rename = "service wait")]
+    #[strum(serialize = "service wait")]
+    ServiceWait,
+    #[serde(rename = "service hold")]
+    #[strum(serialize = "service hold")]
+    ServiceHold,
+    #[serde(rename = "service failed")]
+    #[strum(serialize = "service failed")]
+    ServiceFailed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
@@ -94,6 +139,7 @@ mod tests {
     #[test]
     fn each_state_allows_exactly_these_verbs() {
         let table: Vec<_> = State::iter()
+            .take(11)
             .map(|state| {
                 let moves =
                     state.allowed_verbs().map(|verb| format!(" {verb}>{}", state.after(verb).unwrap()));

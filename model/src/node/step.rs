@@ -16,6 +16,9 @@ use crate::{Draft, Fleet, Id, Timestamp, after, instance};
 const POWER_GUARD: Duration = Duration::from_mins(2);
 
 pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
+    if node.observed {
+        return Next::Idle;
+    }
     let Some(work) = &node.work else {
         return match node.review_time() {
             _ if faults::needs_review(node, fleet, now) || node.should_return_to_pool() => Next::Decide,
@@ -76,6 +79,10 @@ fn effect(node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Effect>, Evi
         }
         (Some(&Step::SetBootMode(mode)), _) => Action::SetBootMode(mode),
         (Some(Step::AwaitBoot), _) => Action::AwaitBoot,
+        (Some(Step::Manage(change)), _) => Action::Manage(change.clone()),
+        (Some(Step::Job(_) | Step::Pause { .. }), _) => {
+            return Err(Evidence::new(Cause::Unsupported, "No operation runs jobs."));
+        }
     };
     let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
     Ok(Some(Effect::Act {
@@ -126,7 +133,7 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Node>, outcome: Option<Outcome>) {
 
 /// Puts the work back on the node unless it has ended.
 fn advance(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, outcome: Option<Outcome>) {
-    let current = work.steps.front().copied();
+    let current = work.steps.front().cloned();
     if let (Some(Step::Judge), Some(recorded)) = (current, work.failure.clone()) {
         let evidence = if let Some(Outcome::Failed(probed)) = outcome { probed } else { recorded };
         return fail(draft, node, &work, evidence);

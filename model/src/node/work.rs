@@ -7,7 +7,7 @@ use strum::IntoStaticStr;
 
 use super::Node;
 use crate::faults::{Ticket, Trial};
-use crate::hardware::{BootDevice, BootMode, Driver, Power};
+use crate::hardware::{BootDevice, BootMode, Driver, Job, Management, Power};
 use crate::image::{Image, SavedDisk};
 use crate::image_check::CheckedImage;
 use crate::upload::Upload;
@@ -77,7 +77,7 @@ impl Goal {
 }
 
 /// Each can be run again without harm. A restart cannot, so a reboot is off and on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Step {
@@ -93,9 +93,18 @@ pub enum Step {
     EjectConfigDrive,
     CaptureDisk,
     RestoreDisk,
-    SetBootDevice { device: BootDevice, persistent: bool },
+    SetBootDevice {
+        device: BootDevice,
+        persistent: bool,
+    },
     SetBootMode(BootMode),
     AwaitBoot,
+    Manage(Management),
+    /// Stands for the steps that submit it and see it through.
+    Job(Job),
+    Pause {
+        secs: u32,
+    },
     Judge,
 }
 
@@ -121,7 +130,7 @@ impl Node {
             id: draft.new_id(),
             goal,
             started_at: draft.now,
-            steps: steps.iter().copied().filter(is_needed).collect(),
+            steps: steps.iter().filter(|step| is_needed(step)).cloned().collect(),
             timeout_secs: None,
             image: None,
             disk: None,

@@ -123,7 +123,7 @@ fn standing(node: &Node) -> Standing {
         Standing::CoolingOff
     } else if node.is_claimed() {
         Standing::InUse
-    } else if node.state != State::Available || node.work.is_some() {
+    } else if node.state != State::Available || node.work.is_some() || node.observed {
         Standing::NotAvailable
     } else if node.power.is_none() {
         Standing::FreeWithPowerUnknown

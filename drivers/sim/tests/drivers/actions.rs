@@ -50,6 +50,7 @@ async fn a_poll_sees_everything_in_one_measured_request() {
         boot_override: Some(BootOverride { device: BootDevice::Cdrom, persistent: true }),
         vendor: Some("Ironlease".into()),
         serial_number: Some(rig.sim.machine(0).serial_number),
+        ..Observation::default()
     };
     assert_eq!(rig.perform(&Action::ReadPower).await, Ok(expected));
     assert_eq!(rig.sim.machine(0).requests, before + 1);

@@ -1,0 +1,7 @@
+//! The web console.
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,7 @@
+//! The routes that an agent calls.
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

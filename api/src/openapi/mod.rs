@@ -1,0 +1,7 @@
+//! The description of the API.
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,1 @@
+//! What a machine is found to consist of, and what follows from that for its node.
