@@ -1,11 +1,13 @@
 //! A client of one conductor's API.
 
 use std::fmt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use anyhow::{Context, Result, ensure};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use crate::config::parse;
@@ -17,6 +19,14 @@ const READ_TIMEOUT: Duration = Duration::from_mins(3);
 pub struct Client {
     url: String,
     http: reqwest::Client,
+    login: Option<Login>,
+}
+
+/// It holds a secret, so it has no `Debug`.
+#[derive(Clone)]
+enum Login {
+    Token(String),
+    Password { username: String, password: String },
 }
 
 /// An answer that was not a success, or an operation that ended with a hint.
@@ -64,8 +74,36 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+/// A login must not follow a redirect to another server.
+fn follow_within_origin(attempt: Attempt) -> Action {
+    const MAX_REDIRECTS: usize = 10;
+    let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+}
+
 impl Client {
+    /// Trusts the system's certificate authorities, and does not log in.
     pub fn new(url: &str) -> Result<Self> {
+        Self::build(url, None)
+    }
+
+    /// Trusts only the certificate authorities in a PEM file.
+    pub fn trusting(url: &str, ca_file: &Path) -> Result<Self> {
+        let pem = std::fs::read(ca_file).with_context(|| format!("cannot read {}", ca_file.display()))?;
+        let authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+        ensure!(!authorities.is_empty(), "{} holds no certificate; give a PEM file", ca_file.display());
+        Self::build(url, Some(authorities))
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { login: Some(Login::Token(token.trim().to_owned())), ..self }
+    }
+
+    pub fn with_password(self, username: &str, password: &str) -> Self {
+        Self { login: Some(Login::Password { username: username.into(), password: password.into() }), ..self }
+    }
+
+    fn build(url: &str, authorities: Option<Vec<Certificate>>) -> Result<Self> {
         let parsed = parse::http_url(url).context("the conductor's URL is invalid")?;
         #[allow(
             deprecated,
@@ -74,13 +112,14 @@ impl Client {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut http = reqwest::Client::builder()
             .no_proxy()
+            .redirect(Policy::custom(follow_within_origin))
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(READ_TIMEOUT);
-        if parsed.scheme() == "http" {
-            // Loading the system's certificates would take longer than most commands do.
-            http = http.tls_certs_only([]);
+        // Loading the system's certificates would take longer than most commands do.
+        if let Some(authorities) = authorities.or_else(|| (parsed.scheme() == "http").then(Vec::new)) {
+            http = http.tls_certs_only(authorities);
         }
-        Ok(Self { url: url.trim().trim_end_matches('/').to_owned(), http: http.build()? })
+        Ok(Self { url: url.trim().trim_end_matches('/').to_owned(), http: http.build()?, login: None })
     }
 
     pub fn url(&self) -> &str {
@@ -88,9 +127,14 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http
-            .request(method, format!("{}{path}", self.url))
-            .header("X-OpenStack-Ironic-API-Version", "latest")
+        let request = self.http.request(method, format!("{}{path}", self.url));
+        let request = request.header("X-OpenStack-Ironic-API-Version", "latest");
+        match &self.login {
+            None => request,
+            // An Ironic behind Keystone reads only the second header.
+            Some(Login::Token(token)) => request.bearer_auth(token).header("X-Auth-Token", token),
+            Some(Login::Password { username, password }) => request.basic_auth(username, Some(password)),
+        }
     }
 
     /// An error is a [`Failure`] if the conductor answered.

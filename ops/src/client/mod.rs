@@ -8,7 +8,9 @@ mod lists;
 pub(crate) mod output;
 pub(crate) mod tickets;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -58,7 +60,7 @@ pub(crate) struct Group<A: Subcommand> {
 #[command(
     after_help = "Exit status: 0 done, 3 the request's fault, 4 a host's, 5 the service's, 2 bad usage, 1 anything else."
 )]
-struct Connection {
+pub(crate) struct Connection {
     /// Any conductor of the cluster
     #[arg(
         long,
@@ -68,15 +70,27 @@ struct Connection {
         default_value = "http://127.0.0.1:6385"
     )]
     url: String,
+    /// Log in with this token; the variable keeps it out of the process list
+    #[arg(long, global = true, env = "IRONLEASE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Log in as this user, with --password; a token is then not used
+    #[arg(long, global = true, env = "IRONLEASE_USERNAME")]
+    username: Option<String>,
+    /// That user's password; the variable keeps it out of the process list
+    #[arg(long, global = true, env = "IRONLEASE_PASSWORD", hide_env_values = true)]
+    password: Option<String>,
+    /// Trust the certificate authorities in this PEM file, in place of the system's
+    #[arg(long, global = true, env = "IRONLEASE_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
     json: bool,
 }
 
 /// A client, and how to print what it gets.
-struct Console {
-    client: Client,
-    as_json: bool,
+pub(crate) struct Console {
+    pub client: Client,
+    pub as_json: bool,
 }
 
 impl Command {
@@ -112,8 +126,25 @@ impl Command {
 }
 
 impl Connection {
+    fn client(&self) -> Result<Client> {
+        let client = match &self.ca_file {
+            Some(ca_file) => Client::trusting(&self.url, ca_file)?,
+            None => Client::new(&self.url)?,
+        };
+        // An empty variable counts as unset.
+        let [token, username, password] = [&self.token, &self.username, &self.password]
+            .map(|text| text.as_deref().filter(|text| !text.is_empty()));
+        Ok(match (username, password, token) {
+            (Some(username), Some(password), _) => client.with_password(username, password),
+            (Some(_), None, _) => bail!("a user name needs a password; set IRONLEASE_PASSWORD"),
+            (None, _, Some(token)) => client.with_token(token),
+            (None, Some(_), None) => bail!("a password needs a user name; set IRONLEASE_USERNAME"),
+            (None, None, None) => client,
+        })
+    }
+
     async fn run(&self, command: impl AsyncFnOnce(&Console) -> Result<()>) -> Result<()> {
-        let outcome = command(&Console { client: Client::new(&self.url)?, as_json: self.json }).await;
+        let outcome = command(&Console { client: self.client()?, as_json: self.json }).await;
         if let Some(failure) =
             outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>()).filter(|_| self.json)
         {
@@ -124,13 +155,13 @@ impl Connection {
 }
 
 /// `/fleet/v1/<plural>/<ident>`, with a user's text kept as one segment.
-fn path_of(plural: &str, ident: &str) -> String {
+pub(crate) fn path_of(plural: &str, ident: &str) -> String {
     let segment: String = url::form_urlencoded::byte_serialize(ident.as_bytes()).collect();
     format!("/fleet/v1/{plural}/{}", segment.replace('+', "%20"))
 }
 
 /// The parameters that have a value.
-fn query(parameters: &[(&str, Option<&str>)]) -> String {
+pub(crate) fn query(parameters: &[(&str, Option<&str>)]) -> String {
     let set = parameters.iter().filter_map(|(name, value)| Some((name, (*value)?)));
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(set).finish()
 }
