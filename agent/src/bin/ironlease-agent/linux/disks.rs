@@ -1,0 +1,123 @@
+//! This machine's disks, with the facts that udev would give them.
+
+use std::path::Path;
+
+use ironlease_agent::inventory::DiskFacts;
+
+use super::sysfs::{self, number, text};
+
+/// Leaves out what cannot hold a tenant's system: optical and floppy drives, read-only media, empty
+/// slots, and devices that are only software.
+pub fn list(block_devices: &Path) -> Vec<DiskFacts> {
+    let is_disk = |path: &Path| {
+        let is_set = |flag| number(path.join(flag)) == Some(1);
+        let is_drive = ["sr", "fd"].iter().any(|prefix| sysfs::name(path).starts_with(prefix));
+        path.join("device").exists() && !is_drive && !is_set("ro") && !is_set("hidden")
+    };
+    let paths = sysfs::entries(block_devices);
+    paths
+        .iter()
+        .filter(|path| is_disk(path))
+        .map(|path| describe(path))
+        .filter(|disk| disk.size > 0)
+        .collect()
+}
+
+fn describe(path: &Path) -> DiskFacts {
+    let (name, device) = (sysfs::name(path), path.join("device"));
+    let lineage = sysfs::lineage(&device);
+    let hctl = lineage.first().filter(|name| name.matches(':').count() == 3).cloned();
+    let passes = |prefix: &str| lineage.iter().any(|name| name.starts_with(prefix));
+    let transports =
+        [("nvme", "nvme"), ("usb", "usb"), ("ata", "sata"), ("end_device", "sas"), ("rport", "fc")];
+    let tran = transports.into_iter().find(|(prefix, _)| passes(prefix)).map(|(_, transport)| transport);
+    let id = text(path.join("wwid")).or_else(|| text(device.join("wwid")));
+    // udev splits a SCSI name after sixteen digits, and keeps an NVMe one whole.
+    let (wwn, extension) = match id.as_deref().and_then(|id| id.strip_prefix("naa.")?.split_at_checked(16)) {
+        Some((first, rest)) => (Some(format!("0x{first}")), rest),
+        None => (id.clone().filter(|_| tran == Some("nvme")), ""),
+    };
+    let route = match tran {
+        Some("nvme") => text(path.join("nsid")).map(|namespace| format!("-nvme-{namespace}")),
+        Some("sata") => ata_port(&device).map(|port| format!("-ata-{port}")),
+        Some(_) => None,
+        None => Some(
+            hctl.as_ref()
+                .and_then(|hctl| hctl.split_once(':'))
+                .map_or(String::new(), |(_, rest)| format!("-scsi-0:{rest}")),
+        ),
+    };
+    DiskFacts {
+        name: format!("/dev/{}", name.replace('!', "/")),
+        model: text(device.join("model")),
+        size: number::<u64>(path.join("size")).unwrap_or(0) * 512,
+        rotational: number(path.join("queue/rotational")) == Some(1),
+        serial: text(device.join("serial"))
+            .or_else(|| text(path.join("serial")))
+            .or_else(|| scsi_serial(&device)),
+        vendor: text(device.join("vendor")),
+        wwn_with_extension: wwn.as_ref().map(|wwn| format!("{wwn}{extension}")),
+        wwn_vendor_extension: (!extension.is_empty()).then(|| format!("0x{extension}")),
+        wwn,
+        hctl,
+        by_path: sysfs::pci_address(&lineage)
+            .zip(route)
+            .map(|(pci, route)| format!("/dev/disk/by-path/pci-{pci}{route}")),
+        logical_sectors: number(path.join("queue/logical_block_size")).unwrap_or(512),
+        physical_sectors: number(path.join("queue/physical_block_size")).unwrap_or(512),
+        tran: tran.map(str::to_owned),
+    }
+}
+
+fn scsi_serial(device: &Path) -> Option<String> {
+    let page = std::fs::read(device.join("vpd_pg80")).ok()?;
+    Some(String::from_utf8_lossy(page.get(4..)?).trim_matches([' ', '\0']).to_owned())
+}
+
+fn ata_port(device: &Path) -> Option<String> {
+    let device = device.canonicalize().ok()?;
+    device.ancestors().find_map(|port| text(port.join("ata_port").join(sysfs::name(port)).join("port_no")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn disks_are_described_and_other_block_devices_left_out() {
+        let root = tempfile::tempdir().unwrap();
+        let put = |path: &str, content: &[u8]| {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content).unwrap();
+        };
+        let device = "devices/pci0000:00/0000:00:1f.2/host4/target4:2:1/4:2:1:0";
+        put(&format!("{device}/wwid"), b"naa.600508b1001c4d41b6e2f3a4c5d6e7f8\n");
+        put(&format!("{device}/vpd_pg80"), b"\0\x80\0\x08  PX42\0\0");
+        put("block/loop0/size", b"8");
+        for (name, sectors, read_only) in
+            [("sda", "2048", "0"), ("sdb", "0", "0"), ("sdc", "8", "1"), ("sr0", "8", "0")]
+        {
+            put(&format!("block/{name}/size"), sectors.as_bytes());
+            put(&format!("block/{name}/ro"), read_only.as_bytes());
+            std::os::unix::fs::symlink(
+                root.path().join(device),
+                root.path().join("block").join(name).join("device"),
+            )
+            .unwrap();
+        }
+        let [disk] = &list(&root.path().join("block"))[..] else { panic!("there is one disk") };
+        assert_eq!((&*disk.name, disk.size), ("/dev/sda", 1 << 20));
+        assert_eq!(
+            [&disk.serial, &disk.wwn, &disk.wwn_vendor_extension, &disk.hctl, &disk.by_path]
+                .map(|fact| fact.as_deref().unwrap()),
+            [
+                "PX42",
+                "0x600508b1001c4d41",
+                "0xb6e2f3a4c5d6e7f8",
+                "4:2:1:0",
+                "/dev/disk/by-path/pci-0000:00:1f.2-scsi-0:2:1:0"
+            ]
+        );
+    }
+}

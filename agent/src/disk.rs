@@ -1,0 +1,172 @@
+//! An open disk. Every access is checked against its end, and stops when the power is cut.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise};
+use nix::unistd::{Whence, lseek};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::power::Power;
+use crate::simulated::DiskFaults;
+
+pub const MIB: u64 = 1 << 20;
+/// One request to zero is kept short, since it cannot be stopped.
+const ZEROING_BYTES: u64 = 256 * MIB;
+
+pub struct Disk {
+    file: File,
+    pub(crate) name: String,
+    pub(crate) size: u64,
+    pub(crate) sector_bytes: u64,
+    pub(crate) power: Power,
+    pub(crate) faults: Option<Arc<DiskFaults>>,
+}
+
+impl Disk {
+    pub fn new(mut file: File, name: &str, sector_bytes: u64) -> Result<Self> {
+        let size = file.seek(SeekFrom::End(0)).map_err(|error| failure(name, "measured", &error))?;
+        let sector_bytes = sector_bytes.max(512);
+        Ok(Self { file, name: name.into(), size, sector_bytes, power: Power::default(), faults: None })
+    }
+
+    pub(crate) fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.power.check()?;
+        let admitted = self.faults.as_ref().map_or(Ok(()), |faults| faults.admit_read());
+        admitted
+            .and_then(|()| self.file.read_exact_at(buffer, offset))
+            .map_err(|error| failure(&self.name, &format!("read at byte {offset}"), &error))
+    }
+
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if let Some(faults) = &self.faults {
+            faults.hold(bytes.len() as u64, &self.power)?;
+        }
+        self.change(offset, bytes.len() as u64, || self.file.write_all_at(bytes, offset))
+    }
+
+    /// Makes a range read as zeros, by the quickest means that promises it.
+    pub(crate) fn zero(&self, range: Range<u64>) -> Result<()> {
+        for piece in pieces(range, ZEROING_BYTES) {
+            let (offset, length) = (piece.start, piece.end - piece.start);
+            let zero_by = |means| {
+                let mode = means | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+                fallocate(&self.file, mode, offset as i64, length as i64).is_ok()
+            };
+            let means = [FallocateFlags::FALLOC_FL_PUNCH_HOLE, FallocateFlags::FALLOC_FL_ZERO_RANGE];
+            if !self.change(offset, length, || Ok(means.into_iter().any(zero_by)))? {
+                self.overwrite(piece)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Really writes zeros, where `zero` may only drop the device's record of the old data.
+    pub(crate) fn overwrite(&self, range: Range<u64>) -> Result<()> {
+        let zeros = vec![0; MIB as usize];
+        pieces(range, MIB).try_for_each(|piece| self.write(piece.start, &zeros[..length(&piece)]))
+    }
+
+    /// Also empties the kernel's cache, so that later reads see the device itself.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.file.sync_data().map_err(|error| failure(&self.name, "flushed", &error))?;
+        self.start_flushing(0..self.size);
+        Ok(())
+    }
+
+    /// Only advice: `sync` reports any failure.
+    pub(crate) fn start_flushing(&self, range: Range<u64>) {
+        let advice = PosixFadviseAdvice::POSIX_FADV_DONTNEED;
+        let _ = posix_fadvise(&self.file, range.start as i64, length(&range) as i64, advice);
+    }
+
+    /// Only a file knows its holes. On a device this is `offset`.
+    pub(crate) fn next_data(&self, offset: u64) -> u64 {
+        match lseek(&self.file, offset as i64, Whence::SeekData) {
+            Ok(found) => found as u64,
+            Err(Errno::ENXIO) => self.size,
+            Err(_) => offset,
+        }
+    }
+
+    pub(crate) fn cursor(&self, range: Range<u64>) -> Cursor<'_> {
+        Cursor { disk: self, range, position: 0 }
+    }
+
+    fn change<T>(&self, offset: u64, length: u64, change: impl FnOnce() -> io::Result<T>) -> Result<T> {
+        let outcome = self.power.change(|| {
+            if offset.checked_add(length).is_none_or(|end| end > self.size) {
+                return Err(io::Error::other("that is past its end"));
+            }
+            self.faults.as_ref().map_or(Ok(()), |faults| faults.admit_write())?;
+            change()
+        })?;
+        outcome.map_err(|error| failure(&self.name, &format!("written at byte {offset}"), &error))
+    }
+}
+
+pub(crate) fn failure(disk: &str, action: &str, error: &io::Error) -> Error {
+    ErrorKind::Disk.because(format!("{disk} could not be {action}: {error}."))
+}
+
+pub(crate) fn pieces(range: Range<u64>, bytes: u64) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(bytes as usize).map(move |start| start..end.min(start + bytes))
+}
+
+pub(crate) fn length(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
+}
+
+/// A range of a disk as a stream, for libraries that want one.
+pub(crate) struct Cursor<'a> {
+    disk: &'a Disk,
+    range: Range<u64>,
+    position: u64,
+}
+
+impl Cursor<'_> {
+    /// Steps over up to `wanted` bytes, and returns their offset on the disk and their number.
+    fn advance(&mut self, wanted: usize) -> (u64, usize) {
+        let offset = self.range.start.saturating_add(self.position).min(self.range.end);
+        let count = wanted.min(length(&(offset..self.range.end)));
+        self.position += count as u64;
+        (offset, count)
+    }
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (offset, count) = self.advance(buffer.len());
+        self.disk.read(offset, &mut buffer[..count])?;
+        Ok(count)
+    }
+}
+
+impl Write for Cursor<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (offset, count) = self.advance(bytes.len());
+        self.disk.write(offset, &bytes[..count])?;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => (self.range.end - self.range.start).checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}

@@ -1,0 +1,98 @@
+//! What a machine is made of, in the shape that ironic-python-agent reports.
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Inventory {
+    pub interfaces: Vec<Interface>,
+    pub cpu: Cpu,
+    pub disks: Vec<DiskFacts>,
+    pub memory: Memory,
+    pub bmc_address: Option<String>,
+    pub bmc_v6address: Option<String>,
+    pub system_vendor: SystemVendor,
+    pub boot: Boot,
+    pub hostname: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Interface {
+    pub name: String,
+    pub mac_address: String,
+    pub ipv4_address: Option<String>,
+    pub ipv6_address: Option<String>,
+    pub has_carrier: bool,
+    pub vendor: Option<String>,
+    pub product: Option<String>,
+    pub speed_mbps: Option<u32>,
+    pub pci_address: Option<String>,
+    pub driver: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Cpu {
+    pub model_name: String,
+    /// In MHz.
+    pub frequency: String,
+    pub count: usize,
+    pub architecture: String,
+    pub flags: Vec<String>,
+    pub socket_count: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct DiskFacts {
+    /// As the machine calls it, such as `/dev/sda`.
+    pub name: String,
+    pub model: Option<String>,
+    /// In bytes.
+    pub size: u64,
+    pub rotational: bool,
+    pub wwn: Option<String>,
+    pub serial: Option<String>,
+    pub vendor: Option<String>,
+    pub wwn_with_extension: Option<String>,
+    pub wwn_vendor_extension: Option<String>,
+    pub hctl: Option<String>,
+    pub by_path: Option<String>,
+    /// Bytes in a sector, despite the name.
+    pub logical_sectors: u64,
+    pub physical_sectors: u64,
+    pub tran: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Memory {
+    /// Bytes that the kernel can use.
+    pub total: u64,
+    pub physical_mb: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SystemVendor {
+    pub product_name: String,
+    pub serial_number: String,
+    pub manufacturer: String,
+    pub firmware: Firmware,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Firmware {
+    pub vendor: String,
+    pub version: String,
+    pub build_date: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Boot {
+    pub current_boot_mode: BootMode,
+    pub pxe_interface: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BootMode {
+    #[default]
+    Bios,
+    Uefi,
+}

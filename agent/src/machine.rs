@@ -1,0 +1,51 @@
+//! All that the agent asks of the machine under it. The library reaches no device by itself.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::inventory::{DiskFacts, Inventory};
+use crate::simulated::DiskFaults;
+
+/// Every method may block.
+pub trait Machine: Send + Sync + 'static {
+    fn inventory(&self) -> Inventory;
+
+    /// For reading and writing.
+    fn open(&self, disk: &DiskFacts) -> io::Result<File>;
+
+    /// Has the device erase itself, by a method that is `allowed`. Returns the method's name, or
+    /// `None` if the device offers none of them.
+    fn secure_erase(&self, disk: &DiskFacts, allowed: EraseMethods) -> io::Result<Option<&'static str>>;
+
+    /// Where efivarfs is, unless the machine booted by BIOS.
+    fn efi_variables(&self) -> Option<PathBuf>;
+
+    fn shut_down(&self, how: Shutdown) -> io::Result<()>;
+
+    /// Shows a line of the agent's log.
+    fn console(&self, line: &str);
+
+    /// Logs besides the agent's own, by file name.
+    fn logs(&self) -> Vec<(&'static str, Vec<u8>)> {
+        Vec::new()
+    }
+
+    fn faults(&self) -> Option<Arc<DiskFaults>> {
+        None
+    }
+}
+
+/// A secure discard is always allowed.
+#[derive(Clone, Copy, Debug)]
+pub struct EraseMethods {
+    pub nvme: bool,
+    pub ata: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shutdown {
+    PowerOff,
+    Reboot,
+}

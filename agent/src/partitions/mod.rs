@@ -1,0 +1,119 @@
+//! A disk's partition table, GPT or MBR. Tables come from tenants, so no number in one is trusted.
+
+mod gpt;
+mod mbr;
+
+use std::ops::Range;
+
+use self::gpt::Gpt;
+pub use self::gpt::{EFI_SYSTEM, LINUX_DATA};
+use self::mbr::Mbr;
+use crate::disk::{Disk, MIB};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    /// From 1.
+    pub number: u32,
+    /// Within the disk.
+    pub bytes: Range<u64>,
+    pub is_efi_system: bool,
+    pub signature: Signature,
+}
+
+/// How firmware recognises a partition.
+#[derive(Clone, Copy, Debug)]
+pub enum Signature {
+    Gpt([u8; 16]),
+    Mbr([u8; 4]),
+}
+
+pub enum Table {
+    Gpt(Gpt),
+    Mbr(Box<Mbr>),
+}
+
+impl Table {
+    /// `None` if the disk has no table that is sound.
+    pub fn read(disk: &Disk) -> Result<Option<Self>> {
+        let Some(mbr) = Mbr::read(disk)? else { return Ok(None) };
+        Ok(if mbr.protects_gpt() { Gpt::read(disk)?.map(Self::Gpt) } else { Some(Self::Mbr(Box::new(mbr))) })
+    }
+
+    pub fn partitions(&self, disk: &Disk) -> Vec<Partition> {
+        match self {
+            Self::Gpt(gpt) => gpt.partitions(disk),
+            Self::Mbr(mbr) => mbr.partitions(disk),
+        }
+    }
+
+    pub fn remove(&mut self, number: u32) {
+        match self {
+            Self::Gpt(gpt) => gpt.remove(number),
+            Self::Mbr(mbr) => mbr.remove(number),
+        }
+    }
+
+    /// Adds a partition of `least` to `most` bytes as near the disk's end as it fits, so that the
+    /// root partition can grow.
+    pub fn add_last(&mut self, disk: &Disk, least: u64, most: u64, name: &str) -> Result<Range<u64>> {
+        let usable = match self {
+            Self::Gpt(gpt) => gpt.usable_bytes(disk),
+            Self::Mbr(_) => mbr::usable_bytes(disk),
+        };
+        let taken = self.partitions(disk).into_iter().map(|partition| partition.bytes).collect();
+        let gap = last_gap(usable, taken, least).ok_or_else(|| {
+            ErrorKind::ImageTooLarge.because(format!(
+                "The image leaves no room on {} for {name} ({least} bytes). Use a smaller image or a larger disk.",
+                disk.name
+            ))
+        })?;
+        let bytes = gap.start.max(gap.end.saturating_sub(most))..gap.end;
+        let sectors = bytes.start / disk.sector_bytes..bytes.end / disk.sector_bytes;
+        let added = match self {
+            Self::Gpt(gpt) => gpt.add(sectors, name),
+            Self::Mbr(mbr) => mbr.add(sectors),
+        };
+        added.map(|()| bytes).ok_or_else(|| {
+            ErrorKind::InvalidImage.because(format!(
+                "The image's partition table has no free entry for {name}. An MBR can have three others."
+            ))
+        })
+    }
+
+    /// A GPT's backup goes to the end of the disk, wherever the image had it.
+    pub fn write(&mut self, disk: &Disk) -> Result<()> {
+        match self {
+            Self::Gpt(gpt) => {
+                gpt.write(disk)?;
+                Mbr::read(disk)?.map_or(Ok(()), |mut mbr| mbr.protect_whole(disk))
+            }
+            Self::Mbr(mbr) => mbr.write(disk),
+        }
+    }
+}
+
+/// In whole MiB, and never in the first, where GRUB keeps its core.
+fn last_gap(usable: Range<u64>, mut taken: Vec<Range<u64>>, least: u64) -> Option<Range<u64>> {
+    taken.push(usable.end..usable.end);
+    taken.sort_by_key(|range| range.start);
+    let (mut free_from, mut last) = (usable.start.max(MIB), None);
+    for range in taken {
+        let gap = free_from.next_multiple_of(MIB)..range.start.min(usable.end) / MIB * MIB;
+        if gap.start + least.max(1) <= gap.end {
+            last = Some(gap);
+        }
+        free_from = free_from.max(range.end);
+    }
+    last
+}
+
+/// `None` unless the sectors are all on the disk.
+fn byte_range(disk: &Disk, first: u64, count: u64) -> Option<Range<u64>> {
+    let end = first.checked_add(count)?.checked_mul(disk.sector_bytes)?;
+    (count > 0 && end <= disk.size).then(|| first * disk.sector_bytes..end)
+}
+
+fn unwritable(error: impl std::fmt::Display) -> Error {
+    ErrorKind::Disk.because(format!("The partition table could not be written: {error}"))
+}

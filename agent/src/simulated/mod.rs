@@ -1,0 +1,133 @@
+//! A machine made of files, on which the simulator runs the agent.
+
+mod faults;
+mod sample;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::faults::DiskFaults;
+pub use self::sample::{SAMPLE_PAYLOAD_OFFSET, sample_image};
+use crate::config_drive;
+use crate::disk::{Disk, length};
+use crate::inventory::{BootMode, Cpu, DiskFacts, Interface, Inventory, Memory};
+use crate::machine::{EraseMethods, Machine, Shutdown};
+use crate::partitions::Table;
+
+const MEMORY_MIB: u64 = 16 << 10;
+
+/// It outlives the agents that boot on it. Change its fields before it is shared.
+pub struct FileMachine {
+    pub inventory: Inventory,
+    /// Whether its disks can erase themselves, which keeps their files sparse.
+    pub has_secure_erase: bool,
+    pub faults: Arc<DiskFaults>,
+    directory: PathBuf,
+    shutdown: Mutex<Option<Shutdown>>,
+}
+
+impl FileMachine {
+    /// Makes sparse files in `directory` for `/dev/sda` and on, or keeps those that are there. It
+    /// boots by UEFI.
+    pub fn create(directory: &Path, macs: &[&str], disk_sizes: &[u64]) -> io::Result<Self> {
+        let mut machine = Self {
+            inventory: inventory(macs, disk_sizes),
+            has_secure_erase: true,
+            faults: Arc::default(),
+            directory: directory.into(),
+            shutdown: Mutex::default(),
+        };
+        machine.inventory.boot.current_boot_mode = BootMode::Uefi;
+        std::fs::create_dir_all(directory.join("efivars"))?;
+        for disk in &machine.inventory.disks {
+            File::options().append(true).create(true).open(machine.path(&disk.name))?.set_len(disk.size)?;
+        }
+        Ok(machine)
+    }
+
+    /// The file behind a disk such as `/dev/sda`.
+    pub fn path(&self, disk_name: &str) -> PathBuf {
+        self.directory.join(disk_name.rsplit('/').next().unwrap_or(disk_name))
+    }
+
+    /// The content of the partition labelled `config-2`, as a guest would find it.
+    pub fn config_drive(&self, disk_name: &str) -> io::Result<Option<Vec<u8>>> {
+        let disk = Disk::new(File::open(self.path(disk_name))?, disk_name, 512)?;
+        let Some(table) = Table::read(&disk)? else { return Ok(None) };
+        let Some(drive) = config_drive::find(&disk, &table)?.pop() else { return Ok(None) };
+        let mut content = vec![0; length(&drive.bytes)];
+        disk.read(drive.bytes.start, &mut content)?;
+        Ok(Some(content))
+    }
+
+    /// What an agent has asked of the machine's power since the last call.
+    pub fn take_shutdown(&self) -> Option<Shutdown> {
+        self.shutdown.lock().take()
+    }
+}
+
+fn inventory(macs: &[&str], disk_sizes: &[u64]) -> Inventory {
+    let interface = |(index, mac): (usize, &&str)| Interface {
+        name: format!("eth{index}"),
+        mac_address: mac.to_string(),
+        has_carrier: true,
+        ..Interface::default()
+    };
+    let disk = |(letter, size): (char, &u64)| DiskFacts {
+        name: format!("/dev/sd{letter}"),
+        model: Some("File".into()),
+        serial: Some(format!("file-{letter}")),
+        size: *size,
+        logical_sectors: 512,
+        physical_sectors: 512,
+        ..DiskFacts::default()
+    };
+    Inventory {
+        interfaces: macs.iter().enumerate().map(interface).collect(),
+        disks: ('a'..='z').zip(disk_sizes).map(disk).collect(),
+        cpu: Cpu { count: 4, socket_count: 1, architecture: "x86_64".into(), ..Cpu::default() },
+        memory: Memory { total: MEMORY_MIB << 20, physical_mb: MEMORY_MIB },
+        ..Inventory::default()
+    }
+}
+
+impl Machine for FileMachine {
+    fn inventory(&self) -> Inventory {
+        self.inventory.clone()
+    }
+
+    fn open(&self, disk: &DiskFacts) -> io::Result<File> {
+        File::options().read(true).write(true).open(self.path(&disk.name))
+    }
+
+    fn secure_erase(&self, disk: &DiskFacts, _: EraseMethods) -> io::Result<Option<&'static str>> {
+        if !self.has_secure_erase {
+            return Ok(None);
+        }
+        self.faults.admit_write()?;
+        let file = self.open(disk)?;
+        file.set_len(0)?;
+        file.set_len(disk.size).map(|()| Some("truncation"))
+    }
+
+    fn efi_variables(&self) -> Option<PathBuf> {
+        (self.inventory.boot.current_boot_mode == BootMode::Uefi).then(|| self.directory.join("efivars"))
+    }
+
+    fn shut_down(&self, how: Shutdown) -> io::Result<()> {
+        *self.shutdown.lock() = Some(how);
+        Ok(())
+    }
+
+    fn console(&self, line: &str) {
+        tracing::debug!(machine = %self.directory.display(), "{line}");
+    }
+
+    fn faults(&self) -> Option<Arc<DiskFaults>> {
+        Some(self.faults.clone())
+    }
+}

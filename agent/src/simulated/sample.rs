@@ -1,0 +1,47 @@
+//! A small disk image to deploy on simulated machines.
+
+use std::io::{self, Cursor, Write};
+
+use fatfs::{FileSystem, FormatVolumeOptions, FsOptions};
+use gptman::{GPT, GPTPartitionEntry};
+
+use crate::disk::MIB;
+use crate::partitions::{EFI_SYSTEM, LINUX_DATA};
+
+/// Where `sample_image` puts its payload.
+pub const SAMPLE_PAYLOAD_OFFSET: u64 = 2 * MIB;
+
+/// A raw GPT image with an EFI system partition, whose loader is only a name, and a root partition
+/// that starts with `payload`.
+pub fn sample_image(payload: &[u8]) -> io::Result<Vec<u8>> {
+    let root =
+        SAMPLE_PAYLOAD_OFFSET..SAMPLE_PAYLOAD_OFFSET + (payload.len() as u64 + 1).next_multiple_of(MIB);
+    let mut image = vec![0; (root.end + MIB) as usize];
+    image[root.start as usize..][..payload.len()].copy_from_slice(payload);
+
+    let efi = &mut image[MIB as usize..root.start as usize];
+    fatfs::format_volume(Cursor::new(&mut *efi), FormatVolumeOptions::new())?;
+    let file_system = FileSystem::new(Cursor::new(efi), FsOptions::new())?;
+    file_system
+        .root_dir()
+        .create_dir("EFI")?
+        .create_dir("BOOT")?
+        .create_file("BOOTX64.EFI")?
+        .write_all(b"MZ")?;
+    file_system.unmount()?;
+
+    let mut stream = Cursor::new(&mut image[..]);
+    let mut table = GPT::new_from(&mut stream, 512, [0xd1; 16]).map_err(io::Error::other)?;
+    for (number, kind, bytes) in [(1, EFI_SYSTEM, MIB..root.start), (2, LINUX_DATA, root)] {
+        table[u32::from(number)] = GPTPartitionEntry {
+            partition_type_guid: kind.to_bytes_le(),
+            unique_partition_guid: [number; 16],
+            starting_lba: bytes.start / 512,
+            ending_lba: bytes.end / 512 - 1,
+            ..GPTPartitionEntry::empty()
+        };
+    }
+    table.write_into(&mut stream).map_err(io::Error::other)?;
+    GPT::write_protective_mbr_into(&mut stream, 512).map_err(io::Error::other)?;
+    Ok(image)
+}

@@ -1,0 +1,152 @@
+//! Tells UEFI firmware to boot the disk that was just written.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use fatfs::{FileSystem, FsOptions};
+
+use crate::disk::{Cursor, Disk};
+use crate::error::{ErrorKind, Result};
+use crate::partitions::{Partition, Signature, Table};
+
+const GLOBAL_VARIABLES: &str = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
+/// Non-volatile, and visible both to boot services and at run time.
+const ATTRIBUTES: [u8; 4] = [7, 0, 0, 0];
+const ACTIVE: [u8; 4] = [1, 0, 0, 0];
+const DESCRIPTION: &str = "ironlease";
+/// A damaged directory can be a loop.
+const MAX_FILE_SYSTEM_READS: u32 = 200_000;
+
+/// Returns the loader's path, or `None` if the disk has no EFI system partition with a loader.
+pub fn add_boot_entry(disk: &Disk, variables: &Path, architecture: &str) -> Result<Option<String>> {
+    let partitions = Table::read(disk)?.map_or(Vec::new(), |table| table.partitions(disk));
+    for partition in partitions.iter().filter(|partition| partition.is_efi_system) {
+        let volume =
+            Volume { cursor: disk.cursor(partition.bytes.clone()), reads_left: MAX_FILE_SYSTEM_READS };
+        let found = find_loader(volume, architecture)
+            .map_err(|error| crate::Error::from_parser(error, "The image's EFI system partition"))?;
+        let Some(loader) = found else { continue };
+        let option = load_option(partition, disk.sector_bytes, &loader);
+        disk.power.change(|| put_first(variables, &option))?.map_err(|error| {
+            ErrorKind::Disk
+                .because(format!("The firmware refused a boot entry: {error}. Its store may be full."))
+        })?;
+        return Ok(Some(loader));
+    }
+    Ok(None)
+}
+
+fn find_loader(volume: Volume<'_>, architecture: &str) -> io::Result<Option<String>> {
+    let suffix = if architecture == "aarch64" { "aa64" } else { "x64" };
+    // A distribution's shim passes Secure Boot, and does not reboot as the removable path's may.
+    let preferred = ["shim{}.efi", "boot{}.efi", "grub{}.efi", "systemd-boot{}.efi"]
+        .map(|name| name.replace("{}", suffix));
+    let file_system = FileSystem::new(volume, FsOptions::new())?;
+    let efi = match file_system.root_dir().open_dir("EFI") {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        efi => efi?,
+    };
+    let mut loaders = Vec::new();
+    for vendor in efi.iter() {
+        let vendor = vendor?;
+        if !vendor.is_dir() || vendor.file_name().starts_with('.') {
+            continue;
+        }
+        for file in vendor.to_dir().iter() {
+            let name = file?.file_name();
+            if let Some(rank) = preferred.iter().position(|loader| loader.eq_ignore_ascii_case(&name)) {
+                loaders.push((rank, format!("\\EFI\\{}\\{name}", vendor.file_name())));
+            }
+        }
+    }
+    Ok(loaders.into_iter().min().map(|(_, path)| path))
+}
+
+/// An EFI_LOAD_OPTION whose device path names only the partition and the file, which leaves the
+/// firmware to find the disk.
+fn load_option(partition: &Partition, sector_bytes: u64, loader: &str) -> Vec<u8> {
+    let node = |kind: [u8; 2], data: &[u8]| [&kind, &(data.len() as u16 + 4).to_le_bytes(), data].concat();
+    let signature = match partition.signature {
+        Signature::Gpt(guid) => [&guid[..], &[2, 2]].concat(),
+        Signature::Mbr(id) => [&id[..], &[0; 12], &[1, 1]].concat(),
+    };
+    let (start, end) = (partition.bytes.start / sector_bytes, partition.bytes.end / sector_bytes);
+    let drive =
+        [&partition.number.to_le_bytes()[..], &start.to_le_bytes(), &(end - start).to_le_bytes(), &signature]
+            .concat();
+    let path = [node([4, 1], &drive), node([4, 4], &utf16(loader)), node([0x7f, 0xff], &[])].concat();
+    [&ACTIVE[..], &(path.len() as u16).to_le_bytes(), &utf16(DESCRIPTION), &path].concat()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect()
+}
+
+/// Reuses the entry of an earlier deploy, so that the firmware's small store does not fill.
+fn put_first(variables: &Path, option: &[u8]) -> io::Result<()> {
+    let entry = |number: u16| variable(variables, &format!("Boot{number:04X}"));
+    let mut existing = Vec::new();
+    for file in std::fs::read_dir(variables)? {
+        let name = file?.file_name().to_string_lossy().into_owned();
+        let number =
+            name.strip_prefix("Boot").and_then(|name| name.strip_suffix(GLOBAL_VARIABLES)?.strip_suffix('-'));
+        existing.extend(number.and_then(|digits| u16::from_str_radix(digits, 16).ok()));
+    }
+    let is_ours = |number: &u16| {
+        read_variable(&entry(*number))
+            .is_ok_and(|option| option.get(6..).is_some_and(|rest| rest.starts_with(&utf16(DESCRIPTION))))
+    };
+    let number = existing.iter().copied().find(is_ours);
+    let number = number.or_else(|| (0..=u16::MAX).find(|number| !existing.contains(number)));
+    let number = number.ok_or(io::ErrorKind::StorageFull)?;
+    // efivarfs takes a variable in a single write.
+    std::fs::write(entry(number), [&ATTRIBUTES, option].concat())?;
+
+    let (order, first) = (variable(variables, "BootOrder"), number.to_le_bytes());
+    let others = read_variable(&order)?;
+    let others = others.chunks_exact(2).filter(|other| **other != first);
+    std::fs::write(order, [&ATTRIBUTES[..], &first].into_iter().chain(others).collect::<Vec<_>>().concat())
+}
+
+fn variable(variables: &Path, name: &str) -> PathBuf {
+    variables.join(format!("{name}-{GLOBAL_VARIABLES}"))
+}
+
+/// Empty if there is no such variable.
+fn read_variable(path: &Path) -> io::Result<Vec<u8>> {
+    match std::fs::read(path) {
+        Ok(content) => Ok(content.get(ATTRIBUTES.len()..).unwrap_or_default().to_vec()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+/// A partition that can only be read, and not without end.
+struct Volume<'a> {
+    cursor: Cursor<'a>,
+    reads_left: u32,
+}
+
+impl Read for Volume<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reads_left =
+            self.reads_left.checked_sub(1).ok_or_else(|| io::Error::other("a directory has no end"))?;
+        self.cursor.read(buffer)
+    }
+}
+
+impl Seek for Volume<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.cursor.seek(to)
+    }
+}
+
+impl Write for Volume<'_> {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
