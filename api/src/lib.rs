@@ -33,6 +33,9 @@ pub struct Api {
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
     pub image_store: Option<Arc<dyn ImageStore>>,
+    pub image_cache: ironlease_drivers::cache::ImageCache,
+    /// Its files are served to anyone, at `/boot/files`.
+    pub boot_directory: Option<std::path::PathBuf>,
     /// Whether templates may have security groups, which nothing enforces.
     pub unenforced_security_groups: bool,
     pub registry: Registry,

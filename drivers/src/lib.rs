@@ -1,11 +1,13 @@
 //! Everything that talks to machines, image servers and the image store. Failures come back as typed evidence.
 
+pub mod cache;
 pub mod config_drive;
 mod disk;
 mod drivers;
 mod fake;
 mod hardware;
 mod image;
+pub mod media;
 pub mod objects;
 mod patience;
 mod redfish;
@@ -15,7 +17,7 @@ pub use disk::MAX_DISK_BYTES;
 pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
 pub use fake::fake_disk;
 pub use hardware::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms};
-pub use image::{ImageChecker, ImageLimits, validate_checksum};
+pub use image::{Fetcher, ImageChecker, ImageLimits, validate_checksum};
 pub use transport::{HttpTransport, Transport};
 
 const USER_AGENT: &str = concat!("ironlease/", env!("CARGO_PKG_VERSION"));

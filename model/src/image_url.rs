@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use ipnet::IpNet;
 use url::{Host, Url};
 
 pub const MAX_URL_BYTES: usize = 4096;
@@ -35,6 +36,65 @@ pub fn may_fetch_from(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => !(v4.is_link_local() || v4.is_multicast() || v4.is_unspecified()),
         IpAddr::V6(v6) => !(v6.is_unicast_link_local() || v6.is_multicast() || v6.is_unspecified()),
+    }
+}
+
+/// The hosts that images may come from. With no entry, every host may.
+#[derive(Clone, Debug, Default)]
+pub struct AllowedHosts(Vec<HostRule>);
+
+#[derive(Clone, Debug)]
+enum HostRule {
+    Name(String),
+    /// With its leading dot.
+    NamesEndingIn(String),
+    Network(IpNet),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "write each host as images.example, *.example, 10.0.0.5 or 10.0.0.0/24, with no scheme, port or path"
+)]
+pub struct BadHostRule;
+
+impl AllowedHosts {
+    pub fn new(entries: &[impl AsRef<str>]) -> Result<Self, BadHostRule> {
+        entries.iter().map(|entry| entry.as_ref().parse()).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// A URL is judged as it is written: a network admits addresses, never the names that lead to them.
+    pub fn allow(&self, url: &ImageUrl) -> bool {
+        self.0.is_empty() || url.0.host().is_some_and(|host| self.0.iter().any(|rule| rule.admits(&host)))
+    }
+}
+
+impl HostRule {
+    fn admits(&self, host: &Host<&str>) -> bool {
+        match (self, host) {
+            (Self::Name(name), Host::Domain(host)) => host.trim_end_matches('.') == name,
+            (Self::NamesEndingIn(end), Host::Domain(host)) => host.trim_end_matches('.').ends_with(end),
+            (Self::Network(network), Host::Ipv4(v4)) => network.contains(&IpAddr::from(*v4)),
+            (Self::Network(network), Host::Ipv6(v6)) => network.contains(&v6.to_canonical()),
+            _ => false,
+        }
+    }
+}
+
+impl FromStr for HostRule {
+    type Err = BadHostRule;
+
+    fn from_str(text: &str) -> Result<Self, BadHostRule> {
+        let address = text.trim_matches(['[', ']']).parse::<IpAddr>();
+        if let Some(network) = text.parse().ok().or(address.ok().map(IpNet::from)) {
+            return Ok(Self::Network(network));
+        }
+        let parent = text.strip_prefix("*.");
+        match Host::parse(parent.unwrap_or(text).trim_end_matches('.')) {
+            Ok(Host::Domain(name)) if name.contains('*') => Err(BadHostRule),
+            Ok(Host::Domain(name)) if parent.is_some() => Ok(Self::NamesEndingIn(format!(".{name}"))),
+            Ok(Host::Domain(name)) => Ok(Self::Name(name)),
+            _ => Err(BadHostRule),
+        }
     }
 }
 
@@ -86,6 +146,35 @@ mod tests {
             ("http://[fe80::1]/a.iso", Some(UrlRefused::ForbiddenAddress)),
         ] {
             assert_eq!(text.parse::<ImageUrl>().err(), refusal, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_allow_list_admits_only_what_it_names() {
+        let hosts =
+            AllowedHosts::new(&["Images.Example", "*.mirror.example", "10.1.0.0/16", "[fd00::1]"]).unwrap();
+        for (text, is_allowed) in [
+            ("https://images.example:8443/a", true),
+            ("http://IMAGES.example./a", true),
+            ("http://eu.a.mirror.example/a", true),
+            ("http://10.1.2.3/a", true),
+            ("http://[::ffff:10.1.2.3]/a", true),
+            ("http://[fd00::1]/a", true),
+            ("http://mirror.example/a", false),
+            ("http://badmirror.example/a", false),
+            ("http://a.images.example/a", false),
+            ("http://images.example.other.example/a", false),
+            ("http://images.example@other.example/images.example", false),
+            ("http://10.2.0.1/a", false),
+        ] {
+            let url = text.parse().unwrap();
+            assert_eq!(hosts.allow(&url), is_allowed, "{text}");
+            assert!(AllowedHosts::default().allow(&url), "{text}");
+        }
+        for entry in
+            ["", "*", "*.", "a*.example", "http://a.example", "a.example:80", "a.example/b", "10.0.0.0/33"]
+        {
+            assert!(AllowedHosts::new(&[entry]).is_err(), "{entry}");
         }
     }
 

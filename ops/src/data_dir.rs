@@ -53,6 +53,10 @@ impl DataDir {
         self.path.join("images")
     }
 
+    pub fn cache_dir(&self) -> PathBuf {
+        self.path.join("image-cache")
+    }
+
     pub fn last_lease(&self) -> Option<LeaseId> {
         fs::read_to_string(self.path.join("lease")).ok()?.trim().parse().ok().map(LeaseId)
     }

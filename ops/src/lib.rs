@@ -4,6 +4,7 @@ pub mod client;
 pub mod config;
 mod data_dir;
 mod demo;
+mod dnsmasq;
 pub mod local;
 mod logging;
 mod os;
@@ -30,6 +31,8 @@ enum Command {
     Serve(config::Given),
     /// Serve simulated Redfish machines to try a cluster on
     Sim(sim::Options),
+    /// Print a dnsmasq configuration that boots machines over the network
+    Dnsmasq(dnsmasq::Options),
     #[command(flatten)]
     Client(client::Command),
 }
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
         Command::Serve(given) => config::Config::load(given).and_then(serve::run),
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Sim(options) => block_on(sim::run(options)),
+        Command::Dnsmasq(options) => dnsmasq::run(&options),
         Command::Client(command) => block_on(command.run()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

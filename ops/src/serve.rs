@@ -13,8 +13,9 @@ use ironlease_actors::Conductor;
 use ironlease_api::Api;
 use ironlease_cluster::store::{EmbeddedStore, EtcdStore, Store};
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
+use ironlease_drivers::cache::ImageCache;
 use ironlease_drivers::objects::{ImageStore, open_image_store};
-use ironlease_drivers::{Drivers, HttpTransport, ImageChecker};
+use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
@@ -94,7 +95,12 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
     let hardware = Arc::new(Drivers::new(transport.clone(), &registry).with_user_agent(&user_agent));
     let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+    let fetcher = Fetcher::new(transport.clone(), config.image_limits, config.allowed_image_hosts);
+    let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
     let api = Api {
+        image_cache: ImageCache::open(fetcher.clone(), cache_dir.as_deref(), config.image_cache_bytes)
+            .context("cannot make the image cache in the data directory")?,
+        boot_directory: config.boot_directory,
         cluster: cluster.clone(),
         hardware: hardware.clone(),
         bmc_request_timeout: config.timeouts.bmc_request,
@@ -132,7 +138,7 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
     let conductor = Conductor {
         cluster: cluster.clone(),
         hardware,
-        images: ImageChecker::new(transport.clone(), config.image_limits),
+        images: ImageChecker::with_fetcher(fetcher),
         transport,
         timeouts: config.timeouts,
         image_store,

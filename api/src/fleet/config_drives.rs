@@ -3,17 +3,16 @@
 
 use std::ops::Range;
 
-use axum::http::StatusCode;
-use axum::http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, RANGE};
-use axum::response::IntoResponse;
+use axum::body::Bytes;
 use axum::routing::get;
 use ironlease_drivers::config_drive::{ConfigDrive, build};
 use ironlease_model::node::Node;
 use ironlease_model::{Id, Refusal};
 
 use crate::Routes;
+use crate::boot::ranges;
 use crate::call::Call;
-use crate::error::{Answer, ApiError};
+use crate::error::Answer;
 
 pub fn routes() -> Routes {
     Routes::new().route("/fleet/v1/nodes/{id}/config_drive.img", get(serve))
@@ -38,29 +37,7 @@ async fn serve(call: Call) -> Answer {
         meta_data.entry("uuid").or_insert_with(|| node.to_string().into());
     }
     let image = build(&drive).map_err(|evidence| Refusal::conflict(evidence.detail))?;
-
-    let headers =
-        [(CONTENT_TYPE, "application/octet-stream"), (ACCEPT_RANGES, "bytes"), (CACHE_CONTROL, "no-store")];
-    match call.headers.get(RANGE).and_then(|range| byte_range(range.to_str().ok()?, image.len())) {
-        None => Ok((headers, image).into_response()),
-        Some(range) if range.is_empty() => Err(ApiError::new(
-            StatusCode::RANGE_NOT_SATISFIABLE,
-            "bad_range",
-            format!("The image has {} bytes.", image.len()),
-        )),
-        Some(range) => {
-            let content_range =
-                [(CONTENT_RANGE, format!("bytes {}-{}/{}", range.start, range.end - 1, image.len()))];
-            Ok((StatusCode::PARTIAL_CONTENT, headers, content_range, image[range].to_vec()).into_response())
-        }
-    }
-}
-
-/// BMCs read virtual media in single ranges. Any other form gets the whole image, as HTTP allows.
-fn byte_range(header: &str, length: usize) -> Option<Range<usize>> {
-    Some(match header.strip_prefix("bytes=")?.split_once('-')? {
-        ("", count) => length.saturating_sub(count.parse().ok()?)..length,
-        (first, "") => first.parse().ok()?..length,
-        (first, last) => first.parse().ok()?..last.parse::<usize>().ok()?.saturating_add(1).min(length),
-    })
+    let image = Bytes::from(image);
+    let read = |range: Range<u64>| image.slice(range.start as usize..range.end as usize).into();
+    Ok(ranges::answer(&call.headers, ranges::BINARY, Some(image.len() as u64), read))
 }

@@ -35,7 +35,11 @@ impl Member {
 
         let hardware = Arc::new(Drivers::new(network.clone(), &registry).with_user_agent(&name));
         let (is_member, never) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+        let fetcher =
+            ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
         let api = Api {
+            image_cache: ironlease_drivers::cache::ImageCache::disabled(fetcher),
+            boot_directory: None,
             cluster: cluster.clone(),
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,

@@ -1,5 +1,6 @@
 //! Downloads from a server that a tenant named, and says whose fault a failure is.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,12 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RANGE, USER_AGENT};
 use http::{HeaderMap, Request, Response, StatusCode};
-use ironlease_model::image_url::ImageUrl;
+use ironlease_model::image_url::{AllowedHosts, ImageUrl};
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::{Instant, timeout};
 
+use super::ImageLimits;
+use crate::objects::Chunks;
 use crate::transport::{
     Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, basic_auth, header_text,
     split_login,
@@ -21,9 +24,12 @@ const MAX_RETRY_AFTER_SECS: u64 = 3600;
 /// A server must send this much in each timeout, so that a trickle cannot hold a check for ever.
 const MIN_PROGRESS_BYTES: usize = 64 << 10;
 
+/// Every fetch of an image, a checksum file or a boot file goes through this, and so follows one policy.
+#[derive(Clone)]
 pub struct Fetcher {
     transport: Arc<dyn Transport>,
-    timeout: Duration,
+    pub(super) limits: ImageLimits,
+    allowed_hosts: Arc<AllowedHosts>,
 }
 
 pub struct Download {
@@ -31,27 +37,35 @@ pub struct Download {
     pub size_bytes: Option<u64>,
     /// The server's ETag or modification date.
     pub validator: Option<String>,
+    /// Where in the file the next chunk begins. A server may ignore a range, and send it all.
+    pub offset: u64,
     url: ImageUrl,
     body: ResponseBody,
-    timeout: Duration,
+    limits: ImageLimits,
     waited: Duration,
     progress_bytes: usize,
 }
 
 impl Fetcher {
-    pub fn new(transport: Arc<dyn Transport>, timeout: Duration) -> Self {
-        Self { transport, timeout }
+    pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits, allowed_hosts: AllowedHosts) -> Self {
+        Self { transport, limits, allowed_hosts: Arc::new(allowed_hosts) }
     }
 
     /// Messages name `url` and never a redirect's target, whose path may be a secret.
-    pub async fn open(&self, url: &ImageUrl, first_bytes: Option<usize>) -> Result<Download, Evidence> {
+    pub async fn open(&self, url: &ImageUrl, range: Option<Range<u64>>) -> Result<Download, Evidence> {
         let refused = |problem: String| Evidence::new(Cause::ImageUrlRefused, format!("{url} {problem}."));
         let mut hop = url.clone();
-        for _ in 0..=MAX_REDIRECTS {
-            let response = self.get(url, &hop, first_bytes).await?;
+        for redirects in 0..=MAX_REDIRECTS {
+            if !self.allowed_hosts.allow(&hop) {
+                let leads = if redirects == 0 { "is on" } else { "redirects to" };
+                return Err(refused(format!(
+                    "{leads} a host that images.allowed_hosts does not list. Use a listed host, or have it added"
+                )));
+            }
+            let response = self.get(url, &hop, range.as_ref()).await?;
             let location = header_text(response.headers(), "location");
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
-                return self.accept(url, response, first_bytes.is_some());
+                return self.accept(url, response, range.is_some_and(|range| range.start == 0));
             };
             let next = split_login(hop.expose()).0.join(location);
             let next = next.map_err(|_| refused("redirects to something that is not a URL".into()))?;
@@ -64,7 +78,7 @@ impl Fetcher {
         &self,
         url: &ImageUrl,
         hop: &ImageUrl,
-        first_bytes: Option<usize>,
+        range: Option<&Range<u64>>,
     ) -> Result<Response<ResponseBody>, Evidence> {
         let (address, own_login) = split_login(hop.expose());
         let is_first_origin = address.origin() == url.expose().origin();
@@ -75,16 +89,18 @@ impl Fetcher {
         if let Some(value) = login.and_then(|(username, password)| basic_auth(&username, &password)) {
             request = request.header(AUTHORIZATION, value);
         }
-        if let Some(count) = first_bytes {
-            request = request.header(RANGE, format!("bytes=0-{}", count.saturating_sub(1)));
+        if let Some(Range { start, end }) = range {
+            let last = if *end == u64::MAX { String::new() } else { end.saturating_sub(1).to_string() };
+            request = request.header(RANGE, format!("bytes={start}-{last}"));
         }
         let request = request.body(RequestBody::default()).map_err(|error| {
             Evidence::new(Cause::ImageUrlRefused, format!("{url} cannot be requested: {error}."))
         })?;
-        let route = Route::new(Peer::ImageServer, Trust::SystemRoots, self.timeout);
-        timeout(self.timeout, self.transport.exchange(request, &route))
+        let patience = self.limits.request_timeout;
+        let route = Route::new(Peer::ImageServer, Trust::SystemRoots, patience);
+        timeout(patience, self.transport.exchange(request, &route))
             .await
-            .unwrap_or(Err(TransportError::Timeout(self.timeout)))
+            .unwrap_or(Err(TransportError::Timeout(patience)))
             .map_err(|error| transport_failure(url, error))
     }
 
@@ -92,28 +108,34 @@ impl Fetcher {
         &self,
         url: &ImageUrl,
         response: Response<ResponseBody>,
-        ranged: bool,
+        wants_start: bool,
     ) -> Result<Download, Evidence> {
         let (head, mut body) = response.into_parts();
         let header = |name| header_text(&head.headers, name);
+        let mut offset = 0;
         let size_bytes = match head.status {
             StatusCode::PARTIAL_CONTENT => {
-                header("content-range").and_then(|range| range.rsplit_once('/')?.1.parse().ok())
+                let range = header("content-range").unwrap_or_default();
+                let first = range.trim_start_matches("bytes").split('-').next();
+                offset = first.and_then(|first| first.trim().parse().ok()).unwrap_or(0);
+                range.rsplit_once('/').and_then(|(_, size)| size.parse().ok())
             }
             // Only an empty file has no first byte.
-            StatusCode::RANGE_NOT_SATISFIABLE if ranged => {
+            StatusCode::RANGE_NOT_SATISFIABLE if wants_start => {
                 body = stream::empty().boxed();
                 Some(0)
             }
             status if status.is_success() => header("content-length").and_then(|length| length.parse().ok()),
             status => return Err(status_failure(url, status, &head.headers)),
         };
+        check_size(url, size_bytes.unwrap_or(offset), &self.limits)?;
         Ok(Download {
             size_bytes,
+            offset,
             validator: header("etag").or_else(|| header("last-modified")).map(str::to_owned),
             url: url.clone(),
             body,
-            timeout: self.timeout,
+            limits: self.limits,
             waited: Duration::ZERO,
             progress_bytes: 0,
         })
@@ -122,17 +144,25 @@ impl Fetcher {
 
 impl Download {
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Evidence> {
-        let began = Instant::now();
-        let chunk = timeout(self.timeout.saturating_sub(self.waited), self.body.try_next())
+        let (began, patience) = (Instant::now(), self.limits.request_timeout);
+        let chunk = timeout(patience.saturating_sub(self.waited), self.body.try_next())
             .await
-            .unwrap_or(Err(TransportError::Timeout(self.timeout)))
+            .unwrap_or(Err(TransportError::Timeout(patience)))
             .map_err(|error| transport_failure(&self.url, error))?;
         self.waited += began.elapsed();
-        self.progress_bytes += chunk.as_ref().map_or(0, Bytes::len);
+        let length = chunk.as_ref().map_or(0, Bytes::len);
+        self.progress_bytes += length;
+        self.offset = self.offset.saturating_add(length as u64);
+        check_size(&self.url, self.offset, &self.limits)?;
         if self.progress_bytes >= MIN_PROGRESS_BYTES {
             (self.waited, self.progress_bytes) = (Duration::ZERO, 0);
         }
         Ok(chunk)
+    }
+
+    pub fn into_chunks(self) -> Chunks {
+        let next = async |mut download: Self| Ok(download.next_chunk().await?.map(|chunk| (chunk, download)));
+        stream::try_unfold(self, next).boxed()
     }
 
     pub async fn read_up_to(&mut self, limit: usize) -> Result<Vec<u8>, Evidence> {
@@ -144,6 +174,15 @@ impl Download {
         }
         Ok(bytes)
     }
+}
+
+fn check_size(url: &ImageUrl, size_bytes: u64, limits: &ImageLimits) -> Result<(), Evidence> {
+    let limit = limits.max_size_bytes;
+    if size_bytes > limit {
+        let detail = format!("{url} has at least {size_bytes} bytes, and the limit is {limit}.");
+        return Err(Evidence::new(Cause::ImageTooLarge, detail));
+    }
+    Ok(())
 }
 
 fn transport_failure(url: &ImageUrl, error: TransportError) -> Evidence {

@@ -1,6 +1,5 @@
 //! One check of one image: probe its start, and read all of it only to verify a checksum.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -13,8 +12,7 @@ use tokio::time::Instant;
 
 use super::checksum::{Checksum, Digest};
 use super::fetch::Fetcher;
-use super::{ImageLimits, checksum_file, format};
-use crate::Transport;
+use super::{checksum_file, format};
 use crate::patience::Patience;
 
 const PROBE_BYTES: usize = 64 << 10;
@@ -25,7 +23,6 @@ const MAX_AGE_WITHOUT_VALIDATOR: Duration = Duration::from_secs(600);
 
 pub struct Inspector {
     fetcher: Fetcher,
-    limits: ImageLimits,
     /// Oldest first.
     verified: Mutex<IndexMap<(url::Url, Digest), Verified>>,
 }
@@ -42,8 +39,8 @@ struct Probe {
 }
 
 impl Inspector {
-    pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits) -> Self {
-        Self { fetcher: Fetcher::new(transport, limits.request_timeout), limits, verified: Mutex::default() }
+    pub fn new(fetcher: Fetcher) -> Self {
+        Self { fetcher, verified: Mutex::default() }
     }
 
     pub async fn inspect(&self, source: &ImageSource) -> Result<CheckedImage, Evidence> {
@@ -79,7 +76,7 @@ impl Inspector {
     where
         F: Future<Output = Result<T, Evidence>>,
     {
-        let mut patience = Patience::for_retries(Instant::now(), self.limits.retry_for);
+        let mut patience = Patience::for_retries(Instant::now(), self.fetcher.limits.retry_for);
         loop {
             let evidence = match attempt().await {
                 Ok(found) => return Ok(found),
@@ -93,8 +90,7 @@ impl Inspector {
     }
 
     async fn probe(&self, url: &ImageUrl) -> Result<Probe, Evidence> {
-        let mut download = self.fetcher.open(url, Some(PROBE_BYTES)).await?;
-        self.check_size(url, download.size_bytes)?;
+        let mut download = self.fetcher.open(url, Some(0..PROBE_BYTES as u64)).await?;
         let start = download.read_up_to(PROBE_BYTES).await?;
         let size_bytes = download.size_bytes.or((start.len() < PROBE_BYTES).then_some(start.len() as u64));
         let format = format::identify(url, &start, size_bytes)?;
@@ -117,7 +113,6 @@ impl Inspector {
         let mut size_bytes = 0;
         while let Some(chunk) = download.next_chunk().await? {
             size_bytes += chunk.len() as u64;
-            self.check_size(url, Some(size_bytes))?;
             start.extend_from_slice(&chunk[..chunk.len().min(PROBE_BYTES - start.len())]);
             for piece in chunk.chunks(PROBE_BYTES) {
                 hasher.update(piece);
@@ -150,16 +145,5 @@ impl Inspector {
         let path = percent_encoding::percent_decode_str(image.expose().path()).decode_utf8_lossy();
         checksum_file::find(&String::from_utf8_lossy(&bytes), &path)
             .ok_or_else(|| invalid(format!("{file} lists no checksum for {image}.")))
-    }
-
-    fn check_size(&self, url: &ImageUrl, size_bytes: Option<u64>) -> Result<(), Evidence> {
-        let limit = self.limits.max_size_bytes;
-        match size_bytes {
-            Some(size) if size > limit => {
-                let detail = format!("{url} has at least {size} bytes, and the limit is {limit}.");
-                Err(Evidence::new(Cause::ImageTooLarge, detail))
-            }
-            _ => Ok(()),
-        }
     }
 }

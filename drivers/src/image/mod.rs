@@ -1,6 +1,6 @@
 //! Checks an image before any machine is touched.
 
-mod checksum;
+pub(crate) mod checksum;
 mod checksum_file;
 mod fetch;
 mod format;
@@ -14,11 +14,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use ironlease_model::image_check::{CheckedImage, ImageSource};
+use ironlease_model::image_url::AllowedHosts;
 use ironlease_model::verdict::Evidence;
 use parking_lot::Mutex;
 
 use crate::Transport;
 pub use checksum::validate_checksum;
+pub use fetch::Fetcher;
 use inspector::Inspector;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,8 +52,13 @@ struct Flight {
 }
 
 impl ImageChecker {
+    /// Fetches from any host.
     pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits) -> Self {
-        let inspector = Inspector::new(transport, limits);
+        Self::with_fetcher(Fetcher::new(transport, limits, AllowedHosts::default()))
+    }
+
+    pub fn with_fetcher(fetcher: Fetcher) -> Self {
+        let inspector = Inspector::new(fetcher);
         Self(Arc::new(Flights { inspector, by_source: Mutex::default(), next_number: AtomicU64::new(0) }))
     }
 

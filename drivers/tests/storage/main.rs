@@ -1,5 +1,6 @@
 //! Config drives and image stores. Run as `scripts/with-seaweedfs cargo test -p ironlease-drivers`.
 #![cfg(test)]
 
+mod cache;
 mod config_drive;
 mod objects;

@@ -13,6 +13,7 @@ use ironlease_actors::{Timeouts, Webhook};
 use ironlease_cluster::Retention;
 use ironlease_cluster::store::EtcdConfig;
 use ironlease_drivers::ImageLimits;
+use ironlease_model::image_url::AllowedHosts;
 use ironlease_model::secret::Sealed;
 use ironlease_model::{Policy, names};
 
@@ -44,6 +45,9 @@ pub(crate) struct Config {
     pub timeouts: Timeouts,
     pub poll_interval: Duration,
     pub image_limits: ImageLimits,
+    pub image_cache_bytes: u64,
+    pub allowed_image_hosts: AllowedHosts,
+    pub boot_directory: Option<PathBuf>,
     pub policy: Policy,
     pub retention: Retention,
     pub webhooks: Vec<Webhook>,
@@ -91,6 +95,11 @@ impl Config {
                 image_retry: texts.get("timeouts.image_retry", &any_time)?,
             },
             poll_interval: texts.get("polls.interval", &any_time)?,
+            image_cache_bytes: texts.get("images.cache_size", parse::bytes)?,
+            allowed_image_hosts: texts
+                .optional("images.allowed_hosts", |hosts| Ok(AllowedHosts::new(&parse::list(hosts)?)?))?
+                .unwrap_or_default(),
+            boot_directory: texts.optional("boot.directory", parse::text)?,
             image_limits: ImageLimits {
                 max_size_bytes: texts.get("images.max_size", parse::bytes)?,
                 request_timeout: texts.get("timeouts.image_request", &some_time)?,

@@ -1,0 +1,95 @@
+//! iPXE's scripts. Their URLs are relative, so they lead back to the conductor that was reached.
+
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use ironlease_model::node::BootFiles;
+
+use super::offers::{bad_parameters, public_offer};
+use crate::call::Call;
+use crate::error::Answer;
+
+/// Asks for the booting interface until a conductor answers, and then for each of the others. A script
+/// that returns had nothing to boot. Only a failing exit sends UEFI firmware on to its next device.
+const ENTRY: &str = "\
+#!ipxe
+set tries:int32 0
+:again
+chain --autofree macs/${netX/mac:hexhyp}/ipxe && goto others ||
+inc tries
+iseq ${tries} 10 && exit 1 ||
+sleep 5
+goto again
+:others
+set nic:int32 0
+:next
+isset ${net${nic}/mac} || exit 1
+chain --autofree macs/${net${nic}/mac:hexhyp}/ipxe ||
+inc nic
+goto next
+";
+
+const NOTHING_TO_BOOT: &str = "#!ipxe\necho Ironlease has nothing for this interface to boot.\n";
+const BOOT_ISO: &str = "#!ipxe\nsanboot --no-describe boot.iso\n";
+
+pub async fn entry() -> Response {
+    script(ENTRY.to_owned())
+}
+
+pub async fn for_machine(call: Call) -> Answer {
+    let offer = call.read(|fleet| public_offer(fleet, call.ident())).await?;
+    Ok(script(match offer {
+        None => NOTHING_TO_BOOT.to_owned(),
+        Some(offer) => match offer.files {
+            BootFiles::Iso(_) => BOOT_ISO.to_owned(),
+            BootFiles::Kernel { .. } => boot_kernel(&offer.parameters).map_err(bad_parameters)?,
+        },
+    }))
+}
+
+fn script(text: String) -> Response {
+    ([(CONTENT_TYPE, "text/plain"), (CACHE_CONTROL, "no-store")], text).into_response()
+}
+
+/// iPXE has no quoting that all of its releases know, so what it would read as syntax is refused.
+fn boot_kernel(parameters: &str) -> Result<String, &'static str> {
+    if !parameters.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+        return Err("they hold a character that is not printable ASCII");
+    }
+    let is_syntax = |word: &str| {
+        matches!(word, "||" | "&&" | ";")
+            || word.starts_with('#')
+            || word.contains("${")
+            || word.contains('\\')
+    };
+    if parameters.split(' ').any(is_syntax) {
+        return Err("iPXE would take part of them for its own syntax (||, &&, ;, #, ${ or a backslash)");
+    }
+    // Under UEFI the kernel loads its ramdisk itself, by this name.
+    Ok(format!(
+        "#!ipxe\nkernel kernel initrd=ramdisk BOOTIF=${{netX/mac}} {parameters}\ninitrd ramdisk\nboot\n"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_cannot_become_commands() {
+        for parameters in [
+            "a\nshell",
+            "a\rshell",
+            "a\t||\tshell",
+            "a || shell",
+            "&& shell",
+            "a ; shell",
+            "${uuid}",
+            "a\\",
+            "# a",
+        ] {
+            assert!(boot_kernel(parameters).is_err(), "{parameters:?}");
+        }
+        let harmless = r#"a=1;2 url=http://h/?b&&c#d key="x y" $z"#;
+        assert!(boot_kernel(harmless).unwrap().lines().nth(1).unwrap().ends_with(harmless));
+    }
+}

@@ -1,0 +1,135 @@
+//! Serves what a node's record offers its machine, through the image cache.
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::Response;
+use futures_util::TryStreamExt;
+use ironlease_drivers::cache::Content;
+use ironlease_drivers::media::{ParameterArea, wrap_in_iso};
+use ironlease_drivers::objects::{Chunks, verified};
+use ironlease_model::image_url::ImageUrl;
+use ironlease_model::node::{BootFiles, BootOffer, ImageOrigin, Interface, Node};
+use ironlease_model::port::{Port, normalize_mac};
+use ironlease_model::secret::Sealed;
+use ironlease_model::verdict::Evidence;
+use ironlease_model::{Fleet, Refusal};
+use subtle::ConstantTimeEq;
+
+use super::ranges::{self, BINARY};
+use crate::call::Call;
+use crate::error::{Answer, ApiError};
+
+/// What the machine with that address is to boot over the network. It has no token.
+pub fn public_offer(fleet: &Fleet, mac: &str) -> Result<Option<BootOffer>, Refusal> {
+    let port = fleet.table::<Port>().with("address", &normalize_mac(mac)?);
+    let node = port.and_then(|port| fleet.get(port.settings.node));
+    let node = node.filter(|node| node.settings.implementation(Interface::Boot).ends_with("ipxe"));
+    Ok(node.and_then(|node| node.boot_offer(fleet)).map(|offer| BootOffer { agent_token: None, ..offer }))
+}
+
+async fn require_public_offer(call: &Call) -> Result<BootOffer, ApiError> {
+    call.read(|fleet| public_offer(fleet, call.ident())?.ok_or_else(|| not_offered(call))).await
+}
+
+/// An unknown node, a wrong secret and a finished operation are answered alike.
+fn not_offered(call: &Call) -> Refusal {
+    Refusal::not_found("Boot file for", call.ident())
+}
+
+fn knows(call: &Call, secret: &Sealed) -> bool {
+    call.parameter(1).as_bytes().ct_eq(secret.expose().as_bytes()).into()
+}
+
+pub async fn kernel(call: Call) -> Answer {
+    kernel_file(&call, |kernel, _| kernel).await
+}
+
+pub async fn ramdisk(call: Call) -> Answer {
+    kernel_file(&call, |_, ramdisk| ramdisk).await
+}
+
+async fn kernel_file(call: &Call, choose: fn(ImageUrl, ImageUrl) -> ImageUrl) -> Answer {
+    let offer = require_public_offer(call).await?;
+    let BootFiles::Kernel { kernel, ramdisk } = offer.files else { return Err(not_offered(call).into()) };
+    let content = call.api.image_cache.fetch(&choose(kernel, ramdisk), None, offer.secret.expose()).await;
+    Ok(send(call, content.map_err(unavailable)?))
+}
+
+pub async fn public_iso(call: Call) -> Answer {
+    let offer = require_public_offer(&call).await?;
+    // Nobody without a secret can make a conductor build an ISO.
+    if !matches!(offer.files, BootFiles::Iso(_)) {
+        return Err(not_offered(&call).into());
+    }
+    iso(&call, offer).await
+}
+
+pub async fn private_iso(call: Call) -> Answer {
+    let reading = call.read(|fleet| {
+        let offer = fleet.table::<Node>().find(call.ident()).and_then(|node| node.boot_offer(fleet));
+        offer.filter(|offer| knows(&call, &offer.secret)).ok_or_else(|| not_offered(&call))
+    });
+    let offer = reading.await?;
+    iso(&call, offer).await
+}
+
+async fn iso(call: &Call, offer: BootOffer) -> Answer {
+    let token = offer.agent_token.map(|token| format!(" ipa-agent-token={}", token.expose()));
+    let area =
+        ParameterArea::new(&(token.unwrap_or_default() + " " + &offer.parameters)).map_err(bad_parameters)?;
+    let (cache, occasion) = (&call.api.image_cache, offer.secret.expose());
+    let content = match &offer.files {
+        BootFiles::Iso(url) => cache.fetch(url, None, occasion).await,
+        BootFiles::Kernel { kernel, ramdisk } => wrap_in_iso(cache, kernel, ramdisk, occasion).await,
+    };
+    let content = content.map_err(unavailable)?;
+    Ok(ranges::answer(&call.headers, BINARY, content.size_bytes(), |range| {
+        body(area.patch(range, |sectors| content.read(sectors)))
+    }))
+}
+
+pub async fn image(call: Call) -> Answer {
+    let reading = call.read(|fleet| {
+        let offer = fleet.table::<Node>().find(call.ident()).and_then(|node| node.image_offer(fleet));
+        offer.filter(|offer| knows(&call, &offer.secret)).ok_or_else(|| not_offered(&call))
+    });
+    let offer = reading.await?;
+    match offer.origin {
+        ImageOrigin::Server { url, checked } => {
+            let content =
+                call.api.image_cache.fetch(&url, Some(&checked.digest), offer.secret.expose()).await;
+            Ok(send(&call, content.map_err(unavailable)?))
+        }
+        ImageOrigin::Object { name, sha256 } => {
+            let no_store = || ApiError::unavailable("This conductor has no image store. Set image_store.");
+            let chunks =
+                call.api.image_store.as_ref().ok_or_else(no_store)?.get(&name).await.map_err(unavailable)?;
+            Ok(ranges::answer(&call.headers, BINARY, None, |_| body(verified(chunks, sha256))))
+        }
+    }
+}
+
+fn send(call: &Call, content: Content) -> Response {
+    ranges::answer(&call.headers, BINARY, content.size_bytes(), |range| body(content.read(range)))
+}
+
+/// An error breaks the connection, so that a part is never taken for the whole.
+fn body(chunks: Chunks) -> Body {
+    Body::from_stream(chunks.map_err(|evidence| {
+        tracing::warn!(why = evidence.detail, "broke off a file that a machine was reading");
+        evidence.detail
+    }))
+}
+
+// Firmware shows no answer's body to anyone, so these two are logged as well.
+
+fn unavailable(evidence: Evidence) -> ApiError {
+    tracing::warn!(why = evidence.detail, "cannot serve a file to a machine");
+    ApiError::new(StatusCode::BAD_GATEWAY, evidence.cause.into(), evidence.detail)
+}
+
+pub fn bad_parameters(why: impl std::fmt::Display) -> ApiError {
+    let message = format!("The node's kernel parameters cannot be used: {why}. Change kernel_append_params.");
+    tracing::warn!(why = message, "cannot serve a file to a machine");
+    Refusal::conflict(message).into()
+}

@@ -1,0 +1,126 @@
+//! Which entries there are, and which of them goes when room is needed.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use indexmap::IndexMap;
+use sha2::{Digest, Sha256};
+
+use super::entry::Entry;
+
+/// Each holds a file open.
+const MAX_IDLE_ENTRIES: usize = 256;
+const MAX_PINS: usize = 16384;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key([u8; 32]);
+
+impl Key {
+    pub fn of(parts: &[impl AsRef<[u8]>]) -> Self {
+        let add =
+            |hasher: Sha256, part: &[u8]| hasher.chain_update(part.len().to_be_bytes()).chain_update(part);
+        Self(parts.iter().map(AsRef::as_ref).fold(Sha256::new(), add).finalize().into())
+    }
+}
+
+impl AsRef<[u8]> for Key {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub struct Index {
+    pub capacity_bytes: u64,
+    /// Counts an entry until its file is closed, which may be after it has left the index.
+    used_bytes: Arc<AtomicU64>,
+    /// Least recently used first.
+    entries: IndexMap<Key, Arc<Entry>>,
+    /// The entry that each occasion was given, oldest first.
+    pins: IndexMap<Key, Weak<Entry>>,
+}
+
+/// An entry's share of the capacity.
+pub struct Room {
+    bytes: AtomicU64,
+    used_bytes: Arc<AtomicU64>,
+}
+
+impl Room {
+    pub fn release(&self) {
+        self.used_bytes.fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+impl Index {
+    pub fn new(capacity_bytes: u64) -> Self {
+        Self { capacity_bytes, used_bytes: Arc::default(), entries: IndexMap::new(), pins: IndexMap::new() }
+    }
+
+    /// Also says whether the entry is new, and so must be filled.
+    pub fn find_or_add(&mut self, key: Key) -> (Arc<Entry>, bool) {
+        let found = self.entries.shift_remove(&key).filter(|entry| entry.matches_key());
+        let is_new = found.is_none();
+        let room = || Room { bytes: AtomicU64::new(0), used_bytes: self.used_bytes.clone() };
+        let entry = found.unwrap_or_else(|| Arc::new(Entry::new(key, room())));
+        self.entries.insert(key, entry.clone());
+        while self.entries.len() > MAX_IDLE_ENTRIES && self.evict_one() {}
+        (entry, is_new)
+    }
+
+    pub fn pinned(&mut self, pin: Key) -> Option<Arc<Entry>> {
+        let entry = self.pins.get(&pin)?.upgrade()?;
+        self.entries.move_index(self.place_of(&entry)?, self.entries.len() - 1);
+        Some(entry)
+    }
+
+    pub fn pin(&mut self, pin: Key, entry: &Arc<Entry>) {
+        if self.pins.len() >= MAX_PINS {
+            self.pins.drain(..MAX_PINS / 4);
+        }
+        self.pins.insert(pin, Arc::downgrade(entry));
+    }
+
+    pub fn remove(&mut self, entry: &Arc<Entry>) {
+        if let Some(place) = self.place_of(entry) {
+            self.entries.shift_remove_index(place);
+        }
+    }
+
+    /// Makes `room` at least `bytes` large. Entries in use stay, and none goes in vain.
+    pub fn grow(&mut self, room: &Room, bytes: u64) -> bool {
+        let more = bytes.saturating_sub(room.bytes.load(Ordering::Relaxed));
+        let free =
+            |index: &Self| index.capacity_bytes.saturating_sub(index.used_bytes.load(Ordering::Relaxed));
+        if more > free(self) {
+            let idle = self.entries.values().filter(|entry| is_idle(entry));
+            if more - free(self).min(more) > idle.map(|entry| entry.room.bytes.load(Ordering::Relaxed)).sum()
+            {
+                return false;
+            }
+            while more > free(self) && self.evict_one() {}
+        }
+        room.bytes.fetch_add(more, Ordering::Relaxed);
+        self.used_bytes.fetch_add(more, Ordering::Relaxed);
+        true
+    }
+
+    fn evict_one(&mut self) -> bool {
+        let oldest = self.entries.values().position(is_idle);
+        oldest.and_then(|place| self.entries.shift_remove_index(place)).is_some()
+    }
+
+    fn place_of(&self, entry: &Arc<Entry>) -> Option<usize> {
+        let (place, _, listed) = self.entries.get_full(&entry.key)?;
+        Arc::ptr_eq(listed, entry).then_some(place)
+    }
+}
+
+fn is_idle(entry: &Arc<Entry>) -> bool {
+    Arc::strong_count(entry) == 1
+}

@@ -1,0 +1,7 @@
+//! The ISO that a BMC mounts to boot an agent.
+
+mod area;
+mod wrap;
+
+pub use area::ParameterArea;
+pub use wrap::wrap_in_iso;

@@ -1,0 +1,242 @@
+//! The image cache, on real files, in front of a server whose every answer the test controls.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{Request, Response};
+use ironlease_drivers::cache::{Content, ImageCache};
+use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
+use ironlease_drivers::{Fetcher, ImageLimits, Transport};
+use ironlease_model::image_url::{AllowedHosts, ImageUrl};
+use ironlease_model::verdict::{Cause, Evidence};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+use tokio::sync::Semaphore;
+
+const SIZE: usize = 100_000;
+const ALL: Range<u64> = 0..u64::MAX;
+
+#[derive(Clone, Default)]
+struct File {
+    version: u8,
+    lacks_validator: bool,
+    lacks_length: bool,
+    ignores_ranges: bool,
+    breaks_halfway: bool,
+    /// The second half is sent once this has a permit.
+    gate: Option<Arc<Semaphore>>,
+    redirect: Option<&'static str>,
+    /// Requests without a range.
+    downloads: usize,
+}
+
+fn bytes(version: u8) -> Vec<u8> {
+    (0..SIZE).map(|at| (at % 251) as u8 ^ version).collect()
+}
+
+fn digest(version: u8) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes(version))))
+}
+
+#[derive(Default)]
+struct Server(Mutex<BTreeMap<String, File>>);
+
+#[async_trait]
+impl Transport for Server {
+    async fn exchange(
+        &self,
+        request: Request<RequestBody>,
+        _: &Route,
+    ) -> Result<Response<ResponseBody>, TransportError> {
+        assert_eq!(request.uri().host(), Some("images.test"), "only this host is allowed");
+        let range = request.headers().get("range").map(|range| {
+            let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();
+            first.parse().unwrap()..last.parse().map_or(SIZE, |last: usize| SIZE.min(last + 1))
+        });
+        let mut files = self.0.lock();
+        let file = files.entry(request.uri().path()[1..].to_owned()).or_default();
+        file.downloads += usize::from(range.is_none());
+        let File { gate, breaks_halfway, .. } = file.clone();
+
+        let mut response = Response::builder();
+        let mut body = Bytes::from(bytes(file.version));
+        if let Some(target) = file.redirect {
+            response = response.status(302).header("location", target);
+        } else if let Some(range) = range.filter(|_| !file.ignores_ranges) {
+            let place = format!("bytes {}-{}/{SIZE}", range.start, range.end - 1);
+            (response, body) = (response.status(206).header("content-range", place), body.slice(range));
+        } else if !file.lacks_length {
+            response = response.header("content-length", SIZE);
+        }
+        if !file.lacks_validator {
+            response = response.header("etag", u16::from(file.version));
+        }
+        let first_half = body.split_to(body.len() / 2);
+        let second_half = async move {
+            if let Some(gate) = gate {
+                drop(gate.acquire().await);
+            }
+            if breaks_halfway { Err(TransportError::Dropped("reset".into())) } else { Ok(body) }
+        };
+        Ok(response.body(stream::iter([Ok(first_half)]).chain(stream::once(second_half)).boxed()).unwrap())
+    }
+}
+
+struct Rig {
+    server: Arc<Server>,
+    cache: ImageCache,
+    directory: TempDir,
+}
+
+fn url(name: &str) -> ImageUrl {
+    format!("http://images.test/{name}").parse().unwrap()
+}
+
+async fn read(content: Content, range: Range<u64>) -> Result<Vec<u8>, Evidence> {
+    Ok(content.read(range).try_collect::<Vec<_>>().await?.concat())
+}
+
+impl Rig {
+    fn new(capacity_bytes: usize) -> Self {
+        Self::in_directory(TempDir::new().unwrap(), capacity_bytes, u64::MAX)
+    }
+
+    fn in_directory(directory: TempDir, capacity_bytes: usize, max_size_bytes: u64) -> Self {
+        let server = Arc::new(Server::default());
+        let limits = ImageLimits {
+            max_size_bytes,
+            request_timeout: Duration::from_secs(60),
+            retry_for: Duration::ZERO,
+        };
+        let fetcher = Fetcher::new(server.clone(), limits, AllowedHosts::new(&["images.test"]).unwrap());
+        let cache = ImageCache::open(fetcher, Some(directory.path()), capacity_bytes as u64).unwrap();
+        Self { server, cache, directory }
+    }
+
+    fn file<T>(&self, name: &str, with: impl FnOnce(&mut File) -> T) -> T {
+        with(self.server.0.lock().entry(name.into()).or_default())
+    }
+
+    fn downloads(&self, name: &str) -> usize {
+        self.file(name, |file| file.downloads)
+    }
+
+    async fn get(&self, name: &str, digest: Option<&str>, occasion: &str) -> Result<Vec<u8>, Evidence> {
+        read(self.cache.fetch(&url(name), digest, occasion).await?, ALL).await
+    }
+}
+
+#[tokio::test]
+async fn fifty_readers_share_one_download_and_read_while_it_arrives() {
+    for digest in [None, Some(digest(0))] {
+        let (rig, gate) = (Rig::new(SIZE), Arc::new(Semaphore::new(0)));
+        rig.file("a", |file| file.gate = Some(gate.clone()));
+        let begin = async |reader: usize| {
+            let content = rig.cache.fetch(&url("a"), digest.as_deref(), &reader.to_string()).await.unwrap();
+            let mut chunks = content.read(ALL);
+            (chunks.try_next().await.unwrap().unwrap(), chunks)
+        };
+        let readers = join_all((0..50).map(begin)).await;
+        gate.add_permits(1);
+        for (start, rest) in readers {
+            let rest = rest.try_collect::<Vec<_>>().await.unwrap().concat();
+            assert!([start.to_vec(), rest].concat() == bytes(0));
+        }
+        assert_eq!(rig.downloads("a"), 1);
+    }
+}
+
+#[tokio::test]
+async fn the_least_recently_used_file_goes_unless_it_is_being_read() {
+    let rig = Rig::new(2 * SIZE);
+    for name in ["a", "b", "a", "c", "a", "b"] {
+        assert!(rig.get(name, None, "boot").await.unwrap() == bytes(0));
+    }
+    assert_eq!(["a", "b", "c"].map(|name| rig.downloads(name)), [1, 2, 1]);
+
+    let _in_use =
+        [rig.cache.fetch(&url("a"), None, "boot").await, rig.cache.fetch(&url("b"), None, "boot").await];
+    for name in ["c", "a", "b"] {
+        assert!(rig.get(name, None, "boot").await.unwrap() == bytes(0));
+    }
+    assert_eq!(["a", "b"].map(|name| rig.downloads(name)), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_changed_file_is_fetched_again_but_not_in_the_middle_of_a_boot() {
+    for lacks_validator in [false, true] {
+        let rig = Rig::new(4 * SIZE);
+        rig.file("a", |file| file.lacks_validator = lacks_validator);
+        assert!(rig.get("a", None, "first").await.unwrap() == bytes(0));
+        rig.file("a", |file| file.version = 1);
+        assert!(rig.get("a", None, "second").await.unwrap() == bytes(1));
+        assert!(rig.get("a", None, "first").await.unwrap() == bytes(0));
+    }
+}
+
+#[tokio::test]
+async fn a_broken_or_wrong_download_is_never_read_to_its_end_and_is_not_kept() {
+    for (bad, cause) in [
+        (File { breaks_halfway: true, ..File::default() }, Cause::ImageServerUnreachable),
+        (File { version: 1, ..File::default() }, Cause::ChecksumMismatch),
+    ] {
+        let rig = Rig::new(SIZE);
+        rig.file("a", |file| *file = bad);
+        assert_eq!(rig.get("a", Some(&digest(0)), "boot").await.unwrap_err().cause, cause);
+        rig.file("a", |file| *file = File::default());
+        for _ in 0..2 {
+            assert!(rig.get("a", Some(&digest(0)), "boot").await.unwrap() == bytes(0));
+        }
+        assert_eq!(rig.downloads("a"), 1, "the failed download gave its room back");
+    }
+}
+
+#[tokio::test]
+async fn any_range_is_right_whether_or_not_the_file_fits() {
+    for capacity in [0, SIZE - 1, SIZE] {
+        for (lacks_length, ignores_ranges) in [(false, false), (false, true), (true, false), (true, true)] {
+            let rig = Rig::new(capacity);
+            rig.file("a", |file| (file.lacks_length, file.ignores_ranges) = (lacks_length, ignores_ranges));
+            for range in [ALL, 0..1, 49_999..50_001, 70_000..u64::MAX, 99_999..100_000] {
+                let content = rig.cache.fetch(&url("a"), None, "boot").await.unwrap();
+                let expected = &bytes(0)[range.start as usize..range.end.min(SIZE as u64) as usize];
+                assert!(
+                    read(content, range.clone()).await.unwrap() == expected,
+                    "{range:?} with room for {capacity}"
+                );
+            }
+            assert_eq!(rig.downloads("a") == 1, capacity == SIZE);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_fetch_policy_holds_for_the_cache() {
+    let rig = Rig::in_directory(TempDir::new().unwrap(), SIZE, SIZE as u64 - 1);
+    rig.file("moved", |file| file.redirect = Some("http://elsewhere.test/a"));
+    rig.file("endless", |file| (file.lacks_length, file.ignores_ranges) = (true, true));
+    for (name, cause) in
+        [("moved", Cause::ImageUrlRefused), ("a", Cause::ImageTooLarge), ("endless", Cause::ImageTooLarge)]
+    {
+        assert_eq!(rig.get(name, None, "boot").await.unwrap_err().cause, cause, "{name}");
+    }
+    let refusal =
+        rig.cache.fetch(&"http://elsewhere.test/a".parse().unwrap(), None, "boot").await.err().unwrap();
+    assert!(refusal.detail.contains("images.allowed_hosts"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_crash_leaves_nothing_for_long() {
+    let directory = TempDir::new().unwrap();
+    std::fs::write(directory.path().join("half-made.iso"), "left over").unwrap();
+    let rig = Rig::in_directory(directory, SIZE, u64::MAX);
+    rig.get("a", None, "boot").await.unwrap();
+    assert_eq!(rig.directory.path().read_dir().unwrap().count(), 0);
+}
