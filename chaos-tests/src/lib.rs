@@ -1,5 +1,9 @@
 //! What the tests and benchmarks that run whole conductors have in common.
 
+pub mod chaos;
+mod gate;
+pub mod link;
+pub mod rig;
 pub mod simulation;
 
 use std::time::Duration;

@@ -92,7 +92,8 @@ fn take_batch(queue: &mut VecDeque<Queued>) -> Vec<Queued> {
     let mut room = MAX_BATCH_BYTES - 2 * KEY_OVERHEAD;
     while batch.len() < MAX_BATCH_TXNS - 1 && deferred.len() < LOOK_AHEAD {
         let Some(next) = queue.pop_front() else { break };
-        let (guards, writes) = (next.txn.guards.iter().map(guard_key), next.txn.writes.iter().map(write_key));
+        let (guards, writes) =
+            (next.txn.guards.iter().map(Guard::key), next.txn.writes.iter().map(Write::key));
         let conflicts = guards.clone().any(|key| written.contains(key))
             || writes.clone().any(|key| written.contains(key) || guarded.contains(key));
         if next.reply.is_closed() {
@@ -118,7 +119,7 @@ fn refuse_overtaken<'a>(
     revision: Revision,
 ) {
     let puts = applied.flat_map(|txn| &txn.writes).filter(|write| matches!(write, Write::Put { .. }));
-    let put: BTreeSet<_> = puts.map(write_key).collect();
+    let put: BTreeSet<_> = puts.map(Write::key).collect();
     let is_overtaken = |guard: &Guard| matches!(guard, Guard::Modified { key, at } if *at < revision && put.contains(&**key));
     let front: Vec<_> = queue.drain(..queue.len().min(LOOK_AHEAD)).collect();
     for queued in front.into_iter().rev() {
@@ -130,18 +131,8 @@ fn refuse_overtaken<'a>(
     }
 }
 
-fn guard_key(guard: &Guard) -> &str {
-    let (Guard::Created { key, .. } | Guard::Modified { key, .. }) = guard;
-    key
-}
-
-fn write_key(write: &Write) -> &str {
-    let (Write::Put { key, .. } | Write::Delete { key }) = write;
-    key
-}
-
 fn size(txn: &Txn) -> usize {
-    let keys = txn.guards.iter().map(guard_key).chain(txn.writes.iter().map(write_key));
+    let keys = txn.guards.iter().map(Guard::key).chain(txn.writes.iter().map(Write::key));
     let values =
         txn.writes.iter().map(|write| if let Write::Put { value, .. } = write { value.len() } else { 0 });
     keys.map(|key| key.len() + KEY_OVERHEAD).chain(values).sum()

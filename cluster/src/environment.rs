@@ -26,6 +26,12 @@ impl Environment {
         Self { clock: Box::new(clock), random: Mutex::new(StdRng::seed_from_u64(seed)) }
     }
 
+    /// The same, with a wall clock that shows what `adjust` makes of the time.
+    pub fn with_clock(self, adjust: impl Fn(Timestamp) -> Timestamp + Send + Sync + 'static) -> Self {
+        let Self { clock, random } = self;
+        Self { clock: Box::new(move || adjust(clock())), random }
+    }
+
     pub fn now(&self) -> Timestamp {
         (self.clock)()
     }

@@ -5,6 +5,7 @@ pub mod config;
 mod data_dir;
 mod demo;
 mod dnsmasq;
+mod fittings;
 pub mod local;
 mod logging;
 mod os;
@@ -14,6 +15,8 @@ mod sim;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+pub use self::fittings::Fittings;
 
 /// A bare-metal provisioning cluster that speaks Ironic's API.
 #[derive(Parser)]
@@ -38,8 +41,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    main_with(&fittings::Standard)
+}
+
+pub fn main_with(fittings: &dyn Fittings) -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(given) => config::Config::load(given).and_then(serve::run),
+        Command::Serve(given) => config::Config::load(given).and_then(|config| serve::run(config, fittings)),
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Sim(options) => block_on(sim::run(options)),
         Command::Dnsmasq(options) => dnsmasq::run(&options),

@@ -22,19 +22,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::{logging, os};
+use crate::{Fittings, logging, os};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long a stop waits for the requests in flight.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub fn run(config: Config) -> Result<()> {
+pub fn run(config: Config, fittings: &dyn Fittings) -> Result<()> {
     os::share_heaps();
     logging::start(config.log_level, config.log_format);
     let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
     let lease_thread =
         Builder::new_multi_thread().thread_name("lease").worker_threads(1).enable_all().build()?;
-    let served = actix::System::new().block_on(serve(config, &api_threads, &lease_thread));
+    let served = actix::System::new().block_on(serve(config, fittings, &api_threads, &lease_thread));
     api_threads.shutdown_timeout(Duration::from_secs(1));
     lease_thread.shutdown_background();
     served
@@ -72,7 +72,12 @@ fn public_url(config: &Config, listening: SocketAddr) -> Result<String> {
     })
 }
 
-async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) -> Result<()> {
+async fn serve(
+    config: Config,
+    fittings: &dyn Fittings,
+    api_threads: &Runtime,
+    lease_thread: &Runtime,
+) -> Result<()> {
     let terminated = os::termination()?;
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
@@ -82,7 +87,8 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
     let image_store = open_images(&config, data_dir.as_ref())?;
     let listener = os::listen(config.listen)?;
     let public_url = public_url(&config, listener.local_addr()?)?;
-    let cluster = Cluster::start(store, config.policy, Environment::system(), &registry);
+    let environment = fittings.environment(Environment::system());
+    let cluster = Cluster::start(fittings.store(store), config.policy, environment, &registry);
     drop(on_api_threads);
     tracing::info!(
         url = format!("http://{}", listener.local_addr()?),
@@ -93,7 +99,8 @@ async fn serve(config: Config, api_threads: &Runtime, lease_thread: &Runtime) ->
 
     let transport = Arc::new(HttpTransport::new());
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
-    let hardware = Arc::new(Drivers::new(transport.clone(), &registry).with_user_agent(&user_agent));
+    let drivers = Drivers::new(fittings.transport(transport.clone()), &registry).with_user_agent(&user_agent);
+    let hardware = fittings.hardware(Arc::new(drivers));
     let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
     let fetcher = Fetcher::new(transport.clone(), config.image_limits, config.allowed_image_hosts);
     let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);

@@ -6,10 +6,32 @@ use http::{Method, Request};
 use serde_json::Value;
 use tower::ServiceExt;
 
-use super::Simulation;
+use super::{Member, Simulation};
 
 /// The status, and the body, which is null if it is not JSON.
 pub type Reply = (u16, Value);
+
+pub(crate) async fn read(response: Response) -> Reply {
+    let (head, body) = response.into_parts();
+    let bytes = to_bytes(body, usize::MAX).await.expect("a body in memory can be read");
+    (head.status.as_u16(), serde_json::from_slice(&bytes).unwrap_or_default())
+}
+
+impl Member {
+    /// `None` if it crashes first.
+    pub async fn answer(&self, head: http::request::Builder, body: &Value) -> Option<Response> {
+        let request = head.header("X-OpenStack-Ironic-API-Version", "latest").body(if body.is_null() {
+            Body::empty()
+        } else {
+            body.to_string().into()
+        });
+        tokio::select! {
+            biased;
+            () = self.link.crashed.cancelled() => None,
+            Ok(response) = self.router.clone().oneshot(request.expect("the path is valid")) => Some(response),
+        }
+    }
+}
 
 impl Simulation {
     /// If the conductor crashes before it answers, the request goes to another, as a careful client's
@@ -22,26 +44,15 @@ impl Simulation {
                 live.get(number.checked_rem(live.len())?).cloned()
             };
             let member = self.wait_for("a live conductor", choose).await;
-            let request = Request::builder()
-                .method(&method)
-                .uri(path)
-                .header("X-OpenStack-Ironic-API-Version", "latest")
-                .header("Idempotency-Key", number)
-                .body(if body.is_null() { Body::empty() } else { body.to_string().into() });
-            tokio::select! {
-                biased;
-                () = member.link.crashed.cancelled() => {}
-                Ok(response) = member.router.clone().oneshot(request.expect("the path is valid")) => {
-                    return response;
-                }
+            let head = Request::builder().method(&method).uri(path).header("Idempotency-Key", number);
+            if let Some(response) = member.answer(head, body).await {
+                return response;
             }
         }
     }
 
     async fn call(&self, method: Method, path: &str, body: Value) -> Reply {
-        let (head, body) = self.send(method, path, &body).await.into_parts();
-        let bytes = to_bytes(body, usize::MAX).await.expect("a body in memory can be read");
-        (head.status.as_u16(), serde_json::from_slice(&bytes).unwrap_or_default())
+        read(self.send(method, path, &body).await).await
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -4,37 +4,56 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
+use ironlease::Fittings;
 use ironlease_actors::{Conductor, Webhook};
 use ironlease_api::Api;
+use ironlease_cluster::store::LeaseId;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
 use ironlease_drivers::{Drivers, ImageChecker};
 use ironlease_model::secret::Sealed;
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Simulation;
+use super::mishaps::Outlet;
 use super::network::{WEBHOOK_SECRET, WEBHOOK_URL};
 use super::store::Link;
+
+pub struct Start {
+    pub name: String,
+    /// No two starts of one simulation share it.
+    pub number: usize,
+    pub link: Arc<Link>,
+    /// All that a conductor keeps there is its last lease.
+    pub data_dir: Arc<Mutex<Option<LeaseId>>>,
+}
 
 pub struct Member {
     pub name: String,
     pub link: Arc<Link>,
     pub router: Router,
+    /// SIGTERM.
+    pub stop: CancellationToken,
     is_member: Arc<AtomicBool>,
 }
 
 impl Member {
-    pub fn start(simulation: &Simulation, number: usize) -> Self {
-        let Simulation { scenario, network, store, objects, began, .. } = simulation;
-        let name = format!("conductor-{number}");
-        let (registry, link) = (Registry::new(), Arc::new(Link::new(store.clone())));
+    pub fn start(simulation: &Simulation, start: Start, fittings: &dyn Fittings) -> Self {
+        let (Simulation { scenario, began, .. }, Start { name, number, link, data_dir }) =
+            (simulation, start);
+        let (registry, store) = (Registry::new(), fittings.store(link.clone()));
+        let outlet = Arc::new(Outlet::new(simulation, link.clone()));
+        let (network, objects) = (&outlet, &outlet);
         let environment = Environment::seeded(scenario.seed.rotate_left(32) ^ number as u64, *began);
-        let cluster = Cluster::start(link.clone(), scenario.policy.clone(), environment, &registry);
+        let environment = fittings.environment(environment);
+        let cluster = Cluster::start(store.clone(), scenario.policy.clone(), environment, &registry);
         link.serve(cluster.clone());
 
-        let hardware = Arc::new(Drivers::new(network.clone(), &registry).with_user_agent(&name));
-        let (is_member, never) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+        let drivers = Drivers::new(fittings.transport(network.clone()), &registry).with_user_agent(&name);
+        let hardware = fittings.hardware(Arc::new(drivers));
+        let (is_member, stop) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
         let fetcher =
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
         let api = Api {
@@ -48,7 +67,7 @@ impl Member {
             registry: registry.clone(),
             name: name.clone(),
             is_member: is_member.clone(),
-            stopping: never.clone(),
+            stopping: stop.clone(),
         };
         let webhook = Webhook {
             url: WEBHOOK_URL.parse().expect("it is a URL"),
@@ -56,6 +75,7 @@ impl Member {
             events: scenario.webhook_events.clone(),
             max_attempts: scenario.webhook_attempts,
         };
+        let last_lease = *data_dir.lock();
         let applicant = Applicant {
             name: name.clone(),
             conductor_group: String::new(),
@@ -63,9 +83,9 @@ impl Member {
             version: "simulated".into(),
             lease_ttl: scenario.lease_ttl,
             webhooks: vec![(webhook.shown_url(), webhook.events.clone())],
-            renewer: Renewer { store: link.clone(), runtime: Handle::current() },
-            last_lease: None,
-            remember_lease: Box::new(drop),
+            renewer: Renewer { store, runtime: Handle::current() },
+            last_lease,
+            remember_lease: Box::new(move |lease| *data_dir.lock() = Some(lease)),
         };
         let conductor = Conductor {
             cluster,
@@ -80,10 +100,13 @@ impl Member {
             retention: scenario.retention,
             is_member: is_member.clone(),
         };
-        let running =
-            async move { conductor.run(applicant, &registry, never).await.expect("its name is new") };
+        let (stopped, process) = (stop.clone(), link.clone());
+        let running = async move {
+            conductor.run(applicant, &registry, stopped).await.expect("no live conductor has its name");
+            process.crash();
+        };
         actix::spawn(link.crashed.clone().run_until_cancelled_owned(running));
-        Self { name, link, router: api.into_router(), is_member }
+        Self { name, link, router: api.into_router(), stop, is_member }
     }
 
     pub fn is_live(&self) -> bool {

@@ -6,6 +6,7 @@
 mod client;
 mod fleet;
 mod member;
+mod mishaps;
 mod network;
 mod objects;
 mod store;
@@ -24,10 +25,13 @@ use ironlease_sim::{Sim, SimConfig};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::client::Reply;
-use self::member::Member;
+pub(crate) use self::client::read;
+pub(crate) use self::member::{Member, Start};
+pub use self::mishaps::{Mishap, Schedule};
 pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
 pub use self::objects::Objects;
-pub use self::store::{Mishap, SharedStore};
+pub(crate) use self::store::Link;
+pub use self::store::SharedStore;
 
 /// How much simulated time a test may take, so that one which hangs ends.
 const LONGEST_RUN: Duration = Duration::from_hours(72);
@@ -93,7 +97,7 @@ impl Scenario {
     pub fn run<T>(self, test: impl AsyncFnOnce(&Simulation) -> T) -> T {
         let runtime = || {
             let runtime =
-                tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+                tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
             runtime.expect("a runtime on this thread can be made")
         };
         actix::System::with_tokio_rt(runtime).block_on(async {
@@ -103,6 +107,7 @@ impl Scenario {
                 sim,
                 store: SharedStore::start(self.seed, &self.stored).await,
                 objects: Arc::default(),
+                effects: Arc::default(),
                 scenario: self,
                 began: Instant::now(),
                 members: RefCell::default(),
@@ -119,11 +124,17 @@ impl Scenario {
     }
 }
 
+struct Unfitted;
+
+impl ironlease::Fittings for Unfitted {}
+
 pub struct Simulation {
     pub sim: Sim,
     pub network: Arc<Network>,
     pub store: Arc<SharedStore>,
     pub objects: Arc<Objects>,
+    /// BMC commands, webhook deliveries, and uploads to and deletes from the image store.
+    pub effects: Arc<Schedule>,
     pub scenario: Scenario,
     began: Instant,
     /// Crashed ones too. They are named `conductor-1` onwards.
@@ -134,7 +145,10 @@ pub struct Simulation {
 impl Simulation {
     /// Whenever a conductor crashes, one with a new name takes its place.
     fn add_conductor(self: &Rc<Self>) {
-        let member = Member::start(self, self.members.borrow().len() + 1);
+        let number = self.members.borrow().len() + 1;
+        let link = Arc::new(Link::new(self.store.clone()));
+        let start = Start { name: format!("conductor-{number}"), number, link, data_dir: Arc::default() };
+        let member = Member::start(self, start, &Unfitted);
         let (crashed, simulation) = (member.link.crashed.clone(), self.clone());
         self.members.borrow_mut().push(Rc::new(member));
         actix::spawn(async move {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use ironlease_cluster::Cluster;
 use ironlease_cluster::store::{
-    BatchOutcome, Change, Changes, EmbeddedStore, Entry, LeaseId, Revision, Select, Snapshot, Store,
+    BatchOutcome, Change, Changes, Entry, LeaseId, MemoryStore, Revision, Select, Snapshot, Store,
     StoreError, Txn, Values, Write,
 };
 use ironlease_model::event::Event;
@@ -21,28 +20,18 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-/// What befalls the conductor that sends a commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
-    /// The commit never arrives.
-    CrashBefore,
-    /// The commit lands, and nobody acts on it.
-    CrashAfter,
-    /// The commit lands, and its sender hears that the store did not answer.
-    LostReply,
-}
+use super::mishaps::{Mishap, Schedule};
 
 pub struct SharedStore {
-    store: EmbeddedStore,
-    commits: AtomicUsize,
-    mishaps: Mutex<BTreeMap<usize, Mishap>>,
+    pub(crate) store: MemoryStore,
+    pub commits: Schedule,
     history: Mutex<Vec<Changes>>,
     latencies: Mutex<StdRng>,
 }
 
 impl SharedStore {
     pub(super) async fn start(seed: u64, contents: &BTreeMap<String, String>) -> Arc<Self> {
-        let store = EmbeddedStore::in_memory();
+        let store = MemoryStore::default();
         let (empty_at, _) = store.scan("", Values::Omit).await.expect("a store in memory can be read");
         let mut watch = store.watch(empty_at);
         for (key, value) in contents {
@@ -54,8 +43,7 @@ impl SharedStore {
         }
         let shared = Arc::new(Self {
             store,
-            commits: AtomicUsize::new(0),
-            mishaps: Mutex::default(),
+            commits: Schedule::default(),
             history: Mutex::default(),
             latencies: Mutex::new(StdRng::seed_from_u64(seed)),
         });
@@ -70,12 +58,12 @@ impl SharedStore {
 
     /// How many commits the conductors have sent. A batch is one.
     pub fn commits(&self) -> usize {
-        self.commits.load(Ordering::Relaxed)
+        self.commits.passed()
     }
 
     /// Lets `passing` more commits pass, and strikes at the next.
     pub fn schedule(&self, passing: usize, mishap: Mishap) {
-        self.mishaps.lock().insert(self.commits() + passing, mishap);
+        self.commits.add(passing, mishap);
     }
 
     /// Every revision so far, the ends of leases included.
@@ -113,7 +101,7 @@ impl SharedStore {
 }
 
 /// One conductor's connection to the store.
-pub(super) struct Link {
+pub(crate) struct Link {
     shared: Arc<SharedStore>,
     cluster: Mutex<Option<Cluster>>,
     pub crashed: CancellationToken,
@@ -134,13 +122,28 @@ impl Link {
         self.cluster.lock().take().inspect(|cluster| cluster.stop());
     }
 
+    /// Does something to which a mishap may be due. `None` if it is done and its answer is lost.
+    pub(super) async fn risk<T>(&self, schedule: &Schedule, deed: impl Future<Output = T>) -> Option<T> {
+        if self.crashed.is_cancelled() {
+            return pending().await;
+        }
+        match schedule.next() {
+            None => return Some(deed.await),
+            Some(Mishap::LostReply) => return Some(deed.await).and(None),
+            Some(Mishap::CrashAfter) => drop(deed.await),
+            Some(Mishap::CrashBefore) => {}
+        }
+        self.crash();
+        pending().await
+    }
+
     /// One way over the network. It varies, so that conductors race and commits form batches.
     async fn travel(&self) {
         let millis = self.shared.latencies.lock().random_range(1..=3);
         sleep(Duration::from_millis(millis)).await;
     }
 
-    async fn store(&self) -> &EmbeddedStore {
+    async fn store(&self) -> &MemoryStore {
         if self.crashed.is_cancelled() { pending().await } else { &self.shared.store }
     }
 }
@@ -150,17 +153,9 @@ impl Store for Link {
     async fn commit(&self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
         self.travel().await;
         let store = self.store().await;
-        let number = self.shared.commits.fetch_add(1, Ordering::Relaxed);
-        let mishap = self.shared.mishaps.lock().remove(&number);
-        if mishap != Some(Mishap::CrashBefore) {
-            let outcome = store.commit(batch).await;
-            if mishap != Some(Mishap::CrashAfter) {
-                self.travel().await;
-                return mishap.map_or(outcome, |_| Err(StoreError::Unavailable("the reply was lost".into())));
-            }
-        }
-        self.crash();
-        pending().await
+        let outcome = self.risk(&self.shared.commits, store.commit(batch)).await;
+        self.travel().await;
+        outcome.unwrap_or_else(|| Err(StoreError::Unavailable("the reply was lost".into())))
     }
 
     async fn read(&self, selections: &[Select], values: Values) -> Result<Snapshot, StoreError> {

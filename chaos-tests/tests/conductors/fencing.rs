@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use ironlease::local::{LocalConductor, Plan, Stage};
+use ironlease_chaos_tests::link::Link;
 use ironlease_cluster::store::Entry;
 use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::link::Link;
 use crate::support::*;
 
 async fn set_power(stage: &Stage, index: usize, target: &str) {
@@ -54,7 +54,7 @@ impl Frozen {
         let plan = on_etcd(0).machines(8).set("lease-ttl", lease_ttl).set("polls-interval", "400ms");
         let (mut stage, mut links) = (plan.start().await.unwrap(), BTreeMap::new());
         for name in ["conductor-1", "conductor-2"] {
-            let link = Link::to(&stage.etcd.as_ref().unwrap().endpoints()[0]).await;
+            let link = Link::to(&stage.etcd.as_ref().unwrap().endpoints()[0]).await.unwrap();
             stage.plan.flags.insert("etcd".into(), link.url.clone());
             stage.add_conductor(name).await.unwrap();
             links.insert(name, link);

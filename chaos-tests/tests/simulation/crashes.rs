@@ -1,19 +1,25 @@
-//! The whole loop, with a mishap at each of its commits in turn.
+//! The whole loop, with a mishap at each of its commits and effects in turn.
 
 use std::collections::BTreeSet;
 
-use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Schedule, Simulation};
 use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{self, SilentBoot, WillNotPowerOn};
 use serde_json::json;
 
-use crate::support::resolve;
+use crate::support::{Point, resolve};
 
-/// Place, fail, hold, ticket, retry, active, resolve, delete. Returns how many commits that took.
-async fn run_the_loop(world: &Simulation, fault: MachineFault, mishaps: &[(usize, Mishap)]) -> usize {
+/// Place, fail, hold, ticket, retry, active, resolve, delete. Returns how many of the schedule's commits
+/// or effects that took.
+async fn run_the_loop(
+    world: &Simulation,
+    fault: MachineFault,
+    schedule: &Schedule,
+    mishaps: &[(usize, Mishap)],
+) -> usize {
     world.enrol().await;
-    let commits_before = world.store.commits();
-    mishaps.iter().for_each(|&(passing, mishap)| world.store.schedule(passing, mishap));
+    let before = schedule.passed();
+    mishaps.iter().for_each(|&(passing, mishap)| schedule.add(passing, mishap));
     (0..2).for_each(|index| world.sim.set_faults(index, &[fault]));
 
     // The placer chooses at random, so whichever machine it leaves alone is the good one.
@@ -59,46 +65,53 @@ async fn run_the_loop(world: &Simulation, fault: MachineFault, mishaps: &[(usize
     for machine in world.machines() {
         assert_eq!((machine.boots, machine.power, machine.media), (1, Power::Off, None), "{}", machine.name);
     }
-    world.store.commits() - commits_before
+    schedule.passed() - before
 }
 
-fn at_every_commit(fault: MachineFault, mishap: Mishap) {
-    let commits = Scenario::new(7, 2).run(async |world| run_the_loop(world, fault, &[]).await);
-    assert!(commits > 30, "the loop took only {commits} commits");
-    for passing in 0..commits {
-        println!("{mishap:?} at commit {passing} of {commits}");
+fn at_every(point: Point, fault: MachineFault, mishap: Mishap) {
+    let count = Scenario::new(7, 2).run(async |world| run_the_loop(world, fault, point.of(world), &[]).await);
+    point.require_many(count);
+    for passing in 0..count {
+        println!("{mishap:?} at {point:?} {passing} of {count}");
         Scenario::new(7, 2).run(async |world| {
-            run_the_loop(world, fault, &[(passing, mishap)]).await;
+            run_the_loop(world, fault, point.of(world), &[(passing, mishap)]).await;
             assert_eq!(world.crashes(), usize::from(mishap != Mishap::LostReply));
         });
     }
 }
 
 #[test]
+fn a_crash_or_a_lost_reply_at_any_effect_leaves_one_hold_one_ticket_and_one_instance() {
+    for mishap in [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply] {
+        at_every(Point::Effect, WillNotPowerOn, mishap);
+    }
+}
+
+#[test]
 fn a_crash_before_any_commit_leaves_one_hold_one_ticket_and_one_instance() {
-    at_every_commit(WillNotPowerOn, Mishap::CrashBefore);
+    at_every(Point::Commit, WillNotPowerOn, Mishap::CrashBefore);
 }
 
 #[test]
 fn a_crash_after_any_commit_leaves_one_hold_one_ticket_and_one_instance() {
-    at_every_commit(WillNotPowerOn, Mishap::CrashAfter);
+    at_every(Point::Commit, WillNotPowerOn, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_crash_at_any_commit_does_not_change_how_a_suspicion_is_settled() {
-    at_every_commit(SilentBoot, Mishap::CrashAfter);
+    at_every(Point::Commit, SilentBoot, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_lost_reply_to_any_commit_applies_nothing_twice() {
-    at_every_commit(WillNotPowerOn, Mishap::LostReply);
+    at_every(Point::Commit, WillNotPowerOn, Mishap::LostReply);
 }
 
 #[test]
 fn losing_every_second_reply_applies_nothing_twice() {
     let mishaps: Vec<_> = (0..500).map(|number| (2 * number, Mishap::LostReply)).collect();
     Scenario::new(7, 2).run(async |world| {
-        run_the_loop(world, WillNotPowerOn, &mishaps).await;
+        run_the_loop(world, WillNotPowerOn, Point::Commit.of(world), &mishaps).await;
         let deliveries = world.network.deliveries();
         assert_eq!(deliveries.len(), 3, "{deliveries:?}");
     });

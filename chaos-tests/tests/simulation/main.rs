@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helper functions as tests")]
 
+mod chaos;
+mod checker;
 mod crashes;
 mod determinism;
 mod formats;

@@ -1,10 +1,33 @@
 use std::time::Duration;
 
-use ironlease_chaos_tests::simulation::{Reply, Simulation};
+use ironlease_chaos_tests::simulation::{Reply, Schedule, Simulation};
 use ironlease_sim::MachineFault;
 use serde_json::{Value, json};
 
 pub const MINUTE: Duration = Duration::from_mins(1);
+
+/// Where a mishap can strike.
+#[derive(Clone, Copy, Debug)]
+pub enum Point {
+    Commit,
+    Effect,
+}
+
+impl Point {
+    pub fn of(self, world: &Simulation) -> &Schedule {
+        match self {
+            Self::Commit => &world.store.commits,
+            Self::Effect => &world.effects,
+        }
+    }
+
+    pub fn require_many(self, count: usize) {
+        assert!(
+            count > if let Self::Commit = self { 30 } else { 10 },
+            "the story had only {count} of {self:?}"
+        );
+    }
+}
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))

@@ -4,6 +4,7 @@
 mod embedded;
 mod etcd;
 mod limits;
+mod memory;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use futures_util::stream::BoxStream;
 
 pub use embedded::EmbeddedStore;
 pub use etcd::{EtcdConfig, EtcdStore};
+pub use memory::MemoryStore;
 
 /// Counts the store's writes, from 1. A key that does not exist has revision 0.
 pub type Revision = i64;
@@ -48,6 +50,20 @@ pub enum Guard {
 pub enum Write {
     Put { key: String, value: Bytes, lease: Option<LeaseId> },
     Delete { key: String },
+}
+
+impl Guard {
+    pub fn key(&self) -> &str {
+        let (Self::Created { key, .. } | Self::Modified { key, .. }) = self;
+        key
+    }
+}
+
+impl Write {
+    pub fn key(&self) -> &str {
+        let (Self::Put { key, .. } | Self::Delete { key }) = self;
+        key
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use ironlease_cluster::store::{
-    EmbeddedStore, Guard, LeaseId, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, Select, Store, StoreError,
-    Txn, Values, Write,
+    EmbeddedStore, Guard, LeaseId, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, MemoryStore, Select, Store,
+    StoreError, Txn, Values, Write,
 };
 use ironlease_local_etcd::LocalEtcd;
 use tokio::time::Instant;
@@ -21,6 +21,11 @@ macro_rules! on_every_store {
             #[tokio::test(start_paused = true)]
             async fn in_memory() {
                 $check(&EmbeddedStore::in_memory()).await;
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn in_a_map() {
+                $check(&MemoryStore::default()).await;
             }
 
             #[tokio::test]

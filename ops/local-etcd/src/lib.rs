@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::member::Member;
+pub use crate::port::Port;
 
 const MAX_MEMBERS: usize = 9;
 

@@ -22,7 +22,7 @@ impl Port {
         // Starting apart from other processes keeps a stale client of theirs from reaching our etcd.
         let skip = (std::process::id() as usize).wrapping_mul(101) % CANDIDATES.len();
         let found = CANDIDATES.cycle().skip(skip).take(CANDIDATES.len()).find_map(claim);
-        found.ok_or_else(|| io::Error::other(format!("no loopback port in {CANDIDATES:?} is free for etcd")))
+        found.ok_or_else(|| io::Error::other(format!("no loopback port in {CANDIDATES:?} is free")))
     }
 }
 

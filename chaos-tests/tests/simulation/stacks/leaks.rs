@@ -7,6 +7,7 @@ use ironlease_sim::MachineFault::{DiskReadFails, StallsDiskRead};
 use serde_json::json;
 
 use super::{Heat, STACK, brisk, template};
+use crate::support::Point;
 
 const ONE: (&str, &str, &str) = ("server_1", "good", "");
 const TWO: (&str, &str, &str) = ("server_2", "good", "");
@@ -20,11 +21,11 @@ enum Story {
     DeleteInterruptsASnapshot,
 }
 
-/// Returns how many commits it took.
-async fn tell(world: &Simulation, story: Story, mishap: Option<(usize, Mishap)>) -> usize {
+/// Returns how many commits or effects it took.
+async fn tell(world: &Simulation, story: Story, point: Point, mishap: Option<(usize, Mishap)>) -> usize {
     let heat = Heat::prepare(world).await;
-    let commits_before = world.store.commits();
-    mishap.into_iter().for_each(|(passing, mishap)| world.store.schedule(passing, mishap));
+    let before = point.of(world).passed();
+    mishap.into_iter().for_each(|(passing, mishap)| point.of(world).add(passing, mishap));
     heat.create(json!({"template": template(&[ONE, TWO])})).await;
     heat.expect("CREATE_COMPLETE").await;
     let second = heat.machine_of("server_2").await;
@@ -65,52 +66,57 @@ async fn tell(world: &Simulation, story: Story, mishap: Option<(usize, Mishap)>)
         }
     }
     heat.delete().await;
-    let commits = world.store.commits() - commits_before;
+    let count = point.of(world).passed() - before;
     heat.assert_nothing_is_left().await;
-    commits
+    count
 }
 
-fn at_every_commit(story: Story, mishap: Mishap) {
+fn at_every(point: Point, story: Story, mishap: Mishap) {
     let scenario = || brisk(11, 3);
-    let commits = scenario().run(async |world| tell(world, story, None).await);
-    assert!(commits > 30, "the story took only {commits} commits");
-    for passing in 0..commits {
-        println!("{story:?}: {mishap:?} at commit {passing} of {commits}");
+    let count = scenario().run(async |world| tell(world, story, point, None).await);
+    point.require_many(count);
+    for passing in 0..count {
+        println!("{story:?}: {mishap:?} at {point:?} {passing} of {count}");
         scenario().run(async |world| {
-            tell(world, story, Some((passing, mishap))).await;
+            tell(world, story, point, Some((passing, mishap))).await;
             assert_eq!(world.crashes(), 1);
         });
     }
 }
 
 #[test]
+fn a_dropped_server_is_restored_and_leaves_nothing_whichever_effect_is_hit() {
+    at_every(Point::Effect, Story::RestoresADroppedServer, Mishap::CrashAfter);
+}
+
+#[test]
 fn a_dropped_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
-    at_every_commit(Story::DropsAServer, Mishap::CrashAfter);
+    at_every(Point::Commit, Story::DropsAServer, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_dropped_servers_image_goes_with_the_stack_whichever_commit_never_arrives() {
-    at_every_commit(Story::DropsAServer, Mishap::CrashBefore);
+    at_every(Point::Commit, Story::DropsAServer, Mishap::CrashBefore);
 }
 
 #[test]
 fn a_replaced_servers_image_goes_with_the_stack_whichever_commit_is_hit() {
-    at_every_commit(Story::ReplacesAServer, Mishap::CrashAfter);
+    at_every(Point::Commit, Story::ReplacesAServer, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_dropped_server_is_restored_with_its_bytes_and_address_whichever_commit_is_hit() {
-    at_every_commit(Story::RestoresADroppedServer, Mishap::CrashAfter);
+    at_every(Point::Commit, Story::RestoresADroppedServer, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_snapshot_that_failed_half_way_leaves_nothing_whichever_commit_is_hit() {
-    at_every_commit(Story::SnapshotFailsHalfWay, Mishap::CrashAfter);
+    at_every(Point::Commit, Story::SnapshotFailsHalfWay, Mishap::CrashAfter);
 }
 
 #[test]
 fn a_delete_during_a_snapshot_leaves_nothing_whichever_commit_is_hit() {
-    at_every_commit(Story::DeleteInterruptsASnapshot, Mishap::CrashAfter);
+    at_every(Point::Commit, Story::DeleteInterruptsASnapshot, Mishap::CrashAfter);
 }
 
 #[test]

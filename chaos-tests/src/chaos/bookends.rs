@@ -1,0 +1,161 @@
+//! Before the faults and after them: enrolling the fleet, and giving everything back.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::LEASE_TTL;
+use super::history::{Answer, Ending};
+use super::records::{Record, State};
+use super::run::Run;
+use super::workload::{Operation, Request};
+use super::world::World;
+
+impl<W: World> Run<'_, W> {
+    /// Returns the store as it is when every node is available.
+    pub async fn prepare(&self) -> Result<State> {
+        let (sim, url) = self.world.sim();
+        let bystander = stream::iter([Ok(Bytes::from_static(b"not ours"))]).boxed();
+        self.world
+            .image_store()
+            .put(Ending::BYSTANDER, bystander)
+            .await
+            .map_err(|why| anyhow!(why.detail))?;
+        self.insist(Method::POST, "/fleet/v1/networks", json!({"name": "private", "cidr": "10.0.0.0/24"}))
+            .await?;
+        let image = json!({"name": "good", "url": format!("{url}/images/good.iso")});
+        self.insist(Method::POST, "/fleet/v1/images", image).await?;
+        for (index, name) in self.nodes.iter().enumerate() {
+            let driver_info = sim.driver_info(url, index);
+            let node = json!({"name": name, "driver": "redfish", "driver_info": driver_info, "resource_class": "sim"});
+            self.insist(Method::POST, "/v1/nodes", node).await?;
+        }
+        for (verb, wanted) in [("manage", "manageable"), ("provide", "available")] {
+            for name in &self.nodes {
+                self.insist(
+                    Method::PUT,
+                    &format!("/v1/nodes/{name}/states/provision"),
+                    json!({"target": verb}),
+                )
+                .await?;
+            }
+            if !self
+                .until(|state| {
+                    state.nodes().filter(|(_, node)| node.state == wanted).count() == self.nodes.len()
+                })
+                .await
+            {
+                bail!("the nodes did not become {wanted}, with no fault yet");
+            }
+        }
+        self.history.borrow_mut().ending.baseline = self.state.borrow().revision;
+        Ok(self.state.borrow().clone())
+    }
+
+    /// Waits for the operations to end by themselves, and then deletes all as an operator would.
+    pub async fn finish(&self, baseline: &State) -> Result<()> {
+        self.catch_up().await?;
+        self.until(|state| state.unfinished().next().is_none()).await;
+        let calm = self.state.borrow().revision;
+        let audit = self.insist(Method::GET, "/fleet/v1/audit", Value::Null).await?;
+        // Clients delete stacks' servers and nodes at will, so a missing resource is no news.
+        let missing = audit["missing"].as_array().into_iter().flatten().filter(|it| it["kind"] != "resource");
+        let missing = missing.map(|it| format!("{} {}", it["kind"], it["name"])).collect();
+
+        let is_clear = |state: &State| {
+            state.out_of_service().next().is_none() && state.added_since(baseline).next().is_none()
+        };
+        let give_up_at = self.world.now() + W::PATIENCE;
+        for round in 0.. {
+            let chores = self.chores();
+            for request in chores {
+                self.send(round % self.plan.conductors, request, 2 * LEASE_TTL).await;
+            }
+            sleep(LEASE_TTL / 2).await;
+            if is_clear(&self.state.borrow()) || self.world.now() > give_up_at {
+                break;
+            }
+        }
+        let cleared = self.state.borrow().revision;
+        let objects = self.world.image_store().list().await.map_err(|why| anyhow!(why.detail))?;
+        let objects = objects.into_iter().map(|object| object.name).collect();
+        self.history.borrow_mut().ending =
+            Ending { baseline: baseline.revision, calm, cleared, objects, missing };
+        Ok(())
+    }
+
+    fn chores(&self) -> Vec<Request> {
+        let state = self.state.borrow();
+        let chores = state.records.values().filter_map(|(_, record)| match &**record {
+            Record::Stack { name, is_busy: false } => Some((Operation::DeleteStack, name)),
+            Record::Instance { name, stack: None, is_busy: false, .. } => {
+                Some((Operation::DeleteInstance, name))
+            }
+            Record::Node(node) if node.in_maintenance() => Some((Operation::Release, &node.name)),
+            Record::Node(node)
+                if node.state != "available" && node.work.is_none() && node.instance.is_none() =>
+            {
+                Some((Operation::Undeploy, &node.name))
+            }
+            _ => None,
+        });
+        chores.map(|(operation, name)| Request::plain(operation, name)).collect()
+    }
+
+    /// Returns once the history has every revision that was made before the call.
+    pub async fn catch_up(&self) -> Result<()> {
+        let give_up_at = self.world.now() + W::PATIENCE;
+        for conductor in (0..self.plan.conductors).cycle() {
+            let request = self.write_cell(&self.nodes[0]);
+            let cell = self.last_cell.get();
+            // A write that was given up may land on top of this one, before anybody has looked.
+            let had_it = |_: &State| {
+                let history = self.history.borrow();
+                let mut recent = history.commits.iter().rev().take(1000).flat_map(|commit| commit.puts());
+                recent.any(|(_, it)| matches!(it, Record::Node(node) if node.cell == cell))
+            };
+            if self.send(conductor, request, 2 * LEASE_TTL).await == Answer::Done && self.until(had_it).await
+            {
+                return Ok(());
+            }
+            if self.world.now() > give_up_at {
+                break;
+            }
+            sleep(LEASE_TTL / 10).await;
+        }
+        bail!("no conductor took a write in the {:?} after the last fault", W::PATIENCE)
+    }
+
+    /// Whether it came to hold in time.
+    async fn until(&self, holds: impl Fn(&State) -> bool) -> bool {
+        let began = self.world.now();
+        while !holds(&self.state.borrow()) {
+            let waited = self.world.now() - began;
+            if waited > W::PATIENCE {
+                return false;
+            }
+            sleep((waited / 5).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
+        }
+        true
+    }
+
+    /// Repeats a request until it is answered. A repeat may be refused because the first try landed.
+    async fn insist(&self, method: Method, path: &str, body: Value) -> Result<Value> {
+        let give_up_at = self.world.now() + W::PATIENCE;
+        let mut tries = 0;
+        loop {
+            match self.world.call(tries % self.plan.conductors, method.clone(), path, &body).await {
+                Some((200..300, answer)) => return Ok(answer),
+                Some((400 | 409, answer)) if tries > 0 => return Ok(answer),
+                None | Some((503, _)) if self.world.now() < give_up_at => sleep(LEASE_TTL / 10).await,
+                other => bail!("{method} {path} failed with no fault at work: {other:?}"),
+            }
+            tries += 1;
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Invariants 4 and 8 once the faults have ceased: everything ends, and nothing is left.
+
+use std::time::Duration;
+
+use ironlease_model::{Key, Kind};
+
+use super::{Findings, Rule};
+use crate::chaos::history::Ending;
+use crate::chaos::records::{Record, State};
+
+pub(super) fn check(ending: &Ending, baseline: &State, state: &State, at: Duration, findings: &mut Findings) {
+    let mut add = |rule, detail| findings.add(rule, at, detail);
+    if state.revision == ending.calm {
+        state.unfinished().for_each(|what| add(Rule::Stuck, format!("long after the last fault {what}")));
+        ending
+            .missing
+            .iter()
+            .for_each(|name| add(Rule::BystanderHarmed, format!("{name} is needed and gone")));
+    }
+    if state.revision != ending.cleared {
+        return;
+    }
+    for node in state.out_of_service() {
+        add(Rule::Stuck, format!("{} cannot be returned to service: it is in {}", node.name, node.state));
+    }
+    state.added_since(baseline).for_each(|key| add(Rule::Leak, format!("{key} is left in the store")));
+    let is_due_for_sweep = |object: &str| {
+        let mut tombstones =
+            state.all(Kind::Upload).filter(|(_, record)| matches!(record, Record::Tombstone));
+        tombstones.any(|(uuid, _)| object.contains(&uuid.to_string()))
+    };
+    for object in ending.objects.iter().filter(|name| *name != Ending::BYSTANDER && !is_due_for_sweep(name)) {
+        add(Rule::Leak, format!("{object} is left in the image store"));
+    }
+    let lasting =
+        baseline.records.keys().filter(|key| !Key::parse(key).is_some_and(|key| key.kind.is_leased()));
+    let gone = lasting.filter(|key| !state.records.contains_key(*key)).map(String::as_str);
+    let bystander =
+        Some(Ending::BYSTANDER).filter(|name| !ending.objects.iter().any(|object| object == name));
+    gone.chain(bystander).for_each(|name| add(Rule::BystanderHarmed, format!("{name} is gone")));
+}

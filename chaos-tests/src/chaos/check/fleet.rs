@@ -1,0 +1,147 @@
+//! Invariants 5 to 8 at every revision, and that no deploy fails for a conductor's death alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use ironlease_model::verdict::{Cause, Fault};
+use ironlease_model::{Key, Kind};
+
+use super::{Findings, Rule};
+use crate::chaos::history::{Answer, Commit, History};
+use crate::chaos::records::{Node, Record, State};
+use crate::chaos::workload::Operation;
+
+/// What the workload itself brings about.
+const ASKED_FOR: [Cause; 4] =
+    [Cause::Aborted, Cause::ImageNotFound, Cause::ImageInvalid, Cause::InstanceInfoInvalid];
+/// A conductor may be this slow to notice that a fault has ended.
+const AFTERMATH: Duration = Duration::from_secs(2);
+
+pub(super) fn check_state(state: &State, commit: &Commit, findings: &mut Findings) {
+    let mut add =
+        |rule, detail| findings.add(rule, commit.at, format!("at revision {} {detail}", state.revision));
+    let touches = |kinds: &[Kind]| {
+        commit.changes.iter().any(|(key, _)| Key::parse(key).is_some_and(|key| kinds.contains(&key.kind)))
+    };
+    if touches(&[Kind::Node, Kind::Instance, Kind::Ticket]) {
+        let (mut claims, mut holds) = (BTreeSet::new(), BTreeSet::new());
+        for (uuid, node) in state.nodes() {
+            claims.extend(node.instance.map(|instance| (instance, uuid)));
+            holds.extend(node.automatic_holds.iter().flatten().map(|ticket| (*ticket, uuid)));
+            if node.has_failed_deploy() && node.hint.is_none() {
+                add(Rule::FailureWithoutHint, format!("{} is in deploy failed with no hint", node.name));
+            }
+            if node.automatic_holds.len() > 1 {
+                add(Rule::HoldsAndTicketsDiffer, format!("{} has several automatic holds", node.name));
+            }
+        }
+        let placed = state.all(Kind::Instance).filter_map(|(uuid, record)| match record {
+            Record::Instance { node, .. } => Some((uuid, (*node)?)),
+            _ => None,
+        });
+        for (instance, node) in claims.symmetric_difference(&placed.collect()) {
+            add(
+                Rule::DoubleAssignment,
+                format!("only one of instance {instance} and node {node} names the other"),
+            );
+        }
+        let tickets = state.all(Kind::Ticket).filter_map(|(uuid, record)| match record {
+            Record::OpenTicket { node } => Some((uuid, (*node)?)),
+            _ => None,
+        });
+        for (ticket, node) in holds.symmetric_difference(&tickets.collect()) {
+            add(
+                Rule::HoldsAndTicketsDiffer,
+                format!("ticket {ticket} and the holds of node {node} disagree"),
+            );
+        }
+    }
+    if touches(&[Kind::Vif]) {
+        let mut taken = BTreeSet::new();
+        for (_, record) in state.all(Kind::Vif) {
+            let Record::Vif { network, addresses, .. } = record else { continue };
+            for address in addresses.iter().filter(|address| !taken.insert((network, *address))) {
+                add(Rule::SharedAddress, format!("{address} has two holders"));
+            }
+        }
+    }
+    let deleted =
+        commit.changes.iter().filter(|(_, new)| new.is_none()).filter_map(|(key, _)| Key::parse(key));
+    for stack in deleted.filter(|key| key.kind == Kind::Stack) {
+        for (key, _) in state.records.iter().filter(|(_, (_, record))| record.stack() == Some(stack.uuid)) {
+            add(Rule::Leak, format!("{key} has outlived its stack"));
+        }
+    }
+}
+
+/// Judges each change against what it replaced.
+pub(super) struct Transitions<'a> {
+    history: &'a History,
+    /// When each node's latest operation began.
+    began: BTreeMap<&'a str, Duration>,
+}
+
+impl<'a> Transitions<'a> {
+    pub fn new(history: &'a History) -> Self {
+        Self { history, began: BTreeMap::new() }
+    }
+
+    pub fn check(&mut self, before: &State, commit: &'a Commit, findings: &mut Findings) {
+        let mut add =
+            |rule, detail| findings.add(rule, commit.at, format!("in revision {} {detail}", commit.revision));
+        for (key, new) in &commit.changes {
+            match (before.get(key), new.as_deref()) {
+                (Some(Record::Node(old)), Some(Record::Node(new))) => {
+                    if let Some((rule, what)) = self.misstep(old, new, commit.at) {
+                        add(rule, format!("{} {what}", new.name));
+                    }
+                    if new.work.as_ref().map(|work| work.id) != old.work.as_ref().map(|work| work.id) {
+                        self.began.insert(&new.name, commit.at);
+                    }
+                }
+                (Some(Record::Instance { name, stack: None, .. } | Record::Stack { name, .. }), None)
+                    if !self.was_deleted(name, commit.at) =>
+                {
+                    add(Rule::BystanderHarmed, format!("{name} went, though nobody had asked for that"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn misstep(&self, old: &Node, new: &Node, at: Duration) -> Option<(Rule, String)> {
+        if old.in_maintenance() && new.instance.is_some() && new.instance != old.instance {
+            return Some((Rule::HeldNodeChosen, "was given to an instance while in maintenance".into()));
+        }
+        let hint = new.hint.as_ref()?;
+        if new.automatic_holds.len() > old.automatic_holds.len() && hint.fault == Fault::Client {
+            return Some((Rule::HeldForClientFault, format!("was held for {}", hint.cause)));
+        }
+        if old.has_failed_deploy() || !new.has_failed_deploy() {
+            return None;
+        }
+        let is_held =
+            new.automatic_holds.iter().any(|ticket| ticket.is_some() || !old.automatic_holds.is_empty());
+        if hint.fault == Fault::Host && hint.is_confirmed && !is_held && !new.is_cooling {
+            return Some((Rule::HoldsAndTicketsDiffer, format!("got no hold and ticket for {}", hint.cause)));
+        }
+        let began = self.began.get(&*new.name).copied().unwrap_or_default();
+        let is_explained = ASKED_FOR.contains(&hint.cause)
+            || self.history.faults.iter().any(|episode| {
+                episode.began <= at
+                    && began <= episode.ended + AFTERMATH
+                    && episode.fault.may_cause(hint.cause, episode.target == new.name)
+            });
+        (!is_explained)
+            .then(|| (Rule::NeedlessFailure, format!("failed with {}, which no fault explains", hint.cause)))
+    }
+
+    fn was_deleted(&self, name: &str, at: Duration) -> bool {
+        self.history.calls.iter().any(|call| {
+            matches!(call.operation, Operation::DeleteInstance | Operation::DeleteStack)
+                && call.subject == name
+                && call.began <= at
+                && call.answer != Answer::Refused
+        })
+    }
+}

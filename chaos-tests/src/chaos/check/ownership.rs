@@ -1,0 +1,77 @@
+//! Invariants 1 and 4: who may write, and what a reservation hangs on.
+
+use std::time::Duration;
+
+use ironlease_model::{Key, Kind};
+
+use super::{Findings, Rule};
+use crate::chaos::history::Commit;
+use crate::chaos::records::{Node, Record, State, key};
+
+/// Steps that only the holder of the reservation can have carried out.
+const HARDWARE_STEPS: [&str; 7] =
+    ["power_on", "power_off", "insert_media", "eject_media", "set_boot_device", "await_boot", "capture_disk"];
+
+pub(super) fn check_writers(before: &State, commit: &Commit, findings: &mut Findings) {
+    let revision = commit.revision;
+    for (key, record) in commit.puts() {
+        match (record, before.get(key)) {
+            (Record::Reservation(new), Some(Record::Reservation(old))) => {
+                let detail =
+                    format!("revision {revision} gave {key} to {} while {} held it", new.name, old.name);
+                findings.add(Rule::TwoHolders, commit.at, detail);
+            }
+            (Record::Witness(witness), _) => {
+                let writer = &witness.conductor;
+                let stands = |(key, at): &(String, _)| before.records.get(key).map_or(0, |it| it.0) == *at;
+                if !witness.members.iter().all(stands) {
+                    let detail = format!("revision {revision} is {writer}'s, whose membership had ended");
+                    findings.add(Rule::FencedWrite, commit.at, detail);
+                }
+                for (key, record) in commit.puts().filter(|(key, _)| witness.keys.contains(key)) {
+                    if let Record::Node(new) = record
+                        && let Some(why) = trespass(before, key, new, writer)
+                    {
+                        let detail = format!("in revision {revision} {writer} moved {} on, {why}", new.name);
+                        findings.add(Rule::FencedWrite, commit.at, detail);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Why `writer` had no right to this version of a node.
+fn trespass(before: &State, node_key: &str, new: &Node, writer: &str) -> Option<String> {
+    let Record::Node(Node { work: Some(work), .. }) = before.get(node_key)? else { return None };
+    if new.work.as_ref() == Some(work) {
+        return None;
+    }
+    match before.get(&key(Kind::Reservation, Key::parse(node_key)?.uuid)) {
+        Some(Record::Reservation(holder)) => {
+            (holder.name != writer).then(|| format!("which {} held", holder.name))
+        }
+        _ => {
+            let is_past_it = new.work.as_ref().is_none_or(|next| {
+                next.id != work.id
+                    || (next.steps_left < work.steps_left && next.has_failed == work.has_failed)
+            });
+            (is_past_it && HARDWARE_STEPS.contains(&work.step))
+                .then(|| format!("past {}, with no reservation", work.step))
+        }
+    }
+}
+
+pub(super) fn check_leases(state: &State, at: Duration, findings: &mut Findings) {
+    for (uuid, record) in state.all(Kind::Reservation) {
+        let Record::Reservation(holder) = record else { continue };
+        let is_holder =
+            |(_, record): (_, &Record)| matches!(record, Record::Member(member) if member == holder);
+        if holder.lease.is_none() || !state.all(Kind::Member).any(is_holder) {
+            let detail =
+                format!("at revision {} {} holds {uuid} on no member's lease", state.revision, holder.name);
+            findings.add(Rule::ReservationOutlivesLease, at, detail);
+        }
+    }
+}

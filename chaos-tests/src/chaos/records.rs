@@ -1,0 +1,259 @@
+//! The little that the checker knows of each record. It asks the product's logic nothing.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ironlease_cluster::store::{Entry, Revision};
+use ironlease_model::faults::{self, HoldKind};
+use ironlease_model::node::{self, State as NodeState};
+use ironlease_model::upload::{Upload, UploadState};
+use ironlease_model::verdict::{Cause, Certainty, Fault};
+use ironlease_model::{Id, Key, Kind, instance, network, ownership, stack};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::history::Commit;
+use crate::rig::Witness;
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Record {
+    Member(Holder),
+    Reservation(Holder),
+    Node(Node),
+    Instance {
+        name: String,
+        node: Option<Uuid>,
+        stack: Option<Uuid>,
+        is_busy: bool,
+    },
+    Vif {
+        network: Uuid,
+        addresses: Vec<IpAddr>,
+        stack: Option<Uuid>,
+    },
+    OpenTicket {
+        node: Option<Uuid>,
+    },
+    Stack {
+        name: String,
+        is_busy: bool,
+    },
+    /// A resource or a snapshot.
+    PartOf(Uuid),
+    Tombstone,
+    Witness(Witness),
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Holder {
+    pub name: String,
+    pub incarnation: Uuid,
+    pub lease: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Node {
+    pub name: String,
+    pub state: &'static str,
+    /// `extra.cell`, which clients use as a register. It starts as 0.
+    pub cell: u64,
+    pub work: Option<Work>,
+    pub instance: Option<Uuid>,
+    pub is_held_by_operator: bool,
+    /// The ticket of each automatic hold, if it has one.
+    pub automatic_holds: Vec<Option<Uuid>>,
+    pub is_cooling: bool,
+    pub hint: Option<Hint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Work {
+    pub id: Uuid,
+    pub goal: &'static str,
+    pub step: &'static str,
+    pub steps_left: usize,
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Hint {
+    pub fault: Fault,
+    pub is_confirmed: bool,
+    pub cause: Cause,
+}
+
+impl Node {
+    pub fn in_maintenance(&self) -> bool {
+        self.is_held_by_operator || !self.automatic_holds.is_empty()
+    }
+
+    pub fn has_failed_deploy(&self) -> bool {
+        self.state == <&str>::from(NodeState::DeployFailed)
+    }
+
+    fn of(node: node::Node) -> Self {
+        let automatic = node.holds.iter().filter(|hold| hold.kind != HoldKind::Operator);
+        Self {
+            name: node.label(),
+            state: node.state.into(),
+            cell: node.settings.extra.to_map().get("cell").and_then(|cell| cell.as_u64()).unwrap_or(0),
+            work: node.work.as_ref().map(|work| Work {
+                id: work.id.uuid(),
+                goal: work.goal.name(),
+                step: work.steps.front().map_or("", <&str>::from),
+                steps_left: work.steps.len(),
+                has_failed: work.failure.is_some(),
+            }),
+            instance: node.claim.map(node::Claim::uuid),
+            is_held_by_operator: node.holds.iter().any(|hold| hold.kind == HoldKind::Operator),
+            automatic_holds: automatic.map(|hold| hold.ticket.map(Id::uuid)).collect(),
+            is_cooling: node.cooling.is_some(),
+            hint: node.failure.as_ref().map(|failure| Hint {
+                fault: failure.hint.fault,
+                is_confirmed: failure.hint.certainty == Certainty::Confirmed,
+                cause: failure.cause,
+            }),
+        }
+    }
+}
+
+fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Envelope<T> {
+        record: T,
+    }
+    let envelope = serde_json::from_slice::<Envelope<T>>(&entry.value);
+    Ok(envelope.with_context(|| format!("cannot read the record at {}", entry.key))?.record)
+}
+
+impl Record {
+    pub(super) fn of(entry: &Entry) -> Result<Self> {
+        if entry.key.starts_with(Witness::PREFIX) {
+            return Ok(Self::Witness(serde_json::from_slice(&entry.value)?));
+        }
+        let lease = entry.lease.map(|lease| lease.0);
+        Ok(match Key::parse(&entry.key).map(|key| key.kind) {
+            Some(Kind::Member) => {
+                let it: ownership::Member = decode(entry)?;
+                Self::Member(Holder { name: it.name, incarnation: it.incarnation.uuid(), lease })
+            }
+            Some(Kind::Reservation) => {
+                let it: ownership::Reservation = decode(entry)?;
+                Self::Reservation(Holder { name: it.holder, incarnation: it.incarnation.uuid(), lease })
+            }
+            Some(Kind::Node) => Self::Node(Node::of(decode(entry)?)),
+            Some(Kind::Instance) => {
+                let it: instance::Instance = decode(entry)?;
+                let (node, stack) = (it.node.map(Id::uuid), it.stack.map(Id::uuid));
+                Self::Instance { is_busy: it.is_busy(), name: it.name, node, stack }
+            }
+            Some(Kind::Vif) => {
+                let it: network::Vif = decode(entry)?;
+                let addresses = it.addresses.iter().map(|fixed| fixed.address).collect();
+                Self::Vif { network: it.network.uuid(), addresses, stack: it.stack.map(Id::uuid) }
+            }
+            Some(Kind::Ticket) => match decode::<faults::Ticket>(entry)? {
+                it if it.is_open() => Self::OpenTicket { node: it.node.map(Id::uuid) },
+                _ => Self::Other,
+            },
+            Some(Kind::Stack) => {
+                let it: stack::Stack = decode(entry)?;
+                Self::Stack { is_busy: it.is_running(), name: it.name }
+            }
+            Some(Kind::Resource) => Self::PartOf(decode::<stack::Resource>(entry)?.stack.uuid()),
+            Some(Kind::Snapshot) => Self::PartOf(decode::<stack::Snapshot>(entry)?.stack.uuid()),
+            Some(Kind::Upload) if matches!(decode::<Upload>(entry)?.state, UploadState::Tombstone { .. }) => {
+                Self::Tombstone
+            }
+            _ => Self::Other,
+        })
+    }
+
+    /// The stack that will delete it.
+    pub(super) fn stack(&self) -> Option<Uuid> {
+        match self {
+            Self::Instance { stack, .. } | Self::Vif { stack, .. } => *stack,
+            Self::PartOf(stack) => Some(*stack),
+            _ => None,
+        }
+    }
+}
+
+pub fn key(kind: Kind, uuid: Uuid) -> String {
+    Key { kind, uuid }.to_string()
+}
+
+/// The store as of one revision.
+#[derive(Clone, Default)]
+pub(super) struct State {
+    pub revision: Revision,
+    /// Each with the revision that wrote it.
+    pub records: BTreeMap<String, (Revision, Arc<Record>)>,
+}
+
+impl State {
+    pub fn apply(&mut self, commit: &Commit) {
+        self.revision = commit.revision;
+        for (key, record) in &commit.changes {
+            match record {
+                Some(record) => self.records.insert(key.clone(), (commit.revision, record.clone())),
+                None => self.records.remove(key),
+            };
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Record> {
+        self.records.get(key).map(|(_, record)| &**record)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (Uuid, &Record)> {
+        let from = self.records.range::<str, _>((Bound::Included(&*kind.prefix()), Bound::Unbounded));
+        from.map_while(move |(key, (_, record))| {
+            Some((Key::parse(key).filter(|key| key.kind == kind)?.uuid, &**record))
+        })
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (Uuid, &Node)> {
+        self.all(Kind::Node).filter_map(|(uuid, record)| match record {
+            Record::Node(node) => Some((uuid, node)),
+            _ => None,
+        })
+    }
+
+    /// What is still being worked on.
+    pub fn unfinished(&self) -> impl Iterator<Item = String> {
+        self.records.iter().filter_map(|(key, (_, record))| match &**record {
+            Record::Node(Node { name, work: Some(work), .. }) => {
+                Some(format!("{name} is at step {} of its {}", work.step, work.goal))
+            }
+            Record::Instance { name, is_busy: true, .. } => Some(format!("instance {name} is busy")),
+            Record::Stack { name, is_busy: true } => Some(format!("stack {name} is in progress")),
+            Record::Reservation(holder) => Some(format!("{} holds {key}", holder.name)),
+            _ => None,
+        })
+    }
+
+    /// The nodes that are not free for a tenant.
+    pub fn out_of_service(&self) -> impl Iterator<Item = &Node> {
+        let available = <&str>::from(NodeState::Available);
+        self.nodes()
+            .map(|(_, node)| node)
+            .filter(move |node| node.state != available || node.in_maintenance())
+    }
+
+    /// The keys that `baseline` lacks, and that nothing is meant to keep after a delete.
+    pub fn added_since<'a>(&'a self, baseline: &'a Self) -> impl Iterator<Item = &'a String> {
+        const KEPT: [Kind; 5] = [Kind::Member, Kind::Quarantine, Kind::Sweep, Kind::Ticket, Kind::Trial];
+        let is_kept = |key: &str, record: &Record| {
+            matches!(record, Record::Tombstone | Record::Witness(_))
+                || Key::parse(key).is_some_and(|key| KEPT.contains(&key.kind))
+        };
+        let added = self.records.iter().filter(|(key, _)| !baseline.records.contains_key(*key));
+        added.filter(move |(key, (_, record))| !is_kept(key, record)).map(|(key, _)| key)
+    }
+}

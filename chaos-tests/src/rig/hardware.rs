@@ -1,0 +1,130 @@
+//! A rigged conductor's drivers, and its way to the BMCs.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::header::USER_AGENT;
+use http::{HeaderValue, Method, Request, Response};
+use ironlease_cluster::store::Revision;
+use ironlease_drivers::objects::Chunks;
+use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
+use ironlease_drivers::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms, Transport};
+use ironlease_model::hardware::{Action, Observation};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{Moment, Rig, Switch};
+
+/// Stands as the sender in a BMC's log. It is made after a command's permit was granted and before
+/// its last check, so however late the command lands, its permit was live at `at`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Stamp {
+    pub conductor: String,
+    pub at: Duration,
+    /// The latest revision that the conductor knew of.
+    pub seen: Revision,
+}
+
+impl Stamp {
+    fn text(&self) -> String {
+        format!("{} {} {}", self.conductor, self.at.as_micros(), self.seen)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut words = text.split(' ');
+        Some(Self {
+            conductor: words.next()?.to_owned(),
+            at: Duration::from_micros(words.next()?.parse().ok()?),
+            seen: words.next()?.parse().ok()?,
+        })
+    }
+}
+
+pub(super) struct RiggedTransport {
+    pub rig: Rig,
+    pub inner: Arc<dyn Transport>,
+}
+
+#[async_trait]
+impl Transport for RiggedTransport {
+    async fn exchange(
+        &self,
+        mut request: Request<RequestBody>,
+        route: &Route,
+    ) -> Result<Response<ResponseBody>, TransportError> {
+        if self.rig.knobs().is_cut_from_bmcs {
+            return Err(TransportError::ConnectFailed("there is no route to it".into()));
+        }
+        if request.method() == Method::GET {
+            return self.inner.exchange(request, route).await;
+        }
+        let rig = &self.rig.0;
+        let stamp = Stamp {
+            conductor: rig.conductor.clone(),
+            at: (rig.clock)(),
+            seen: rig.seen.load(Ordering::SeqCst),
+        };
+        if let Ok(text) = HeaderValue::try_from(stamp.text()) {
+            request.headers_mut().insert(USER_AGENT, text);
+        }
+        self.rig.reach(Moment::BeforeCommand).await;
+        let response = self.inner.exchange(request, route).await;
+        self.rig.reach(Moment::AfterCommand).await;
+        response
+    }
+}
+
+pub(super) struct RiggedHardware {
+    pub rig: Rig,
+    pub inner: Arc<dyn Hardware>,
+}
+
+impl RiggedHardware {
+    fn rigged(&self, terms: &Terms) -> Terms {
+        if self.rig.knobs().panics && self.rig.strikes() {
+            // Unlike `panic!` it prints nothing, so that a panic which is printed is the product's own.
+            std::panic::resume_unwind(Box::new("an injected panic"));
+        }
+        let mut terms = terms.clone();
+        if self.rig.is_off(Switch::PermitCheck) && terms.permits.is_some() {
+            terms.permits = Some(Arc::new(Unchecked));
+        }
+        terms
+    }
+}
+
+#[async_trait]
+impl Hardware for RiggedHardware {
+    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
+        self.inner.perform(bmc, action, &self.rigged(terms)).await
+    }
+
+    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
+        self.inner.read_disk(bmc, seed, &self.rigged(terms)).await
+    }
+
+    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
+        self.inner.write_disk(bmc, data, &self.rigged(terms)).await
+    }
+
+    async fn close(&self) {
+        self.inner.close().await;
+    }
+}
+
+struct Unchecked;
+
+#[async_trait]
+impl Permits for Unchecked {
+    async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit> {
+        Ok(Arc::new(Self))
+    }
+}
+
+impl Permit for Unchecked {
+    fn is_live(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,33 @@
+//! The parts of a conductor that a program built on this crate may wrap.
+//!
+//! The chaos harness puts its faults and switches in through these, so none of them is in `ironlease`.
+
+use std::sync::Arc;
+
+use ironlease_cluster::Environment;
+use ironlease_cluster::store::Store;
+use ironlease_drivers::{Hardware, Transport};
+
+/// Each method is given the part that `ironlease serve` would use, and returns the one to use.
+pub trait Fittings {
+    fn store(&self, store: Arc<dyn Store>) -> Arc<dyn Store> {
+        store
+    }
+
+    fn environment(&self, environment: Environment) -> Environment {
+        environment
+    }
+
+    /// For BMCs.
+    fn transport(&self, transport: Arc<dyn Transport>) -> Arc<dyn Transport> {
+        transport
+    }
+
+    fn hardware(&self, hardware: Arc<dyn Hardware>) -> Arc<dyn Hardware> {
+        hardware
+    }
+}
+
+pub(crate) struct Standard;
+
+impl Fittings for Standard {}
