@@ -9,6 +9,7 @@ mod effects;
 mod metrics;
 mod polls;
 mod supervisor;
+pub mod traces;
 mod webhooks;
 mod worker;
 

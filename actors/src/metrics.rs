@@ -1,7 +1,10 @@
 //! What the actors tell Prometheus.
 
+use ironlease_model::outbox::Outbox;
+use ironlease_model::subject::Subject;
+use ironlease_model::{Draft, Id, Timestamp};
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Registry, exponential_buckets,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry, exponential_buckets,
     register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
     register_int_counter_with_registry, register_int_gauge_vec_with_registry,
 };
@@ -9,6 +12,8 @@ use prometheus::{
 pub(crate) struct Metrics {
     pub hints: IntCounterVec,
     pub step_seconds: HistogramVec,
+    operation_seconds: HistogramVec,
+    backlog: IntGaugeVec,
     pub takeovers: IntCounter,
     pub panics: IntCounter,
     pub polls: IntCounterVec,
@@ -45,6 +50,19 @@ impl Metrics {
                 exponential_buckets(0.01, 3.0, 11)?,
                 registry
             )?,
+            operation_seconds: register_histogram_vec_with_registry!(
+                "ironlease_operation_duration_seconds",
+                "How long operations on nodes took from their request, takeovers included.",
+                &["operation", "outcome"],
+                vec![1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 14400.0],
+                registry
+            )?,
+            backlog: register_int_gauge_vec_with_registry!(
+                "ironlease_webhook_backlog_oldest_timestamp_seconds",
+                "When the oldest event that this conductor has yet to deliver happened; 0 with no backlog.",
+                &["webhook"],
+                registry
+            )?,
             takeovers: register_int_counter_with_registry!(
                 "ironlease_takeovers_total",
                 "Node operations that this conductor resumed for a former owner.",
@@ -70,6 +88,49 @@ impl Metrics {
             metrics.hints.with_label_values::<&str>(&[cause.verdict().fault.into(), cause.into()]);
         }
         Ok(metrics)
+    }
+
+    pub fn count_ending(&self, ending: Option<Ending>) {
+        if let Some(Ending { operation, succeeded, seconds }) = ending {
+            self.operation_seconds.with_label_values(&[operation, outcome_label(succeeded)]).observe(seconds);
+        }
+    }
+
+    /// Events are delivered in order, so the one under way is the oldest.
+    pub fn backlog_since(&self, webhook: Id<Outbox>, happened: Timestamp) -> Backlog {
+        let gauge = self.backlog.with_label_values(&[webhook.to_string()]);
+        gauge.set(happened.as_second());
+        Backlog(gauge)
+    }
+}
+
+/// Clears its gauge when the delivery ends or is given up to another conductor.
+pub(crate) struct Backlog(IntGauge);
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
+/// The end of an operation on a node. It is counted only once its draft has been committed.
+pub(crate) struct Ending {
+    operation: &'static str,
+    succeeded: bool,
+    seconds: f64,
+}
+
+impl Ending {
+    pub fn in_draft(draft: &Draft, subject: Subject) -> Option<Self> {
+        let Subject::Node(id) = subject else { return None };
+        let (work, after) = (draft.fleet.get(id)?.work.as_ref()?, draft.peek(id)?);
+        after.work.as_ref().is_none_or(|next| next.id != work.id).then(|| Self {
+            operation: work.goal.name(),
+            // A failure can also be left over from an earlier operation.
+            succeeded: after.failure.as_ref().is_none_or(|failure| failure.hint.at < work.started_at)
+                && work.failure.is_none(),
+            seconds: draft.now.duration_since(work.started_at).as_secs_f64().max(0.0),
+        })
     }
 }
 

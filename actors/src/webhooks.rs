@@ -148,6 +148,7 @@ impl<'a> Courier<'a> {
     }
 
     async fn deliver(&self, event: &Event) -> Result<(), String> {
+        let _backlog = self.crew.metrics.backlog_since(self.outbox, event.at);
         let mut failures = 0;
         while let Err(error) = self.post(event).await {
             failures += 1;

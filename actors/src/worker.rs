@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
 use crate::conductor::Crew;
-use crate::metrics::outcome_label;
+use crate::metrics::{Ending, outcome_label};
 use crate::supervisor::{Ended, Supervisor};
 
 const NO_PERMIT_PAUSE: Duration = Duration::from_millis(200);
@@ -80,7 +80,7 @@ impl Actor for Worker {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let job = self.job.clone();
-        let span = tracing::info_span!("actor", subject = %job.subject);
+        let span = tracing::error_span!("actor", subject = %job.subject);
         // Spawned on the context, so that a BMC call cannot outlive the actor.
         let running = async move { job.crew.session.while_member(job.run()).await }.instrument(span);
         ctx.spawn(running.into_actor(self).map(|_, this, ctx| {
@@ -114,12 +114,14 @@ impl Job {
             match (&situation.next, situation.token) {
                 (_, None) if situation.handed_over_at.is_some() => {
                     if self.unless_overtaken(&situation, sleep(PERMIT_LIFETIME)).await.is_some() {
-                        self.claim(&situation).await;
+                        self.traced("claim", self.claim(&situation)).await;
                     }
                 }
-                (Next::Perform(_), None) => self.claim(&situation).await,
-                (Next::Perform(task), Some(token)) => self.perform(&situation, task, token).await,
-                (Next::Decide, _) => self.step(&situation, None).await,
+                (Next::Perform(_), None) => self.traced("claim", self.claim(&situation)).await,
+                (Next::Perform(task), Some(token)) => {
+                    self.traced(task.step, self.perform(&situation, task, token)).await
+                }
+                (Next::Decide, _) => self.traced("decide", self.step(&situation, None)).await,
                 (Next::Wait, _) => self.signalled.notified().await,
                 (Next::Idle | Next::At(_), Some(_)) => {
                     _ = self.commit(&situation, |draft| self.subject.release(draft)).await
@@ -199,6 +201,7 @@ impl Job {
             // Nobody's fault. The step starts again, with a fresh deadline, if it is still ours.
             Some(None) => sleep(NO_PERMIT_PAUSE).await,
             Some(Some(outcome)) => {
+                crate::traces::note_outcome(&outcome);
                 let labels = [task.step, outcome_label(!matches!(outcome, Outcome::Failed(_)))];
                 self.crew
                     .metrics
@@ -227,10 +230,14 @@ impl Job {
     pub async fn commit_as_owner<T>(&self, mut decide: impl FnMut(&mut Draft) -> T) -> Option<T> {
         let session = &self.crew.session;
         let committing = session.commit(|draft| {
-            session.owns(draft.fleet, self.subject).then(|| (decide(draft), draft.hints().to_vec()))
+            draft.trace = self.subject.trace(draft.fleet).map(Into::into);
+            session
+                .owns(draft.fleet, self.subject)
+                .then(|| (decide(draft), draft.hints().to_vec(), Ending::in_draft(draft, self.subject)))
         });
         match Box::pin(committing).await {
-            Ok(decided) => decided.map(|(value, hints)| {
+            Ok(decided) => decided.map(|(value, hints, ending)| {
+                self.crew.metrics.count_ending(ending);
                 hints.iter().for_each(|hint| self.report(hint));
                 value
             }),

@@ -49,7 +49,7 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
         };
         error.render(&mut response, dialect);
     }
-    tracing::debug!(%method, path = uri.path(), status = status.as_u16(), "answered a request");
+
     response
 }
 

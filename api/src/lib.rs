@@ -3,6 +3,7 @@
 
 mod boot;
 mod call;
+mod census;
 mod console;
 mod edge;
 mod error;
@@ -10,8 +11,10 @@ mod fleet;
 mod health;
 mod heat;
 mod ironic;
+mod metrics;
 mod openapi;
 mod paging;
+mod traces;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -51,12 +54,12 @@ type Routes = Router<Arc<Api>>;
 impl Api {
     pub fn into_router(self) -> Router {
         let metrics = edge::HttpMetrics::new(&self.registry);
-        let routes =
-            ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes(&self));
+        let routes = ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes());
         let routes = routes.merge(boot::routes()).merge(console::routes()).merge(openapi::routes());
+        let routes = routes.layer(from_fn(traces::trace));
         let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(Arc::new(self));
         // The outer router lets the edge tidy a path before it is routed.
-        Router::new().fallback_service(routes).layer(from_fn(edge::handle))
+        Router::new().fallback_service(routes).layer(from_fn(edge::handle)).layer(from_fn(traces::identify))
     }
 
     /// Waits for one record to reach some state. `None` if it takes too long or this conductor stops.

@@ -57,6 +57,7 @@ impl Cluster {
     pub async fn catch_up(&self) -> Result<(), Error> {
         let mut last_error = StoreError::Unavailable("it gave no answer in time".into());
         let caught_up = async {
+            let reading = self.0.metrics.read_seconds.start_timer();
             let seen = loop {
                 match self.0.barrier.check().await {
                     Ok(seen) => break seen,
@@ -64,6 +65,8 @@ impl Cluster {
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
             };
+            reading.observe_duration();
+            let _lagging = self.0.metrics.lag_seconds.start_timer();
             last_error = StoreError::Unavailable("this conductor's replica is behind".into());
             self.0.replica.until(|fleet| has_caught_up(fleet, &seen)).await;
         };

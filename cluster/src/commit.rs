@@ -96,7 +96,10 @@ impl Cluster {
             };
             match answer {
                 Ok(revision) => return Ok(revision),
-                Err(StoreError::LeaseGone) => return Err(Error::Fenced),
+                Err(StoreError::LeaseGone) => {
+                    self.0.metrics.commits.with_label_values(&["fenced"]).inc();
+                    return Err(Error::Fenced);
+                }
                 Err(StoreError::Unavailable(_)) => {
                     self.0.metrics.commits.with_label_values(&["in_doubt"]).inc()
                 }

@@ -9,6 +9,8 @@ use prometheus::{
 pub(crate) struct Metrics {
     pub commits: IntCounterVec,
     pub batch_seconds: Histogram,
+    pub read_seconds: Histogram,
+    pub lag_seconds: Histogram,
     pub renewals: IntCounterVec,
     pub lease_losses: IntCounter,
     pub damaged_records: IntCounter,
@@ -31,6 +33,18 @@ impl Metrics {
             batch_seconds: register_histogram_with_registry!(
                 "ironlease_store_commit_duration_seconds",
                 "How long the store took over a batch of transactions.",
+                exponential_buckets(0.0005, 2.5, 11)?,
+                registry
+            )?,
+            read_seconds: register_histogram_with_registry!(
+                "ironlease_store_read_duration_seconds",
+                "How long a read waited for the store to name its latest revision.",
+                exponential_buckets(0.0005, 2.5, 11)?,
+                registry
+            )?,
+            lag_seconds: register_histogram_with_registry!(
+                "ironlease_replica_lag_seconds",
+                "How long a read then waited for the replica to reach that revision.",
                 exponential_buckets(0.0005, 2.5, 11)?,
                 registry
             )?,

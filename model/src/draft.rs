@@ -34,6 +34,8 @@ pub struct Draft<'a> {
     pub policy: &'a Policy,
     pub now: Timestamp,
     pub origin: &'a Origin,
+    /// The `traceparent` that what it writes will carry. At first it is the origin's.
+    pub trace: Option<Box<str>>,
     random: StdRng,
     read: BTreeMap<Key, Revision>,
     written: BTreeMap<Key, Rc<dyn Written>>,
@@ -67,6 +69,7 @@ impl<'a> Draft<'a> {
             now,
             origin,
             random,
+            trace: origin.trace.clone(),
             read: BTreeMap::new(),
             written: BTreeMap::new(),
             bulk: Vec::new(),
@@ -200,7 +203,7 @@ impl<'a> Draft<'a> {
         }
         // Consecutive ids keep the events of one commit in order.
         let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
-        let context = || Context::default().written_by(self.origin, true);
+        let context = || Context::default().written_by(self.origin, self.trace.clone(), true);
         plan.writes.extend(
             self.bulk.into_iter().map(|(key, value)| (key, value.map(|value| encode(&value, context())))),
         );
@@ -217,11 +220,11 @@ impl<'a> Draft<'a> {
 }
 
 impl Context {
-    fn written_by(mut self, origin: &Origin, creates: bool) -> Self {
+    fn written_by(mut self, origin: &Origin, trace: Option<Box<str>>, creates: bool) -> Self {
         if creates {
             self.project.clone_from(&origin.project);
         }
-        self.trace = origin.trace.clone().or(self.trace);
+        self.trace = trace;
         self
     }
 }
@@ -242,7 +245,9 @@ impl<T: Record> Written for Write<T> {
         let stored = draft.fleet.table().stored(self.id);
         let (old, new) = (stored.map(|stored| &*stored.record), self.new.as_ref());
         let context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
-        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, old.is_none())));
+        let trace =
+            if crate::traces::keeps_its_trace(old, new) { &context.trace } else { &draft.trace }.clone();
+        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, trace, old.is_none())));
         plan.writes.push((Key::of(self.id).to_string(), bytes));
         self.move_unique_keys(plan, draft.fleet)?;
 

@@ -32,6 +32,7 @@ mod refusal;
 pub mod secret;
 pub mod stack;
 pub mod subject;
+mod traces;
 pub mod upkeep;
 pub mod upload;
 pub mod verdict;

@@ -11,6 +11,7 @@ mod logging;
 mod os;
 mod serve;
 mod sim;
+mod telemetry;
 
 use std::process::ExitCode;
 

@@ -30,7 +30,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn run(config: Config, fittings: &dyn Fittings) -> Result<()> {
     os::share_heaps();
-    logging::start(config.log_level, config.log_format);
+    let _exporter = logging::start(&config)?;
     let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
     let lease_thread =
         Builder::new_multi_thread().thread_name("lease").worker_threads(1).enable_all().build()?;
@@ -97,7 +97,7 @@ async fn serve(
         "listening"
     );
 
-    let transport = Arc::new(HttpTransport::new());
+    let transport = Arc::new(crate::telemetry::Traced(HttpTransport::new()));
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
     let drivers = Drivers::new(fittings.transport(transport.clone()), &registry).with_user_agent(&user_agent);
     let hardware = fittings.hardware(Arc::new(drivers));

@@ -1,7 +1,57 @@
-//! The web console.
+//! The web console: static files inside the binary. It has no access of its own, and calls the API as any
+//! client does.
+
+use axum::http::HeaderName;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 
 use crate::Routes;
+use crate::call::Call;
+use crate::error::Answer;
+
+/// With trusted types and no policy to make them, the browser itself refuses to parse a string as HTML.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (CONTENT_SECURITY_POLICY, POLICY),
+    (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (REFERRER_POLICY, "same-origin"),
+    // An upgrade must not leave a browser with modules of two releases.
+    (CACHE_CONTROL, "no-cache"),
+];
+
+macro_rules! assets {
+    ($($content_type:literal: $($name:literal)+;)+) => {
+        &[$($(($name, $content_type, include_str!(concat!("assets/", $name))),)+)+]
+    };
+}
+
+/// Name, content type and content.
+const ASSETS: &[(&str, &str, &str)] = assets! {
+    "text/css; charset=utf-8": "console.css";
+    "image/svg+xml": "icon.svg";
+    "text/javascript; charset=utf-8": "actions.js" "api.js" "dialog.js" "dom.js" "fleet.js" "lists.js"
+        "main.js" "map.js" "node.js" "overview.js" "parts.js" "problems.js";
+};
 
 pub fn routes() -> Routes {
     Routes::new()
+        .route("/ui", get(async || page("text/html; charset=utf-8", include_str!("assets/index.html"))))
+        .route("/ui/{file}", get(asset))
+}
+
+async fn asset(call: Call) -> Answer {
+    let found = ASSETS.iter().find(|(name, ..)| *name == call.ident());
+    let (_, content_type, content) =
+        found.ok_or_else(|| ironlease_model::Refusal::not_found("File", call.ident()))?;
+    Ok(page(content_type, content))
+}
+
+fn page(content_type: &'static str, content: &'static str) -> Response {
+    (HEADERS, [(CONTENT_TYPE, content_type)], content).into_response()
 }

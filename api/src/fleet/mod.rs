@@ -12,6 +12,7 @@ mod keypairs;
 mod networks;
 mod nodes;
 mod tickets;
+mod timeline;
 mod webhooks;
 
 use axum::http::StatusCode;
@@ -31,6 +32,7 @@ pub fn routes() -> Routes {
         conductors::routes(),
         hints::routes(),
         tickets::routes(),
+        timeline::routes(),
         instances::routes(),
         images::routes(),
         events::routes(),

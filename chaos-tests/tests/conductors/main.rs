@@ -31,7 +31,7 @@ mod health;
 mod ironic_nodes;
 mod ironic_resources;
 mod ironic_states;
-
+mod observability;
 mod polls;
 mod restarts;
 mod secrets;

@@ -42,6 +42,8 @@ pub(crate) struct Config {
     pub lease_ttl: Duration,
     pub log_level: tracing::Level,
     pub log_format: LogFormat,
+    pub tracing_endpoint: Option<url::Url>,
+    pub tracing_sample_ratio: f64,
     pub timeouts: Timeouts,
     pub poll_interval: Duration,
     pub image_limits: ImageLimits,
@@ -87,6 +89,8 @@ impl Config {
             lease_ttl: texts.get("lease_ttl", parse::duration(Duration::from_secs(2)))?,
             log_level: texts.get("log_level", parse::word("error, warn, info or debug"))?,
             log_format: texts.get("log_format", parse::word("text, json or auto"))?,
+            tracing_endpoint: texts.optional("tracing.endpoint", parse::http_url)?,
+            tracing_sample_ratio: texts.get("tracing.sample_ratio", parse::share)?,
             timeouts: Timeouts {
                 bmc_request: texts.get("timeouts.bmc_request", &some_time)?,
                 bmc_retry: texts.get("timeouts.bmc_retry", &any_time)?,

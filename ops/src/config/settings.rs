@@ -42,6 +42,8 @@ pub const SETTINGS: &[Setting] = &[
     setting("lease_ttl", "5s", "How long a silent conductor keeps its nodes; 2s at least"),
     setting("log_level", "info", "error, warn, info or debug"),
     setting("log_format", "auto", "text, json, or auto for text on a terminal and json elsewhere"),
+    setting("tracing.endpoint", "", "An OpenTelemetry collector that takes OTLP over HTTP, such as http://127.0.0.1:4318; without one no spans are made"),
+    setting("tracing.sample_ratio", "1", "The share of requests without a traceparent that start a trace"),
     setting("timeouts.bmc_request", "30s", "One request to a BMC"),
     setting("timeouts.bmc_retry", "2m", "How long a failing BMC is tried before the step fails"),
     setting("timeouts.power", "3m", "How long a machine may take to reach a power state"),

@@ -1,0 +1,193 @@
+//! Counts this conductor's share of the fleet as it changes, so that a scrape reads only the totals.
+//!
+//! Every record is counted by exactly one member, so a sum over conductors is the fleet's.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use ironlease_cluster::{Changed, Cluster};
+use ironlease_model::faults::{HoldKind, Ticket};
+use ironlease_model::instance::{Instance, InstanceState};
+use ironlease_model::node::{Node, State};
+use ironlease_model::outbox::DeadLetter;
+use ironlease_model::ownership::rendezvous;
+use ironlease_model::stack::{Stack, Stage};
+use ironlease_model::subject::Subject;
+use ironlease_model::{Fleet, Id, Key, Kind, Record};
+use strum::{Display, EnumIter, IntoEnumIterator};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::Api;
+
+/// How many records a recount reads before it lets go of the replica.
+const STRIDE: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Series {
+    Nodes(State),
+    Holds(HoldKind),
+    Reservations,
+    UnownedNodes,
+    CoolingNodes,
+    Instances(InstanceState),
+    Stacks(Stage),
+    OpenTickets(TicketKind),
+    DeadLetters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum TicketKind {
+    Node,
+    NeedsPerson,
+    Fleet,
+}
+
+impl Series {
+    fn all() -> impl Iterator<Item = Self> {
+        (State::iter().map(Self::Nodes))
+            .chain(HoldKind::iter().map(Self::Holds))
+            .chain(InstanceState::iter().map(Self::Instances))
+            .chain([Stage::InProgress, Stage::Complete, Stage::Failed].map(Self::Stacks))
+            .chain(TicketKind::iter().map(Self::OpenTickets))
+            .chain([Self::Reservations, Self::UnownedNodes, Self::CoolingNodes, Self::DeadLetters])
+    }
+}
+
+pub type Totals = Vec<(Series, i64)>;
+
+/// Each scrape has one request in the queue at a time.
+pub struct Census(mpsc::UnboundedSender<oneshot::Sender<Totals>>);
+
+impl Census {
+    pub fn start(api: &Api) -> Self {
+        let (sender, requests) = mpsc::unbounded_channel();
+        let share = Share {
+            name: api.name.clone(),
+            counted: BTreeMap::new(),
+            totals: Series::all().map(|series| (series, 0)).collect(),
+            needs_recount: true,
+        };
+        tokio::spawn(share.follow(api.cluster.clone(), requests));
+        Self(sender)
+    }
+
+    pub async fn totals(&self) -> Option<Totals> {
+        let (reply, totals) = oneshot::channel();
+        self.0.send(reply).ok()?;
+        totals.await.ok()
+    }
+}
+
+struct Share {
+    name: String,
+    counted: BTreeMap<Key, Box<[Series]>>,
+    totals: Totals,
+    /// A change of members can move any record to another.
+    needs_recount: bool,
+}
+
+impl Share {
+    async fn follow(
+        mut self,
+        cluster: Cluster,
+        mut requests: mpsc::UnboundedReceiver<oneshot::Sender<Totals>>,
+    ) {
+        let mut changes = cluster.subscribe();
+        loop {
+            tokio::select! {
+                biased;
+                Some(changed) = changes.recv() => self.apply(&cluster, changed),
+                request = requests.recv() => {
+                    let Some(reply) = request else { return };
+                    if std::mem::take(&mut self.needs_recount) {
+                        self.recount(&cluster).await;
+                    }
+                    let _ = reply.send(self.totals.clone());
+                }
+            }
+        }
+    }
+
+    fn apply(&mut self, cluster: &Cluster, changed: Changed) {
+        match changed {
+            Changed::Records(keys, concerned) if keys.iter().all(|key| key.kind != Kind::Member) => {
+                // A reservation names its subject as concerned.
+                for key in keys.into_iter().chain(concerned.into_iter().map(Subject::key)) {
+                    cluster.peek(|fleet| self.count(fleet, key));
+                }
+            }
+            _ => self.needs_recount = true,
+        }
+    }
+
+    /// What changes meanwhile waits in the subscription, and counting a record twice is harmless.
+    async fn recount(&mut self, cluster: &Cluster) {
+        self.counted.clear();
+        self.totals.iter_mut().for_each(|(_, total)| *total = 0);
+        self.count_table::<Node>(cluster).await;
+        self.count_table::<Instance>(cluster).await;
+        self.count_table::<Stack>(cluster).await;
+        self.count_table::<Ticket>(cluster).await;
+        self.count_table::<DeadLetter>(cluster).await;
+    }
+
+    async fn count_table<T: Record>(&mut self, cluster: &Cluster) {
+        let mut from = Bound::Unbounded;
+        while let Some(last) = cluster.peek(|fleet| {
+            let table = fleet.table::<T>();
+            let ids: Vec<_> = table.between(from, Bound::Unbounded).take(STRIDE).map(T::id).collect();
+            ids.iter().for_each(|&id| self.count(fleet, Key::of(id)));
+            table.position(*ids.last()?)
+        }) {
+            from = Bound::Excluded(last);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn count(&mut self, fleet: &Fleet, key: Key) {
+        let new = series_of(fleet, key, &self.name).unwrap_or_default();
+        let old = self.counted.remove(&key).unwrap_or_default();
+        for (series, change) in
+            old.iter().map(|series| (series, -1)).chain(new.iter().map(|series| (series, 1)))
+        {
+            if let Some((_, total)) = self.totals.iter_mut().find(|(known, _)| known == series) {
+                *total += change;
+            }
+        }
+        if !new.is_empty() {
+            self.counted.insert(key, new.into());
+        }
+    }
+}
+
+/// What a record adds to. `None` if it is gone, is of no interest, or is another member's to count.
+fn series_of(fleet: &Fleet, Key { kind, uuid }: Key, name: &str) -> Option<Vec<Series>> {
+    let mut owner = None;
+    let series = match kind {
+        Kind::Node => {
+            let node: &Node = fleet.get(Id::new(uuid))?;
+            let subject = Subject::Node(node.id);
+            owner = fleet.owner(subject);
+            let mut series = vec![Series::Nodes(node.state)];
+            series.extend(node.holds.iter().map(|hold| Series::Holds(hold.kind)));
+            series.extend(fleet.reservation(subject).map(|_| Series::Reservations));
+            series.extend(owner.is_none().then_some(Series::UnownedNodes));
+            series.extend(node.cooling.as_ref().map(|_| Series::CoolingNodes));
+            series
+        }
+        Kind::Instance => vec![Series::Instances(fleet.get::<Instance>(Id::new(uuid))?.state)],
+        Kind::Stack => vec![Series::Stacks(fleet.get::<Stack>(Id::new(uuid))?.status.stage)],
+        Kind::Ticket => {
+            let ticket = fleet.get::<Ticket>(Id::new(uuid)).filter(|ticket| ticket.is_open())?;
+            vec![Series::OpenTickets(match ticket.node {
+                None => TicketKind::Fleet,
+                Some(_) if ticket.needs_person => TicketKind::NeedsPerson,
+                Some(_) => TicketKind::Node,
+            })]
+        }
+        Kind::DeadLetter => fleet.get::<DeadLetter>(Id::new(uuid)).map(|_| vec![Series::DeadLetters])?,
+        _ => return None,
+    };
+    (owner.or_else(|| rendezvous(fleet.live_members(), uuid, &[]))?.name == name).then_some(series)
+}

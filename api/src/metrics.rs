@@ -1,0 +1,77 @@
+//! The page that Prometheus scrapes: the registry's counters, and gauges of the fleet as it is now.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus::core::Collector;
+use prometheus::{IntGaugeVec, Opts, TEXT_FORMAT, TextEncoder};
+
+use crate::Api;
+use crate::census::{Census, Series};
+use crate::error::{Answer, ApiError};
+
+/// Well within Prometheus's default timeout, so that a scrape still tells of a store that is down.
+const STORE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Its name after `ironlease_`, its help, and its label if it has one.
+type Gauge = (&'static str, &'static str, Option<(&'static str, String)>);
+
+pub async fn scrape(api: &Api, census: &Census) -> Answer {
+    let is_member = api.is_member.load(Ordering::Relaxed);
+    let is_current =
+        is_member && matches!(tokio::time::timeout(STORE_PATIENCE, api.cluster.catch_up()).await, Ok(Ok(())));
+    let version = Some(("version", env!("CARGO_PKG_VERSION").to_owned()));
+    let revision = api.cluster.peek(|fleet| fleet.revision);
+    let mut gauges: Vec<(Gauge, i64)> = vec![
+        (("build_info", "Always 1; the label names this conductor's release.", version), 1),
+        (("member", "1 while this conductor is a member of its cluster.", None), is_member.into()),
+        (("ready", "1 if it is a member and could read the store for this scrape.", None), is_current.into()),
+        (("replica_revision", "The store's revision that the replica has reached.", None), revision),
+    ];
+    // A conductor that is cut off would go on counting the nodes that the others have taken over.
+    if is_current {
+        let totals = census.totals().await.unwrap_or_default();
+        gauges.extend(totals.into_iter().map(|(series, total)| (describe(series), total)));
+    }
+    let page = encode(api, gauges).map_err(|error| ApiError::unavailable(error.to_string()))?;
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page).into_response())
+}
+
+fn describe(series: Series) -> Gauge {
+    let by = |label, value: &dyn ToString| Some((label, value.to_string().to_lowercase()));
+    match series {
+        Series::Nodes(state) => ("nodes", "This conductor's share of the nodes.", by("state", &state)),
+        Series::Holds(kind) => ("holds", "Holds on its share of the nodes.", by("kind", &kind)),
+        Series::Reservations => ("reservations", "Nodes that this conductor has reserved.", None),
+        Series::UnownedNodes => {
+            ("unowned_nodes", "Its share of the nodes whose group has no conductor.", None)
+        }
+        Series::CoolingNodes => ("cooling_nodes", "Its share of the failed nodes that the cap spared.", None),
+        Series::Instances(state) => ("instances", "Its share of the instances.", by("state", &state)),
+        Series::Stacks(stage) => ("stacks", "Its share of the stacks.", by("status", &stage)),
+        Series::OpenTickets(kind) => ("open_tickets", "Its share of the open tickets.", by("kind", &kind)),
+        Series::DeadLetters => ("dead_letters", "Its share of the events that no webhook took.", None),
+    }
+}
+
+/// The gauges are made anew for each scrape, so that two at once cannot mix their figures.
+fn encode(api: &Api, gauges: Vec<(Gauge, i64)>) -> prometheus::Result<String> {
+    let mut families = BTreeMap::new();
+    for ((name, help, label), value) in gauges {
+        let (label, label_value) = label.unzip();
+        let family = match families.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(IntGaugeVec::new(Opts::new(name, help).namespace("ironlease"), label.as_slice())?)
+            }
+        };
+        family.with_label_values(label_value.as_slice()).set(value);
+    }
+    let mut page = api.registry.gather();
+    page.extend(families.values().flat_map(Collector::collect));
+    TextEncoder::new().encode_to_string(&page)
+}
