@@ -83,6 +83,8 @@ impl ApiError {
         let headers = response.headers_mut();
         headers.remove(axum::http::header::CONTENT_LENGTH);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        // Ironic's body has no place for it.
+        headers.insert("x-ironlease-error", HeaderValue::from_static(code));
         headers.extend(retry_after_secs.map(|secs| (RETRY_AFTER, HeaderValue::from(secs))));
     }
 }
@@ -119,7 +121,11 @@ impl From<Refusal> for ApiError {
             RefusalKind::TooNew => StatusCode::NOT_ACCEPTABLE,
             RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::new(status, refusal.kind.into(), refusal.message)
+        let mut error = Self::new(status, refusal.kind.into(), refusal.message);
+        if refusal.kind == RefusalKind::Busy {
+            error.retry_after_secs = Some(DEFAULT_RETRY_AFTER_SECS);
+        }
+        error
     }
 }
 

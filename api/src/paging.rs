@@ -3,11 +3,16 @@
 use std::ops::Bound;
 
 use ironlease_model::names::quoted;
-use ironlease_model::{Fleet, Id, Record, Refusal, Tag};
+use ironlease_model::{Fleet, Id, Record, Refusal, Revision, Tag};
+use uuid::Uuid;
 
 use crate::call::Call;
 
 pub const MAX_LIMIT: usize = 1000;
+pub const PLACE: &str = "marker_place";
+
+/// Where a record stands in the order of creation.
+pub type Position<T> = (Revision, Id<T>);
 
 /// Which records can match, as far as an index knows.
 pub enum Scope<T> {
@@ -35,12 +40,11 @@ impl<T: Record> Scope<T> {
     pub fn records<'a>(
         self,
         fleet: &'a Fleet,
-        marker: Option<&T>,
+        marker: Option<Position<T>>,
         descending: bool,
     ) -> Box<dyn Iterator<Item = &'a T> + 'a> {
         let table = fleet.table::<T>();
-        let marker =
-            marker.and_then(|marker| table.position(marker.id())).map_or(Bound::Unbounded, Bound::Excluded);
+        let marker = marker.map_or(Bound::Unbounded, Bound::Excluded);
         let range = if descending { (Bound::Unbounded, marker) } else { (marker, Bound::Unbounded) };
         let oldest_first: Box<dyn DoubleEndedIterator<Item = &T>> = match self {
             Self::All => Box::new(table.between(range.0, range.1)),
@@ -71,15 +75,28 @@ impl Call {
         }
     }
 
-    pub fn marker<'a, T: Record>(&self, fleet: &'a Fleet) -> Result<Option<&'a T>, Refusal> {
-        self.param("marker").map(|marker| fleet.require(marker)).transpose()
+    /// A record that was deleted lately still marks its place.
+    pub fn marker<T: Record>(&self, fleet: &Fleet) -> Result<Option<Position<T>>, Refusal> {
+        let position = |marker: &str| {
+            let id = Uuid::try_parse(marker).map(Id::new).or_else(|_| fleet.require(marker).map(T::id))?;
+            let known =
+                fleet.table().last_known(id).ok_or_else(|| Refusal::not_found(T::KIND.noun(), marker))?;
+            Ok((known.0, id))
+        };
+        self.param("marker").map(position).transpose()
     }
 
     /// This request again, for the page after `marker`.
     pub fn next_url(&self, limit: usize, marker: impl ToString) -> String {
-        let kept = self.query.iter().filter(|(name, _)| !matches!(name.as_str(), "limit" | "marker"));
+        self.next_url_with(limit, marker, None)
+    }
+
+    /// `place` says where the marker stands, in case it is deleted or changed meanwhile.
+    pub fn next_url_with(&self, limit: usize, marker: impl ToString, place: Option<String>) -> String {
+        let kept = self.query.iter().filter(|(name, _)| !matches!(name.as_str(), "limit" | "marker" | PLACE));
         let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs(kept)
+            .extend_pairs(place.map(|place| (PLACE, place)))
             .append_pair("limit", &limit.to_string())
             .append_pair("marker", &marker.to_string())
             .finish();

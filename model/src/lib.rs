@@ -5,6 +5,8 @@
 
 pub mod allocation;
 pub mod audit;
+pub mod chassis;
+pub mod deploy_template;
 mod draft;
 pub mod event;
 pub mod faults;
@@ -24,11 +26,13 @@ mod object;
 pub mod outbox;
 pub mod ownership;
 pub mod placement;
+pub mod plain;
 mod policy;
 pub mod port;
 pub mod receipt;
 mod record;
 mod refusal;
+pub mod runbook;
 pub mod secret;
 pub mod stack;
 pub mod subject;
@@ -36,6 +40,7 @@ mod traces;
 pub mod upkeep;
 pub mod upload;
 pub mod verdict;
+pub mod volume;
 
 pub use draft::{Draft, Origin, Plan};
 pub use fleet::{Fleet, Key, Kind, Row, Table, Tag};

@@ -21,11 +21,15 @@ pub fn quoted(text: &str) -> String {
     shown
 }
 
+/// Whether it is short enough for a name, and needs no escaping in a URL.
+pub fn is_unreserved(text: &str) -> bool {
+    text.len() <= MAX_NAME_CHARS && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
+}
+
 /// A name stands in URLs in place of a UUID, so it needs no escaping and is no UUID itself.
 pub fn check_name(field: &str, name: &str) -> Result<(), Refusal> {
-    let unreserved = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c));
     let only_dots = name.chars().all(|c| c == '.');
-    if unreserved && !only_dots && name.len() <= MAX_NAME_CHARS && Uuid::try_parse(name).is_err() {
+    if is_unreserved(name) && !only_dots && Uuid::try_parse(name).is_err() {
         return Ok(());
     }
     Err(Refusal::invalid(format!(
@@ -49,7 +53,7 @@ pub fn check_traits(traits: &BTreeSet<String>) -> Result<(), Refusal> {
     }
     let is_trait = |name: &str| {
         (1..=MAX_NAME_CHARS).contains(&name.len())
-            && name.contains('_')
+            && name.split_once('_').is_some_and(|(_, rest)| !rest.is_empty())
             && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
     };
     match traits.iter().find(|name| !is_trait(name)) {

@@ -1,23 +1,20 @@
 //! A node's network ports.
 
+pub mod group;
+mod link;
+pub mod vif;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::group::PortGroup;
 use crate::names::{MAX_NAME_CHARS, check_length, check_name, quoted};
 use crate::node::Node;
-use crate::{Draft, Id, Object, Record, Refusal, Tag, Timestamp, Unknown};
+pub use crate::plain::{MAX_PER_NODE as MAX_PORTS_PER_NODE, create, update};
+use crate::plain::{Plain, Settings, join_node};
+use crate::{Draft, Id, Object, Refusal, Tag, Unknown, is_default};
 
-pub const MAX_PORTS_PER_NODE: usize = 256;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Port {
-    pub id: Id<Port>,
-    pub created_at: Timestamp,
-    pub updated_at: Option<Timestamp>,
-    pub settings: PortSettings,
-    #[serde(flatten)]
-    unknown: Unknown,
-}
+pub type Port = Plain<PortSettings>;
 
 /// What users set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,34 +30,117 @@ pub struct PortSettings {
     pub pxe_enabled: bool,
     pub local_link_connection: Object,
     pub extra: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<Id<PortGroup>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_smartnic: bool,
+    /// The opposite of Ironic's `available_for_dynamic_portgroup`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shuns_dynamic_groups: bool,
+    /// The tenant's virtual interface that is attached to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vif: Option<String>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
 
-impl Record for Port {
-    fn id(&self) -> Id<Self> {
-        self.id
+impl PortSettings {
+    pub fn new(node: Id<Node>, address: String) -> Self {
+        Self {
+            node,
+            address,
+            name: None,
+            description: None,
+            vendor: None,
+            category: None,
+            physical_network: None,
+            pxe_enabled: true,
+            local_link_connection: Object::default(),
+            extra: Object::default(),
+            group: None,
+            is_smartnic: false,
+            shuns_dynamic_groups: false,
+            vif: None,
+            unknown: Unknown::new(),
+        }
+    }
+}
+
+impl Settings for PortSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"node": self.node, "address": self.address})
+    }
+
+    fn admitted(mut self, draft: &mut Draft, old: Option<&Port>) -> Result<Self, Refusal> {
+        self.name.as_deref().map_or(Ok(()), |name| check_name("port name", name))?;
+        check_length("description", self.description.as_deref(), MAX_NAME_CHARS)?;
+        check_length("vendor", self.vendor.as_deref(), 32)?;
+        check_network(self.category.as_deref(), self.physical_network.as_deref())?;
+        self.address = normalize_mac(&self.address)?;
+        // What was stored before links were checked must not stand in the way of other changes.
+        let link = |port: &Self| (port.local_link_connection.clone(), port.is_smartnic);
+        if old.is_none_or(|old| link(&old.settings) != link(&self)) {
+            self.local_link_connection = link::normalized(&self.local_link_connection, self.is_smartnic)?;
+        }
+        join_node(draft, &self, old, Tag::PortOf)?;
+        group::admit(draft, &self, old)?;
+        Ok(self)
     }
 
     fn name(&self) -> Option<&str> {
-        self.settings.name.as_deref()
+        self.name.as_deref()
     }
 
     fn unique_values(&self) -> Vec<(&'static str, String)> {
-        vec![("address", self.settings.address.clone())]
+        vec![("address", self.address.clone())]
     }
 
     fn tags(&self) -> Vec<Tag> {
-        vec![Tag::PortOf(self.settings.node)]
+        [Tag::PortOf(self.node)].into_iter().chain(self.group.map(Tag::InPortGroup)).collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "node": self.settings.node, "address": self.settings.address}))
+    fn node(&self) -> Option<Id<Node>> {
+        Some(self.node)
     }
 
-    fn touch(&mut self, now: Timestamp) {
-        self.updated_at = Some(now);
+    fn permit_change(&self, new: &Self, node: &Node) -> Result<(), Refusal> {
+        if new.address != self.address && node.is_claimed() && !node.in_maintenance() {
+            return Err(Refusal::conflict(format!(
+                "Node {} has an instance, so a port's address can change only in maintenance.",
+                node.label()
+            )));
+        }
+        let cabling = |port: &Self| {
+            (port.group, port.pxe_enabled, port.local_link_connection.clone(), port.physical_network.clone())
+        };
+        if cabling(new) == cabling(self) {
+            return Ok(());
+        }
+        node.require_out_of_service("A port's group, pxe_enabled, local_link_connection or physical_network")
     }
+
+    fn permit_deletion(port: &Port, draft: &Draft) -> Result<(), Refusal> {
+        let is_held = draft.peek(port.settings.node).is_some_and(Node::in_maintenance);
+        match port.settings.vif.as_deref().filter(|_| !is_held) {
+            Some(vif) => Err(Refusal::conflict(format!(
+                "The VIF {vif} is attached to the port. Detach it, or put the node into maintenance."
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What ports and their groups both have.
+fn check_network(category: Option<&str>, physical_network: Option<&str>) -> Result<(), Refusal> {
+    if physical_network == Some("") {
+        return Err(Refusal::invalid("physical_network is empty. Name a network, or leave it out."));
+    }
+    check_length("category", category, 80)?;
+    check_length("physical_network", physical_network, 64)
 }
 
 /// Takes colons, hyphens, Cisco's dots or no separator, in either case.
@@ -77,44 +157,6 @@ pub fn normalize_mac(address: &str) -> Result<String, Refusal> {
             quoted(address)
         ))),
     }
-}
-
-impl PortSettings {
-    fn checked(self) -> Result<Self, Refusal> {
-        self.name.as_deref().map_or(Ok(()), |name| check_name("port name", name))?;
-        check_length("description", self.description.as_deref(), MAX_NAME_CHARS)?;
-        check_length("vendor", self.vendor.as_deref(), 32)?;
-        check_length("category", self.category.as_deref(), 80)?;
-        check_length("physical_network", self.physical_network.as_deref(), 64)?;
-        Ok(Self { address: normalize_mac(&self.address)?, ..self })
-    }
-}
-
-/// Rewrites the node, so that a deletion of it which did not see this port cannot commit.
-fn attach(draft: &mut Draft, id: Id<Node>) -> Result<(), Refusal> {
-    let node = draft.get(id).ok_or_else(|| Refusal::invalid(Refusal::not_found("Node", id).message))?;
-    if draft.fleet.count(&Tag::PortOf(id)) >= MAX_PORTS_PER_NODE {
-        return Err(Refusal::invalid(format!(
-            "A node has at most {MAX_PORTS_PER_NODE} ports. Delete one first."
-        )));
-    }
-    draft.put(node);
-    Ok(())
-}
-
-pub fn create(draft: &mut Draft, id: Option<Id<Port>>, settings: PortSettings) -> Result<Port, Refusal> {
-    let settings = settings.checked()?;
-    attach(draft, settings.node)?;
-    let id = id.unwrap_or_else(|| draft.new_id());
-    draft.create(Port { id, created_at: draft.now, updated_at: None, settings, unknown: Unknown::new() })
-}
-
-pub fn update(draft: &mut Draft, port: Port, settings: PortSettings) -> Result<Port, Refusal> {
-    let settings = PortSettings { unknown: port.settings.unknown.clone(), ..settings.checked()? };
-    if settings.node != port.settings.node {
-        attach(draft, settings.node)?;
-    }
-    Ok(draft.put_announced(Port { settings, ..port }))
 }
 
 #[cfg(test)]

@@ -79,6 +79,9 @@ verdict_table! {
     CaptureUnsupported: Client, Confirmed,
         "The machine's driver cannot read or write its disk.",
         "Use snapshots only with servers on fake or simulated machines.";
+    InspectionRuleFailed: Client, Confirmed,
+        "An inspection rule refused the machine, or could not be carried out.",
+        "Correct the rule or the machine, and inspect again.";
     StepInvalid: Client, Confirmed,
         "A clean, deploy or service step does not exist, or its arguments are wrong.",
         "Correct the step, and ask again.";

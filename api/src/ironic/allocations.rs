@@ -4,90 +4,67 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use ironlease_model::allocation::{self, Allocation, AllocationState};
-use ironlease_model::node::{Claim, Node};
+use ironlease_model::node::{Claim, Deletion, Node};
 use ironlease_model::placement::{Needs, resolve_nodes};
-use ironlease_model::{Fleet, Id, Refusal, RefusalKind};
+use ironlease_model::{Draft, Id, Refusal, RefusalKind};
 use serde_json::json;
 
+use super::collection::{self, Editable};
 use super::document::Document;
-use super::listing::{Filter, Listed, Match, list};
-use super::resource::Access::{ReadOnly, Writable};
-use super::resource::{Field, Resource, Scene, Selection, Shown, field, show};
+use super::listing::{Filter, Listed, Match, by};
+use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
+use super::resource::Json::{Map, Text, Texts, Time, Uuid};
+use super::resource::{Field, Resource, Scene, Selection, Shown, field, referred};
 use super::version::since;
 use crate::Routes;
 use crate::call::{Call, ok, parse_word};
-use crate::error::{Answer, ApiError};
+use crate::error::Answer;
 
 pub fn routes() -> Routes {
-    let existing =
-        |call: Call| call.version.require_route(since::ALLOCATIONS).map(|()| call).map_err(ApiError::from);
-    Routes::new()
-        .route(
-            "/v1/allocations",
-            get(async move |call| list::<Allocation>(existing(call)?).await)
-                .post(async move |call| create(existing(call)?).await),
-        )
-        .route(
-            "/v1/allocations/{allocation}",
-            get(async move |call| show::<Allocation>(existing(call)?).await)
-                .delete(async move |call| delete(existing(call)?).await),
-        )
-        .route(
-            "/v1/nodes/{node}/allocation",
-            get(async move |call| show_of_node(existing(call)?).await)
-                .delete(async move |call| delete_of_node(existing(call)?).await),
-        )
+    collection::routes::<Allocation>()
+        .route("/v1/nodes/{node}/allocation", get(show_of_node).delete(delete_of_node))
 }
 
 impl Resource for Allocation {
     const PLURAL: &str = "allocations";
+    const SINCE: u32 = since::ALLOCATIONS;
     const BRIEF: &[&str] = &[];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
-        field("uuid",            52, ReadOnly, |a, _| a.id.into()),
-        field("name",            52, Writable, |a, _| (&a.name).into()),
-        field("created_at",      52, ReadOnly, |a, _| a.created_at.into()),
-        field("updated_at",      52, ReadOnly, |a, _| a.updated_at.into()),
-        field("state",           52, ReadOnly, |a, _| Shown::word(a.state())),
-        field("node_uuid",       52, ReadOnly, |a, _| a.node.into()),
-        field("last_error",      52, ReadOnly, |a, _| a.hint.as_ref().map(|hint| hint.one_line()).into()),
-        field("resource_class",  52, Writable, |a, _| (&a.needs.resource_class).into()),
-        field("traits",          52, Writable, |a, _| Shown::Json(json!(a.needs.traits))),
-        field("candidate_nodes", 52, Writable, |a, _| Shown::Json(json!(a.needs.candidate_nodes))),
-        field("owner",           60, Writable, |a, _| (&a.needs.owner).into()),
-        field("extra",           52, Writable, |a, _| (&a.extra).into()),
+        field("uuid",            52, Uuid,  CreateOnly, |a, _| a.id.into()),
+        field("name",            52, Text,  Writable,   |a, _| (&a.name).into()),
+        field("created_at",      52, Time,  ReadOnly,   |a, _| a.created_at.into()),
+        field("updated_at",      52, Time,  ReadOnly,   |a, _| a.updated_at.into()),
+        field("state",           52, Text,  ReadOnly,   |a, _| Shown::word(a.state())),
+        field("node_uuid",       52, Uuid,  ReadOnly,   |a, _| a.node.into()),
+        field("last_error",      52, Text,  ReadOnly,   |a, _| a.hint.as_ref().map(|hint| hint.one_line()).into()),
+        field("resource_class",  52, Text,  CreateOnly, |a, _| (&a.needs.resource_class).into()),
+        field("traits",          52, Texts, CreateOnly, |a, _| Shown::Json(json!(a.needs.traits))),
+        field("candidate_nodes", 52, Texts, CreateOnly, |a, _| Shown::Json(json!(a.needs.candidate_nodes))),
+        field("extra",           52, Map,   Writable,   |a, _| (&a.extra).into()),
+        field("node",            52, Text,  Input,      |_, _| Shown::Null),
+        field("owner",           60, Text,  CreateOnly, |a, _| (&a.needs.owner).into()),
     ];
 }
 
 impl Listed for Allocation {
+    #[rustfmt::skip]
     const FILTERS: &[Filter<Self>] = &[
         ("resource_class", 52, Match::Text),
-        ("owner", 60, Match::Text),
-        (
-            "state",
-            52,
-            Match::Custom(|word, _| {
-                let state: AllocationState = parse_word("allocation state", word)?;
-                Ok(Box::new(move |allocation, _| allocation.state() == state))
-            }),
-        ),
-        (
-            "node",
-            52,
-            Match::Custom(|ident, fleet| {
-                let node =
-                    fleet.require::<Node>(ident).map_err(|missing| Refusal::invalid(missing.message))?.id;
-                Ok(Box::new(move |allocation, _| allocation.node == Some(node)))
-            }),
-        ),
+        ("state",          52, Match::Custom(|v, _| by(parse_word::<AllocationState>("allocation state", v)?, |a, v| a.state() == *v))),
+        ("node",           52, Match::Custom(|v, f| by(referred::<Node>(f, v)?, |a, v| a.node == Some(*v)))),
+        ("owner",          60, Match::Text),
     ];
 }
 
-async fn create(call: Call) -> Answer {
-    let document = Document::posted::<Allocation>(&call, &["uuid"])?;
-    let creating = call.transact(|draft| {
+impl Editable for Allocation {
+    const REQUIRED: &[&str] = &[];
+    const WRITES_SINCE: u32 = since::ALLOCATIONS;
+    const PATCH_SINCE: u32 = since::ALLOCATION_PATCH;
+
+    fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
         let needs = Needs {
-            resource_class: Some(document.required_text("resource_class")?),
+            resource_class: document.text("resource_class")?.filter(|class| !class.is_empty()),
             traits: document.texts("traits")?.into_iter().collect(),
             candidate_nodes: resolve_nodes(
                 draft.fleet,
@@ -98,33 +75,53 @@ async fn create(call: Call) -> Answer {
             owner: document.text("owner")?,
             ..Needs::default()
         };
-        let id = document.uuid("uuid")?.map(Id::new);
-        allocation::create(draft, id, document.text("name")?, needs, document.object("extra")?)
-    });
-    call.show_written(StatusCode::CREATED, &creating.await?)
+        let (id, name, extra) = (document.id("uuid")?, document.text("name")?, document.object("extra")?);
+        let invalid = |refusal: Refusal| Refusal::invalid(refusal.message);
+        match document.text("node")? {
+            Some(node) => {
+                call.version.require(since::ALLOCATION_BACKFILL, "node").map_err(invalid)?;
+                let node = draft.require(&node).map_err(invalid)?;
+                allocation::backfill(draft, id, name, needs, extra, node)
+            }
+            None if needs.resource_class.is_some() => allocation::create(draft, id, name, needs, extra),
+            None => Err(Refusal::invalid("'resource_class' is a required property, unless node is given.")),
+        }
+    }
+
+    fn update(self, draft: &mut Draft, document: &Document, _: &Call) -> Result<Self, Refusal> {
+        allocation::update(draft, self, document.text("name")?, document.object("extra")?)
+    }
+
+    fn delete(self, draft: &mut Draft, _: &Call) -> Result<Deletion, Refusal> {
+        allocation::delete(draft, &self.id.to_string()).map(|()| Deletion::Done)
+    }
+
+    fn node(&self) -> Option<Id<Node>> {
+        self.node
+    }
 }
 
-async fn delete(call: Call) -> Answer {
-    call.transact(|draft| allocation::delete(draft, call.ident())).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
-}
-
-fn of_node<'a>(fleet: &'a Fleet, ident: &str) -> Result<&'a Allocation, Refusal> {
-    let node = fleet.require::<Node>(ident)?;
-    let allocation = if let Some(Claim::Allocation(id)) = node.claim { fleet.get(id) } else { None };
-    allocation.ok_or_else(|| {
-        Refusal::new(RefusalKind::NotFound, format!("Node {} has no allocation.", node.label()))
-    })
+fn of_node(node: &Node) -> Result<String, Refusal> {
+    match node.claim {
+        Some(Claim::Allocation(id)) => Ok(id.to_string()),
+        _ => Err(Refusal::new(RefusalKind::NotFound, format!("Node {} has no allocation.", node.label()))),
+    }
 }
 
 async fn show_of_node(call: Call) -> Answer {
-    let selection = Selection::of(&call, false)?;
-    call.read(|fleet| Ok(ok(&selection.show(of_node(fleet, call.ident())?, Scene { fleet, call: &call }))))
-        .await
+    call.version.require_route(since::ALLOCATIONS)?;
+    call.allow_params(&["fields"])?;
+    let selection = Selection::<Allocation>::of(&call, false)?;
+    call.read(|fleet| {
+        // Ironic treats the node as a filter here.
+        let node = fleet.require(call.ident()).map_err(|missing| Refusal::invalid(missing.message))?;
+        Ok(ok(&selection.show(fleet.require(&of_node(node)?)?, Scene { fleet, call: &call })))
+    })
+    .await
 }
 
 async fn delete_of_node(call: Call) -> Answer {
-    call.transact(|draft| allocation::delete(draft, &of_node(draft.fleet, call.ident())?.id.to_string()))
-        .await?;
+    call.version.require_route(since::ALLOCATIONS)?;
+    call.on_node(|draft, node| allocation::delete(draft, &of_node(&node)?)).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

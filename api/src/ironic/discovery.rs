@@ -42,11 +42,22 @@ fn v1(call: &Call) -> Value {
         "version": version,
     });
     let collections = [
+        ("chassis", 1),
         ("nodes", 1),
         ("ports", 1),
         ("drivers", 1),
+        ("lookup", since::RAMDISK_ROUTES),
+        ("heartbeat", since::RAMDISK_ROUTES),
+        ("portgroups", since::PORT_GROUPS),
+        ("volume", since::VOLUMES),
         ("conductors", since::CONDUCTORS),
         ("allocations", since::ALLOCATIONS),
+        ("events", since::NEUTRON_EVENTS),
+        ("deploy_templates", since::DEPLOY_TEMPLATES),
+        ("shards", since::SHARDS),
+        ("continue_inspection", since::CONTINUE_INSPECTION),
+        ("runbooks", since::RUNBOOKS),
+        ("inspection_rules", since::INSPECTION_RULES),
     ];
     for (name, _) in collections.into_iter().filter(|(_, since)| call.version.has(*since)) {
         body[name] = json!(links(call, format!("{name}/")));

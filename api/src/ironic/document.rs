@@ -1,73 +1,73 @@
 //! What a client sends to create or change a resource. A PATCH is applied to the writable fields as
 //! they are shown, so that both arrive at the same kind of document.
 
+use std::collections::BTreeSet;
+
 use ironlease_model::names::quoted;
-use ironlease_model::{Object, Refusal};
+use ironlease_model::{Id, Object, Refusal};
+use json_patch::PatchOperation;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use super::collection::Editable;
 use super::resource::{Access, Resource, Scene};
 use crate::call::{Call, parse_flag};
 
 const MAX_PATCH_OPERATIONS: usize = 1000;
 
-pub struct Document(Map<String, Value>);
+pub struct Document {
+    values: Map<String, Value>,
+    given: BTreeSet<String>,
+}
 
 pub fn parse_uuid(field: &str, text: &str) -> Result<Uuid, Refusal> {
     Uuid::try_parse(text.trim())
         .map_err(|_| Refusal::invalid(format!("{field} must be a UUID, not '{}'.", quoted(text))))
 }
 
-fn is_default(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => true,
-        Value::Object(map) => map.is_empty(),
-        Value::String(text) => parse_flag("", text) == Ok(false),
-        _ => false,
-    }
-}
-
-fn check_writable<T: Resource>(call: &Call, name: &str, value: &Value) -> Result<(), Refusal> {
-    let Some(field) = T::field(name).filter(|field| field.access != Access::ReadOnly) else {
-        let why = match name {
-            "reservation" => {
-                "It shows who holds the node's lease, and ends by itself. To take a node from a stuck \
-                 conductor, use DELETE /fleet/v1/nodes/{id}/reservation"
-            }
-            _ if T::field(name).is_some() => "It is read-only",
-            _ => "There is no such field",
-        };
-        return Err(Refusal::invalid(format!("{}. {why}.", quoted(name))));
+fn check_writable<T: Resource>(call: &Call, name: &str, value: &Value, creates: bool) -> Result<(), Refusal> {
+    let why = match T::field(name).map(|field| (field.access, field.since)) {
+        _ if name == "reservation" && T::field(name).is_some() => {
+            "It shows who holds the node's lease, and ends by itself. To take a node from a stuck \
+             conductor, use DELETE /fleet/v1/nodes/{id}/reservation"
+        }
+        None => "There is no such field",
+        Some((Access::ReadOnly, _)) => "It is read-only",
+        Some((Access::CreateOnly | Access::Input, _)) if !creates => "It is set once, at creation",
+        Some(_) if value.is_null() || *value == "" => return Ok(()),
+        Some((_, since)) => return call.version.require(since, name),
     };
-    if is_default(value) {
-        return Ok(());
-    }
-    call.version.require(field.since, name)?;
-    if field.access == Access::DefaultOnly {
-        return Err(Refusal::invalid(format!("{name}. This release does not support it: leave it unset.")));
-    }
-    Ok(())
-}
-
-fn prefixed(start: &str, refusal: Refusal) -> Refusal {
-    match refusal.kind {
-        ironlease_model::RefusalKind::Invalid => Refusal::invalid(format!("{start}{refusal}")),
-        _ => refusal,
-    }
+    let start = if creates { "Cannot set " } else { "Cannot patch /" };
+    Err(Refusal::invalid(format!("{start}{}. {why}.", quoted(name))))
 }
 
 impl Document {
-    /// The body of a POST, which may also have the `create_only` fields.
-    pub fn posted<T: Resource>(call: &Call, create_only: &[&str]) -> Result<Self, Refusal> {
-        let map: Map<String, Value> = call.json()?;
-        for (name, value) in map.iter().filter(|(name, _)| !create_only.contains(&name.as_str())) {
-            check_writable::<T>(call, name, value).map_err(|refusal| prefixed("Cannot set ", refusal))?;
-        }
-        Ok(Self(map))
+    /// The body of a POST.
+    pub fn posted<T: Editable>(call: &Call) -> Result<Self, Refusal> {
+        let values: Map<String, Value> = call.json()?;
+        values.iter().try_for_each(|(name, value)| check_writable::<T>(call, name, value, true))?;
+        Self::complete::<T>(values.keys().cloned().collect(), values)
     }
 
-    fn value(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).filter(|value| !value.is_null())
+    fn complete<T: Editable>(given: BTreeSet<String>, values: Map<String, Value>) -> Result<Self, Refusal> {
+        let document = Self { values, given };
+        match T::REQUIRED.iter().find(|name| document.value(name).is_none()) {
+            Some(name) => Err(Refusal::invalid(format!("'{name}' is a required property."))),
+            None => Ok(document),
+        }
+    }
+
+    /// Whether the request itself named the field.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.given.contains(name)
+    }
+
+    pub fn gives_only(&self, name: &str) -> bool {
+        self.given.len() == 1 && self.is_given(name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        self.values.get(name).filter(|value| !value.is_null())
     }
 
     fn wrong_type(name: &str, wanted: &str) -> Refusal {
@@ -101,6 +101,19 @@ impl Document {
         self.value(name).map(flag).transpose()
     }
 
+    pub fn integer(&self, name: &str) -> Result<Option<i64>, Refusal> {
+        let integer = |value: &Value| value.as_i64().ok_or_else(|| Self::wrong_type(name, "a whole number"));
+        self.value(name).map(integer).transpose()
+    }
+
+    pub fn id<T>(&self, name: &str) -> Result<Option<Id<T>>, Refusal> {
+        Ok(self.uuid(name)?.map(Id::new))
+    }
+
+    pub fn required_id<T>(&self, name: &str) -> Result<Id<T>, Refusal> {
+        parse_uuid(name, &self.required_text(name)?).map(Id::new)
+    }
+
     pub fn uuid(&self, name: &str) -> Result<Option<Uuid>, Refusal> {
         self.text(name)?.map(|text| parse_uuid(name, &text)).transpose()
     }
@@ -118,8 +131,9 @@ impl Document {
 
 /// A JSON Patch that has been checked against a resource's fields.
 pub struct Patch {
-    operations: Vec<json_patch::PatchOperation>,
-    fields: Vec<String>,
+    operations: Vec<PatchOperation>,
+    written: BTreeSet<String>,
+    tested: BTreeSet<String>,
 }
 
 impl Patch {
@@ -130,25 +144,20 @@ impl Patch {
                 "A patch has at most {MAX_PATCH_OPERATIONS} operations. Split it."
             )));
         }
-        let (operations, fields) = operations
-            .into_iter()
-            .map(|operation| Self::check::<T>(call, operation))
-            .collect::<Result<_, _>>()?;
-        Ok(Self { operations, fields })
+        let mut patch = Self { operations: Vec::new(), written: BTreeSet::new(), tested: BTreeSet::new() };
+        operations.into_iter().try_for_each(|operation| patch.push::<T>(call, operation))?;
+        Ok(patch)
     }
 
-    fn check<T: Resource>(
-        call: &Call,
-        operation: Map<String, Value>,
-    ) -> Result<(json_patch::PatchOperation, String), Refusal> {
+    fn push<T: Resource>(&mut self, call: &Call, operation: Map<String, Value>) -> Result<(), Refusal> {
         let malformed = || {
             Refusal::invalid(
-                "Each patch operation needs an op (add, replace or remove), a path such as /extra/key and, unless it removes, a value.",
+                "Each patch operation needs an op (add, replace, remove or test), a path such as /extra/key and, unless it removes, a value.",
             )
         };
         let (op, path) =
             (operation.get("op").and_then(Value::as_str), operation.get("path").and_then(Value::as_str));
-        let (Some("add" | "replace" | "remove"), Some(path)) =
+        let (Some(op @ ("add" | "replace" | "remove" | "test")), Some(path)) =
             (op, path.and_then(|path| path.strip_prefix('/')))
         else {
             return Err(malformed());
@@ -158,31 +167,48 @@ impl Patch {
             return Err(Refusal::invalid(format!("A patch path has at most {} parts.", Object::MAX_DEPTH)));
         }
         let name = path.split('/').next().unwrap_or_default().to_owned();
-        let value =
-            if name == path { operation.get("value").unwrap_or(&Value::Null) } else { &Value::Bool(true) };
-        check_writable::<T>(call, &name, value).map_err(|refusal| prefixed("Cannot patch /", refusal))?;
-        Ok((serde_json::from_value(operation.into()).map_err(|_| malformed())?, name))
+        if op == "test" {
+            let unknown =
+                || Refusal::invalid(format!("Cannot test /{}. There is no such field.", quoted(&name)));
+            call.version.require(T::field(&name).ok_or_else(unknown)?.since, &name)?;
+            self.tested.insert(name);
+        } else {
+            let value = if name == path {
+                operation.get("value").unwrap_or(&Value::Null)
+            } else {
+                &Value::Bool(true)
+            };
+            check_writable::<T>(call, &name, value, false)?;
+            self.written.insert(name);
+        }
+        self.operations.push(serde_json::from_value(operation.into()).map_err(|_| malformed())?);
+        Ok(())
     }
 
-    pub fn touches(&self, field: &str) -> bool {
-        self.fields.iter().any(|touched| touched == field)
+    pub fn only_tests(&self) -> bool {
+        self.written.is_empty()
     }
 
-    pub fn touches_only(&self, field: &str) -> bool {
-        self.touches(field) && self.fields.iter().all(|touched| touched == field)
-    }
-
-    pub fn apply<T: Resource>(&self, record: &T, scene: Scene) -> Result<Document, Refusal> {
-        let writable = T::FIELDS.iter().filter(|field| field.access != Access::ReadOnly);
+    /// A test sees a field as it is shown, so it cannot probe a secret.
+    pub fn apply<T: Editable>(&self, record: &T, scene: Scene) -> Result<Document, Refusal> {
+        let fields = T::FIELDS
+            .iter()
+            .filter(|field| field.access == Access::Writable || self.tested.contains(field.name));
         let mut document = Value::Object(
-            writable.map(|field| (field.name.to_owned(), json!((field.read)(record, scene)))).collect(),
+            fields.map(|field| (field.name.to_owned(), json!((field.read)(record, scene)))).collect(),
         );
         json_patch::patch_unsafe(&mut document, &self.operations).map_err(|error| {
-            Refusal::invalid(format!(
-                "Cannot patch {}: nothing is at that path. Use add for a new key, and add its parent first.",
-                quoted(error.path.as_str())
-            ))
+            let path = quoted(error.path.as_str());
+            match self.operations.get(error.operation) {
+                Some(PatchOperation::Test(_)) => Refusal::conflict(format!(
+                    "The test of {path} failed, so nothing was changed. Read the resource again."
+                )),
+                _ => Refusal::invalid(format!(
+                    "Cannot patch {path}: nothing is at that path. Use add for a new key, and add its parent first."
+                )),
+            }
         })?;
-        Ok(Document(document.as_object_mut().map(std::mem::take).unwrap_or_default()))
+        let values = document.as_object_mut().map(std::mem::take).unwrap_or_default();
+        Document::complete::<T>(self.written.clone(), values)
     }
 }

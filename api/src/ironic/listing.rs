@@ -2,13 +2,13 @@
 
 use ironlease_model::names::quoted;
 use ironlease_model::{Fleet, Refusal};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::resource::{Resource, Scene, Selection, Shown};
+use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
 use super::version::since;
 use crate::call::{Call, ok, parse_flag};
 use crate::error::Answer;
-use crate::paging::Scope;
+use crate::paging::{PLACE, Position, Scope};
 
 pub type Test<T> = Box<dyn Fn(&T, Scene) -> bool>;
 
@@ -24,8 +24,31 @@ pub enum Match<T> {
 /// Name, first version, and how it matches.
 pub type Filter<T> = (&'static str, u32, Match<T>);
 
+/// A test that compares each record with a value.
+pub fn by<T: 'static, V: 'static>(value: V, test: fn(&T, &V) -> bool) -> Result<Test<T>, Refusal> {
+    Ok(Box::new(move |record, _| test(record, &value)))
+}
+
+/// The items of a parameter that is a list.
+pub fn items(list: &str) -> Vec<String> {
+    list.split(',').map(|item| item.trim().to_owned()).collect()
+}
+
+/// Without regard to case, as Ironic's databases search.
+pub fn contains(text: &Option<String>, lower_case_part: &str) -> bool {
+    text.as_ref().is_some_and(|text| text.to_lowercase().contains(lower_case_part))
+}
+
 pub trait Listed: Resource {
-    const FILTERS: &[Filter<Self>];
+    const FILTERS: &[Filter<Self>] = &[];
+    const DEFAULT_SORT_KEY: &str = "id";
+    /// The version from which it takes `?detail=`.
+    const DETAIL_SINCE: u32 = since::DETAIL_PARAMETER;
+
+    /// Whether the request must ask for it to see it.
+    fn is_left_out(&self, _call: &Call) -> bool {
+        false
+    }
 
     /// Narrows the search by an index. The filters still apply.
     fn scope(_call: &Call, _fleet: &Fleet) -> Scope<Self> {
@@ -54,12 +77,13 @@ fn tests<T: Listed>(call: &Call, fleet: &Fleet) -> Result<Vec<Test<T>>, Refusal>
 
 /// `GET /v1/<plural>`, and `/detail` below it.
 pub async fn list<T: Listed>(call: Call) -> Answer {
-    let shared = ["limit", "marker", "sort_key", "sort_dir", "fields", "detail"];
+    call.version.require_route(T::SINCE)?;
+    let shared = ["limit", "marker", PLACE, "sort_key", "sort_dir", "fields", "detail"];
     call.allow_params(&T::FILTERS.iter().map(|filter| filter.0).chain(shared).collect::<Vec<_>>())?;
-    if call.param("detail").is_some() && !call.version.has(since::DETAIL_PARAMETER) {
+    if call.param("detail").is_some() && !call.version.has(T::DETAIL_SINCE) {
         return Err(Refusal::invalid(format!(
             "The detail parameter needs API version 1.{}.",
-            since::DETAIL_PARAMETER
+            T::DETAIL_SINCE
         ))
         .into());
     }
@@ -67,16 +91,26 @@ pub async fn list<T: Listed>(call: Call) -> Answer {
     if in_detail && call.param("fields").is_some() {
         return Err(Refusal::invalid("A list cannot have both detail and fields. Drop one.").into());
     }
-    let (selection, limit) = (Selection::<T>::of(&call, !in_detail)?, call.limit()?);
+    let (selection, order, limit) =
+        (Selection::<T>::of(&call, !in_detail)?, Order::<T>::of(&call)?, call.limit()?);
     call.read(|fleet| {
         let scene = Scene { fleet, call: &call };
-        let records = page::<T>(scene, limit)?;
-        let next =
-            records.last().filter(|_| records.len() == limit).map(|last| call.next_url(limit, last.id()));
+        let records = order.page(scene, limit)?;
+        let next = records.last().filter(|_| records.len() == limit).map(|last| {
+            call.next_url_with(limit, last.ident(), serde_json::to_string(&order.place(last, scene)).ok())
+        });
         let records: Vec<_> = records.into_iter().map(|record| selection.show(record, scene)).collect();
         Ok(ok(&Page { records: [(T::PLURAL, records)].into(), next }))
     })
     .await
+}
+
+/// The list below an owner's path: `filter` is given the owner.
+pub async fn list_below<Owner: Resource, T: Listed>(mut call: Call, filter: &str, since: u32) -> Answer {
+    call.version.require_route(since)?;
+    let ident = call.versioned_ident::<Owner>()?.to_owned();
+    call.query.insert(filter.into(), ident);
+    list::<T>(call).await
 }
 
 #[derive(Serialize)]
@@ -87,35 +121,92 @@ struct Page<V> {
     next: Option<String>,
 }
 
-fn page<'a, T: Listed>(scene: Scene<'a>, limit: usize) -> Result<Vec<&'a T>, Refusal> {
-    let Scene { fleet, call } = scene;
-    let descending = match call.param("sort_dir").unwrap_or("asc") {
-        "asc" => false,
-        "desc" => true,
-        other => {
-            return Err(Refusal::invalid(format!("sort_dir must be asc or desc, not '{}'.", quoted(other))));
+/// A sort key's value.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Rank {
+    Null,
+    Integer(i64),
+    Text(String),
+}
+
+/// Where a record stands in a list: by the sort key, and then by creation.
+type Place<T> = (Rank, Position<T>);
+
+struct Order<T: 'static> {
+    /// `None` for creation alone.
+    field: Option<&'static Field<T>>,
+    descending: bool,
+}
+
+impl Call {
+    pub fn sorts_descending(&self) -> Result<bool, Refusal> {
+        match self.param("sort_dir").unwrap_or("asc") {
+            "asc" => Ok(false),
+            "desc" => Ok(true),
+            other => Err(Refusal::invalid(format!("sort_dir must be asc or desc, not '{}'.", quoted(other)))),
         }
-    };
-    let (tests, marker, scope) = (tests::<T>(call, fleet)?, call.marker::<T>(fleet)?, T::scope(call, fleet));
-    let matches = |record: &&T| tests.iter().all(|test| test(record, scene));
-    let sort_key = call.param("sort_key").unwrap_or("id");
-    if sort_key == "id" {
-        return Ok(scope.records(fleet, marker, descending).filter(matches).take(limit).collect());
+    }
+}
+
+impl<T: Listed> Order<T> {
+    fn of(call: &Call) -> Result<Self, Refusal> {
+        let (descending, key) =
+            (call.sorts_descending()?, call.param("sort_key").unwrap_or(T::DEFAULT_SORT_KEY));
+        let field = T::field(key);
+        field.map_or(Ok(()), |field| call.version.require(field.since, key))?;
+        let has_order = |field: &Field<T>| {
+            field.access != Access::Input
+                && !matches!(field.json, Json::Map | Json::Texts | Json::Maps | Json::Links)
+        };
+        if key == "id" || field.is_some_and(has_order) {
+            return Ok(Self { field, descending });
+        }
+        Err(Refusal::invalid(format!("{} cannot be sorted by '{}'.", T::PLURAL, quoted(key))))
     }
 
-    let unsortable =
-        || Refusal::invalid(format!("{} cannot be sorted by '{}'.", T::PLURAL, quoted(sort_key)));
-    let field = T::field(sort_key).ok_or_else(unsortable)?;
-    call.version.require(field.since, sort_key)?;
-    let key = |record: &T| match (field.read)(record, scene) {
-        Shown::Object(_) | Shown::Links(_) | Shown::Json(_) => Err(unsortable()),
-        value => Ok((value.text().map(String::from), fleet.table().position(record.id()))),
-    };
-    let order = |a: &_, b: &_| if descending { Ord::cmp(b, a) } else { Ord::cmp(a, b) };
-    let after = marker.map(key).transpose()?;
-    let keyed = scope.records(fleet, None, false).filter(matches).map(|record| Ok((key(record)?, record)));
-    let mut keyed = keyed.collect::<Result<Vec<_>, Refusal>>()?;
-    keyed.retain(|(key, _)| after.as_ref().is_none_or(|after| order(key, after).is_gt()));
-    keyed.sort_unstable_by(|(a, _), (b, _)| order(a, b));
-    Ok(keyed.into_iter().take(limit).map(|(_, record)| record).collect())
+    fn rank(&self, record: &T, scene: Scene) -> Rank {
+        match self.field.map_or(Shown::Null, |field| (field.read)(record, scene)) {
+            Shown::Integer(number) => Rank::Integer(number),
+            other => other.text().map_or(Rank::Null, |text| Rank::Text(text.into())),
+        }
+    }
+
+    fn place(&self, record: &T, scene: Scene) -> Place<T> {
+        (self.rank(record, scene), scene.fleet.table().position(record.id()).unwrap_or((0, record.id())))
+    }
+
+    /// Where the marker stood when our `next` link was made or, if the client made its own, was last seen.
+    fn marker(&self, scene: Scene) -> Result<Option<Place<T>>, Refusal> {
+        let Some(marker) = scene.call.param("marker") else { return Ok(None) };
+        let id =
+            T::id_of(scene.fleet, marker).ok_or_else(|| Refusal::invalid(unknown::<T>(marker).message))?;
+        let linked = scene.call.param(PLACE).and_then(|place| serde_json::from_str::<Place<T>>(place).ok());
+        let remembered = || {
+            let (created, record) = scene.fleet.table().last_known(id)?;
+            Some((if self.field.is_some() { self.rank(record?, scene) } else { Rank::Null }, (created, id)))
+        };
+        let place = linked.filter(|(_, (_, of))| *of == id).or_else(remembered);
+        place.map(Some).ok_or_else(|| unknown::<T>(marker))
+    }
+
+    fn page<'a>(&self, scene: Scene<'a>, limit: usize) -> Result<Vec<&'a T>, Refusal> {
+        let Scene { fleet, call } = scene;
+        let (tests, after, scope) = (tests::<T>(call, fleet)?, self.marker(scene)?, T::scope(call, fleet));
+        let matches = |record: &&T| tests.iter().all(|test| test(record, scene)) && !record.is_left_out(call);
+        if self.field.is_none() {
+            let records = scope.records(fleet, after.map(|(_, position)| position), self.descending);
+            return Ok(records.filter(matches).take(limit).collect());
+        }
+        let order = |a: &Place<T>, b: &Place<T>| if self.descending { b.cmp(a) } else { a.cmp(b) };
+        let placed = scope
+            .records(fleet, None, false)
+            .filter(matches)
+            .map(|record| (self.place(record, scene), record));
+        let mut placed: Vec<_> = placed
+            .filter(|(place, _)| after.as_ref().is_none_or(|after| order(place, after).is_gt()))
+            .collect();
+        placed.sort_unstable_by(|(a, _), (b, _)| order(a, b));
+        Ok(placed.into_iter().take(limit).map(|(_, record)| record).collect())
+    }
 }

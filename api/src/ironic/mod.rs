@@ -1,16 +1,23 @@
 //! Ironic's API.
 
 mod allocations;
+mod chassis;
+pub(crate) mod collection;
 mod conductors;
 mod discovery;
 mod document;
 mod drivers;
-mod listing;
+mod inspection_rules;
+pub(crate) mod listing;
 mod nodes;
+mod port_groups;
 mod ports;
 mod ramdisk;
-mod resource;
+pub(crate) mod resource;
+mod step_lists;
+mod traits;
 mod version;
+mod volumes;
 
 pub use self::version::Version;
 use crate::Routes;
@@ -20,6 +27,11 @@ pub fn routes() -> Routes {
         discovery::routes(),
         nodes::routes(),
         ports::routes(),
+        port_groups::routes(),
+        chassis::routes(),
+        volumes::routes(),
+        step_lists::routes(),
+        inspection_rules::routes(),
         ramdisk::routes(),
         allocations::routes(),
         drivers::routes(),

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use axum::http::StatusCode;
-use ironlease_model::names::quoted;
+use ironlease_model::names::{is_unreserved, quoted};
 use ironlease_model::{Fleet, Id, Object, Record, Refusal, Timestamp};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -11,8 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::version::since;
-use crate::call::{Call, json_response, ok};
-use crate::error::Answer;
+use crate::call::Call;
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
@@ -28,6 +26,7 @@ pub enum Shown<'a> {
     Flag(bool),
     Text(Cow<'a, str>),
     Uuid(Uuid),
+    Integer(i64),
     Object(&'a Object),
     Links(Links<'a>),
     Json(Value),
@@ -48,6 +47,7 @@ impl Shown<'_> {
             Self::Text(text) => Some(Cow::Borrowed(text)),
             Self::Flag(flag) => Some(flag.to_string().into()),
             Self::Uuid(uuid) => Some(uuid.to_string().into()),
+            Self::Integer(number) => Some(number.to_string().into()),
             Self::Null | Self::Object(_) | Self::Links(_) | Self::Json(_) => None,
         }
     }
@@ -66,6 +66,8 @@ macro_rules! shown_from {
 shown_from! {
     bool => Shown::Flag,
     Uuid => Shown::Uuid,
+    i64 => Shown::Integer,
+    &'a String => |text: &'a String| Shown::from(text.as_str()),
     &'a Object => Shown::Object,
     &'a str => |text| Shown::Text(Cow::Borrowed(text)),
     &'a Option<String> => |text: &'a Option<String>| Shown::from(text.as_deref()),
@@ -117,27 +119,70 @@ pub type Reader<T> = for<'a> fn(&'a T, Scene<'a>) -> Shown<'a>;
 pub enum Access {
     ReadOnly,
     Writable,
-    /// Ironic has it and we do not, so only its default is accepted.
-    DefaultOnly,
+    /// A POST may have it, and a PATCH may not.
+    CreateOnly,
+    /// A POST may have it, and no answer does.
+    Input,
+}
+
+/// A field's JSON type. Any that is not required can also be null.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Json {
+    Text,
+    /// A request may also spell it as a string.
+    Flag,
+    Integer,
+    Uuid,
+    Time,
+    Map,
+    Texts,
+    Maps,
+    Links,
 }
 
 pub struct Field<T> {
     pub name: &'static str,
     pub since: u32,
+    pub json: Json,
     pub access: Access,
     pub read: Reader<T>,
 }
 
-pub const fn field<T>(name: &'static str, since: u32, access: Access, read: Reader<T>) -> Field<T> {
-    Field { name, since, access, read }
+pub const fn field<T>(
+    name: &'static str,
+    since: u32,
+    json: Json,
+    access: Access,
+    read: Reader<T>,
+) -> Field<T> {
+    Field { name, since, json, access, read }
 }
 
 pub trait Resource: Record {
-    /// Its collection, in paths and in lists.
+    /// Its key in a list.
     const PLURAL: &str;
+    /// Its collection, below `/v1/`.
+    const PATH: &str = Self::PLURAL;
+    /// The version that brought it.
+    const SINCE: u32 = 1;
+    /// Whether a name can stand for its UUID.
+    const HAS_NAMES: bool = true;
     const FIELDS: &[Field<Self>];
     /// What a list shows without `detail`. Empty means everything.
     const BRIEF: &[&str];
+
+    /// What stands for it in links and markers.
+    fn ident(&self) -> String {
+        self.id().to_string()
+    }
+
+    /// The record that `ident` names or, if that is a UUID, would name.
+    fn id_of(fleet: &Fleet, ident: &str) -> Option<Id<Self>> {
+        Uuid::try_parse(ident)
+            .map(Id::new)
+            .ok()
+            .or_else(|| fleet.table::<Self>().with("name", ident).map(Self::id))
+    }
 
     fn field(name: &str) -> Option<&'static Field<Self>> {
         Self::FIELDS.iter().find(|field| field.name == name)
@@ -151,8 +196,10 @@ impl<T: Resource> Selection<T> {
     /// By the `fields` parameter or, without one, by `brief`.
     pub fn of(call: &Call, brief: bool) -> Result<Self, Refusal> {
         let Some(names) = call.param("fields") else {
-            let is_wanted =
-                |field: &Field<T>| !brief || T::BRIEF.is_empty() || T::BRIEF.contains(&field.name);
+            let is_wanted = |field: &Field<T>| {
+                field.access != Access::Input
+                    && (!brief || T::BRIEF.is_empty() || T::BRIEF.contains(&field.name))
+            };
             return Ok(Self(
                 T::FIELDS.iter().filter(|field| call.version.has(field.since) && is_wanted(field)).collect(),
             ));
@@ -163,7 +210,8 @@ impl<T: Resource> Selection<T> {
         for &name in &names {
             let unknown =
                 || Refusal::invalid(format!("\"{}\" is not a field of {}.", quoted(name), T::PLURAL));
-            call.version.require(T::field(name).ok_or_else(unknown)?.since, name)?;
+            let field = T::field(name).filter(|field| field.access != Access::Input);
+            call.version.require(field.ok_or_else(unknown)?.since, name)?;
         }
         Ok(Self(T::FIELDS.iter().filter(|field| names.contains(&field.name)).collect()))
     }
@@ -185,42 +233,52 @@ impl<T: Resource> Serialize for View<'_, T> {
         for field in &self.selection.0 {
             map.serialize_entry(field.name, &(field.read)(self.record, self.scene))?;
         }
-        map.serialize_entry("links", &links(self.scene.call, format!("{}/{}", T::PLURAL, self.record.id())))?;
+        map.serialize_entry(
+            "links",
+            &links(self.scene.call, format!("{}/{}", T::PATH, self.record.ident())),
+        )?;
         map.end()
     }
+}
+
+/// Why `ident` finds nothing.
+pub fn unknown<T: Resource>(ident: &str) -> Refusal {
+    let noun = T::KIND.noun();
+    match Uuid::try_parse(ident) {
+        Err(_) if !T::HAS_NAMES => Refusal::invalid(format!("'{}' is not a UUID.", quoted(ident))),
+        Err(_) if !is_unreserved(ident) => {
+            Refusal::invalid(format!("'{}' is neither a UUID nor a name.", quoted(ident)))
+        }
+        _ => Refusal::not_found(noun, ident),
+    }
+}
+
+/// By UUID or by name.
+pub fn find<'a, T: Resource>(fleet: &'a Fleet, ident: &str) -> Result<&'a T, Refusal> {
+    T::id_of(fleet, ident).and_then(|id| fleet.get(id)).ok_or_else(|| unknown::<T>(ident))
+}
+
+/// For a record that a body refers to: its absence makes the request invalid, and not the route unknown.
+pub fn referred<T: Resource>(fleet: &Fleet, ident: &str) -> Result<Id<T>, Refusal> {
+    find(fleet, ident).map(T::id).map_err(|missing| Refusal::invalid(missing.message))
 }
 
 impl Call {
     /// The path's UUID or name. Before names existed, a name finds nothing.
     pub fn versioned_ident<T: Resource>(&self) -> Result<&str, Refusal> {
-        if self.version.has(since::NAMES) || Uuid::try_parse(self.ident()).is_ok() {
+        if self.version.has(since::NAMES) || !T::HAS_NAMES || Uuid::try_parse(self.ident()).is_ok() {
             return Ok(self.ident());
         }
-        let missing = Refusal::not_found(T::KIND.noun(), self.ident());
+        let missing = unknown::<T>(self.ident());
         let advice =
             format!("Names need the header X-OpenStack-Ironic-API-Version: 1.{} or later.", since::NAMES);
         Err(Refusal { message: format!("{missing} {advice}"), ..missing })
     }
 
-    /// Answers with a record that this request has just written.
-    pub fn show_written<T: Resource>(&self, status: StatusCode, record: &T) -> Answer {
-        let selection = Selection::of(self, false)?;
-        let response = self
-            .api
-            .cluster
-            .peek(|fleet| json_response(status, &selection.show(record, Scene { fleet, call: self })));
-        let is_new = status == StatusCode::CREATED;
-        Ok(if is_new {
-            self.located(&format!("/v1/{}/{}", T::PLURAL, record.id()), response)
-        } else {
-            response
-        })
+    /// The record that the path names. Old versions read `.json` as a suffix first, and then as part of a name.
+    pub fn record<'a, T: Resource>(&self, fleet: &'a Fleet) -> Result<&'a T, Refusal> {
+        let ident = self.versioned_ident::<T>()?;
+        let stem = ident.strip_suffix(".json").filter(|_| !self.version.has(since::NO_JSON_SUFFIX));
+        stem.and_then(|stem| find(fleet, stem).ok()).map_or_else(|| find(fleet, ident), Ok)
     }
-}
-
-/// `GET /v1/<plural>/{ident}`.
-pub async fn show<T: Resource>(call: Call) -> Answer {
-    call.allow_params(&["fields"])?;
-    let (ident, selection) = (call.versioned_ident::<T>()?, Selection::<T>::of(&call, false)?);
-    call.read(|fleet| Ok(ok(&selection.show(fleet.require(ident)?, Scene { fleet, call: &call })))).await
 }

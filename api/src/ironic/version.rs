@@ -1,7 +1,7 @@
 //! Microversions.
 
 use axum::extract::Request;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ironlease_model::names::quoted;
@@ -19,18 +19,44 @@ pub mod since {
     pub const MANAGE_VERBS: u32 = 4;
     pub const NAMES: u32 = 5;
     pub const FIELDS_PARAMETER: u32 = 8;
+    pub const ANY_NODE_NAME: u32 = 10;
     pub const ENROLL_STATE: u32 = 11;
     pub const ABORT_VERB: u32 = 13;
     pub const DRIVER_PROPERTIES_LINK: u32 = 14;
+    pub const RAMDISK_ROUTES: u32 = 22;
+    pub const PORT_GROUPS: u32 = 23;
+    pub const PORT_GROUP_LINKS: u32 = 24;
+    pub const UNSET_CHASSIS: u32 = 25;
     pub const SOFT_POWER: u32 = 27;
+    pub const VIFS: u32 = 28;
     pub const DYNAMIC_DRIVERS: u32 = 30;
+    pub const VOLUMES: u32 = 32;
     pub const TRAITS: u32 = 37;
+    pub const INSPECT_WAIT: u32 = 39;
     pub const DETAIL_PARAMETER: u32 = 43;
+    pub const RESET_INTERFACES: u32 = 45;
     pub const CONDUCTORS: u32 = 49;
     pub const ALLOCATIONS: u32 = 52;
+    pub const NEUTRON_EVENTS: u32 = 54;
+    pub const DEPLOY_TEMPLATES: u32 = 55;
+    pub const ALLOCATION_PATCH: u32 = 57;
+    pub const ALLOCATION_BACKFILL: u32 = 58;
+    pub const LINK_NETWORK_TYPE: u32 = 64;
     pub const DEPLOY_VERBS: u32 = 73;
     pub const CHANGE_BOOT_MODE: u32 = 76;
-    pub const PORT_NODE_IDENT: u32 = 94;
+    pub const HISTORY: u32 = 78;
+    pub const SHARDS: u32 = 82;
+    pub const CHILD_NODES: u32 = 83;
+    pub const CONTINUE_INSPECTION: u32 = 84;
+    pub const LINK_VTEP: u32 = 90;
+    pub const NO_JSON_SUFFIX: u32 = 91;
+    pub const RUNBOOKS: u32 = 92;
+    pub const INSPECTION_RULES: u32 = 96;
+    pub const GROUP_PHYSICAL_NETWORK: u32 = 102;
+    pub const NO_LINK_VTEP: u32 = 105;
+    pub const RUNBOOK_TRAITS: u32 = 112;
+    pub const HISTORY_PROJECT: u32 = 113;
+    pub const HISTORY_STATES: u32 = 115;
 }
 
 impl Version {
@@ -58,6 +84,14 @@ impl Version {
             .map_err(|refusal| Refusal { kind: RefusalKind::NotFound, ..refusal })
     }
 
+    /// Ironic answers some writes to a route of a later version as it does an unknown method.
+    pub fn require_method(self, since: u32) -> Result<(), ApiError> {
+        let refused = |refusal: Refusal| {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "no_such_method", refusal.message)
+        };
+        self.require(since, "This method").map_err(refused)
+    }
+
     pub async fn negotiate(mut request: Request, next: Next) -> Response {
         let refuse = |message: String| {
             ApiError::new(StatusCode::NOT_ACCEPTABLE, "version_refused", message).into_response()
@@ -76,6 +110,9 @@ impl Version {
         let mut response = match parsed {
             None => return refuse(format!("The API version '{asked}' is malformed. Ask for 1.N or latest.")),
             Some((1, version)) if (earliest..=latest).contains(&version) => {
+                if !asked.is_empty() && !version.has(since::NO_JSON_SUFFIX) {
+                    drop_json_suffix(request.uri_mut());
+                }
                 request.extensions_mut().insert(version);
                 let mut response = next.run(request).await;
                 version.stamp(response.headers_mut(), "x-openstack-ironic-api-version");
@@ -94,6 +131,21 @@ impl Version {
         if let Ok(value) = HeaderValue::try_from(self.to_string()) {
             headers.insert(name, value);
         }
+    }
+}
+
+/// What may be a record's name keeps its suffix until that is looked up.
+fn drop_json_suffix(uri: &mut Uri) {
+    let Some(path) = uri.path().strip_suffix(".json") else { return };
+    let may_be_name = match path.split('/').collect::<Vec<_>>()[..] {
+        ["", "v1", "nodes" | "portgroups" | "allocations" | "deploy_templates", last] => {
+            last != "detail" && uuid::Uuid::try_parse(last).is_err()
+        }
+        _ => false,
+    };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    if !may_be_name && let Ok(trimmed) = format!("{path}{query}").parse() {
+        *uri = trimmed;
     }
 }
 

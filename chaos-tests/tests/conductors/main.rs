@@ -28,6 +28,7 @@ mod failover;
 mod faults;
 mod fencing;
 mod health;
+mod ironic_additions;
 mod ironic_nodes;
 mod ironic_resources;
 mod ironic_states;

@@ -7,8 +7,11 @@ use uuid::Uuid;
 
 use super::{Fleet, Table};
 use crate::allocation::Allocation;
+use crate::chassis::Chassis;
+use crate::deploy_template::DeployTemplate;
 use crate::faults::{Quarantine, Ticket, Trial};
 use crate::image::Image;
+use crate::inspection::rules::InspectionRule;
 use crate::instance::Instance;
 use crate::keypair::KeyPair;
 use crate::network::{Network, Subnet, Vif};
@@ -16,12 +19,15 @@ use crate::node::Node;
 use crate::outbox::{DeadLetter, Outbox};
 use crate::ownership::{Member, Reservation};
 use crate::port::Port;
+use crate::port::group::PortGroup;
 use crate::receipt::Receipt;
 use crate::record::{DecodeError, decode};
+use crate::runbook::Runbook;
 use crate::stack::{Part, Resource, Snapshot, Stack};
 use crate::subject::Subject;
 use crate::upkeep::{Identity, Sweep};
 use crate::upload::Upload;
+use crate::volume::{VolumeConnector, VolumeTarget};
 use crate::{Id, Record, Revision, Stored};
 
 /// Ties a record type to its kind and its table.
@@ -107,9 +113,12 @@ macro_rules! kinds {
 
 kinds! {
     Allocation allocation "Allocation",
+    Chassis chassis "Chassis",
     DeadLetter dead_letter "Dead letter",
+    DeployTemplate deploy_template "Deploy template",
     Identity identity "Cluster identity",
     Image image "Image",
+    InspectionRule inspection_rule "Inspection rule",
     Instance instance "Instance",
     KeyPair keypair "Key pair",
     Member member "Conductor",
@@ -118,10 +127,12 @@ kinds! {
     Outbox outbox "Webhook",
     Part part "Snapshot part",
     Port port "Port",
+    PortGroup portgroup "Port group",
     Quarantine quarantine "Quarantine",
     Receipt receipt "Receipt",
     Reservation reservation "Reservation",
     Resource resource "Resource",
+    Runbook runbook "Runbook",
     Snapshot snapshot "Snapshot",
     Stack stack "Stack",
     Subnet subnet "Subnet",
@@ -130,6 +141,8 @@ kinds! {
     Trial trial "Trial",
     Upload upload "Upload",
     Vif vif "Port",
+    VolumeConnector volume_connector "Volume connector",
+    VolumeTarget volume_target "Volume target",
 }
 
 /// A new version of one record, or its deletion, ready to be applied to a [`Fleet`].

@@ -10,12 +10,14 @@ use uuid::Uuid;
 pub use self::kinds::{Key, Kind, Row, Tabled};
 pub use self::table::Table;
 pub(crate) use self::table::unique_keys;
+use crate::chassis::Chassis;
 use crate::faults::{Quarantine, Trial};
 use crate::image::Image;
 use crate::network::{Network, Subnet};
 use crate::node::{Node, State};
 use crate::outbox::Outbox;
 use crate::placement::Pool;
+use crate::port::group::PortGroup;
 use crate::stack::{Snapshot, Stack, StackTag};
 use crate::subject::Subject;
 use crate::{Id, Policy, Record, Refusal, Revision, Stored};
@@ -35,6 +37,12 @@ pub enum Tag {
     Awaits(Id<Trial>),
     InMaintenance,
     PortOf(Id<Node>),
+    PortGroupOf(Id<Node>),
+    InPortGroup(Id<PortGroup>),
+    ConnectorOf(Id<Node>),
+    TargetOf(Id<Node>),
+    ChildOf(Id<Node>),
+    InChassis(Id<Chassis>),
     TicketOf(Id<Node>),
     OpenTicket,
     SubnetOf(Id<Network>),

@@ -1,22 +1,40 @@
 //! The records of one kind.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
+use std::sync::Arc;
 
 use uuid::Uuid;
 
 use crate::{Id, Record, Revision, Stored};
+
+/// How many deleted records of a kind keep their place in lists, and how many of those their contents too.
+const PLACES_KEPT: usize = 4096;
+const CONTENTS_KEPT: usize = 128;
+
+struct Departed<T> {
+    id: Id<T>,
+    created: Revision,
+    record: Option<Arc<T>>,
+}
 
 pub struct Table<T> {
     rows: BTreeMap<Id<T>, Stored<T>>,
     by_creation: BTreeSet<(Revision, Id<T>)>,
     /// Keyed by `field/value`.
     by_unique_value: BTreeMap<Box<str>, Id<T>>,
+    /// Latest first. Only for readers: it differs between conductors, so no decision may use it.
+    departed: VecDeque<Departed<T>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), by_creation: BTreeSet::new(), by_unique_value: BTreeMap::new() }
+        Self {
+            rows: BTreeMap::new(),
+            by_creation: BTreeSet::new(),
+            by_unique_value: BTreeMap::new(),
+            departed: VecDeque::new(),
+        }
     }
 }
 
@@ -80,6 +98,19 @@ impl<T: Record> Table<T> {
         self.stored(id).map(|stored| (stored.created, id))
     }
 
+    /// Where a record stands or, if it was deleted lately, stood; and the record, if that is still known.
+    pub fn last_known(&self, id: Id<T>) -> Option<(Revision, Option<&T>)> {
+        let departed = || self.departed.iter().find(|departed| departed.id == id);
+        let live = self.stored(id).map(|stored| (stored.created, Some(&*stored.record)));
+        live.or_else(|| departed().map(|departed| (departed.created, departed.record.as_deref())))
+    }
+
+    /// The latest of the lately deleted records that had this name.
+    pub fn last_named(&self, name: &str) -> Option<&T> {
+        let mut records = self.departed.iter().map_while(|departed| departed.record.as_deref());
+        records.find(|record| record.name() == Some(name))
+    }
+
     /// Oldest first, between two positions.
     pub fn between(
         &self,
@@ -105,6 +136,12 @@ impl<T: Record> Table<T> {
             self.by_creation.insert((new.created, id));
             self.by_unique_value.extend(unique_keys(&*new.record).into_iter().map(|key| (key.into(), id)));
             self.rows.insert(id, new);
+        } else if let Some(old) = old.as_ref().filter(|_| !T::KIND.is_leased()) {
+            self.departed.truncate(PLACES_KEPT - 1);
+            self.departed.push_front(Departed { id, created: old.created, record: Some(old.record.clone()) });
+            if let Some(departed) = self.departed.get_mut(CONTENTS_KEPT) {
+                departed.record = None;
+            }
         }
         old
     }

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use uuid::Uuid;
 
-use super::Interface;
+use super::{Interface, Node, network_data};
+use crate::chassis::Chassis;
 use crate::hardware::Driver;
-use crate::names::{self, MAX_NAME_CHARS, MAX_RESOURCE_CLASS_CHARS, MAX_TEXT_CHARS, check_length};
+use crate::names::{self, MAX_NAME_CHARS, MAX_RESOURCE_CLASS_CHARS, MAX_TEXT_CHARS, check_length, quoted};
 use crate::secret::Guarded;
-use crate::{Object, Refusal, Unknown, is_default};
+use crate::{Id, Object, Refusal, Unknown, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSettings {
@@ -44,6 +46,11 @@ pub struct NodeSettings {
     pub network_data: Object,
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_raid_config: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chassis: Option<Id<Chassis>>,
+    /// The node that it is part of, as a DPU is of its server.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<Id<Node>>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -75,11 +82,59 @@ impl NodeSettings {
             disable_power_off: false,
             network_data: Object::default(),
             target_raid_config: Object::default(),
+            chassis: None,
+            parent: None,
             unknown: Unknown::new(),
         }
     }
 
-    pub(super) fn checked(self) -> Result<Self, Refusal> {
+    /// The traits that the instance asks for, which the node must have.
+    pub fn instance_traits(&self) -> Result<Vec<String>, Refusal> {
+        let asked = self.instance_info.shown().to_map().remove("traits").unwrap_or_default();
+        let asked = serde_json::from_value::<Option<Vec<String>>>(asked)
+            .map_err(|_| Refusal::invalid("instance_info.traits must be a list of strings."))?
+            .unwrap_or_default();
+        match asked.iter().find(|name| !self.traits.contains(*name)) {
+            Some(name) => Err(Refusal::invalid(format!(
+                "instance_info.traits has {}, which the node lacks. Add that trait to the node, or leave it out.",
+                quoted(name)
+            ))),
+            None => Ok(asked),
+        }
+    }
+
+    /// Does nothing if `instance_info` has no room for them.
+    pub(crate) fn set_instance_traits(&mut self, traits: Option<&BTreeSet<String>>) {
+        let mut info = self.instance_info.expose();
+        info.remove("traits");
+        info.extend(traits.map(|traits| ("traits".to_owned(), json!(traits))));
+        if let Ok(info) = Guarded::new("instance_info", info) {
+            self.instance_info = info;
+        }
+    }
+
+    fn check_interfaces(&self) -> Result<(), Refusal> {
+        for (interface, name) in &self.interfaces {
+            let offered = interface.offered(self.driver);
+            let why = match name.as_str() {
+                name if offered.contains(&name) => continue,
+                "neutron" | "flat" => " It needs Neutron, which Ironlease does not use.",
+                "cinder" => " It needs Cinder, which Ironlease does not use.",
+                _ => "",
+            };
+            return Err(Refusal::invalid(format!(
+                "The driver {} has no {interface}_interface '{}'.{why} Use one of: {}; or leave it out.",
+                self.driver,
+                quoted(name),
+                offered.join(", ")
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn checked(self) -> Result<Self, Refusal> {
+        self.check_interfaces()?;
+        network_data::check(&self.network_data)?;
         self.name.as_deref().map_or(Ok(()), |name| names::check_name("node name", name))?;
         names::check_traits(&self.traits)?;
         for (field, text, max_chars) in [

@@ -1,72 +1,56 @@
 //! Enrolling, editing and deleting nodes.
 
 mod fields;
+mod filters;
+mod history;
 mod management;
+mod relations;
 mod states;
-mod traits;
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use axum::routing::get;
-use ironlease_cluster::Error;
 use ironlease_drivers::Bmc;
-use ironlease_model::hardware::Driver;
 use ironlease_model::names::quoted;
 use ironlease_model::node::{self, Deletion, Interface, Node, NodeSettings, State};
-use ironlease_model::{Draft, Id, Key, Refusal, RefusalKind};
+use ironlease_model::{Draft, Id, Refusal};
 use strum::IntoEnumIterator;
 
-use super::document::{Document, Patch};
+use super::collection::{self, Editable};
+use super::document::Document;
 use super::listing::list;
-use super::resource::{Scene, show};
+use super::resource::{Scene, referred};
+use super::traits;
 use super::version::since;
 use crate::Routes;
 use crate::call::{Call, parse_word};
-use crate::error::{Answer, ApiError};
+use crate::error::ApiError;
 
-/// As in Ironic, a request waits this long for a node's operation to end before it is refused.
-const BUSY_PATIENCE: Duration = Duration::from_secs(2);
 /// They are, or in Ironic would be, routes below `/v1/nodes`.
 const RESERVED_NAMES: [&str; 8] =
     ["detail", "maintenance", "management", "ports", "states", "traits", "validate", "vendor_passthru"];
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes", get(list::<Node>).post(create))
+    collection::routes::<Node>()
         .route("/v1/nodes/detail", get(list::<Node>))
-        .route("/v1/nodes/{node}", get(show::<Node>).patch(update).delete(delete))
         .merge(states::routes())
         .merge(management::routes())
-        .merge(traits::routes())
+        .merge(history::routes())
+        .merge(relations::routes())
+        .merge(traits::routes::<Node>())
 }
 
 impl Call {
     /// Decides about the node that the path names.
-    async fn on_node<T>(
+    pub(super) async fn on_node<T>(
         &self,
-        mut decide: impl FnMut(&mut Draft, Node) -> Result<T, Refusal>,
+        decide: impl FnMut(&mut Draft, Node) -> Result<T, Refusal>,
     ) -> Result<T, ApiError> {
-        let (ident, cluster) = (self.versioned_ident::<Node>()?, &self.api.cluster);
-        let mut decide = |draft: &mut Draft| draft.require(ident).and_then(|node| decide(draft, node));
-        let first_try = cluster.transact(&self.origin, &mut decide).await;
-        if matches!(&first_try, Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Busy)
-            && let Some(id) = cluster.peek(|fleet| fleet.table::<Node>().find(ident).map(|node| node.id))
-        {
-            self.api
-                .wait_for(Key::of(id), BUSY_PATIENCE, |fleet| {
-                    fleet.get(id).is_none_or(|node| node.work.is_none()).then_some(())
-                })
-                .await;
-            return self.transact(decide).await;
-        }
-        Ok(first_try?)
+        self.on_record(decide).await
     }
 
-    async fn node(&self) -> Result<Node, ApiError> {
-        let ident = self.versioned_ident::<Node>()?;
-        self.read(|fleet| fleet.require(ident).cloned()).await
+    pub(super) async fn node(&self) -> Result<Node, ApiError> {
+        self.read(|fleet| self.record(fleet).cloned()).await
     }
 }
 
@@ -74,39 +58,74 @@ fn bmc(node: &Node) -> Bmc {
     Bmc { driver: node.settings.driver, driver_info: node.settings.driver_info.expose() }
 }
 
-/// `is_given` says which fields the request named: an interface that it did not follows the driver.
-fn settings(
+fn check_name(name: &str, call: &Call) -> Result<(), Refusal> {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+    };
+    let why = if RESERVED_NAMES.contains(&name) {
+        "is reserved"
+    } else if !call.version.has(since::ANY_NODE_NAME) && !name.trim_end_matches('.').split('.').all(is_label)
+    {
+        "is no host name, as it must be before API version 1.10"
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::invalid(format!("The word '{}' {why}, and cannot be a node's name.", quoted(name))))
+}
+
+/// Those that the request names, and those chosen before unless it resets them.
+fn interfaces(
     document: &Document,
-    old: Option<&NodeSettings>,
-    is_given: impl Fn(&str) -> bool,
-) -> Result<NodeSettings, Refusal> {
-    let driver: Driver = parse_word("driver", &document.required_text("driver")?)?;
+    old: &NodeSettings,
+    call: &Call,
+) -> Result<BTreeMap<Interface, String>, Refusal> {
+    if call.param("reset_interfaces").is_some() {
+        call.version.require(since::RESET_INTERFACES, "reset_interfaces")?;
+    }
+    let resets = call.flag("reset_interfaces")?;
+    if resets && !document.is_given("driver") {
+        return Err(Refusal::invalid("reset_interfaces goes only with a change of the driver."));
+    }
+    let mut chosen = BTreeMap::new();
     for interface in Interface::iter() {
-        let (field, offered) = (format!("{interface}_interface"), interface.implementation(driver));
-        if let Some(asked) = document.text(&field)?.filter(|asked| is_given(&field) && asked != offered) {
-            return Err(Refusal::invalid(format!(
-                "The driver {driver} has no {field} '{}'. Use '{offered}', or leave it out.",
-                quoted(&asked)
-            )));
-        }
+        let field = format!("{interface}_interface");
+        let kept = old.interfaces.get(&interface).filter(|_| !resets).cloned();
+        let name = if document.is_given(&field) { document.text(&field)? } else { kept };
+        chosen.extend(name.map(|name| (interface, name)));
     }
+    Ok(chosen)
+}
+
+fn settings(document: &Document, old: Option<&NodeSettings>, scene: Scene) -> Result<NodeSettings, Refusal> {
+    let driver = parse_word("driver", &document.required_text("driver")?)?;
     let name = document.text("name")?;
-    if let Some(name) = name.as_deref().filter(|name| RESERVED_NAMES.contains(name)) {
-        return Err(Refusal::invalid(format!("The word '{name}' is reserved, and cannot be a node's name.")));
-    }
+    name.as_deref()
+        .filter(|_| document.is_given("name"))
+        .map_or(Ok(()), |name| check_name(name, scene.call))?;
     for (flag, reason) in [("protected", "protected_reason"), ("retired", "retired_reason")] {
-        if is_given(reason) && document.text(reason)?.is_some() && document.flag(flag)? != Some(true) {
+        if document.is_given(reason) && document.text(reason)?.is_some() && document.flag(flag)? != Some(true)
+        {
             return Err(Refusal::invalid(format!("{reason} can be set only while {flag} is true.")));
         }
     }
     let old = old.cloned().unwrap_or_else(|| NodeSettings::new(driver));
+    let chassis = document.id("chassis_uuid")?;
+    if old.chassis.is_some() && chassis.is_none() {
+        scene.call.version.require(since::UNSET_CHASSIS, "Taking a node out of its chassis")?;
+    }
     Ok(NodeSettings {
         name,
         driver,
+        chassis,
+        parent: document.text("parent_node")?.map(|ident| referred(scene.fleet, &ident)).transpose()?,
+        interfaces: interfaces(document, &old, scene.call)?,
         driver_info: old.driver_info.edited("driver_info", document.map("driver_info")?)?,
         instance_info: old.instance_info.edited("instance_info", document.map("instance_info")?)?,
         properties: document.object("properties")?,
         extra: document.object("extra")?,
+        network_data: document.object("network_data")?,
         resource_class: document.text("resource_class")?,
         conductor_group: document.text("conductor_group")?.unwrap_or_default(),
         shard: document.text("shard")?,
@@ -114,6 +133,7 @@ fn settings(
         lessee: document.text("lessee")?,
         description: document.text("description")?,
         automated_clean: document.flag("automated_clean")?,
+        disable_power_off: document.flag("disable_power_off")?.unwrap_or(false),
         protected: document.flag("protected")?.unwrap_or(false),
         protected_reason: document.text("protected_reason")?,
         retired: document.flag("retired")?.unwrap_or(false),
@@ -124,41 +144,45 @@ fn settings(
     })
 }
 
-async fn create(call: Call) -> Answer {
-    call.allow_params(&[])?;
-    let document = Document::posted::<Node>(&call, &["uuid"])?;
-    let (id, settings) = (document.uuid("uuid")?.map(Id::new), settings(&document, None, |_| true)?);
-    let state = if call.version.has(since::ENROLL_STATE) { State::Enroll } else { State::Available };
-    let in_maintenance = document.flag("maintenance")? == Some(true);
-    let creating = call.transact(|draft| {
-        let node = node::create(draft, id, settings.clone(), state)?;
-        if in_maintenance { node::set_maintenance(draft, node, true, None) } else { Ok(node) }
-    });
-    call.show_written(StatusCode::CREATED, &creating.await?)
+fn with_maintenance(draft: &mut Draft, node: Node, document: &Document) -> Result<Node, Refusal> {
+    let wanted = document.flag("maintenance")?.unwrap_or(false);
+    if wanted == node.in_maintenance() { Ok(node) } else { node::set_maintenance(draft, node, wanted, None) }
 }
 
-async fn update(call: Call) -> Answer {
-    // Interfaces always follow the driver, which is all that reset_interfaces asks for.
-    call.allow_params(&["reset_interfaces"])?;
-    let patch = Patch::parse::<Node>(&call)?;
-    let updating = call.on_node(|draft, mut node| {
-        let document = patch.apply(&node, Scene { fleet: draft.fleet, call: &call })?;
-        if !patch.touches_only("maintenance") {
-            let settings = settings(&document, Some(&node.settings), |field| patch.touches(field))?;
-            node = node::update(draft, node, settings)?;
-        }
-        let in_maintenance = document.flag("maintenance")?.unwrap_or(false);
-        if in_maintenance == node.in_maintenance() {
-            Ok(node)
-        } else {
-            node::set_maintenance(draft, node, in_maintenance, None)
-        }
-    });
-    call.show_written(StatusCode::OK, &updating.await?)
-}
+impl Editable for Node {
+    const REQUIRED: &[&str] = &["driver"];
+    const PATCH_PARAMETERS: &[&str] = &["reset_interfaces"];
+    const DELETE_PARAMETERS: &[&str] = &["force"];
 
-async fn delete(call: Call) -> Answer {
-    call.allow_params(&[])?;
-    while call.on_node(node::delete).await? == Deletion::Begun {}
-    Ok(StatusCode::NO_CONTENT.into_response())
+    fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
+        if document.flag("console_enabled")? == Some(true) {
+            return Err(Refusal::invalid("A new node has no console. Leave console_enabled out."));
+        }
+        let settings = settings(document, None, Scene { fleet: draft.fleet, call })?;
+        let state = if call.version.has(since::ENROLL_STATE) { State::Enroll } else { State::Available };
+        let mut node = node::create(draft, document.id("uuid")?, settings, state)?;
+        // They stand until the BMC says otherwise.
+        node.boot_mode =
+            document.text("boot_mode")?.map(|word| parse_word("boot mode", &word)).transpose()?;
+        node.secure_boot = document.flag("secure_boot")?;
+        let node = draft.put_announced(node);
+        with_maintenance(draft, node, document)
+    }
+
+    fn update(mut self, draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
+        // Maintenance does not wait for an operation to end.
+        if !document.gives_only("maintenance") {
+            let settings = settings(document, Some(&self.settings), Scene { fleet: draft.fleet, call })?;
+            self = node::update(draft, self, settings)?;
+        }
+        with_maintenance(draft, self, document)
+    }
+
+    fn delete(self, draft: &mut Draft, call: &Call) -> Result<Deletion, Refusal> {
+        if call.flag("force")? { node::force_delete(draft, self) } else { node::delete(draft, self) }
+    }
+
+    fn node(&self) -> Option<Id<Node>> {
+        Some(self.id)
+    }
 }

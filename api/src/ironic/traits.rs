@@ -1,0 +1,143 @@
+//! The traits of nodes and of runbooks.
+
+use std::collections::BTreeSet;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, put};
+use ironlease_model::node::{self, Node};
+use ironlease_model::runbook::{Runbook, RunbookSettings};
+use ironlease_model::{Draft, Refusal, plain};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::collection::{Editable, item_path};
+use super::version::{Version, since};
+use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::{Answer, ApiError};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Traits {
+    traits: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Use {
+    Read,
+    Set,
+    Remove,
+}
+
+pub trait HasTraits: Editable {
+    /// Whether removing a trait that it lacks is a 404.
+    const MISSES_ABSENT_TRAIT: bool;
+
+    fn require_version(version: Version, used: Use) -> Result<(), ApiError>;
+
+    fn traits(&self) -> &BTreeSet<String>;
+
+    fn set_traits(self, draft: &mut Draft, traits: BTreeSet<String>) -> Result<Self, Refusal>;
+}
+
+impl HasTraits for Node {
+    const MISSES_ABSENT_TRAIT: bool = true;
+
+    /// Ironic's router takes the word `traits` for an argument of the node's own routes.
+    fn require_version(version: Version, used: Use) -> Result<(), ApiError> {
+        match used {
+            Use::Read => Ok(version.require(since::TRAITS, "This route")?),
+            Use::Set => version.require_method(since::TRAITS),
+            Use::Remove => Ok(version.require_route(since::TRAITS)?),
+        }
+    }
+
+    fn traits(&self) -> &BTreeSet<String> {
+        &self.settings.traits
+    }
+
+    fn set_traits(self, draft: &mut Draft, traits: BTreeSet<String>) -> Result<Self, Refusal> {
+        let settings = node::NodeSettings { traits, ..self.settings.clone() };
+        node::update(draft, self, settings)
+    }
+}
+
+impl HasTraits for Runbook {
+    const MISSES_ABSENT_TRAIT: bool = false;
+
+    fn require_version(version: Version, used: Use) -> Result<(), ApiError> {
+        if !matches!(used, Use::Read) {
+            version.require_method(since::RUNBOOKS)?;
+        }
+        Ok(version.require_route(since::RUNBOOK_TRAITS)?)
+    }
+
+    fn traits(&self) -> &BTreeSet<String> {
+        &self.settings.traits
+    }
+
+    fn set_traits(self, draft: &mut Draft, traits: BTreeSet<String>) -> Result<Self, Refusal> {
+        let settings = RunbookSettings { traits, ..self.settings.clone() };
+        plain::edit(draft, self, settings)
+    }
+}
+
+pub fn routes<T: HasTraits>() -> Routes {
+    let path = item_path::<T>() + "/traits";
+    Routes::new()
+        .route(&path, get(list::<T>).put(replace::<T>).delete(clear::<T>))
+        .route(&(path + "/{trait}"), put(add::<T>).delete(remove::<T>))
+}
+
+async fn list<T: HasTraits>(call: Call) -> Answer {
+    T::require_version(call.version, Use::Read)?;
+    call.read(|fleet| Ok(ok(&Traits { traits: call.record::<T>(fleet)?.traits().clone() }))).await
+}
+
+async fn change<T: HasTraits>(
+    call: &Call,
+    used: Use,
+    change: impl Fn(&mut BTreeSet<String>) -> Result<(), Refusal>,
+) -> Answer {
+    T::require_version(call.version, used)?;
+    let changing = call.on_record(|draft, record: T| {
+        let mut traits = record.traits().clone();
+        change(&mut traits)?;
+        record.set_traits(draft, traits)
+    });
+    changing.await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn replace<T: HasTraits>(call: Call) -> Answer {
+    change::<T>(&call, Use::Set, |traits| call.json().map(|body: Traits| *traits = body.traits)).await
+}
+
+async fn clear<T: HasTraits>(call: Call) -> Answer {
+    change::<T>(&call, Use::Remove, |traits| {
+        traits.clear();
+        Ok(())
+    })
+    .await
+}
+
+async fn add<T: HasTraits>(call: Call) -> Answer {
+    let adding = change::<T>(&call, Use::Set, |traits| {
+        if call.json::<Option<Map<String, Value>>>()?.is_some_and(|body| !body.is_empty()) {
+            return Err(Refusal::invalid("Name one trait in the path, or all in the body, and not both."));
+        }
+        traits.insert(call.parameter(1).to_owned());
+        Ok(())
+    });
+    Ok(call.located(call.uri.path(), adding.await?))
+}
+
+async fn remove<T: HasTraits>(call: Call) -> Answer {
+    let name = call.parameter(1);
+    change::<T>(&call, Use::Remove, |traits| {
+        let is_done = traits.remove(name) || !T::MISSES_ABSENT_TRAIT;
+        is_done.then_some(()).ok_or_else(|| Refusal::not_found("Trait", name))
+    })
+    .await
+}

@@ -1,0 +1,74 @@
+//! Deploy templates: steps that a deploy runs when its instance asks for the trait of their name.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::names::{check_traits, quoted};
+use crate::node::DriverStep;
+use crate::plain::{Plain, Settings};
+use crate::{Draft, Fleet, Object, Refusal, Unknown};
+
+pub type DeployTemplate = Plain<DeployTemplateSettings>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeployTemplateSettings {
+    pub name: String,
+    pub steps: Vec<DriverStep>,
+    pub extra: Object,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Settings for DeployTemplateSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"name": self.name})
+    }
+
+    fn admitted(self, _: &mut Draft, old: Option<&DeployTemplate>) -> Result<Self, Refusal> {
+        check_traits(&[self.name.clone()].into())?;
+        Ok(Self { steps: admitted_steps(self.steps, old.map_or(&[], |old| &old.settings.steps))?, ..self })
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+}
+
+/// The steps of the templates that these traits name, in the order of the traits.
+pub fn steps_for<'a>(fleet: &Fleet, traits: impl IntoIterator<Item = &'a String>) -> Vec<DriverStep> {
+    let templates = traits.into_iter().filter_map(|name| fleet.table::<DeployTemplate>().with("name", name));
+    templates.flat_map(|template| template.settings.steps.iter().cloned()).collect()
+}
+
+/// For a template or a runbook. A mask that comes back in a step's arguments keeps the secret that it hid.
+pub(crate) fn admitted_steps(
+    mut steps: Vec<DriverStep>,
+    old: &[DriverStep],
+) -> Result<Vec<DriverStep>, Refusal> {
+    const MAX_BYTES: usize = 4 * Object::MAX_BYTES;
+    let name = |step: &DriverStep| format!("{}.{}", step.interface, step.step);
+    let mut names = BTreeSet::new();
+    for step in &mut steps {
+        if !names.insert(name(step)) {
+            return Err(Refusal::invalid(format!(
+                "The step {} is there twice. Keep one.",
+                quoted(&name(step))
+            )));
+        }
+        if let Some(old) = old.iter().find(|old| name(old) == name(step)) {
+            step.args = old.args.edited("args", step.args.expose())?;
+        }
+    }
+    if steps.is_empty() || json!(steps).to_string().len() > MAX_BYTES {
+        return Err(Refusal::invalid(format!(
+            "steps must hold one step at least, and at most {MAX_BYTES} bytes."
+        )));
+    }
+    Ok(steps)
+}
