@@ -34,6 +34,12 @@ pub struct Timeouts {
     pub boot: Duration,
     /// How long a failing image store is tried.
     pub image_retry: Duration,
+    /// From power on to an agent's first call.
+    pub agent_boot: Duration,
+    /// For one of an agent's steps, such as erasing the disks.
+    pub agent_step: Duration,
+    /// For a BIOS, RAID or firmware job.
+    pub job: Duration,
 }
 
 /// Everything that the actors are handed.
@@ -43,7 +49,7 @@ pub struct Conductor {
     pub images: ImageChecker,
     /// Where snapshots' images are kept. Every conductor of a cluster must have the same one.
     pub image_store: Option<Arc<dyn ImageStore>>,
-    /// For webhooks.
+    /// For webhooks and agents.
     pub transport: Arc<dyn Transport>,
     pub timeouts: Timeouts,
     /// Each node is polled once in this time. Zero turns polls off.

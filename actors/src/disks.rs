@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use ironlease_drivers::objects::{ImageStore, verified};
+use ironlease_drivers::objects::{Chunks, ImageStore, verified};
 use ironlease_drivers::{Bmc, DriverError, Terms};
 use ironlease_model::image::DiskContent;
-use ironlease_model::image_check::ImageSource;
+use ironlease_model::image_check::{CheckedImage, ImageFormat, ImageSource};
 use ironlease_model::subject::Outcome;
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::{Instant, sleep};
-use uuid::Uuid;
 
 use crate::Conductor;
 
@@ -27,15 +26,17 @@ impl Conductor {
 
     pub(crate) async fn capture_disk(
         &self,
-        bmc: &Bmc,
-        seed: Uuid,
         object: &str,
-        terms: &Terms,
+        compressed: bool,
+        read: impl AsyncFn() -> Result<Chunks, DriverError>,
     ) -> Result<Outcome, DriverError> {
         self.patiently(async || {
-            let uploaded =
-                self.image_store()?.put(object, self.hardware.read_disk(bmc, seed, terms).await?).await?;
-            Ok(Outcome::Captured(DiskContent { size_bytes: uploaded.size_bytes, sha256: uploaded.sha256 }))
+            let uploaded = self.image_store()?.put(object, read().await?).await?;
+            Ok(Outcome::Captured(DiskContent {
+                size_bytes: uploaded.size_bytes,
+                sha256: uploaded.sha256,
+                compressed,
+            }))
         })
         .await
     }
@@ -58,11 +59,18 @@ impl Conductor {
         &self,
         object: &str,
         sha256: &str,
-        image: &ImageSource,
+        image: Option<&ImageSource>,
     ) -> Result<Outcome, DriverError> {
         self.patiently(async || {
             verified(self.image_store()?.get(object).await?, sha256).try_for_each(async |_| Ok(())).await?;
-            Ok(Outcome::Checked(self.images.check(image).await?))
+            Ok(Outcome::Checked(match image {
+                Some(image) => self.images.check(image).await?,
+                None => CheckedImage {
+                    format: ImageFormat::Zstd,
+                    size_bytes: None,
+                    digest: format!("sha256:{sha256}"),
+                },
+            }))
         })
         .await
     }

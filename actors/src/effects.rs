@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::waits::sleep_awake;
 use async_trait::async_trait;
 use ironlease_cluster::{Error, Session};
-use ironlease_drivers::{Bmc, DriverError, NoPermit, Permit, Permits, Terms};
+use ironlease_drivers::{Agent, Bmc, DriverError, NoPermit, Permit, Permits, Terms};
 use ironlease_model::Revision;
+use ironlease_model::agent::Request;
 use ironlease_model::hardware::{Action, Driver};
 use ironlease_model::secret::Guarded;
 use ironlease_model::subject::{Effect, Outcome, Patience, Subject};
 use ironlease_model::verdict::{Cause, Evidence};
-use tokio::time::sleep;
 
 use crate::supervisor::Probe;
 use crate::worker::Job;
@@ -43,10 +44,10 @@ impl Job {
                     } else {
                         terms.retry_for
                     },
-                    settle_for: if *action == Action::AwaitBoot {
-                        conductor.timeouts.boot
-                    } else {
-                        timeout.unwrap_or(terms.settle_for)
+                    settle_for: match action {
+                        Action::AwaitBoot => conductor.timeouts.boot,
+                        Action::SubmitJob { .. } | Action::AwaitJob { .. } => conductor.timeouts.job,
+                        _ => timeout.unwrap_or(terms.settle_for),
                     },
                     ..terms
                 };
@@ -57,14 +58,33 @@ impl Job {
                     evidence = step_deadline(&terms) => Err(evidence.into()),
                 }
             }
+            Effect::Agent(call) => {
+                // Logs are not worth keeping a failed machine waiting for.
+                let terms = match call.request {
+                    Request::CollectLogs(_) => {
+                        Terms { retry_for: BRIEF_RETRY, settle_for: terms.request_timeout, ..terms }
+                    }
+                    _ => Terms { settle_for: conductor.timeouts.agent_step, ..terms },
+                };
+                let agent = Agent { transport: &*conductor.transport, call, terms: &terms };
+                match &call.request {
+                    Request::CaptureDisk(object) => {
+                        conductor.capture_disk(object, true, async || agent.read_disk().await).await
+                    }
+                    _ => agent.run().await.map(Outcome::Answered),
+                }
+            }
+            Effect::Await(awaited) => Ok(conductor.wait_for(*awaited).await),
             Effect::CaptureDisk { driver, driver_info, seed, object } => {
-                conductor.capture_disk(&bmc(driver, driver_info), *seed, object, &terms).await
+                let read =
+                    async || conductor.hardware.read_disk(&bmc(driver, driver_info), *seed, &terms).await;
+                conductor.capture_disk(object, false, read).await
             }
             Effect::RestoreDisk { driver, driver_info, object, sha256 } => {
                 conductor.restore_disk(&bmc(driver, driver_info), object, sha256, &terms).await
             }
             Effect::CheckSavedDisk { object, sha256, image } => {
-                conductor.check_saved_disk(object, sha256, image).await
+                conductor.check_saved_disk(object, sha256, image.as_ref()).await
             }
             Effect::DeleteObject(object) => conductor.delete_object(object).await,
             Effect::LoadTemplate(id) => match self.crew.cluster().template(*id).await {
@@ -101,17 +121,10 @@ impl Job {
 }
 
 /// Ends a step that its driver's own limits did not, such as one on a BMC that keeps half recovering.
-/// It passes in slices, so that a pause of this process uses up only one of them.
 async fn step_deadline(terms: &Terms) -> Evidence {
-    const SLICES: u32 = 10;
-    let slice = terms.request_timeout + (terms.retry_for + terms.settle_for) / 2;
-    for _ in 0..SLICES {
-        sleep(slice).await;
-    }
-    Evidence::new(
-        Cause::BmcTimeout,
-        format!("The BMC did not finish the step in {} s.", (slice * SLICES).as_secs()),
-    )
+    let limit = (terms.request_timeout * 2 + terms.retry_for + terms.settle_for) * 5;
+    sleep_awake(limit).await;
+    Evidence::new(Cause::BmcTimeout, format!("The BMC did not finish the step in {} s.", limit.as_secs()))
 }
 
 struct Reserved {

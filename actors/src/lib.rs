@@ -10,6 +10,7 @@ mod metrics;
 mod polls;
 mod supervisor;
 pub mod traces;
+mod waits;
 mod webhooks;
 mod worker;
 

@@ -6,6 +6,7 @@ mod batcher;
 mod commit;
 mod environment;
 mod events;
+mod inventories;
 mod membership;
 mod metrics;
 mod replica;

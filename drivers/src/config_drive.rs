@@ -4,13 +4,20 @@ use std::fmt;
 use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fatfs::{Date, DateTime, FatType, FileSystem, FormatVolumeOptions, FsOptions, Time, TimeProvider};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use ironlease_model::node;
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 /// Of all files together. It keeps the number of clusters within FAT12's.
 pub const MAX_CONTENT_BYTES: usize = 8 << 20;
+/// The size of the partition that an agent makes for it.
+const MAX_IMAGE_BYTES: u64 = 64 << 20;
 const CLUSTER_BYTES: usize = 4096;
 /// Holds the tables, the directories and the unused ends of the files.
 const OVERHEAD_BYTES: usize = 128 << 10;
@@ -66,6 +73,34 @@ impl ConfigDrive {
             vendor_data: object("vendor_data")?,
         })
     }
+}
+
+/// The file system image of a drive in any form but a URL.
+pub fn image_of(drive: &node::ConfigDrive) -> Result<Vec<u8>, Evidence> {
+    match drive {
+        node::ConfigDrive::Parts(parts) => {
+            build(&ConfigDrive::from_json(&serde_json::from_str(parts.expose()).unwrap_or_default())?)
+        }
+        node::ConfigDrive::Packed(text) => {
+            let (packed, mut image) = (BASE64_STANDARD.decode(text.expose()).unwrap_or_default(), Vec::new());
+            match GzDecoder::new(&packed[..]).take(MAX_IMAGE_BYTES + 1).read_to_end(&mut image) {
+                Ok(size) if size as u64 <= MAX_IMAGE_BYTES => Ok(image),
+                _ => Err(invalid(format!(
+                    "configdrive is damaged, or unpacks to more than {MAX_IMAGE_BYTES} bytes."
+                ))),
+            }
+        }
+        node::ConfigDrive::Url(_) => Err(invalid("configdrive is a URL, which only an agent fetches.")),
+    }
+}
+
+/// In gzip and base64, as agents take it.
+pub fn pack(image: &[u8]) -> Result<String, Evidence> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    let packed = packer.write_all(image).and_then(|()| packer.finish());
+    packed
+        .map(|bytes| BASE64_STANDARD.encode(bytes))
+        .map_err(|error| Evidence::new(Cause::InternalError, error.to_string()))
 }
 
 /// The same drive always gives the same bytes.

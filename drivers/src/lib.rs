@@ -1,5 +1,6 @@
 //! Everything that talks to machines, image servers and the image store. Failures come back as typed evidence.
 
+mod agent;
 pub mod cache;
 pub mod config_drive;
 mod disk;
@@ -13,6 +14,7 @@ mod patience;
 mod redfish;
 pub mod transport;
 
+pub use agent::Agent;
 pub use disk::MAX_DISK_BYTES;
 pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
 pub use fake::fake_disk;

@@ -86,6 +86,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub(crate) fn has_written(&self) -> bool {
+        !self.written.is_empty()
+    }
+
     /// The commit will hold only if this record, or its absence, is unchanged.
     pub fn depend_on<T: Record>(&mut self, id: Id<T>) {
         self.read.insert(Key::of(id), self.fleet.table().revision(id));
@@ -189,6 +193,11 @@ impl<'a> Draft<'a> {
 
     pub fn new_id<T>(&mut self) -> Id<T> {
         Id::random(&mut self.random)
+    }
+
+    /// For a token. It has the 32 characters that ironic-python-agent demands, and more.
+    pub(crate) fn new_secret(&mut self) -> Sealed {
+        Sealed::new(&hex::encode(self.random.random::<[u8; 20]>()))
     }
 
     /// Uniform in `0..count`.

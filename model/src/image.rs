@@ -10,7 +10,7 @@ use crate::secret::{Sealed, mask_url};
 use crate::stack::Snapshot;
 use crate::upload::Upload;
 use crate::verdict::{Cause, Evidence};
-use crate::{Draft, Id, Record, Refusal, Timestamp, Unknown};
+use crate::{Draft, Id, Record, Refusal, Timestamp, Unknown, is_default};
 
 /// Where an image is, as it is stored. Either URL can carry a secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +72,9 @@ pub struct Disk {
 pub struct DiskContent {
     pub size_bytes: u64,
     pub sha256: String,
+    /// With zstd, by an agent. Such a disk boots by itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compressed: bool,
 }
 
 /// All that it takes to write a snapshot's image back to a disk.
@@ -80,6 +83,8 @@ pub struct SavedDisk {
     pub image: Id<Image>,
     pub upload: Id<Upload>,
     pub sha256: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compressed: bool,
 }
 
 impl Image {

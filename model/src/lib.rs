@@ -3,6 +3,7 @@
 //! A decision reads a [`Fleet`] and writes into a [`Draft`], which becomes one store transaction
 //! that holds only if nothing that the decision read has changed since.
 
+pub mod agent;
 pub mod allocation;
 pub mod audit;
 pub mod chassis;
@@ -47,7 +48,7 @@ pub use fleet::{Fleet, Key, Kind, Row, Table, Tag};
 pub use id::Id;
 pub use jiff::Timestamp;
 pub use object::Object;
-pub use policy::{Policy, QuarantineOn};
+pub use policy::{Policy, Provisioning, QuarantineOn};
 pub use record::{DecodeError, FORMAT, Record, Revision, Stored};
 pub use refusal::{Refusal, RefusalKind};
 

@@ -1,8 +1,12 @@
 //! The operator's choices that decisions depend on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use strum::{Display, EnumString};
+
+use crate::image_url::ImageUrl;
+use crate::node::BootCheck;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -30,6 +34,20 @@ pub struct Policy {
     pub failure_domains: Vec<String>,
     /// For a stack's servers that name no network, if it exists.
     pub default_network: String,
+    pub provisioning: Provisioning,
+}
+
+/// For nodes and requests that do not say otherwise.
+#[derive(Clone, Debug, Default)]
+pub struct Provisioning {
+    pub agent_iso: Option<ImageUrl>,
+    pub agent_kernel: Option<ImageUrl>,
+    pub agent_ramdisk: Option<ImageUrl>,
+    pub agent_parameters: String,
+    pub automated_clean: bool,
+    /// By step name, in place of the agent's own.
+    pub clean_priorities: BTreeMap<String, u32>,
+    pub boot_check: BootCheck,
 }
 
 impl Default for Policy {
@@ -44,6 +62,7 @@ impl Default for Policy {
             relapse_window: Duration::from_hours(24),
             failure_domains: ["rack", "row", "room", "zone", "pdu"].map(String::from).into(),
             default_network: "private".into(),
+            provisioning: Provisioning { automated_clean: true, ..Provisioning::default() },
         }
     }
 }

@@ -58,6 +58,11 @@ impl Sealed {
         serde_json::from_str(&self.0).ok()
     }
 
+    /// Digests are compared, so that the time taken tells nothing about the secret.
+    pub fn matches(&self, guess: &str) -> bool {
+        crate::Id::<()>::derived(&[self.0.as_bytes()]) == crate::Id::derived(&[guess.as_bytes()])
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -4,6 +4,7 @@
 //! The next effect depends on the record alone, so a new owner needs nothing else to carry on.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use crate::secret::Guarded;
 use crate::stack::{self, Resource, Snapshot, Stack, Template};
 use crate::upload::{self, Upload};
 use crate::verdict::Evidence;
-use crate::{Draft, Fleet, Id, Key, Kind, Revision, Tag, Timestamp};
+use crate::{Draft, Fleet, Id, Key, Kind, Revision, Tag, Timestamp, agent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,13 +82,16 @@ pub enum Effect {
         object: String,
         sha256: String,
     },
-    /// Reads a saved disk through, and then checks the image that it boots under.
+    /// Reads a saved disk through, and then checks the image that it boots under, if any.
     CheckSavedDisk {
         object: String,
         sha256: String,
-        image: ImageSource,
+        image: Option<ImageSource>,
     },
     DeleteObject(String),
+    Agent(Box<agent::Call>),
+    /// It fails when its time is up. A call that ends the wait changes the record, and so the task.
+    Await(Awaited),
     CheckImage(ImageSource),
     Act {
         driver: Driver,
@@ -101,6 +105,14 @@ pub enum Effect {
         evidence: Evidence,
         image: ImageSource,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Agent,
+    PhoneHome,
+    Port(SocketAddr),
+    Time(Duration),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +131,7 @@ pub enum Outcome {
     Restored(Option<Uuid>),
     Deleted,
     Observed(Observation),
+    Answered(agent::Answer),
     Checked(CheckedImage),
     Failed(Evidence),
 }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use crate::faults::Logs;
+
 #[derive(
     Clone,
     Copy,
@@ -78,7 +80,7 @@ verdict_table! {
         "Leave out user data, keys and networks, or build them into the image.";
     CaptureUnsupported: Client, Confirmed,
         "The machine's driver cannot read or write its disk.",
-        "Use snapshots only with servers on fake or simulated machines.";
+        "Use snapshots only with servers that an agent deployed, or on fake or simulated machines.";
     InspectionRuleFailed: Client, Confirmed,
         "An inspection rule refused the machine, or could not be carried out.",
         "Correct the rule or the machine, and inspect again.";
@@ -105,10 +107,13 @@ verdict_table! {
         "Make the image readable, or renew the URL's signature.";
     ImageInvalid: Client, Confirmed,
         "What the URL serves is empty, cut short, or not an image that the node can boot.",
-        "Give the URL of a bootable ISO.";
+        "Give the URL of a bootable ISO or, for a direct deploy, of a whole-disk image.";
     ImageTooLarge: Client, Confirmed,
         "The image is larger than `images.max_size`.",
         "Use a smaller image, or have the limit raised.";
+    ImageExceedsDisk: Client, Confirmed,
+        "The image, once unpacked, does not fit the machine's disk.",
+        "Use a smaller image, or a resource class with larger disks.";
     ChecksumInvalid: Client, Confirmed,
         "The checksum is malformed, or its file is missing or does not list the image.",
         "Give the image's SHA-256 or SHA-512, or the URL of a file that lists it.";
@@ -179,6 +184,21 @@ verdict_table! {
     JobInDoubt: Host, Confirmed,
         "A conductor died as it submitted a BIOS, RAID or firmware job, and the BMC cannot show whether it arrived.",
         "Look at the BMC's jobs, let any that runs end, and ask again.";
+    DiskFailed: Host, Confirmed,
+        "The agent could not read, write or erase a disk.",
+        "Replace the disk, or check its controller.";
+    RootDiskMissing: Host, Confirmed,
+        "The agent finds no disk, or none that matches the node's root device hints.",
+        "Check the machine's disks, and the node's root_device property.";
+    AgentSilent: Host, Suspected,
+        "The machine was told to boot an agent, and none called back.",
+        "Look at the machine's console, and at its way to the conductors.";
+    AgentLost: Host, Suspected,
+        "An agent called back, and then stopped answering or could not be reached.",
+        "Look at the machine's console, and at the conductors' way to it.";
+    AgentStepFailed: Host, Suspected,
+        "A step failed in the agent for a reason that has no type, or did not end in time.",
+        "Read the agent's log.";
     MediaRefused: Host, Suspected,
         "The BMC does not attach an image that the conductor can read.",
         "Check that the BMC can reach the image server.";
@@ -186,6 +206,12 @@ verdict_table! {
         "The machine powers on and no operating system starts.",
         "Look at the machine's console.";
 
+    AgentImageMissing: Service, Confirmed,
+        "The operation needs an agent, and neither the node nor the conductor names an image of one.",
+        "Set agent.iso, or agent.kernel and agent.ramdisk; or the node's deploy_iso, or deploy_kernel and deploy_ramdisk.";
+    AgentNeverWorks: Service, Confirmed,
+        "The agent's image failed alike on every machine tried, and has worked on none.",
+        "Check the agent's image, DHCP, and that machines and conductors reach each other.";
     ImageServerUnreachable: Service, Confirmed,
         "The image server refuses, drops or does not answer connections, or its name cannot be looked up.",
         "Try again when the image server is back.";
@@ -237,6 +263,8 @@ pub struct Evidence {
     /// How long the failing party asked us to wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_secs: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Box<Logs>>,
     #[serde(flatten)]
     unknown: crate::Unknown,
 }
@@ -248,7 +276,14 @@ impl Evidence {
     pub fn new(cause: Cause, detail: impl AsRef<str>) -> Self {
         let printable = |c: char| if c.is_control() { ' ' } else { c };
         let detail = detail.as_ref().chars().take(Self::MAX_DETAIL_CHARS).map(printable).collect();
-        Self { cause, detail, field: None, retry_after_secs: None, unknown: crate::Unknown::default() }
+        Self {
+            cause,
+            detail,
+            field: None,
+            retry_after_secs: None,
+            logs: None,
+            unknown: crate::Unknown::default(),
+        }
     }
 
     pub fn in_field(self, field: impl Into<String>) -> Self {

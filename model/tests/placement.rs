@@ -138,6 +138,7 @@ fn removed_by(
 fn take_slot(draft: &mut Draft, needs: Needs, slot: Slot) -> Outcome {
     let (name, image) = (&format!("web-{}", draft.fleet.revision), "http://images.test/os.iso");
     let request = InstanceRequest {
+        boot_check: None,
         name,
         payload: PayloadRequest { image, ..PayloadRequest::default() },
         needs,

@@ -1,10 +1,11 @@
 //! `ironlease sim`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use ironlease_sim::{Sim, SimConfig};
+use anyhow::{Context, Result};
+use ironlease_sim::{Agents, Sim, SimConfig};
 
 use crate::config::parse;
 use crate::os;
@@ -20,6 +21,12 @@ pub struct Options {
     /// Delay of every answer of a BMC, such as 200ms
     #[arg(long, env = "IRONLEASE_SIM_LATENCY", default_value = "0s", value_parser = any_duration)]
     latency: Duration,
+    /// Have the machines run the agent that they are told to boot, on disks that are files in this directory
+    #[arg(long, env = "IRONLEASE_SIM_AGENTS", value_name = "DIRECTORY")]
+    agents: Option<PathBuf>,
+    /// The conductor that those machines ask when they boot from the network
+    #[arg(long, env = "IRONLEASE_SIM_BOOT_SERVER", default_value = "http://127.0.0.1:6385", value_parser = parse::http_url)]
+    boot_server: url::Url,
 }
 
 fn any_duration(text: &str) -> Result<Duration> {
@@ -35,6 +42,11 @@ pub async fn run(options: Options) -> Result<()> {
         latency: options.latency,
         ..SimConfig::default()
     });
+    let agents = options
+        .agents
+        .map(|directory| Agents::start(&sim, &directory).context("cannot make the machines' disks"))
+        .transpose()?;
+    agents.iter().for_each(|agents| agents.set_boot_server(options.boot_server.as_str()));
     crate::client::say(format!(
         "{} simulated machines are at {url}\n  \
          machines, each with its driver_info: {url}/sim/machines\n  \

@@ -46,7 +46,8 @@ impl Shown for Image {
             view["boots"] = view["url"].take();
             view["checksum"] = content.map(|content| format!("sha256:{}", content.sha256)).into();
             view["digest"] = view["checksum"].clone();
-            view["format"] = "raw".into();
+            view["format"] =
+                if content.is_some_and(|content| content.compressed) { "zstd" } else { "raw" }.into();
             view["size_bytes"] = content.map(|content| content.size_bytes).into();
             view["state"] = if content.is_none() {
                 "saving"

@@ -103,6 +103,7 @@ struct Body {
     spread: Option<Group>,
     anti_affinity: Option<Group>,
     max_attempts: Option<usize>,
+    boot_check: Option<String>,
     user_data: Option<String>,
     key_name: Option<String>,
     networks: Option<Vec<Interface>>,
@@ -193,6 +194,7 @@ async fn create(call: Call) -> Answer {
             attachments: &attachments,
             needs: body.needs(draft.fleet)?,
             max_attempts: body.max_attempts.unwrap_or(DEFAULT_ATTEMPTS),
+            boot_check: body.boot_check.as_deref(),
         };
         instance::create(draft, request)
     });

@@ -11,6 +11,7 @@ mod instances;
 mod keypairs;
 mod networks;
 mod nodes;
+mod phone_home;
 mod tickets;
 mod timeline;
 mod webhooks;
@@ -29,6 +30,7 @@ use crate::paging::Scope;
 pub fn routes() -> Routes {
     [
         nodes::routes(),
+        phone_home::routes(),
         conductors::routes(),
         hints::routes(),
         tickets::routes(),

@@ -1,7 +1,100 @@
-//! The routes that an agent calls.
+//! The routes that an agent calls, and the inventory that it leaves.
 
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use ironlease_model::agent::{self, Address, Heartbeat, Identity};
+use ironlease_model::node::Node;
+use ironlease_model::secret::{MASK, Sealed};
+use ironlease_model::{Id, Refusal, inspection};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::document::parse_uuid;
+use super::version::since;
 use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::Answer;
+
+/// An agent calls about twice in this time. Only its first call is news, since its conductor polls it.
+const HEARTBEAT_TIMEOUT_SECS: u32 = 300;
 
 pub fn routes() -> Routes {
     Routes::new()
+        .route("/v1/lookup", get(look_up))
+        .route("/v1/heartbeat/{node}", post(heartbeat))
+        .route("/v1/continue_inspection", post(continue_inspection))
+        .route("/v1/nodes/{node}/inventory", get(inventory))
+}
+
+fn named_node(call: &Call) -> Result<Option<Id<Node>>, Refusal> {
+    call.param("node_uuid").map(|uuid| parse_uuid("node_uuid", uuid).map(Id::new)).transpose()
+}
+
+async fn look_up(call: Call) -> Answer {
+    call.version.require_route(since::RAMDISK_ROUTES)?;
+    call.allow_params(&["addresses", "node_uuid"])?;
+    let addresses =
+        call.param("addresses").unwrap_or_default().split(',').filter(|address| !address.is_empty());
+    let identity = Identity { node: named_node(&call)?, mac_addresses: addresses.map(Into::into).collect() };
+    if identity.node.is_none() && identity.mac_addresses.is_empty() {
+        return Err(Refusal::invalid("A lookup needs addresses or node_uuid.").into());
+    }
+    let (node, token) = call.transact(|draft| agent::look_up(draft, &identity)).await?;
+    let settings = &node.settings;
+    Ok(ok(&json!({
+        "node": {
+            "uuid": node.id,
+            "properties": settings.properties,
+            "instance_info": settings.instance_info.shown(),
+            "driver_internal_info": {},
+        },
+        "config": {
+            "heartbeat_timeout": HEARTBEAT_TIMEOUT_SECS,
+            "agent_token": token.as_ref().map_or(MASK, Sealed::expose),
+            "agent_token_required": true,
+            "agent_md5_checksum_enable": true,
+        },
+    })))
+}
+
+async fn heartbeat(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    struct Body {
+        callback_url: String,
+        agent_token: Option<String>,
+        agent_version: Option<String>,
+        agent_verify_ca: Option<String>,
+    }
+    call.version.require_route(since::RAMDISK_ROUTES)?;
+    let body: Body = call.json()?;
+    let token = body.agent_token.ok_or_else(|| Refusal::invalid("A heartbeat needs its agent_token."))?;
+    let address =
+        Address { url: body.callback_url, certificate: body.agent_verify_ca, version: body.agent_version };
+    let beat = Heartbeat { token: Sealed::new(&token), address };
+    call.transact(|draft| agent::heartbeat(draft, call.ident(), &beat)).await?;
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
+/// An agent that names no version gets the short answer that Ironic's Inspector gave.
+async fn continue_inspection(call: Call) -> Answer {
+    let names_version = call.version != super::Version::EARLIEST;
+    if names_version {
+        call.version.require_route(since::CONTINUE_INSPECTION)?;
+    }
+    call.allow_params(&["node_uuid"])?;
+    let (named, body) = (named_node(&call)?, call.json::<serde_json::Map<_, _>>()?);
+    let node = call.transact(|draft| inspection::receive(draft, named, body.clone())).await?;
+    Ok(ok(&if names_version {
+        json!({"node": {"uuid": node.id}, "uuid": node.id})
+    } else {
+        json!({"uuid": node.id})
+    }))
+}
+
+async fn inventory(call: Call) -> Answer {
+    call.version.require_route(since::INVENTORY)?;
+    let id = call.read(|fleet| fleet.require::<Node>(call.ident()).map(|node| node.id)).await?;
+    let report = call.api.cluster.inventory(id).await?;
+    Ok(ok(&report.ok_or_else(|| Refusal::not_found("The inventory of node", call.ident()))?))
 }

@@ -17,6 +17,9 @@ use crate::simulation::Reply;
 
 /// Short, so that faults outlast them within a run.
 pub(super) const TIMEOUTS: Timeouts = Timeouts {
+    agent_boot: Duration::from_mins(20),
+    agent_step: Duration::from_hours(24),
+    job: Duration::from_hours(2),
     bmc_request: Duration::from_secs(4),
     bmc_retry: Duration::from_secs(4),
     power: Duration::from_secs(5),

@@ -73,6 +73,9 @@ impl Scenario {
             },
             policy: Policy::default(),
             timeouts: Timeouts {
+                agent_boot: Duration::from_mins(20),
+                agent_step: Duration::from_hours(24),
+                job: Duration::from_hours(2),
                 bmc_request: secs(30),
                 bmc_retry: mins(2),
                 power: mins(3),

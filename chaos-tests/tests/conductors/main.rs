@@ -34,6 +34,7 @@ mod ironic_resources;
 mod ironic_states;
 mod observability;
 mod polls;
+mod provisioning;
 mod restarts;
 mod secrets;
 mod support;

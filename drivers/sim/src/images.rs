@@ -10,7 +10,7 @@ pub const NEVER_BOOTS: &str = "never-boots.iso";
 const BINARY: &str = "application/octet-stream";
 const BLOCK_BYTES: u16 = 2048;
 /// More than a probe reads, so that a probe and a download differ.
-const ISO_BLOCKS: u32 = 48;
+pub const ISO_BLOCKS: u32 = 48;
 const HUGE_BYTES: u64 = 1 << 50;
 const LISTED: [&str; 2] = ["good.iso", NEVER_BOOTS];
 
@@ -31,12 +31,12 @@ pub fn handle(name: &str, request: &Request) -> Response {
             let line = |name| format!("{}  {name}\n", hex::encode(Sha256::digest(iso(name, ISO_BLOCKS))));
             message::content(StatusCode::OK, "text/plain", LISTED.map(line).concat())
         }
-        _ => message::empty(StatusCode::NOT_FOUND),
+        _ => crate::agents::images::named(name).map_or_else(|| message::empty(StatusCode::NOT_FOUND), file),
     }
 }
 
 /// A primary volume descriptor and a terminator, with the name in the system area.
-fn iso(name: &str, stated_blocks: u32) -> Bytes {
+pub fn iso(name: &str, stated_blocks: u32) -> Bytes {
     let block_bytes = usize::from(BLOCK_BYTES);
     let mut bytes = vec![0; ISO_BLOCKS as usize * block_bytes];
     let mut put = |at: usize, part: &[u8]| bytes[at..][..part.len()].copy_from_slice(part);

@@ -1,8 +1,9 @@
 //! Simulated Redfish machines, each with its own BMC and faults, and an image server beside them.
 //!
-//! One handler serves real sockets and the in-memory transport. Nothing runs in the background: a
-//! machine catches up with tokio's clock whenever it is looked at. No outbound connection is made.
+//! One handler serves real sockets and the in-memory transport. Without [`Agents`] nothing runs in the
+//! background, and no connection is made: a machine catches up with tokio's clock when it is looked at.
 
+mod agents;
 mod bmc;
 mod control;
 mod disk;
@@ -13,6 +14,7 @@ mod message;
 mod serve;
 mod sim;
 
+pub use agents::{Agents, DISK_BYTES};
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
 pub use sim::{Sim, SimConfig};

@@ -17,6 +17,8 @@ use crate::images::NEVER_BOOTS;
 pub struct MachineView {
     pub name: String,
     pub serial_number: String,
+    /// Of the interface that it boots from.
+    pub mac_address: String,
     /// While the power changes, this is still the old state.
     pub power: Power,
     /// The URL of the image in the virtual CD drive.
@@ -28,6 +30,8 @@ pub struct MachineView {
     pub boot_mode: BootMode,
     /// How often the power has gone from off to on.
     pub boots: u64,
+    /// The override that the last boot followed.
+    pub booted_from: Option<BootDevice>,
     /// The image that the last boot started from.
     pub booted_image: Option<String>,
     pub os_running: bool,
@@ -95,6 +99,7 @@ pub struct Machine {
     pub cd: Drive,
     pub usb: Drive,
     pub disk: Disk,
+    pub booted_from: Option<BootDevice>,
     pub boots: u64,
     pub booted_image: Option<String>,
     pub os_running: bool,
@@ -117,6 +122,7 @@ impl Machine {
             usb: Drive::default(),
             disk: Disk::Written(Bytes::new()),
             boots: 0,
+            booted_from: None,
             booted_image: None,
             os_running: false,
             boot_is_doomed: false,
@@ -127,6 +133,12 @@ impl Machine {
 
     pub fn has(&self, fault: MachineFault) -> bool {
         self.faults.contains(&fault)
+    }
+
+    /// Of its first interface.
+    pub fn mac_address(&self) -> String {
+        let [.., high, middle, low] = self.index.to_be_bytes();
+        format!("52:54:00:{high:02x}:{middle:02x}:{low:02x}")
     }
 
     pub fn next_boot(&self) -> BootSettings {
@@ -175,7 +187,8 @@ impl Machine {
         self.power = Power::On;
         self.boots += 1;
         self.boot = self.pending_boot.take().unwrap_or(self.boot);
-        let from_cd = self.boot.persistent.is_some() && self.boot.device == Some(BootDevice::Cdrom);
+        self.booted_from = self.boot.persistent.and(self.boot.device);
+        let from_cd = self.booted_from == Some(BootDevice::Cdrom);
         self.booted_image = self.cd.image.clone().filter(|_| from_cd);
         self.boot_is_doomed = self.has(SilentBoot)
             || self.booted_image.as_ref().is_some_and(|image| image.contains(NEVER_BOOTS));

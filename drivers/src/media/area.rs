@@ -13,7 +13,7 @@ use crate::objects::Chunks;
 
 const SECTOR_BYTES: usize = 2048;
 /// make-iso.sh writes the same line.
-const MARK: &str = "# ironlease kernel parameters, format 1\n";
+pub const MARK: &str = "# ironlease kernel parameters, format 1\n";
 
 /// A GRUB script that hands the parameters to the ISO's own function `start`.
 pub struct ParameterArea(Bytes);

@@ -60,6 +60,8 @@ pub enum Trust {
     SystemRoots,
     /// A PEM file, or a directory of them.
     Authorities(PathBuf),
+    /// Exactly this certificate, in PEM.
+    Pinned(String),
     Anyone,
 }
 

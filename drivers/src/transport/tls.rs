@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
@@ -21,6 +22,11 @@ pub fn client_config(trust: &Trust) -> Result<ClientConfig, String> {
         Trust::Anyone => (None, Vec::new()),
         Trust::SystemRoots => {
             (Some(chain_verifier(&rustls_native_certs::load_native_certs().certs, &provider)?), Vec::new())
+        }
+        Trust::Pinned(pem) => {
+            let certificates: Vec<_> =
+                CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok).collect();
+            (Some(chain_verifier(&certificates, &provider)?), certificates)
         }
         Trust::Authorities(path) => {
             let certificates = read_certificates(path)?;

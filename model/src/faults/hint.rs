@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::Logs;
 use crate::instance::Instance;
 use crate::node::Node;
 use crate::verdict::{Cause, Certainty, Evidence, Fault};
@@ -34,6 +35,8 @@ pub struct Hint {
     pub field: Option<String>,
     pub retry_after_secs: Option<u32>,
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Box<Logs>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -61,6 +64,7 @@ impl Hint {
             retry_after_secs: (fault == Fault::Service)
                 .then(|| evidence.retry_after_secs.unwrap_or(DEFAULT_RETRY_AFTER_SECS)),
             at,
+            logs: evidence.logs.as_ref().map(|logs| logs.cut_to(Logs::HINT_BYTES)),
             unknown: Unknown::new(),
         }
     }

@@ -39,7 +39,7 @@ pub(crate) fn judge(
     if let Some(trial) = doubt.as_ref().filter(|_| !hosts_instance(node)).map(|doubt| doubt.trial)
         && let Some(against_request) = blame_request(draft, trial, WITNESSES_WITHOUT_INSTANCE)
     {
-        (evidence, doubt) = (BootRequest::locate(against_request), None);
+        (evidence, doubt) = (BootRequest::locate(&node.settings, against_request), None);
     }
     let mut hint = hint_for(draft, node, &evidence, doubt.is_some());
     let (cause, trial) = (evidence.cause, doubt.as_ref().map(|doubt| doubt.trial));

@@ -3,6 +3,7 @@
 mod hint;
 mod hold;
 mod judgement;
+mod logs;
 mod quarantine;
 mod repair;
 mod ticket;
@@ -13,6 +14,7 @@ pub(crate) use self::hold::lift_holds;
 pub use self::hold::{Cooling, Hold, HoldKind};
 pub use self::judgement::Failure;
 pub(crate) use self::judgement::{judge, needs_review, review};
+pub use self::logs::Logs;
 pub use self::quarantine::Quarantine;
 pub use self::repair::{Resolution, resolve};
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_power_fault};

@@ -4,7 +4,7 @@ use super::judgement::hosts_instance;
 use super::ticket::Happening;
 use super::{Quarantine, Ticket, lift_holds};
 use crate::names::{MAX_TEXT_CHARS, check_length};
-use crate::node::{Goal, Node, Step};
+use crate::node::{Goal, Node, State, Step};
 use crate::verdict::{Cause, Evidence};
 use crate::{Draft, Id, Refusal};
 
@@ -40,7 +40,9 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
         )));
     }
     node.require_ready(draft)?;
-    let returns_to_pool = node.state.is_failed() && !node.is_claimed();
+    let returns_to_pool = matches!(node.state, State::CleanFailed | State::DeployFailed | State::Error)
+        && !node.is_claimed()
+        && !node.kept_back;
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.
     let is_empty = returns_to_pool || (node.state.is_failed() && hosts_instance(&node) && !node.occupied);
     let goal = Goal::Repair { ticket: ticket.id, note: note.clone(), returns_to_pool };

@@ -81,7 +81,7 @@ impl Ticket {
             "serial_number": self.serial_number,
             "conductor_group": self.conductor_group,
             "hint": self.hint,
-            "evidence": {"code": self.evidence.cause, "detail": self.evidence.detail},
+            "evidence": {"code": self.evidence.cause, "detail": self.evidence.detail, "logs": self.evidence.logs},
             "needs_person": self.needs_person,
             "earlier_tickets": self.earlier_tickets,
             "opened_at": self.opened_at,

@@ -118,5 +118,10 @@ pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) 
         trial.witnesses.len()
     );
     draft.put(Trial { cleared_through: trial.failures, ..trial });
-    Some(Evidence::new(Cause::ImageNeverBoots, detail))
+    let blamed = match cause {
+        Cause::AgentSilent | Cause::AgentLost => Cause::AgentNeverWorks,
+        Cause::AgentStepFailed => Cause::StepInvalid,
+        _ => Cause::ImageNeverBoots,
+    };
+    Some(Evidence::new(blamed, detail))
 }

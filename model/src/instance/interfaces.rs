@@ -8,7 +8,7 @@ use crate::network::{Vif, VifRequest};
 use crate::node::Node;
 use crate::port::Port;
 use crate::secret::Sealed;
-use crate::{Draft, Fleet, Id, Refusal, Tag};
+use crate::{Draft, Fleet, Id, Refusal};
 
 /// With two addresses each, and as many to give back in a rebuild, they fit one transaction.
 const MAX_INTERFACES: usize = 6;
@@ -132,8 +132,7 @@ impl Instance {
     /// OpenStack's `network_data.json`. cloud-init finds a link by its MAC address, so the interfaces go
     /// on the node's ports in turn, those that can boot from the network first.
     pub fn network_data(&self, fleet: &Fleet, node: &Node) -> Value {
-        let mut ports: Vec<&Port> =
-            fleet.tagged(&Tag::PortOf(node.id)).filter_map(|id| fleet.get(id)).collect();
+        let mut ports: Vec<&Port> = node.ports(fleet).collect();
         ports.sort_by_key(|port| (!port.settings.pxe_enabled, &port.settings.address));
         let (mut links, mut networks, mut services) = (Vec::new(), Vec::new(), Vec::new());
         let mut routed_versions = Vec::new();

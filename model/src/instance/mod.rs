@@ -17,7 +17,7 @@ use crate::image::SavedDisk;
 use crate::image_check::CheckedImage;
 use crate::names::check_name;
 use crate::network::Vif;
-use crate::node::{Node, State};
+use crate::node::{BootCheck, Node, State};
 use crate::placement::{Needs, Slot};
 use crate::stack::Stack;
 use crate::subject::Subject;
@@ -39,6 +39,9 @@ pub struct Instance {
     pub checked: Option<CheckedImage>,
     /// What the machine is told that it is called, if that is not `name`.
     pub hostname: Option<String>,
+    /// As `instance_info.boot_check`. Without it the conductor's own setting holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_check: Option<String>,
     interfaces: Vec<Id<Vif>>,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
@@ -128,6 +131,7 @@ pub struct InstanceRequest<'a> {
     pub needs: Needs,
     pub attachments: &'a [Attachment],
     pub max_attempts: usize,
+    pub boot_check: Option<&'a str>,
 }
 
 impl Instance {
@@ -139,6 +143,9 @@ impl Instance {
     ) -> Result<Self, Refusal> {
         check_name("instance name", request.name)?;
         request.needs.check(draft.policy)?;
+        if let Some(Err(why)) = request.boot_check.map(str::parse::<BootCheck>) {
+            return Err(Refusal::invalid(format!("boot_check {why}.")));
+        }
         if !(1..=MAX_ATTEMPTS).contains(&request.max_attempts) {
             return Err(Refusal::invalid(format!("max_attempts must be from 1 to {MAX_ATTEMPTS}.")));
         }
@@ -152,6 +159,7 @@ impl Instance {
             rebuild: None,
             checked: None,
             hostname: None,
+            boot_check: request.boot_check.map(Into::into),
             interfaces: Vec::new(),
             stack: None,
             node: None,

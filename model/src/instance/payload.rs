@@ -75,9 +75,12 @@ fn unknown_image(detail: String) -> Evidence {
 fn saved_disk(draft: &mut Draft, entry: &Image) -> Result<Option<SavedDisk>, Evidence> {
     let Some(disk) = &entry.disk else { return Ok(None) };
     match (draft.get(disk.upload).map(|upload| upload.state), &disk.content) {
-        (Some(UploadState::Stored), Some(content)) => {
-            Ok(Some(SavedDisk { image: entry.id, upload: disk.upload, sha256: content.sha256.clone() }))
-        }
+        (Some(UploadState::Stored), Some(content)) => Ok(Some(SavedDisk {
+            image: entry.id,
+            upload: disk.upload,
+            sha256: content.sha256.clone(),
+            compressed: content.compressed,
+        })),
         _ => Err(unknown_image(format!(
             "The image {} is still being saved, or its snapshot has been deleted.",
             entry.name

@@ -6,8 +6,8 @@ use super::{Attempt, Instance, InstanceState, interfaces};
 use crate::faults::{self, Hint};
 use crate::hardware::Driver;
 use crate::image::Image;
-use crate::image_check::CheckedImage;
-use crate::node::{Claim, Node, State, start_deploy, start_undeploy};
+use crate::image_check::{CheckedImage, ImageFormat};
+use crate::node::{Claim, Interface, Node, State, names_agent_image, start_deploy, start_undeploy};
 use crate::placement::{Search, place};
 use crate::secret::Guarded;
 use crate::subject::{Effect, Next, Outcome, Task};
@@ -38,7 +38,7 @@ impl Instance {
             Some(disk) => Effect::CheckSavedDisk {
                 object: fleet.object_name(disk.upload),
                 sha256: disk.sha256.clone(),
-                image,
+                image: (!disk.compressed).then_some(image),
             },
             None => Effect::CheckImage(image),
         }))
@@ -114,7 +114,7 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
 
 fn deploy_on(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
     let id = node.id;
-    match Guarded::new("instance_info", instance_info(draft.fleet, instance, &node)) {
+    match Guarded::new("instance_info", instance_info(draft, instance, &node)) {
         Ok(info) => node.settings.instance_info = info,
         Err(refusal) => {
             let evidence = Evidence::new(Cause::InstanceInfoInvalid, refusal.message).in_field("user_data");
@@ -123,7 +123,7 @@ fn deploy_on(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
     }
     node.set_claim(Some(Claim::Instance(instance.id)));
     node.settings.instance_name = Some(instance.name.clone());
-    start_deploy(draft, &mut node, instance.checked.clone(), instance.payload.disk.clone());
+    start_deploy(draft, &mut node, instance.checked.clone(), instance.payload.disk.clone(), &[]);
     instance.node = Some(id);
     instance.attempts.push(Attempt {
         node: id,
@@ -136,16 +136,21 @@ fn deploy_on(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
     draft.put(node);
 }
 
-fn instance_info(fleet: &Fleet, instance: &Instance, node: &Node) -> Map<String, Value> {
-    let (url_key, checksum_key) = match node.settings.driver {
-        Driver::Redfish | Driver::Idrac | Driver::Ipmi => ("boot_iso", "boot_iso_checksum"),
-        Driver::FakeHardware => ("image_source", "image_checksum"),
+fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> Map<String, Value> {
+    let is_iso = instance.checked.as_ref().is_some_and(|image| image.format == ImageFormat::Iso);
+    let is_ramdisk = match node.settings.interfaces.get(&Interface::Deploy) {
+        _ if node.settings.driver == Driver::FakeHardware => false,
+        Some(chosen) => chosen == "ramdisk",
+        None => is_iso || !names_agent_image(draft, node),
     };
+    let (url_key, checksum_key) =
+        if is_ramdisk { ("boot_iso", "boot_iso_checksum") } else { ("image_source", "image_checksum") };
     let image = &instance.payload.image;
     [
         (url_key, Some(image.url.expose().into())),
         (checksum_key, image.checksum.as_ref().map(|checksum| checksum.expose().into())),
-        ("configdrive", instance.config_drive(fleet, node)),
+        ("configdrive", instance.config_drive(draft.fleet, node)),
+        ("boot_check", instance.boot_check.clone().map(Value::from)),
     ]
     .into_iter()
     .filter_map(|(key, value)| Some((key.to_owned(), value?)))

@@ -1,123 +1,229 @@
-//! What a ramdisk deploy is asked to boot, read from `instance_info`.
+//! What a deploy is asked to boot, read from `instance_info`.
 
 use serde_json::{Map, Value};
 
-use super::{Node, NodeSettings, Verb};
+use super::{BootCheck, BootFiles, ConfigDrive, Interface, NodeSettings, Work, netboot};
 use crate::faults::Trial;
-use crate::hardware::{BootMode, Driver};
+use crate::hardware::BootMode;
 use crate::image::Location;
-use crate::image_check::{CheckedImage, ImageFormat, ImageSource};
-use crate::image_url::ImageUrl;
-use crate::secret::{Guarded, MASK, Sealed};
-use crate::subject::Subject;
+use crate::image_check::{ImageFormat, ImageSource};
 use crate::verdict::{Cause, Evidence};
-use crate::{Fleet, Id, Refusal};
+use crate::{Id, Policy};
 
 const BOOT_ISO: &str = "instance_info.boot_iso";
-const CHECKSUM: &str = "instance_info.boot_iso_checksum";
-const CONFIG_DRIVE: &str = "instance_info.configdrive";
+const ISO_CHECKSUM: &str = "instance_info.boot_iso_checksum";
+const IMAGE_SOURCE: &str = "instance_info.image_source";
+const IMAGE_CHECKSUM: &str = "instance_info.image_checksum";
+const HASH_VALUE: &str = "instance_info.image_os_hash_value";
+const KERNEL: &str = "instance_info.kernel";
+const RAMDISK: &str = "instance_info.ramdisk";
+const PARAMETERS: &str = "instance_info.kernel_append_params";
 const CAPABILITIES: &str = "instance_info.capabilities";
+pub(super) const CONFIG_DRIVE: &str = "instance_info.configdrive";
+pub(super) const BOOT_CHECK: &str = "instance_info.boot_check";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Method {
+    Iso(ImageSource),
+    /// Always [`BootFiles::Kernel`].
+    Kernel {
+        files: BootFiles,
+    },
+    /// An agent writes it to the disk.
+    Direct(ImageSource),
+    /// The agent's own steps install the system.
+    Custom,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BootRequest {
-    pub image: ImageSource,
-    pub(super) has_config_drive: bool,
+    pub(super) method: Method,
+    /// For a ramdisk's kernel.
+    pub(super) parameters: String,
+    check: Option<BootCheck>,
     requested_mode: Option<BootMode>,
     /// From the node's own `capabilities` property.
     usual_mode: Option<BootMode>,
 }
 
-fn invalid(field: &str, problem: &str) -> Evidence {
+pub(super) fn invalid(field: &str, problem: &str) -> Evidence {
     Evidence::new(Cause::InstanceInfoInvalid, format!("{field} {problem}.")).in_field(field)
 }
 
-impl BootRequest {
-    pub fn parse(settings: &NodeSettings) -> Result<Self, Evidence> {
-        let info = settings.instance_info.expose();
-        let text = |field: &str| match info.get(field.trim_start_matches("instance_info.")) {
+struct Info(Map<String, Value>);
+
+impl Info {
+    fn text(&self, field: &str) -> Result<Option<&str>, Evidence> {
+        match self.0.get(field.trim_start_matches("instance_info.")) {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
             Some(_) => Err(invalid(field, "is not a string")),
-        };
-        let url = text(BOOT_ISO)?
-            .ok_or_else(|| invalid(BOOT_ISO, "is missing: a ramdisk deploy boots the ISO at that URL"))?;
-        let location = Location::new(BOOT_ISO, url, text(CHECKSUM)?).map_err(Self::locate)?;
-        let has_config_drive = match info.get("configdrive") {
-            None | Some(Value::Null) => false,
-            Some(drive) => Self::check_config_drive(drive).map(|()| true)?,
-        };
-
-        let wanted = capabilities(info.get("capabilities")).ok_or_else(|| {
-            invalid(CAPABILITIES, "is neither a JSON object nor a list like boot_mode:uefi")
-        })?;
-        if wanted.get("secure_boot").is_some_and(|on| as_word(on) == "true") {
-            return Err(invalid(CAPABILITIES, "asks for secure_boot, which this release cannot turn on"));
         }
-        let requested_mode = [
+    }
+
+    fn image(&self, field: &str, checksum: Option<&str>, if_missing: &str) -> Result<ImageSource, Evidence> {
+        let url = self.text(field)?.ok_or_else(|| invalid(field, &format!("is missing: {if_missing}")))?;
+        Location::new(field, url, checksum)?.source(field)
+    }
+
+    fn ramdisk(&self) -> Result<Method, Evidence> {
+        if self.text(BOOT_ISO)?.is_some() || self.text(KERNEL)?.is_none() {
+            let why = "a ramdisk deploy boots the ISO at that URL";
+            return self.image(BOOT_ISO, self.text(ISO_CHECKSUM)?, why).map(Method::Iso);
+        }
+        let url = |field| self.image(field, None, "a kernel needs its ramdisk").map(|source| source.url);
+        Ok(Method::Kernel { files: BootFiles::Kernel { kernel: url(KERNEL)?, ramdisk: url(RAMDISK)? } })
+    }
+
+    fn direct(&self) -> Result<Method, Evidence> {
+        const TYPE: &str = "instance_info.image_type";
+        if self.text(TYPE)?.map_or(self.text(KERNEL)?.is_some(), |kind| kind != "whole-disk") {
+            return Err(invalid(TYPE, "is not whole-disk, and partition images are not supported"));
+        }
+        // A checksum's URL names no algorithm.
+        let hash = match (self.text("instance_info.image_os_hash_algo")?, self.text(HASH_VALUE)?) {
+            (Some(algorithm), Some(value)) if !value.contains("://") => Some(format!("{algorithm}:{value}")),
+            (_, value) => value.map(str::to_owned),
+        };
+        let checksum = hash.as_deref().or(self.text(IMAGE_CHECKSUM)?);
+        self.image(IMAGE_SOURCE, checksum, "a direct deploy writes the image at that URL").map(Method::Direct)
+    }
+
+    fn capabilities(&self) -> Result<Map<String, Value>, Evidence> {
+        capabilities(self.0.get("capabilities"))
+            .ok_or_else(|| invalid(CAPABILITIES, "is neither a JSON object nor a list like boot_mode:uefi"))
+    }
+
+    fn mode(&self) -> Result<Option<BootMode>, Evidence> {
+        let wanted = self.capabilities()?;
+        [
             (CAPABILITIES, wanted.get("boot_mode")),
-            ("instance_info.deploy_boot_mode", info.get("deploy_boot_mode")),
+            ("instance_info.deploy_boot_mode", self.0.get("deploy_boot_mode")),
         ]
         .into_iter()
         .find_map(|(field, mode)| Some((field, mode.filter(|mode| !mode.is_null())?)))
         .map(|(field, mode)| {
             as_word(mode).parse().map_err(|_| invalid(field, "names a boot mode other than uefi or bios"))
         })
-        .transpose()?;
-        let offered = capabilities(settings.properties.to_map().get("capabilities")).unwrap_or_default();
-        let usual_mode = offered.get("boot_mode").and_then(|mode| as_word(mode).parse().ok());
-        Ok(Self { image: location.source(BOOT_ISO)?, has_config_drive, requested_mode, usual_mode })
+        .transpose()
+    }
+}
+
+impl BootRequest {
+    pub fn parse(settings: &NodeSettings) -> Result<Self, Evidence> {
+        let info = Info(settings.instance_info.expose());
+        let method = match settings.implementation(Interface::Deploy) {
+            "direct" => info.direct(),
+            "custom-agent" => Ok(Method::Custom),
+            _ => info.ramdisk(),
+        };
+        let method = method.map_err(|evidence| Self::locate(settings, evidence))?;
+        ConfigDrive::requested(&info.0)?;
+        let parameters = netboot::kernel_parameters(info.text(PARAMETERS)?.unwrap_or_default());
+        let check = info.text(BOOT_CHECK)?.map(|check| check.parse().map_err(|why| invalid(BOOT_CHECK, why)));
+        Ok(Self {
+            method,
+            parameters: parameters.map_err(|why| invalid(PARAMETERS, &why))?,
+            check: check.transpose()?,
+            requested_mode: info.mode()?,
+            usual_mode: Self::usual_mode(settings),
+        })
     }
 
-    /// Only Ironic's JSON form is taken, and not an image that the client has built.
-    fn check_config_drive(drive: &Value) -> Result<(), Evidence> {
-        let is_part = |(key, value): (&String, &Value)| match key.as_str() {
-            "meta_data" | "network_data" | "vendor_data" => value.is_object() || value.is_null(),
-            "user_data" => !value.is_number() && !value.is_boolean(),
-            _ => false,
-        };
-        if drive.as_object().is_some_and(|parts| parts.iter().all(is_part)) {
-            return Ok(());
-        }
-        Err(invalid(
-            CONFIG_DRIVE,
-            "is not a JSON object of meta_data, network_data, vendor_data and user_data",
-        ))
+    pub(super) fn usual_mode(settings: &NodeSettings) -> Option<BootMode> {
+        as_word(capabilities(settings.properties.to_map().get("capabilities"))?.get("boot_mode")?)
+            .parse()
+            .ok()
+    }
+
+    pub(super) fn wants_secure_boot(settings: &NodeSettings) -> bool {
+        let wanted = Info(settings.instance_info.expose()).capabilities().unwrap_or_default();
+        wanted.get("secure_boot").is_some_and(|on| as_word(on) == "true")
     }
 
     pub(super) fn mode(&self) -> Option<BootMode> {
         self.requested_mode.or(self.usual_mode)
     }
 
-    /// Accepts only an image that can be booted from a virtual CD, and names its trial.
-    pub(super) fn accept(&self, image: &CheckedImage) -> Result<Id<Trial>, Evidence> {
-        if image.format != ImageFormat::Iso {
-            let detail =
-                format!("{} is a {} image, and a ramdisk deploy boots an ISO.", self.image.url, image.format);
-            return Err(Evidence::new(Cause::ImageInvalid, detail));
-        }
-        let mode = self.requested_mode.map(|mode| mode.to_string()).unwrap_or_default();
-        // The BMC fetches the image itself, so success from one server says nothing of another.
-        let server = self.image.url.expose().origin().ascii_serialization();
-        Ok(Id::derived(&[image.digest.as_bytes(), mode.as_bytes(), server.as_bytes()]))
+    pub(super) fn check(&self, policy: &Policy) -> BootCheck {
+        self.check.unwrap_or(policy.provisioning.boot_check)
     }
 
-    /// A driver cannot know who chose the boot mode that its machine lacks.
-    pub(super) fn attribute(settings: &NodeSettings, mut evidence: Evidence) -> Evidence {
-        if evidence.cause == Cause::BootModeUnsupported
-            && Self::parse(settings).is_ok_and(|request| request.requested_mode.is_none())
-        {
-            evidence.cause = Cause::BootModeMisconfigured;
+    /// What is checked before the machine is touched.
+    pub(super) fn image(&self) -> Option<&ImageSource> {
+        match &self.method {
+            Method::Iso(image) | Method::Direct(image) => Some(image),
+            Method::Kernel { .. } | Method::Custom => None,
         }
-        Self::locate(evidence)
+    }
+
+    /// `None` if the machine boots from its disk.
+    pub(super) fn ramdisk_files(&self) -> Option<BootFiles> {
+        match &self.method {
+            Method::Iso(image) => Some(BootFiles::Iso(image.url.clone())),
+            Method::Kernel { files } => Some(files.clone()),
+            Method::Direct(_) | Method::Custom => None,
+        }
+    }
+
+    /// Accepts only an image that suits the way of deploying, and names its trial.
+    pub(super) fn accept(&self, work: &Work) -> Result<Id<Trial>, Evidence> {
+        let digest = work.image.as_ref().map(|image| image.digest.clone()).unwrap_or_default();
+        let format = work.image.as_ref().map(|image| image.format);
+        let unsuited = |source: &ImageSource, why| {
+            let format = format.map(|format| format.to_string()).unwrap_or_default();
+            Err(Evidence::new(Cause::ImageInvalid, format!("{} is a {format} image, and {why}.", source.url)))
+        };
+        let source = match &self.method {
+            Method::Iso(source) if format != Some(ImageFormat::Iso) => {
+                return unsuited(source, "a ramdisk deploy boots an ISO");
+            }
+            Method::Direct(source) if format == Some(ImageFormat::Iso) => {
+                return unsuited(source, "a direct deploy writes a disk image");
+            }
+            // The BMC fetches the image itself, so success from one server says nothing of another.
+            Method::Iso(source) => source.url.expose().origin().ascii_serialization(),
+            Method::Kernel { files } => format!("{files:?} {}", self.parameters),
+            Method::Direct(_) | Method::Custom => {
+                work.requested.iter().map(|step| step.shown().to_string()).collect()
+            }
+        };
+        let mode = self.requested_mode.map(|mode| mode.to_string()).unwrap_or_default();
+        Ok(Id::derived(&[digest.as_bytes(), mode.as_bytes(), source.as_bytes()]))
+    }
+
+    /// Neither a driver nor an agent can know whether the request or the node chose what failed.
+    pub(super) fn attribute(settings: &NodeSettings, mut evidence: Evidence) -> Evidence {
+        match evidence.cause {
+            Cause::BootModeUnsupported
+                if Self::parse(settings).is_ok_and(|request| request.requested_mode.is_none()) =>
+            {
+                evidence.cause = Cause::BootModeMisconfigured;
+            }
+            Cause::RootDiskMissing if settings.instance_info.expose().contains_key("root_device") => {
+                evidence.cause = Cause::InstanceInfoInvalid;
+                evidence.field = Some("instance_info.root_device".into());
+            }
+            _ => {}
+        }
+        Self::locate(settings, evidence)
     }
 
     /// Names the field to change where whoever found the fault could not.
-    pub(crate) fn locate(evidence: Evidence) -> Evidence {
+    pub(crate) fn locate(settings: &NodeSettings, evidence: Evidence) -> Evidence {
+        let (image, checksum) = match settings.implementation(Interface::Deploy) {
+            "direct" if settings.instance_info.expose().contains_key("image_os_hash_value") => {
+                (IMAGE_SOURCE, HASH_VALUE)
+            }
+            "direct" => (IMAGE_SOURCE, IMAGE_CHECKSUM),
+            _ => (BOOT_ISO, ISO_CHECKSUM),
+        };
         match evidence.cause {
-            Cause::ChecksumInvalid | Cause::ChecksumMismatch => evidence.in_field(CHECKSUM),
+            Cause::ChecksumInvalid | Cause::ChecksumMismatch => evidence.in_field(checksum),
             Cause::UserDataUnsupported => evidence.in_field(CONFIG_DRIVE),
             Cause::BootModeUnsupported => evidence.in_field(CAPABILITIES),
-            _ if evidence.field.is_none() => evidence.in_field(BOOT_ISO),
+            Cause::StepInvalid => evidence.in_field("deploy_steps"),
+            _ if evidence.field.is_none() => evidence.in_field(image),
             _ => evidence,
         }
     }
@@ -128,7 +234,7 @@ fn as_word(value: &Value) -> String {
 }
 
 /// Ironic takes an object, an object as a string, or `key:value,key:value`.
-fn capabilities(value: Option<&Value>) -> Option<Map<String, Value>> {
+pub(crate) fn capabilities(value: Option<&Value>) -> Option<Map<String, Value>> {
     match value {
         None | Some(Value::Null) => Some(Map::new()),
         Some(Value::Object(map)) => Some(map.clone()),
@@ -139,30 +245,5 @@ fn capabilities(value: Option<&Value>) -> Option<Map<String, Value>> {
             .map(|pair| pair.split_once(':').map(|(key, value)| (key.trim().to_owned(), value.into())))
             .collect(),
         Some(_) => None,
-    }
-}
-
-impl Node {
-    /// Takes the config drive that came with a verb. A fake machine reads none, so any form will do.
-    pub fn set_config_drive(&mut self, verb: Verb, drive: &Value) -> Result<(), Refusal> {
-        if !matches!(verb, Verb::Deploy | Verb::Rebuild) {
-            return Err(Refusal::invalid("A config drive goes only with deploy or rebuild."));
-        }
-        if self.settings.driver != Driver::FakeHardware {
-            BootRequest::check_config_drive(drive).map_err(|evidence| Refusal::invalid(evidence.detail))?;
-        }
-        let mut info = self.settings.instance_info.expose();
-        info.insert("configdrive".into(), if drive.is_object() { drive.clone() } else { MASK.into() });
-        self.settings.instance_info = Guarded::new("instance_info with its config drive", info)?;
-        Ok(())
-    }
-
-    /// Where its BMC reads its config drive: at the conductor that is deploying it. The secret is in
-    /// the query, which no message shows.
-    pub(super) fn config_drive_url(&self, fleet: &Fleet) -> Result<ImageUrl, Evidence> {
-        let base = fleet.owner(Subject::Node(self.id)).map_or("", |owner| &owner.public_url);
-        let token = self.config_drive_token.as_ref().map_or("", Sealed::expose);
-        let url = format!("{base}/fleet/v1/nodes/{}/config_drive.img?token={token}", self.id).parse();
-        url.map_err(|why| Evidence::new(Cause::InternalError, format!("This conductor's public_url {why}.")))
     }
 }

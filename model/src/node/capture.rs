@@ -1,13 +1,21 @@
 //! Copying a running node's disk into the image store.
 
-use super::{Goal, Node, Step};
+use super::{Goal, Interface, Node, Step};
 use crate::image::{DiskContent, Image};
 use crate::upload::{Upload, UploadState};
 use crate::{Draft, Id};
 
 pub(crate) fn start_capture(draft: &mut Draft, node: &mut Node, image: Id<Image>, upload: Id<Upload>) {
     node.failure = None;
-    node.start(draft, Goal::Capture { image, upload }, &[Step::CaptureDisk]);
+    // Only an agent can read a real disk, and only while the tenant's system is down.
+    let by_agent =
+        [&[Step::TryShutDown, Step::NeedAgent, Step::CaptureDisk][..], &Step::BACK_TO_TENANT].concat();
+    let is_on_disk = node.settings.implementation(Interface::Deploy) != "ramdisk";
+    node.start(
+        draft,
+        Goal::Capture { image, upload },
+        if is_on_disk { &by_agent } else { &[Step::CaptureDisk] },
+    );
 }
 
 /// The former owner may still be writing, so the new one gets an object of its own.

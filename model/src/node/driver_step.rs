@@ -6,7 +6,7 @@ use strum::Display;
 
 use crate::names::{MAX_NAME_CHARS, check_length, quoted};
 use crate::secret::Guarded;
-use crate::{Refusal, is_default};
+use crate::{Object, Refusal, is_default};
 
 use super::Interface;
 
@@ -39,6 +39,12 @@ impl DriverStep {
         let steps = list.as_array().filter(|steps| steps.len() <= MAX_DRIVER_STEPS).ok_or_else(|| {
             Refusal::invalid(format!("{field} must be a list of at most {MAX_DRIVER_STEPS} steps."))
         })?;
+        if list.to_string().len() > Object::MAX_BYTES {
+            return Err(Refusal::invalid(format!(
+                "{field} is larger than {} bytes. Send fewer steps at a time.",
+                Object::MAX_BYTES
+            )));
+        }
         let parse = |(index, step)| {
             Self::parse(step, rank).map_err(|why| Refusal::invalid(format!("{field}[{index}]: {why}")))
         };

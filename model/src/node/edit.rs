@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{Claim, Node, NodeSettings, State};
+use crate::inspection::Report;
 use crate::names::MAX_NAME_CHARS;
 use crate::plain::join;
 use crate::port::Port;
@@ -267,6 +268,7 @@ fn remove(draft: &mut Draft, mut node: Node) -> Deletion {
         draft.delete(allocation);
     }
     faults::lift_holds(draft, &mut node, "The node was deleted.", |_| true);
+    Report::discard(draft, id);
     draft.delete(id);
     Deletion::Done
 }

@@ -2,17 +2,27 @@
 
 pub mod bmc_steps;
 mod boot;
+mod boot_check;
 mod capture;
+mod config_drive;
+mod deploy;
 mod driver_step;
 mod edit;
+mod effect;
+mod ending;
 mod interface;
+mod jobs;
+mod netboot;
 mod network_data;
 mod offer;
 mod poll;
+mod raid;
 mod requests;
+mod schedule;
 mod settings;
 mod state;
 mod step;
+mod verbs;
 mod work;
 
 use serde::{Deserialize, Serialize};
@@ -20,25 +30,32 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub use self::boot::BootRequest;
+pub(crate) use self::boot::capabilities;
+pub use self::boot_check::{BootCheck, phone_home};
 pub(crate) use self::capture::start_capture;
+pub use self::config_drive::ConfigDrive;
 pub use self::driver_step::{DriverStep, MAX_DRIVER_STEPS, Phase};
 pub use self::edit::{Deletion, create, delete, force_delete, update};
 pub use self::interface::Interface;
+pub use self::netboot::kernel_parameters;
+pub(crate) use self::netboot::names_agent_image;
 pub use self::offer::{BootFiles, BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
-    PowerTarget, manage, provision, set_boot_device, set_boot_mode, set_maintenance, set_power,
+    PowerTarget, manage, set_boot_device, set_boot_mode, set_maintenance, set_power, set_target_raid_config,
 };
-pub(crate) use self::requests::{start_deploy, start_undeploy};
 pub use self::settings::NodeSettings;
 pub use self::state::{State, Verb};
-pub(crate) use self::step::{claim, next, step};
+pub(crate) use self::step::{claim, inspected_by_agent, next, step};
+pub use self::verbs::{Order, provision};
+pub(crate) use self::verbs::{start_deploy, start_undeploy};
 pub use self::work::{Goal, Step, Work};
 use crate::allocation::Allocation;
 use crate::faults::{Cooling, Failure, Hold, Quarantine};
 use crate::hardware::{BootMode, Driver, Observation, Power};
 use crate::instance::Instance;
 use crate::ownership::Incarnation;
+use crate::port::Port;
 use crate::secret::Sealed;
 use crate::subject::Subject;
 use crate::{Fleet, Id, Kind, Object, Record, Refusal, RefusalKind, Tag, Timestamp, Unknown, is_default};
@@ -98,6 +115,14 @@ pub struct Node {
     pub inspection_started_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub inspection_finished_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) netboot: Option<Box<netboot::Netboot>>,
+    /// An agent may have put a tenant's data on its disks since they were last cleaned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    disk_is_written: bool,
+    /// An operator took it out of the pool to clean it, so a repair does not put it back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) kept_back: bool,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -150,14 +175,22 @@ impl Node {
             raid_config: Object::default(),
             inspection_started_at: None,
             inspection_finished_at: None,
+            netboot: None,
+            disk_is_written: false,
+            kept_back: false,
             unknown: Unknown::new(),
         }
     }
 
     /// The clean, deploy or service step under way, as Ironic shows it.
     pub fn current_step(&self, phase: Phase) -> Option<Value> {
-        let work = self.work.as_ref().filter(|work| phase == Phase::Deploy && work.goal == Goal::Deploy)?;
-        Some(json!({"interface": "deploy", "step": <&str>::from(work.steps.front()?)}))
+        let work = self.work.as_ref().filter(|work| work.goal.phase() == Some(phase))?;
+        let own = || Some(json!({"interface": "deploy", "step": <&str>::from(work.steps.front()?)}));
+        work.running.as_ref().map(DriverStep::shown).or_else(|| own().filter(|_| phase == Phase::Deploy))
+    }
+
+    pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {
+        fleet.tagged(&Tag::PortOf(self.id)).filter_map(|id| fleet.get(id))
     }
 
     /// What to call it in a message.
@@ -170,9 +203,12 @@ impl Node {
     }
 
     pub fn target_state(&self) -> Option<State> {
-        match self.work.as_ref()?.goal {
-            Goal::Verify => Some(State::Manageable),
-            Goal::Deploy => Some(State::Active),
+        let work = self.work.as_ref()?;
+        match work.goal {
+            _ if work.then_undeploy => Some(self.state_when_clean()),
+            Goal::Verify | Goal::Inspect | Goal::Clean => Some(State::Manageable),
+            Goal::Deploy | Goal::Adopt | Goal::Unrescue | Goal::Service => Some(State::Active),
+            Goal::Rescue => Some(State::Rescue),
             Goal::Provide | Goal::Undeploy => Some(self.state_when_clean()),
             _ => None,
         }

@@ -89,25 +89,71 @@ pub enum State {
 pub enum Verb {
     Manage,
     Provide,
+    Inspect,
+    Clean,
+    Adopt,
     Deploy,
     Rebuild,
     Undeploy,
+    Rescue,
+    Unrescue,
+    Service,
+    Unhold,
     Abort,
 }
 
+/// The states that one kind of operation passes through.
+pub(super) struct Course {
+    pub working: State,
+    /// While it waits for the machine.
+    pub waiting: State,
+    /// While it waits for the verb `unhold`.
+    pub held: State,
+    failed: State,
+}
+
+#[rustfmt::skip]
+const COURSES: [Course; 9] = {
+    use State::*;
+    const fn course(working: State, waiting: State, held: State, failed: State) -> Course {
+        Course { working, waiting, held, failed }
+    }
+    [
+        course(Verifying,  Verifying,   Verifying,   Enroll),
+        course(Inspecting, InspectWait, InspectWait, InspectFailed),
+        course(Cleaning,   CleanWait,   CleanHold,   CleanFailed),
+        course(Adopting,   Adopting,    Adopting,    AdoptFailed),
+        course(Deploying,  DeployWait,  DeployHold,  DeployFailed),
+        course(Deleting,   Deleting,    Deleting,    Error),
+        course(Rescuing,   RescueWait,  RescueWait,  RescueFailed),
+        course(Unrescuing, Unrescuing,  Unrescuing,  UnrescueFailed),
+        course(Servicing,  ServiceWait, ServiceHold, ServiceFailed),
+    ]
+};
+
 impl State {
-    /// Where a verb leads. An abort gets there once the owner has stopped the machine.
+    /// Where a verb leads. An abort or an undeploy gets there once the owner has stopped the machine.
     pub fn after(self, verb: Verb) -> Option<Self> {
         use State::*;
-        use Verb::*;
         match (self, verb) {
-            (Enroll, Manage) => Some(Verifying),
-            (Available | CleanFailed, Manage) => Some(Manageable),
-            (Manageable, Provide) => Some(Cleaning),
-            (Available | DeployFailed, Deploy) => Some(Deploying),
-            (Active | DeployFailed | Error, Rebuild) => Some(Deploying),
-            (Active | DeployFailed | Error, Undeploy) => Some(Deleting),
-            (Verifying | Cleaning | Deploying, Abort) => Some(self.on_failure()),
+            (Enroll, Verb::Manage) => Some(Verifying),
+            (Available | CleanFailed | InspectFailed | AdoptFailed, Verb::Manage) => Some(Manageable),
+            (Manageable, Verb::Provide | Verb::Clean) => Some(Cleaning),
+            (Manageable | InspectFailed, Verb::Inspect) => Some(Inspecting),
+            (Manageable | AdoptFailed, Verb::Adopt) => Some(Adopting),
+            (Available | DeployFailed, Verb::Deploy) => Some(Deploying),
+            (Active | DeployFailed | Error, Verb::Rebuild) => Some(Deploying),
+            (Active | DeployFailed | Error | DeployWait, Verb::Undeploy) => Some(Deleting),
+            (Rescue | RescueWait | RescueFailed | UnrescueFailed, Verb::Undeploy) => Some(Deleting),
+            (ServiceWait | ServiceFailed, Verb::Undeploy) => Some(Deleting),
+            (Active | Rescue | RescueFailed | UnrescueFailed | ServiceFailed, Verb::Rescue) => Some(Rescuing),
+            (Rescue | RescueFailed | UnrescueFailed, Verb::Unrescue) => Some(Unrescuing),
+            (Active | ServiceFailed, Verb::Service) | (ServiceFailed, Verb::Abort) => Some(Servicing),
+            (CleanHold | DeployHold | ServiceHold, Verb::Unhold) => {
+                self.course().map(|course| course.working)
+            }
+            (Deleting | Adopting | Unrescuing, Verb::Abort) => None,
+            (_, Verb::Abort) => self.course().map(|course| course.failed),
             _ => None,
         }
     }
@@ -116,19 +162,18 @@ impl State {
         Verb::iter().filter(move |&verb| self.after(verb).is_some())
     }
 
+    /// `None` for a state in which a node can rest.
+    pub(super) fn course(self) -> Option<&'static Course> {
+        COURSES.iter().find(|course| [course.working, course.waiting, course.held].contains(&self))
+    }
+
     /// Where a failed operation leaves the node.
     pub fn on_failure(self) -> Self {
-        match self {
-            Self::Verifying => Self::Enroll,
-            Self::Cleaning => Self::CleanFailed,
-            Self::Deploying => Self::DeployFailed,
-            Self::Deleting => Self::Error,
-            resting => resting,
-        }
+        self.course().map_or(self, |course| course.failed)
     }
 
     pub fn is_failed(self) -> bool {
-        matches!(self, Self::CleanFailed | Self::DeployFailed | Self::Error)
+        self != Self::Enroll && COURSES.iter().any(|course| course.failed == self)
     }
 }
 
@@ -139,7 +184,6 @@ mod tests {
     #[test]
     fn each_state_allows_exactly_these_verbs() {
         let table: Vec<_> = State::iter()
-            .take(11)
             .map(|state| {
                 let moves =
                     state.allowed_verbs().map(|verb| format!(" {verb}>{}", state.after(verb).unwrap()));
@@ -151,15 +195,34 @@ mod tests {
             [
                 "enroll: manage>verifying",
                 "verifying: abort>enroll",
-                "manageable: provide>cleaning",
+                "manageable: provide>cleaning inspect>inspecting clean>cleaning adopt>adopting",
                 "cleaning: abort>clean failed",
                 "clean failed: manage>manageable",
                 "available: manage>manageable deploy>deploying",
                 "deploying: abort>deploy failed",
                 "deploy failed: deploy>deploying rebuild>deploying undeploy>deleting",
-                "active: rebuild>deploying undeploy>deleting",
+                "active: rebuild>deploying undeploy>deleting rescue>rescuing service>servicing",
                 "deleting:",
                 "error: rebuild>deploying undeploy>deleting",
+                "clean wait: abort>clean failed",
+                "clean hold: unhold>cleaning abort>clean failed",
+                "wait call-back: undeploy>deleting abort>deploy failed",
+                "deploy hold: unhold>deploying abort>deploy failed",
+                "inspecting: abort>inspect failed",
+                "inspect wait: abort>inspect failed",
+                "inspect failed: manage>manageable inspect>inspecting",
+                "adopting:",
+                "adopt failed: manage>manageable adopt>adopting",
+                "rescuing: abort>rescue failed",
+                "rescue wait: undeploy>deleting abort>rescue failed",
+                "rescue: undeploy>deleting rescue>rescuing unrescue>unrescuing",
+                "rescue failed: undeploy>deleting rescue>rescuing unrescue>unrescuing",
+                "unrescuing:",
+                "unrescue failed: undeploy>deleting rescue>rescuing unrescue>unrescuing",
+                "servicing: abort>service failed",
+                "service wait: undeploy>deleting abort>service failed",
+                "service hold: unhold>servicing abort>service failed",
+                "service failed: undeploy>deleting rescue>rescuing service>servicing abort>servicing",
             ]
         );
     }

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{BootRequest, Claim, Goal, Node, State, Step, Work, capture, start_undeploy};
-use crate::faults::{self, HoldKind};
-use crate::hardware::{Action, Power};
-use crate::secret::{Guarded, Sealed};
-use crate::subject::{Effect, Next, Outcome, Patience, Task};
-use crate::verdict::{Cause, Certainty, Evidence};
-use crate::{Draft, Fleet, Id, Timestamp, after, instance};
+use super::effect::effect;
+use super::ending::{fail, succeed, tidy_up};
+use super::{Goal, Node, Step, Work, capture, deploy, netboot, start_undeploy};
+use crate::agent::Answer;
+use crate::faults::{self, Logs};
+use crate::hardware::{Observation, Power};
+use crate::inspection::{self, Report};
+use crate::subject::{Next, Outcome, Task};
+use crate::verdict::{Cause, Evidence};
+use crate::{Draft, Fleet, Id, Object, Timestamp, after};
 
 /// How long after a takeover polls restore the intended power.
 const POWER_GUARD: Duration = Duration::from_mins(2);
@@ -27,6 +30,7 @@ pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
         };
     };
     match (work.steps.front(), effect(node, work, fleet)) {
+        (Some(Step::Hold), Ok(_)) => Next::Idle,
         (Some(step), Ok(Some(effect))) => Next::Perform(Box::new(Task {
             operation: work.id.uuid(),
             steps_left: work.steps.len(),
@@ -37,90 +41,68 @@ pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
     }
 }
 
-/// `Ok(None)` if the current step needs only a decision, and `Err` if it cannot be run at all.
-fn effect(node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Effect>, Evidence> {
-    if work.abort && work.failure.is_none() {
-        return Err(Evidence::new(
-            Cause::Aborted,
-            format!("The {} operation was aborted.", work.goal.name()),
-        ));
-    }
-    let image = || BootRequest::parse(&node.settings).map(|request| request.image);
-    let (driver, driver_info) = (node.settings.driver, node.settings.driver_info.clone());
-    let action = match (work.steps.front(), &work.failure) {
-        (Some(Step::Judge), Some(evidence)) if evidence.cause.verdict().certainty == Certainty::Suspected => {
-            return Ok(image().ok().map(|image| Effect::Probe { evidence: evidence.clone(), image }));
-        }
-        (None | Some(Step::Judge), _) => return Ok(None),
-        (Some(Step::CheckImage), _) => {
-            return Ok(work.image.is_none().then_some(Effect::CheckImage(image()?)));
-        }
-        (Some(Step::CaptureDisk), _) => {
-            let Goal::Capture { upload, .. } = work.goal else { return Ok(None) };
-            let (seed, object) = (node.fake_disk.unwrap_or_default(), fleet.object_name(upload));
-            return Ok(Some(Effect::CaptureDisk { driver, driver_info, seed, object }));
-        }
-        (Some(Step::RestoreDisk), _) => {
-            let Some(disk) = &work.disk else { return Ok(None) };
-            let (object, sha256) = (fleet.object_name(disk.upload), disk.sha256.clone());
-            return Ok(Some(Effect::RestoreDisk { driver, driver_info, object, sha256 }));
-        }
-        (Some(Step::InsertConfigDrive), _) => Action::InsertConfigDrive(node.config_drive_url(fleet)?),
-        (Some(Step::EjectConfigDrive), _) => Action::EjectConfigDrive,
-        (Some(Step::CheckBmc), _) => Action::ReadPower,
-        (Some(Step::PowerOff), _) => Action::SetPower(Power::Off),
-        (Some(Step::SoftPowerOff), _) => Action::SoftPowerOff,
-        (Some(Step::PowerOn), _) => Action::SetPower(Power::On),
-        (Some(Step::InsertMedia), _) => Action::InsertMedia(image()?.url),
-        (Some(Step::FindMediaDrive), _) => Action::FindMediaDrive,
-        (Some(Step::EjectMedia), _) => Action::EjectMedia,
-        (Some(&Step::SetBootDevice { device, persistent }), _) => {
-            Action::SetBootDevice { device, persistent }
-        }
-        (Some(&Step::SetBootMode(mode)), _) => Action::SetBootMode(mode),
-        (Some(Step::AwaitBoot), _) => Action::AwaitBoot,
-        (Some(Step::Manage(change)), _) => Action::Manage(change.clone()),
-        (Some(Step::Job(_) | Step::Pause { .. }), _) => {
-            return Err(Evidence::new(Cause::Unsupported, "No operation runs jobs."));
-        }
-    };
-    let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
-    Ok(Some(Effect::Act {
-        driver,
-        driver_info,
-        action,
-        timeout: work.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
-        patience: if is_check || work.failure.is_some() { Patience::Brief } else { Patience::Full },
-    }))
-}
-
 pub(crate) fn claim(draft: &mut Draft, id: Id<Node>) -> bool {
     let Some(mut node) = draft.get(id) else { return false };
-    let Some(work) = &mut node.work else { return false };
+    let Some(mut work) = node.work.take() else { return false };
     work.handed_over = false;
     let takes_over = std::mem::replace(&mut work.claimed, true);
     if takes_over {
         draft.emit("node.taken_over", id.uuid(), json!({"uuid": id, "operation": work.goal.name()}));
-        if matches!(work.goal, Goal::Capture { .. }) {
-            capture::take_over(draft, &mut work.goal);
-        } else {
-            node.guard_power_until = Some(after(draft.now, POWER_GUARD));
-        }
-        // The machine has yet to read its config drive, and the former owner may no longer serve it.
-        let has_inserted =
-            node.config_drive_token.is_some() && !work.steps.contains(&Step::InsertConfigDrive);
-        if work.goal == Goal::Deploy && has_inserted && work.steps.contains(&Step::PowerOn) {
-            work.steps.push_front(Step::InsertConfigDrive);
-        }
+        take_over(draft, &mut node, &mut work);
     }
+    node.work = Some(work);
     draft.put(node);
     takes_over
+}
+
+fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
+    if !matches!(work.goal, Goal::Capture { .. }) || node.disk_is_written {
+        node.guard_power_until = Some(after(draft.now, POWER_GUARD));
+    }
+    if work.steps.contains(&Step::CaptureDisk) {
+        capture::take_over(draft, &mut work.goal);
+    }
+    work.take_job_over(node);
+    work.owed_retry = node.netboot.is_some() || work.home_token.is_some();
+    // The machine has yet to read what is in its drives, and the former owner may no longer serve it.
+    let is_about_to_start = matches!(
+        work.steps.front(),
+        Some(
+            Step::InsertConfigDrive
+                | Step::EjectConfigDrive
+                | Step::RestoreDisk
+                | Step::SetBootDevice { .. }
+                | Step::SetBootMode(_)
+                | Step::PowerOn
+        )
+    );
+    if is_about_to_start && node.boots_from_media() && work.job.is_none() && node.agent_address().is_none() {
+        let has_config_drive = match node.agent() {
+            Some(_) => node.settings.network_data != Object::default(),
+            None => work.goal == Goal::Deploy && node.config_drive_token.is_some(),
+        };
+        let has_medium = node.netboot.is_some() && (node.agent().is_some() || work.goal == Goal::Deploy);
+        let has_config_drive = has_config_drive && !work.steps.contains(&Step::InsertConfigDrive);
+        work.insert(
+            has_medium
+                .then_some(Step::InsertBootMedium)
+                .into_iter()
+                .chain(has_config_drive.then_some(Step::InsertConfigDrive)),
+        );
+    }
 }
 
 pub(crate) fn step(draft: &mut Draft, id: Id<Node>, outcome: Option<Outcome>) {
     let Some(mut node) = draft.get(id) else { return };
     match node.work.take() {
-        Some(work) => advance(draft, &mut node, work, outcome),
+        Some(work) if work.steps.front() == Some(&Step::Judge) => {
+            let probed = if let Some(Outcome::Failed(probed)) = outcome { Some(probed) } else { None };
+            fail(draft, &mut node, *work, probed);
+        }
+        Some(mut work) => {
+            let taken = outcome.map_or(Ok(()), |outcome| take(draft, &mut node, &mut work, outcome));
+            carry_on(draft, &mut node, work, taken);
+        }
         None => {
             faults::review(draft, &mut node);
             if node.should_return_to_pool() {
@@ -131,169 +113,181 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Node>, outcome: Option<Outcome>) {
     draft.put(node);
 }
 
-/// Puts the work back on the node unless it has ended.
-fn advance(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, outcome: Option<Outcome>) {
-    let current = work.steps.front().cloned();
-    if let (Some(Step::Judge), Some(recorded)) = (current, work.failure.clone()) {
-        let evidence = if let Some(Outcome::Failed(probed)) = outcome { probed } else { recorded };
-        return fail(draft, node, &work, evidence);
+/// An inventory is too large for the node's record, so the request that brings it takes this step.
+pub(crate) fn inspected_by_agent(draft: &mut Draft, mut node: Node, report: Report) -> Node {
+    if let Some(mut work) = node.work.take() {
+        node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
+        match report.apply(draft, &mut node) {
+            Ok(ports) => work.steps[0] = Step::AddPorts(ports),
+            Err(evidence) => tidy_up(&node, &mut work, evidence),
+        }
+        node.work = Some(work);
     }
-    let progress = match outcome {
-        Some(Outcome::Failed(evidence)) => Err(evidence),
-        Some(Outcome::Observed(seen)) => {
-            let saw_nothing = seen.power.is_none();
-            node.observe(seen);
-            match work.steps.pop_front() {
-                Some(Step::AwaitBoot) if saw_nothing && work.steps.is_empty() => {
-                    work.trial
-                        .take()
-                        .into_iter()
-                        .for_each(|trial| faults::record_unwatched_boot(draft, trial));
-                }
-                Some(Step::PowerOn) => node.intended_power = Some(Power::On),
-                Some(Step::PowerOff | Step::SoftPowerOff) => node.intended_power = Some(Power::Off),
-                _ => {}
-            }
-            Ok(())
+    draft.put_announced(node)
+}
+
+/// Takes every step that needs only a decision, and puts the work back on the node unless it has ended.
+fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progress: Result<(), Evidence>) {
+    loop {
+        if let Err(evidence) = progress {
+            tidy_up(node, &mut work, evidence);
         }
-        Some(Outcome::Checked(image)) => {
-            work.image = Some(image);
-            plan_boot(draft, node, &mut work)
-        }
-        Some(Outcome::Captured(content)) => return capture::succeed(draft, &work.goal, content),
-        Some(Outcome::Restored(seed)) => {
-            node.fake_disk = seed;
-            work.steps.pop_front();
-            Ok(())
-        }
-        None | Some(Outcome::Compiled(_) | Outcome::Deleted) => {
-            effect(node, &work, draft.fleet).and_then(|_| plan_boot(draft, node, &mut work))
-        }
-    };
-    match progress {
-        Ok(()) if work.steps.is_empty() => return succeed(draft, node, *work),
-        Ok(()) => {}
-        // Tidying up is not worth a second failure: the first is the one to judge.
-        Err(_) if work.failure.is_some() => work.steps = [Step::Judge].into(),
-        Err(evidence) => {
-            let touched = work.goal == Goal::Deploy && work.trial.is_some();
-            let tidy_up = Step::SHUT_DOWN.into_iter().filter(|_| touched && bmc_still_obeys(evidence.cause));
-            work.steps = tidy_up.chain([Step::Judge]).collect();
-            work.failure = Some(evidence);
-        }
+        let Some(step) = work.steps.front() else { return succeed(draft, node, *work) };
+        progress = match (step, effect(node, &work, draft.fleet)) {
+            (Step::Judge, _) => break,
+            (_, Err(evidence)) => Err(evidence),
+            (Step::Hold, _) | (_, Ok(Some(_))) => break,
+            // One batch fills a transaction, and the step that found them may have added one.
+            (Step::AddPorts(ports), _) if !ports.is_empty() && draft.has_written() => break,
+            (_, Ok(None)) => decide(draft, node, &mut work),
+        };
+    }
+    let step = work.steps.front();
+    // Its reservation is given up, so the next claim is no takeover.
+    work.claimed &= step != Some(&Step::Hold);
+    let state = node.state.course().map(|course| match step {
+        Some(Step::Hold) => course.held,
+        Some(step) if step.waits() => course.waiting,
+        _ => course.working,
+    });
+    if let Some(state) = state.filter(|&state| state != node.state) {
+        node.set_state(state, draft.now);
     }
     node.work = Some(work);
 }
 
-/// Turns a deploy whose image has been checked into its steps on the machine.
-fn plan_boot(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
-    if let (Some(Step::CheckImage), Some(image)) = (work.steps.front(), &work.image) {
-        let request = BootRequest::parse(&node.settings)?;
-        work.trial = Some(request.accept(image)?);
-        let token =
-            request.has_config_drive.then(|| Sealed::new(&draft.new_id::<()>().uuid().simple().to_string()));
-        let config_drive =
-            match (std::mem::replace(&mut node.config_drive_token, token), request.has_config_drive) {
-                (_, true) => Some(Step::InsertConfigDrive),
-                (Some(_), false) => Some(Step::EjectConfigDrive),
-                (None, false) => None,
-            };
-        let restore = work.disk.is_some().then_some(Step::RestoreDisk);
-        work.steps = Step::boot(config_drive.into_iter().chain(restore), request.mode());
+fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
+    match work.steps.pop_front() {
+        Some(Step::CheckImage) => deploy::plan(draft, node, work)?,
+        Some(Step::Run(step)) => work.begin(step, node)?,
+        Some(Step::Job(job)) => work.begin_job(job),
+        Some(Step::NeedAgent) if node.agent_address().is_none() => netboot::boot_agent(draft, node, work)?,
+        Some(Step::DropAgent) => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
+        Some(Step::StartTenant) => deploy::start_tenant(draft, node, work),
+        Some(Step::AddPorts(ports)) if !ports.is_empty() => {
+            work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))])
+        }
+        // What was waited for has come, or this machine leaves the step out.
+        _ => {}
     }
     Ok(())
 }
 
-fn bmc_still_obeys(cause: Cause) -> bool {
-    use Cause::*;
-    matches!(
-        cause,
-        Aborted
-            | BootModeUnsupported
-            | BootSettingIgnored
-            | BootSilent
-            | MediaRefused
-            | PowerOnFailed
-            | InternalError
-            | UserDataUnsupported
-            | CaptureUnsupported
-            | ImageStoreFailed
-            | SnapshotImageMissing
-            | SnapshotImageCorrupt
-    )
+/// Records the outcome of the current step.
+fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, outcome: Outcome) -> Result<(), Evidence> {
+    if let Outcome::Checked(image) = outcome {
+        work.image = Some(image);
+        return Ok(());
+    }
+    let Some(step) = work.steps.pop_front() else { return Ok(()) };
+    match outcome {
+        Outcome::Failed(_) if step.is_optional() => {}
+        Outcome::Failed(evidence) => retry_or_fail(node, work, step, evidence)?,
+        Outcome::Observed(seen) => take_observation(draft, node, work, &step, seen)?,
+        Outcome::Answered(answer) => take_answer(draft, node, work, &step, answer)?,
+        Outcome::Captured(content) => capture::succeed(draft, &work.goal, content),
+        Outcome::Restored(seed) => node.fake_disk = seed,
+        Outcome::Checked(_) | Outcome::Compiled(_) | Outcome::Deleted => {}
+    }
+    Ok(())
 }
 
-fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
-    match work.goal {
-        Goal::Verify => node.set_state(State::Manageable, draft.now),
-        Goal::Provide => node.set_state(node.state_when_clean(), draft.now),
-        Goal::Deploy => {
-            node.set_state(State::Active, draft.now);
-            node.occupied = true;
-            node.cooling = None;
-            work.trial.into_iter().for_each(|trial| faults::record_success(draft, trial));
-        }
-        Goal::Undeploy => return_to_pool(draft, node),
-        Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
-        Goal::Repair { ticket, note, returns_to_pool } => {
-            faults::finish_repair(draft, node, ticket, note);
-            if returns_to_pool {
-                return_to_pool(draft, node);
-            }
-        }
-        Goal::Recheck => {
-            node.cooling = None;
-            node.failure.take_if(|_| !node.state.is_failed());
-        }
-    }
-}
-
-/// The failed state, the hint, and any hold and ticket all go into this one draft.
-fn fail(draft: &mut Draft, node: &mut Node, work: &Work, evidence: Evidence) {
-    if node.state.on_failure() != node.state {
-        node.set_state(node.state.on_failure(), draft.now);
-    }
-    // An abandoned node would otherwise start the same undeploy again at once.
-    if matches!(evidence.cause, Cause::Aborted | Cause::InternalError) {
-        node.abandoned = false;
-    }
-    let (kind, evidence) = match &work.goal {
-        Goal::Repair { ticket, .. } => return faults::fail_repair(draft, node, *ticket, &evidence),
-        Goal::Deploy => (Some(HoldKind::DeployFault), BootRequest::attribute(&node.settings, evidence)),
-        Goal::Provide | Goal::Undeploy => (Some(HoldKind::CleanFault), evidence),
-        Goal::Recheck => (node.cooling.take().map(|cooling| cooling.kind), evidence),
-        Goal::Verify | Goal::Power(_) | Goal::BootSettings => (None, evidence),
-        &Goal::Capture { image, upload } => {
-            capture::fail(draft, image, upload);
-            (None, evidence.in_field("flavor"))
-        }
+/// A failure that a conductor's death explains is tried once more, at a conductor that lives.
+fn retry_or_fail(
+    node: &mut Node,
+    work: &mut Work,
+    step: Step,
+    mut evidence: Evidence,
+) -> Result<(), Evidence> {
+    node.disk_is_written |= matches!(step, Step::WriteImage | Step::AgentStep);
+    let again = match (&step, evidence.cause) {
+        (Step::AwaitAgent | Step::AwaitInventory, _) => [node.steps_to_agent(), vec![step.clone()]].concat(),
+        (Step::WriteImage, Cause::ImageServerUnreachable) => vec![Step::WriteImage],
+        (Step::AwaitPhoneHome, _) => vec![Step::CheckImage],
+        _ => Vec::new(),
     };
-    faults::judge(draft, node, kind, evidence, work.trial);
+    if let Some(agent) = node.agent_mut() {
+        // The agent lists a command that failed too.
+        agent.commands_settled += usize::from(step == Step::WriteImage);
+        agent.token_is_out = agent.address.is_some();
+        // It is the agent's image that the BMC did not take, and not the tenant's.
+        if evidence.cause == Cause::MediaRefused {
+            evidence.cause = Cause::AgentSilent;
+        }
+    }
+    if again.is_empty() || !std::mem::take(&mut work.owed_retry) {
+        // Whether a job may be running is read from the step.
+        work.steps.push_front(step);
+        return Err(evidence);
+    }
+    work.insert(again);
+    Ok(())
 }
 
-/// Ends the tenancy of a machine that is off and empty.
-fn return_to_pool(draft: &mut Draft, node: &mut Node) {
-    match node.claim {
-        Some(Claim::Allocation(allocation)) => draft.delete(allocation),
-        Some(Claim::Instance(instance)) => instance::lose_node(draft, instance, node),
-        None => {}
+fn take_observation(
+    draft: &mut Draft,
+    node: &mut Node,
+    work: &mut Work,
+    step: &Step,
+    mut seen: Observation,
+) -> Result<(), Evidence> {
+    work.note_job(step, &seen);
+    match (step, seen.inventory.take()) {
+        (Step::AwaitBoot, _) if seen.power.is_none() && work.steps.is_empty() => {
+            work.trial.take().into_iter().for_each(|trial| faults::record_unwatched_boot(draft, trial));
+        }
+        (Step::PowerOn, _) => node.intended_power = Some(Power::On),
+        (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
+        (Step::ReadEventLog, _) => work.attach(Logs { agent: None, bmc: seen.event_log.take() }),
+        (Step::FindPorts, Some(inventory)) => {
+            work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
+        }
+        (Step::Inspect, Some(inventory)) => {
+            let ports = Report { inventory, plugin_data: json!({}) }.apply(draft, node)?;
+            work.insert([Step::AddPorts(ports)]);
+        }
+        _ => {}
     }
-    node.forget_tenant();
-    node.abandoned = false;
-    node.failure = None;
-    node.set_state(node.state_when_clean(), draft.now);
+    if let Some(config) =
+        seen.raid_config.as_ref().and_then(|config| Object::new("raid_config", config.as_object()?).ok())
+    {
+        node.raid_config = config;
+    }
+    node.observe(seen);
+    Ok(())
 }
 
-impl Node {
-    pub(crate) fn forget_tenant(&mut self) {
-        self.set_claim(None);
-        self.occupied = false;
-        self.config_drive_token = None;
-        self.settings.instance_name = None;
-        self.settings.instance_info = Guarded::default();
+fn take_answer(
+    draft: &mut Draft,
+    node: &mut Node,
+    work: &mut Work,
+    step: &Step,
+    answer: Answer,
+) -> Result<(), Evidence> {
+    node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
+    node.disk_is_written |=
+        *step == Step::WriteImage || (*step == Step::AgentStep && work.goal == Goal::Deploy);
+    work.attach(Logs { agent: answer.log, bmc: None });
+    let Some(agent) = node.agent_mut() else { return Ok(()) };
+    agent.commands_settled = answer.commands_settled;
+    let ran = work.running.as_ref().filter(|_| *step == Step::AgentStep);
+    if ran.and_then(|step| agent.catalogue.find(step)).is_some_and(|step| step.reboots) {
+        work.insert([Step::DropAgent, Step::NeedAgent]);
     }
+    if let Some(catalogue) = answer.catalogue {
+        agent.catalogue = catalogue.clone();
+        work.take_catalogue(draft, node, &catalogue)?;
+    }
+    Ok(())
+}
 
-    pub(super) fn should_return_to_pool(&self) -> bool {
-        self.abandoned && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
+impl Work {
+    fn attach(&mut self, new: Logs) {
+        if let Some(evidence) = self.failure.as_mut().filter(|_| new != Logs::default()) {
+            let old = evidence.logs.take().unwrap_or_default();
+            evidence.logs = Some(
+                Logs { agent: new.agent.or(old.agent), bmc: new.bmc.or(old.bmc) }.cut_to(Logs::TICKET_BYTES),
+            );
+        }
     }
 }

@@ -1,18 +1,23 @@
 //! An operation under way, and the steps that each kind of operation takes.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::Node;
+use super::jobs::JobProgress;
+use super::{DriverStep, Node, Phase};
 use crate::faults::{Ticket, Trial};
 use crate::hardware::{BootDevice, BootMode, Driver, Job, Management, Power};
 use crate::image::{Image, SavedDisk};
 use crate::image_check::CheckedImage;
+use crate::inspection::FoundPort;
+use crate::secret::Sealed;
+use crate::subject::Subject;
 use crate::upload::Upload;
 use crate::verdict::Evidence;
-use crate::{Draft, Id, Timestamp, Unknown};
+use crate::{Draft, Id, Timestamp, Unknown, is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Work {
@@ -36,6 +41,27 @@ pub struct Work {
     /// Its reservation was broken, and nobody has claimed it since.
     pub handed_over: bool,
     pub abort: bool,
+    /// The abort was an undeploy's, which follows it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) then_undeploy: bool,
+    /// A deploy's steps from its request and its templates, until its image has passed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) requested: Vec<DriverStep>,
+    /// The clean, deploy or service step that the first `steps` carry out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) running: Option<DriverStep>,
+    /// The agent's own steps have yet to be added to these, by priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) takes_agent_steps: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) job: Option<JobProgress>,
+    /// Set by a takeover. The machine may have been sent to the conductor that is gone, so its next
+    /// silence is not held against it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) owed_retry: bool,
+    /// Set until the deployed system has phoned home with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) home_token: Option<Sealed>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -48,6 +74,13 @@ pub enum Goal {
     Provide,
     Deploy,
     Undeploy,
+    Inspect,
+    /// With steps that an operator chose.
+    Clean,
+    Adopt,
+    Rescue,
+    Unrescue,
+    Service,
     Power(Power),
     BootSettings,
     /// Checks that what the ticket reports has been mended.
@@ -70,9 +103,18 @@ impl Goal {
         self.into()
     }
 
+    pub(super) fn phase(&self) -> Option<Phase> {
+        match self {
+            Self::Provide | Self::Clean => Some(Phase::Clean),
+            Self::Deploy => Some(Phase::Deploy),
+            Self::Service => Some(Phase::Service),
+            _ => None,
+        }
+    }
+
     /// Whether deleting the tenant makes it pointless.
     pub(crate) fn serves_tenant(&self) -> bool {
-        matches!(self, Self::Deploy | Self::Capture { .. })
+        matches!(self, Self::Deploy | Self::Capture { .. } | Self::Rescue | Self::Service)
     }
 }
 
@@ -102,22 +144,83 @@ pub enum Step {
     Manage(Management),
     /// Stands for the steps that submit it and see it through.
     Job(Job),
+    ListTasks,
+    SubmitJob,
+    AwaitJob,
     Pause {
         secs: u32,
     },
+    /// Until the verb `unhold`.
+    Hold,
+    /// Stands for the steps that carry it out.
+    Run(DriverStep),
+    /// Stands for the steps that boot an agent, unless one is running.
+    NeedAgent,
+    /// Stands for the steps that start the tenant's system.
+    StartTenant,
+    /// Inserts the medium that the conductors serve.
+    InsertBootMedium,
+    AwaitAgent,
+    AwaitInventory,
+    ListAgentSteps,
+    AgentStep,
+    WriteImage,
+    InstallBootloader,
+    SyncDisks,
+    FinishRescue(Sealed),
+    /// From here on its token opens nothing.
+    DropAgent,
+    /// Asks the tenant's system to shut down, and goes on if it does not.
+    TryShutDown,
+    Inspect,
+    /// Only so that a machine which boots from the network is known by its addresses.
+    FindPorts,
+    /// Those that did not fit the commit before.
+    AddPorts(Vec<FoundPort>),
+    AwaitPhoneHome,
+    AwaitPort(SocketAddr),
+    CollectLogs,
+    ReadEventLog,
     Judge,
 }
 
 impl Step {
     pub(crate) const SHUT_DOWN: [Self; 2] = [Self::PowerOff, Self::EjectMedia];
+    pub(super) const BACK_TO_TENANT: [Self; 2] = [Self::DropAgent, Self::StartTenant];
     pub(crate) const BOOT_FROM_CD: Self = Self::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
 
-    /// The steps of a ramdisk deploy once its image has passed. The mode comes after the device
-    /// because setting the device changes the mode on some BMCs.
-    pub(super) fn boot(extras: impl IntoIterator<Item = Self>, mode: Option<BootMode>) -> VecDeque<Self> {
-        let configure =
-            [Self::PowerOff, Self::InsertMedia].into_iter().chain(extras).chain([Self::BOOT_FROM_CD]);
-        configure.chain(mode.map(Self::SetBootMode)).chain([Self::PowerOn, Self::AwaitBoot]).collect()
+    /// Whether the node shows a waiting state during it.
+    pub(crate) fn waits(&self) -> bool {
+        use Step::*;
+        matches!(
+            self,
+            AwaitAgent
+                | AwaitInventory
+                | AgentStep
+                | WriteImage
+                | AwaitJob
+                | Pause { .. }
+                | AwaitPhoneHome
+                | AwaitPort(_)
+        )
+    }
+
+    /// Whether the operation goes on as if it had succeeded when it fails.
+    pub(super) fn is_optional(&self) -> bool {
+        matches!(self, Self::TryShutDown | Self::FindPorts | Self::CollectLogs | Self::ReadEventLog)
+    }
+
+    /// Whether a fake machine, which has no BMC and no agent, takes it too.
+    fn applies_to_fakes(&self) -> bool {
+        matches!(self, Self::CaptureDisk | Self::RestoreDisk | Self::Run(_))
+    }
+}
+
+impl Work {
+    /// Puts `steps` before the others.
+    pub(super) fn insert(&mut self, steps: impl IntoIterator<Item = Step>) {
+        let rest = std::mem::replace(&mut self.steps, steps.into_iter().collect());
+        self.steps.extend(rest);
     }
 }
 
@@ -125,20 +228,28 @@ impl Node {
     pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
         // As in Ironic, provisioning a fake node leaves its power alone.
         let is_fake = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
-        let is_needed = |step: &Step| !is_fake || matches!(step, Step::CaptureDisk | Step::RestoreDisk);
+        // One that follows on from another runs under the same reservation.
+        let claimed = draft.peek(Subject::Node(self.id).reservation_id()).is_some();
         self.work.insert(Box::new(Work {
             id: draft.new_id(),
             goal,
             started_at: draft.now,
-            steps: steps.iter().filter(|step| is_needed(step)).cloned().collect(),
+            steps: steps.iter().filter(|step| !is_fake || step.applies_to_fakes()).cloned().collect(),
             timeout_secs: None,
             image: None,
             disk: None,
             trial: None,
             failure: None,
-            claimed: false,
+            claimed,
             handed_over: false,
             abort: false,
+            then_undeploy: false,
+            requested: Vec::new(),
+            running: None,
+            takes_agent_steps: false,
+            job: None,
+            owed_retry: false,
+            home_token: None,
             unknown: Unknown::new(),
         }))
     }

@@ -65,6 +65,7 @@ pub(super) fn build(
         needs,
         attachments: &attachments,
         max_attempts: DEFAULT_ATTEMPTS,
+        boot_check: None,
     };
     let mut instance = Instance::new(draft, request, &is_outgoing)?;
     (instance.hostname, instance.stack) = (wanted.name.clone(), Some(job.stack.id));

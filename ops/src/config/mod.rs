@@ -1,6 +1,7 @@
 //! A conductor's configuration, checked.
 
 pub(crate) mod parse;
+mod provisioning;
 mod settings;
 mod sources;
 
@@ -96,6 +97,9 @@ impl Config {
                 bmc_retry: texts.get("timeouts.bmc_retry", &any_time)?,
                 power: texts.get("timeouts.power", &some_time)?,
                 boot: texts.get("timeouts.boot", &some_time)?,
+                agent_boot: texts.get("timeouts.agent_boot", &some_time)?,
+                agent_step: texts.get("timeouts.agent_step", &some_time)?,
+                job: texts.get("timeouts.job", &some_time)?,
                 image_retry: texts.get("timeouts.image_retry", &any_time)?,
             },
             poll_interval: texts.get("polls.interval", &any_time)?,
@@ -110,6 +114,7 @@ impl Config {
                 retry_for: texts.get("timeouts.image_retry", &any_time)?,
             },
             policy: Policy {
+                provisioning: provisioning::provisioning(&texts)?,
                 default_network: texts.optional("stacks.default_network", parse::text)?.unwrap_or_default(),
                 quarantine_on: texts.get("quarantine.on", parse::word("host or any"))?,
                 max_share: texts.get("quarantine.max_share", parse::share)?,

@@ -2,6 +2,7 @@
 
 use ironlease_model::faults::HoldKind;
 use ironlease_model::node::{Claim, Interface, Node, Phase, State};
+use ironlease_model::secret::mask_url;
 use ironlease_model::subject::Subject;
 use serde_json::json;
 
@@ -46,6 +47,12 @@ fn allocation(node: &Node) -> Shown<'_> {
     node.claim.filter(|claim| matches!(claim, Claim::Allocation(_))).map(Claim::uuid).into()
 }
 
+fn internal_info(node: &Node) -> Shown<'_> {
+    node.agent_address().map_or_else(Shown::empty_object, |agent| {
+        Shown::Json(json!({"agent_url": mask_url(&agent.url), "agent_version": agent.version}))
+    })
+}
+
 impl Resource for Node {
     const PLURAL: &str = "nodes";
     const BRIEF: &[&str] =
@@ -71,7 +78,7 @@ impl Resource for Node {
         field("shard",                  82,  Text,  Writable,   |n, _| (&n.settings.shard).into()),
         field("driver",                 1,   Text,  Writable,   |n, _| <&str>::from(n.settings.driver).into()),
         field("driver_info",            1,   Map,   Writable,   |n, _| n.settings.driver_info.shown().into()),
-        field("driver_internal_info",   3,   Map,   ReadOnly,   |_, _| Shown::empty_object()),
+        field("driver_internal_info",   3,   Map,   ReadOnly,   |n, _| internal_info(n)),
         field("properties",             1,   Map,   Writable,   |n, _| (&n.settings.properties).into()),
         field("extra",                  1,   Map,   Writable,   |n, _| (&n.settings.extra).into()),
         field("resource_class",         21,  Text,  Writable,   |n, _| (&n.settings.resource_class).into()),

@@ -4,6 +4,7 @@ mod fields;
 mod filters;
 mod history;
 mod management;
+mod provision;
 mod relations;
 mod states;
 

@@ -1,15 +1,15 @@
-//! Provisioning, power and maintenance.
+//! A node's states, its power and its maintenance.
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, put};
-use ironlease_model::Refusal;
-use ironlease_model::names::quoted;
-use ironlease_model::node::{self, Node, PowerTarget, Verb};
+use ironlease_model::node::{self, Node, PowerTarget};
+use ironlease_model::{Object, Refusal};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use super::bmc;
+use super::provision::provision;
 use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
@@ -20,6 +20,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .route("/v1/nodes/{node}/states", get(states))
         .route("/v1/nodes/{node}/states/provision", put(provision))
+        .route("/v1/nodes/{node}/states/raid", put(raid))
         .route("/v1/nodes/{node}/states/power", put(power))
         .route("/v1/nodes/{node}/states/boot_mode", put(boot_mode))
         .route("/v1/nodes/{node}/maintenance", put(begin_maintenance).delete(end_maintenance))
@@ -51,7 +52,7 @@ async fn states(call: Call) -> Answer {
     .await
 }
 
-fn accepted(call: &Call, node: &Node) -> Answer {
+pub(super) fn accepted(call: &Call, node: &Node) -> Answer {
     Ok(call.located(&format!("/v1/nodes/{}/states", node.id), StatusCode::ACCEPTED))
 }
 
@@ -61,48 +62,11 @@ pub(super) fn require_addressable(node: &Node) -> Result<(), Refusal> {
         .map_err(|evidence| Refusal::invalid(format!("Node {}: {evidence}", node.label())))
 }
 
-#[derive(Deserialize)]
-struct Provision {
-    target: String,
-    configdrive: Option<Value>,
-    #[serde(flatten)]
-    others: Map<String, Value>,
-}
-
-async fn provision(call: Call) -> Answer {
-    const VERBS: [(&str, Verb, u32); 8] = [
-        ("manage", Verb::Manage, since::MANAGE_VERBS),
-        ("provide", Verb::Provide, since::MANAGE_VERBS),
-        ("active", Verb::Deploy, 1),
-        ("deploy", Verb::Deploy, since::DEPLOY_VERBS),
-        ("rebuild", Verb::Rebuild, 1),
-        ("deleted", Verb::Undeploy, 1),
-        ("undeploy", Verb::Undeploy, since::DEPLOY_VERBS),
-        ("abort", Verb::Abort, since::ABORT_VERB),
-    ];
-    let Provision { target, configdrive, others } = call.json()?;
-    let verb = VERBS.iter().find(|(word, ..)| *word == target);
-    if let Some((word, _, since)) = verb {
-        call.version.require(*since, &format!("The verb {word}"))?;
-    }
-    let asking = call.on_node(|draft, mut node| {
-        let &(_, verb, _) = verb.ok_or_else(|| node.wrong_state(&quoted(&target)))?;
-        if let Some((name, _)) = others.iter().find(|(_, value)| !value.is_null()) {
-            return Err(Refusal::invalid(format!(
-                "This release does not take '{}' with a verb. Leave it out.",
-                quoted(name)
-            )));
-        }
-        if let Some(drive) = &configdrive {
-            node.set_config_drive(verb, drive)?;
-        }
-        let node = node::provision(draft, node, verb)?;
-        if matches!(verb, Verb::Deploy | Verb::Rebuild) {
-            require_addressable(&node)?;
-        }
-        Ok(node)
-    });
-    accepted(&call, &asking.await?)
+async fn raid(call: Call) -> Answer {
+    call.version.require(since::RAID_CONFIG, "A RAID configuration")?;
+    let config = Object::new("target_raid_config", &call.json()?)?;
+    call.on_node(|draft, node| node::set_target_raid_config(draft, node, config.clone())).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 #[derive(Deserialize)]
@@ -110,7 +74,7 @@ async fn provision(call: Call) -> Answer {
 struct Target {
     target: String,
     /// Only for power.
-    timeout: Option<std::num::NonZeroU32>,
+    timeout: Option<serde_json::Value>,
 }
 
 async fn power(call: Call) -> Answer {
@@ -119,7 +83,13 @@ async fn power(call: Call) -> Answer {
     if matches!(target, PowerTarget::SoftOff | PowerTarget::SoftReboot) || timeout.is_some() {
         call.version.require(since::SOFT_POWER, "A soft power action or a timeout")?;
     }
-    let timeout_secs = timeout.map(Into::into);
+    let whole = |secs: serde_json::Value| {
+        secs.to_string().trim_matches('"').parse::<std::num::NonZeroU32>().map(Into::into)
+    };
+    let timeout_secs = timeout
+        .map(whole)
+        .transpose()
+        .map_err(|_| Refusal::invalid("timeout must be a whole number of seconds above 0."))?;
     let asking = call.on_node(|draft, node| {
         require_addressable(&node).and_then(|()| node::set_power(draft, node, target, timeout_secs))
     });

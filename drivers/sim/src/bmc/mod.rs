@@ -103,6 +103,8 @@ impl Bmc {
             boot_device: boot.persistent.and(boot.device),
             boot_mode: boot.mode,
             boots: machine.boots,
+            booted_from: machine.booted_from,
+            mac_address: machine.mac_address(),
             booted_image: machine.booted_image.clone(),
             os_running: machine.os_running,
             requests: self.requests,

@@ -1,0 +1,57 @@
+//! Waiting for a machine.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use ironlease_model::hardware::Observation;
+use ironlease_model::subject::{Awaited, Outcome};
+use ironlease_model::verdict::{Cause, Evidence};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::Conductor;
+
+const KNOCK_PERIOD: Duration = Duration::from_secs(1);
+const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Conductor {
+    pub(crate) async fn wait_for(&self, awaited: Awaited) -> Outcome {
+        let silence = async |limit: Duration, cause, what: &str| {
+            sleep_awake(limit).await;
+            Outcome::Failed(Evidence::new(cause, format!("{what} within {} s of power on.", limit.as_secs())))
+        };
+        let boot = self.timeouts.boot;
+        match awaited {
+            Awaited::Agent => {
+                return silence(self.timeouts.agent_boot, Cause::AgentSilent, "No agent called back").await;
+            }
+            Awaited::PhoneHome => {
+                return silence(boot, Cause::BootSilent, "cloud-init did not phone home").await;
+            }
+            Awaited::Port(address) => {
+                let what = format!("Nothing answered at {address}");
+                tokio::select! {
+                    biased;
+                    () = knock(address) => {}
+                    silent = silence(boot, Cause::BootSilent, &what) => return silent,
+                }
+            }
+            Awaited::Time(time) => sleep(time).await,
+        }
+        Outcome::Observed(Observation::default())
+    }
+}
+
+async fn knock(address: SocketAddr) {
+    while !matches!(timeout(KNOCK_TIMEOUT, TcpStream::connect(address)).await, Ok(Ok(_))) {
+        sleep(KNOCK_PERIOD).await;
+    }
+}
+
+/// It passes in slices, so that a pause of this process uses up only one of them.
+pub(crate) async fn sleep_awake(time: Duration) {
+    const SLICES: u32 = 10;
+    for _ in 0..SLICES {
+        sleep(time / SLICES).await;
+    }
+}

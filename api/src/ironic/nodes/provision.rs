@@ -1,0 +1,123 @@
+//! The provisioning verbs, and what may come with each.
+
+use ironlease_model::names::quoted;
+use ironlease_model::node::{self, DriverStep, Node, Order, Verb};
+use ironlease_model::runbook::Runbook;
+use ironlease_model::secret::Sealed;
+use ironlease_model::{Draft, Refusal};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::states::{accepted, require_addressable};
+use crate::call::{Call, parse_flag};
+use crate::error::Answer;
+use crate::ironic::Version;
+use crate::ironic::version::since;
+
+const VERBS: [(&str, Verb, u32); 15] = [
+    ("manage", Verb::Manage, since::MANAGE_VERBS),
+    ("provide", Verb::Provide, since::MANAGE_VERBS),
+    ("inspect", Verb::Inspect, since::INSPECT_VERB),
+    ("clean", Verb::Clean, since::CLEAN_VERB),
+    ("adopt", Verb::Adopt, since::ADOPT_VERB),
+    ("active", Verb::Deploy, 1),
+    ("deploy", Verb::Deploy, since::DEPLOY_VERBS),
+    ("rebuild", Verb::Rebuild, 1),
+    ("deleted", Verb::Undeploy, 1),
+    ("undeploy", Verb::Undeploy, since::DEPLOY_VERBS),
+    ("rescue", Verb::Rescue, since::RESCUE_VERBS),
+    ("unrescue", Verb::Unrescue, since::RESCUE_VERBS),
+    ("service", Verb::Service, since::SERVICE_VERB),
+    ("unhold", Verb::Unhold, since::UNHOLD_VERB),
+    ("abort", Verb::Abort, since::ABORT_VERB),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    target: String,
+    configdrive: Option<Value>,
+    clean_steps: Option<Value>,
+    deploy_steps: Option<Value>,
+    service_steps: Option<Value>,
+    runbook: Option<String>,
+    rescue_password: Option<String>,
+    disable_ramdisk: Option<Value>,
+}
+
+pub async fn provision(call: Call) -> Answer {
+    let body: Body = call.json()?;
+    let verb = VERBS.iter().find(|(word, ..)| *word == body.target);
+    if let Some((word, _, since)) = verb {
+        call.version.require(*since, &format!("The verb {word}"))?;
+    }
+    let asking = call.on_node(|draft, mut node| {
+        let &(_, verb, _) = verb.ok_or_else(|| node.wrong_state(&quoted(&body.target)))?;
+        let order = body.order(draft, &node, verb, call.version)?;
+        if let Some(drive) = &body.configdrive {
+            node.set_config_drive(verb, drive)?;
+        }
+        let node = node::provision(draft, node, verb, &order)?;
+        if matches!(
+            verb,
+            Verb::Deploy | Verb::Rebuild | Verb::Inspect | Verb::Clean | Verb::Rescue | Verb::Service
+        ) {
+            require_addressable(&node)?;
+        }
+        Ok(node)
+    });
+    accepted(&call, &asking.await?)
+}
+
+impl Body {
+    fn order(&self, draft: &mut Draft, node: &Node, verb: Verb, version: Version) -> Result<Order, Refusal> {
+        let require = |field: &str, verbs: &[Verb], since: u32| {
+            version.require(since, field)?;
+            verbs.contains(&verb).then_some(()).ok_or_else(|| {
+                Refusal::invalid(format!("{field} does not go with the verb {verb}. Leave it out."))
+            })
+        };
+        let mut order = Order::default();
+        for (field, steps, verbs, since, rank) in [
+            ("clean_steps", &self.clean_steps, &[Verb::Clean][..], 1, None),
+            ("service_steps", &self.service_steps, &[Verb::Service], 1, None),
+            (
+                "deploy_steps",
+                &self.deploy_steps,
+                &[Verb::Deploy, Verb::Rebuild],
+                since::DEPLOY_STEPS,
+                Some("priority"),
+            ),
+        ] {
+            if let Some(steps) =
+                steps.as_ref().filter(|steps| steps.as_array().is_none_or(|steps| !steps.is_empty()))
+            {
+                require(field, verbs, since)?;
+                order.steps = DriverStep::parse_list(field, steps, rank)?;
+            }
+        }
+        if let Some(flag) = &self.disable_ramdisk {
+            let since = if verb == Verb::Service {
+                since::SERVICE_WITHOUT_RAMDISK
+            } else {
+                since::CLEAN_WITHOUT_RAMDISK
+            };
+            require("disable_ramdisk", &[Verb::Clean, Verb::Service], since)?;
+            order.without_ramdisk = parse_flag("disable_ramdisk", flag.to_string().trim_matches('"'))?;
+        }
+        if let Some(password) = &self.rescue_password {
+            require("rescue_password", &[Verb::Rescue], 1)?;
+            order.rescue_password = Some(Sealed::new(password));
+        }
+        if let Some(ident) = &self.runbook {
+            require("runbook", &[Verb::Clean, Verb::Service], since::RUNBOOKS)?;
+            if !order.steps.is_empty() {
+                return Err(Refusal::invalid("Give steps or a runbook, and not both."));
+            }
+            let runbook = draft.require::<Runbook>(ident)?;
+            order.steps = runbook.steps_for(node, !version.has(since::RUNBOOK_TRAITS))?;
+            order.without_ramdisk = runbook.settings.disable_ramdisk;
+        }
+        Ok(order)
+    }
+}

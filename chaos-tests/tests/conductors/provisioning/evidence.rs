@@ -1,0 +1,92 @@
+use ironlease_model::hardware::Power;
+use ironlease_sim::MachineFault;
+
+use super::*;
+
+#[tokio::test]
+async fn a_disk_error_is_the_hosts_and_its_ticket_has_the_logs() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    let (client, faults) = (rack.stage.client(), &rack.agents.machine(0).faults);
+    faults.fail_writes(true);
+    let node = rack.deploy(0, "good.img", json!({}), "deploy failed").await;
+    assert_has(&node["hint"], json!({"fault": "host", "certainty": "confirmed", "code": "disk_failed"}));
+    assert_says(text(&node["hint"]["logs"]["agent"]), "failed");
+    assert_eq!(rack.stage.sim.machine(0).power, Power::Off);
+    let ticket = client.list("/fleet/v1/tickets").await.unwrap().pop().unwrap();
+    let logs = &ticket["evidence"]["logs"];
+    assert_says(text(&logs["agent"]), "this is node");
+    assert!(logs["bmc"].is_string(), "{ticket}");
+
+    // What the failed deploy left is erased before the node is offered again.
+    faults.fail_writes(false);
+    rack.change_system(0, "half written");
+    client.post(&format!("/fleet/v1/tickets/{}/resolve", text(&ticket["uuid"])), json!({})).await.unwrap();
+    rack.reaches(0, "available").await;
+    assert!(rack.is_blank(0));
+}
+
+#[tokio::test]
+async fn a_disk_that_cannot_be_erased_never_becomes_available() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    rack.deploy(0, "good.img", json!({}), "active").await;
+    rack.agents.machine(0).faults.fail_writes(true);
+    let node = rack.run(0, json!({"target": "undeploy"}), "clean failed").await;
+    assert_has(&node["hint"], json!({"code": "disk_failed"}));
+    assert_eq!(node["holds"][0]["kind"], "clean_fault");
+}
+
+#[tokio::test]
+async fn a_written_disk_is_not_passed_on_for_want_of_an_agent_to_clean_it() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    rack.deploy(0, "good.img", json!({}), "active").await;
+    let bare = rack.stage.sim.driver_info(&rack.stage.sim_url, 0);
+    rack.stage.client().patch(&rack.path(0, ""), add("/driver_info", bare)).await.unwrap();
+    rack.ask(0, json!({"target": "rebuild"})).await.is(400).says("agent.iso");
+    let node = rack.run(0, json!({"target": "undeploy"}), "clean failed").await;
+    assert_has(&node["hint"], json!({"fault": "service", "code": "agent_image_missing"}));
+}
+
+#[tokio::test]
+async fn a_bad_request_is_the_clients_and_names_its_field() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    let wrong = "0".repeat(64);
+    for (image, info, code, field) in [
+        ("good.img", json!({"image_checksum": wrong}), "checksum_mismatch", "image_checksum"),
+        (
+            "good.img",
+            json!({"image_os_hash_algo": "sha256", "image_os_hash_value": wrong}),
+            "checksum_mismatch",
+            "image_os_hash_value",
+        ),
+        ("good.iso", json!({}), "image_invalid", "image_source"),
+        ("good.img", json!({"image_type": "partition"}), "instance_info_invalid", "image_type"),
+        ("good.img", json!({"boot_check": "ping"}), "instance_info_invalid", "boot_check"),
+        ("good.img", json!({"root_device": {"serial": "absent"}}), "instance_info_invalid", "root_device"),
+    ] {
+        let node = rack.deploy(0, image, info, "deploy failed").await;
+        assert_has(
+            &node["hint"],
+            json!({"fault": "client", "code": code, "field": format!("instance_info.{field}")}),
+        );
+        assert_has(&node, json!({"holds": []}));
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_starts_nowhere_blames_no_host_but_one_silent_machine_is_held() {
+    let rack =
+        Rack::manageable(embedded().machines(3).set("timeouts-agent-boot", "300ms"), Value::Null).await;
+    let mut hints = Vec::new();
+    for index in 0..3 {
+        rack.stage.sim.set_faults(index, &[MachineFault::SilentBoot]);
+        hints.push(rack.run(index, json!({"target": "provide"}), "clean failed").await["hint"].clone());
+    }
+    assert_eq!(column(&hints, "code"), json!(["agent_silent", "agent_silent", "agent_never_works"]));
+    assert_eq!(column(&hints, "certainty"), json!(["suspected", "suspected", "confirmed"]));
+    node_when(&rack.stage, 0, |node| node["holds"] == json!([])).await;
+
+    let rack = Rack::available(embedded().machines(1).set("timeouts-agent-boot", "10s")).await;
+    rack.stage.sim.set_faults(0, &[MachineFault::SilentBoot]);
+    let node = rack.deploy(0, "good.img", json!({}), "deploy failed").await;
+    assert_has(&node["hint"], json!({"fault": "host", "certainty": "confirmed", "code": "agent_silent"}));
+}

@@ -1,0 +1,85 @@
+//! One boot: what firmware, a boot loader and cloud-init would do.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use http::Method;
+use ironlease_agent::simulated::{FileMachine, SAMPLE_PAYLOAD_OFFSET};
+use ironlease_agent::{Agent, Callback, Parameters, TlsListener};
+use ironlease_drivers::media::PARAMETER_MARK;
+use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
+use ironlease_drivers::{HttpTransport, Transport, config_drive};
+use ironlease_model::hardware::BootDevice;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use super::images::{KERNEL, NEVER_BOOTS};
+use crate::MachineView;
+
+const DISK: &str = "/dev/sda";
+
+pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Option<String>) -> Result<()> {
+    let command_line = match (view.booted_from, &view.booted_image) {
+        // Any other ISO is a tenant's ramdisk, which the machine behind the BMC stands for.
+        (_, Some(iso)) if !iso.contains("/boot/nodes/") => return Ok(()),
+        (_, Some(iso)) => read_iso(iso).await?,
+        (Some(BootDevice::Pxe), _) => {
+            chain(&boot_server.context("there is no boot server")?, &view.mac_address).await?
+        }
+        _ => return start_system(&machine).await,
+    };
+    let agent = Agent::new(machine, Parameters::parse(&command_line)?, &ironlease_agent::Trust::Anyone)?;
+    let socket = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("https://{}", socket.local_addr()?);
+    let (listener, certificate) = TlsListener::self_signed(socket, "127.0.0.1")?;
+    tokio::select! {
+        served = axum::serve(listener, agent.router()) => Ok(served?),
+        () = agent.run(Callback { url, certificate: Some(certificate) }) => Ok(()),
+    }
+}
+
+async fn fetch(method: Method, url: &str) -> Result<Vec<u8>> {
+    let request = addressed(&url.parse()?).method(method).body(RequestBody::default())?;
+    let route = Route::new(Peer::ImageServer, Trust::Anyone, std::time::Duration::from_secs(30));
+    let response = HttpTransport::new().exchange(request, &route).await?;
+    ensure!(response.status().is_success(), "a conductor answered {}", response.status());
+    Ok(response.into_body().try_collect::<Vec<Bytes>>().await?.concat())
+}
+
+async fn read_iso(url: &str) -> Result<String> {
+    let iso = String::from_utf8_lossy(&fetch(Method::GET, url).await?).into_owned();
+    let script = iso.split_once(PARAMETER_MARK).and_then(|(_, script)| script.lines().next());
+    Ok(script.context("the ISO is not an agent's")?.replace('\'', ""))
+}
+
+async fn chain(boot_server: &str, mac_address: &str) -> Result<String> {
+    let folder = format!("{boot_server}/boot/macs/{}", mac_address.replace(':', "-"));
+    let script = String::from_utf8(fetch(Method::GET, &format!("{folder}/ipxe")).await?)?;
+    let line =
+        script.lines().find_map(|line| line.strip_prefix("kernel ")).context("there is nothing to boot")?;
+    ensure!(
+        fetch(Method::GET, &format!("{folder}/kernel")).await? == KERNEL,
+        "the kernel is not the agent's"
+    );
+    fetch(Method::GET, &format!("{folder}/ramdisk")).await?;
+    Ok(line.replace("${netX/mac}", mac_address))
+}
+
+/// The system on the disk does only what cloud-init would do to phone home.
+async fn start_system(machine: &FileMachine) -> Result<()> {
+    let mut name = [0; NEVER_BOOTS.len()];
+    std::fs::File::open(machine.path(DISK))?.read_exact_at(&mut name, SAMPLE_PAYLOAD_OFFSET)?;
+    let Some(drive) = machine.config_drive(DISK)?.filter(|_| name != NEVER_BOOTS.as_bytes()) else {
+        return Ok(());
+    };
+    let vendor_data = config_drive::read(&drive)?.vendor_data.unwrap_or_default();
+    let config = vendor_data["cloud-init"].as_str().and_then(|config| config.strip_prefix("#cloud-config"));
+    let config: Value = config.and_then(|config| serde_json::from_str(config).ok()).unwrap_or_default();
+    if let Some(url) = config["phone_home"]["url"].as_str() {
+        fetch(Method::POST, url).await?;
+    }
+    Ok(())
+}

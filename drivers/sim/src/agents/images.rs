@@ -1,0 +1,28 @@
+//! The images of the agent, and of systems for it to write. Each disk image holds its own name.
+
+use bytes::Bytes;
+use ironlease_agent::simulated::sample_image;
+use ironlease_drivers::media::PARAMETER_MARK;
+
+use crate::images::{ISO_BLOCKS, iso};
+
+pub const KERNEL: &[u8] = b"The simulated agent's kernel.";
+pub const NEVER_BOOTS: &str = "never-boots.img";
+/// Past the volume descriptors, at the start of a block.
+const PARAMETER_AREA: usize = 20 * 2048;
+
+pub fn named(name: &str) -> Option<Bytes> {
+    match name {
+        "agent.iso" => {
+            let mut bytes = iso(name, ISO_BLOCKS).to_vec();
+            bytes[PARAMETER_AREA..][..PARAMETER_MARK.len()].copy_from_slice(PARAMETER_MARK.as_bytes());
+            Some(bytes.into())
+        }
+        "agent.kernel" => Some(KERNEL.into()),
+        "agent.initramfs" => Some("The simulated agent's initramfs.".into()),
+        _ if name == NEVER_BOOTS || (name.starts_with("good") && name.ends_with(".img")) => {
+            sample_image(name.as_bytes()).ok().map(Into::into)
+        }
+        _ => None,
+    }
+}

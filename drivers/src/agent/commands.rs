@@ -1,0 +1,89 @@
+//! Requests, in ironic-python-agent's words.
+
+use ironlease_model::agent::{Call, DiskImage, Request};
+use ironlease_model::image_check::ImageFormat;
+use ironlease_model::node::{ConfigDrive, Phase};
+use ironlease_model::verdict::{Cause, Evidence};
+use serde_json::{Value, json};
+
+use crate::config_drive;
+
+/// It holds secrets, so it has no `Debug`.
+pub struct Command {
+    /// `extension.command`.
+    pub name: String,
+    pub params: Value,
+    /// What to call it in a message.
+    pub title: String,
+}
+
+impl Command {
+    pub fn of(call: &Call) -> Result<Self, Evidence> {
+        let plain = |name: &str, params| Self { name: name.to_owned(), params, title: name.to_owned() };
+        Ok(match &call.request {
+            Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), call.subject.clone()),
+            Request::RunStep(phase, step) => {
+                let mut sent = step.shown();
+                sent["args"] = step.args.expose().into();
+                Self::step(call, *phase, sent)
+            }
+            Request::WriteImage(image, drive) => {
+                let args = json!({"image_info": image_info(image), "configdrive": drive.as_ref().map(for_agent).transpose()?});
+                Self::step(
+                    call,
+                    Phase::Deploy,
+                    json!({"interface": "deploy", "step": "write_image", "args": args}),
+                )
+            }
+            Request::InstallBootloader { surely_uefi } => plain(
+                "image.install_bootloader",
+                json!({"root_uuid": null, "target_boot_mode": "uefi", "ignore_bootloader_failure": !surely_uefi}),
+            ),
+            Request::SyncDisks => plain("standby.sync", json!({})),
+            Request::FinishRescue(password) => {
+                plain("rescue.finalize_rescue", json!({"rescue_password": password.expose()}))
+            }
+            Request::CollectLogs(_) => plain("log.collect_system_logs", json!({})),
+            Request::CaptureDisk(_) => {
+                return Err(Evidence::new(Cause::InternalError, "A capture is no command."));
+            }
+        })
+    }
+
+    fn step(call: &Call, phase: Phase, step: Value) -> Self {
+        let title = format!("the step {}", step["step"].as_str().unwrap_or_default());
+        let mut params = call.subject.clone();
+        params["step"] = step;
+        params[format!("{phase}_version")] = call.versions.clone();
+        Self { name: format!("{phase}.execute_{phase}_step"), params, title }
+    }
+}
+
+fn image_info(image: &DiskImage) -> Value {
+    let checked = &image.checked;
+    // ironlease-agent goes by the content. Only it unpacks an image, and the other refuses these formats.
+    let mut info = json!({
+        "id": checked.digest.replace(':', "-"),
+        "urls": image.urls.iter().map(|url| url.expose()).collect::<Vec<_>>(),
+        "node_uuid": image.node,
+        "image_type": "whole-disk",
+        "disk_format": checked.format,
+        "container_format": "bare",
+        "stream_raw_images": checked.format == ImageFormat::Raw,
+    });
+    if let Some((algorithm, value)) =
+        checked.digest.split_once(':').filter(|(algorithm, _)| *algorithm != "probe")
+    {
+        info["os_hash_algo"] = algorithm.into();
+        info["os_hash_value"] = value.into();
+    }
+    info
+}
+
+fn for_agent(drive: &ConfigDrive) -> Result<String, Evidence> {
+    match drive {
+        ConfigDrive::Url(url) => Ok(url.expose().to_string()),
+        ConfigDrive::Packed(text) => Ok(text.expose().to_owned()),
+        ConfigDrive::Parts(_) => config_drive::pack(&config_drive::image_of(drive)?),
+    }
+}

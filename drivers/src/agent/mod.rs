@@ -1,0 +1,195 @@
+//! The conductor's side of ironic-python-agent's protocol.
+//!
+//! An agent lists every command that it has been given. A call looks there first, so one that a former
+//! owner sent is followed to its end and never sent again.
+
+mod commands;
+mod logs;
+mod results;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::header::CONTENT_TYPE;
+use http::{Method, Response, StatusCode};
+use ironlease_model::agent::{Answer, Call};
+use ironlease_model::verdict::{Cause, Evidence};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+use self::commands::Command;
+use self::results::Listed;
+use crate::disk::gather;
+use crate::objects::Chunks;
+use crate::patience::Patience;
+use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed};
+use crate::{DriverError, NoPermit, Permit, Terms, Transport};
+
+/// The list of commands holds their results, the logs among them.
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// A disk of zeroes compresses so well that its stream can be silent for long.
+const DISK_SILENCE: Duration = Duration::from_mins(10);
+
+pub struct Agent<'a> {
+    pub transport: &'a dyn Transport,
+    pub call: &'a Call,
+    /// `retry_for` is how long the agent may be out of reach, and `settle_for` how long its command may run.
+    pub terms: &'a Terms,
+}
+
+enum Setback {
+    Final(DriverError),
+    /// Worth trying again.
+    Unreachable(String),
+}
+
+fn lost(why: impl std::fmt::Display) -> Evidence {
+    Evidence::new(Cause::AgentLost, format!("The agent stopped answering: {why}."))
+}
+
+impl Agent<'_> {
+    /// Dropping the future sends nothing more. The agent goes on with what it has.
+    pub async fn run(&self) -> Result<Answer, DriverError> {
+        let command = Command::of(self.call)?;
+        let mut polls = Patience::for_polls(Instant::now(), self.terms.settle_for);
+        let mut retries = None;
+        loop {
+            let began = Instant::now();
+            match self.pass(&command).await {
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) if polls.try_again().await => retries = None,
+                Ok(None) => {
+                    let detail =
+                        format!("The agent did not finish {} in {:?}.", command.title, self.terms.settle_for);
+                    return Err(Evidence::new(Cause::AgentStepFailed, detail).into());
+                }
+                Err(Setback::Unreachable(why)) => {
+                    if !retries
+                        .get_or_insert_with(|| Patience::for_retries(began, self.terms.retry_for))
+                        .try_again()
+                        .await
+                    {
+                        return Err(lost(why).into());
+                    }
+                }
+                Err(Setback::Final(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Looks, and sends the command if the agent neither has it nor is busy. `None` while it has not ended.
+    async fn pass(&self, command: &Command) -> Result<Option<Answer>, Setback> {
+        #[derive(Deserialize)]
+        struct List {
+            commands: Vec<Listed>,
+        }
+        let (status, list) = self.ask(Method::GET, RequestBody::default()).await?;
+        let list = serde_json::from_slice::<List>(&list);
+        let listed = list
+            .map_err(|_| Setback::Unreachable(format!("it answered {status} with no list of commands")))?
+            .commands;
+        if listed.last().is_some_and(Listed::is_running) {
+            return Ok(None);
+        }
+        if let Some(ours) = listed.iter().skip(self.call.commands_settled).rfind(|listed| listed.is(command))
+        {
+            let answer =
+                ours.answer(self.call, command).map_err(|evidence| Setback::Final(evidence.into()))?;
+            return Ok(Some(Answer { commands_settled: listed.len(), ..answer }));
+        }
+        let body = json!({"name": command.name, "params": command.params}).to_string();
+        // Held until the answer has come, so that a conductor which is stopping waits for it.
+        let permit = self.permit().await.map_err(|error| Setback::Final(error.into()))?;
+        let (status, reply) = self.ask(Method::POST, RequestBody::new(body, Some(permit.clone()))).await?;
+        match status {
+            _ if status.is_success() || status == StatusCode::CONFLICT => Ok(None),
+            _ if status.is_client_error() => {
+                let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+                Err(Setback::Final(results::refusal(self.call, command, &reply).into()))
+            }
+            _ => Err(Setback::Unreachable(format!("it answered {status} to {}", command.title))),
+        }
+    }
+
+    async fn permit(&self) -> Result<Arc<dyn Permit>, NoPermit> {
+        self.terms.permits.as_ref().ok_or(NoPermit)?.grant().await
+    }
+
+    async fn ask(&self, method: Method, body: RequestBody) -> Result<(StatusCode, Bytes), Setback> {
+        let response = self.send(method, "commands/", body).await?;
+        let (status, limit) = (response.status(), self.terms.request_timeout);
+        let reply = timeout(limit, gather(response.into_body(), MAX_REPLY_BYTES)).await;
+        let reply = reply
+            .unwrap_or(Err(TransportError::Timeout(limit)))
+            .map_err(|error| Setback::Unreachable(error.to_string()))?;
+        let too_long =
+            || Setback::Final(lost(format!("its answer is longer than {MAX_REPLY_BYTES} bytes")).into());
+        Ok((status, reply.ok_or_else(too_long)?))
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: RequestBody,
+    ) -> Result<Response<ResponseBody>, Setback> {
+        let (address, limit) = (&self.call.address, self.terms.request_timeout);
+        let url = format!(
+            "{}/v1/{path}?wait=false&agent_token={}",
+            address.url.trim_end_matches('/'),
+            self.call.token.expose()
+        );
+        let request = url.parse().ok().and_then(|url| {
+            addressed(&url).method(method).header(CONTENT_TYPE, "application/json").body(body).ok()
+        });
+        let request = request.ok_or_else(|| Setback::Final(lost("its callback URL is malformed").into()))?;
+        let route = Route::new(
+            Peer::Operator,
+            address.certificate.clone().map_or(Trust::SystemRoots, Trust::Pinned),
+            limit,
+        );
+        match timeout(limit, self.transport.exchange(request, &route))
+            .await
+            .unwrap_or(Err(TransportError::Timeout(limit)))
+        {
+            Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
+                Err(Setback::Final(lost("it no longer knows its token, so it has started again").into()))
+            }
+            Ok(response) => Ok(response),
+            Err(TransportError::PermitLapsed) => Err(Setback::Final(NoPermit.into())),
+            Err(error) => Err(Setback::Unreachable(error.to_string())),
+        }
+    }
+
+    /// The root disk, in zstd.
+    pub async fn read_disk(&self) -> Result<Chunks, DriverError> {
+        let mut retries = Patience::for_retries(Instant::now(), self.terms.retry_for);
+        let body = loop {
+            let why = match self.send(Method::GET, "disk", RequestBody::default()).await {
+                Ok(response) if response.status().is_success() => break response.into_body(),
+                Ok(response) if response.status() == StatusCode::NOT_FOUND => {
+                    let detail =
+                        "The agent found no disk, or cannot capture one: that takes ironlease-agent.";
+                    return Err(Evidence::new(Cause::CaptureUnsupported, detail).into());
+                }
+                // It may still be serving a former owner.
+                Ok(response) => format!("it answered {} when asked for its disk", response.status()),
+                Err(Setback::Unreachable(why)) => why,
+                Err(Setback::Final(error)) => return Err(error),
+            };
+            if !retries.try_again().await {
+                return Err(lost(why).into());
+            }
+        };
+        let chunks = stream::unfold(body, async |mut body| {
+            let chunk = timeout(DISK_SILENCE, body.next())
+                .await
+                .unwrap_or(Some(Err(TransportError::Timeout(DISK_SILENCE))));
+            Some((chunk?.map_err(lost), body))
+        });
+        Ok(chunks.boxed())
+    }
+}

@@ -1,0 +1,125 @@
+//! What came of an agent's command. A failure is judged by its type, never by its words.
+
+use ironlease_model::agent::{Advertised, Answer, Call, Catalogue, Request};
+use ironlease_model::node::DriverStep;
+use ironlease_model::secret::{Guarded, MASK};
+use ironlease_model::verdict::{Cause, Evidence};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::commands::Command;
+use super::logs;
+
+/// The catalogue is kept in the node's record.
+const MAX_CATALOGUE_BYTES: usize = 64 << 10;
+
+#[derive(Deserialize)]
+pub struct Listed {
+    command_name: String,
+    command_status: String,
+    #[serde(default)]
+    command_result: Value,
+    #[serde(default)]
+    command_error: Value,
+}
+
+impl Listed {
+    pub fn is_running(&self) -> bool {
+        self.command_status == "RUNNING"
+    }
+
+    /// The agent lists some with their extension, and most without.
+    pub fn is(&self, command: &Command) -> bool {
+        self.command_name.rsplit('.').next() == command.name.rsplit('.').next()
+    }
+
+    pub fn answer(&self, call: &Call, command: &Command) -> Result<Answer, Evidence> {
+        if self.command_status != "SUCCEEDED" {
+            return Err(failure(call, command, &self.command_error, Cause::AgentStepFailed));
+        }
+        let mut answer = Answer::default();
+        match &call.request {
+            Request::ListSteps(phase) => {
+                answer.catalogue = Some(catalogue(&self.command_result, &format!("{phase}_steps"))?)
+            }
+            Request::CollectLogs(secrets) => {
+                let log = self.command_result["system_logs"].as_str().and_then(logs::unpack);
+                answer.log = log.map(|log| without(log, secrets.iter().map(|secret| secret.expose())));
+            }
+            _ => {}
+        }
+        Ok(answer)
+    }
+}
+
+/// For a command that the agent did not even start.
+pub fn refusal(call: &Call, command: &Command, reply: &Value) -> Evidence {
+    failure(call, command, reply, Cause::Unsupported)
+}
+
+fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) -> Evidence {
+    let writes_image = matches!(call.request, Request::WriteImage(..));
+    let cause = match error["type"].as_str().unwrap_or_default() {
+        "ImageChecksumError" => Cause::ChecksumMismatch,
+        "InvalidImage" => Cause::ImageInvalid,
+        "ImageDownloadOutofSpaceError" => Cause::ImageExceedsDisk,
+        "ImageDownloadError" | "ImageDownloadTimeoutError" | "ImageDownloadFatalError" => {
+            Cause::ImageServerUnreachable
+        }
+        "ImageWriteError" | "BlockDeviceError" | "BlockDeviceEraseError" | "SoftwareRAIDError" => {
+            Cause::DiskFailed
+        }
+        "DeviceNotFound" => Cause::RootDiskMissing,
+        "InvalidCommandParamsError" if writes_image => Cause::InstanceInfoInvalid,
+        "InvalidCommandParamsError" | "HardwareManagerMethodNotFound" => Cause::StepInvalid,
+        "InvalidCommandError" | "RequestedObjectNotFoundError" => Cause::Unsupported,
+        _ => otherwise,
+    };
+    let words = ["details", "message", "faultstring", "error"]
+        .into_iter()
+        .find_map(|key| error[key].as_str().filter(|text| !text.is_empty()));
+    let urls = if let Request::WriteImage(image, _) = &call.request { &image.urls[..] } else { &[] };
+    let secrets = urls.iter().chain([&call.token]).map(|secret| secret.expose());
+    let words = without(words.unwrap_or("it gave no reason").trim_end_matches('.').to_owned(), secrets);
+    Evidence::new(cause, format!("The agent failed at {}: {words}.", command.title))
+}
+
+fn without<'a>(text: String, secrets: impl Iterator<Item = &'a str>) -> String {
+    secrets.filter(|secret| !secret.is_empty()).fold(text, |text, secret| text.replace(secret, MASK))
+}
+
+/// The agent groups its steps by hardware manager.
+fn catalogue(result: &Value, key: &str) -> Result<Catalogue, Evidence> {
+    let managers = result[key].as_object().into_iter().flat_map(|managers| managers.values());
+    let steps = managers.filter_map(Value::as_array).flatten().map(advertised).collect::<Option<Vec<_>>>();
+    let catalogue =
+        steps.map(|steps| Catalogue { steps, versions: result["hardware_manager_version"].clone() });
+    let fits = |catalogue: &Catalogue| {
+        serde_json::to_vec(catalogue).is_ok_and(|bytes| bytes.len() <= MAX_CATALOGUE_BYTES)
+    };
+    // An empty list would pass a machine for clean that nothing had erased.
+    catalogue.filter(|catalogue| result[key].is_object() && fits(catalogue)).ok_or_else(|| {
+        Evidence::new(
+            Cause::AgentStepFailed,
+            format!("The agent's {key} are malformed, or larger than {MAX_CATALOGUE_BYTES} bytes."),
+        )
+    })
+}
+
+fn advertised(step: &Value) -> Option<Advertised> {
+    let arguments = step["argsinfo"].as_object().into_iter().flatten();
+    Some(Advertised {
+        step: DriverStep {
+            interface: step["interface"].as_str()?.to_owned(),
+            step: step["step"].as_str()?.to_owned(),
+            args: Guarded::default(),
+            priority: step["priority"].as_u64()?.try_into().ok()?,
+        },
+        required_args: arguments
+            .filter(|(_, about)| about["required"] == true)
+            .map(|(name, _)| name.clone())
+            .collect(),
+        reboots: step["reboot_requested"] == true,
+        abortable: step["abortable"] == true,
+    })
+}

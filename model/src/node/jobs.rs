@@ -1,0 +1,69 @@
+//! BIOS, RAID and firmware jobs.
+//!
+//! Invariant: a job is submitted at most once, and nothing cuts the power while it runs. The BMC's tasks
+//! are recorded before the submission, so that a successor can tell the job's own task from them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Node, Step, Work};
+use crate::hardware::{Action, Job, Observation};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct JobProgress {
+    job: Job,
+    earlier_tasks: Option<Vec<String>>,
+    /// A former owner may have submitted it.
+    resumed: bool,
+    task: Option<String>,
+}
+
+impl JobProgress {
+    pub fn submission(&self) -> Action {
+        Action::SubmitJob {
+            job: self.job.clone(),
+            earlier_tasks: self.earlier_tasks.clone(),
+            resumed: self.resumed,
+        }
+    }
+
+    pub fn wait(&self) -> Action {
+        Action::AwaitJob { job: self.job.clone(), task: self.task.clone() }
+    }
+}
+
+impl Work {
+    pub(super) fn begin_job(&mut self, job: Job) {
+        self.job = Some(JobProgress { job, earlier_tasks: None, resumed: false, task: None });
+        self.insert([Step::ListTasks, Step::SubmitJob, Step::AwaitJob]);
+    }
+
+    /// Records what the finished `step` saw of the job.
+    pub(super) fn note_job(&mut self, step: &Step, seen: &Observation) {
+        let Some(progress) = &mut self.job else { return };
+        match (step, &seen.submitted) {
+            (Step::ListTasks, _) => progress.earlier_tasks.clone_from(&seen.tasks),
+            (Step::SubmitJob, Some(submitted)) => {
+                progress.task.clone_from(&submitted.task);
+                if submitted.needs_reboot {
+                    self.insert([Step::DropAgent, Step::PowerOff, Step::PowerOn]);
+                }
+            }
+            (Step::AwaitJob, _) => self.job = None,
+            _ => {}
+        }
+    }
+
+    pub(super) fn job_may_be_running(&self) -> bool {
+        self.job.is_some() && self.steps.front() != Some(&Step::ListTasks)
+    }
+
+    pub(super) fn take_job_over(&mut self, node: &Node) {
+        let Some(progress) = &mut self.job else { return };
+        match self.steps.front() {
+            Some(Step::SubmitJob) => progress.resumed = true,
+            // A restart that may have been sent would, if sent again, cut into the job that it started.
+            Some(Step::PowerOn) if node.settings.disable_power_off => _ = self.steps.pop_front(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One boot of a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{BootFiles, BootRequest, Goal, Interface, Node, Step, Work};
+use crate::agent::Session;
+use crate::faults::Trial;
+use crate::hardware::{BootDevice, Driver};
+use crate::image_url::ImageUrl;
+use crate::secret::Sealed;
+use crate::verdict::{Cause, Evidence};
+use crate::{Draft, Id, Refusal, Unknown};
+
+const MAX_PARAMETER_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Netboot {
+    /// The URL of an ISO, or those of a kernel and its ramdisk. They are fixed for this boot, so that
+    /// conductors serve the same whatever their own configuration.
+    urls: Vec<Sealed>,
+    pub(super) parameters: String,
+    pub(super) secret: Sealed,
+    pub agent: Option<Session>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl Netboot {
+    fn new(draft: &mut Draft, files: &BootFiles, parameters: &str, agent: Option<Session>) -> Box<Self> {
+        let urls = match files {
+            BootFiles::Iso(iso) => vec![iso],
+            BootFiles::Kernel { kernel, ramdisk } => vec![kernel, ramdisk],
+        };
+        let urls = urls.into_iter().map(|url| Sealed::new(url.expose().as_str())).collect();
+        Box::new(Self {
+            urls,
+            parameters: parameters.to_owned(),
+            secret: draft.new_secret(),
+            agent,
+            unknown: Unknown::new(),
+        })
+    }
+
+    pub(super) fn files(&self) -> Option<BootFiles> {
+        let mut urls = self.urls.iter().map(|url| url.expose().parse().ok());
+        Some(match (urls.next()??, urls.next()) {
+            (iso, None) => BootFiles::Iso(iso),
+            (kernel, Some(ramdisk)) => BootFiles::Kernel { kernel, ramdisk: ramdisk? },
+        })
+    }
+
+    /// An agent image that starts on no machine is nobody's hardware fault.
+    pub(super) fn trial(&self) -> Id<Trial> {
+        let parts = self.urls.iter().map(|url| url.expose().as_bytes()).chain([self.parameters.as_bytes()]);
+        Id::derived(&parts.collect::<Vec<_>>())
+    }
+}
+
+/// They go into boot scripts, so they must be one plain line.
+pub fn kernel_parameters(text: &str) -> Result<String, String> {
+    let line = text.replace("%default%", "").split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() > MAX_PARAMETER_BYTES || !line.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+        return Err(format!("is not printable ASCII of at most {MAX_PARAMETER_BYTES} bytes"));
+    }
+    Ok(line)
+}
+
+/// The node's own, or else the conductor's. Virtual media prefers an ISO, and the network a kernel.
+fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(BootFiles, String), Evidence> {
+    let (info, defaults) = (node.settings.driver_info.expose(), &draft.policy.provisioning);
+    let wrong =
+        |key: &str, why: String| Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {why}."));
+    let text = |key: &str| info.get(key).and_then(Value::as_str).filter(|text| !text.trim().is_empty());
+    let url = |key: String| {
+        text(&key).map(|url| url.parse::<ImageUrl>().map_err(|why| wrong(&key, why.to_string()))).transpose()
+    };
+    let mut images = Vec::new();
+    for role in ["rescue", "deploy", "redfish_deploy"].into_iter().skip(usize::from(*goal != Goal::Rescue)) {
+        images.push((
+            url(format!("{role}_iso"))?,
+            url(format!("{role}_kernel"))?.zip(url(format!("{role}_ramdisk"))?),
+        ));
+    }
+    images.push((
+        defaults.agent_iso.clone(),
+        defaults.agent_kernel.clone().zip(defaults.agent_ramdisk.clone()),
+    ));
+    let files = images.into_iter().find_map(|(iso, kernel)| {
+        let (iso, kernel) =
+            (iso.map(BootFiles::Iso), kernel.map(|(kernel, ramdisk)| BootFiles::Kernel { kernel, ramdisk }));
+        if node.boots_from_media() { iso.or(kernel) } else { kernel }
+    });
+    let missing = format!(
+        "Node {} needs an agent for this, and has no image of one that its boot interface can start.",
+        node.label()
+    );
+    let parameters =
+        text("kernel_append_params").unwrap_or("%default%").replace("%default%", &defaults.agent_parameters);
+    Ok((
+        files.ok_or_else(|| Evidence::new(Cause::AgentImageMissing, missing))?,
+        kernel_parameters(&parameters).map_err(|why| wrong("kernel_append_params", why))?,
+    ))
+}
+
+/// One that is named wrongly counts, so that the mistake shows.
+pub(crate) fn names_agent_image(draft: &Draft, node: &Node) -> bool {
+    agent_image(draft, node, &Goal::Deploy)
+        .map_or_else(|evidence| evidence.cause != Cause::AgentImageMissing, |_| true)
+}
+
+pub(super) fn require_agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(), Refusal> {
+    match agent_image(draft, node, goal) {
+        Err(evidence) if node.settings.driver != Driver::FakeHardware => {
+            Err(Refusal::invalid(format!("{evidence} {}", evidence.cause.verdict().remedy)))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn offer_ramdisk(draft: &mut Draft, node: &mut Node, files: &BootFiles, parameters: &str) {
+    node.netboot = Some(Netboot::new(draft, files, parameters, None));
+}
+
+/// Each boot has its own token, so an agent from an earlier one can do nothing.
+pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
+    let (files, parameters) = agent_image(draft, node, &work.goal)?;
+    let session = Session::new(draft);
+    node.netboot = Some(Netboot::new(draft, &files, &parameters, Some(session)));
+    let wait = if work.goal == Goal::Inspect { Step::AwaitInventory } else { Step::AwaitAgent };
+    let list = work.goal.phase().map(|_| Step::ListAgentSteps);
+    work.insert(node.steps_to_agent().into_iter().chain([wait]).chain(list));
+    Ok(())
+}
+
+impl Node {
+    pub(super) fn boots_from_media(&self) -> bool {
+        self.settings.implementation(Interface::Boot).ends_with("virtual-media")
+    }
+
+    /// For one boot only, so that a machine whose operation fails starts from its disk again.
+    pub(super) fn steps_to_agent(&self) -> Vec<Step> {
+        let mut steps = vec![Step::PowerOff];
+        if self.boots_from_media() {
+            steps.push(Step::InsertBootMedium);
+            // An agent must not take a tenant's drive for its own.
+            let stale = self.config_drive_token.as_ref().map(|_| Step::EjectConfigDrive);
+            steps.extend(
+                (self.settings.network_data != Default::default())
+                    .then_some(Step::InsertConfigDrive)
+                    .or(stale),
+            );
+        }
+        let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
+        steps.push(Step::SetBootDevice { device, persistent: false });
+        let requested = BootRequest::parse(&self.settings).ok().and_then(|request| request.mode());
+        steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
+        steps.push(Step::PowerOn);
+        steps
+    }
+}
