@@ -4,20 +4,30 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ironlease_model::hardware::{Action, BootDevice, Driver, Observation};
-use ironlease_model::verdict::Evidence;
+use ironlease_model::verdict::{Cause, Evidence};
 use uuid::Uuid;
 
+use crate::durations::Durations;
+use crate::ipmi::{self, Datagrams, Ipmi};
 use crate::objects::Chunks;
 use crate::redfish::{self, Redfish};
 use crate::{Bmc, DriverError, Hardware, Terms, Transport, disk, fake};
 
 pub struct Drivers {
     redfish: Redfish,
+    ipmi: Ipmi,
 }
 
 impl Drivers {
     pub fn new(transport: Arc<dyn Transport>, registry: &prometheus::Registry) -> Self {
-        Self { redfish: Redfish::new(transport, registry) }
+        let durations = Durations::new(registry);
+        Self { redfish: Redfish::new(transport, durations.clone()), ipmi: Ipmi::new(durations) }
+    }
+
+    /// Carries IPMI in place of UDP.
+    pub fn with_datagrams(mut self, datagrams: Arc<dyn Datagrams>) -> Self {
+        self.ipmi.datagrams = datagrams;
+        self
     }
 
     /// Names the sender in a BMC's own log. Characters that a header cannot hold are left out.
@@ -32,42 +42,45 @@ impl Hardware for Drivers {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         match bmc.driver {
             Driver::FakeHardware => Ok(fake::perform(action)),
-            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
-                self.redfish.perform(&bmc.driver_info, action, terms).await
-            }
+            Driver::Ipmi => self.ipmi.perform(&bmc.driver_info, action, terms).await,
+            Driver::Redfish | Driver::Idrac => self.redfish.perform(&bmc.driver_info, action, terms).await,
         }
     }
 
     async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
         Ok(disk::in_chunks(match bmc.driver {
             Driver::FakeHardware => fake::fake_disk(seed),
-            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
-                self.redfish.read_disk(&bmc.driver_info, terms).await?
-            }
+            Driver::Ipmi => return Err(no_disk_by_ipmi()),
+            Driver::Redfish | Driver::Idrac => self.redfish.read_disk(&bmc.driver_info, terms).await?,
         }))
     }
 
     async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
         match bmc.driver {
             Driver::FakeHardware => Ok(Some(fake::seed_of(data).await?)),
-            Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
+            Driver::Ipmi => Err(no_disk_by_ipmi()),
+            Driver::Redfish | Driver::Idrac => {
                 self.redfish.write_disk(&bmc.driver_info, data, terms).await.map(|()| None)
             }
         }
     }
 
     async fn close(&self) {
+        self.ipmi.close();
         self.redfish.close().await;
     }
+}
+
+fn no_disk_by_ipmi() -> DriverError {
+    Evidence::new(Cause::CaptureUnsupported, "IPMI gives no access to a machine's disk.").into()
 }
 
 /// Checks that `driver_info` says how to reach the BMC, without any I/O.
 pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
     match bmc.driver {
         Driver::FakeHardware => Ok(()),
-        Driver::Redfish | Driver::Idrac | Driver::Ipmi => {
-            redfish::Settings::parse(&bmc.driver_info).map(drop)
-        }
+        Driver::Ipmi => ipmi::Settings::parse(&bmc.driver_info).map(drop),
+        Driver::Redfish | Driver::Idrac => redfish::Settings::parse(&bmc.driver_info).map(drop),
     }
 }
 
@@ -75,7 +88,8 @@ pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
 pub fn driver_properties(driver: Driver) -> &'static [(&'static str, &'static str)] {
     match driver {
         Driver::FakeHardware => &[],
-        Driver::Redfish | Driver::Idrac | Driver::Ipmi => redfish::PROPERTIES,
+        Driver::Ipmi => ipmi::PROPERTIES,
+        Driver::Redfish | Driver::Idrac => redfish::PROPERTIES,
     }
 }
 

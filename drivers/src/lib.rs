@@ -4,13 +4,18 @@ mod agent;
 pub mod cache;
 pub mod config_drive;
 mod disk;
+mod driver_info;
 mod drivers;
+mod durations;
 mod fake;
+mod gate;
 mod hardware;
 mod image;
+pub mod ipmi;
 pub mod media;
 pub mod objects;
 mod patience;
+mod pursuit;
 mod redfish;
 pub mod transport;
 

@@ -7,6 +7,9 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use crate::image_url::ImageUrl;
 use crate::secret::{Guarded, Sealed};
 
+/// How many of a BMC's latest events are read.
+pub const MAX_EVENT_LOG_ENTRIES: usize = 50;
+
 /// Ironic's "hardware type".
 #[derive(
     Clone,
@@ -83,6 +86,8 @@ pub enum Action {
     SetBootDevice {
         device: BootDevice,
         persistent: bool,
+        /// The machine's boot mode, if that is known. IPMI must state it with every device.
+        mode: Option<BootMode>,
     },
     SetBootMode(BootMode),
     /// Waits until the machine is seen to have started an operating system, where it can tell.

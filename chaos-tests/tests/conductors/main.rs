@@ -21,6 +21,7 @@ macro_rules! on_both_stores {
 
 mod agreement;
 mod bad_input;
+mod bmc;
 mod clients;
 mod config;
 mod demo;

@@ -104,4 +104,18 @@ pub enum MachineFault {
     StrictEject,
     /// Has no system `Actions`, sends nulls, and shapes its errors wrongly.
     BendsSchema,
+
+    // Quirks that only IPMI shows.
+    /// Answers cipher suite 17 with "no matching cipher suite".
+    IpmiRefusesSuite,
+    /// Answers cipher suite 17 with "invalid role".
+    IpmiInvalidRole,
+    /// Does not answer cipher suite 17.
+    IpmiIgnoresSuite,
+    /// Gives each of the four "busy" codes in turn, and starts again if it is asked within 3 s.
+    IpmiBusy,
+    /// Loses its answer to every third request in a session, after acting on it.
+    IpmiLosesAnswers,
+    /// Shows the boot device without the boot mode or any other flag.
+    IpmiHidesBootFlags,
 }

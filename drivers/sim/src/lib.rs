@@ -1,4 +1,4 @@
-//! Simulated Redfish machines, each with its own BMC and faults, and an image server beside them.
+//! Simulated machines, each with its own BMC and faults, and an image server beside them.
 //!
 //! One handler serves real sockets and the in-memory transport. Without [`Agents`] nothing runs in the
 //! background, and no connection is made: a machine catches up with tokio's clock when it is looked at.
@@ -6,15 +6,18 @@
 mod agents;
 mod bmc;
 mod control;
+mod datagrams;
 mod disk;
 mod fault;
 mod images;
 mod machine;
 mod message;
+mod openipmi;
 mod serve;
 mod sim;
 
 pub use agents::{Agents, DISK_BYTES};
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
+pub use openipmi::OpenIpmi;
 pub use sim::{Sim, SimConfig};

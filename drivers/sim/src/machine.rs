@@ -38,6 +38,8 @@ pub struct MachineView {
     /// Every request to the BMC, answered or not.
     pub requests: u64,
     pub sessions: usize,
+    /// How often the BMC has been given a password that it did not take.
+    pub refused_logins: u64,
     pub faults: Vec<MachineFault>,
     /// The latest changing requests that passed the login, accepted or not, oldest first.
     pub commands: Vec<Command>,
@@ -66,6 +68,16 @@ pub enum CommandKind {
     WriteDisk,
     SetBootDevice,
     SetBootMode,
+    Restart,
+    InjectNmi,
+    SetSecureBoot,
+    ResetSecureBootKeys,
+    SetIndicator,
+    ApplyBios,
+    ResetBios,
+    CreateVolume,
+    DeleteVolume,
+    UpdateFirmware,
     /// A changing request that the BMC does not know.
     Unknown,
 }

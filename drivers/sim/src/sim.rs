@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -122,6 +122,10 @@ impl Sim {
     /// How many requests have come for anything under `/images/`.
     pub fn image_requests(&self) -> u64 {
         self.0.image_requests.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn bmc(&self, index: usize) -> MutexGuard<'_, Bmc> {
+        self.0.slots[index].bmc.lock()
     }
 
     /// `None` closes the connection unanswered.

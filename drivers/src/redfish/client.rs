@@ -11,8 +11,9 @@ use super::Setback;
 use super::reply::Reply;
 use super::sessions::{Account, Proof};
 use super::wire::{Call, Wire};
+use crate::Terms;
+use crate::gate::Caller;
 use crate::transport::{basic_auth, split_login};
-use crate::{NoPermit, Terms};
 
 pub struct Client<'a> {
     wire: &'a Wire,
@@ -24,6 +25,7 @@ pub struct Client<'a> {
     is_poll: bool,
     /// What a BMC might echo, and no message may hold.
     secrets: Vec<String>,
+    caller: Caller,
     etag_form: EtagForm,
     command_was_unauthorized: bool,
 }
@@ -60,6 +62,10 @@ impl<'a> Client<'a> {
             observation: Observation::default(),
             is_poll: action == Some(&Action::ReadPower),
             secrets,
+            caller: Caller::new(
+                &[login.username.as_deref().unwrap_or_default().as_bytes(), login.password.as_bytes()],
+                terms,
+            ),
             etag_form: EtagForm::AsReceived,
             command_was_unauthorized: false,
         }
@@ -98,7 +104,7 @@ impl<'a> Client<'a> {
                 call.headers.insert(CONNECTION, HeaderValue::from_static("close"));
             }
             let (proof, is_new) = self.sign(&mut call).await?;
-            let reply = self.wire.read(&self.account.login, call).await?;
+            let reply = self.wire.read(self.account, call).await?;
             if reply.status != StatusCode::UNAUTHORIZED {
                 return Ok(reply);
             }
@@ -129,16 +135,8 @@ impl<'a> Client<'a> {
 
     /// Sends a command once. A refusal whose meaning depends on the command is returned as a reply.
     pub async fn command(&mut self, mut call: Call) -> Result<Reply, Setback> {
-        let no_permit = |error: NoPermit| Setback::Final(error.into());
-        let permits = self.terms.permits.as_ref().ok_or(NoPermit).map_err(no_permit)?;
-        // A login can be slow, so it comes before the permit.
         let (proof, _) = self.sign(&mut call).await?;
-        let permit = permits.grant().await.map_err(no_permit)?;
-        if !permit.is_live() {
-            return Err(Setback::PermitLapsed);
-        }
-        let reply = self.wire.write(&self.account.login, &call, Some(permit.clone())).await?;
-        drop(permit);
+        let reply = self.wire.write(self.account, &call, Some(self.terms)).await?;
 
         let was_unauthorized = self.command_was_unauthorized;
         self.command_was_unauthorized = reply.status == StatusCode::UNAUTHORIZED;
@@ -183,7 +181,8 @@ impl<'a> Client<'a> {
     }
 
     async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), Setback> {
-        let (proof, is_new) = self.account.proof(self.wire, self.terms.request_timeout).await?;
+        let (proof, is_new) = self.account.proof(self.wire, self.caller, self.terms.request_timeout).await?;
+        call.caller = Some(self.caller);
         self.account.sign(&proof, &mut call.headers);
         if let Proof::Session { token, .. } = &proof
             && let Ok(token) = token.to_str()

@@ -1,7 +1,4 @@
 //! The Redfish driver.
-//!
-//! An action is a loop of *passes*. A pass looks at the machine and sends at most one command, so no
-//! command is ever repeated without a fresh look, whatever became of the last one.
 
 mod boot;
 mod client;
@@ -21,12 +18,12 @@ use bytes::Bytes;
 use ironlease_model::hardware::{Action, Observation};
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Map, Value};
-use tokio::time::Instant;
 
 use crate::disk::gather;
+use crate::durations::Durations;
 use crate::objects::Chunks;
-use crate::patience::Patience;
-use crate::{DriverError, MAX_DISK_BYTES, NoPermit, Terms, Transport};
+use crate::pursuit::{Progress, Pursuit, Setback};
+use crate::{DriverError, MAX_DISK_BYTES, Terms, Transport};
 use boot::BootChange;
 use client::Client;
 use media::MediaChange;
@@ -35,38 +32,6 @@ use sessions::Sessions;
 pub use settings::{PROPERTIES, Settings};
 use slots::Slot;
 use wire::Wire;
-
-/// How many permits may lapse unused in one action before the caller is told that it has none.
-const MAX_LAPSED_PERMITS: u32 = 5;
-
-/// How a pass ended well.
-enum Progress {
-    Done,
-    /// The BMC accepted a command. An action sends each of its commands to acceptance only once.
-    Commanded,
-    /// The machine is not there yet. The evidence stands if it never gets there.
-    Waiting(Evidence),
-}
-
-/// How a pass ended badly.
-enum Setback {
-    Final(DriverError),
-    /// Worth trying again for `retry_for`.
-    Passing(Evidence),
-    /// The command must be sent in another form. Whoever returns this has only so many forms.
-    Rephrase,
-    PermitLapsed,
-}
-
-impl Setback {
-    fn last(cause: Cause, detail: impl AsRef<str>) -> Self {
-        Self::Final(Evidence::new(cause, detail).into())
-    }
-
-    fn passing(cause: Cause, detail: impl AsRef<str>) -> Self {
-        Self::Passing(Evidence::new(cause, detail))
-    }
-}
 
 /// An action, with what its passes remember.
 enum Goal<'a> {
@@ -91,7 +56,7 @@ impl<'a> Goal<'a> {
             Action::EjectMedia => Self::Media(MediaChange::eject(&[Slot::ConfigDrive, Slot::Cd])),
             Action::FindMediaDrive => Self::Media(MediaChange::find(Slot::Cd)),
             Action::EjectConfigDrive => Self::Media(MediaChange::eject(&[Slot::ConfigDrive])),
-            Action::SetBootDevice { device, persistent } => {
+            Action::SetBootDevice { device, persistent, .. } => {
                 Self::Boot(BootChange::device(*device, *persistent))
             }
             Action::SetBootMode(mode) => Self::Boot(BootChange::mode(*mode)),
@@ -126,8 +91,8 @@ pub struct Redfish {
 }
 
 impl Redfish {
-    pub fn new(transport: Arc<dyn Transport>, registry: &prometheus::Registry) -> Self {
-        Self { wire: Wire::new(transport, registry), sessions: Sessions::default() }
+    pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
+        Self { wire: Wire::new(transport, durations), sessions: Sessions::default() }
     }
 
     pub fn set_user_agent(&mut self, user_agent: &str) {
@@ -170,56 +135,19 @@ impl Redfish {
 
     async fn reach(
         &self,
-        goal: Goal<'_>,
+        mut goal: Goal<'_>,
         settings: &Settings,
         action: Option<&Action>,
         terms: &Terms,
     ) -> Result<Observation, DriverError> {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, settings.system.as_ref(), action, terms);
-        pursue(goal, &mut client).await?;
+        let mut pursuit = Pursuit::new(terms);
+        while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }
 
     pub async fn close(&self) {
         self.sessions.close(&self.wire).await;
-    }
-}
-
-async fn pursue(mut goal: Goal<'_>, client: &mut Client<'_>) -> Result<(), DriverError> {
-    let terms = client.terms;
-    let mut polls = Patience::for_polls(Instant::now(), terms.settle_for);
-    let mut retries = None;
-    let mut lapsed_permits = 0;
-    loop {
-        let began = Instant::now();
-        match goal.pass(client).await {
-            Ok(Progress::Done) => return Ok(()),
-            Ok(Progress::Commanded) => {
-                polls = Patience::for_polls(Instant::now(), terms.settle_for);
-                retries = None;
-            }
-            Ok(Progress::Waiting(evidence)) => {
-                retries = None;
-                if !polls.try_again().await {
-                    return Err(evidence.into());
-                }
-            }
-            Err(Setback::Passing(evidence)) => {
-                tracing::debug!(cause = %evidence.cause, detail = %evidence, "a BMC request failed");
-                let retries = retries.get_or_insert_with(|| Patience::for_retries(began, terms.retry_for));
-                if !retries.try_again().await {
-                    return Err(evidence.into());
-                }
-            }
-            Err(Setback::Rephrase) => {}
-            Err(Setback::PermitLapsed) => {
-                lapsed_permits += 1;
-                if lapsed_permits >= MAX_LAPSED_PERMITS {
-                    return Err(NoPermit.into());
-                }
-            }
-            Err(Setback::Final(error)) => return Err(error),
-        }
     }
 }

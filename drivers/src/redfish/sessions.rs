@@ -17,11 +17,10 @@ use super::Setback;
 use super::reply::{Reply, below};
 use super::settings::{AuthType, Login};
 use super::wire::{Call, Wire};
+use crate::gate::{Caller, Gate, MAX_BMCS};
 use crate::transport::{basic_auth, header_text};
 
 const TOKEN_HEADER: &str = "x-auth-token";
-/// Beyond this a BMC is forgotten, and its session left to expire.
-const MAX_ACCOUNTS: usize = 1 << 17;
 const MAX_LOGOUT_TIME: Duration = Duration::from_secs(2);
 const MAX_LOGOUTS_AT_ONCE: usize = 128;
 const SESSIONS_FULL_MESSAGES: [&str; 3] =
@@ -40,11 +39,12 @@ impl Sessions {
             if let Some(account) = accounts.get(&login.root).filter(|account| account.login == *login) {
                 return account.clone();
             }
-            if accounts.len() >= MAX_ACCOUNTS {
+            if accounts.len() >= MAX_BMCS {
                 accounts.pop_first();
             }
             let account = Arc::new(Account {
                 login: login.clone(),
+                gate: accounts.get(&login.root).map(|old| old.gate.clone()).unwrap_or_default(),
                 proof: Default::default(),
                 only_system: Mutex::default(),
             });
@@ -69,6 +69,8 @@ impl Sessions {
 /// What is remembered of one BMC.
 pub struct Account {
     pub login: Login,
+    /// It outlives a change of the login.
+    pub gate: Arc<Gate>,
     /// Held during a login, so that concurrent actions do not each take a slot.
     proof: tokio::sync::Mutex<Option<Proof>>,
     pub only_system: Mutex<Option<Url>>,
@@ -88,7 +90,12 @@ impl Account {
     }
 
     /// Returns the proof, and whether it was made just now.
-    pub async fn proof(&self, wire: &Wire, limit: Duration) -> Result<(Proof, bool), Setback> {
+    pub async fn proof(
+        &self,
+        wire: &Wire,
+        caller: Caller,
+        limit: Duration,
+    ) -> Result<(Proof, bool), Setback> {
         if !self.may_use_sessions() {
             return Ok((Proof::Password, true));
         }
@@ -97,7 +104,7 @@ impl Account {
         })?;
         match &*proof {
             Some(known) => Ok((known.clone(), false)),
-            None => Ok((proof.insert(self.log_in(wire, limit).await?).clone(), true)),
+            None => Ok((proof.insert(self.log_in(wire, caller, limit).await?).clone(), true)),
         }
     }
 
@@ -125,10 +132,15 @@ impl Account {
         Setback::last(Cause::BmcLoginRefused, format!("The BMC answered {status} to {whom}."))
     }
 
-    async fn log_in(&self, wire: &Wire, limit: Duration) -> Result<Proof, Setback> {
+    async fn log_in(&self, wire: &Wire, caller: Caller, limit: Duration) -> Result<Proof, Setback> {
+        self.gate.admit(caller)?;
+        let refused = |status| {
+            self.gate.note_refusal(caller);
+            Err(self.refusal(status))
+        };
         let login = &self.login;
         let may_fall_back = login.auth_type == AuthType::Auto;
-        let root = wire.read(login, Call::new(Method::GET, login.root.clone(), limit)).await?;
+        let root = wire.read(self, Call::new(Method::GET, login.root.clone(), limit)).await?;
         if root.is_passing_failure() {
             let detail = format!("The BMC answered {} for its service root.", root.status);
             return Err(Setback::passing(Cause::BmcError, detail));
@@ -142,8 +154,7 @@ impl Account {
             };
 
         let body = json!({"UserName": login.username, "Password": login.password});
-        let reply =
-            wire.write(login, &Call::new(Method::POST, sessions, limit).with_body(body), None).await?;
+        let reply = wire.write(self, &Call::new(Method::POST, sessions, limit).with_body(body), None).await?;
         // The reply may echo the password, so only its status is quoted.
         let detail = format!("The BMC answered {} to a login, and opened no session.", reply.status);
         match reply.headers.get(TOKEN_HEADER).filter(|token| !token.is_empty()) {
@@ -151,19 +162,20 @@ impl Account {
                 // A copy, because the header is a slice that would keep the whole read buffer alive.
                 let mut token = HeaderValue::from_bytes(token.as_bytes()).unwrap_or_else(|_| token.clone());
                 token.set_sensitive(true);
+                self.gate.note_acceptance(caller);
                 Ok(Proof::Session { token, url: session_url(&reply).map(Box::new) })
             }
             _ if reply.message_ids().any(|id| SESSIONS_FULL_MESSAGES.contains(&id)) => {
                 Err(Setback::passing(Cause::BmcSessionsFull, "The BMC has no free session slot."))
             }
             _ if matches!(reply.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                Err(self.refusal(reply.status))
+                refused(reply.status)
             }
             _ if reply.is_passing_failure() && reply.status != StatusCode::NOT_IMPLEMENTED => {
                 Err(Setback::passing(Cause::BmcError, detail))
             }
             _ if may_fall_back => Ok(Proof::Password),
-            _ if reply.status == StatusCode::BAD_REQUEST => Err(self.refusal(reply.status)),
+            _ if reply.status == StatusCode::BAD_REQUEST => refused(reply.status),
             _ => Err(Setback::last(Cause::BmcBadReply, detail)),
         }
     }
@@ -174,7 +186,7 @@ impl Account {
             let mut call = Call::new(Method::DELETE, Url::clone(url), MAX_LOGOUT_TIME);
             self.sign(proof, &mut call.headers);
             // A session that cannot be closed expires by itself.
-            let _ = wire.read(&self.login, call).await;
+            let _ = wire.read(self, call).await;
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Reads a node's `driver_info`. No message quotes a value: a secret may be in the wrong key.
+//! The Redfish keys of a node's `driver_info`.
 
 use std::path::Path;
 
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_model::verdict::Evidence;
 use serde_json::{Map, Value};
 use url::Url;
 
+use crate::driver_info::{flag, invalid, parse_flag, text, trimmed};
 use crate::transport::Trust;
 
 const ADDRESS: &str = "redfish_address";
@@ -17,7 +18,6 @@ const VERIFY_CA: &str = "redfish_verify_ca";
 const BOOT_PROGRESS: &str = "redfish_boot_progress";
 
 const SERVICE_ROOT: &str = "/redfish/v1";
-const MAX_VALUE_BYTES: usize = 2048;
 
 pub const PROPERTIES: &[(&str, &str)] = &[
     (
@@ -89,44 +89,13 @@ impl Settings {
                 None => return Err(invalid(VERIFY_CA, "must be true, false or an absolute path")),
             },
         };
-        let reports_boot_progress = trimmed(info, BOOT_PROGRESS)?
-            .map_or(Some(false), |text| parse_flag(&text))
-            .ok_or_else(|| invalid(BOOT_PROGRESS, "must be true or false"))?;
+        let reports_boot_progress = flag(info, BOOT_PROGRESS, false)?;
         let (username, password) = (trimmed(info, USERNAME)?, text(info, PASSWORD)?.unwrap_or_default());
         if username.is_none() && !password.is_empty() {
             return Err(invalid(USERNAME, "is missing, though a password is given"));
         }
         let login = Login { root, trust, auth_type, username, password };
         Ok(Self { login, system, reports_boot_progress })
-    }
-}
-
-fn invalid(key: &str, problem: &str) -> Evidence {
-    Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {problem}."))
-}
-
-/// Clients turn `1234` and `true` on a command line into JSON of that type, so any scalar is text.
-fn text(info: &Map<String, Value>, key: &str) -> Result<Option<String>, Evidence> {
-    match info.get(key) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::String(text)) if text.len() > MAX_VALUE_BYTES => {
-            Err(invalid(key, &format!("is longer than {MAX_VALUE_BYTES} bytes")))
-        }
-        Some(Value::String(text)) => Ok(Some(text.clone())),
-        Some(scalar @ (Value::Bool(_) | Value::Number(_))) => Ok(Some(scalar.to_string())),
-        Some(Value::Array(_) | Value::Object(_)) => Err(invalid(key, "must not be a list or an object")),
-    }
-}
-
-fn trimmed(info: &Map<String, Value>, key: &str) -> Result<Option<String>, Evidence> {
-    Ok(text(info, key)?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
-}
-
-fn parse_flag(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "t" | "yes" | "y" | "on" | "1" => Some(true),
-        "false" | "f" | "no" | "n" | "off" | "0" => Some(false),
-        _ => None,
     }
 }
 
@@ -167,6 +136,7 @@ pub fn resolve(base: &Url, link: &str) -> Option<Url> {
 
 #[cfg(test)]
 mod tests {
+    use ironlease_model::verdict::Cause;
     use serde_json::json;
 
     use super::*;

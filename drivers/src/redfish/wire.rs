@@ -4,26 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, Method, Request};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, Method, Request, StatusCode};
 use ironlease_model::verdict::Cause;
-use prometheus::{HistogramOpts, HistogramVec, Registry};
+
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::Setback;
 use super::reply::Reply;
+use super::sessions::Account;
 use super::settings::{Login, resolve};
 use crate::disk::gather;
+use crate::durations::Durations;
+use crate::gate::Caller;
 use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text};
-use crate::{MAX_DISK_BYTES, Permit};
+use crate::{MAX_DISK_BYTES, Permit, Terms, pursuit};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const JSON: &str = "application/json";
 const BINARY: &str = "application/octet-stream";
 const MAX_REDIRECTS: usize = 3;
-const DURATION_BUCKETS_SECS: [f64; 11] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
 #[derive(Clone)]
 pub struct Call {
@@ -34,11 +36,21 @@ pub struct Call {
     body: Option<(&'static str, Bytes)>,
     expects_disk: bool,
     pub timeout: Duration,
+    /// `None` for a logout, which no refusal holds back.
+    pub caller: Option<Caller>,
 }
 
 impl Call {
     pub fn new(method: Method, url: Url, timeout: Duration) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: None, expects_disk: false, timeout }
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+            expects_disk: false,
+            timeout,
+            caller: None,
+        }
     }
 
     pub fn with_body(self, body: Value) -> Self {
@@ -57,14 +69,11 @@ impl Call {
 pub struct Wire {
     transport: Arc<dyn Transport>,
     user_agent: String,
-    durations: Option<HistogramVec>,
+    durations: Durations,
 }
 
 impl Wire {
-    pub fn new(transport: Arc<dyn Transport>, registry: &Registry) -> Self {
-        let durations = register_durations(registry)
-            .inspect_err(|error| tracing::warn!(%error, "BMC requests will not be measured"))
-            .ok();
+    pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
         Self { transport, user_agent: crate::USER_AGENT.to_owned(), durations }
     }
 
@@ -73,14 +82,14 @@ impl Wire {
     }
 
     /// For a request that is safe to repeat. It follows redirects within the BMC's origin.
-    pub async fn read(&self, login: &Login, mut call: Call) -> Result<Reply, Setback> {
+    pub async fn read(&self, account: &Account, mut call: Call) -> Result<Reply, Setback> {
         for _ in 0..=MAX_REDIRECTS {
-            let reply = match self.exchange(login, &call, None).await {
+            let reply = match self.exchange(account, &call, None).await? {
                 // Some BMCs cut a kept-alive connection when it is used again.
-                Err(TransportError::Dropped(_)) => self.exchange(login, &call, None).await,
+                Err(TransportError::Dropped(_)) => self.exchange(account, &call, None).await?,
                 first => first,
             };
-            let reply = reply.map_err(|error| setback(login, error))?;
+            let reply = reply.map_err(|error| setback(&account.login, error))?;
             let location = header_text(&reply.headers, "location");
             let Some(location) = location.filter(|_| reply.status.is_redirection()) else {
                 return Ok(reply);
@@ -97,30 +106,45 @@ impl Wire {
         ))
     }
 
-    /// Sends a request at most once.
+    /// Sends a request at most once. A command has `terms`, under which it gets its permit.
     pub async fn write(
         &self,
-        login: &Login,
+        account: &Account,
         call: &Call,
-        permit: Option<Arc<dyn Permit>>,
+        terms: Option<&Terms>,
     ) -> Result<Reply, Setback> {
-        self.exchange(login, call, permit).await.map_err(|error| setback(login, error))
+        self.exchange(account, call, terms).await?.map_err(|error| setback(&account.login, error))
     }
 
     async fn exchange(
         &self,
-        login: &Login,
+        Account { login, gate, .. }: &Account,
         call: &Call,
-        permit: Option<Arc<dyn Permit>>,
-    ) -> Result<Reply, TransportError> {
-        let began = Instant::now();
-        let result = timeout(call.timeout, self.exchange_untimed(login, call, permit))
-            .await
-            .unwrap_or(Err(TransportError::Timeout(call.timeout)));
-        if let Some(durations) = &self.durations {
-            durations.with_label_values(&[outcome(&result)]).observe(began.elapsed().as_secs_f64());
-        }
-        result
+        terms: Option<&Terms>,
+    ) -> Result<Result<Reply, TransportError>, Setback> {
+        gate.in_turn(call.timeout, async {
+            call.caller.map_or(Ok(()), |caller| gate.admit(caller))?;
+            // A permit is short, so it is asked for when the wait is over.
+            let permit = match terms {
+                Some(terms) => Some(pursuit::permit(terms).await?),
+                None => None,
+            };
+            let began = Instant::now();
+            let result = timeout(call.timeout, self.exchange_untimed(login, call, permit.clone()))
+                .await
+                .unwrap_or(Err(TransportError::Timeout(call.timeout)));
+            drop(permit);
+            self.durations.observe(outcome(&result), began);
+            match (&result, call.caller.filter(|_| call.headers.contains_key(AUTHORIZATION))) {
+                (Ok(reply), Some(caller)) if reply.status == StatusCode::UNAUTHORIZED => {
+                    gate.note_refusal(caller)
+                }
+                (Ok(reply), Some(caller)) if reply.status.is_success() => gate.note_acceptance(caller),
+                _ => {}
+            }
+            Ok(result)
+        })
+        .await
     }
 
     async fn exchange_untimed(
@@ -151,14 +175,6 @@ impl Wire {
         let body = body.unwrap_or(Value::Null);
         Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body, bytes })
     }
-}
-
-fn register_durations(registry: &Registry) -> prometheus::Result<HistogramVec> {
-    let options =
-        HistogramOpts::new("ironlease_bmc_request_duration_seconds", "Time taken by requests to BMCs.");
-    let durations = HistogramVec::new(options.buckets(DURATION_BUCKETS_SECS.to_vec()), &["outcome"])?;
-    registry.register(Box::new(durations.clone()))?;
-    Ok(durations)
 }
 
 fn outcome(result: &Result<Reply, TransportError>) -> &'static str {

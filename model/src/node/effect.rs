@@ -100,7 +100,11 @@ fn bmc_action(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Result<Op
         (Step::EjectConfigDrive, _) => Action::EjectConfigDrive,
         (Step::FindMediaDrive, _) => Action::FindMediaDrive,
         (Step::EjectMedia, _) if node.boots_from_media() => Action::EjectMedia,
-        (&Step::SetBootDevice { device, persistent }, _) => Action::SetBootDevice { device, persistent },
+        (&Step::SetBootDevice { device, persistent }, _) => {
+            let wanted =
+                if let Some(&Step::SetBootMode(mode)) = work.steps.get(1) { Some(mode) } else { None };
+            Action::SetBootDevice { device, persistent, mode: wanted.or(node.boot_mode) }
+        }
         (&Step::SetBootMode(mode), _) => Action::SetBootMode(mode),
         (Step::AwaitBoot, _) => Action::AwaitBoot,
         (Step::Manage(change), _) => Action::Manage(change.clone()),

@@ -107,6 +107,9 @@ pub struct Node {
     pub observed: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub secure_boot: Option<bool>,
+    /// Only a fake machine has a console.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub console_enabled: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -171,6 +174,7 @@ impl Node {
             guard_power_until: None,
             observed: false,
             secure_boot: None,
+            console_enabled: false,
             health: None,
             raid_config: Object::default(),
             inspection_started_at: None,

@@ -22,7 +22,7 @@ impl Bmc {
     pub(super) fn command(&mut self, path: &[&str], request: &Request) -> Result<(), Refusal> {
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         let what = self.recognise(request.method(), path, &body);
-        self.log(what, request);
+        self.log(what, header(request, "user-agent").unwrap_or_default());
         if self.has(Fault::RejectsCommands) {
             return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
@@ -45,7 +45,7 @@ impl Bmc {
                 self.set_disk(request.body().clone());
                 Ok(())
             }
-            CommandKind::Unknown => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
+            _ => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
         }
     }
 
@@ -87,10 +87,9 @@ impl Bmc {
         }
     }
 
-    fn log(&mut self, what: CommandKind, request: &Request) {
+    pub(super) fn log(&mut self, what: CommandKind, sender: &str) {
         let sequence = self.commands.back().map_or(1, |last| last.sequence + 1);
-        let sender =
-            header(request, "user-agent").unwrap_or_default().chars().take(MAX_SENDER_CHARS).collect();
+        let sender = sender.chars().take(MAX_SENDER_CHARS).collect();
         if self.commands.len() >= MAX_LOGGED_COMMANDS {
             self.commands.pop_front();
         }
@@ -111,7 +110,7 @@ impl Bmc {
         fits.then_some(()).ok_or_else(mismatch)
     }
 
-    fn set_power(&mut self, wanted: Power) -> Result<(), Refusal> {
+    pub(super) fn set_power(&mut self, wanted: Power) -> Result<(), Refusal> {
         let conflict = |text| Err(Refusal::new(StatusCode::CONFLICT, "ResourceInUse", text));
         let machine = &mut self.machine;
         let just_off = machine.power == Power::Off
@@ -131,6 +130,13 @@ impl Bmc {
             _ => machine.request_power(wanted),
         }
         Ok(())
+    }
+
+    pub(super) fn restart(&mut self) {
+        if self.machine.power == Power::On {
+            self.machine.switch_power(Instant::now());
+            self.machine.switch_power(Instant::now());
+        }
     }
 
     fn set_boot(&mut self, fields: &Value) -> Result<(), Refusal> {

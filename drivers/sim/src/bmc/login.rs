@@ -9,8 +9,8 @@ use crate::message::{self, Request, Response, header, with_header};
 
 pub const USERNAME: &str = "admin";
 pub const PASSWORD: &str = "sim-secret";
-const MAX_SESSIONS: usize = 64;
-const FORGETFUL_SESSION_USES: u64 = 8;
+pub const MAX_SESSIONS: usize = 64;
+pub const FORGETFUL_SESSION_USES: u64 = 8;
 
 pub struct Session {
     id: String,
@@ -22,6 +22,7 @@ impl Bmc {
     pub(super) fn log_in(&mut self, request: &Request) -> Result<Response, Refusal> {
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         if self.has(Fault::RefusesLogin) || body["UserName"] != USERNAME || body["Password"] != PASSWORD {
+            self.refused_logins += 1;
             return Err(unauthorized());
         }
         if self.has(Fault::SessionsFull) || (self.has(Fault::OneSessionSlot) && !self.sessions.is_empty()) {
@@ -60,6 +61,7 @@ impl Bmc {
         let takes_basic = !self.require_sessions || self.has(Fault::NoSessionService);
         let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}")));
         let is_known = header(request, "authorization") == Some(&expected) && !self.has(Fault::RefusesLogin);
+        self.refused_logins += u64::from(!is_known);
         if takes_basic && is_known { Ok(()) } else { Err(unauthorized()) }
     }
 }

@@ -1,6 +1,8 @@
-//! One machine's Redfish service.
+//! One machine's BMC, and its Redfish service.
 
 mod commands;
+mod ipmi_commands;
+mod ipmi_sessions;
 mod login;
 mod resources;
 
@@ -58,6 +60,8 @@ pub struct Bmc {
     require_sessions: bool,
     sessions: Vec<Session>,
     logins: u64,
+    refused_logins: u64,
+    ipmi: ipmi_sessions::Lan,
     requests: u64,
     commands: VecDeque<Command>,
     first_request_since_faults: Option<Instant>,
@@ -71,6 +75,8 @@ impl Bmc {
             require_sessions: config.require_sessions,
             sessions: Vec::new(),
             logins: 0,
+            refused_logins: 0,
+            ipmi: Default::default(),
             requests: 0,
             commands: VecDeque::new(),
             first_request_since_faults: None,
@@ -88,6 +94,7 @@ impl Bmc {
         self.first_request_since_faults = None;
         if self.has(Fault::RefusesLogin) || self.has(Fault::SessionsFull) {
             self.sessions.clear();
+            self.ipmi.sessions.clear();
         }
     }
 
@@ -108,7 +115,8 @@ impl Bmc {
             booted_image: machine.booted_image.clone(),
             os_running: machine.os_running,
             requests: self.requests,
-            sessions: self.sessions.len(),
+            sessions: self.sessions.len() + self.ipmi.sessions.len(),
+            refused_logins: self.refused_logins,
             faults: machine.faults.clone(),
             commands: self.commands.iter().cloned().collect(),
         }

@@ -20,7 +20,10 @@ async fn an_action_performed_twice_commands_once() {
         (Action::EjectMedia, &[]),
         (insert("good.iso"), &[InsertMedia]),
         (insert("good2.iso"), &[EjectMedia, InsertMedia]),
-        (Action::SetBootDevice { device: BootDevice::Cdrom, persistent: false }, &[SetBootDevice]),
+        (
+            Action::SetBootDevice { device: BootDevice::Cdrom, persistent: false, mode: None },
+            &[SetBootDevice],
+        ),
         (FROM_CD, &[SetBootDevice]),
         (LEGACY, &[SetBootMode]),
         (ON, &[PowerOn]),

@@ -18,7 +18,7 @@ use prometheus::Registry;
 pub const BASE: &str = "http://sim.test";
 pub const ON: Action = Action::SetPower(Power::On);
 pub const OFF: Action = Action::SetPower(Power::Off);
-pub const FROM_CD: Action = Action::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
+pub const FROM_CD: Action = Action::SetBootDevice { device: BootDevice::Cdrom, persistent: true, mode: None };
 pub const LEGACY: Action = Action::SetBootMode(BootMode::Bios);
 
 pub fn insert(name: &str) -> Action {
@@ -48,11 +48,19 @@ impl Rig {
         Self::over(sim.transport(), &sim, BASE)
     }
 
+    pub fn ipmi(faults: &[MachineFault]) -> Self {
+        let mut rig = Self::new(faults);
+        rig.bmc = Bmc { driver: Driver::Ipmi, driver_info: Sim::ipmi_driver_info("sim-0000", 623) };
+        rig
+    }
+
     pub fn over(transport: Arc<dyn Transport>, sim: &Sim, base_url: &str) -> Self {
         let registry = Registry::new();
         Self {
             sim: sim.clone(),
-            drivers: Drivers::new(transport, &registry).with_user_agent("ironlease/0 (c1)"),
+            drivers: Drivers::new(transport, &registry)
+                .with_user_agent("ironlease/0 (c1)")
+                .with_datagrams(sim.datagrams()),
             registry,
             bmc: Bmc { driver: Driver::Redfish, driver_info: sim.driver_info(base_url, 0) },
             terms: Terms {

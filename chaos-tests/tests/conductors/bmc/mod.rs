@@ -1,0 +1,3 @@
+//! Whole conductors, and what they do out of band.
+
+mod ipmi;

@@ -1,0 +1,133 @@
+//! The IPMI 2.0 driver (ipmitool's `lanplus`). The public parts are those that the simulator shares.
+//!
+//! RMCP+ is written here on the RustCrypto crates. `ipmi-rs` 0.6 blocks a thread for each request, has
+//! no cipher suite 17, and reaches a `todo!()` when a BMC chooses an algorithm that it lacks.
+
+mod boot;
+mod client;
+mod event_log;
+mod link;
+mod login;
+pub mod message;
+pub mod packet;
+mod power;
+pub mod rakp;
+mod session;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ironlease_model::hardware::{Action, BootOverride, Management, Observation, Power};
+use ironlease_model::verdict::{Cause, Evidence};
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+
+use crate::durations::Durations;
+use crate::gate::MAX_BMCS;
+use crate::pursuit::{Progress, Pursuit, Setback};
+use crate::{DriverError, Terms};
+use boot::BootChange;
+pub use boot::{BOOT_FLAGS, BootFlags};
+use client::{Client, Controller};
+pub use link::{Datagrams, Link};
+use message::control;
+use power::PowerChange;
+pub(crate) use settings::{PROPERTIES, Settings};
+
+/// An action, with what its passes remember.
+enum Goal {
+    Read,
+    Power(PowerChange),
+    Boot(BootChange),
+    Restart,
+    Interrupt,
+    EventLog,
+}
+
+impl Goal {
+    /// `None` if there is nothing to do: the machine has no virtual drive to empty, and shows no boot progress.
+    fn of(action: &Action) -> Result<Option<Self>, Evidence> {
+        Ok(Some(match *action {
+            Action::ReadPower => Self::Read,
+            Action::SetPower(power) => Self::Power(PowerChange::to(power)),
+            Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
+            Action::SetBootDevice { device, persistent, mode } => {
+                Self::Boot(BootChange::new(Some(BootOverride { device, persistent }), mode))
+            }
+            Action::SetBootMode(mode) => Self::Boot(BootChange::new(None, Some(mode))),
+            Action::Manage(Management::Restart) => Self::Restart,
+            Action::Manage(Management::InjectNmi) => Self::Interrupt,
+            Action::ReadEventLog => Self::EventLog,
+            Action::EjectMedia | Action::EjectConfigDrive | Action::AwaitBoot => return Ok(None),
+            _ => {
+                let detail = "IPMI controls only the power, the boot device and the interrupt.";
+                return Err(Evidence::new(Cause::Unsupported, detail));
+            }
+        }))
+    }
+
+    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+        match self {
+            Self::Read => {
+                power::read(client).await?;
+                boot::read(client).await.map(|_| Progress::Done)
+            }
+            Self::Power(change) => change.pass(client).await,
+            Self::Boot(change) => change.pass(client).await,
+            Self::Restart => match power::read(client).await? {
+                Power::On => power::pulse(client, control::RESET, "a reset").await,
+                Power::Off => {
+                    *self = Self::Power(PowerChange::to(Power::On));
+                    Err(Setback::Rephrase)
+                }
+            },
+            Self::Interrupt => {
+                power::read(client).await?;
+                power::pulse(client, control::INTERRUPT, "an interrupt").await
+            }
+            Self::EventLog => event_log::read(client).await,
+        }
+    }
+}
+
+pub(crate) struct Ipmi {
+    pub datagrams: Arc<dyn Datagrams>,
+    durations: Durations,
+    controllers: Mutex<BTreeMap<(String, u16), Arc<Controller>>>,
+}
+
+impl Ipmi {
+    pub fn new(durations: Durations) -> Self {
+        Self { datagrams: Arc::new(link::Udp), durations, controllers: Mutex::default() }
+    }
+
+    pub async fn perform(
+        &self,
+        driver_info: &Map<String, Value>,
+        action: &Action,
+        terms: &Terms,
+    ) -> Result<Observation, DriverError> {
+        let settings = &Settings::parse(driver_info)?;
+        let observation = Observation::default();
+        let Some(mut goal) = Goal::of(action)? else { return Ok(observation) };
+        let (datagrams, durations, controller) =
+            (&*self.datagrams, &self.durations, self.controller(settings));
+        let mut client = Client { datagrams, durations, controller, settings, terms, observation };
+        let mut pursuit = Pursuit::new(terms);
+        while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
+        Ok(client.observation)
+    }
+
+    fn controller(&self, settings: &Settings) -> Arc<Controller> {
+        let (mut controllers, address) = (self.controllers.lock(), (settings.host.clone(), settings.port));
+        if controllers.len() >= MAX_BMCS && !controllers.contains_key(&address) {
+            controllers.pop_first();
+        }
+        controllers.entry(address).or_default().clone()
+    }
+
+    pub fn close(&self) {
+        std::mem::take(&mut *self.controllers.lock()).values().for_each(|controller| controller.close());
+    }
+}

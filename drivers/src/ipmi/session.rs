@@ -1,0 +1,97 @@
+//! An open session. Dropping it asks the BMC to close it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::link::{self, Link};
+use super::message::{Function, Message};
+use super::packet::Keys;
+use super::rakp::{Exchange, Suite};
+use super::settings::Login;
+use crate::Permit;
+use crate::pursuit::Setback;
+
+/// A completion code and its data.
+pub type Answer = (u8, Vec<u8>);
+
+pub struct Session {
+    pub login: Login,
+    pub last_used: Instant,
+    link: Box<dyn Link>,
+    keys: Keys,
+    console_id: [u8; 4],
+    bmc_id: [u8; 4],
+    packets: u32,
+    requests: u8,
+}
+
+impl Session {
+    pub fn new(link: Box<dyn Link>, keys: Keys, exchange: &Exchange, login: Login) -> Self {
+        let Exchange { console_id, bmc_id, .. } = *exchange;
+        Self { login, last_used: Instant::now(), link, keys, console_id, bmc_id, packets: 0, requests: 0 }
+    }
+
+    pub fn suite(&self) -> Suite {
+        self.keys.suite
+    }
+
+    fn request(&mut self, function: Function, data: &[u8]) -> Message {
+        self.last_used = Instant::now();
+        self.requests = (self.requests + 1) % 64;
+        Message { function, is_answer: false, sequence: self.requests, data: data.to_vec() }
+    }
+
+    fn seal(&mut self, request: &Message) -> Vec<u8> {
+        self.keys.seal(self.bmc_id, next(&mut self.packets), &request.write())
+    }
+
+    /// For a request that changes nothing, which is repeated. `None` if it is not answered within `limit`.
+    pub async fn read(
+        &mut self,
+        function: Function,
+        data: &[u8],
+        limit: Duration,
+    ) -> Result<Option<Answer>, Setback> {
+        let request = self.request(function, data);
+        let Self { link, keys, console_id, bmc_id, packets, .. } = self;
+        let write = || keys.seal(*bmc_id, next(packets), &request.write());
+        let read = |datagram: &[u8]| request.answer_in(&keys.open(*console_id, datagram)?);
+        link::ask(&mut **link, limit, write, read).await
+    }
+
+    /// Sends one datagram. Only another pass, with a new look and a new permit, repeats a command.
+    pub async fn command(
+        &mut self,
+        function: Function,
+        data: &[u8],
+        permit: &dyn Permit,
+        limit: Duration,
+    ) -> Result<Option<Answer>, Setback> {
+        let request = self.request(function, data);
+        let datagram = self.seal(&request);
+        if !permit.is_live() {
+            return Err(Setback::PermitLapsed);
+        }
+        self.link.send(&datagram).map_err(link::unreachable)?;
+        let Self { link, keys, console_id, .. } = self;
+        let read = |datagram: &[u8]| request.answer_in(&keys.open(*console_id, datagram)?);
+        link::await_answer(&mut **link, Instant::now() + limit, &read).await
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let bmc_id = self.bmc_id;
+        let request = self.request(Function::CLOSE_SESSION, &bmc_id);
+        let datagram = self.seal(&request);
+        // If this is lost, the session expires by itself.
+        let _ = self.link.send(&datagram);
+    }
+}
+
+/// Zero stands for no session.
+fn next(packets: &mut u32) -> u32 {
+    *packets = packets.wrapping_add(1).max(1);
+    *packets
+}
