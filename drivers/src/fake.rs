@@ -1,7 +1,9 @@
 //! Ironic's `fake-hardware`: no machine and no state. Every action succeeds.
 
 use bytes::Bytes;
-use ironlease_model::hardware::{Action, BootDevice, BootOverride, Observation, Power};
+use ironlease_model::hardware::{
+    Action, BootDevice, BootOverride, Indicator, Light, Listed, Listing, Observation, Power,
+};
 use ironlease_model::verdict::{Cause, Evidence};
 use uuid::Uuid;
 
@@ -22,7 +24,21 @@ pub fn perform(action: &Action) -> Observation {
             let boot_override = Some(BootOverride { device: BootDevice::Pxe, persistent: false });
             Observation { boot_override, ..nothing }
         }
-        Action::InsertMedia(_)
+        Action::List(Listing::Indicators) => {
+            let light = |name: &str, is_read_only, states: &[Light]| Indicator {
+                name: name.to_owned(),
+                is_read_only,
+                states: states.to_vec(),
+                state: Some(Light::On),
+            };
+            let lights = vec![
+                light("led-0@chassis", true, &[Light::Off, Light::On]),
+                light("led@system", false, &[Light::Blinking, Light::Off, Light::On]),
+            ];
+            Observation { listed: Some(Listed::Indicators(lights)), ..nothing }
+        }
+        Action::List(_)
+        | Action::InsertMedia(_)
         | Action::EjectMedia
         | Action::InsertConfigDrive(_)
         | Action::FindMediaDrive

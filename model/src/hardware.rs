@@ -1,11 +1,15 @@
 //! What can be asked of a machine, in words that no one BMC protocol owns.
 
+mod job;
+mod management;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+pub use self::job::{Job, LogicalDisk, RaidLevel, Submitted};
+pub use self::management::{Indicator, Light, Listed, Listing, Management, MediaDevice};
 use crate::image_url::ImageUrl;
-use crate::secret::{Guarded, Sealed};
 
 /// How many of a BMC's latest events are read.
 pub const MAX_EVENT_LOG_ENTRIES: usize = 50;
@@ -96,6 +100,8 @@ pub enum Action {
     Inspect,
     /// Changes nothing. Fills `Observation::event_log`.
     ReadEventLog,
+    /// Changes nothing. Fills `Observation::listed`.
+    List(Listing),
     Manage(Management),
     /// Changes nothing. Fills `Observation::tasks`, if the BMC can list them.
     ListTasks,
@@ -113,39 +119,6 @@ pub enum Action {
     },
 }
 
-/// A change that one command makes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Management {
-    /// For a machine whose power must never be cut; one that is off is powered on. It cannot be looked at.
-    Restart,
-    SecureBoot(bool),
-    InjectNmi,
-}
-
-/// A change that a BMC carries out by itself, and that must not be submitted twice or interrupted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Job {
-    ApplyBios(Guarded),
-    ResetBios,
-    /// One of Ironic's `logical_disks`.
-    CreateVolume(Guarded),
-    DeleteVolumes,
-    UpdateFirmware {
-        url: Sealed,
-        component: Option<String>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Submitted {
-    /// Where the BMC reports on it.
-    pub task: Option<String>,
-    /// The job runs at the machine's next start.
-    pub needs_reboot: bool,
-}
-
 /// What a driver saw of a machine while it acted. `None` means that it did not see.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observation {
@@ -161,6 +134,7 @@ pub struct Observation {
     pub inventory: Option<Value>,
     /// The latest entries, a line each.
     pub event_log: Option<String>,
+    pub listed: Option<Listed>,
     pub tasks: Option<Vec<String>>,
     pub submitted: Option<Submitted>,
     /// The volumes that exist after a RAID job, as Ironic's `raid_config`.

@@ -1,8 +1,9 @@
 //! Drivers. Every conductor has them all.
 
-use axum::routing::get;
+use axum::routing::{any, get};
 use ironlease_drivers::driver_properties;
 use ironlease_model::hardware::Driver;
+use ironlease_model::names::quoted;
 use ironlease_model::node::{Interface, Node};
 use ironlease_model::{Fleet, Refusal};
 use serde_json::{Map, Value, json};
@@ -14,11 +15,33 @@ use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
 
+const RAID_SINCE: u32 = 12;
+const FIELDS_SINCE: u32 = 77;
+
+const LOGICAL_DISK_PROPERTIES: [(&str, &str); 10] = [
+    ("raid_level", "JBOD, 0, 1, 2, 5, 6, 1+0, 5+0 or 6+0. Redfish has neither JBOD nor 2. Required."),
+    ("size_gb", "A whole number of GiB, or MAX for all that the drives have. Required."),
+    (
+        "volume_name",
+        "The volume's name. By default it is made from the volume's place in the list. Optional.",
+    ),
+    ("is_root_volume", "true for the one volume that takes the operating system. Default false. Optional."),
+    ("share_physical_disks", "true if it may use drives that hold another volume. Default false. Optional."),
+    ("disk_type", "hdd or ssd, to use only such drives. Optional."),
+    ("interface_type", "sata, scsi, sas or nvme, to use only such drives. Optional."),
+    ("number_of_physical_disks", "How many drives to use. Default: the fewest for the level. Optional."),
+    ("controller", "The storage controller's id. Default: the first that can make the volume. Optional."),
+    ("physical_disks", "The ids of the drives to use, beside a controller. Optional."),
+];
+
 pub fn routes() -> Routes {
     Routes::new()
         .route("/v1/drivers", get(list))
         .route("/v1/drivers/{driver}", get(show))
         .route("/v1/drivers/{driver}/properties", get(properties))
+        .route("/v1/drivers/{driver}/raid/logical_disk_properties", get(logical_disk_properties))
+        .route("/v1/drivers/{driver}/vendor_passthru", any(call_vendor_method))
+        .route("/v1/drivers/{driver}/vendor_passthru/methods", get(vendor_methods))
 }
 
 fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<Value, Refusal> {
@@ -37,7 +60,7 @@ fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<V
         };
         for interface in Interface::iter().filter(|_| in_detail).filter(exists) {
             view[format!("default_{interface}_interface")] = interface.implementation(driver).into();
-            view[format!("enabled_{interface}_interfaces")] = json!([interface.implementation(driver)]);
+            view[format!("enabled_{interface}_interfaces")] = json!(interface.offered(driver));
         }
     }
     call.keep_fields(view)
@@ -45,6 +68,13 @@ fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<V
 
 async fn list(call: Call) -> Answer {
     call.allow_params(&["type", "detail", "fields"])?;
+    require_fields_version(&call)?;
+    if call.param("detail").or(call.param("type")).is_some() {
+        call.version.require(since::DYNAMIC_DRIVERS, "A driver's type or detail")?;
+    }
+    if call.flag("detail")? && call.param("fields").is_some() {
+        return Err(Refusal::invalid("Give detail or fields, not both.").into());
+    }
     let in_detail = call.flag("detail")? || call.param("fields").is_some();
     let drivers: Vec<_> = match call.param("type") {
         None | Some("dynamic") => Driver::iter().collect(),
@@ -58,19 +88,59 @@ async fn list(call: Call) -> Answer {
     .await
 }
 
+fn require_fields_version(call: &Call) -> Result<(), Refusal> {
+    call.param("fields")
+        .map_or(Ok(()), |_| call.version.require(FIELDS_SINCE, "A choice of a driver's fields"))
+}
+
 fn named(call: &Call) -> Result<Driver, Refusal> {
     call.ident().parse().map_err(|_| Refusal::not_found("Driver", call.ident()))
 }
 
 async fn show(call: Call) -> Answer {
     call.allow_params(&["fields"])?;
+    require_fields_version(&call)?;
     call.read(|fleet| Ok(ok(&view(&call, fleet, named(&call)?, true)?))).await
 }
 
 async fn properties(call: Call) -> Answer {
-    let properties =
-        driver_properties(named(&call)?).iter().map(|&(key, text)| (key.to_owned(), text.into()));
-    Ok(ok(&properties.collect::<Map<_, _>>()))
+    Ok(ok(&described(driver_properties(named(&call)?))))
+}
+
+fn described(keys: &[(&str, &str)]) -> Map<String, Value> {
+    keys.iter().map(|&(key, text)| (key.to_owned(), text.into())).collect()
+}
+
+async fn logical_disk_properties(call: Call) -> Answer {
+    call.version.require(RAID_SINCE, "RAID")?;
+    named(&call)?;
+    Ok(ok(&described(&LOGICAL_DISK_PROPERTIES)))
+}
+
+/// No driver has methods of its own.
+async fn vendor_methods(call: Call) -> Answer {
+    named(&call)?;
+    Ok(ok(&Map::new()))
+}
+
+async fn call_vendor_method(call: Call) -> Answer {
+    named(&call)?;
+    Err(no_handler(call.param("method")).into())
+}
+
+/// In the words that Ironic's clients look for.
+pub(super) fn unsupported(driver: Driver, what: impl std::fmt::Display) -> Refusal {
+    Refusal::invalid(format!("Driver {driver} does not support {what} (disabled or not implemented)."))
+}
+
+/// For a call whose method is missing or unknown.
+pub(super) fn no_handler(name: Option<&str>) -> Refusal {
+    Refusal::invalid(match name {
+        Some(name) => {
+            format!("No handler for method {}. vendor_passthru/methods lists those that exist.", quoted(name))
+        }
+        None => "Missing mandatory parameter: method.".to_owned(),
+    })
 }
 
 impl Call {
@@ -78,10 +148,7 @@ impl Call {
     pub(super) fn keep_fields(&self, mut view: Value) -> Result<Value, Refusal> {
         let (Some(names), Some(map)) = (self.param("fields"), view.as_object_mut()) else { return Ok(view) };
         if let Some(unknown) = names.split(',').find(|name| !map.contains_key(*name)) {
-            return Err(Refusal::invalid(format!(
-                "There is no field \"{}\".",
-                ironlease_model::names::quoted(unknown)
-            )));
+            return Err(Refusal::invalid(format!("There is no field \"{}\".", quoted(unknown))));
         }
         map.retain(|key, _| key == "links" || names.split(',').any(|name| name == key));
         Ok(view)

@@ -105,6 +105,20 @@ pub enum MachineFault {
     /// Has no system `Actions`, sends nulls, and shapes its errors wrongly.
     BendsSchema,
 
+    // What affects only BIOS, RAID and firmware jobs.
+    /// Keeps a job running.
+    StallsJobs,
+    /// Neither acts on the request for a job nor answers it.
+    StallsJobRequest,
+    /// Takes a job, and does not answer the request for it.
+    StallsJobAnswer,
+    /// Ends every job with an exception.
+    FailsJobs,
+    /// Has no list of its tasks.
+    NoTaskList,
+    /// Runs RAID and firmware jobs only at the machine's next start.
+    JobsAtReset,
+
     // Quirks that only IPMI shows.
     /// Answers cipher suite 17 with "no matching cipher suite".
     IpmiRefusesSuite,

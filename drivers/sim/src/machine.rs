@@ -40,6 +40,10 @@ pub struct MachineView {
     pub sessions: usize,
     /// How often the BMC has been given a password that it did not take.
     pub refused_logins: u64,
+    /// BIOS, RAID and firmware jobs that are at work now.
+    pub running_jobs: usize,
+    /// Those that a power-off or a restart has broken.
+    pub interrupted_jobs: u64,
     pub faults: Vec<MachineFault>,
     /// The latest changing requests that passed the login, accepted or not, oldest first.
     pub commands: Vec<Command>,

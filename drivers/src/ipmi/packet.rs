@@ -39,11 +39,11 @@ pub struct Packet<'a> {
 impl<'a> Packet<'a> {
     /// It also reads IPMI 1.5's form, in which a BMC is asked what it offers.
     pub fn read(datagram: &'a [u8]) -> Option<Self> {
-        match datagram.strip_prefix(&RMCP_HEADER[..1])?.get(RMCP_HEADER.len() - 1..)? {
-            &[FORMAT_1_5, _, _, _, _, 0, 0, 0, 0, length, ref rest @ ..] => {
+        match *datagram.strip_prefix(&RMCP_HEADER[..1])?.get(RMCP_HEADER.len() - 1..)? {
+            [FORMAT_1_5, _, _, _, _, 0, 0, 0, 0, length, ref rest @ ..] => {
                 Some(Self { kind: kind::MESSAGE, session: [0; 4], payload: rest.get(..length.into())? })
             }
-            &[FORMAT_2_0, kind, a, b, c, d, _, _, _, _, low, high, ref rest @ ..] => {
+            [FORMAT_2_0, kind, a, b, c, d, _, _, _, _, low, high, ref rest @ ..] => {
                 let payload = rest.get(..u16::from_le_bytes([low, high]).into())?;
                 Some(Self { kind, session: [a, b, c, d], payload })
             }

@@ -2,13 +2,13 @@
 
 use http::header::{CONNECTION, IF_MATCH};
 use http::{HeaderValue, Method, StatusCode};
-use ironlease_model::hardware::{Action, Observation};
+use ironlease_model::hardware::{Action, Job, Management, Observation};
 use ironlease_model::verdict::Cause;
 use serde_json::Value;
 use url::Url;
 
 use super::Setback;
-use super::reply::Reply;
+use super::reply::{Reply, quote};
 use super::sessions::{Account, Proof};
 use super::wire::{Call, Wire};
 use crate::Terms;
@@ -50,10 +50,7 @@ impl<'a> Client<'a> {
         let mut secrets = vec![login.password.clone()];
         let basic = login.username.as_ref().and_then(|name| basic_auth(name, &login.password));
         secrets.extend(basic.and_then(|basic| Some(basic.to_str().ok()?.rsplit(' ').next()?.to_owned())));
-        if let Some(Action::InsertMedia(image) | Action::InsertConfigDrive(image)) = action {
-            secrets.extend(image.expose().query().map(str::to_owned));
-            secrets.extend(split_login(image.expose()).1.map(|(_, password)| password));
-        }
+        secrets.extend(action.map(secrets_in).unwrap_or_default());
         Self {
             wire,
             account,
@@ -73,10 +70,45 @@ impl<'a> Client<'a> {
 
     /// Reads a resource. `None` if the BMC does not have it.
     pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
-        let reply = self.read(Call::new(Method::GET, url.clone(), self.terms.request_timeout)).await?;
+        self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout)).await
+    }
+
+    /// For a registry, which can be far larger than any other resource.
+    pub async fn get_large(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
+        self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout).for_registry()).await
+    }
+
+    /// Those that the BMC has.
+    pub async fn get_all(&mut self, urls: Vec<Url>) -> Result<Vec<Reply>, Setback> {
+        let mut resources = Vec::new();
+        for url in urls {
+            resources.extend(self.get(&url).await?);
+        }
+        Ok(resources)
+    }
+
+    /// The resource that a field of `owner` links to.
+    pub async fn follow(&mut self, owner: &Reply, field: &str) -> Result<Option<Reply>, Setback> {
+        match owner.link(&format!("/{field}/@odata.id"))? {
+            Some(url) => self.get(&url).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The members of the collection that a field of `owner` links to.
+    pub async fn members(&mut self, owner: &Reply, field: &str) -> Result<Vec<Reply>, Setback> {
+        match self.follow(owner, field).await? {
+            Some(collection) => self.get_all(collection.links("/Members")?).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn fetch(&mut self, call: Call) -> Result<Option<Reply>, Setback> {
+        let url = call.url.clone();
+        let reply = self.read(call).await?;
         let answered = || format!("The BMC answered {} for {}.", self.describe(&reply), url.path());
         match reply.status {
-            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::NOT_IMPLEMENTED => Ok(None),
             _ if reply.is_passing_failure() => Err(Setback::passing(Cause::BmcError, answered())),
             status if !status.is_success() => Err(Setback::passing(Cause::BmcBadReply, answered())),
             _ if reply.body.is_object() => Ok(Some(reply)),
@@ -166,6 +198,12 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// Sends a command whose refusal has no meaning of its own.
+    pub async fn accepted(&mut self, call: Call, what: &str) -> Result<(), Setback> {
+        let reply = self.command(call).await?;
+        if reply.status.is_success() { Ok(()) } else { Err(self.rejected(what, &reply)) }
+    }
+
     pub fn refused(&self, cause: Cause, what: &str, reply: &Reply) -> Setback {
         Setback::passing(cause, format!("The BMC answered {} to {what}.", self.describe(reply)))
     }
@@ -176,8 +214,16 @@ impl<'a> Client<'a> {
         self.refused(cause, what, reply)
     }
 
+    /// The status, and the BMC's own words.
     pub fn describe(&self, reply: &Reply) -> String {
-        reply.describe(&self.secrets)
+        reply.message().map_or_else(
+            || reply.status.to_string(),
+            |message| format!("{} ({})", reply.status, self.quote(message)),
+        )
+    }
+
+    pub fn quote(&self, message: &str) -> String {
+        quote(message, &self.secrets)
     }
 
     async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), Setback> {
@@ -191,6 +237,31 @@ impl<'a> Client<'a> {
             self.secrets.push(token.to_owned());
         }
         Ok((proof, is_new))
+    }
+}
+
+fn secrets_in(action: &Action) -> Vec<String> {
+    let of_url = |url: &Url| {
+        url.query()
+            .map(str::to_owned)
+            .into_iter()
+            .chain(split_login(url).1.map(|(_, password)| password))
+            .collect()
+    };
+    match action {
+        Action::InsertMedia(image) | Action::InsertConfigDrive(image) => of_url(image.expose()),
+        Action::Manage(Management::AttachMedia { url, .. })
+        | Action::SubmitJob { job: Job::UpdateFirmware { url, .. }, .. }
+        | Action::AwaitJob { job: Job::UpdateFirmware { url, .. }, .. } => {
+            url.expose().parse().as_ref().map(of_url).unwrap_or_default()
+        }
+        Action::SubmitJob { job: Job::ApplyBios(settings), .. }
+        | Action::AwaitJob { job: Job::ApplyBios(settings), .. } => {
+            let shown = settings.shown().to_map();
+            let masked = settings.expose().into_iter().filter(|(name, value)| shown.get(name) != Some(value));
+            masked.filter_map(|(_, value)| super::jobs::bios::as_text(&value)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

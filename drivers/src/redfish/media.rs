@@ -1,7 +1,6 @@
 //! Loads and empties virtual drives.
 
 use http::StatusCode;
-use ironlease_model::image_url::ImageUrl;
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -17,11 +16,11 @@ const EJECT_ACTION: &str = "/Actions/#VirtualMedia.EjectMedia/target";
 const MAX_CLEAR_REFUSALS: u32 = 3;
 
 /// The slots that are not yet as wanted, in the order in which they are changed.
-pub struct MediaChange<'a>(Vec<SlotChange<'a>>);
+pub struct MediaChange(Vec<SlotChange>);
 
-impl<'a> MediaChange<'a> {
-    pub fn insert(slot: Slot, image: &'a ImageUrl) -> Self {
-        Self(vec![SlotChange::new(slot, Some(image))])
+impl MediaChange {
+    pub fn insert(slot: Slot, image: &Url) -> Self {
+        Self(vec![SlotChange::new(slot, Some(image.clone()))])
     }
 
     /// Only looks for the drive.
@@ -55,8 +54,7 @@ impl<'a> MediaChange<'a> {
     }
 
     async fn locate(&mut self, client: &mut Client<'_>) -> Result<Survey, Setback> {
-        let needs_config_drive = self.0.iter().any(|change| change.slot == Slot::ConfigDrive);
-        let survey = Survey::make(client, needs_config_drive).await?;
+        let survey = Survey::make(client, self.0.iter().map(|change| change.slot).collect()).await?;
         for change in &mut self.0 {
             change.drive = survey.drive(change.slot).map(|drive| drive.url.clone());
         }
@@ -64,10 +62,10 @@ impl<'a> MediaChange<'a> {
     }
 }
 
-struct SlotChange<'a> {
+struct SlotChange {
     slot: Slot,
     /// `None` leaves the drive empty.
-    wanted: Option<&'a ImageUrl>,
+    wanted: Option<Url>,
     only_looks: bool,
     drive: Option<Url>,
     /// Optional fields that this BMC has asked for. Others refuse the same fields.
@@ -77,8 +75,8 @@ struct SlotChange<'a> {
     insert_accepted: bool,
 }
 
-impl<'a> SlotChange<'a> {
-    fn new(slot: Slot, wanted: Option<&'a ImageUrl>) -> Self {
+impl SlotChange {
+    fn new(slot: Slot, wanted: Option<Url>) -> Self {
         Self {
             slot,
             wanted,
@@ -97,6 +95,7 @@ impl<'a> SlotChange<'a> {
                 _ if self.wanted.is_none() && !self.only_looks => return Ok(Progress::Done),
                 Slot::Cd => Cause::VirtualMediaMissing,
                 Slot::ConfigDrive => Cause::UserDataUnsupported,
+                Slot::Usb | Slot::Floppy => Cause::Unsupported,
             };
             return Err(Setback::last(
                 cause,
@@ -105,14 +104,12 @@ impl<'a> SlotChange<'a> {
         };
         let image = drive.text("/Image");
         let is_loaded = drive.body["Inserted"].as_bool().unwrap_or(image.is_some());
-        match self.wanted {
+        match self.wanted.clone() {
             None if !is_loaded || self.only_looks => Ok(Progress::Done),
             // BMCs shorten or mask the URL that they show, so what follows our own command is ours.
             Some(_) if is_loaded && self.insert_accepted => Ok(Progress::Done),
-            Some(wanted) if is_loaded && image == Some(split_login(wanted.expose()).0.as_str()) => {
-                Ok(Progress::Done)
-            }
-            Some(wanted) if !is_loaded => self.insert(client, drive, wanted).await,
+            Some(wanted) if is_loaded && image == Some(split_login(&wanted).0.as_str()) => Ok(Progress::Done),
+            Some(wanted) if !is_loaded => self.insert(client, drive, &wanted).await,
             _ => self.eject(client, drive).await,
         }
     }
@@ -126,10 +123,7 @@ impl<'a> SlotChange<'a> {
             Some(target) => client.post(target, json!({})),
             None => client.patch(drive, json!({"Image": null, "Inserted": false})),
         };
-        let reply = client.command(call).await?;
-        if !reply.status.is_success() {
-            return Err(client.rejected("an eject", &reply));
-        }
+        client.accepted(call, "an eject").await?;
         self.eject_accepted = true;
         Ok(Progress::Commanded)
     }
@@ -138,13 +132,19 @@ impl<'a> SlotChange<'a> {
         &mut self,
         client: &mut Client<'_>,
         drive: &Reply,
-        image: &ImageUrl,
+        url: &Url,
     ) -> Result<Progress, Setback> {
+        // A login, a query or a folder can hold a secret.
+        let image = format!(
+            "{} from {}",
+            url.path().rsplit('/').next().unwrap_or_default(),
+            url.host_str().unwrap_or_default()
+        );
         if self.insert_accepted {
             let detail = format!("The BMC accepted {image}, and its {} is still empty.", self.slot);
             return Ok(Progress::Waiting(Evidence::new(Cause::MediaRefused, detail)));
         }
-        let (address, login) = split_login(image.expose());
+        let (address, login) = split_login(url);
         let mut body = Value::Object(self.demanded.clone());
         body["Image"] = address.as_str().into();
         if let Some((username, password)) = login {

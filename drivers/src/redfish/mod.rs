@@ -3,19 +3,26 @@
 mod boot;
 mod client;
 mod disk;
+mod event_log;
+mod indicators;
+mod inspect;
+mod jobs;
+mod listings;
 mod media;
 mod power;
 mod reply;
+mod secure_boot;
 mod sessions;
 mod settings;
 mod slots;
+mod storage;
 mod system;
 mod wire;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ironlease_model::hardware::{Action, Observation};
+use ironlease_model::hardware::{Action, Job, Light, Listing, Management, Observation, Power};
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Map, Value};
 
@@ -26,8 +33,9 @@ use crate::pursuit::{Progress, Pursuit, Setback};
 use crate::{DriverError, MAX_DISK_BYTES, Terms, Transport};
 use boot::BootChange;
 use client::Client;
+use jobs::Submission;
 use media::MediaChange;
-use power::PowerChange;
+use power::{PowerChange, PowerState};
 use sessions::Sessions;
 pub use settings::{PROPERTIES, Settings};
 use slots::Slot;
@@ -37,11 +45,22 @@ use wire::Wire;
 enum Goal<'a> {
     Read,
     Power(PowerChange),
-    Media(MediaChange<'a>),
+    Media(MediaChange),
     Boot(BootChange),
     Booted,
     ReadDisk(&'a mut Bytes),
     WriteDisk(Bytes),
+    Inspect,
+    EventLog,
+    List(Listing),
+    Restart,
+    Interrupt,
+    SecureBoot { wanted: bool, accepted: bool },
+    ResetKeys { to_default: bool },
+    Indicator { name: &'a str, wanted: Light, accepted: bool },
+    ListTasks,
+    Submit(Submission<'a>),
+    Await(&'a Job, Option<&'a str>),
 }
 
 impl<'a> Goal<'a> {
@@ -50,8 +69,10 @@ impl<'a> Goal<'a> {
             Action::ReadPower => Self::Read,
             Action::SetPower(power) => Self::Power(PowerChange::to(*power)),
             Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
-            Action::InsertMedia(image) => Self::Media(MediaChange::insert(Slot::Cd, image)),
-            Action::InsertConfigDrive(image) => Self::Media(MediaChange::insert(Slot::ConfigDrive, image)),
+            Action::InsertMedia(image) => Self::Media(MediaChange::insert(Slot::Cd, image.expose())),
+            Action::InsertConfigDrive(image) => {
+                Self::Media(MediaChange::insert(Slot::ConfigDrive, image.expose()))
+            }
             // The slot that is usually empty comes first, while the survey still shows it.
             Action::EjectMedia => Self::Media(MediaChange::eject(&[Slot::ConfigDrive, Slot::Cd])),
             Action::FindMediaDrive => Self::Media(MediaChange::find(Slot::Cd)),
@@ -61,26 +82,75 @@ impl<'a> Goal<'a> {
             }
             Action::SetBootMode(mode) => Self::Boot(BootChange::mode(*mode)),
             Action::AwaitBoot => Self::Booted,
-            Action::Inspect
-            | Action::ReadEventLog
-            | Action::Manage(_)
-            | Action::ListTasks
-            | Action::SubmitJob { .. }
-            | Action::AwaitJob { .. } => {
-                return Err(Evidence::new(Cause::Unsupported, "The Redfish driver cannot do that."));
+            Action::Inspect => Self::Inspect,
+            Action::ReadEventLog => Self::EventLog,
+            Action::List(listing) => Self::List(*listing),
+            Action::Manage(change) => Self::of_change(change)?,
+            Action::ListTasks => Self::ListTasks,
+            Action::SubmitJob { job, earlier_tasks, resumed } => {
+                Self::Submit(Submission::new(job, earlier_tasks.as_deref(), *resumed))
             }
+            Action::AwaitJob { job, task } => Self::Await(job, task.as_deref()),
+        })
+    }
+
+    fn of_change(change: &'a Management) -> Result<Self, Evidence> {
+        Ok(match change {
+            Management::Restart => Self::Restart,
+            Management::InjectNmi => Self::Interrupt,
+            &Management::SecureBoot(wanted) => Self::SecureBoot { wanted, accepted: false },
+            &Management::ResetSecureBootKeys { to_default } => Self::ResetKeys { to_default },
+            Management::SetIndicator { name, state } => {
+                Self::Indicator { name, wanted: *state, accepted: false }
+            }
+            Management::AttachMedia { device, url } => {
+                let malformed = |_| Evidence::new(Cause::ImageUrlRefused, "The image's URL is malformed.");
+                Self::Media(MediaChange::insert((*device).into(), &url.expose().parse().map_err(malformed)?))
+            }
+            Management::DetachMedia(devices) => Self::Media(MediaChange::eject(
+                &devices.iter().map(|&device| device.into()).collect::<Vec<_>>(),
+            )),
         })
     }
 
     async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
         match self {
-            Self::Read => power::read_state(client).await.map(|_| Progress::Done),
+            Self::Read => {
+                let (system, _) = power::read_state(client).await?;
+                // It would double the requests of every poll.
+                if client.terms.permits.is_some() {
+                    secure_boot::observe(client, &system).await;
+                }
+                Ok(Progress::Done)
+            }
             Self::Power(change) => change.pass(client).await,
             Self::Media(change) => change.pass(client).await,
             Self::Boot(change) => change.pass(client).await,
             Self::Booted => boot::look_for_operating_system(client).await,
             Self::ReadDisk(into) => disk::read(client, into).await,
             Self::WriteDisk(bytes) => disk::write(client, bytes).await,
+            Self::Inspect => inspect::read(client).await,
+            Self::EventLog => event_log::read(client).await,
+            Self::List(listing) => listings::read(client, *listing).await,
+            Self::Restart => match power::read_state(client).await? {
+                (system, PowerState::On) => power::pulse(client, &system, "ForceRestart").await,
+                _ => {
+                    *self = Self::Power(PowerChange::to(Power::On));
+                    Err(Setback::Rephrase)
+                }
+            },
+            Self::Interrupt => {
+                let system = system::read(client).await?;
+                power::pulse(client, &system, "Nmi").await
+            }
+            Self::SecureBoot { wanted, accepted } => secure_boot::set(client, *wanted, accepted).await,
+            Self::ResetKeys { to_default } => secure_boot::reset_keys(client, *to_default).await,
+            Self::Indicator { name, wanted, accepted } => {
+                indicators::set(client, name, *wanted, accepted).await
+            }
+            Self::ListTasks => jobs::list_tasks(client).await,
+            Self::Submit(submission) => submission.pass(client).await,
+            Self::Await(job, task) => jobs::await_end(client, job, *task).await,
         }
     }
 }

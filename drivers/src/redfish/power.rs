@@ -1,4 +1,5 @@
-//! Power. A restart is never used: one cannot look at a machine and tell whether it has had one.
+//! Power. A restart is used only where the power must not be cut: one cannot look at a machine and
+//! tell whether it has had one.
 
 use ironlease_model::hardware::Power;
 use ironlease_model::verdict::{Cause, Evidence};
@@ -6,7 +7,10 @@ use serde_json::json;
 
 use super::client::Client;
 use super::reply::{Reply, below};
+use super::wire::Call;
 use super::{Progress, Setback, system};
+
+const RESET_TYPES: &str = "/Actions/#ComputerSystem.Reset/ResetType@Redfish.AllowableValues";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PowerState {
@@ -44,6 +48,26 @@ pub async fn read_state(client: &mut Client<'_>) -> Result<(Reply, PowerState), 
     Ok((system, state))
 }
 
+fn reset(client: &Client<'_>, system: &Reply, reset_type: &str) -> Result<Call, Setback> {
+    let target = system.link("/Actions/#ComputerSystem.Reset/target")?;
+    let target = target.unwrap_or_else(|| below(&system.url, "Actions/ComputerSystem.Reset"));
+    Ok(client.post(target, json!({"ResetType": reset_type})))
+}
+
+/// A restart or an interrupt leaves nothing to look at, so one that may have arrived is not sent again.
+pub async fn pulse(client: &mut Client<'_>, system: &Reply, reset_type: &str) -> Result<Progress, Setback> {
+    let allowed = system.texts(RESET_TYPES);
+    if !allowed.is_empty() && !allowed.contains(&reset_type) {
+        return Err(Setback::last(Cause::Unsupported, format!("The BMC does not offer {reset_type}.")));
+    }
+    match client.accepted(reset(client, system, reset_type)?, reset_type).await {
+        Err(Setback::Passing(evidence)) if evidence.cause != Cause::BmcCommandRefused => {
+            Err(Setback::Final(evidence.into()))
+        }
+        accepted => accepted.map(|()| Progress::Done),
+    }
+}
+
 pub struct PowerChange {
     wanted: Power,
     is_graceful: bool,
@@ -66,9 +90,7 @@ impl PowerChange {
             return Ok(progress);
         }
         let reset_type = self.reset_type(&system);
-        let target = system.link("/Actions/#ComputerSystem.Reset/target")?;
-        let target = target.unwrap_or_else(|| below(&system.url, "Actions/ComputerSystem.Reset"));
-        let reply = client.command(client.post(target, json!({"ResetType": reset_type}))).await?;
+        let reply = client.command(reset(client, &system, reset_type)?).await?;
         if reply.status.is_success() {
             self.accepted = true;
             return Ok(Progress::Commanded);
@@ -101,7 +123,7 @@ impl PowerChange {
     }
 
     fn reset_type(&self, system: &Reply) -> &'static str {
-        let allowed = system.texts("/Actions/#ComputerSystem.Reset/ResetType@Redfish.AllowableValues");
+        let allowed = system.texts(RESET_TYPES);
         match self.wanted {
             Power::On if allowed.contains(&"ForceOn") && !allowed.contains(&"On") => "ForceOn",
             Power::On => "On",

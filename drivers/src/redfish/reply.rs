@@ -10,7 +10,8 @@ use super::Setback;
 use super::settings::resolve;
 use crate::transport::header_text;
 
-const MAX_MEMBERS: usize = 32;
+const MAX_MEMBERS: usize = 128;
+const MAX_LABEL_CHARS: usize = 128;
 const MAX_QUOTED_WORDS: usize = 50;
 const HIDDEN: &str = "***";
 
@@ -31,6 +32,25 @@ impl Reply {
         self.body.pointer(pointer)?.as_str().map(str::trim).filter(|text| !text.is_empty())
     }
 
+    /// The text at a JSON pointer, cut to a length that is fit to keep.
+    pub fn label(&self, pointer: &str) -> Option<String> {
+        self.text(pointer).map(label)
+    }
+
+    pub fn number(&self, pointer: &str) -> Option<u64> {
+        self.body.pointer(pointer)?.as_u64()
+    }
+
+    pub fn id(&self) -> String {
+        let in_path = self.url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        label(self.text("/Id").unwrap_or(in_path))
+    }
+
+    /// An empty socket or bay is a resource too.
+    pub fn is_present(&self) -> bool {
+        self.text("/Status/State") != Some("Absent")
+    }
+
     /// The texts of the list at a JSON pointer.
     pub fn texts(&self, pointer: &str) -> Vec<&str> {
         self.body.pointer(pointer).into_iter().flat_map(one_or_many).filter_map(Value::as_str).collect()
@@ -47,7 +67,7 @@ impl Reply {
         members.filter_map(|member| member["@odata.id"].as_str()).map(|link| self.follow(link)).collect()
     }
 
-    fn follow(&self, link: &str) -> Result<Url, Setback> {
+    pub fn follow(&self, link: &str) -> Result<Url, Setback> {
         resolve(&self.url, link).ok_or_else(|| {
             let detail = format!("{} links to another host, where the login is not sent.", self.url.path());
             Setback::last(Cause::BmcBadReply, detail)
@@ -66,7 +86,11 @@ impl Reply {
     }
 
     fn messages(&self) -> impl Iterator<Item = &Value> {
-        [&self.body["error"], &self.body].into_iter().flat_map(|at| one_or_many(&at["@Message.ExtendedInfo"]))
+        let of_errors = [&self.body["error"], &self.body]
+            .into_iter()
+            .flat_map(|at| one_or_many(&at["@Message.ExtendedInfo"]));
+        // A task's last message is the one about its end.
+        of_errors.chain(one_or_many(&self.body["Messages"]).iter().rev())
     }
 
     /// Message ids without their registry and version: `Base.1.8.ResourceInUse` is `ResourceInUse`.
@@ -80,21 +104,24 @@ impl Reply {
         self.body.to_string().contains(field)
     }
 
-    /// The status and the BMC's own words. BMCs echo what they were sent, so `secrets` are hidden, and
-    /// so is each word that could be a URL or a piece of one.
-    pub fn describe(&self, secrets: &[String]) -> String {
+    pub fn message(&self) -> Option<&str> {
         let detailed = self.messages().find_map(|message| message["Message"].as_str());
-        let Some(message) = detailed.or_else(|| self.text("/error/message")) else {
-            return self.status.to_string();
-        };
-        let secrets = secrets.iter().filter(|secret| !secret.is_empty());
-        let message = secrets.fold(message.to_owned(), |message, secret| message.replace(secret, HIDDEN));
-        let words = message.split_whitespace().take(MAX_QUOTED_WORDS);
-        let words: Vec<_> = words
-            .map(|word| if word.contains("://") || word.contains('=') { HIDDEN } else { word })
-            .collect();
-        format!("{} ({})", self.status, words.join(" "))
+        detailed.or_else(|| self.text("/error/message")).or_else(|| self.text("/Message"))
     }
+}
+
+pub fn label(text: &str) -> String {
+    text.trim().chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect()
+}
+
+/// A BMC's own words. BMCs echo what they were sent, so `secrets` are hidden, and so is each word that
+/// could be a URL or a piece of one.
+pub fn quote(message: &str, secrets: &[String]) -> String {
+    let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+    let message = secrets.fold(message.to_owned(), |message, secret| message.replace(secret, HIDDEN));
+    let words = message.split_whitespace().take(MAX_QUOTED_WORDS);
+    let words = words.map(|word| if word.contains("://") || word.contains('=') { HIDDEN } else { word });
+    words.map(label).collect::<Vec<_>>().join(" ")
 }
 
 fn one_or_many(value: &Value) -> &[Value] {

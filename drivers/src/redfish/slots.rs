@@ -1,13 +1,12 @@
 //! Finds a machine's virtual drives.
 
-use url::Url;
+use ironlease_model::hardware::MediaDevice;
 
 use super::client::Client;
-use super::reply::{Reply, below};
+use super::reply::Reply;
 use super::{Setback, system};
 
 pub const INSERT_ACTION: &str = "/Actions/#VirtualMedia.InsertMedia/target";
-const MEDIA_LINK: &str = "/VirtualMedia/@odata.id";
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Slot {
@@ -15,23 +14,43 @@ pub enum Slot {
     Cd,
     #[strum(serialize = "virtual USB or floppy drive")]
     ConfigDrive,
+    #[strum(serialize = "virtual USB drive")]
+    Usb,
+    #[strum(serialize = "virtual floppy drive")]
+    Floppy,
+}
+
+impl From<MediaDevice> for Slot {
+    fn from(device: MediaDevice) -> Self {
+        match device {
+            MediaDevice::Cdrom => Self::Cd,
+            MediaDevice::Disk => Self::Usb,
+            MediaDevice::Floppy => Self::Floppy,
+        }
+    }
 }
 
 /// The drives of the system and then of its managers, up to the first of these that has a CD drive.
 pub struct Survey {
     drives: Vec<Reply>,
-    needs_config_drive: bool,
+    /// The slots that are looked for.
+    slots: Vec<Slot>,
 }
 
 impl Survey {
-    pub async fn make(client: &mut Client<'_>, needs_config_drive: bool) -> Result<Self, Setback> {
-        let mut survey = Self { drives: Vec::new(), needs_config_drive };
+    pub async fn of_all(client: &mut Client<'_>) -> Result<Vec<Reply>, Setback> {
+        Ok(Self::make(client, Vec::new()).await?.drives)
+    }
+
+    /// With no slots it reads every drive.
+    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Result<Self, Setback> {
+        let mut survey = Self { drives: Vec::new(), slots };
         let system = system::read(client).await?;
         survey.add_drives_of(client, &system).await?;
         if survey.cd().is_some() {
             return Ok(survey);
         }
-        for url in managers(client, &system).await? {
+        for url in system::managers(client, &system).await? {
             if survey.cd().is_none()
                 && let Some(manager) = client.get(&url).await?
             {
@@ -45,6 +64,8 @@ impl Survey {
         match slot {
             Slot::Cd => self.cd(),
             Slot::ConfigDrive => self.config_drive(),
+            Slot::Usb => self.config_drive().filter(|drive| takes_usb_sticks(drive)),
+            Slot::Floppy => self.others().find(|drive| takes_floppies(drive)),
         }
     }
 
@@ -54,16 +75,18 @@ impl Survey {
     }
 
     /// Some BMCs have several drives that each take every kind of medium.
-    fn config_drive(&self) -> Option<&Reply> {
+    fn others(&self) -> impl Iterator<Item = &Reply> {
         let cd = self.cd().map(|cd| &cd.url);
-        let others = self.drives.iter().filter(|drive| Some(&drive.url) != cd);
-        let usable = others.filter(|drive| takes_usb_sticks(drive) || takes(drive, "floppy", &["floppy"]));
+        self.drives.iter().filter(move |drive| Some(&drive.url) != cd)
+    }
+
+    fn config_drive(&self) -> Option<&Reply> {
+        let usable = self.others().filter(|drive| takes_usb_sticks(drive) || takes_floppies(drive));
         usable.min_by_key(|drive| (!takes_usb_sticks(drive), !has_action(drive)))
     }
 
     async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Result<(), Setback> {
-        let Some(url) = owner.link(MEDIA_LINK)? else { return Ok(()) };
-        let Some(drives) = client.get(&url).await? else { return Ok(()) };
+        let Some(drives) = client.follow(owner, "VirtualMedia").await? else { return Ok(()) };
         for url in drives.links("/Members")? {
             self.drives.extend(client.get(&url).await?);
             if self.cannot_improve() {
@@ -74,21 +97,13 @@ impl Survey {
     }
 
     fn cannot_improve(&self) -> bool {
-        let is_best = |drive| takes_usb_sticks(drive) && has_action(drive);
-        self.cd().is_some_and(has_action)
-            && (!self.needs_config_drive || self.config_drive().is_some_and(is_best))
+        let is_settled = |slot: &Slot| match slot {
+            Slot::Cd => true,
+            Slot::ConfigDrive | Slot::Usb => self.drive(Slot::Usb).is_some_and(has_action),
+            Slot::Floppy => self.drive(Slot::Floppy).is_some(),
+        };
+        self.cd().is_some_and(has_action) && !self.slots.is_empty() && self.slots.iter().all(is_settled)
     }
-}
-
-async fn managers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Url>, Setback> {
-    let managers = system.links("/Links/ManagedBy")?;
-    if managers.is_empty()
-        && let Some(all) = client.get(&below(&client.account.login.root, "Managers")).await?
-    {
-        // Of several managers, any could be another machine's.
-        return Ok(Some(all.links("/Members")?).filter(|all| all.len() == 1).unwrap_or_default());
-    }
-    Ok(managers)
 }
 
 fn has_action(drive: &Reply) -> bool {
@@ -104,6 +119,10 @@ fn takes_cds(drive: &Reply) -> bool {
 
 fn takes_usb_sticks(drive: &Reply) -> bool {
     takes(drive, "usbstick", &["usb", "removable"])
+}
+
+fn takes_floppies(drive: &Reply) -> bool {
+    takes(drive, "floppy", &["floppy"])
 }
 
 /// A drive that lists no media types is judged by its name.

@@ -9,8 +9,6 @@ use super::power::PowerState;
 use super::reply::{Reply, below};
 use super::{Setback, boot};
 
-const MAX_LABEL_CHARS: usize = 128;
-
 /// Also records what the resource shows, as the action's observation.
 pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
     let known = client.named_system.cloned().or_else(|| client.account.only_system.lock().clone());
@@ -23,13 +21,13 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
         // A BMC that is starting serves its root before its systems, so this can pass.
         return Err(Setback::passing(Cause::BmcSystemNotFound, format!("The BMC has no {}.", url.path())));
     };
-    let label = |pointer| system.text(pointer).map(|text| text.chars().take(MAX_LABEL_CHARS).collect());
     client.observation = Observation {
         power: PowerState::of(&system).map(PowerState::heading),
         boot_mode: boot::mode_of(&system),
         boot_override: boot::override_of(&system),
-        vendor: label("/Manufacturer"),
-        serial_number: label("/SerialNumber"),
+        health: system.label("/Status/Health"),
+        vendor: system.label("/Manufacturer"),
+        serial_number: system.label("/SerialNumber"),
         ..Observation::default()
     };
     Ok(system)
@@ -50,4 +48,15 @@ async fn find_only_system(client: &mut Client<'_>) -> Result<Url, Setback> {
             Err(Setback::last(Cause::BmcSystemNotFound, detail))
         }
     }
+}
+
+pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Url>, Setback> {
+    let managers = system.links("/Links/ManagedBy")?;
+    if managers.is_empty()
+        && let Some(all) = client.get(&below(&client.account.login.root, "Managers")).await?
+    {
+        // Of several managers, any could be another machine's.
+        return Ok(Some(all.links("/Members")?).filter(|all| all.len() == 1).unwrap_or_default());
+    }
+    Ok(managers)
 }

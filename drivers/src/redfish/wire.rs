@@ -23,6 +23,7 @@ use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, head
 use crate::{MAX_DISK_BYTES, Permit, Terms, pursuit};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
+const MAX_REGISTRY_BYTES: usize = 8 << 20;
 const JSON: &str = "application/json";
 const BINARY: &str = "application/octet-stream";
 const MAX_REDIRECTS: usize = 3;
@@ -35,6 +36,7 @@ pub struct Call {
     /// The content type and the content.
     body: Option<(&'static str, Bytes)>,
     expects_disk: bool,
+    max_json_bytes: usize,
     pub timeout: Duration,
     /// `None` for a logout, which no refusal holds back.
     pub caller: Option<Caller>,
@@ -48,6 +50,7 @@ impl Call {
             headers: HeaderMap::new(),
             body: None,
             expects_disk: false,
+            max_json_bytes: MAX_REPLY_BYTES,
             timeout,
             caller: None,
         }
@@ -59,6 +62,10 @@ impl Call {
 
     pub fn with_disk(self, disk: Bytes) -> Self {
         Self { body: Some((BINARY, disk)), ..self }
+    }
+
+    pub fn for_registry(self) -> Self {
+        Self { max_json_bytes: MAX_REGISTRY_BYTES, ..self }
     }
 
     pub fn for_disk(self) -> Self {
@@ -169,8 +176,9 @@ impl Wire {
 
         let route = Route::new(Peer::Operator, login.trust.clone(), call.timeout);
         let (head, chunks) = self.transport.exchange(request, &route).await?.into_parts();
-        let bytes = gather(chunks, if call.expects_disk { MAX_DISK_BYTES } else { MAX_REPLY_BYTES }).await?;
-        let json = bytes.as_deref().filter(|json| json.len() <= MAX_REPLY_BYTES).unwrap_or_default();
+        let bytes =
+            gather(chunks, if call.expects_disk { MAX_DISK_BYTES } else { call.max_json_bytes }).await?;
+        let json = bytes.as_deref().filter(|json| json.len() <= call.max_json_bytes).unwrap_or_default();
         let body = serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
         let body = body.unwrap_or(Value::Null);
         Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body, bytes })

@@ -1,113 +1,152 @@
-//! The boot device, and validation.
+//! What a node's BMC shows and does outside provisioning.
+
+mod boot_device;
+mod components;
+mod indicators;
+mod validation;
+mod vendor;
+mod virtual_media;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use axum::routing::get;
-use ironlease_drivers::{Terms, supported_boot_devices};
-use ironlease_model::hardware::{Action, Driver};
-use ironlease_model::node::{self, BootRequest, Interface};
+use axum::routing::{get, put};
+use ironlease_drivers::{DriverError, Terms};
+use ironlease_model::hardware::{Action, Driver, Listed, Listing, Management, Observation};
+use ironlease_model::node::{self, Interface, Node};
+use ironlease_model::verdict::Cause;
 use ironlease_model::{Key, Refusal};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use strum::IntoEnumIterator;
+use serde_json::{Value, json};
 
 use super::bmc;
 use super::states::require_addressable;
 use crate::Routes;
-use crate::call::{Call, ok, parse_flag, parse_word};
+use crate::call::{Call, ok, parse_flag};
 use crate::error::{Answer, ApiError};
+use crate::ironic::drivers::unsupported;
+use crate::ironic::version::since;
+
+const INJECT_NMI_SINCE: u32 = 29;
 
 pub fn routes() -> Routes {
     Routes::new()
-        .route("/v1/nodes/{node}/management/boot_device", get(boot_device).put(set_boot_device))
-        .route("/v1/nodes/{node}/management/boot_device/supported", get(supported))
-        .route("/v1/nodes/{node}/validate", get(validate))
+        .route("/v1/nodes/{node}/management/inject_nmi", put(inject_nmi))
+        .route("/v1/nodes/{node}/states/secure_boot", put(set_secure_boot))
+        .route("/v1/nodes/{node}/states/console", get(console).put(set_console))
+        .merge(boot_device::routes())
+        .merge(components::routes())
+        .merge(indicators::routes())
+        .merge(validation::routes())
+        .merge(vendor::routes())
+        .merge(virtual_media::routes())
 }
 
-fn bmc_failed(message: impl ToString) -> ApiError {
-    ApiError::new(StatusCode::BAD_GATEWAY, "bmc_failed", message.to_string())
+fn require_redfish(node: &Node, what: &str) -> Result<(), Refusal> {
+    match node.settings.driver {
+        Driver::Redfish | Driver::Idrac => require_addressable(node),
+        driver @ (Driver::FakeHardware | Driver::Ipmi) => Err(unsupported(driver, what)),
+    }
 }
 
-/// Only reads, so whichever conductor took the request asks the BMC.
-async fn boot_device(call: Call) -> Answer {
-    let node = call.node().await?;
-    require_addressable(&node)?;
-    let terms = Terms::one_read(call.api.bmc_request_timeout);
-    let seen =
-        call.api.hardware.perform(&bmc(&node), &Action::ReadPower, &terms).await.map_err(bmc_failed)?;
-    let boot = seen.boot_override;
-    Ok(ok(
-        &json!({"boot_device": boot.map(|boot| boot.device), "persistent": boot.map(|boot| boot.persistent)}),
-    ))
+fn bmc_failed(cause: Option<Cause>, message: String) -> ApiError {
+    match cause {
+        Some(Cause::Unsupported) => ApiError::invalid(message),
+        _ => ApiError::new(StatusCode::BAD_GATEWAY, "bmc_failed", message),
+    }
 }
 
-/// The owner makes the change under a reservation; Ironic's clients expect the answer to wait for it.
-async fn set_boot_device(call: Call) -> Answer {
+/// Clients send a flag as JSON's own or as text.
+fn flag(field: &str, value: &Value) -> Result<bool, Refusal> {
+    value.as_str().map_or_else(|| parse_flag(field, &value.to_string()), |text| parse_flag(field, text))
+}
+
+impl Call {
+    /// Only reads, so whichever conductor took the request asks the BMC.
+    async fn read_bmc(&self, node: &Node, action: Action) -> Result<Observation, ApiError> {
+        require_addressable(node)?;
+        let terms = Terms::one_read(self.api.bmc_request_timeout);
+        self.api.hardware.perform(&bmc(node), &action, &terms).await.map_err(|error| match error {
+            DriverError::Failed(evidence) => bmc_failed(Some(evidence.cause), evidence.detail),
+            DriverError::NoPermit(error) => bmc_failed(None, error.to_string()),
+        })
+    }
+
+    async fn read_rows(&self, node: &Node, listing: Listing) -> Result<Vec<Value>, ApiError> {
+        match self.read_bmc(node, Action::List(listing)).await?.listed {
+            Some(Listed::Rows(rows)) => Ok(rows),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The owner makes a change under a reservation; Ironic's clients expect the answer to wait for it.
+    async fn await_change(&self, asked: Node) -> Answer {
+        let operation = asked.work.as_ref().map(|work| work.id);
+        let ended = self.api.wait_for(Key::of(asked.id), 4 * self.api.bmc_request_timeout, |fleet| {
+            let node = fleet.get(asked.id);
+            let has_ended = node.and_then(|node| node.work.as_ref()).map(|work| work.id) != operation;
+            has_ended.then(|| node?.failure.as_ref().map(|failure| failure.hint.clone()))
+        });
+        match ended.await {
+            None => {
+                Err(ApiError::unavailable("The change is still under way. Read the node to see its result."))
+            }
+            Some(Some(hint)) if asked.failure.as_ref().is_none_or(|earlier| earlier.hint != hint) => {
+                Err(bmc_failed(Some(hint.code), hint.one_line()))
+            }
+            Some(_) => Ok(StatusCode::NO_CONTENT.into_response()),
+        }
+    }
+}
+
+async fn inject_nmi(call: Call) -> Answer {
+    call.version.require_route(INJECT_NMI_SINCE)?;
+    let asking = call.on_node(|draft, node| match node.settings.driver {
+        Driver::FakeHardware => Err(unsupported(Driver::FakeHardware, "inject_nmi")),
+        _ => require_addressable(&node).and_then(|()| node::manage(draft, node, Management::InjectNmi)),
+    });
+    call.await_change(asking.await?).await
+}
+
+async fn set_secure_boot(call: Call) -> Answer {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Body {
-        boot_device: String,
-        #[serde(default)]
-        persistent: Value,
+        target: Value,
     }
-    let body: Body = call.json()?;
-    let device = parse_word("boot device", &body.boot_device)?;
-    let persistent = match body.persistent {
-        Value::Null => false,
-        Value::String(text) => parse_flag("persistent", &text)?,
-        other => parse_flag("persistent", &other.to_string())?,
-    };
+    call.version.require_route(since::CHANGE_BOOT_MODE)?;
+    let wanted = flag("target", &call.json::<Body>()?.target)?;
     let asking = call.on_node(|draft, node| {
-        require_addressable(&node)?;
-        if !supported_boot_devices(node.settings.driver).contains(&device) {
-            return Err(Refusal::invalid(format!(
-                "The driver {} cannot boot from {device}.",
-                node.settings.driver
-            )));
-        }
-        node::set_boot_device(draft, node, device, persistent)
+        require_redfish(&node, "set_secure_boot_state")?;
+        node::manage(draft, node, Management::SecureBoot(wanted))
     });
-    let asked = asking.await?;
-    let operation = asked.work.as_ref().map(|work| work.id);
-    let ended = call.api.wait_for(Key::of(asked.id), 4 * call.api.bmc_request_timeout, |fleet| {
-        let node = fleet.get(asked.id);
-        let has_ended = node.and_then(|node| node.work.as_ref()).map(|work| work.id) != operation;
-        has_ended.then(|| node?.failure.as_ref().map(|failure| failure.hint.clone()))
-    });
-    match ended.await {
-        None => Err(ApiError::unavailable(
-            "The change is still under way. Read the boot device to see its result.",
-        )),
-        Some(Some(hint)) if asked.failure.as_ref().is_none_or(|earlier| earlier.hint != hint) => {
-            Err(bmc_failed(hint.one_line()))
-        }
-        Some(_) => Ok(StatusCode::NO_CONTENT.into_response()),
+    let id = asking.await?.id;
+    Ok(call.located(&format!("/v1/nodes/{id}/states"), StatusCode::ACCEPTED))
+}
+
+/// Only a fake machine has a console, and as in Ironic there is nothing to connect to.
+async fn console(call: Call) -> Answer {
+    let is_enabled = call.node().await?.console_enabled;
+    Ok(ok(&json!({"console_enabled": is_enabled, "console_info": is_enabled.then(|| json!({}))})))
+}
+
+async fn set_console(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        enabled: Value,
     }
-}
-
-async fn supported(call: Call) -> Answer {
-    Ok(ok(&json!({"supported_boot_devices": supported_boot_devices(call.node().await?.settings.driver)})))
-}
-
-async fn validate(call: Call) -> Answer {
-    let node = call.node().await?;
-    let driver = node.settings.driver;
-    let check = |interface: Interface| match interface {
-        _ if interface.implementation(driver).starts_with("no-") => {
-            Err(format!("Driver {driver} does not support {interface}."))
+    let wanted = flag("enabled", &call.json::<Body>()?.enabled)?;
+    let asking = call.on_node(|draft, mut node| {
+        // A node whose driver was changed can still turn off the console that it had.
+        if node.settings.lacks(Interface::Console) && (wanted || !node.console_enabled) {
+            return Err(unsupported(node.settings.driver, Interface::Console));
         }
-        Interface::Power | Interface::Management => {
-            ironlease_drivers::validate(&bmc(&node)).map_err(|evidence| evidence.detail)
+        let id = node.id;
+        if std::mem::replace(&mut node.console_enabled, wanted) != wanted {
+            draft.put_announced(node);
         }
-        Interface::Boot | Interface::Deploy if driver != Driver::FakeHardware => {
-            BootRequest::parse(&node.settings).map(drop).map_err(|evidence| evidence.detail)
-        }
-        _ => Ok(()),
-    };
-    let results = Interface::iter().filter(|&interface| interface != Interface::Vendor).map(|interface| {
-        let result = check(interface)
-            .map_or_else(|reason| json!({"result": false, "reason": reason}), |()| json!({"result": true}));
-        (interface.to_string(), result)
+        Ok(id)
     });
-    Ok(ok(&results.collect::<Map<_, _>>()))
+    let id = asking.await?;
+    Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))
 }

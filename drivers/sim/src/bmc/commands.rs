@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Bmc, Fault, Refusal};
 use crate::machine::{Drive, Machine};
-use crate::message::{Request, header};
+use crate::message::{self, Request, Response, header};
 use crate::{Command, CommandKind};
 
 const MAX_LOGGED_COMMANDS: usize = 256;
@@ -19,7 +19,7 @@ const BUSY_AFTER_POWER_OFF: Duration = Duration::from_secs(10);
 type PickDrive = fn(&mut Machine) -> &mut Drive;
 
 impl Bmc {
-    pub(super) fn command(&mut self, path: &[&str], request: &Request) -> Result<(), Refusal> {
+    pub(super) fn command(&mut self, path: &[&str], request: &Request) -> Result<Response, Refusal> {
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         let what = self.recognise(request.method(), path, &body);
         self.log(what, header(request, "user-agent").unwrap_or_default());
@@ -33,7 +33,7 @@ impl Bmc {
         if request.method() == Method::PATCH {
             self.check_etag(header(request, "if-match"))?;
         }
-        match what {
+        let done = match what {
             CommandKind::PowerOn => self.set_power(Power::On),
             CommandKind::PowerOff | CommandKind::SoftPowerOff => self.set_power(Power::Off),
             CommandKind::SetBootDevice | CommandKind::SetBootMode => self.set_boot(&body["Boot"]),
@@ -45,8 +45,20 @@ impl Bmc {
                 self.set_disk(request.body().clone());
                 Ok(())
             }
-            _ => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
-        }
+            CommandKind::Restart => {
+                self.restart();
+                Ok(())
+            }
+            CommandKind::InjectNmi | CommandKind::ResetSecureBootKeys => Ok(()),
+            CommandKind::SetSecureBoot | CommandKind::SetIndicator => self.parts.change(path, &body),
+            CommandKind::ApplyBios
+            | CommandKind::ResetBios
+            | CommandKind::CreateVolume
+            | CommandKind::DeleteVolume
+            | CommandKind::UpdateFirmware => return self.submit(what, path, &body),
+            CommandKind::Unknown => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
+        };
+        done.map(|()| message::empty(StatusCode::NO_CONTENT))
     }
 
     fn recognise(&self, method: &Method, path: &[&str], body: &Value) -> CommandKind {
@@ -58,6 +70,8 @@ impl Bmc {
                 Some("On") => CommandKind::PowerOn,
                 Some("ForceOff") => CommandKind::PowerOff,
                 Some("GracefulShutdown") => CommandKind::SoftPowerOff,
+                Some("ForceRestart") => CommandKind::Restart,
+                Some("Nmi") => CommandKind::InjectNmi,
                 _ => CommandKind::Unknown,
             },
             ("PATCH", _) if path == boot_path && body["Boot"].is_object() => {
@@ -66,6 +80,13 @@ impl Bmc {
                     None => CommandKind::SetBootDevice,
                 }
             }
+            _ if let Some(job) = super::jobs::recognise(method, path) => job,
+            ("PATCH", ["Systems", "1", "SecureBoot"]) => CommandKind::SetSecureBoot,
+            ("POST", ["Systems", "1", "SecureBoot", "Actions", "SecureBoot.ResetKeys"]) => {
+                CommandKind::ResetSecureBootKeys
+            }
+            ("PATCH", ["Systems", "1"]) if body["IndicatorLED"].is_string() => CommandKind::SetIndicator,
+            ("PATCH", ["Chassis", "1"]) => CommandKind::SetIndicator,
             ("PUT", _) if self.is_disk(path) => CommandKind::WriteDisk,
             (method, [owner, "1", "VirtualMedia", slot, rest @ ..]) if self.owns_media(owner) => {
                 let (insert, eject) = match *slot {
@@ -88,6 +109,9 @@ impl Bmc {
     }
 
     pub(super) fn log(&mut self, what: CommandKind, sender: &str) {
+        if matches!(what, CommandKind::PowerOff | CommandKind::SoftPowerOff | CommandKind::Restart) {
+            self.jobs.interrupt();
+        }
         let sequence = self.commands.back().map_or(1, |last| last.sequence + 1);
         let sender = sender.chars().take(MAX_SENDER_CHARS).collect();
         if self.commands.len() >= MAX_LOGGED_COMMANDS {
@@ -212,6 +236,6 @@ impl Bmc {
     }
 }
 
-fn bad_request(id: &'static str, message: impl Into<String>) -> Refusal {
+pub(super) fn bad_request(id: &'static str, message: impl Into<String>) -> Refusal {
     Refusal::new(StatusCode::BAD_REQUEST, id, message)
 }

@@ -3,7 +3,9 @@
 mod commands;
 mod ipmi_commands;
 mod ipmi_sessions;
+mod jobs;
 mod login;
+mod parts;
 mod resources;
 
 use std::collections::VecDeque;
@@ -19,7 +21,7 @@ use crate::disk::Disk;
 use crate::machine::Machine;
 use crate::message::{self, Request, Response};
 use crate::sim::machine_name;
-use crate::{Command, MachineFault as Fault, MachineView, SimConfig};
+use crate::{Command, CommandKind, MachineFault as Fault, MachineView, SimConfig};
 use login::Session;
 pub use login::{PASSWORD, USERNAME};
 
@@ -62,6 +64,8 @@ pub struct Bmc {
     logins: u64,
     refused_logins: u64,
     ipmi: ipmi_sessions::Lan,
+    parts: parts::Parts,
+    jobs: jobs::Jobs,
     requests: u64,
     commands: VecDeque<Command>,
     first_request_since_faults: Option<Instant>,
@@ -77,6 +81,8 @@ impl Bmc {
             logins: 0,
             refused_logins: 0,
             ipmi: Default::default(),
+            parts: Default::default(),
+            jobs: jobs::Jobs::new(config.boot_delay),
             requests: 0,
             commands: VecDeque::new(),
             first_request_since_faults: None,
@@ -90,6 +96,7 @@ impl Bmc {
     pub fn set_faults(&mut self, faults: &[Fault]) {
         // The time that has passed did so under the old faults.
         self.machine.catch_up();
+        self.advance_jobs();
         self.machine.faults = Fault::iter().filter(|fault| faults.contains(fault)).collect();
         self.first_request_since_faults = None;
         if self.has(Fault::RefusesLogin) || self.has(Fault::SessionsFull) {
@@ -100,6 +107,7 @@ impl Bmc {
 
     pub fn view(&mut self) -> MachineView {
         self.machine.catch_up();
+        self.advance_jobs();
         let (machine, boot) = (&self.machine, self.machine.next_boot());
         MachineView {
             name: machine_name(self.index),
@@ -117,6 +125,8 @@ impl Bmc {
             requests: self.requests,
             sessions: self.sessions.len() + self.ipmi.sessions.len(),
             refused_logins: self.refused_logins,
+            running_jobs: self.jobs.running(),
+            interrupted_jobs: self.jobs.interrupted,
             faults: machine.faults.clone(),
             commands: self.commands.iter().cloned().collect(),
         }
@@ -135,12 +145,19 @@ impl Bmc {
     /// `path` is what follows the service root.
     pub fn handle(&mut self, path: &[&str], request: &Request) -> Answer {
         self.machine.catch_up();
+        self.advance_jobs();
         self.requests += 1;
         let is_first = self.first_request_since_faults.is_none();
         let since_first = self.first_request_since_faults.get_or_insert_with(Instant::now).elapsed();
         if self.has(Fault::Dead) || self.has(Fault::Hung) {
             let held_by = (!self.has(Fault::Dead)).then_some(Fault::Hung);
             return Answer { response: None, held_by, delay: Duration::ZERO };
+        }
+
+        let is_job = jobs::recognise(request.method(), path).is_some();
+        if is_job && self.has(Fault::StallsJobRequest) {
+            self.log(CommandKind::Unknown, "a stalled job request");
+            return Answer { response: None, held_by: Some(Fault::StallsJobRequest), delay: Duration::ZERO };
         }
 
         let result = if self.has(Fault::ServerErrors)
@@ -164,7 +181,8 @@ impl Bmc {
             response: (!is_cut).then_some(response),
             held_by: awaits_media
                 .then_some(Fault::StallsMedia)
-                .or(reads_disk.then_some(Fault::StallsDiskRead)),
+                .or(reads_disk.then_some(Fault::StallsDiskRead))
+                .or(is_job.then_some(Fault::StallsJobAnswer)),
             delay: if is_first && self.has(Fault::HoldsNextRequest) {
                 HELD_REQUEST_TIME
             } else {
@@ -187,7 +205,7 @@ impl Bmc {
             (_, ["Systems", _, ..]) if self.has(Fault::SystemMissing) => Err(Refusal::not_found()),
             ("GET", _) if self.is_disk(path) => Ok(self.read_disk()),
             ("GET" | "HEAD", _) => self.read(path),
-            _ => self.command(path, request).map(|()| message::empty(StatusCode::NO_CONTENT)),
+            _ => self.command(path, request),
         }
     }
 

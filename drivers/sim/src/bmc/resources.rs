@@ -20,7 +20,7 @@ impl Bmc {
             }
             ["Systems", "1", "Settings"] if self.has(Fault::EmptySettings) => json!({}),
             ["Managers"] => json!({"Members": [self.link("Managers/1")]}),
-            ["Managers", "1"] => self.with_media_link("Managers", json!({"Id": "1", "ManagerType": "BMC"})),
+            ["Managers", "1"] => self.with_media_link("Managers", json!({"Id": "1", "ManagerType": "BMC", "FirmwareVersion": self.parts.version("bmc"), "LogServices": self.link("Managers/1/LogServices")})),
             [owner, "1", "VirtualMedia", slot @ ..] if self.owns_media(owner) => {
                 let url = format!("{owner}/1/VirtualMedia");
                 let has_usb = !self.has(Fault::NoUsbDrive);
@@ -34,8 +34,7 @@ impl Bmc {
                     _ => return Err(Refusal::not_found()),
                 }
             }
-            _ => return Err(Refusal::not_found()),
-        };
+            _ => self.task_resource(path).or_else(|| self.part(path)).ok_or_else(Refusal::not_found)?, };
         body["@odata.id"] = self.url(&path.join("/")).into();
         Ok(with_header(message::json(StatusCode::OK, &body), "etag", &self.etag()))
     }
@@ -73,7 +72,7 @@ impl Bmc {
         ]
     }
 
-    fn link(&self, path: &str) -> Value {
+    pub(super) fn link(&self, path: &str) -> Value {
         json!({"@odata.id": self.url(path)})
     }
 
@@ -113,15 +112,17 @@ impl Bmc {
             "BootProgress": {"LastState": progress},
             "Boot": self.boot(machine.boot),
         });
+        self.describe_parts(&mut system);
         if self.has(Fault::BendsSchema) {
             system["Manufacturer"] = Value::Null;
             system["Links"] = json!({"ManagedBy": null});
             system["MemorySummary"] = json!({"TotalSystemMemoryGiB": null});
         } else {
-            system["Links"] = json!({"ManagedBy": [self.link("Managers/1")]});
+            system["Links"] =
+                json!({"ManagedBy": [self.link("Managers/1")], "Chassis": [self.link("Chassis/1")]});
             system["Actions"] = json!({"#ComputerSystem.Reset": {
                 "target": self.url("Systems/1/Actions/ComputerSystem.Reset"),
-                "ResetType@Redfish.AllowableValues": ["On", "ForceOff", "GracefulShutdown"],
+                "ResetType@Redfish.AllowableValues": ["On", "ForceOff", "GracefulShutdown", "ForceRestart", "Nmi"],
             }});
         }
         if self.has(Fault::BootInSettings) || self.has(Fault::EmptySettings) {

@@ -10,6 +10,8 @@ mod gate;
 mod images;
 mod ipmi;
 mod ipmi_peers;
+mod jobs;
+mod management;
 mod permits;
 mod rig;
 mod sessions;

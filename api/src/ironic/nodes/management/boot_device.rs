@@ -1,0 +1,51 @@
+//! The boot device.
+
+use axum::routing::get;
+use ironlease_drivers::supported_boot_devices;
+use ironlease_model::hardware::Action;
+use ironlease_model::{Refusal, node};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{flag, require_addressable};
+use crate::Routes;
+use crate::call::{Call, ok, parse_word};
+use crate::error::Answer;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/nodes/{node}/management/boot_device", get(show).put(set))
+        .route("/v1/nodes/{node}/management/boot_device/supported", get(supported))
+}
+
+async fn show(call: Call) -> Answer {
+    let boot = call.read_bmc(&call.node().await?, Action::ReadPower).await?.boot_override;
+    Ok(ok(
+        &json!({"boot_device": boot.map(|boot| boot.device), "persistent": boot.map(|boot| boot.persistent)}),
+    ))
+}
+
+async fn set(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        boot_device: String,
+        persistent: Option<Value>,
+    }
+    let body: Body = call.json()?;
+    let device = parse_word("boot device", &body.boot_device)?;
+    let persistent = body.persistent.map_or(Ok(false), |value| flag("persistent", &value))?;
+    let asking = call.on_node(|draft, node| {
+        require_addressable(&node)?;
+        let driver = node.settings.driver;
+        if !supported_boot_devices(driver).contains(&device) {
+            return Err(Refusal::invalid(format!("The driver {driver} cannot boot from {device}.")));
+        }
+        node::set_boot_device(draft, node, device, persistent)
+    });
+    call.await_change(asking.await?).await
+}
+
+async fn supported(call: Call) -> Answer {
+    Ok(ok(&json!({"supported_boot_devices": supported_boot_devices(call.node().await?.settings.driver)})))
+}

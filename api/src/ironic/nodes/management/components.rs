@@ -1,0 +1,127 @@
+//! BIOS settings and firmware versions. Ironic keeps a copy of them; here the BMC is asked each time.
+
+use axum::routing::get;
+use ironlease_model::Refusal;
+use ironlease_model::hardware::Listing;
+use ironlease_model::names::quoted;
+use ironlease_model::node::{Interface, Node, State};
+use serde_json::{Value, json};
+
+use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::{Answer, ApiError};
+use crate::ironic::resource::{links, python_time};
+
+const BIOS_SINCE: u32 = 40;
+const BIOS_DETAIL_SINCE: u32 = 74;
+const FIRMWARE_SINCE: u32 = 86;
+const FIRMWARE_IDENTITY_SINCE: u32 = 114;
+
+/// The first two are those of a brief view.
+const BIOS_FIELDS: [&str; 11] = [
+    "name",
+    "value",
+    "attribute_type",
+    "allowable_values",
+    "lower_bound",
+    "max_length",
+    "min_length",
+    "read_only",
+    "reset_required",
+    "unique",
+    "upper_bound",
+];
+/// The first four are those of the older versions.
+const FIRMWARE_FIELDS: [&str; 7] = [
+    "component",
+    "initial_version",
+    "current_version",
+    "last_version_flashed",
+    "vendor",
+    "model",
+    "serial_number",
+];
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/nodes/{node}/bios", get(bios_settings))
+        .route("/v1/nodes/{node}/bios/{setting}", get(bios_setting))
+        .route("/v1/nodes/{node}/firmware", get(firmware))
+}
+
+/// The BMC of a node in `enroll` has not been verified, and is left alone.
+async fn rows(
+    call: &Call,
+    node: &Node,
+    interface: Interface,
+    listing: Listing,
+) -> Result<Vec<Value>, ApiError> {
+    if node.state == State::Enroll || node.settings.lacks(interface) {
+        return Ok(Vec::new());
+    }
+    call.read_rows(node, listing).await
+}
+
+/// The fields that the request names, or else `usual`.
+fn chosen<'a>(call: &'a Call, known: &[&str], usual: &[&'a str]) -> Result<Vec<&'a str>, Refusal> {
+    let Some(names) = call.param("fields") else { return Ok(usual.to_vec()) };
+    if call.flag("detail")? {
+        return Err(Refusal::invalid("Give detail or fields, not both."));
+    }
+    let is_known = |name: &&str| known.contains(name) || ["created_at", "updated_at", "links"].contains(name);
+    match names.split(',').find(|name| !is_known(name)) {
+        Some(name) => {
+            Err(Refusal::invalid(format!("There is no field \"{}\" in this API version.", quoted(name))))
+        }
+        None => Ok(names.split(',').filter(|name| known.contains(name)).collect()),
+    }
+}
+
+fn view(node: &Node, row: &Value, fields: &[&str]) -> Value {
+    let mut view = json!({"created_at": python_time(node.created_at), "updated_at": null});
+    fields.iter().for_each(|&name| view[name] = row[name].clone());
+    view
+}
+
+fn bios_view(call: &Call, node: &Node, row: &Value, fields: &[&str]) -> Value {
+    let mut view = view(node, row, fields);
+    view["links"] =
+        json!(links(call, format!("nodes/{}/bios/{}", node.id, row["name"].as_str().unwrap_or_default())));
+    view
+}
+
+async fn bios_settings(call: Call) -> Answer {
+    call.version.require_route(BIOS_SINCE)?;
+    call.allow_params(if call.version.has(BIOS_DETAIL_SINCE) { &["detail", "fields"] } else { &[] })?;
+    let fields =
+        chosen(&call, &BIOS_FIELDS, if call.flag("detail")? { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })?;
+    let in_detail = fields.iter().any(|name| BIOS_FIELDS[2..].contains(name));
+    let node = call.node().await?;
+    let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
+    Ok(ok(&json!({"bios": rows.iter().map(|row| bios_view(&call, &node, row, &fields)).collect::<Value>()})))
+}
+
+async fn bios_setting(call: Call) -> Answer {
+    call.version.require_route(BIOS_SINCE)?;
+    call.allow_params(&[])?;
+    let (node, name, in_detail) =
+        (call.node().await?, call.parameter(1), call.version.has(BIOS_DETAIL_SINCE));
+    let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
+    let row = rows
+        .iter()
+        .find(|row| row["name"] == name)
+        .ok_or_else(|| Refusal::not_found("BIOS setting", name))?;
+    Ok(ok(
+        &json!({name: bios_view(&call, &node, row, if in_detail { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })}),
+    ))
+}
+
+async fn firmware(call: Call) -> Answer {
+    call.version.require_route(FIRMWARE_SINCE)?;
+    call.allow_params(&["detail", "fields"])?;
+    let known =
+        if call.version.has(FIRMWARE_IDENTITY_SINCE) { &FIRMWARE_FIELDS } else { &FIRMWARE_FIELDS[..4] };
+    let (fields, node) = (chosen(&call, known, known)?, call.node().await?);
+    let rows = rows(&call, &node, Interface::Firmware, Listing::Firmware).await?;
+    Ok(ok(&json!({"firmware": rows.iter().map(|row| view(&node, row, &fields)).collect::<Value>()})))
+}

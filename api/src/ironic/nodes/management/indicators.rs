@@ -1,0 +1,77 @@
+//! A machine's lights.
+
+use axum::routing::get;
+use ironlease_model::Refusal;
+use ironlease_model::hardware::{Action, Driver, Indicator, Listed, Listing, Management};
+use ironlease_model::names::{MAX_NAME_CHARS, check_length, quoted};
+use ironlease_model::node::{self, Node};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{require_redfish, unsupported};
+use crate::Routes;
+use crate::call::{Call, ok, parse_word};
+use crate::error::{Answer, ApiError};
+use crate::ironic::resource::links;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/nodes/{node}/management/indicators", get(list))
+        .route("/v1/nodes/{node}/management/indicators/{indicator}", get(show).put(set))
+}
+
+async fn read(call: &Call, node: &Node) -> Result<Vec<Indicator>, ApiError> {
+    if node.settings.driver == Driver::Ipmi {
+        return Err(unsupported(Driver::Ipmi, "get_supported_indicators").into());
+    }
+    match call.read_bmc(node, Action::List(Listing::Indicators)).await?.listed {
+        Some(Listed::Indicators(indicators)) => Ok(indicators),
+        _ => Ok(Vec::new()),
+    }
+}
+
+async fn list(call: Call) -> Answer {
+    let view = |Indicator { name, is_read_only, states, .. }| {
+        json!({
+            "component": name.rsplit('@').next(),
+            "readonly": is_read_only,
+            "states": states,
+            "links": links(&call, format!("nodes/{}/management/indicators/{name}", call.ident())),
+            "name": name,
+        })
+    };
+    let indicators = read(&call, &call.node().await?).await?;
+    Ok(ok(&json!({"indicators": indicators.into_iter().map(view).collect::<Value>()})))
+}
+
+fn named(call: &Call) -> Result<&str, Refusal> {
+    let name = call.parameter(1);
+    check_length("An indicator's name", Some(name), 2 * MAX_NAME_CHARS)?;
+    let malformed =
+        || Refusal::invalid(format!("Malformed indicator name \"{}\". Write NAME@COMPONENT.", quoted(name)));
+    name.contains('@').then_some(name).ok_or_else(malformed)
+}
+
+async fn show(call: Call) -> Answer {
+    let (node, name) = (call.node().await?, named(&call)?);
+    let indicator = read(&call, &node).await?.into_iter().find(|indicator| indicator.name == name);
+    let unknown =
+        || Refusal::invalid(format!("The node has no indicator {}. List its indicators.", quoted(name)));
+    let state = indicator.ok_or_else(unknown)?.state;
+    Ok(ok(&json!({"state": state.map_or_else(|| "unknown".to_owned(), |state| state.to_string())})))
+}
+
+async fn set(call: Call) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        state: String,
+    }
+    let state = call.json::<Body>()?.state.to_ascii_lowercase();
+    let asking = call.on_node(|draft, node| {
+        let name = named(&call)?.to_owned();
+        require_redfish(&node, "set_indicator_state")?;
+        node::manage(draft, node, Management::SetIndicator { name, state: parse_word("state", &state)? })
+    });
+    call.await_change(asking.await?).await
+}

@@ -1,0 +1,48 @@
+//! Whether a node's settings suffice for each of its interfaces. No BMC is asked.
+
+use axum::routing::get;
+use ironlease_model::Refusal;
+use ironlease_model::hardware::Driver;
+use ironlease_model::node::{BootRequest, Interface, Node};
+use serde_json::{Map, Value, json};
+use strum::IntoEnumIterator;
+
+use super::{bmc, unsupported};
+use crate::Routes;
+use crate::call::{Call, ok};
+use crate::error::Answer;
+
+pub fn routes() -> Routes {
+    Routes::new().route("/v1/nodes/{node}/validate", get(by_path)).route("/v1/nodes/validate", get(by_query))
+}
+
+async fn by_path(call: Call) -> Answer {
+    Ok(ok(&results(&call.node().await?)))
+}
+
+async fn by_query(call: Call) -> Answer {
+    call.allow_params(&["node", "node_uuid"])?;
+    let ident = call.param("node_uuid").or(call.param("node"));
+    let ident = ident.ok_or_else(|| Refusal::invalid("Name the node with the parameter node."))?;
+    call.read(|fleet| Ok(ok(&results(fleet.require(ident)?)))).await
+}
+
+fn results(node: &Node) -> Map<String, Value> {
+    let result = |interface| match check(node, interface) {
+        Ok(()) => json!({"result": true}),
+        Err(reason) => json!({"result": false, "reason": reason}),
+    };
+    Interface::iter().filter(|&it| it != Interface::Vendor).map(|it| (it.to_string(), result(it))).collect()
+}
+
+fn check(node: &Node, interface: Interface) -> Result<(), String> {
+    let settings = &node.settings;
+    let checked = match interface {
+        _ if settings.lacks(interface) => return Err(unsupported(settings.driver, interface).message),
+        _ if settings.driver == Driver::FakeHardware => Ok(()),
+        Interface::Boot | Interface::Deploy => BootRequest::parse(settings).map(drop),
+        _ if matches!(settings.implementation(interface), "agent" | "noop") => Ok(()),
+        _ => ironlease_drivers::validate(&bmc(node)),
+    };
+    checked.map_err(|evidence| evidence.detail)
+}

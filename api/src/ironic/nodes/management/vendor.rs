@@ -1,0 +1,73 @@
+//! Vendor passthru. Only a fake machine has methods: those of Ironic's, with which clients are tested.
+
+use axum::http::{Method, StatusCode};
+use axum::routing::{any, get};
+use ironlease_model::Refusal;
+use ironlease_model::node::{Interface, Node};
+use serde_json::{Map, Value, json};
+
+use crate::Routes;
+use crate::call::{Call, json_response, ok};
+use crate::error::Answer;
+use crate::ironic::drivers::no_handler;
+
+struct FakeMethod {
+    name: &'static str,
+    /// It answers whether its argument `bar` is this.
+    word: Option<&'static str>,
+    is_async: bool,
+    is_exclusive: bool,
+}
+
+const FAKE_METHODS: [FakeMethod; 4] = [
+    FakeMethod { name: "second_method", word: Some("kazoo"), is_async: true, is_exclusive: true },
+    FakeMethod { name: "third_method_sync", word: Some("meow"), is_async: false, is_exclusive: true },
+    FakeMethod { name: "fourth_method_shared_lock", word: Some("woof"), is_async: true, is_exclusive: false },
+    FakeMethod { name: "log_passthrough", word: None, is_async: true, is_exclusive: true },
+];
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/nodes/{node}/vendor_passthru", any(call_method))
+        .route("/v1/nodes/{node}/vendor_passthru/{method}", any(call_method))
+        .route("/v1/nodes/{node}/vendor_passthru/methods", get(list))
+}
+
+fn methods_of(node: &Node) -> &'static [FakeMethod] {
+    if node.settings.implementation(Interface::Vendor) == "fake" { &FAKE_METHODS } else { &[] }
+}
+
+async fn list(call: Call) -> Answer {
+    let view = |method: &FakeMethod| {
+        let purpose = method
+            .word
+            .map_or_else(|| "Does nothing.".to_owned(), |word| format!("Tells whether bar is {word}."));
+        let view = json!({
+            "http_methods": ["POST"],
+            "async": method.is_async,
+            "attach": false,
+            "require_exclusive_lock": method.is_exclusive,
+            "description": purpose,
+        });
+        (method.name.to_owned(), view)
+    };
+    Ok(ok(&methods_of(&call.node().await?).iter().map(view).collect::<Map<_, _>>()))
+}
+
+async fn call_method(http_method: Method, call: Call) -> Answer {
+    let (node, name) = (call.node().await?, call.named("method").or(call.param("method")));
+    let method =
+        methods_of(&node).iter().find(|method| Some(method.name) == name).ok_or_else(|| no_handler(name))?;
+    if http_method != Method::POST {
+        return Err(Refusal::invalid(format!("The method {} takes only POST.", method.name)).into());
+    }
+    let arguments: Map<String, Value> = call.json()?;
+    let bar = arguments.get("bar").filter(|bar| !bar.is_null() && *bar != "");
+    if method.word.is_some() && bar.is_none() {
+        return Err(Refusal::invalid(format!("The method {} needs the argument bar.", method.name)).into());
+    }
+    if method.is_async {
+        return Ok(json_response(StatusCode::ACCEPTED, &Value::Null));
+    }
+    Ok(ok(&(bar.and_then(Value::as_str) == method.word)))
+}

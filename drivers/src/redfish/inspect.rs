@@ -1,0 +1,99 @@
+//! A machine's inventory, in the form that ironic-python-agent gives it.
+
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::reply::Reply;
+use super::{Progress, Setback, secure_boot, storage, system};
+
+pub async fn read(client: &mut Client<'_>) -> Result<Progress, Setback> {
+    let system = system::read(client).await?;
+    secure_boot::observe(client, &system).await;
+    let memory_mib =
+        system.body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().map(|gib| (gib * 1024.0) as u64);
+    let interfaces = client.members(&system, "EthernetInterfaces").await?;
+    let inventory = json!({
+        "cpu": cpu(&system, &client.members(&system, "Processors").await?),
+        "memory": {"physical_mb": memory_mib, "total": memory_mib.map(|mib| mib.saturating_mul(1 << 20))},
+        "disks": disks(client, &system).await?,
+        "interfaces": interfaces.iter().filter_map(interface).collect::<Value>(),
+        "system_vendor": {
+            "manufacturer": system.label("/Manufacturer"),
+            "product_name": system.label("/Model"),
+            "serial_number": system.label("/SerialNumber"),
+            "system_uuid": system.label("/UUID"),
+            "firmware": {"version": system.label("/BiosVersion")},
+        },
+        "boot": {"current_boot_mode": client.observation.boot_mode},
+        "hostname": system.label("/HostName"),
+    });
+    client.observation.inventory = Some(inventory);
+    Ok(Progress::Done)
+}
+
+fn cpu(system: &Reply, processors: &[Reply]) -> Value {
+    let is_cpu = |it: &&Reply| it.is_present() && it.text("/ProcessorType").is_none_or(|kind| kind == "CPU");
+    let cpus: Vec<_> = processors.iter().filter(is_cpu).collect();
+    let threads = cpus.iter().filter_map(|cpu| cpu.number("/TotalThreads").or(cpu.number("/TotalCores")));
+    let count =
+        threads.reduce(u64::saturating_add).or(system.number("/ProcessorSummary/LogicalProcessorCount"));
+    let architecture =
+        cpus.iter().find_map(|cpu| match (cpu.text("/InstructionSet"), cpu.text("/ProcessorArchitecture")) {
+            (Some("x86-64"), _) | (_, Some("x86")) => Some("x86_64"),
+            (Some("ARM-A64"), _) | (_, Some("ARM")) => Some("aarch64"),
+            (Some("PowerISA"), _) | (_, Some("Power")) => Some("ppc64le"),
+            (Some("RV64"), _) | (_, Some("RISC-V")) => Some("riscv64"),
+            _ => None,
+        });
+    json!({
+        "count": count,
+        "socket_count": cpus.len(),
+        "architecture": architecture,
+        "model_name": cpus.iter().find_map(|cpu| cpu.label("/Model")).or(system.label("/ProcessorSummary/Model")),
+        "frequency": cpus.iter().find_map(|cpu| cpu.number("/MaxSpeedMHz")).map(|mhz| mhz.to_string()),
+    })
+}
+
+/// What an operating system would see: the volumes, and the drives that are in none.
+async fn disks(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, Setback> {
+    let mut disks = Vec::new();
+    for controller in storage::controllers(client, system).await? {
+        let volumes = storage::volumes(client, &controller).await?;
+        let drives = storage::drives(client, &controller).await?;
+        let unused = drives.iter().filter(|drive| !storage::is_used(drive, &volumes));
+        disks.extend(volumes.iter().chain(unused).filter_map(|resource| disk(&resource.body)));
+    }
+    if disks.is_empty() {
+        for controller in client.members(system, "SimpleStorage").await? {
+            disks.extend(controller.body["Devices"].as_array().into_iter().flatten().filter_map(disk));
+        }
+    }
+    Ok(disks)
+}
+
+fn disk(resource: &Value) -> Option<Value> {
+    let size = resource["CapacityBytes"].as_u64().filter(|size| *size > 0)?;
+    let label = |key| resource[key].as_str().map(super::reply::label);
+    Some(json!({
+        "name": label("Name").or(label("Id")),
+        "size": size,
+        "model": label("Model"),
+        "vendor": label("Manufacturer"),
+        "serial": label("SerialNumber"),
+        "rotational": resource["MediaType"].as_str().map(|medium| medium != "SSD"),
+    }))
+}
+
+fn interface(resource: &Reply) -> Option<Value> {
+    let mac = resource.label("/MACAddress").or(resource.label("/PermanentMACAddress"))?;
+    let mac = mac.to_ascii_lowercase().replace('-', ":");
+    let is_usable = mac != "00:00:00:00:00:00" && resource.is_present();
+    is_usable.then(|| {
+        json!({
+            "name": resource.id(),
+            "mac_address": mac,
+            "has_carrier": resource.text("/LinkStatus").map(|status| status == "LinkUp"),
+            "speed_mbps": resource.number("/SpeedMbps"),
+        })
+    })
+}

@@ -1,0 +1,54 @@
+//! Firmware updates. The BMC fetches the image itself.
+
+use ironlease_model::hardware::{Job, Submitted};
+use ironlease_model::secret::Sealed;
+use ironlease_model::verdict::Cause;
+use serde_json::json;
+use url::Url;
+
+use super::tasks::{self, Stage};
+use super::{Look, Request, Trace, unfinished};
+use crate::pursuit::{Progress, Setback};
+use crate::redfish::client::Client;
+use crate::redfish::reply::below;
+use crate::transport::split_login;
+
+const ACTION: &str = "/Actions/#UpdateService.SimpleUpdate";
+
+pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Result<Look, Setback> {
+    let image = Url::parse(image.expose())
+        .map_err(|_| Setback::last(Cause::StepInvalid, "The firmware's URL is malformed."))?;
+    let unsupported = || Setback::last(Cause::Unsupported, "The BMC does not offer SimpleUpdate.");
+    let service =
+        client.get(&below(&client.account.login.root, "UpdateService")).await?.ok_or_else(unsupported)?;
+    let target = service.link(&format!("{ACTION}/target"))?.ok_or_else(unsupported)?;
+
+    let (address, login) = split_login(&image);
+    let mut body = json!({"ImageURI": address.as_str()});
+    let protocol = address.scheme().to_ascii_uppercase();
+    if service.texts(&format!("{ACTION}/TransferProtocol@Redfish.AllowableValues")).contains(&&*protocol) {
+        body["TransferProtocol"] = protocol.into();
+    }
+    if let Some((username, password)) = login {
+        body["Username"] = username.into();
+        body["Password"] = password.into();
+    }
+    let mut call = client.post(target, body);
+    // Some BMCs download the whole image before they answer.
+    call.timeout = call.timeout.max(client.terms.settle_for);
+    Ok(Look::Wanted(Box::new(Request { call, needs_reboot: false, trace: Trace::Task })))
+}
+
+/// Sends nothing. It asks for the restart once no task runs, and names the task that waits for it.
+pub async fn activate(client: &mut Client<'_>) -> Result<Progress, Setback> {
+    let mut staged = None;
+    for path in tasks::list(client).await?.unwrap_or_default() {
+        match tasks::read(client, &path).await?.stage {
+            Stage::Running => return Ok(unfinished(&Job::ActivateFirmware)),
+            Stage::AwaitsRestart => staged = Some(path),
+            Stage::Completed | Stage::Failed(_) | Stage::Gone => {}
+        }
+    }
+    client.observation.submitted = Some(Submitted { task: staged, needs_reboot: true });
+    Ok(Progress::Done)
+}

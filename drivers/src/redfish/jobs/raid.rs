@@ -1,0 +1,132 @@
+//! RAID volumes.
+
+use ironlease_model::hardware::LogicalDisk;
+use ironlease_model::verdict::Cause;
+use serde_json::{Value, json};
+
+use super::volume_plan::{self, GIB};
+use super::{Look, Request, Trace};
+use crate::pursuit::Setback;
+use crate::redfish::client::Client;
+use crate::redfish::reply::Reply;
+use crate::redfish::{storage, wire};
+
+const APPLY_TIMES: &str = "/@Redfish.OperationApplyTimeSupport/SupportedValues";
+
+struct Controller {
+    resource: Reply,
+    /// Where its volumes are listed and made.
+    collection: Reply,
+    volumes: Vec<Reply>,
+}
+
+impl Controller {
+    fn works_only_at_reset(&self) -> bool {
+        let times = self.collection.texts(APPLY_TIMES);
+        times.contains(&"OnReset") && !times.contains(&"Immediate")
+    }
+}
+
+async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Controller>, Setback> {
+    let mut controllers = Vec::new();
+    for resource in storage::controllers(client, system).await? {
+        if let Some(collection) = client.follow(&resource, "Volumes").await? {
+            let volumes = storage::volumes(client, &resource).await?;
+            controllers.push(Controller { resource, collection, volumes });
+        }
+    }
+    if controllers.is_empty() {
+        return Err(Setback::last(
+            Cause::Unsupported,
+            "The BMC shows no storage controller that has volumes.",
+        ));
+    }
+    Ok(controllers)
+}
+
+/// `is_under_way` if a task that may be this job's is open, whose drives may no longer look free.
+pub async fn create(
+    client: &mut Client<'_>,
+    system: &Reply,
+    disk: &LogicalDisk,
+    is_under_way: bool,
+) -> Result<Look, Setback> {
+    let controllers = controllers(client, system).await?;
+    let mut volumes = controllers.iter().flat_map(|controller| &controller.volumes);
+    if let Some(volume) = volumes.find(|volume| volume.text("/Name") == Some(&disk.name)) {
+        let has_size =
+            |gib: u64| volume.number("/CapacityBytes").is_none_or(|bytes| (bytes / GIB).abs_diff(gib) <= 1);
+        if volume.text("/RAIDType").is_none_or(|kind| kind == volume_plan::raid_type(disk))
+            && disk.size_gib.is_none_or(has_size)
+        {
+            return Ok(Look::Needless);
+        }
+        let detail =
+            format!("There is another volume named '{}'. Delete it, or choose another name.", disk.name);
+        return Err(Setback::last(Cause::StepInvalid, detail));
+    }
+    for controller in &controllers {
+        if disk.controller.as_ref().is_some_and(|named| *named != controller.resource.id()) {
+            continue;
+        }
+        let drives = storage::drives(client, &controller.resource).await?;
+        let Some(mut body) = volume_plan::plan(disk, &controller.resource, drives, &controller.volumes)
+        else {
+            continue;
+        };
+        let needs_reboot = controller.works_only_at_reset();
+        if !controller.collection.texts(APPLY_TIMES).is_empty() {
+            body["@Redfish.OperationApplyTime"] = if needs_reboot { "OnReset" } else { "Immediate" }.into();
+        }
+        let call = client.post(controller.collection.url.clone(), body);
+        return Ok(Look::Wanted(Box::new(Request { call, needs_reboot, trace: Trace::Task })));
+    }
+    if is_under_way {
+        return Ok(Look::Needless);
+    }
+    let detail =
+        format!("No controller has the RAID level and the free drives for the volume '{}'.", disk.name);
+    Err(Setback::last(Cause::StepInvalid, detail))
+}
+
+pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Request>, Setback> {
+    let mut requests = Vec::new();
+    for controller in controllers(client, system).await? {
+        requests.extend(controller.volumes.iter().map(|volume| {
+            Request {
+                // Without a body, a transport could not hold the request back when its permit lapses.
+                call: wire::Call::new(http::Method::DELETE, volume.url.clone(), client.terms.request_timeout)
+                    .with_body(json!({})),
+                needs_reboot: controller.works_only_at_reset(),
+                trace: Trace::Task,
+            }
+        }));
+    }
+    Ok(requests)
+}
+
+/// Returns the volumes as Ironic's logical disks, and records them as the action's observation.
+pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, Setback> {
+    let mut disks = Vec::new();
+    for Controller { resource, volumes, .. } in controllers(client, system).await? {
+        disks.extend(volumes.iter().map(|volume| {
+            json!({
+                "id": volume.id(),
+                "name": volume.label("/Name"),
+                "controller": resource.id(),
+                "raid_level": volume.label("/RAIDType").map(|kind| volume_plan::raid_level(&kind)),
+                "size_gb": volume.number("/CapacityBytes").map(|bytes| bytes / GIB),
+            })
+        }));
+    }
+    client.observation.raid_config = Some(json!({"logical_disks": disks}));
+    Ok(disks)
+}
+
+pub async fn shows_volume(
+    client: &mut Client<'_>,
+    system: &Reply,
+    disk: &LogicalDisk,
+) -> Result<bool, Setback> {
+    Ok(observe(client, system).await?.iter().any(|volume| volume["name"] == disk.name))
+}
