@@ -21,7 +21,7 @@ pub async fn list(client: &mut Client<'_>) -> Result<Vec<(Indicator, Reply)>, Se
     let mut owners: Vec<_> =
         chassis.into_iter().map(|it| (format!("{}@chassis", by_uuid(&it)), it)).collect();
     owners.push((format!("{}@system", by_uuid(&system)), system.clone()));
-    for controller in storage::controllers(client, &system).await? {
+    for controller in storage::known_controllers(client, &system).await? {
         let drives = storage::drives(client, &controller).await?;
         owners.extend(drives.into_iter().map(|it| (format!("{}:{}@disk", controller.id(), it.id()), it)));
     }

@@ -57,7 +57,7 @@ fn cpu(system: &Reply, processors: &[Reply]) -> Value {
 /// What an operating system would see: the volumes, and the drives that are in none.
 async fn disks(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, Setback> {
     let mut disks = Vec::new();
-    for controller in storage::controllers(client, system).await? {
+    for controller in storage::known_controllers(client, system).await? {
         let volumes = storage::volumes(client, &controller).await?;
         let drives = storage::drives(client, &controller).await?;
         let unused = drives.iter().filter(|drive| !storage::is_used(drive, &volumes));

@@ -1,11 +1,27 @@
 //! Storage controllers, with their drives and volumes.
 
+use ironlease_model::verdict::Cause;
+
 use super::Setback;
 use super::client::Client;
 use super::reply::Reply;
 
 pub async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, Setback> {
     client.members(system, "Storage").await
+}
+
+/// For a reader that can do without them: some BMCs answer 500 for storage that they know nothing of.
+pub async fn known_controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, Setback> {
+    for _ in 0..2 {
+        match controllers(client, system).await {
+            // If the whole BMC is in trouble, this read fails too.
+            Err(Setback::Passing(evidence)) if evidence.cause == Cause::BmcError => {
+                client.get(&system.url).await?
+            }
+            result => return result,
+        };
+    }
+    Ok(Vec::new())
 }
 
 pub async fn drives(client: &mut Client<'_>, controller: &Reply) -> Result<Vec<Reply>, Setback> {

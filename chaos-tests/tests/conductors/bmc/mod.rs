@@ -1,3 +1,4 @@
 //! Whole conductors, and what they do out of band.
 
 mod ipmi;
+mod routes;
