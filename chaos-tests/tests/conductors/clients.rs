@@ -27,13 +27,13 @@ fn python_tool(stage: &Stage, program: &str) -> Command {
 }
 
 /// `sushy-emulator --fake`, which has one machine.
-struct Emulator {
-    bmc: Client,
+pub struct Emulator {
+    pub bmc: Client,
     _process: Child,
 }
 
 impl Emulator {
-    async fn start(stage: &Stage) -> Self {
+    pub async fn start(stage: &Stage) -> Self {
         let [config, log] = ["sushy.conf", "sushy.log"].map(|file| stage.files.path().join(file));
         std::fs::write(&config, "SUSHY_EMULATOR_LISTEN_PORT = 0").unwrap();
         let mut command = python_tool(stage, "sushy-emulator");

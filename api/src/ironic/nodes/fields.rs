@@ -114,7 +114,7 @@ impl Resource for Node {
         field("states",                 14,  Links, ReadOnly,   |n, s| below(n, s, "states")),
         field("chassis_uuid",           1,   Uuid,  Writable,   |n, _| n.settings.chassis.into()),
         field("parent_node",            83,  Text,  Writable,   |n, _| n.settings.parent.into()),
-        field("console_enabled",        1,   Flag,  CreateOnly, |_, _| false.into()),
+        field("console_enabled",        1,   Flag,  CreateOnly, |node, _| node.console_enabled.into()),
         field("disable_power_off",      95,  Flag,  Writable,   |n, _| n.settings.disable_power_off.into()),
         field("network_data",           66,  Map,   Writable,   |n, _| (&n.settings.network_data).into()),
         field("secure_boot",            75,  Flag,  CreateOnly, |n, _| n.secure_boot.into()),

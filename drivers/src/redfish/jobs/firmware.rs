@@ -1,5 +1,7 @@
 //! Firmware updates. The BMC fetches the image itself.
 
+use std::time::Duration;
+
 use ironlease_model::hardware::{Job, Submitted};
 use ironlease_model::secret::Sealed;
 use ironlease_model::verdict::Cause;
@@ -13,6 +15,7 @@ use crate::redfish::client::Client;
 use crate::redfish::reply::below;
 use crate::transport::split_login;
 
+const MAX_DOWNLOAD_TIME: Duration = Duration::from_mins(10);
 const ACTION: &str = "/Actions/#UpdateService.SimpleUpdate";
 
 pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Result<Look, Setback> {
@@ -35,7 +38,7 @@ pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Result<Look, Set
     }
     let mut call = client.post(target, body);
     // Some BMCs download the whole image before they answer.
-    call.timeout = call.timeout.max(client.terms.settle_for);
+    call.timeout = call.timeout.max(client.terms.settle_for.min(MAX_DOWNLOAD_TIME));
     Ok(Look::Wanted(Box::new(Request { call, needs_reboot: false, trace: Trace::Task })))
 }
 
