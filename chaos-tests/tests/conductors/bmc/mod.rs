@@ -2,3 +2,5 @@
 
 mod ipmi;
 mod routes;
+mod sushy;
+mod takeovers;
