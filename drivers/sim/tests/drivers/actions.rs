@@ -46,8 +46,10 @@ async fn a_poll_sees_everything_in_one_measured_request() {
     let mut rig = Rig::new(&[]);
     rig.bmc.driver_info.remove("redfish_system_id");
     rig.run(&deploy("good.iso")).await.unwrap();
+    rig.terms.permits = None;
     let before = rig.sim.machine(0).requests;
     let expected = Observation {
+        health: Some("OK".into()),
         power: Some(Power::On),
         boot_mode: Some(BootMode::Uefi),
         boot_override: Some(BootOverride { device: BootDevice::Cdrom, persistent: true }),

@@ -41,7 +41,8 @@ async fn an_unknown_fault_changes_nothing_and_lists_the_known_ones() {
 
 #[tokio::test(start_paused = true)]
 async fn latency_can_be_changed() {
-    let rig = Rig::new(&[]);
+    let mut rig = Rig::new(&[]);
+    rig.terms.permits = None;
     rig.perform(&Action::ReadPower).await.unwrap();
     assert_eq!(call(&rig.sim, "PUT", "latency", json!("soon")).await.0, 400);
     assert_eq!(call(&rig.sim, "PUT", "latency", json!("2s")).await.0, 200);
