@@ -72,7 +72,7 @@ async fn list(State(agent): State<Agent>) -> Json<Value> {
 async fn show(State(agent): State<Agent>, Path(id): Path<String>, options: Query<Options>) -> Response {
     match agent.0.history.entries().iter().find(|entry| entry.id == id) {
         Some(entry) => report(entry, &options).await,
-        None => fault(StatusCode::NOT_FOUND, "No recent command has that id."),
+        None => fault(StatusCode::NOT_FOUND, "No command has that id."),
     }
 }
 

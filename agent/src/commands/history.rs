@@ -1,6 +1,6 @@
-//! The commands that have been sent, and how they went.
+//! The commands that have been sent, and how they went. The list only grows, since a conductor
+//! remembers its place in it.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Command;
 use crate::error::{ErrorKind, Result};
 
-const MAX_ENTRIES: usize = 64;
+const MAX_ENTRIES: usize = 4096;
 
 pub struct Entry {
     pub id: String,
@@ -22,6 +22,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn new(id: String, command: Command, full_name: &str) -> Arc<Self> {
+        let name = full_name.rsplit('.').next().unwrap_or(full_name).into();
+        Arc::new(Self { id, command, name, outcome: OnceLock::new(), finished: CancellationToken::new() })
+    }
+
     pub fn finish(&self, outcome: Result<Value>) {
         self.outcome.get_or_init(|| outcome);
         self.finished.cancel();
@@ -48,28 +53,27 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<Arc<Entry>>>);
+pub struct History(Mutex<Vec<Arc<Entry>>>);
 
 impl History {
     /// One command runs at a time. Logs are the exception: they matter most when a step hangs.
     pub fn begin(&self, command: Command, full_name: &str) -> Result<Arc<Entry>> {
         let mut entries = self.0.lock();
         if command == Command::CollectLogs {
-            entries.retain(|entry| entry.command != Command::CollectLogs);
+            // Logs are large, and every poll would repeat them all.
+            for old in entries.iter_mut().filter(|old| old.command == command) {
+                *old = Entry::new(old.id.clone(), command, full_name);
+                old.finish(Ok(Value::Null));
+            }
         } else {
             refuse_if_busy(&entries)?;
         }
         if entries.len() == MAX_ENTRIES {
-            entries.pop_front();
+            let details = format!("The agent has run {MAX_ENTRIES} commands since it booted. Boot it again.");
+            return Err(ErrorKind::BadParameters.because(details));
         }
-        let entry = Arc::new(Entry {
-            id: crate::random_uuid().to_string(),
-            command,
-            name: full_name.rsplit('.').next().unwrap_or(full_name).into(),
-            outcome: OnceLock::new(),
-            finished: CancellationToken::new(),
-        });
-        entries.push_back(entry.clone());
+        let entry = Entry::new(crate::random_uuid().to_string(), command, full_name);
+        entries.push(entry.clone());
         Ok(entry)
     }
 
@@ -78,11 +82,11 @@ impl History {
     }
 
     pub fn entries(&self) -> Vec<Arc<Entry>> {
-        self.0.lock().iter().cloned().collect()
+        self.0.lock().clone()
     }
 }
 
-fn refuse_if_busy(entries: &VecDeque<Arc<Entry>>) -> Result<()> {
+fn refuse_if_busy(entries: &[Arc<Entry>]) -> Result<()> {
     match entries.iter().find(|entry| entry.outcome.get().is_none()) {
         // Ironic looks for these words.
         Some(running) => Err(ErrorKind::Busy.because(format!("The agent is busy with {}.", running.name))),

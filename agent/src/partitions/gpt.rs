@@ -30,9 +30,12 @@ impl Gpt {
         });
         let Some(header) = header else { return Ok(None) };
         let mut gpt = Self { header, entries: Vec::new() };
-        let Some(array) = read_sectors(disk, gpt.header.partition_entry_lba, gpt.array_sectors(disk))? else {
+        let Some(mut array) = read_sectors(disk, gpt.header.partition_entry_lba, gpt.array_sectors(disk))?
+        else {
             return Ok(None);
         };
+        // gptman reads a little past the end of each entry.
+        array.resize(array.len() + size_of::<GPTPartitionEntry>(), 0);
         let mut in_array = gpt.header.clone();
         in_array.partition_entry_lba = 0;
         let Ok(entries) = in_array.read_partitions(&mut Cursor::new(array), disk.sector_bytes) else {

@@ -1,7 +1,7 @@
 //! ATA's security erase, sent through SCSI's ATA PASS-THROUGH.
 //!
 //! A disk must have a password in order to be erased, and loses it afterwards. The password is
-//! empty, as ironic-python-agent's is, so either agent or `hdparm` can recover a disk that a loss of
+//! empty, as ironic-python-agent's is, so that agent or `hdparm` can recover a disk that a loss of
 //! power left locked.
 
 use std::fs::File;

@@ -9,6 +9,7 @@ use std::io;
 
 use ironlease_agent::EraseMethods;
 use ironlease_agent::inventory::DiskFacts;
+use nix::libc::{ENOTTY, EOPNOTSUPP};
 
 /// Returns the method's name, or `None` if the device has none that is allowed.
 pub fn erase(device: &File, disk: &DiskFacts, allowed: EraseMethods) -> io::Result<Option<&'static str>> {
@@ -17,7 +18,7 @@ pub fn erase(device: &File, disk: &DiskFacts, allowed: EraseMethods) -> io::Resu
         // A USB bridge may pass the password on and not the erase, which would leave the disk locked.
         (Some("sata" | "sas"), Some("ATA")) if allowed.ata => ata::erase(device),
         _ => match ioctl::secure_discard(device, disk.size) {
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
+            Err(error) if matches!(error.raw_os_error(), Some(EOPNOTSUPP | ENOTTY)) => Ok(None),
             outcome => outcome.map(|()| Some("secure discard")),
         },
     }
