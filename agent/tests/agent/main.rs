@@ -1,0 +1,12 @@
+//! The agent on file-backed machines, against servers on loopback.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail as its body does")]
+
+mod cleaning;
+mod command_line;
+mod images;
+mod partitions;
+mod protocol;
+mod qcow2;
+mod qcow2_builder;
+mod rig;
+mod server;
