@@ -6,6 +6,7 @@ Usage: provision.py IRONLEASE. scripts/test-ipa runs it in a network namespace o
 import hashlib
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,12 @@ SIMULATOR = "http://127.0.0.1:8000"
 NODE = f"{CONDUCTOR}/v1/nodes/ipa"
 MACHINE = f"{SIMULATOR}/sim/machines/sim-0000"
 PATIENCE_SECS = 180
+# No devices, no capabilities, no programs on PATH, and nothing of this machine's that can be written.
+SANDBOX = shlex.split("""
+    bwrap --unshare-all --share-net --cap-drop ALL --die-with-parent
+    --clearenv --setenv PATH /run --setenv TMPDIR /run
+    --ro-bind / / --dev /dev --proc /proc --tmpfs /sys --tmpfs /run --tmpfs /var/log
+""")
 Json = dict[str, Any]
 
 
@@ -83,39 +90,17 @@ class Machine:
         assert "ipa-api-url" in given, "the ISO has no kernel parameters"
         command_line = self.directory / "cmdline"
         command_line.write_text(f"{given} ipa-listen-host=127.0.0.1 ipa-advertise-host=127.0.0.1")
-        # No devices, no capabilities, no programs to run, and nothing writable but its own directory.
+        own = str(self.directory)
         sandbox = [
-            *[
-                "bwrap",
-                "--unshare-all",
-                "--share-net",
-                "--cap-drop",
-                "ALL",
-                "--die-with-parent",
-                "--clearenv",
-            ],
-            *[
-                "--ro-bind",
-                "/",
-                "/",
-                "--dev",
-                "/dev",
-                "--proc",
-                "/proc",
-                "--tmpfs",
-                "/sys",
-                "--tmpfs",
-                "/run",
-            ],
-            *[
-                "--ro-bind",
-                str(command_line),
-                "/proc/cmdline",
-                "--bind",
-                str(self.directory),
-                str(self.directory),
-            ],
-            *["--chdir", str(self.directory), "--setenv", "PATH", "/run", "--setenv", "TMPDIR", "/run"],
+            *SANDBOX,
+            "--ro-bind",
+            str(command_line),
+            "/proc/cmdline",
+            "--bind",
+            own,
+            own,
+            "--chdir",
+            own,
         ]
         stand_in = [sys.executable, str(Path(__file__).resolve().with_name("stand_in.py")), mac_address]
         with open(self.directory / "agent.log", "ab") as log:
