@@ -211,7 +211,8 @@ test("a conductor's death shows on the others, and on its own page", async (t) =
 
 test("10,000 nodes arrive while it is open, and each can be found", async (t) => {
   const page = await open(t);
-  const names = range(97, 10_000).map((index) => `bulk-${index}`);
+  const { nodes } = await call("GET", "/fleet/v1/nodes");
+  const names = range(nodes.length, 10_000).map((index) => `bulk-${index}`);
   const create = async () => {
     while (names.length) await call("POST", "/v1/nodes", { name: names.pop(), driver: "fake-hardware" });
   };

@@ -66,7 +66,7 @@ export function conductorsPage() {
   return page("Conductors", readOldest, (oldest) => {
     const owned = new Map(grouped(fleet.nodes.values(), (node) => node.owner ?? ""));
     const members = table(
-      fleet.conductors,
+      fleet.conductors.toSorted((one, other) => one.name.localeCompare(other.name, "en", { numeric: true })),
       {
         Conductor: ({ name }) => h("a", { href: path`#/search/${name}` }, name),
         Lease: ({ evicted, lease_ttl_secs }) => [

@@ -4,6 +4,7 @@ import { fill, h } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { FleetMap } from "./map.js";
 import {
+  ago,
   badge,
   choice,
   counted,
@@ -62,11 +63,17 @@ function problemList() {
     : urgent
       ? counted(urgent, "problem")
       : "Nothing needs an operator";
-  const items = found.map(({ tone, title, detail, links }) =>
+  const items = found.map(({ tone, title, detail, at, links }) =>
     h(
       "li",
       { class: tone },
-      h("h3", {}, title),
+      h(
+        "h3",
+        {},
+        h("span", {}, title),
+        tone === "idle" ? badge("caller's", "idle") : null,
+        at ? ago(at) : null,
+      ),
       h("p", { class: "prose" }, detail),
       h("p", { class: "links" }, links),
     ),

@@ -2,16 +2,17 @@
 
 import { h } from "./dom.js";
 import { fleet } from "./fleet.js";
-import { ago, counted, grouped, nodeLink, stackLink, toneOf } from "./parts.js";
+import { counted, grouped, nodeLink, stackLink, toneOf } from "./parts.js";
 
 const SLOW_OPERATION_MS = 60 * 60_000;
-const MAX_LINKS = 5;
+const MAX_LINKS = 4;
 
 /**
  * @typedef {object} Problem
- * @property {"bad" | "held" | "idle"} tone `idle` is a caller's own mistake, which needs no operator.
+ * @property {"bad" | "held" | "idle"} tone `idle` is a caller's own doing, which needs no operator.
  * @property {Content} title
  * @property {Content} detail
+ * @property {string | number} [at] When it last happened.
  * @property {Content} [links]
  */
 
@@ -37,8 +38,14 @@ const linksTo = (nodes, search) => [
 function* ofConductors() {
   const links = h("a", { href: "#/conductors" }, "Conductors");
   for (const [name, since] of fleet.gone) {
-    const detail = ["It left ", ago(since), ". Its nodes pass to the other conductors of its group."];
-    yield { tone: "bad", title: `Conductor ${name} is gone`, detail, links: links.cloneNode(true) };
+    const detail = "Its nodes pass to the other conductors of its group.";
+    yield {
+      tone: "bad",
+      title: `Conductor ${name} is gone`,
+      detail,
+      at: since,
+      links: links.cloneNode(true),
+    };
   }
   const versions = grouped(fleet.conductors, (conductor) => conductor.version).map(([version]) => version);
   if (versions.length > 1) {
@@ -64,11 +71,13 @@ function* ofNodes() {
     ([, one], [, other]) => other.length - one.length,
   );
   for (const [cause, failed] of causes) {
-    const hint = failed.map(hintOf).find(Boolean);
+    const hints = failed.flatMap((node) => hintOf(node) ?? []);
+    const hint = hints.sort((one, other) => Date.parse(one.at) - Date.parse(other.at)).at(-1);
+    const isCallers = hint?.fault === "client" || cause === "aborted";
     const title = [h("code", {}, cause), ` on ${counted(failed.length, "node")}`];
-    const tone = hint?.fault === "client" ? "idle" : hint?.certainty === "suspected" ? "held" : "bad";
-    const detail = hint ? [hint.message, " ", ago(hint.at)] : "See each node's timeline.";
-    yield { tone, title, detail, links: linksTo(failed, cause) };
+    const tone = isCallers ? "idle" : hint?.certainty === "suspected" ? "held" : "bad";
+    const detail = hint?.message ?? "See each node's timeline.";
+    yield { tone, title, detail, at: hint?.at, links: linksTo(failed, cause) };
   }
 
   const isSlow = (/** @type {Machine} */ { operation_started_at: began }) =>
