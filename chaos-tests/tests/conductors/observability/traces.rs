@@ -102,7 +102,7 @@ async fn an_instance_passes_its_trace_to_its_node_and_only_the_sampled_are_sent(
         .unwrap();
     send_traced(stage.client(), "POST /fleet/v1/instances", json!({"name": "db", "image": "os"}))
         .await
-        .is(201);
+        .is(202);
     let failed =
         span_when(&collector, "a failed step", |span| span.has_failed && span.name.starts_with("node "))
             .await;
