@@ -10,12 +10,15 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use ironlease_model::event::Event;
 use ironlease_model::names::quoted;
-use ironlease_model::{Draft, Fleet, Id, Origin, Refusal, receipt};
+use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record, Refusal, receipt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use crate::Api;
+use crate::access::{Caller, Confinement};
 use crate::error::ApiError;
 use crate::ironic::Version;
 
@@ -32,6 +35,9 @@ pub struct Call {
     pub base_url: String,
     pub query: BTreeMap<String, String>,
     pub origin: Origin,
+    /// Cancelled when the logins change, so that a stream has to log in again.
+    pub revoked: CancellationToken,
+    confinement: Option<Confinement>,
     method: Method,
     parameters: Vec<(String, String)>,
     body: Bytes,
@@ -69,22 +75,27 @@ impl FromRequest<Arc<Api>> for Call {
                 .and_modify(|list| list.extend([",", &value]))
                 .or_insert_with(|| value.to_string());
         }
-        Ok(Self {
+        let caller = parts.extensions.get::<Caller>();
+        let call = Self {
             api: api.clone(),
             version: parts.extensions.get().copied().unwrap_or(Version::LATEST),
             base_url: format!("{scheme}://{host}"),
             query,
             origin: Origin {
-                project: None,
-                user: None,
+                project: caller.and_then(|caller| caller.grant.project()).map(Into::into),
+                user: caller.map(|caller| caller.user.as_str().into()),
                 trace: header("traceparent").filter(|text| is_traceparent(text)).map(Into::into),
             },
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             body: body.map_err(|_| too_slow())?.map_err(|_| too_large())?,
+            revoked: caller.map(|caller| caller.revoked.clone()).unwrap_or_default(),
+            confinement: parts.extensions.get().cloned(),
             headers: parts.headers,
             method: parts.method,
             uri: parts.uri,
-        })
+        };
+        call.confinement.as_ref().map_or(Ok(()), |confinement| confinement.check_body(&call))?;
+        Ok(call)
     }
 }
 
@@ -189,7 +200,27 @@ impl Call {
     }
 
     pub async fn read<T>(&self, read: impl FnOnce(&Fleet) -> Result<T, Refusal>) -> Result<T, ApiError> {
+        // The name in the path may have passed to another project's record since the gate looked.
+        let read = |fleet: &Fleet| {
+            self.confinement.as_ref().map_or(Ok(()), |confinement| confinement.check_path(fleet))?;
+            read(fleet)
+        };
         Ok(self.api.cluster.read(read).await??)
+    }
+
+    /// The project that the caller is confined to.
+    pub fn own_project(&self) -> Option<String> {
+        self.origin.project.as_deref().map(Into::into)
+    }
+
+    /// Every list asks this of every record.
+    pub fn sees<T: Record>(&self, fleet: &Fleet, record: &T) -> bool {
+        self.origin.project.as_deref().is_none_or(|project| fleet.shows_to(project, Key::of(record.id())))
+    }
+
+    /// Every reader of the event log asks this of every event.
+    pub fn sees_event(&self, event: &Event) -> bool {
+        self.origin.project.as_deref().is_none_or(|project| event.projects.iter().any(|one| one == project))
     }
 
     pub async fn transact<T>(

@@ -1,10 +1,9 @@
 //! What happens to every request before it is routed, and to every answer on its way out.
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::{HOST, ORIGIN};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use ironlease_model::names::quoted;
 use prometheus::{HistogramVec, Registry, exponential_buckets, register_histogram_vec_with_registry};
 use tokio::time::Instant;
@@ -18,14 +17,8 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
     let is_under = |root| {
         uri.path().strip_prefix(root).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
     };
-    let mut response = if comes_from_another_site(&request) {
-        let message = "A web page of another origin may not change anything here.";
-        ApiError::new(StatusCode::FORBIDDEN, "cross_origin", message).into_response()
-    } else if is_under("/v1") {
-        Version::negotiate(request, next).await
-    } else {
-        next.run(request).await
-    };
+    let mut response =
+        if is_under("/v1") { Version::negotiate(request, next).await } else { next.run(request).await };
 
     let status = response.status();
     let error = response.extensions_mut().remove::<ApiError>().or_else(|| {
@@ -49,7 +42,6 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
         };
         error.render(&mut response, dialect);
     }
-
     response
 }
 
@@ -59,13 +51,6 @@ fn drop_trailing_slash(uri: &mut Uri) {
     if let Ok(trimmed) = format!("{path}{query}").parse() {
         *uri = trimmed;
     }
-}
-
-/// There is no login, so a browser would otherwise lend any page the operator's access.
-fn comes_from_another_site(request: &Request) -> bool {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    !request.method().is_safe()
-        && header(ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != header(HOST))
 }
 
 #[derive(Clone)]

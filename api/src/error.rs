@@ -35,7 +35,8 @@ pub struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         let retry_after_secs =
-            (status == StatusCode::SERVICE_UNAVAILABLE).then_some(DEFAULT_RETRY_AFTER_SECS);
+            matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS)
+                .then_some(DEFAULT_RETRY_AFTER_SECS);
         Self { status, code, message: message.into(), retry_after_secs, members: Map::new() }
     }
 

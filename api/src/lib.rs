@@ -1,6 +1,7 @@
 //! HTTP, in three dialects: Ironic's at `/v1`, Heat's at `/heat/v1`, and our own at `/fleet/v1`. It
 //! translates, and decides nothing.
 
+pub mod access;
 mod boot;
 mod call;
 mod census;
@@ -29,6 +30,8 @@ use ironlease_model::{Fleet, Key};
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Gate;
+
 /// What the handlers are handed.
 pub struct Api {
     pub cluster: Cluster,
@@ -52,12 +55,21 @@ pub struct Api {
 type Routes = Router<Arc<Api>>;
 
 impl Api {
+    /// With no login, and no way to drain.
     pub fn into_router(self) -> Router {
+        self.into_router_behind(Arc::default(), None)
+    }
+
+    /// `leaving` is cancelled when an operator drains this conductor.
+    pub fn into_router_behind(self, gate: Arc<Gate>, leaving: Option<CancellationToken>) -> Router {
         let metrics = edge::HttpMetrics::new(&self.registry);
         let routes = ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes());
         let routes = routes.merge(boot::routes()).merge(console::routes()).merge(openapi::routes());
+        let routes = routes.merge(leaving.map(fleet::drain::routes).unwrap_or_default());
+        let api = Arc::new(self);
+        let routes = routes.layer(from_fn_with_state((gate, api.clone()), access::guard));
         let routes = routes.layer(from_fn(traces::trace));
-        let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(Arc::new(self));
+        let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(api);
         // The outer router lets the edge tidy a path before it is routed.
         Router::new().fallback_service(routes).layer(from_fn(edge::handle)).layer(from_fn(traces::identify))
     }
@@ -69,6 +81,7 @@ impl Api {
         patience: Duration,
         ready: impl FnMut(&Fleet) -> Option<T>,
     ) -> Option<T> {
+        access::step_aside();
         let waiting = tokio::time::timeout(patience, self.cluster.watch(key, ready));
         self.stopping.run_until_cancelled(waiting).await?.ok()
     }

@@ -1,6 +1,7 @@
 //! The store, and what conductors agree on through it: the replica and its read barrier, commits,
 //! membership, permits and the event log.
 
+pub mod backup;
 mod barrier;
 mod batcher;
 mod commit;

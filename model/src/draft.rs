@@ -36,6 +36,8 @@ pub struct Draft<'a> {
     pub origin: &'a Origin,
     /// The `traceparent` that what it writes will carry. At first it is the origin's.
     pub trace: Option<Box<str>>,
+    /// The project of the stack that an actor is building.
+    pub(crate) acting_for: Option<&'a str>,
     random: StdRng,
     read: BTreeMap<Key, Revision>,
     written: BTreeMap<Key, Rc<dyn Written>>,
@@ -68,6 +70,7 @@ impl<'a> Draft<'a> {
             policy,
             now,
             origin,
+            acting_for: None,
             random,
             trace: origin.trace.clone(),
             read: BTreeMap::new(),
@@ -76,6 +79,15 @@ impl<'a> Draft<'a> {
             events: Vec::new(),
             hints: Vec::new(),
         }
+    }
+
+    /// The project that this decision is confined to.
+    pub(crate) fn project(&self) -> Option<&'a str> {
+        self.origin.project.as_deref().or(self.acting_for)
+    }
+
+    pub(crate) fn written_keys(&self) -> impl Iterator<Item = Key> {
+        self.written.keys().copied()
     }
 
     /// The record as this draft would leave it.
@@ -156,6 +168,7 @@ impl<'a> Draft<'a> {
     ) -> Result<T, Refusal> {
         let (written, events, hints) = (self.written.clone(), self.events.len(), self.hints.len());
         let decided = decide(self).and_then(|value| {
+            crate::project::require_within(self)?;
             self.written
                 .values()
                 .try_for_each(|written| written.move_unique_keys(&mut Plan::default(), self.fleet))?;
@@ -207,9 +220,15 @@ impl<'a> Draft<'a> {
 
     pub fn finish(mut self) -> Result<Plan, Refusal> {
         let mut plan = Plan::default();
-        for written in std::mem::take(&mut self.written).values() {
+        if self.origin.project.is_some() {
+            crate::project::require_within(&self)?;
+        }
+        for written in self.written.clone().values() {
             written.add_to(&mut plan, &mut self)?;
         }
+        let audience =
+            |(what, subject, data): &(String, _, _)| crate::project::audience(&self, what, *subject, data);
+        let mut audiences = self.events.iter().map(audience).collect::<Vec<_>>().into_iter();
         // Consecutive ids keep the events of one commit in order.
         let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
         let context = || Context::default().written_by(self.origin, self.trace.clone(), true);
@@ -221,6 +240,7 @@ impl<'a> Draft<'a> {
             let mut event =
                 Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
             event.by.clone_from(&self.origin.user);
+            event.projects = audiences.next().unwrap_or_default();
             plan.receipt.get_or_insert_with(|| event.key());
             plan.writes.push((event.key(), Some(encode(&event, context()))));
         }
@@ -253,10 +273,13 @@ impl<T: Record> Written for Write<T> {
     fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal> {
         let stored = draft.fleet.table().stored(self.id);
         let (old, new) = (stored.map(|stored| &*stored.record), self.new.as_ref());
-        let context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
+        let mut context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
+        if old.is_none() {
+            context.project = draft.project().map(Into::into);
+        }
         let trace =
             if crate::traces::keeps_its_trace(old, new) { &context.trace } else { &draft.trace }.clone();
-        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, trace, old.is_none())));
+        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, trace, false)));
         plan.writes.push((Key::of(self.id).to_string(), bytes));
         self.move_unique_keys(plan, draft.fleet)?;
 

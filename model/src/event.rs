@@ -47,6 +47,9 @@ pub struct Event {
     pub at: Timestamp,
     pub subject: Uuid,
     pub data: Value,
+    /// The projects that its subject belonged to, which may read it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub projects: Vec<String>,
     /// Who asked for the change, if they had logged in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Box<str>>,
@@ -58,7 +61,7 @@ impl Event {
     pub const PREFIX: &str = "events/";
 
     pub(crate) fn new(id: Id<Self>, event_type: String, at: Timestamp, subject: Uuid, data: Value) -> Self {
-        Self { id, event_type, at, subject, data, by: None, unknown: Unknown::new() }
+        Self { id, event_type, at, subject, data, by: None, projects: Vec::new(), unknown: Unknown::new() }
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {

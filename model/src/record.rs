@@ -12,6 +12,8 @@ use crate::{Id, Timestamp, Unknown};
 
 /// The version of the stored form. A conductor refuses a store that holds a higher one.
 pub const FORMAT: u32 = 1;
+/// Marks a store that a restore has not finished writing.
+pub(crate) const UNFINISHED: u32 = u32::MAX;
 
 /// Counts the store's writes. A record that does not exist has revision 0.
 pub type Revision = i64;
@@ -76,14 +78,21 @@ struct Envelope<T> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
-    #[error(
-        "the store holds format {0}, and this release reads only up to format {FORMAT}; \
-         run the release that wrote it, or a later one"
-    )]
+    #[error("{}", why_unreadable(*.0))]
     NewerFormat(u32),
     /// Gives the place only: the parser's own message can quote a secret.
     #[error("the record is damaged at column {0}, or needs a key that this conductor lacks")]
     Damaged(usize),
+}
+
+fn why_unreadable(format: u32) -> String {
+    if format == UNFINISHED {
+        return "a restore into this store is under way or was cut short; let it end, or run it again".into();
+    }
+    format!(
+        "the store holds format {format}, and this release reads only up to format {FORMAT}; \
+         run the release that wrote it, or a later one"
+    )
 }
 
 pub(crate) fn encode<T: Serialize>(record: &T, context: Context) -> Vec<u8> {

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::names::quoted;
 use crate::{Object, Refusal};
 
 pub const MASK: &str = "******";
@@ -42,7 +43,15 @@ struct Envelope {
 }
 
 /// The key id of an envelope whose data is encoded and not encrypted.
-const NO_KEY: &str = "none";
+pub const NO_KEY: &str = "none";
+
+/// Sent in `driver_info` beside a new address, it lets the stored login go there. It is not stored.
+const KEEP_PASSWORD: &str = "keep_password";
+
+/// Whether a stored value has an envelope in it. The store encrypts such a value as a whole.
+pub fn holds_secret(value: &[u8]) -> bool {
+    str::from_utf8(value).is_ok_and(|text| text.contains(r#""key_id":"none""#))
+}
 
 impl Sealed {
     pub fn new(text: &str) -> Self {
@@ -110,10 +119,35 @@ impl Guarded {
     }
 
     /// Takes an edited copy of what is shown. A mask that comes back keeps the secret that it hid.
-    pub fn edited(&self, field: &str, map: Map<String, Value>) -> Result<Self, Refusal> {
+    pub fn edited(&self, field: &str, mut map: Map<String, Value>) -> Result<Self, Refusal> {
+        if field == "driver_info" && !map.remove(KEEP_PASSWORD).is_some_and(|answer| is_yes(&answer)) {
+            self.require_no_login_to_move(&map)?;
+        }
         let mut edited = Value::Object(map);
         unmask(&mut edited, &self.shown.to_map().into(), &self.expose().into());
         Self::new(field, edited.as_object().cloned().unwrap_or_default())
+    }
+
+    /// Whoever may edit an address must not thereby learn a password, and nor must the host that a
+    /// typing error names.
+    fn require_no_login_to_move(&self, edited: &Map<String, Value>) -> Result<(), Refusal> {
+        let shown = self.shown.to_map();
+        let is_kept = |key: &&String| {
+            is_secret(key) && edited[*key] == MASK && shown.get(*key).is_some_and(|old| old == MASK)
+        };
+        for secret in edited.keys().filter(is_kept) {
+            let driver = secret.split('_').next().unwrap_or_default();
+            let new = destination(edited, driver);
+            if new.is_some() && new != destination(&shown, driver) {
+                let (driver, secret) = (quoted(driver), quoted(secret));
+                return Err(Refusal::invalid(format!(
+                    "This changes where the BMC is ({driver}_address), and the stored {secret} is not sent to \
+                     another place unasked. Set {secret} in the same request, or add {KEEP_PASSWORD}=true to \
+                     driver_info if it is the same."
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub fn shown(&self) -> &Object {
@@ -126,6 +160,22 @@ impl Guarded {
             None => self.shown.to_map(),
         }
     }
+}
+
+fn is_yes(answer: &Value) -> bool {
+    *answer == true || answer.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+}
+
+/// The scheme, host and port that a driver connects to.
+fn destination(info: &Map<String, Value>, driver: &str) -> Option<(String, Option<String>)> {
+    let text = |what: &str| {
+        let value = info.get(&format!("{driver}_{what}")).filter(|value| !value.is_null())?;
+        Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
+    };
+    let address = text("address").filter(|address| !address.is_empty())?;
+    let url = if address.contains("://") { address.clone() } else { format!("https://{address}") };
+    let origin = url::Url::parse(&url).ok().map(|url| url.origin()).filter(url::Origin::is_tuple);
+    Some((origin.map_or(address, |origin| origin.ascii_serialization()), text("port")))
 }
 
 fn is_secret(key: &str) -> bool {
@@ -213,6 +263,36 @@ mod tests {
             "https://me:******@images.example/a@1.iso?v=1&X-Amz-Signature=******"
         );
         assert_eq!(serde_json::from_str::<Guarded>(&stored).unwrap().expose(), info);
+    }
+
+    #[test]
+    fn a_stored_password_follows_a_new_address_only_if_asked() {
+        let old =
+            json!({"redfish_address": "https://bmc-1", "redfish_password": "hunter2", "ipmi_password": "x"});
+        let old = Guarded::new("driver_info", map(old)).unwrap();
+        assert!(holds_secret(&serde_json::to_vec(&old).unwrap()));
+        for (changes, password) in [
+            (json!({"redfish_address": "https://bmc-2"}), None),
+            (json!({"redfish_address": "http://bmc-1"}), None),
+            (json!({"redfish_address": "https://bmc-1:8443"}), None),
+            (json!({"redfish_address": "https://bmc-1@bmc-2"}), None),
+            (json!({"redfish_address": "bmc-2", "keep_password": false}), None),
+            (json!({"ipmi_address": "bmc-2"}), None),
+            (json!({"redfish_address": "BMC-1:443/redfish/v1"}), Some("hunter2")),
+            (json!({"redfish_address": ""}), Some("hunter2")),
+            (json!({"redfish_address": "bmc-2", "keep_password": "True"}), Some("hunter2")),
+            (json!({"redfish_address": "bmc-2", "redfish_password": "new"}), Some("new")),
+        ] {
+            let mut sent = old.shown().to_map();
+            sent.extend(map(changes.clone()));
+            let info = old.edited("driver_info", sent).ok().map(|new| new.expose());
+            assert_eq!(
+                info.as_ref().and_then(|info| info["redfish_password"].as_str()),
+                password,
+                "{changes}"
+            );
+            assert!(info.is_none_or(|info| !info.contains_key(KEEP_PASSWORD)));
+        }
     }
 
     #[test]

@@ -184,7 +184,7 @@ impl Subject {
             Self::Snapshot(id) => fleet.get(id).map(|snapshot| snapshot.next(fleet)),
             Self::Upload(id) => fleet.get(id).map(|upload| upload::next(upload, fleet, now)),
         };
-        next.unwrap_or(Next::Idle)
+        crate::restore::held_back(self, next.unwrap_or(Next::Idle), fleet, now)
     }
 
     /// `outcome` is that of the task that [`next`](Self::next) gave, and `None` after `Decide`.

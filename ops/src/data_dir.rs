@@ -45,12 +45,16 @@ impl DataDir {
         }
     }
 
-    pub fn store_file(&self) -> PathBuf {
-        self.path.join("store.redb")
+    pub fn store_in(directory: &std::path::Path) -> PathBuf {
+        directory.join("store.redb")
     }
 
-    pub fn image_dir(&self) -> PathBuf {
-        self.path.join("images")
+    pub fn store_file(&self) -> PathBuf {
+        Self::store_in(&self.path)
+    }
+
+    pub fn images_in(directory: &std::path::Path) -> PathBuf {
+        directory.join("images")
     }
 
     pub fn cache_dir(&self) -> PathBuf {

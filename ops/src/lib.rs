@@ -1,5 +1,6 @@
 //! The `ironlease` program: its command line, configuration and demo.
 
+mod admin;
 pub mod client;
 pub mod config;
 mod data_dir;
@@ -9,8 +10,11 @@ mod fittings;
 pub mod local;
 mod logging;
 mod os;
+mod reload;
 mod serve;
+mod server;
 mod sim;
+mod storage;
 mod telemetry;
 
 use std::process::ExitCode;
@@ -39,6 +43,8 @@ enum Command {
     Dnsmasq(dnsmasq::Options),
     #[command(flatten)]
     Client(client::Command),
+    #[command(flatten)]
+    Admin(admin::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -51,6 +57,7 @@ pub fn main_with(fittings: &dyn Fittings) -> ExitCode {
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Sim(options) => block_on(sim::run(options)),
         Command::Dnsmasq(options) => dnsmasq::run(&options),
+        Command::Admin(command) => block_on(command.run()),
         Command::Client(command) => block_on(command.run()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -34,6 +34,10 @@ pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     bind().with_context(|| format!("cannot listen on {address} (choose another address with --listen)"))
 }
 
+pub fn open_file_limit() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).ok().and_then(|(soft, _)| soft.try_into().ok()).unwrap_or(usize::MAX)
+}
+
 /// glibc gives each thread a heap of its own, and each keeps its peak. Records are made on one thread
 /// and dropped on another, so sharing the heaps saves memory. Call it before any thread starts.
 #[allow(unsafe_code, reason = "no safe wrapper has mallopt")]

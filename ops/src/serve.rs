@@ -3,7 +3,6 @@
 //! Three sets of threads keep load on one from starving another: the API with the replica, the
 //! actors, and the lease renewals.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -11,18 +10,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use ironlease_actors::Conductor;
 use ironlease_api::Api;
-use ironlease_cluster::store::{EmbeddedStore, EtcdStore, Store};
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
 use ironlease_drivers::cache::ImageCache;
-use ironlease_drivers::objects::{ImageStore, open_image_store};
 use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
+use ironlease_model::secret::mask_url;
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::{Fittings, logging, os};
+use crate::server::Front;
+use crate::storage::Storage;
+use crate::{Fittings, admin, logging, os};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long a stop waits for the requests in flight.
@@ -40,36 +40,20 @@ pub fn run(config: Config, fittings: &dyn Fittings) -> Result<()> {
     served
 }
 
-/// The store, the same again for renewals, and the data directory if there is one.
-type Storage = (Arc<dyn Store>, Arc<dyn Store>, Option<DataDir>);
-
+/// Its keys follow their file, and an embedded one can be backed up while this process has it open.
 fn open_storage(config: &Config) -> Result<Storage> {
-    if let Some(etcd) = &config.etcd {
-        let connect = || EtcdStore::new(etcd.clone()).map(Arc::new);
-        return Ok((connect()?, connect()?, config.data_dir.clone().map(DataDir::lock).transpose()?));
-    }
-    let data_dir = DataDir::lock(config.data_dir.clone().map_or_else(DataDir::default_path, Ok)?)?;
-    let store = Arc::new(EmbeddedStore::open(&data_dir.store_file())?);
-    Ok((store.clone(), store, Some(data_dir)))
-}
-
-/// A cluster's conductors have no directory in common by default, so they get no default store.
-fn open_images(config: &Config, data_dir: Option<&DataDir>) -> Result<Option<Arc<dyn ImageStore>>> {
-    let default = || Some(data_dir.filter(|_| config.etcd.is_none())?.image_dir().display().to_string());
-    let location = config.image_store.clone().or_else(default);
-    location
-        .map(|location| open_image_store(&location).map_err(|why| anyhow!("cannot use --image-store: {why}")))
-        .transpose()
-}
-
-fn public_url(config: &Config, listening: SocketAddr) -> Result<String> {
-    Ok(match &config.public_url {
-        Some(url) => url.as_str().trim_end_matches('/').to_owned(),
-        None if listening.ip().is_unspecified() => {
-            format!("http://{}:{}", nix::unistd::gethostname()?.display(), listening.port())
+    let mut storage = config.open_storage()?;
+    let store = storage.store.clone();
+    config.security.keys.follow(move |keyring| store.set_keyring(keyring))?;
+    match config.embedded_dir()? {
+        None => storage.data_dir = config.data_dir.clone().map(DataDir::lock).transpose()?,
+        Some(directory) => {
+            if let Err(error) = admin::socket::offer(&directory, storage.store.clone()) {
+                tracing::warn!(%error, "cannot make a socket in the data directory; stop this conductor to back it up");
+            }
         }
-        None => format!("http://{listening}"),
-    })
+    }
+    Ok(storage)
 }
 
 async fn serve(
@@ -83,15 +67,16 @@ async fn serve(
     #[cfg(target_os = "linux")]
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     let on_api_threads = api_threads.enter();
-    let (store, lease_store, data_dir) = open_storage(&config)?;
-    let image_store = open_images(&config, data_dir.as_ref())?;
-    let listener = os::listen(config.listen)?;
-    let public_url = public_url(&config, listener.local_addr()?)?;
+    let Storage { store, for_renewals: lease_store, data_dir } = open_storage(&config)?;
+    let image_store = config.open_images()?;
+    let front = Front::open(&config)?;
+    let public_url = front.public_url.clone();
     let environment = fittings.environment(Environment::system());
-    let cluster = Cluster::start(fittings.store(store), config.policy, environment, &registry);
+    let cluster = Cluster::start(fittings.store(Arc::new(store)), config.policy, environment, &registry);
     drop(on_api_threads);
     tracing::info!(
-        url = format!("http://{}", listener.local_addr()?),
+        url = front.url,
+        public_url = mask_url(&public_url),
         name = config.name,
         version = VERSION,
         "listening"
@@ -118,9 +103,10 @@ async fn serve(
         is_member: is_member.clone(),
         stopping: stopping.clone(),
     };
-    let serving =
-        axum::serve(listener, api.into_router()).with_graceful_shutdown(stopping.clone().cancelled_owned());
-    let serving = api_threads.spawn(serving.into_future());
+    // A drain ends only the membership, and a stop ends that too.
+    let leaving = stopping.child_token();
+    let router = api.into_router_behind(front.gate.clone(), Some(leaving.clone()));
+    let serving = api_threads.spawn(front.serve(router, stopping.clone()));
 
     // The directory stays locked until this function returns, which is after the applicant has gone.
     let data_dir = Arc::new(data_dir);
@@ -156,9 +142,13 @@ async fn serve(
         is_member,
     };
 
-    let mut conducting = std::pin::pin!(conductor.run(applicant, &registry, stopping.clone()));
+    let mut conducting = std::pin::pin!(async {
+        conductor.run(applicant, &registry, leaving).await?;
+        stopping.cancelled().await;
+        anyhow::Ok(())
+    });
     let outcome = tokio::select! {
-        refused = &mut conducting => return Ok(refused?),
+        refused = &mut conducting => return refused,
         why = cluster.failure() => Err(anyhow!(why)).context("cannot use the store"),
         () = terminated => Ok(()),
     };

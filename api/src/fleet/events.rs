@@ -50,24 +50,27 @@ async fn stream(call: Call, places: Arc<Semaphore>) -> Answer {
     })?;
     let follower = call.api.cluster.follow(cursor, patterns).await?;
     let start = follower.cursor().to_string();
+    let (stopping, revoked) = (call.api.stopping.clone(), call.revoked.clone());
+    let ended = async move { stopping.run_until_cancelled(revoked.cancelled()).await };
 
     // The log is read only as fast as the client reads, so a slow client costs no memory.
-    let messages = unfold(Some((follower, place)), async |state| {
-        let (mut follower, place) = state?;
-        Some(match next_messages(&mut follower).await {
-            Ok(messages) => (iter(messages), Some((follower, place))),
+    let messages = unfold(Some((follower, call, place)), async |state| {
+        let (mut follower, call, place) = state?;
+        Some(match next_messages(&call, &mut follower).await {
+            Ok(messages) => (iter(messages), Some((follower, call, place))),
             Err(last_words) => (iter(vec![*last_words]), None),
         })
     });
     let messages = iter([Message::default().comment("following")]).chain(messages.flatten());
-    let messages = messages.map(Ok::<_, Infallible>).take_until(call.api.stopping.clone().cancelled_owned());
+    let messages = messages.map(Ok::<_, Infallible>).take_until(ended);
     Ok(([("x-ironlease-cursor", start)], Sse::new(messages).keep_alive(KeepAlive::default())).into_response())
 }
 
-async fn next_messages(follower: &mut Follower) -> Result<Vec<Message>, Box<Message>> {
+async fn next_messages(call: &Call, follower: &mut Follower) -> Result<Vec<Message>, Box<Message>> {
     match follower.next().await {
         Ok(events) => Ok(events
             .into_iter()
+            .filter(|(_, event)| call.sees_event(event))
             .map(|(cursor, event)| {
                 Message::default()
                     .id(cursor.to_string())

@@ -28,8 +28,10 @@ async fn list(call: Call) -> Answer {
         })
         .await?;
     let wanted = [("fault", json!(fault)), ("instance", json!(instance))];
-    let is_wanted =
-        |event: &Event| wanted.iter().all(|(key, value)| value.is_null() || event.data[key] == *value);
+    let is_wanted = |event: &Event| {
+        call.sees_event(event)
+            && wanted.iter().all(|(key, value)| value.is_null() || event.data[key] == *value)
+    };
 
     let mut found =
         call.api.cluster.history((Hint::TOPIC, node.map(Id::uuid)), before, limit + 1, is_wanted).await?;

@@ -178,7 +178,8 @@ impl Body {
 
 async fn create(call: Call) -> Answer {
     call.allow_params(&["wait"])?;
-    let (body, waits) = (call.json::<Body>()?, call.flag("wait")?);
+    let (mut body, waits) = (call.json::<Body>()?, call.flag("wait")?);
+    body.owner = body.owner.or_else(|| call.own_project());
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
     let attachments: Vec<_> = body.networks.iter().flatten().map(Interface::attachment).collect();
     let creating = call.transact_once(|draft| {

@@ -3,6 +3,7 @@
 mod audit;
 mod conductors;
 mod config_drives;
+pub(crate) mod drain;
 mod events;
 mod hints;
 mod images;
@@ -87,7 +88,9 @@ fn page<T: Shown>(
     matches: impl Fn(&T) -> bool,
 ) -> Result<Response, Refusal> {
     let limit = call.limit()?;
-    let mut matching = scope.records(fleet, call.marker(fleet)?, false).filter(|record| matches(record));
+    let mut matching = scope
+        .records(fleet, call.marker(fleet)?, false)
+        .filter(|record| call.sees(fleet, *record) && matches(record));
     let records: Vec<_> = matching.by_ref().take(limit).collect();
     let next = matching.next().and(records.last()).map(|last| call.next_url(limit, last.id()));
     let views: Vec<_> = records.iter().map(|record| record.view(fleet)).collect();

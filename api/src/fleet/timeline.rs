@@ -22,7 +22,12 @@ async fn list(call: Call) -> Answer {
     let id = call.read(|fleet| Ok(fleet.require::<Node>(call.ident())?.id)).await?;
     let mut found = Vec::new();
     for topic in [Kind::Node.word(), Hint::TOPIC] {
-        found.extend(call.api.cluster.history((topic, Some(id.uuid())), before, limit + 1, |_| true).await?);
+        found.extend(
+            call.api
+                .cluster
+                .history((topic, Some(id.uuid())), before, limit + 1, |event| call.sees_event(event))
+                .await?,
+        );
     }
     found.sort_unstable_by_key(|(cursor, _)| std::cmp::Reverse(*cursor));
     let next = found.get(limit).map(|_| call.next_url(limit, found[limit - 1].0));

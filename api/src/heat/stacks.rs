@@ -70,7 +70,7 @@ async fn list(call: Call) -> Answer {
     let others =
         ["limit", "marker", "sort_dir", "show_deleted", "show_hidden", "show_nested", "global_tenant"];
     call.allow_params(&[&FILTERS[..], &others].concat())?;
-    let of_all_projects = call.flag("global_tenant")?;
+    let of_all_projects = call.flag("global_tenant")? && call.own_project().is_none();
     let matches = |stack: &&Stack| {
         let status = &stack.status;
         let values = [

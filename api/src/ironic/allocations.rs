@@ -72,7 +72,7 @@ impl Editable for Allocation {
                 &document.texts("candidate_nodes")?,
                 true,
             )?,
-            owner: document.text("owner")?,
+            owner: document.text("owner")?.or_else(|| call.own_project()),
             ..Needs::default()
         };
         let (id, name, extra) = (document.id("uuid")?, document.text("name")?, document.object("extra")?);

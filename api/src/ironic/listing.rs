@@ -193,7 +193,11 @@ impl<T: Listed> Order<T> {
     fn page<'a>(&self, scene: Scene<'a>, limit: usize) -> Result<Vec<&'a T>, Refusal> {
         let Scene { fleet, call } = scene;
         let (tests, after, scope) = (tests::<T>(call, fleet)?, self.marker(scene)?, T::scope(call, fleet));
-        let matches = |record: &&T| tests.iter().all(|test| test(record, scene)) && !record.is_left_out(call);
+        let matches = |record: &&T| {
+            call.sees(fleet, *record)
+                && tests.iter().all(|test| test(record, scene))
+                && !record.is_left_out(call)
+        };
         if self.field.is_none() {
             let records = scope.records(fleet, after.map(|(_, position)| position), self.descending);
             return Ok(records.filter(matches).take(limit).collect());

@@ -113,7 +113,11 @@ async fn inject(stage: &Stage, index: usize, injection: &Injection) -> Result<Va
         }
         DriverInfo(key, value) => {
             edit_node(stage, index, "/driver_info/redfish_system_id", json!("1")).await?;
-            edit_node(stage, index, &format!("/driver_info/{key}"), value.clone()).await?;
+            let patch = json!([
+                {"op": "add", "path": format!("/driver_info/{key}"), "value": value},
+                {"op": "add", "path": "/driver_info/keep_password", "value": true},
+            ]);
+            stage.client().patch(&format!("/v1/nodes/{}", stage.name(index)), patch).await?;
         }
         Request(fields) => request = fields.clone(),
         InstanceInfo(info) => {

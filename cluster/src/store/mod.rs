@@ -2,6 +2,7 @@
 //! knows which implementation it has.
 
 mod embedded;
+mod encrypted;
 mod etcd;
 mod limits;
 mod memory;
@@ -13,7 +14,8 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 pub use embedded::EmbeddedStore;
-pub use etcd::{EtcdConfig, EtcdStore};
+pub use encrypted::{EncryptedStore, Keyring, key_id};
+pub use etcd::{EtcdConfig, EtcdStore, Survey};
 pub use memory::MemoryStore;
 
 /// Counts the store's writes, from 1. A key that does not exist has revision 0.

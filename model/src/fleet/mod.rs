@@ -36,6 +36,8 @@ pub enum Tag {
     /// Nodes whose judgement waits for this trial.
     Awaits(Id<Trial>),
     InMaintenance,
+    /// Nodes that came from a backup, and have not been cut over.
+    Restored,
     PortOf(Id<Node>),
     PortGroupOf(Id<Node>),
     InPortGroup(Id<PortGroup>),

@@ -84,6 +84,10 @@ impl Instance {
         matches!(self.state, InstanceState::Building | InstanceState::Deleting)
     }
 
+    pub(crate) fn catalogue_entry_to_deploy(&self) -> Option<Id<crate::image::Image>> {
+        self.rebuild.as_deref().unwrap_or(&self.payload).catalogue_entry
+    }
+
     /// The snapshots' images that it keeps alive.
     fn disks(&self) -> impl Iterator<Item = &SavedDisk> {
         [&self.payload].into_iter().chain(self.rebuild.as_deref()).filter_map(|payload| payload.disk.as_ref())

@@ -105,6 +105,9 @@ pub struct Node {
     /// Imported or restored, and not yet cut over: another master may command its machine, so we only look.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed: bool,
+    /// It is observed because of a restore.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub(crate) restored: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub secure_boot: Option<bool>,
     /// Only a fake machine has a console.
@@ -173,6 +176,7 @@ impl Node {
             barred: Vec::new(),
             guard_power_until: None,
             observed: false,
+            restored: false,
             secure_boot: None,
             console_enabled: false,
             health: None,
@@ -326,6 +330,7 @@ impl Record for Node {
         tags.extend(attended.then_some(Tag::Attended(Kind::Node)));
         tags.extend(self.is_polled().then_some(Tag::Polled));
         tags.extend(self.in_maintenance().then_some(Tag::InMaintenance));
+        tags.extend(self.restored.then_some(Tag::Restored));
         tags
     }
 
@@ -345,5 +350,6 @@ impl Record for Node {
 
     fn touch(&mut self, now: Timestamp) {
         self.updated_at = Some(now);
+        self.restored &= self.observed;
     }
 }

@@ -48,6 +48,7 @@ pub(super) fn step(
         .map(|dependency| dependency.depth.saturating_add(1));
     resource.depth = depths.max().unwrap_or(0);
     let part = restores.and_then(|snapshot| fleet.get(Part::id_for(snapshot, resource.id())));
+    draft.acting_for = fleet.creator(stack.id);
     let job = Job { stack, resource, saved: part.map(|part| &part.saved) };
     let built = draft.all_or_nothing(|draft| {
         let definition =
@@ -139,6 +140,7 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
     let is_current = |id| resource.current.as_ref().is_some_and(|current| current.id == id);
     if let Some(ident) = &definition.external_id {
         physical.id = find_existing(fleet, kind, ident)?;
+        crate::project::require_external_seen(draft, kind, physical.id)?;
         return Ok(if is_current(physical.id) {
             Built::Unchanged(physical)
         } else {

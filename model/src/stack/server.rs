@@ -51,7 +51,11 @@ pub(super) fn build(
         return Ok((draft.put_announced(instance).id.uuid(), rebuilds));
     }
 
-    let needs = Needs { resource_class: Some(wanted.flavor.clone()), ..Needs::default() };
+    let needs = Needs {
+        resource_class: Some(wanted.flavor.clone()),
+        owner: draft.project().map(Into::into),
+        ..Needs::default()
+    };
     if job.resource.current.as_ref().is_some_and(|current| current.is_sound(fleet)) {
         require_spare(draft, &needs)?;
     }

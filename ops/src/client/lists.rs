@@ -129,6 +129,12 @@ pub enum ConductorAction {
     List,
     /// End a conductor's lease, so that the others take over its work
     Evict { conductor: String },
+    /// Have the conductor at --url hand its work over, and take none until it is restarted
+    Drain {
+        /// Even if it is the last of its group, whose nodes then wait
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 impl ConductorAction {
@@ -142,6 +148,10 @@ impl ConductorAction {
         ];
         match self {
             Self::List => console.list("conductors", &[], COLUMNS).await,
+            Self::Drain { force } => {
+                let path = format!("/fleet/v1/drain?force={force}");
+                console.show(&console.client.call(reqwest::Method::POST, &path, None).await?)
+            }
             Self::Evict { conductor } => {
                 console.client.delete(&path_of("conductors", &conductor)).await?;
                 console.done(&format!("Evicted {conductor}. If it is alive, it joins again."))

@@ -2,6 +2,7 @@
 
 pub(crate) mod parse;
 mod provisioning;
+mod security;
 mod settings;
 mod sources;
 
@@ -18,6 +19,7 @@ use ironlease_model::image_url::AllowedHosts;
 use ironlease_model::secret::Sealed;
 use ironlease_model::{Policy, names};
 
+use self::security::Security;
 pub use self::settings::{SETTINGS, Setting};
 pub(crate) use self::sources::Given;
 use self::sources::Texts;
@@ -32,6 +34,7 @@ const ETCD_CALL_TIMEOUT: Duration = Duration::from_secs(4);
 /// It holds secrets, so it has no `Debug`.
 pub(crate) struct Config {
     pub listen: SocketAddr,
+    pub security: Security,
     pub name: String,
     pub conductor_group: String,
     pub data_dir: Option<PathBuf>,
@@ -62,11 +65,6 @@ impl Config {
         let (any_time, some_time) =
             (parse::duration(Duration::ZERO), parse::duration(Duration::from_millis(10)));
         let listen = texts.get("listen", parse::address)?;
-        ensure!(
-            texts.get("allow_unauthenticated", parse::switch)? || listen.ip().is_loopback(),
-            "the API has no login, and {listen} is not on loopback. Put a proxy that checks logins in front, \
-             or pass --allow-unauthenticated if only trusted machines can reach it"
-        );
         let name = match texts.optional("name", parse::text::<String>)? {
             Some(name) => name,
             None => nix::unistd::gethostname()
@@ -78,6 +76,7 @@ impl Config {
         let etcd = etcd(&texts)?;
         Ok(Self {
             listen,
+            security: Security::load(&texts, listen)?,
             name,
             conductor_group: texts
                 .optional("conductor_group", |group| Ok(names::conductor_group(group)?))?

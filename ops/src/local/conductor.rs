@@ -62,8 +62,14 @@ impl LocalConductor {
             self.require_running().await?;
             Ok(self.log.lock().iter().find_map(url_in))
         });
-        self.client = Some(Client::new(&url.await?)?);
+        let url = url.await?;
+        self.client = Some(self.client.take().map_or_else(|| Client::new(&url), Ok)?);
         Ok(self)
+    }
+
+    /// For a conductor that needs a login, or whose certificate needs trusting.
+    pub fn set_client(&mut self, client: Client) {
+        self.client = Some(client);
     }
 
     /// Waits until `/readyz` says so, and fails with the log if the process ends first.

@@ -58,6 +58,10 @@ impl Connection {
         self.client.kv_client().max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
+    pub fn maintenance(&self) -> etcd_client::MaintenanceClient {
+        self.client.maintenance_client()
+    }
+
     pub fn leases(&self) -> LeaseClient {
         self.client.lease_client()
     }

@@ -6,6 +6,7 @@ mod failure;
 mod keyspace;
 mod members;
 mod scan;
+mod survey;
 mod watch;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use self::connection::Connection;
 use self::failure::Failure;
 use self::keyspace::Keyspace;
 use self::members::{Call, Members};
+pub use self::survey::Survey;
 use super::limits::{check_batch, check_selections};
 use super::{
     BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values,

@@ -1,0 +1,114 @@
+//! The gate that every routed request passes: who sent it, whether they may, and whether there is
+//! room for it.
+
+mod admission;
+mod browsers;
+mod grant;
+mod logins;
+mod passwords;
+mod policy;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use parking_lot::RwLock;
+
+use self::admission::Admission;
+pub use self::admission::Limits;
+pub(crate) use self::admission::step_aside;
+pub use self::grant::Grant;
+pub(crate) use self::logins::Caller;
+pub use self::logins::{LoginFiles, Logins, token_line};
+pub(crate) use self::policy::Confinement;
+use self::policy::Rule;
+use crate::Api;
+use crate::error::{Answer, ApiError};
+
+/// How a request came in. The server puts it among the request's extensions.
+#[derive(Clone, Copy, Default)]
+pub struct Arrival {
+    /// On the port without TLS that serves only what needs no login.
+    pub is_for_machines: bool,
+    /// On a connection that there is no room for.
+    pub is_beyond_limit: bool,
+}
+
+#[derive(Default)]
+pub struct Gate {
+    /// With none, every caller is an admin.
+    logins: RwLock<Option<Arc<Logins>>>,
+    /// The names by which a browser may reach an API that has no login.
+    host_names: Vec<String>,
+    admission: Admission,
+}
+
+impl Gate {
+    pub fn new(logins: Option<Logins>, host_names: Vec<String>, limits: Limits) -> Self {
+        Self { logins: RwLock::new(logins.map(Arc::new)), host_names, admission: Admission::new(limits) }
+    }
+
+    pub fn set_logins(&self, logins: Logins) {
+        if let Some(former) = self.logins.write().replace(Arc::new(logins)) {
+            former.revoke();
+        }
+    }
+
+    async fn pass(&self, api: &Api, request: Request, next: Next) -> Answer {
+        let (mut parts, body) = request.into_parts();
+        let route = parts.extensions.get::<MatchedPath>().cloned();
+        let route = route.as_ref().map_or("", MatchedPath::as_str);
+        let (rule, logins) = (routes::rule(&parts.method, route), self.logins.read().clone());
+        match parts.extensions.get() {
+            Some(Arrival { is_beyond_limit: true, .. }) if rule.lane().is_some() => {
+                let message = "This conductor has too many connections. Nothing was changed; retry, here or on another.";
+                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message));
+            }
+            Some(Arrival { is_for_machines: true, .. }) if rule.needs_login() => {
+                let message = "This port serves only machines. Use the conductor's --listen address.";
+                return Err(ApiError::new(StatusCode::FORBIDDEN, "machines_only", message));
+            }
+            _ => {}
+        }
+        // A machine's firmware may pass for a browser, and what it fetches has a secret in its URL.
+        if !matches!(rule, Rule::Media) {
+            browsers::check(&parts, logins.is_none().then_some(&self.host_names))?;
+        }
+        let mut confinement = None;
+        if let Some(logins) = logins.filter(|_| rule.needs_login()) {
+            let caller = logins.identify(&parts.headers).await?;
+            let parameters = RawPathParams::from_request_parts(&mut parts, &()).await.ok();
+            let ident = parameters.and_then(|all| all.iter().next().map(|(_, value)| value.to_owned()));
+            confinement = rule.apply(&caller, &parts.method, ident.unwrap_or_default())?;
+            parts.extensions.insert(caller);
+        }
+        let answering = async {
+            if let Some(confinement) = confinement {
+                api.cluster.read(|fleet| confinement.check_path(fleet)).await??;
+                parts.extensions.insert(confinement);
+            }
+            Ok(next.run(Request::from_parts(parts, body)).await)
+        };
+        self.admission.run(rule.lane(), answering).await
+    }
+}
+
+pub(crate) async fn guard(
+    State((gate, api)): State<(Arc<Gate>, Arc<Api>)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    gate.pass(&api, request, next).await.unwrap_or_else(|refusal| {
+        let mut response = refusal.into_response();
+        if response.status() == StatusCode::UNAUTHORIZED {
+            for challenge in ["Basic realm=\"Ironlease\", charset=\"UTF-8\"", "Bearer realm=\"Ironlease\""] {
+                response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+            }
+        }
+        response
+    })
+}

@@ -1,0 +1,137 @@
+//! The kinds of rule that a route can have, and what each means for a caller.
+
+use axum::http::Method;
+use ironlease_model::names::quoted;
+use ironlease_model::{Fleet, Key, Record, Refusal, RefusalKind};
+use serde_json::{Map, Value};
+
+use super::admission::Lane;
+use super::{Caller, Grant};
+use crate::call::Call;
+
+/// The other verbs change the machine itself, or take it out of service.
+const TENANT_VERBS: [&str; 8] =
+    ["active", "deploy", "rebuild", "deleted", "undeploy", "abort", "rescue", "unrescue"];
+const TENANT_ARGUMENTS: [&str; 3] = ["target", "configdrive", "rescue_password"];
+
+/// Given the caller's project and the first parameter of the path.
+pub(super) type PathCheck = fn(&Fleet, &str, &str) -> Result<(), Refusal>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    /// No login, and answered however busy the conductor is.
+    Probe,
+    /// No login: there is nothing to hide, or the route checks a machine's own token.
+    Open,
+    /// As `Open`, for files with a secret in their URL.
+    Media,
+    /// Readers of everything, and admins, however busy the conductor is.
+    Monitoring,
+    /// Readers of everything, and admins.
+    WholeFleet,
+    /// Any role reads and a member writes, within their project.
+    Project(PathCheck),
+    /// As `Project`, with only a tenant's verbs.
+    Provisioning(PathCheck),
+    /// As `Project`, for what is on a tenant's disk. No reader gets that.
+    Disk(PathCheck),
+    Admin,
+}
+
+/// For a list, which filters, and for a creation, which the commit checks.
+pub(super) fn any(_: &Fleet, _: &str, _: &str) -> Result<(), Refusal> {
+    Ok(())
+}
+
+/// Another project's record is answered exactly as one that does not exist.
+pub(super) fn seen<T: Record>(fleet: &Fleet, project: &str, ident: &str) -> Result<(), Refusal> {
+    let shows = |record: &T| fleet.shows_to(project, Key::of(record.id()));
+    // Ironic's older versions take `name.json` for `name`, so the handler may find either.
+    let stem = ident.strip_suffix(".json").and_then(|stem| fleet.table::<T>().find(stem));
+    let mut found = fleet.table::<T>().find(ident).into_iter().chain(stem).peekable();
+    let is_seen = found.peek().is_some() && found.all(shows);
+    if is_seen { Ok(()) } else { Err(Refusal::not_found(T::KIND.noun(), ident)) }
+}
+
+pub(super) fn own_project(_: &Fleet, project: &str, named: &str) -> Result<(), Refusal> {
+    if named == project {
+        return Ok(());
+    }
+    Err(forbidden(format!("This login is confined to the project '{0}'. Use /heat/v1/{0}.", quoted(project))))
+}
+
+fn forbidden(message: String) -> Refusal {
+    Refusal::new(RefusalKind::Forbidden, message)
+}
+
+/// What is still to be checked of a request whose caller is confined to a project.
+#[derive(Clone)]
+pub(crate) struct Confinement {
+    check: PathCheck,
+    project: String,
+    ident: String,
+    is_provisioning: bool,
+}
+
+impl Rule {
+    pub fn needs_login(self) -> bool {
+        !matches!(self, Self::Probe | Self::Open | Self::Media)
+    }
+
+    pub fn lane(self) -> Option<Lane> {
+        match self {
+            Self::Probe | Self::Monitoring => None,
+            Self::Open | Self::Media => Some(Lane::Open),
+            _ => Some(Lane::Clients),
+        }
+    }
+
+    pub fn apply(
+        self,
+        caller: &Caller,
+        method: &Method,
+        ident: String,
+    ) -> Result<Option<Confinement>, Refusal> {
+        let needed = match (&caller.grant, self) {
+            (Grant::Admin, _) => return Ok(None),
+            (_, Self::Admin) => "an admin",
+            (Grant::Reader(_), Self::Disk(_)) => "a member or an admin",
+            (Grant::Reader(_), _) if !method.is_safe() => "a member or an admin",
+            (Grant::Reader(None), _) => return Ok(None),
+            (
+                Grant::Reader(Some(project)) | Grant::Member(project),
+                Self::Project(check) | Self::Provisioning(check) | Self::Disk(check),
+            ) => {
+                let is_provisioning = matches!(self, Self::Provisioning(_));
+                return Ok(Some(Confinement { check, project: project.clone(), ident, is_provisioning }));
+            }
+            _ => "an admin, or a reader with no project",
+        };
+        let (user, grant) = (quoted(&caller.user), quoted(&caller.grant.to_string()));
+        Err(forbidden(format!("This request needs {needed}, and {user} has the role '{grant}'.")))
+    }
+}
+
+impl Confinement {
+    pub fn check_path(&self, fleet: &Fleet) -> Result<(), Refusal> {
+        (self.check)(fleet, &self.project, &self.ident)
+    }
+
+    pub fn check_body(&self, call: &Call) -> Result<(), Refusal> {
+        if !self.is_provisioning {
+            return Ok(());
+        }
+        let body: Map<String, Value> = call.json()?;
+        let is_tenants = |(name, value): (&String, &Value)| match value.as_str() {
+            Some(verb) if name == "target" => TENANT_VERBS.contains(&verb),
+            _ => value.is_null() || TENANT_ARGUMENTS.contains(&name.as_str()),
+        };
+        if body.iter().all(is_tenants) {
+            return Ok(());
+        }
+        Err(forbidden(format!(
+            "A member can use only the verbs {}, and cannot choose steps. Ask an admin.",
+            TENANT_VERBS.join(", ")
+        )))
+    }
+}

@@ -1,0 +1,19 @@
+//! Security and upkeep, on real conductor processes. Run as
+//! `scripts/with-etcd scripts/with-clients cargo test -p ironlease-chaos-tests --test operations`.
+#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helper functions as tests")]
+
+mod backups;
+mod browsers;
+mod encryption;
+mod limits;
+mod logins;
+mod projects;
+mod roles;
+mod secrecy;
+mod secured;
+#[allow(dead_code, unused_imports, reason = "the conductors suite uses the rest")]
+#[path = "../conductors/support.rs"]
+mod support;
+mod tls;
+mod upgrade;
+mod upkeep;

@@ -1,0 +1,118 @@
+//! Each member of etcd: its version, quota, compaction and latency.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use futures_util::future::join_all;
+use ironlease_cluster::store::{EtcdConfig, EtcdStore, Survey};
+use ironlease_model::secret::mask_url;
+
+use super::Finding;
+use crate::config::Config;
+
+const OLDEST_VERSION: [u32; 2] = [3, 4];
+const DEFAULT_QUOTA_BYTES: u64 = 2 << 30;
+/// Conductors compact every minute or so, and keep the minute before.
+const LONG_HISTORY: i64 = 200_000;
+/// A step takes a commit and a permit, and a permit lasts 2 s.
+const SLOW: Duration = Duration::from_millis(50);
+const TOO_SLOW: Duration = Duration::from_millis(750);
+
+pub async fn check(config: &Config) -> Vec<Finding> {
+    // Settings that make no store are reported when the store is read.
+    let Some((etcd, store)) =
+        config.etcd.as_ref().and_then(|etcd| Some((etcd, EtcdStore::new(etcd.clone()).ok()?)))
+    else {
+        return Vec::new();
+    };
+    let members =
+        etcd.endpoints.iter().enumerate().map(async |(index, url)| match store.survey(index).await {
+            Ok(survey) => judge(&mask_url(url), &survey, quota(etcd, url).await),
+            Err(error) => vec![
+                Finding::new("etcd", error)
+                    .fail("Start this member, or correct its URL, certificates or login."),
+            ],
+        });
+    join_all(members).await.into_iter().flatten().collect()
+}
+
+/// Before 3.6 only etcd's metrics say it.
+async fn quota(etcd: &EtcdConfig, url: &str) -> Option<u64> {
+    let mut client = super::conductors::http_client();
+    if let Some(path) = &etcd.ca_file {
+        client =
+            client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&std::fs::read(path).ok()?).ok()?);
+    }
+    if let (Some(chain), Some(key)) = (&etcd.cert_file, &etcd.key_file) {
+        let pem = [std::fs::read(chain).ok()?, std::fs::read(key).ok()?].join(&b'\n');
+        client = client.identity(reqwest::Identity::from_pem(&pem).ok()?);
+    }
+    let asking = client.build().ok()?.get(format!("{}/metrics", url.trim_end_matches('/'))).send();
+    let page = asking.await.ok()?.text().await.ok()?;
+    let value = page.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "))?;
+    Some(value.trim().parse::<f64>().ok()? as u64).filter(|quota| *quota > 0)
+}
+
+fn judge(url: &str, survey: &Survey, quota: Option<u64>) -> Vec<Finding> {
+    let Survey { version, size_bytes, has_alarm, latency, history } = survey;
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    let assumed = if quota.is_none() { " (etcd's default; its metrics cannot be read)" } else { "" };
+    let (quota, has_alarm) = (quota.unwrap_or(DEFAULT_QUOTA_BYTES), *has_alarm == Some(true));
+    let alarm = if has_alarm { ", and an alarm is raised" } else { "" };
+    vec![
+        Finding::new("etcd version", format!("{url} is {version}"))
+            .fail_if(numbers[..] < OLDEST_VERSION[..], "Upgrade etcd to 3.4 or later."),
+        Finding::new(
+            "etcd quota",
+            format!("{url} has {} of {}{assumed}{alarm}", ByteSize(*size_bytes), ByteSize(quota)),
+        )
+        .warn_if(
+            *size_bytes > quota / 10 * 7,
+            "Run `etcdctl defrag`, lower events.keep, or raise --quota-backend-bytes.",
+        )
+        .fail_if(
+            has_alarm,
+            "See `etcdctl alarm list`. For NOSPACE run `etcdctl defrag`, then `etcdctl alarm disarm`.",
+        ),
+        Finding::new("etcd compaction", format!("{url} keeps {history} revisions")).warn_if(
+            *history > LONG_HISTORY,
+            "Turn etcd_compaction on, or give etcd --auto-compaction-retention=10m.",
+        ),
+        Finding::new("etcd latency", format!("{url} answers a quorum read in {latency:.1?}"))
+            .warn_if(*latency > SLOW, "Give etcd a fast disk of its own, and keep it near the conductors.")
+            .fail_if(
+                *latency > TOO_SLOW,
+                "Leases will lapse. Give etcd a fast disk of its own, near the conductors.",
+            ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Level;
+    use super::*;
+
+    #[test]
+    fn each_ailment_is_one_finding_with_a_remedy() {
+        let sound = || Survey {
+            version: "3.10.0".into(),
+            size_bytes: 60,
+            has_alarm: None,
+            latency: SLOW,
+            history: 9,
+        };
+        for (survey, expected) in [
+            (sound(), None),
+            (Survey { version: "3.3.27".into(), ..sound() }, Some(("etcd version", Level::Fail))),
+            (Survey { size_bytes: 80, ..sound() }, Some(("etcd quota", Level::Warn))),
+            (Survey { size_bytes: 101, has_alarm: Some(true), ..sound() }, Some(("etcd quota", Level::Fail))),
+            (Survey { history: 1_000_000, ..sound() }, Some(("etcd compaction", Level::Warn))),
+            (Survey { latency: SLOW * 2, ..sound() }, Some(("etcd latency", Level::Warn))),
+        ] {
+            let findings = judge("etcd-1", &survey, Some(100));
+            let ailing = findings.iter().filter(|found| found.remedy.is_some());
+            let ailing: Vec<_> = ailing.map(|found| (found.check, found.level)).collect();
+            assert_eq!(ailing, Vec::from_iter(expected), "{survey:?}");
+        }
+    }
+}

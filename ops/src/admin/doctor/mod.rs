@@ -1,0 +1,90 @@
+//! `ironlease doctor`: looks at what a conductor depends on, whether or not one runs.
+
+mod conductors;
+mod etcd;
+mod host;
+
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde::Serialize;
+
+use super::{Settings, contents};
+use crate::client::{printable, say};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Print JSON, for programs
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Level {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    check: &'static str,
+    level: Level,
+    detail: String,
+    remedy: Option<&'static str>,
+}
+
+impl Finding {
+    fn new(check: &'static str, detail: impl Display) -> Self {
+        Self { check, level: Level::Ok, detail: format!("{detail:#}"), remedy: None }
+    }
+
+    fn warn_if(self, is_so: bool, remedy: &'static str) -> Self {
+        if is_so { Self { level: Level::Warn, remedy: Some(remedy), ..self } } else { self }
+    }
+
+    /// Comes after any `warn_if`.
+    fn fail_if(self, is_so: bool, remedy: &'static str) -> Self {
+        if is_so { self.fail(remedy) } else { self }
+    }
+
+    fn fail(self, remedy: &'static str) -> Self {
+        Self { level: Level::Fail, remedy: Some(remedy), ..self }
+    }
+}
+
+impl Options {
+    pub async fn run(self) -> Result<()> {
+        let config = self.settings.load()?;
+        let mut findings = host::security(&config);
+        findings.extend(etcd::check(&config).await);
+        match contents(&config).await {
+            Ok(contents) => {
+                findings.push(host::encryption(&config, &contents));
+                findings.extend(host::disk(&config));
+                findings.push(host::image_store(&config).await);
+                findings.extend(conductors::check(&contents).await?);
+            }
+            Err(error) => findings.push(
+                Finding::new("store", error)
+                    .fail("Mend what the message names; no conductor can work until then."),
+            ),
+        }
+        if self.json {
+            say(format!("{:#}", serde_json::json!({"findings": findings})))?;
+        } else {
+            for Finding { check, level, detail, remedy } in &findings {
+                say(format!("{:4}  {check:15}  {}", level.to_string(), printable(detail)))?;
+                remedy.iter().try_for_each(|remedy| say(format!("{:23}{remedy}", "")))?;
+            }
+        }
+        let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
+        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! The commands that work on a conductor's store and files. They take its settings, and need no login.
+
+mod backup;
+mod doctor;
+mod keys;
+pub(crate) mod socket;
+mod token;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use ironlease_cluster::backup::Backup;
+
+use crate::config::{Config, Given, SETTINGS};
+use crate::data_dir::DataDir;
+use crate::storage::Storage;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Copy the store to a file, as of one instant, while conductors go on working
+    Backup(backup::Save),
+    /// Put a backup into an empty store, where the fleet is only observed until `ironlease cutover`
+    Restore(backup::Restore),
+    /// Check the store, the clocks, the image store and the security settings; exit 1 if one fails
+    Doctor(doctor::Options),
+    /// Make and rotate the keys that encrypt secrets in the store
+    #[command(subcommand)]
+    Key(keys::Action),
+    /// Make a bearer token: add its digest to a tokens file, and print the token once
+    Token(token::Options),
+}
+
+/// All of `serve`'s settings are taken, and those that find the stores are shown in the help.
+#[derive(Args)]
+#[command(mut_args = hide_unless_about_storage)]
+pub(crate) struct Settings {
+    #[command(flatten)]
+    given: Given,
+}
+
+fn hide_unless_about_storage(argument: clap::Arg) -> clap::Arg {
+    let key = argument.get_id().as_str();
+    let is_shown =
+        ["data_dir", "etcd", "encryption", "image_store"].iter().any(|start| key.starts_with(start));
+    let is_hidden = !is_shown && SETTINGS.iter().any(|setting| setting.key == key);
+    argument.hide(is_hidden)
+}
+
+impl Settings {
+    fn load(self) -> Result<Config> {
+        Config::load(self.given)
+    }
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Backup(save) => save.run().await,
+            Self::Restore(restore) => restore.run().await,
+            Self::Doctor(options) => options.run().await,
+            Self::Key(action) => action.run().await,
+            Self::Token(options) => options.run(),
+        }
+    }
+}
+
+enum Reached {
+    /// By the conductor that has the embedded store open.
+    Answered(Vec<u8>),
+    Opened(Storage),
+}
+
+/// Unlike `serve`, this makes no new store where a path was mistyped.
+async fn reach(config: &Config, request: &str) -> Result<Reached> {
+    if let Some(directory) = config.embedded_dir()? {
+        if let Some(answer) = socket::ask(&directory, request).await? {
+            return Ok(Reached::Answered(answer));
+        }
+        ensure!(
+            DataDir::store_in(&directory).try_exists().unwrap_or(true),
+            "there is no store in {}; pass the conductor's --config, --data-dir or --etcd",
+            directory.display()
+        );
+    }
+    config.open_storage().map(Reached::Opened)
+}
+
+async fn contents(config: &Config) -> Result<Backup> {
+    Ok(match reach(config, "backup").await? {
+        Reached::Answered(file) => Backup::read(&file[..])?,
+        Reached::Opened(storage) => Backup::take(&**storage.store.inner()).await?,
+    })
+}
