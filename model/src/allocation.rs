@@ -135,7 +135,7 @@ pub fn update(
     Ok(draft.put_announced(Allocation { name, extra, ..allocation }))
 }
 
-fn record(
+pub(crate) fn record(
     draft: &mut Draft,
     id: Id<Allocation>,
     name: Option<String>,

@@ -39,6 +39,7 @@ pub struct Draft<'a> {
     /// The project of the stack that an actor is building.
     pub(crate) acting_for: Option<&'a str>,
     random: StdRng,
+    keeps_times: bool,
     read: BTreeMap<Key, Revision>,
     written: BTreeMap<Key, Rc<dyn Written>>,
     bulk: Vec<(String, Option<Sealed>)>,
@@ -73,6 +74,7 @@ impl<'a> Draft<'a> {
             acting_for: None,
             random,
             trace: origin.trace.clone(),
+            keeps_times: false,
             read: BTreeMap::new(),
             written: BTreeMap::new(),
             bulk: Vec::new(),
@@ -142,13 +144,18 @@ impl<'a> Draft<'a> {
         self.peek(id).cloned().unwrap_or(record)
     }
 
+    /// For an import, whose records keep the times that they came with.
+    pub(crate) fn keep_times(&mut self) {
+        self.keeps_times = true;
+    }
+
     pub fn delete<T: Record>(&mut self, id: Id<T>) {
         self.write(id, None, true);
     }
 
     fn write<T: Record>(&mut self, id: Id<T>, mut new: Option<T>, announce: bool) {
         self.depend_on(id);
-        if let Some(record) = new.as_mut().filter(|_| self.fleet.get(id).is_some()) {
+        if let Some(record) = new.as_mut().filter(|_| !self.keeps_times && self.fleet.get(id).is_some()) {
             record.touch(self.now);
         }
         self.written.insert(Key::of(id), Rc::new(Write { id, new, announce }));

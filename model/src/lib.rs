@@ -17,6 +17,7 @@ mod id;
 pub mod image;
 pub mod image_check;
 pub mod image_url;
+pub mod import;
 pub mod inspection;
 pub mod instance;
 pub mod keypair;

@@ -40,6 +40,8 @@ impl Shown for Node {
             "power_state": self.power,
             "instance_uuid": self.settings.instance_uuid,
             "serial_number": self.serial_number,
+            "conductor_group": self.settings.conductor_group,
+            "observed": self.observed,
             "owner": fleet.owner(subject).map(|owner| &owner.name),
             "reservation": fleet.reservation(subject).map(|reservation| &reservation.holder),
             "reserved_since": fleet.reservation(subject).map(|reservation| reservation.since),

@@ -49,7 +49,10 @@ impl Document {
         Self::complete::<T>(values.keys().cloned().collect(), values)
     }
 
-    fn complete<T: Editable>(given: BTreeSet<String>, values: Map<String, Value>) -> Result<Self, Refusal> {
+    pub fn complete<T: Editable>(
+        given: BTreeSet<String>,
+        values: Map<String, Value>,
+    ) -> Result<Self, Refusal> {
         let document = Self { values, given };
         match T::REQUIRED.iter().find(|name| document.value(name).is_none()) {
             Some(name) => Err(Refusal::invalid(format!("'{name}' is a required property."))),

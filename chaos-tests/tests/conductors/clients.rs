@@ -19,7 +19,7 @@ on_both_stores!(
 );
 
 /// Untouched by the caller's clouds, proxies and caches.
-fn python_tool(stage: &Stage, program: &str) -> Command {
+pub fn python_tool(stage: &Stage, program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).kill_on_drop(true);
     command.env("HOME", stage.files.path()).env("TMPDIR", stage.files.path());
@@ -65,7 +65,7 @@ impl Emulator {
 }
 
 /// Returns what it printed.
-async fn baremetal(stage: &Stage, line: &str) -> String {
+pub async fn baremetal(stage: &Stage, line: &str) -> String {
     let mut command = python_tool(stage, "baremetal");
     command.env("OS_AUTH_TYPE", "none").env("OS_ENDPOINT", stage.client().url());
     let output = command.args(line.split(' ')).output().await.expect(REMEDY);

@@ -33,6 +33,7 @@ mod ironic_additions;
 mod ironic_nodes;
 mod ironic_resources;
 mod ironic_states;
+mod migration;
 mod observability;
 mod polls;
 mod provisioning;

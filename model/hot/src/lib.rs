@@ -29,6 +29,7 @@ mod version;
 
 pub use blueprint::{Blueprint, Definition, DeletionPolicy, Inspection, Lookup, LookupKind, Output};
 pub use compile::{compile, inspect};
+pub use document::{Lines, read_data};
 pub use error::TemplateError;
 pub use expr::{Expr, Resolver};
 pub use kind::{Kind, ResourceType, resource_types};

@@ -67,6 +67,18 @@ fn changed_fields(old: &NodeSettings, new: &NodeSettings) -> Vec<String> {
     changed.into_iter().map(wire_name).collect()
 }
 
+/// The checks that hold whatever state the node is in.
+pub(crate) fn admitted(
+    draft: &mut Draft,
+    id: Id<Node>,
+    old: Option<&NodeSettings>,
+    settings: NodeSettings,
+) -> Result<NodeSettings, Refusal> {
+    let settings = settings.checked()?;
+    require_served(draft, &settings.conductor_group)?;
+    link(draft, id, old, &settings).map(|()| settings)
+}
+
 pub fn create(
     draft: &mut Draft,
     id: Option<Id<Node>>,
@@ -76,10 +88,8 @@ pub fn create(
     if settings.protected {
         return Err(Refusal::invalid("Only an active node can be protected. Leave protected out."));
     }
-    let settings = settings.checked()?;
-    require_served(draft, &settings.conductor_group)?;
     let id = id.unwrap_or_else(|| draft.new_id());
-    link(draft, id, None, &settings)?;
+    let settings = admitted(draft, id, None, settings)?;
     draft.create(Node::new(id, settings, state, draft.now))
 }
 

@@ -35,6 +35,7 @@ pub use self::boot_check::{BootCheck, phone_home};
 pub(crate) use self::capture::start_capture;
 pub use self::config_drive::ConfigDrive;
 pub use self::driver_step::{DriverStep, MAX_DRIVER_STEPS, Phase};
+pub(crate) use self::edit::admitted;
 pub use self::edit::{Deletion, create, delete, force_delete, update};
 pub use self::interface::Interface;
 pub use self::netboot::kernel_parameters;
@@ -108,6 +109,9 @@ pub struct Node {
     /// It is observed because of a restore.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub(crate) restored: bool,
+    /// The `last_error` that it was imported with, until its state changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) imported_error: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub secure_boot: Option<bool>,
     /// Only a fake machine has a console.
@@ -177,6 +181,7 @@ impl Node {
             guard_power_until: None,
             observed: false,
             restored: false,
+            imported_error: None,
             secure_boot: None,
             console_enabled: false,
             health: None,
@@ -230,7 +235,7 @@ impl Node {
     }
 
     pub fn last_error(&self) -> Option<String> {
-        self.failure.as_ref().map(|failure| failure.hint.one_line())
+        self.failure.as_ref().map(|failure| failure.hint.one_line()).or_else(|| self.imported_error.clone())
     }
 
     /// Whether a tenant, an instance or an allocation has a right to it.
@@ -242,6 +247,7 @@ impl Node {
     pub fn is_polled(&self) -> bool {
         self.settings.driver != Driver::FakeHardware
             && self.state != State::Enroll
+            && !self.lacks_credentials()
             && (self.holds.is_empty() || self.holds.iter().any(Hold::is_power_fault))
     }
 
@@ -252,6 +258,7 @@ impl Node {
     pub(crate) fn set_state(&mut self, state: State, now: Timestamp) {
         self.state = state;
         self.state_changed_at = Some(now);
+        self.imported_error = None;
     }
 
     pub(crate) fn set_claim(&mut self, claim: Option<Claim>) {

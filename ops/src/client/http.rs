@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use serde_json::Value;
@@ -101,6 +101,22 @@ impl Client {
 
     pub fn with_password(self, username: &str, password: &str) -> Self {
         Self { login: Some(Login::Password { username: username.into(), password: password.into() }), ..self }
+    }
+
+    /// As a command's options say: a token, a user name and a password, each of which may be unset or empty.
+    pub(crate) fn logging_in(url: &str, ca_file: Option<&Path>, login: [&Option<String>; 3]) -> Result<Self> {
+        let client = ca_file.map_or_else(|| Self::new(url), |ca_file| Self::trusting(url, ca_file))?;
+        Ok(match login.map(|text| text.as_deref().filter(|text| !text.is_empty())) {
+            [_, Some(username), Some(password)] => client.with_password(username, password),
+            [_, Some(_), None] => {
+                bail!("a user name is given without a password; see --help for its variable")
+            }
+            [Some(token), None, _] => client.with_token(token),
+            [None, None, Some(_)] => {
+                bail!("a password is given without a user name; see --help for its variable")
+            }
+            [None, None, None] => client,
+        })
     }
 
     fn build(url: &str, authorities: Option<Vec<Certificate>>) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! The subcommands that talk to a running conductor.
 
+pub(crate) mod batch;
 mod events;
 mod http;
 mod instances;
@@ -10,7 +11,7 @@ pub(crate) mod tickets;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -46,6 +47,16 @@ pub(crate) enum Command {
     Events(events::Options),
     /// Show what exists with no owner, and what is recorded and gone; exit 1 if there is any
     Audit(inventory::Audit),
+    /// Create or update the nodes that a CSV, YAML or JSON file lists
+    Enroll(crate::roster::Enroll),
+    /// Write the nodes, without their secrets, as a file that enroll takes
+    Export(crate::roster::Export),
+    /// Copy a fleet from another service; its nodes are only observed until the cutover
+    Import(Group<crate::import::Action>),
+    /// Begin to command imported or restored nodes, once their former master has been stopped
+    Cutover(crate::import::Selection),
+    /// Undo a cutover: stop commanding nodes, and only observe them
+    Observe(crate::import::Selection),
 }
 
 #[derive(Args)]
@@ -118,6 +129,13 @@ impl Command {
                 group.connection.run(async |console| group.action.run(console).await).await
             }
             Self::Audit(audit) => audit.connection.run(async |console| audit.run(console).await).await,
+            Self::Enroll(enroll) => enroll.connection.run(async |console| enroll.run(console).await).await,
+            Self::Export(export) => export.connection.run(async |console| export.run(console).await).await,
+            Self::Import(group) => {
+                group.connection.run(async |console| group.action.run(console).await).await
+            }
+            Self::Cutover(nodes) => nodes.connection.run(async |console| nodes.cut_over(console).await).await,
+            Self::Observe(nodes) => nodes.connection.run(async |console| nodes.observe(console).await).await,
             Self::Events(options) => {
                 options.connection.run(async |console| options.follow(console).await).await
             }
@@ -126,25 +144,10 @@ impl Command {
 }
 
 impl Connection {
-    fn client(&self) -> Result<Client> {
-        let client = match &self.ca_file {
-            Some(ca_file) => Client::trusting(&self.url, ca_file)?,
-            None => Client::new(&self.url)?,
-        };
-        // An empty variable counts as unset.
-        let [token, username, password] = [&self.token, &self.username, &self.password]
-            .map(|text| text.as_deref().filter(|text| !text.is_empty()));
-        Ok(match (username, password, token) {
-            (Some(username), Some(password), _) => client.with_password(username, password),
-            (Some(_), None, _) => bail!("a user name needs a password; set IRONLEASE_PASSWORD"),
-            (None, _, Some(token)) => client.with_token(token),
-            (None, Some(_), None) => bail!("a password needs a user name; set IRONLEASE_USERNAME"),
-            (None, None, None) => client,
-        })
-    }
-
     async fn run(&self, command: impl AsyncFnOnce(&Console) -> Result<()>) -> Result<()> {
-        let outcome = command(&Console { client: self.client()?, as_json: self.json }).await;
+        let login = [&self.token, &self.username, &self.password];
+        let client = Client::logging_in(&self.url, self.ca_file.as_deref(), login)?;
+        let outcome = command(&Console { client, as_json: self.json }).await;
         if let Some(failure) =
             outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>()).filter(|_| self.json)
         {
@@ -189,7 +192,7 @@ impl Console {
     }
 
     /// Progress goes to standard error, so that standard output stays one document.
-    fn progress(&self, what: &str) {
+    pub fn progress(&self, what: &str) {
         if !self.as_json {
             eprintln!("{}", printable(what));
         }

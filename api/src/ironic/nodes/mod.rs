@@ -55,7 +55,7 @@ impl Call {
     }
 }
 
-fn bmc(node: &Node) -> Bmc {
+pub fn bmc(node: &Node) -> Bmc {
     Bmc { driver: node.settings.driver, driver_info: node.settings.driver_info.expose() }
 }
 
@@ -99,7 +99,11 @@ fn interfaces(
     Ok(chosen)
 }
 
-fn settings(document: &Document, old: Option<&NodeSettings>, scene: Scene) -> Result<NodeSettings, Refusal> {
+pub fn settings(
+    document: &Document,
+    old: Option<&NodeSettings>,
+    scene: Scene,
+) -> Result<NodeSettings, Refusal> {
     let driver = parse_word("driver", &document.required_text("driver")?)?;
     let name = document.text("name")?;
     name.as_deref()

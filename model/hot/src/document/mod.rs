@@ -8,16 +8,25 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use crate::error::{Result, TemplateError, refuse, unknown};
-use yaml::Failure;
+use yaml::{Failure, Rules};
 
 /// Where each key and list item starts.
 #[derive(Default)]
-struct Lines {
+pub struct Lines {
     line: usize,
     children: BTreeMap<String, Lines>,
 }
 
 impl Lines {
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    /// Those of a key or an index or, if the text does not have it, these again.
+    pub fn below(&self, key: &str) -> &Self {
+        self.children.get(key).unwrap_or(self)
+    }
+
     /// The line of the longest part of `path` that the text has. Keys may contain dots.
     fn find(&self, path: &str) -> usize {
         let step = self.children.iter().rev().find_map(|(key, child)| {
@@ -49,12 +58,17 @@ impl Origin {
 pub fn read(document: &Value, file: Option<&str>) -> Result<(Value, Origin)> {
     let mut origin = Origin { file: file.map(str::to_owned), lines: None };
     let Value::String(text) = document else { return Ok((document.clone(), origin)) };
-    let (value, lines) = parse(text).map_err(|error| origin.locate(error))?;
+    let (value, lines) = parse(text, Rules::TEMPLATE).map_err(|error| origin.locate(error))?;
     origin.lines = Some(lines);
     Ok((value, origin))
 }
 
-fn parse(text: &str) -> Result<(Value, Lines)> {
+/// Reads YAML or JSON that is no template. A scalar such as `007` or `no` stays the text that it is.
+pub fn read_data(text: &str) -> Result<(Value, Lines)> {
+    parse(text, Rules::DATA)
+}
+
+fn parse(text: &str, rules: Rules) -> Result<(Value, Lines)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     if let Some(at) = text.find('\0') {
         // The YAML scanner would take it for the end of the text.
@@ -62,7 +76,7 @@ fn parse(text: &str) -> Result<(Value, Lines)> {
         return Err(TemplateError { line: Some(text[..at].matches('\n').count() + 1), ..error });
     }
     let Ok(value) = serde_json::from_str::<Value>(&text) else {
-        return yaml::parse(&text).map_err(|failure| match failure {
+        return yaml::parse(&text, rules).map_err(|failure| match failure {
             Failure::Syntax(error) => blame_no_break_space(&text, error),
             Failure::Content(error) => error,
         });
@@ -70,7 +84,7 @@ fn parse(text: &str) -> Result<(Value, Lines)> {
     crate::limits::check_depth(&value)?;
     // JSON is read again as YAML for its lines and duplicate keys, without the tabs and surrogate
     // escapes on which the two disagree.
-    match yaml::parse(&text.replace('\t', " ").replace("\\ud", "\\ue").replace("\\uD", "\\ue")) {
+    match yaml::parse(&text.replace('\t', " ").replace("\\ud", "\\ue").replace("\\uD", "\\ue"), rules) {
         Ok((_, lines)) => Ok((value, lines)),
         Err(Failure::Syntax(_)) => Ok((value, Lines { line: 1, ..Lines::default() })),
         Err(Failure::Content(error)) => Err(error),

@@ -13,6 +13,13 @@ pub fn resolve(text: &str) -> Value {
     }
 }
 
+/// Only a value that would be written the same again is taken for one: `0123` may be a password.
+pub fn resolve_without_loss(text: &str) -> Value {
+    let value = resolve(text);
+    let rewritten = value.to_string();
+    if value.is_null() || rewritten == text { value } else { text.into() }
+}
+
 fn number(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     if !unsigned.starts_with(|c: char| c.is_ascii_digit() || c == '.') {

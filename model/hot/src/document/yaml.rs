@@ -15,9 +15,22 @@ pub enum Failure {
     Content(TemplateError),
 }
 
-pub fn parse(text: &str) -> std::result::Result<(Value, Lines), Failure> {
+#[derive(Clone, Copy)]
+pub struct Rules {
+    resolve: fn(&str) -> Value,
+    alias_bytes: usize,
+}
+
+impl Rules {
+    pub const TEMPLATE: Self = Self { resolve: scalar::resolve, alias_bytes: ALIAS_BYTES };
+    /// Each of many thousand records may inherit from an anchor.
+    pub const DATA: Self = Self { resolve: scalar::resolve_without_loss, alias_bytes: 64 * ALIAS_BYTES };
+}
+
+pub fn parse(text: &str, rules: Rules) -> std::result::Result<(Value, Lines), Failure> {
     let mut reader = Reader {
         events: Parser::new_from_str(text),
+        rules,
         anchors: BTreeMap::new(),
         copied: 0,
         line: 1,
@@ -31,6 +44,7 @@ pub fn parse(text: &str) -> std::result::Result<(Value, Lines), Failure> {
 
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
+    rules: Rules,
     anchors: BTreeMap<usize, Value>,
     /// The weight of all that anchors and aliases have copied.
     copied: usize,
@@ -77,7 +91,7 @@ impl<'a> Reader<'a> {
                     Some(name) => name == "str",
                     None => style != ScalarStyle::Plain,
                 };
-                (if is_text { text.as_ref().into() } else { scalar::resolve(&text) }, anchor)
+                (if is_text { text.as_ref().into() } else { (self.rules.resolve)(&text) }, anchor)
             }
             Event::SequenceStart(..) | Event::MappingStart(..) if levels == 0 => return too_deep(),
             Event::SequenceStart(anchor, tag) => {
@@ -107,8 +121,11 @@ impl<'a> Reader<'a> {
 
     fn count_copy(&mut self, weight: usize) -> Result<()> {
         self.copied += weight;
-        if self.copied > ALIAS_BYTES {
-            return refuse!("aliases expand beyond the limit of {} MiB; use fewer", ALIAS_BYTES >> 20);
+        if self.copied > self.rules.alias_bytes {
+            return refuse!(
+                "aliases expand beyond the limit of {} MiB; use fewer",
+                self.rules.alias_bytes >> 20
+            );
         }
         Ok(())
     }

@@ -1,0 +1,125 @@
+//! A roster's entry: what it gives is set, under the rules of Ironic's API, and the rest stays.
+
+use std::collections::BTreeSet;
+
+use ironlease_model::chassis::Chassis;
+use ironlease_model::import::{Entry, EntryKind, Outcome, Report};
+use ironlease_model::names::quoted;
+use ironlease_model::node::{self, Node};
+use ironlease_model::port::Port;
+use ironlease_model::port::group::PortGroup;
+use ironlease_model::{Draft, Refusal};
+use serde_json::{Map, Value, json};
+
+use super::{compare, has_mask, id_of};
+use crate::call::Call;
+use crate::ironic::collection::Editable;
+use crate::ironic::document::Document;
+use crate::ironic::nodes;
+use crate::ironic::resource::{Access, Scene};
+
+/// Their keys are set one by one.
+const MERGED: [&str; 4] = ["driver_info", "instance_info", "properties", "extra"];
+
+pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+    match entry.kind {
+        EntryKind::Node => node(draft, entry, call),
+        EntryKind::Port => other::<Port>(draft, entry, call),
+        EntryKind::Portgroup => other::<PortGroup>(draft, entry, call),
+        EntryKind::Chassis => other::<Chassis>(draft, entry, call),
+        kind => Err(Refusal::invalid(format!("A {kind} cannot be enrolled. Create it through /v1."))),
+    }
+}
+
+/// The record's fields with the given ones laid over them, and whether that differs from what is shown.
+fn overlay<T: Editable>(
+    given: Map<String, Value>,
+    old: Option<&T>,
+    scene: Scene,
+) -> Result<(Document, bool), Refusal> {
+    let writable = T::FIELDS.iter().filter(|field| field.access == Access::Writable);
+    let shown = old
+        .map(|old| writable.map(|field| (field.name.to_owned(), json!((field.read)(old, scene)))).collect());
+    let (mut values, mut changed): (Map<_, _>, _) = (shown.unwrap_or_default(), BTreeSet::new());
+    for (name, mut value) in given {
+        match T::field(&name).map(|field| field.access) {
+            Some(Access::Writable) => {}
+            Some(Access::CreateOnly) if old.is_none() => {}
+            Some(Access::CreateOnly) => continue,
+            _ => {
+                return Err(Refusal::invalid(format!(
+                    "There is no field {} that can be set.",
+                    quoted(&name)
+                )));
+            }
+        }
+        if let (Some(Value::Object(kept)), Value::Object(keys), true) =
+            (values.get(&name), &mut value, MERGED.contains(&name.as_str()))
+        {
+            *keys = kept.clone().into_iter().chain(std::mem::take(keys)).collect();
+        }
+        if values.get(&name) != Some(&value) {
+            changed.insert(name.clone());
+            values.insert(name, value);
+        }
+    }
+    let differs = !changed.is_empty();
+    Ok((Document::complete::<T>(changed, values)?, differs))
+}
+
+fn other<T: Editable>(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+    let old = draft.get(id_of::<T>(entry)?);
+    let new =
+        match (overlay(entry.fields.clone(), old.as_ref(), Scene { fleet: draft.fleet, call })?, old.clone())
+        {
+            ((_, false), _) => return Ok(Outcome::Unchanged.into()),
+            ((document, true), Some(old)) => old.update(draft, &document, call)?,
+            ((document, true), None) => T::create(draft, &document, call)?,
+        };
+    Ok(compare(old.as_ref(), &new))
+}
+
+fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+    let (id, scene) = (id_of::<Node>(entry)?, Scene { fleet: draft.fleet, call });
+    let (old, mut given) = (draft.get(id), entry.fields.clone());
+    let notes = drop_masks(&mut given, old.as_ref());
+    let traits = given.remove("traits").map(serde_json::from_value::<BTreeSet<String>>).transpose();
+    let traits = traits.map_err(|_| Refusal::invalid("traits must be a list of strings."))?;
+    let (document, _) = overlay(given, old.as_ref(), scene)?;
+    let mut settings = nodes::settings(&document, old.as_ref().map(|old| &old.settings), scene)?;
+    settings.traits = traits.unwrap_or(settings.traits);
+    settings.conductor_group.make_ascii_lowercase();
+    let mut new = match old.clone() {
+        // An edit would be refused while the node is busy.
+        Some(old) if old.settings == settings => old,
+        Some(old) => node::update(draft, old, settings)?,
+        None => node::create(draft, Some(id), settings, node::State::Enroll)?,
+    };
+    let reach = |node: &Node| (node.settings.driver, node.settings.driver_info.clone());
+    if old.as_ref().is_none_or(|old| reach(old) != reach(&new)) {
+        ironlease_drivers::validate(&nodes::bmc(&new))
+            .map_err(|evidence| Refusal::invalid(evidence.detail))?;
+    }
+    if document.flag("maintenance")? == Some(true) && !new.in_maintenance() {
+        new = node::set_maintenance(draft, new, true, None)?;
+    }
+    Ok(Report { notes, ..compare(old.as_ref(), &new) })
+}
+
+/// A mask stands for whatever the node has. Returns a note for each key at which it has nothing.
+fn drop_masks(given: &mut Map<String, Value>, old: Option<&Node>) -> Vec<String> {
+    let mut notes = Vec::new();
+    let had = [old.map(|old| &old.settings.driver_info), old.map(|old| &old.settings.instance_info)];
+    for (field, had) in ["driver_info", "instance_info"].into_iter().zip(had) {
+        let Some(Value::Object(keys)) = given.get_mut(field) else { continue };
+        let had = had.map(|had| had.shown().to_map()).unwrap_or_default();
+        for (key, _) in keys.iter().filter(|(key, value)| has_mask(value) && !had.contains_key(*key)) {
+            notes.push(format!(
+                "{field}.{} is masked in the file, and is left out. Give its value.",
+                quoted(key)
+            ));
+        }
+        keys.retain(|_, value| !has_mask(value));
+    }
+    notes
+}

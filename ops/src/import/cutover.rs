@@ -1,0 +1,106 @@
+//! `ironlease cutover` and `ironlease observe`.
+
+use anyhow::{Result, ensure};
+use futures_util::StreamExt;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::client::{Client, Connection, Console, Failure, path_of, printable, say};
+
+const REQUESTS_AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("which").required(true)))]
+pub struct Selection {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// Names or UUIDs
+    #[arg(group = "which")]
+    nodes: Vec<String>,
+    /// The nodes of this conductor group; '' is the default group
+    #[arg(long, group = "which", value_name = "GROUP")]
+    conductor_group: Option<String>,
+    /// Every node
+    #[arg(long, group = "which")]
+    all: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Node {
+    pub uuid: String,
+    name: Option<String>,
+    conductor_group: String,
+    pub observed: bool,
+}
+
+impl Node {
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.uuid)
+    }
+}
+
+pub async fn nodes_in(client: &Client, group: Option<&str>) -> Result<Vec<Node>> {
+    let mut nodes: Vec<Node> = serde_json::from_value(client.list("/fleet/v1/nodes").await?.into())?;
+    nodes.retain(|node| group.is_none_or(|group| node.conductor_group.eq_ignore_ascii_case(group)));
+    Ok(nodes)
+}
+
+impl Selection {
+    pub async fn cut_over(&self, console: &Console) -> Result<()> {
+        self.switch(console, "cutover", false).await
+    }
+
+    pub async fn observe(&self, console: &Console) -> Result<()> {
+        self.switch(console, "observe", true).await
+    }
+
+    async fn chosen(&self, client: &Client) -> Result<Vec<Node>> {
+        if self.all || self.conductor_group.is_some() {
+            let nodes = nodes_in(client, self.conductor_group.as_deref()).await?;
+            ensure!(self.all || !nodes.is_empty(), "no node is in that conductor group; check its name");
+            return Ok(nodes);
+        }
+        let mut nodes = Vec::new();
+        for ident in &self.nodes {
+            nodes.push(serde_json::from_value(client.get(&path_of("nodes", ident)).await?)?);
+        }
+        Ok(nodes)
+    }
+
+    /// A node that is refused does not stop the others.
+    async fn switch(&self, console: &Console, action: &str, observed: bool) -> Result<()> {
+        let chosen = self.chosen(&console.client).await?;
+        let (already, due): (Vec<_>, Vec<_>) = chosen.iter().partition(|node| node.observed == observed);
+        let requests = due.iter().map(|node| async move {
+            let path = format!("{}/{action}", path_of("nodes", &node.uuid));
+            (node.label(), console.client.post(&path, json!({})).await)
+        });
+        let mut answers = futures_util::stream::iter(requests).buffered(REQUESTS_AT_ONCE);
+        let (mut changed, mut refused) = (Vec::new(), Vec::new());
+        while let Some((name, answer)) = answers.next().await {
+            match answer.map_err(anyhow::Error::downcast::<Failure>) {
+                Ok(_) => changed.push(name),
+                Err(Ok(failure)) if failure.status == Some(StatusCode::CONFLICT) => {
+                    console.progress(&failure.to_string());
+                    refused.push(json!({"name": name, "message": failure.to_string()}));
+                }
+                Err(other) => return Err(other.map_or_else(|error| error, Into::into)),
+            }
+        }
+        let mut body = json!({"changed": changed, "unchanged": already.len(), "refused": refused});
+        if !console.as_json {
+            let what = if observed { "only observed" } else { "commanded from here" };
+            say(printable(&format!(
+                "Nodes that are now {what}: {}. Already so: {}.",
+                changed.len(),
+                already.len()
+            )))?;
+        }
+        if refused.is_empty() {
+            return if console.as_json { say(format!("{body:#}")) } else { Ok(()) };
+        }
+        body["detail"] = format!("nodes that were refused: {}", refused.len()).into();
+        Err(Failure { status: Some(StatusCode::CONFLICT), body }.into())
+    }
+}

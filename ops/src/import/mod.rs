@@ -1,0 +1,97 @@
+//! Taking a running fleet over: `ironlease import`, `cutover` and `observe`.
+
+mod cutover;
+mod report;
+mod source;
+mod translate;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+
+pub use self::cutover::Selection;
+use self::report::Report;
+use self::source::Source;
+use self::translate::{Mapping, Translator};
+use crate::client::{Client, Console, batch};
+use crate::roster::{Problem, Roster};
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Read an Ironic, or another Ironlease; nothing there is changed
+    Ironic(Box<Options>),
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Its API, such as http://ironic.example:6385
+    #[arg(value_name = "URL")]
+    source: String,
+    /// Only the nodes of this conductor group; '' is the default group
+    #[arg(long, value_name = "GROUP")]
+    conductor_group: Option<String>,
+    /// A file as for enroll, with the BMC passwords that the source masks
+    #[arg(long, value_name = "FILE")]
+    credentials: Option<PathBuf>,
+    /// Replace a value of the nodes, as in boot_interface:pxe=ipxe; may be repeated
+    #[arg(long, value_name = "FIELD:OLD=NEW")]
+    map: Vec<Mapping>,
+    /// Check everything, report, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// A token for the source, such as `openstack token issue` prints
+    #[arg(long, env = "IRONLEASE_SOURCE_TOKEN", hide_env_values = true)]
+    source_token: Option<String>,
+    /// A user of the source's HTTP basic login
+    #[arg(long, env = "IRONLEASE_SOURCE_USERNAME")]
+    source_username: Option<String>,
+    /// That user's password; the variable keeps it out of the process list
+    #[arg(long, env = "IRONLEASE_SOURCE_PASSWORD", hide_env_values = true)]
+    source_password: Option<String>,
+    /// The certificate authorities of the source, as a PEM file
+    #[arg(long, env = "IRONLEASE_SOURCE_CA_FILE", value_name = "FILE")]
+    source_ca_file: Option<PathBuf>,
+}
+
+impl Action {
+    pub async fn run(self, console: &Console) -> Result<()> {
+        let Self::Ironic(options) = self;
+        let credentials = options.credentials()?;
+        let url = options.source.trim().trim_end_matches('/').trim_end_matches("/v1");
+        ensure!(
+            url != console.client.url(),
+            "the source is the conductor itself; name the conductor with --url"
+        );
+        let login = [&options.source_token, &options.source_username, &options.source_password];
+        let client = Client::logging_in(url, options.source_ca_file.as_deref(), login)
+            .context("cannot use the source")?;
+        let group = options.conductor_group.as_deref();
+        let source = Source::read(&client, group).await?;
+
+        let idents =
+            credentials.rows.iter().filter_map(|row| Some((row.text("uuid").or(row.text("name"))?, row)));
+        let mut report = Report::new(options.dry_run);
+        let translator =
+            Translator { credentials: idents.collect::<BTreeMap<_, _>>(), mappings: &options.map };
+        let groups = translator.groups(&source, &mut report);
+        let reports =
+            batch::send_in_order(&console.client, "/fleet/v1/imports", options.dry_run, &groups).await?;
+        report.add_outcomes(&groups, &reports);
+        report.add_departed(&console.client, &source, group).await?;
+        report.show(console)
+    }
+}
+
+impl Options {
+    fn credentials(&self) -> Result<Roster> {
+        let Some(file) = &self.credentials else { return Ok(Roster::default()) };
+        let mut roster = Roster::read(file, None)?;
+        roster.check_repeats();
+        if roster.problems.is_empty() {
+            return Ok(roster);
+        }
+        Err(Problem::report(roster.problems, file, "nothing was imported"))
+    }
+}

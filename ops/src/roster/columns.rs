@@ -1,0 +1,211 @@
+//! What a column's name means, and how its values are read.
+
+use ironlease_model::names::quoted;
+use serde_json::Value;
+
+/// Where a column's values go.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// One of Ironic's fields of a node.
+    Field(String),
+    /// A key of one of its objects, such as `properties`.
+    Key(&'static str, String),
+    /// A key of `driver_info`, without the prefix that depends on the driver.
+    Bmc(&'static str),
+    Macs,
+    /// Further fields, as an object. An export puts there what a cell cannot hold exactly.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    Line,
+    /// May have several lines.
+    Prose,
+    Flag,
+    Count,
+    Words,
+    Object,
+    Objects,
+    /// A flag in any spelling, or else a line.
+    Setting,
+    Any,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub target: Target,
+    pub shape: Shape,
+}
+
+/// Each as its own name and then its other names.
+#[rustfmt::skip]
+const FIELDS: &[(&str, Shape)] = &[
+    ("name hostname host_name host node node_name server machine", Shape::Line),
+    ("uuid node_uuid", Shape::Line),
+    ("driver hardware_type bmc_type bmc_protocol pm_type", Shape::Line),
+    ("resource_class class flavor", Shape::Line),
+    ("traits trait", Shape::Words),
+    ("conductor_group", Shape::Line), ("shard", Shape::Line), ("owner", Shape::Line), ("lessee", Shape::Line),
+    ("description", Shape::Prose),
+    ("chassis_uuid", Shape::Line), ("parent_node", Shape::Line),
+    ("maintenance", Shape::Flag), ("automated_clean", Shape::Flag), ("disable_power_off", Shape::Flag),
+    ("retired", Shape::Flag), ("retired_reason", Shape::Prose),
+    ("instance_uuid", Shape::Line),
+    ("driver_info", Shape::Object), ("properties", Shape::Object), ("extra", Shape::Object),
+    ("instance_info", Shape::Object), ("network_data", Shape::Object),
+    ("ports", Shape::Objects), ("portgroups port_groups", Shape::Objects),
+];
+
+#[rustfmt::skip]
+const BMC: &[(&str, &str, Shape)] = &[
+    ("address", "bmc_address bmc bmc_ip bmc_ip_address bmc_url bmc_host bmc_hostname idrac idrac_ip ilo ilo_ip pm_addr", Shape::Line),
+    ("username", "username user user_name bmc_username bmc_user pm_user", Shape::Line),
+    ("password", "password pass bmc_password bmc_pass pm_password", Shape::Line),
+    ("system_id", "system_id bmc_system_id", Shape::Line),
+    ("port", "bmc_port pm_port", Shape::Count),
+    ("verify_ca", "verify_ca bmc_verify_ca", Shape::Setting),
+];
+
+#[rustfmt::skip]
+const PROPERTIES: &[(&str, Shape)] = &[
+    ("rack", Shape::Line), ("row", Shape::Line), ("room", Shape::Line), ("zone", Shape::Line), ("pdu", Shape::Line),
+    ("cpus cpu_count", Shape::Count), ("memory_mb ram_mb", Shape::Count), ("local_gb disk_gb", Shape::Count),
+    ("cpu_arch arch architecture", Shape::Line), ("capabilities", Shape::Line),
+];
+
+const MACS: &str = "mac macs mac_address mac_addresses boot_mac pxe_mac nics";
+const OBJECTS: [&str; 4] = ["driver_info", "properties", "extra", "instance_info"];
+
+/// `BMC address`, `bmc-address` and `bmcAddress` are one name.
+fn plain(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Column {
+    pub fn named(written: &str) -> Option<Self> {
+        let column = |target, shape| Some(Self { target, shape });
+        let written = written.trim();
+        if let Some((object, key)) = written.split_once(['.', '/']).filter(|(_, key)| !key.is_empty())
+            && let Some(object) = OBJECTS.into_iter().find(|name| plain(name) == plain(object))
+        {
+            let known = PROPERTIES.iter().find(|(names, _)| object == "properties" && first(names) == key);
+            return column(Target::Key(object, key.into()), known.map_or(Shape::Any, |(_, shape)| *shape));
+        }
+        let name = plain(written);
+        let is_among = |names: &str| names.split(' ').any(|other| plain(other) == name);
+        if let Some((names, shape)) = FIELDS.iter().find(|(names, _)| is_among(names)) {
+            return column(Target::Field(first(names).into()), *shape);
+        }
+        if let Some((key, _, shape)) = BMC.iter().find(|(_, names, _)| is_among(names)) {
+            return column(Target::Bmc(key), *shape);
+        }
+        if let Some((names, shape)) = PROPERTIES.iter().find(|(names, _)| is_among(names)) {
+            return column(Target::Key("properties", first(names).into()), *shape);
+        }
+        if MACS.split(' ').any(|mac| plain(mac) == name.trim_end_matches(|c: char| c.is_ascii_digit())) {
+            return column(Target::Macs, Shape::Words);
+        }
+        let snake = written.to_lowercase().replace([' ', '-'], "_");
+        let interface = snake.strip_suffix("_interface").map(str::parse::<ironlease_model::node::Interface>);
+        match snake.as_str() {
+            "other_fields" => column(Target::Other, Shape::Object),
+            _ if matches!(interface, Some(Ok(_))) => column(Target::Field(snake), Shape::Line),
+            "ipmi_ip" => column(Target::Key("driver_info", "ipmi_address".into()), Shape::Line),
+            "ipmi_user" => column(Target::Key("driver_info", "ipmi_username".into()), Shape::Line),
+            _ if ["redfish_", "ipmi_"].iter().any(|prefix| snake.starts_with(prefix)) => {
+                column(Target::Key("driver_info", snake), Shape::Any)
+            }
+            _ => None,
+        }
+    }
+
+    /// The known name that an unknown one is likely a slip for.
+    pub fn nearest(written: &str) -> Option<&'static str> {
+        let name = plain(written);
+        let lists = FIELDS.iter().chain(PROPERTIES).map(|(names, _)| *names);
+        let known = lists
+            .chain(BMC.iter().map(|(_, names, _)| *names))
+            .chain([MACS])
+            .flat_map(|names| names.split(' '));
+        // Short words are near too many others: `cost` is no slip for `host`.
+        let mut near = known.filter(|other| other.len() > 5 && other.len().abs_diff(name.len()) <= 2);
+        near.find(|other| strsim::osa_distance(&name, &plain(other)) <= 1 + usize::from(other.len() > 10))
+    }
+
+    pub fn identifies_node(&self) -> bool {
+        matches!(&self.target, Target::Field(name) if name == "name" || name == "uuid")
+    }
+}
+
+fn first(names: &str) -> &str {
+    names.split(' ').next().unwrap_or_default()
+}
+
+impl Shape {
+    /// A cell of a table is always a string. An error quotes no text, since that may be a password.
+    pub fn read(self, value: Value) -> Result<Value, String> {
+        const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"];
+        let flag =
+            |value: &Value| crate::config::parse::switch(&scalar(value)?).map_err(|error| error.to_string());
+        match (self, value) {
+            (_, Value::String(text)) if SPREADSHEET_ERRORS.contains(&text.as_str()) => {
+                Err(format!("the cell holds the spreadsheet's error {text}; mend its formula"))
+            }
+            (Self::Prose, value) => scalar(&value).map(Value::from),
+            (Self::Setting, value) => flag(&value).map(Value::from).or_else(|_| Self::Line.read(value)),
+            (Self::Line, value) | (Self::Any, value @ Value::String(_)) => match scalar(&value)? {
+                text if text.contains(char::is_control) => {
+                    Err("the value has a line break, a tab or another control character; retype it".into())
+                }
+                text => Ok(text.into()),
+            },
+            (Self::Flag, value) => flag(&value).map(Value::from),
+            (Self::Count, value) => count(&value),
+            (Self::Words, Value::Array(items)) => {
+                // Bifrost lists a node's `nics` as objects.
+                items.iter().map(|item| scalar(item.get("mac").unwrap_or(item)).map(Value::from)).collect()
+            }
+            (Self::Words, value) => {
+                let is_separator = |c: char| c.is_whitespace() || ",;|".contains(c);
+                Ok(scalar(&value)?.split(is_separator).filter(|word| !word.is_empty()).collect())
+            }
+            (Self::Object | Self::Objects, Value::String(text)) => match serde_json::from_str(&text) {
+                Ok(value @ (Value::Object(_) | Value::Array(_))) => self.read(value),
+                _ => Err("the value is not JSON; write it like {\"key\": \"value\"}".into()),
+            },
+            (Self::Object, value @ Value::Object(_)) | (Self::Any, value) => Ok(value),
+            (Self::Objects, Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items.into()),
+            (Self::Object, _) => Err("the value must be a map of keys and values".into()),
+            (Self::Objects, _) => {
+                Err("the value must be a list of maps, such as [{\"address\": ...}]".into())
+            }
+        }
+    }
+}
+
+fn scalar(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) if number.is_f64() => {
+            Err("a fraction may have lost digits; put it in quotes".into())
+        }
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err("the value must be one text, and no list or map".into()),
+    }
+}
+
+fn count(value: &Value) -> Result<Value, String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    // In 512.000 the point may separate thousands.
+    let is_ambiguous = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3);
+    match text.trim().parse::<f64>() {
+        Ok(number) if !is_ambiguous && number.fract() == 0.0 && (0.0..1e15).contains(&number) => {
+            Ok((number as u64).into())
+        }
+        _ => Err(format!(
+            "'{}' is not a whole number; write digits only, with no unit or separator",
+            quoted(&text)
+        )),
+    }
+}

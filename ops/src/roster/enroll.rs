@@ -1,0 +1,107 @@
+//! `ironlease enroll`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ironlease_model::import::{Outcome, Report};
+use serde_json::json;
+
+use super::plan::Plan;
+use super::{Format, Problem, Roster};
+use crate::client::batch::{self, Group, Tally};
+use crate::client::{Connection, Console, printable, say};
+
+const ROUTE: &str = "/fleet/v1/enrolments";
+
+#[derive(clap::Args)]
+pub struct Enroll {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// With columns such as name, bmc_address, username, password, mac, rack and traits
+    file: PathBuf,
+    /// By default, what the file's name says
+    #[arg(long)]
+    format: Option<Format>,
+    /// Check everything, say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Enroll {
+    pub async fn run(&self, console: &Console) -> Result<()> {
+        let mut roster = Roster::read(&self.file, self.format)?;
+        roster.notes.iter().for_each(|note| eprintln!("{}", printable(note)));
+        roster.check_repeats();
+        let Plan { groups, problems: of_plan, .. } = Plan::new(&console.client, &roster).await?;
+        let mut reports = batch::send_in_order(&console.client, ROUTE, true, &groups).await?;
+        let mut problems = std::mem::take(&mut roster.problems);
+        for later in [of_plan, roster.refusals(&reports).collect()] {
+            // A later check may find the same fault in other words.
+            let cell = |problem: &Problem| (problem.place.clone(), problem.column.clone());
+            let faulty: BTreeSet<_> = problems.iter().map(cell).collect();
+            problems.extend(later.into_iter().filter(|problem| !faulty.contains(&cell(problem))));
+        }
+        if !problems.is_empty() {
+            return Err(Problem::report(problems, &self.file, "nothing was changed"));
+        }
+        if !self.dry_run {
+            reports = batch::send_in_order(&console.client, ROUTE, false, &groups).await?;
+            let problems: Vec<_> = roster.refusals(&reports).collect();
+            if !problems.is_empty() {
+                let consequence = "the fleet changed after the check, and only the other rows were applied";
+                return Err(Problem::report(problems, &self.file, consequence));
+            }
+        }
+        self.show(console, &groups, &reports)
+    }
+
+    fn show(&self, console: &Console, groups: &[Group], reports: &[Vec<Report>]) -> Result<()> {
+        let (mut tally, mut changes, mut lines) = (Tally::default(), Vec::new(), Vec::new());
+        for (entry, report) in groups.iter().flatten().zip(reports.iter().flatten()) {
+            tally.add(entry, report.outcome);
+            let (kind, label, outcome) = (entry.kind, entry.label(), report.outcome);
+            lines.extend(report.notes.iter().map(|note| format!("{kind} {label}: {note}")));
+            if outcome == Outcome::Unchanged {
+                continue;
+            }
+            if self.dry_run || outcome == Outcome::Updated {
+                lines.push(format!("{kind} {label}: {outcome} {}", report.changed.join(", ")));
+            }
+            changes.push(json!({"kind": kind, "name": label, "outcome": outcome, "changed": report.changed, "notes": report.notes}));
+        }
+        if console.as_json {
+            return say(format!(
+                "{:#}",
+                json!({"dry_run": self.dry_run, "counts": tally, "changes": changes})
+            ));
+        }
+        lines.extend(tally.lines());
+        lines.extend(groups.is_empty().then(|| "The file lists no nodes.".into()));
+        lines.extend(self.dry_run.then(|| "This was a dry run: nothing was changed.".into()));
+        lines.iter().try_for_each(|line| say(printable(line.trim_end())))
+    }
+}
+
+impl Roster {
+    /// `reports` are those of a [`Plan`]'s groups.
+    fn refusals(&self, reports: &[Vec<Report>]) -> impl Iterator<Item = Problem> {
+        let (of_chassis, of_rows) = reports.split_at(self.chassis.len());
+        let refusal =
+            |report: &Report| Some((report.field.clone().unwrap_or_default(), report.message.clone()?));
+        let chassis = self.chassis.iter().zip(of_chassis).filter_map(move |(chassis, reports)| {
+            refusal(reports.first()?).map(|(field, message)| Problem::new(&chassis.place, &field, message))
+        });
+        let rows = self.rows.iter().zip(of_rows).flat_map(move |(row, reports)| {
+            let parts = std::iter::once(None).chain(row.portgroups.iter().chain(&row.ports).map(Some));
+            parts.zip(reports).filter_map(move |(part, report)| {
+                let (field, message) = refusal(report)?;
+                Some(match part {
+                    Some(part) => Problem::new(&row.place, &part.column, message),
+                    None => row.problem(if field.is_empty() { "name" } else { &field }, message),
+                })
+            })
+        });
+        chassis.chain(rows)
+    }
+}
