@@ -130,6 +130,7 @@ export function nodePage(id) {
       fill(
         element,
         h("div", { class: "heading" }, h("h1", {}, labelOf(node)), stateBadge(node.provision_state), actions),
+        open.length > 0 && panel("Open tickets", ticketTable(open)),
         h(
           "div",
           { class: "halves" },
@@ -143,7 +144,6 @@ export function nodePage(id) {
             ),
           ),
         ),
-        open.length > 0 && panel("Open tickets", ticketTable(open)),
       );
     },
   };

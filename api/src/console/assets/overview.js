@@ -80,12 +80,13 @@ function problemList() {
   );
   const sizes = [
     counted(fleet.nodes.size, "node"),
-    counted(fleet.conductors.length, "conductor"),
+    // Not every role may list them.
+    fleet.conductors.length > 0 && counted(fleet.conductors.length, "conductor"),
     counted(fleet.tickets.length, "open ticket"),
   ];
   return [
     h("h1", { class: urgent || fleet.outage ? "bad" : "good" }, verdict),
-    h("p", { class: "caption" }, sizes.join(" · ")),
+    h("p", { class: "caption" }, sizes.filter(Boolean).join(" · ")),
     h("ul", {}, items),
   ];
 }
