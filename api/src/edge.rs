@@ -13,6 +13,7 @@ use crate::ironic::Version;
 
 pub async fn handle(mut request: Request, next: Next) -> Response {
     drop_trailing_slash(request.uri_mut());
+    follow_bookmark(request.uri_mut());
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let is_under = |root| {
         uri.path().strip_prefix(root).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
@@ -43,6 +44,29 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
         error.render(&mut response, dialect);
     }
     response
+}
+
+/// Ironic's "bookmark" links leave out the version.
+fn follow_bookmark(uri: &mut Uri) {
+    const COLLECTIONS: [&str; 11] = [
+        "allocations",
+        "chassis",
+        "conductors",
+        "deploy_templates",
+        "drivers",
+        "inspection_rules",
+        "nodes",
+        "portgroups",
+        "ports",
+        "runbooks",
+        "volume",
+    ];
+    let is_bookmark = uri.path().split('/').nth(1).is_some_and(|first| COLLECTIONS.contains(&first));
+    let versioned =
+        uri.path_and_query().filter(|_| is_bookmark).and_then(|rest| format!("/v1{rest}").parse().ok());
+    if let Some(versioned) = versioned {
+        *uri = versioned;
+    }
 }
 
 fn drop_trailing_slash(uri: &mut Uri) {

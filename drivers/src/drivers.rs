@@ -87,7 +87,7 @@ pub fn validate(bmc: &Bmc) -> Result<(), Evidence> {
 /// The keys of `driver_info` that a driver reads, each with its description.
 pub fn driver_properties(driver: Driver) -> &'static [(&'static str, &'static str)] {
     match driver {
-        Driver::FakeHardware => &[],
+        Driver::FakeHardware => fake::PROPERTIES,
         Driver::Ipmi => ipmi::PROPERTIES,
         Driver::Redfish | Driver::Idrac => redfish::PROPERTIES,
     }

@@ -15,6 +15,10 @@ const DISK_BYTES: usize = 64 << 10;
 const PARTITION_TABLE: std::ops::Range<usize> = 446..510;
 const SIGNATURE: [u8; 2] = [0x55, 0xaa];
 
+/// Ironic's fake vendor interface names these two, so clients under test expect some.
+pub const PROPERTIES: &[(&str, &str)] =
+    &[("B1", "An example, which nothing reads."), ("B2", "Another such example.")];
+
 pub fn perform(action: &Action) -> Observation {
     let nothing = Observation::default();
     match action {

@@ -15,9 +15,6 @@ use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
 
-const RAID_SINCE: u32 = 12;
-const FIELDS_SINCE: u32 = 77;
-
 const LOGICAL_DISK_PROPERTIES: [(&str, &str); 10] = [
     ("raid_level", "JBOD, 0, 1, 2, 5, 6, 1+0, 5+0 or 6+0. Redfish has neither JBOD nor 2. Required."),
     ("size_gb", "A whole number of GiB, or MAX for all that the drives have. Required."),
@@ -90,7 +87,7 @@ async fn list(call: Call) -> Answer {
 
 fn require_fields_version(call: &Call) -> Result<(), Refusal> {
     call.param("fields")
-        .map_or(Ok(()), |_| call.version.require(FIELDS_SINCE, "A choice of a driver's fields"))
+        .map_or(Ok(()), |_| call.version.require(since::DRIVER_FIELDS, "A choice of a driver's fields"))
 }
 
 fn named(call: &Call) -> Result<Driver, Refusal> {
@@ -112,7 +109,7 @@ fn described(keys: &[(&str, &str)]) -> Map<String, Value> {
 }
 
 async fn logical_disk_properties(call: Call) -> Answer {
-    call.version.require(RAID_SINCE, "RAID")?;
+    call.version.require(since::RAID_PROPERTIES, "RAID")?;
     named(&call)?;
     Ok(ok(&described(&LOGICAL_DISK_PROPERTIES)))
 }

@@ -22,6 +22,7 @@ pub mod since {
     pub const FIELDS_PARAMETER: u32 = 8;
     pub const ANY_NODE_NAME: u32 = 10;
     pub const ENROLL_STATE: u32 = 11;
+    pub const RAID_PROPERTIES: u32 = 12;
     pub const RAID_CONFIG: u32 = 12;
     pub const ABORT_VERB: u32 = 13;
     pub const DRIVER_PROPERTIES_LINK: u32 = 14;
@@ -33,11 +34,13 @@ pub mod since {
     pub const UNSET_CHASSIS: u32 = 25;
     pub const SOFT_POWER: u32 = 27;
     pub const VIFS: u32 = 28;
+    pub const INJECT_NMI: u32 = 29;
     pub const DYNAMIC_DRIVERS: u32 = 30;
     pub const VOLUMES: u32 = 32;
     pub const TRAITS: u32 = 37;
     pub const RESCUE_VERBS: u32 = 38;
     pub const INSPECT_WAIT: u32 = 39;
+    pub const BIOS: u32 = 40;
     pub const DETAIL_PARAMETER: u32 = 43;
     pub const RESET_INTERFACES: u32 = 45;
     pub const CONDUCTORS: u32 = 49;
@@ -50,23 +53,29 @@ pub mod since {
     pub const DEPLOY_STEPS: u32 = 69;
     pub const CLEAN_WITHOUT_RAMDISK: u32 = 70;
     pub const DEPLOY_VERBS: u32 = 73;
+    pub const BIOS_DETAIL: u32 = 74;
     pub const CHANGE_BOOT_MODE: u32 = 76;
+    pub const DRIVER_FIELDS: u32 = 77;
     pub const HISTORY: u32 = 78;
     pub const INVENTORY: u32 = 81;
     pub const SHARDS: u32 = 82;
     pub const CHILD_NODES: u32 = 83;
     pub const CONTINUE_INSPECTION: u32 = 84;
+    pub const FIRMWARE: u32 = 86;
+    pub const CHANGE_MEDIA: u32 = 89;
     pub const UNHOLD_VERB: u32 = 85;
     pub const SERVICE_VERB: u32 = 87;
     pub const LINK_VTEP: u32 = 90;
     pub const NO_JSON_SUFFIX: u32 = 91;
     pub const RUNBOOKS: u32 = 92;
+    pub const LIST_MEDIA: u32 = 93;
     pub const INSPECTION_RULES: u32 = 96;
     pub const GROUP_PHYSICAL_NETWORK: u32 = 102;
     pub const NO_LINK_VTEP: u32 = 105;
     pub const SERVICE_WITHOUT_RAMDISK: u32 = 108;
     pub const RUNBOOK_TRAITS: u32 = 112;
     pub const HISTORY_PROJECT: u32 = 113;
+    pub const FIRMWARE_IDENTITY: u32 = 114;
     pub const HISTORY_STATES: u32 = 115;
 }
 

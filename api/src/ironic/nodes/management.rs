@@ -26,13 +26,13 @@ use crate::error::{Answer, ApiError};
 use crate::ironic::drivers::unsupported;
 use crate::ironic::version::since;
 
-const INJECT_NMI_SINCE: u32 = 29;
-
 pub fn routes() -> Routes {
     Routes::new()
         .route("/v1/nodes/{node}/management/inject_nmi", put(inject_nmi))
         .route("/v1/nodes/{node}/states/secure_boot", put(set_secure_boot))
         .route("/v1/nodes/{node}/states/console", get(console).put(set_console))
+        // Ironic's router takes the node here too, and tempest's client puts it here.
+        .route("/v1/nodes/states/console/{node}", get(console))
         .merge(boot_device::routes())
         .merge(components::routes())
         .merge(indicators::routes())
@@ -99,7 +99,7 @@ impl Call {
 }
 
 async fn inject_nmi(call: Call) -> Answer {
-    call.version.require_route(INJECT_NMI_SINCE)?;
+    call.version.require_route(since::INJECT_NMI)?;
     let asking = call.on_node(|draft, node| match node.settings.driver {
         Driver::FakeHardware => Err(unsupported(Driver::FakeHardware, "inject_nmi")),
         _ => require_addressable(&node).and_then(|()| node::manage(draft, node, Management::InjectNmi)),

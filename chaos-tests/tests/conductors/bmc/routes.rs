@@ -78,6 +78,7 @@ async fn what_a_driver_cannot_do_is_refused() {
     assert_says(text(&validation["power"]["reason"]), "ipmi_address");
     ask(client, "POST /v1/nodes/old/vendor_passthru?method=send_raw").await.is(400).says("No handler");
 
+    assert!(ask(client, "GET /drivers/ipmi/properties").await.is(200).json()["ipmi_address"].is_string());
     let method = "POST /v1/nodes/fake/vendor_passthru?method=third_method_sync";
     assert_eq!(send(client, method, json!({"bar": "meow"})).await.is(200).json(), true);
     send(client, "PUT /v1/nodes/fake/states/console", json!({"enabled": "true"})).await.is(202);

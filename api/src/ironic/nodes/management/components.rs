@@ -11,11 +11,7 @@ use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::resource::{links, python_time};
-
-const BIOS_SINCE: u32 = 40;
-const BIOS_DETAIL_SINCE: u32 = 74;
-const FIRMWARE_SINCE: u32 = 86;
-const FIRMWARE_IDENTITY_SINCE: u32 = 114;
+use crate::ironic::version::since;
 
 /// The first two are those of a brief view.
 const BIOS_FIELDS: [&str; 11] = [
@@ -91,8 +87,8 @@ fn bios_view(call: &Call, node: &Node, row: &Value, fields: &[&str]) -> Value {
 }
 
 async fn bios_settings(call: Call) -> Answer {
-    call.version.require_route(BIOS_SINCE)?;
-    call.allow_params(if call.version.has(BIOS_DETAIL_SINCE) { &["detail", "fields"] } else { &[] })?;
+    call.version.require_route(since::BIOS)?;
+    call.allow_params(if call.version.has(since::BIOS_DETAIL) { &["detail", "fields"] } else { &[] })?;
     let fields =
         chosen(&call, &BIOS_FIELDS, if call.flag("detail")? { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })?;
     let in_detail = fields.iter().any(|name| BIOS_FIELDS[2..].contains(name));
@@ -102,10 +98,10 @@ async fn bios_settings(call: Call) -> Answer {
 }
 
 async fn bios_setting(call: Call) -> Answer {
-    call.version.require_route(BIOS_SINCE)?;
+    call.version.require_route(since::BIOS)?;
     call.allow_params(&[])?;
     let (node, name, in_detail) =
-        (call.node().await?, call.parameter(1), call.version.has(BIOS_DETAIL_SINCE));
+        (call.node().await?, call.parameter(1), call.version.has(since::BIOS_DETAIL));
     let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
     let row = rows
         .iter()
@@ -117,10 +113,10 @@ async fn bios_setting(call: Call) -> Answer {
 }
 
 async fn firmware(call: Call) -> Answer {
-    call.version.require_route(FIRMWARE_SINCE)?;
+    call.version.require_route(since::FIRMWARE)?;
     call.allow_params(&["detail", "fields"])?;
     let known =
-        if call.version.has(FIRMWARE_IDENTITY_SINCE) { &FIRMWARE_FIELDS } else { &FIRMWARE_FIELDS[..4] };
+        if call.version.has(since::FIRMWARE_IDENTITY) { &FIRMWARE_FIELDS } else { &FIRMWARE_FIELDS[..4] };
     let (fields, node) = (chosen(&call, known, known)?, call.node().await?);
     let rows = rows(&call, &node, Interface::Firmware, Listing::Firmware).await?;
     Ok(ok(&json!({"firmware": rows.iter().map(|row| view(&node, row, &fields)).collect::<Value>()})))

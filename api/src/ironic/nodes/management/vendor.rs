@@ -1,13 +1,14 @@
 //! Vendor passthru. Only a fake machine has methods: those of Ironic's, with which clients are tested.
 
 use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
 use axum::routing::{any, get};
 use ironlease_model::Refusal;
 use ironlease_model::node::{Interface, Node};
 use serde_json::{Map, Value, json};
 
 use crate::Routes;
-use crate::call::{Call, json_response, ok};
+use crate::call::{Call, ok};
 use crate::error::Answer;
 use crate::ironic::drivers::no_handler;
 
@@ -67,7 +68,7 @@ async fn call_method(http_method: Method, call: Call) -> Answer {
         return Err(Refusal::invalid(format!("The method {} needs the argument bar.", method.name)).into());
     }
     if method.is_async {
-        return Ok(json_response(StatusCode::ACCEPTED, &Value::Null));
+        return Ok(StatusCode::ACCEPTED.into_response());
     }
     Ok(ok(&(bar.and_then(Value::as_str) == method.word)))
 }

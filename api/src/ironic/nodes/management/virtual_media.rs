@@ -14,9 +14,8 @@ use super::require_redfish;
 use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
+use crate::ironic::version::since;
 
-const CHANGES_SINCE: u32 = 89;
-const LIST_SINCE: u32 = 93;
 const SCHEMES: [&str; 5] = ["http", "https", "nfs", "cifs", "smb"];
 
 pub fn routes() -> Routes {
@@ -28,12 +27,12 @@ pub fn routes() -> Routes {
 
 /// To an older version the route does not exist, whatever the method.
 async fn other_method(call: Call) -> Answer {
-    call.version.require_route(CHANGES_SINCE)?;
+    call.version.require_route(since::CHANGE_MEDIA)?;
     Ok(StatusCode::METHOD_NOT_ALLOWED.into_response())
 }
 
 async fn list(call: Call) -> Answer {
-    call.version.require_route(LIST_SINCE)?;
+    call.version.require_route(since::LIST_MEDIA)?;
     let node = call.node().await?;
     require_redfish(&node, "get_virtual_media")?;
     Ok(ok(&call.read_rows(&node, Listing::VirtualMedia).await?))
@@ -47,7 +46,7 @@ async fn attach(call: Call) -> Answer {
         image_url: String,
         image_download_source: Option<String>,
     }
-    call.version.require_route(CHANGES_SINCE)?;
+    call.version.require_route(since::CHANGE_MEDIA)?;
     let Body { device_type, image_url, image_download_source } = call.json()?;
     let device = parse_word("device_type", &device_type)?;
     let is_remote = |url: url::Url| SCHEMES.contains(&url.scheme()) && url.has_host();
@@ -75,7 +74,7 @@ async fn detach(call: Call) -> Answer {
         #[serde(default)]
         device_types: Vec<String>,
     }
-    call.version.require_route(CHANGES_SINCE)?;
+    call.version.require_route(since::CHANGE_MEDIA)?;
     call.allow_params(&["device_types"])?;
     let in_body = call.json::<Body>()?.device_types;
     let in_url =
