@@ -22,6 +22,7 @@ macro_rules! on_both_stores {
 mod agreement;
 mod bad_input;
 mod bmc;
+mod boot;
 mod clients;
 mod config;
 mod demo;

@@ -1,0 +1,102 @@
+# Sourced by scripts that take programs and files from Debian's packages. The packages are unpacked
+# under target/tools, and nothing is installed, so no root is needed. The script sets `root` first.
+
+debian=$root/target/tools/debian
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# Private lists and settings: the system's need root, and its hooks change system directories.
+private_apt() {
+    program=$1
+    shift
+    "$program" -q -c "$debian/apt/apt.conf" -o "Dir::State::Lists=$debian/apt/lists" \
+        -o "Dir::Cache=$debian/apt/cache" -o Acquire::Languages=none -o Debug::NoLocking=1 "$@"
+}
+
+update_lists() {
+    [ -z "${lists_are_fresh:-}" ] || return 0
+    command -v apt-get >/dev/null || fail "This needs apt and dpkg. Run it on Debian, or in a Debian container."
+    mkdir -p "$debian/apt/lists/partial" "$debian/apt/cache/archives/partial"
+    printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$debian/apt/apt.conf"
+    # One unreachable repository fails the update, though the packages may be in another.
+    private_apt apt-get update >&2 || true
+    lists_are_fresh=yes
+}
+
+# unpack DIRECTORY PACKAGE...
+unpack() {
+    into=$1
+    shift
+    downloads=$(mktemp -d "$debian/downloads.XXXXXX")
+    (cd "$downloads" && private_apt apt-get download "$@" >&2) || fail "apt could not download: $*"
+    mkdir -p "$into"
+    for package in "$downloads"/*.deb; do
+        dpkg -x "$package" "$into"
+    done
+    rm -rf "$downloads"
+}
+
+# Makes the packages usable, with those of their dependencies that this machine lacks. Their files are
+# then under $debian/root, and their programs on PATH.
+use_packages() {
+    stamp=$debian/root/.has-$(echo "$*" | cksum | cut -d' ' -f1)
+    if [ ! -e "$stamp" ]; then
+        update_lists
+        lacking=$(private_apt apt-get install --simulate --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
+        # shellcheck disable=SC2046,SC2086
+        unpack "$debian/root" $(printf '%s\n' "$@" $lacking | sort -u)
+        # A link to an absolute path would look for its target on this machine.
+        find "$debian/root" -type l -lname '/*' ! -lname "$debian/*" | while read -r link; do
+            target=$debian/root$(readlink "$link")
+            [ ! -e "$target" ] || ln -sfn "$target" "$link"
+        done
+        touch "$stamp"
+    fi
+    PATH=$debian/root/usr/bin:$debian/root/usr/sbin:$debian/root/bin:$debian/root/sbin:$PATH:/usr/sbin:/sbin
+    LD_LIBRARY_PATH=$debian/root/usr/lib/x86_64-linux-gnu:$debian/root/lib/x86_64-linux-gnu
+    export PATH LD_LIBRARY_PATH
+}
+
+# Unpacks the kernel that linux-image-amd64 stands for, once, and sets `kernel` to the directory.
+use_kernel() {
+    kernel=$debian/kernel
+    [ ! -d "$kernel" ] || return 0
+    update_lists
+    package=$(private_apt apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+    [ -n "$package" ] || fail "apt does not know linux-image-amd64. Add Debian's main archive to its sources."
+    rm -rf "$kernel.partial"
+    unpack "$kernel.partial" "$package"
+    mv "$kernel.partial" "$kernel"
+}
+
+# copy_modules DIRECTORY NAME...: those modules of the kernel, with all that they depend on. Needs kmod.
+copy_modules() {
+    into=$1
+    shift
+    base=$(dirname "$(dirname "$(find "$kernel" -type d -path '*/lib/modules' -prune)")")
+    version=$(ls "$base/lib/modules")
+    [ -e "$base/lib/modules/$version/modules.dep" ] || depmod -b "$base" "$version"
+    files=$(modprobe -C /dev/null -d "$base" -S "$version" --show-depends -a "$@")
+    (
+        cd "$base"
+        echo "$files" | sed -n "s|^insmod $base/*\([^ ]*\).*|\1|p" | sort -u | xargs cp --parents -t "$into"
+        cp --parents -t "$into" "lib/modules/$version/modules.builtin"* "lib/modules/$version/modules.order"
+    )
+    # The ramdisk is compressed as a whole, and its programs need no decompressor.
+    find "$into/lib/modules" -name '*.ko.xz' -exec xz -d {} +
+    depmod -b "$into" "$version"
+}
+
+# pack_ramdisk DIRECTORY FILE. Needs cpio and zstd.
+pack_ramdisk() {
+    (cd "$1" && find . | sort | cpio --quiet -o -H newc -R 0:0) >"$2.cpio"
+    zstd -q -f --rm -9 "$2.cpio" -o "$2"
+}
+
+# copy_busybox DIRECTORY. Needs busybox-static.
+copy_busybox() {
+    install -D "$(find "$debian/root" -type f -path '*/bin/busybox')" "$1/bin/busybox"
+}
