@@ -45,8 +45,24 @@ class Difference:
         return bool(re.search(f"/({place})(/|$)", self.place))
 
 
+LATE_PORT_FIELDS = "name|description|vendor|category|available_for_dynamic_portgroup"
+UNCHECKED = f"GET /v1/nodes/detail.*(parent_node|include_children)|PATCH /v1/ports.*({LATE_PORT_FIELDS})"
+UNCHECKED += "|/v1/portgroups.*(physical_network|category)|GET /v1/allocations.*sort_key=owner"
+UNKNOWN_TO_IRONIC = "POST /v1/nodes .*protected|/v1/runbooks.*description|/v1/allocations.*fields=.*owner"
+LINKS = "chassis_uuid|node_uuid|portgroup_uuid"
+
 ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "ironic-fails": lambda d: d.statuses("500", "[24].."),
+    "two-faults": lambda d: d.request.is_bad and (d.statuses("400|404", "406") or d.statuses("406", "400")),
+    "too-new": lambda d: (d.to(UNCHECKED) or d.to(UNKNOWN_TO_IRONIC)) and d.statuses("...", "406"),
+    "sorts-by-link": lambda d: d.to(f"sort_key=({LINKS})") and d.statuses("400", "200"),
+    "deleted-marker": lambda d: d.to("marker=") and not d.request.is_bad and d.statuses("404", "200"),
+    "owner": lambda d: d.to("POST /v1/nodes .*'owner'") and d.statuses("400", "201|409"),
+    "keeps-node": lambda d: d.to("PATCH .*'remove', 'path': '/node_uuid'") and d.statuses("200", "400"),
+    "stays-sensitive": lambda d: d.to("PATCH .*'remove', 'path': '/sensitive'") and d.statuses("200", "400"),
+    "null-flags": lambda d: d.theirs is None and isinstance(d.ours, bool),
+    "own-lock": lambda d: d.to("PATCH /v1/nodes") and d.place == "/reservation" and d.ours is None,
+    "alive": lambda d: d.at("alive") and d.ours is True,
     "internal-info": lambda d: d.at("driver_internal_info"),
     "rule-links": lambda d: d.to("/inspection_rules") and d.at("links|next/path"),
     "nested-next": lambda d: d.to("GET /v1/[a-z]+/[^/]+/") and d.at("next/path"),

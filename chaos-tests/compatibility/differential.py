@@ -130,7 +130,7 @@ def compare(seed: int, count: int, ironic: Server, ironlease: Server, tally: Cou
         # After a write that only one of them took, they no longer hold the same records.
         if (
             request.method != "GET"
-            and (unexplained or theirs.status != ours.status)
+            and theirs.status != ours.status
             and min(theirs.status, ours.status) < 300
         ):
             return

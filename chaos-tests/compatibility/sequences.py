@@ -277,9 +277,9 @@ KINDS = {
     ),
 }
 
-BELOW_NODE = (
-    "states ports ports/detail portgroups volume volume/connectors volume/targets traits allocation children"
-)
+BELOW_NODE = ["states", "ports", "ports/detail", "portgroups", "traits", "allocation", "children", "vifs", "validate"]
+BELOW_NODE += ["volume", "volume/connectors", "volume/targets", "states/console", "management/boot_device", "bios"]
+BELOW_NODE += ["management/boot_device/supported", "management/indicators", "firmware"]
 OTHER_READS = [
     "",
     "/shards",
@@ -436,12 +436,14 @@ class Sequence:
             ("PUT", f"{owner}/traits/{name}", None),
             ("DELETE", f"{owner}/traits{self.pick(['', f'/{name}'])}", None),
             ("DELETE", f"{node}/allocation", None),
+            ("PUT", f"{node}/management/boot_device", {"boot_device": "tape" if is_bad else "pxe"}),
+            ("PUT", f"{node}/states/raid", {"logical_disks": [{"size_gb": 10, "raid_level": "9" if is_bad else "1"}]}),
         ]
         method, path, body = self.random.choice(actions)
         return Request(method, path, version, body, is_bad)
 
     def browse(self, _collection: str, version: int, _is_bad: bool) -> Request:
-        paths = [f"{self.item('nodes')}/{part}" for part in [*BELOW_NODE.split(), "vifs"]]
+        paths = [f"{self.item('nodes')}/{part}" for part in BELOW_NODE]
         paths += [
             f"{self.item('chassis')}/nodes",
             f"{self.item('portgroups')}/ports",

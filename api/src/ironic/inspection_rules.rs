@@ -50,6 +50,7 @@ impl Listed for InspectionRule {
 impl Parsed for RuleSettings {
     // A sensitive rule does not show its actions, so a patch need not bring them.
     const REQUIRED: &[&str] = &[];
+    const WRITES_SINCE: u32 = since::INSPECTION_RULES;
 
     fn parse(document: &Document, old: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         if document.text("phase")?.is_some_and(|phase| phase != PHASE) {

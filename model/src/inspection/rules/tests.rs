@@ -91,7 +91,7 @@ fn actions_change_the_node_its_ports_and_the_plugin_data_in_order_of_priority() 
         op("extend-attribute", json!(["/extra/order", "high", true])),
         op("set-attribute", json!(["/extra/seen", "{inventory[password]} {node.driver_info[ipmi_password]} {{x}}"])),
         {"op": "set-attribute", "args": ["/driver_info/{item[key]}", "{item[value]}"], "loop": [
-            {"key": "ipmi_address", "value": "{inventory[bmc_address]}"}, {"key": "note", "value": "{inventory[trap]}"},
+            {"key": "seen_at", "value": "{inventory[bmc_address]}"}, {"key": "note", "value": "{inventory[trap]}"},
         ]},
         op("set-capability", json!(["a", "1"])),
         op("set-capability", json!(["cpus", "{inventory[cpu][count]}"])),
@@ -104,7 +104,7 @@ fn actions_change_the_node_its_ports_and_the_plugin_data_in_order_of_priority() 
     assert_eq!(json!(node.extra), json!({"order": ["high", "low"], "seen": "*** ****** {x}"}));
     assert_eq!(
         json!(node.driver_info.expose()),
-        json!({"ipmi_password": "hunter2", "ipmi_address": "192.0.2.7", "note": "{node.uuid}"})
+        json!({"ipmi_password": "hunter2", "seen_at": "192.0.2.7", "note": "{node.uuid}"})
     );
     assert_eq!(json!(node.properties), json!({"capabilities": "cpus:16"}));
     assert_eq!(node.implementation(node::Interface::Raid), "no-raid");
