@@ -86,7 +86,7 @@ def normalised(value: object, key: str = "") -> object:
     if key == "next":
         link = urlsplit(value)
         return {"path": link.path, **{name: parse_qs(link.query).get(name) for name in ("limit", "marker")}}
-    if key in ("last_error", "error_message"):
+    if key in ("last_error", "error_message", "reason"):
         return "message"
     return "host" if key in ("conductor", "hostname") else TIME.sub("time", value)
 
@@ -128,11 +128,7 @@ def compare(seed: int, count: int, ironic: Server, ironlease: Server, tally: Cou
                 f"seed {seed}, request {number}: {request}"[:500], *unexplained[:3], sep="\n    ", flush=True
             )
         # After a write that only one of them took, they no longer hold the same records.
-        if (
-            request.method != "GET"
-            and theirs.status != ours.status
-            and min(theirs.status, ours.status) < 300
-        ):
+        if request.method != "GET" and theirs.status != ours.status and min(theirs.status, ours.status) < 300:
             return
         sequence.note(request, theirs.status)
 

@@ -79,7 +79,11 @@ KINDS = {
             "extra": (1, *MAPS),
             "properties": (1, *MAPS),
             "driver_info": (1, *SECRETS),
-            "instance_info": (1, [*OBJECTS, {"display_name": "web"}, {"configdrive": "x"}], ["text"]),
+            "instance_info": (
+                1,
+                [*OBJECTS, {"traits": ["CUSTOM_B"]}, {"display_name": "web"}, {"configdrive": "x"}],
+                ["text"],
+            ),
             "instance_uuid": (1, [ABSENT.replace("0000-4", f"000{n}-4") for n in range(1, 4)], ["no uuid"]),
             "maintenance": (1, *SWITCH),
             "network_interface": (20, ["noop"], ["neutron"]),
@@ -277,8 +281,25 @@ KINDS = {
     ),
 }
 
-BELOW_NODE = ["states", "ports", "ports/detail", "portgroups", "traits", "allocation", "children", "vifs", "validate"]
-BELOW_NODE += ["volume", "volume/connectors", "volume/targets", "states/console", "management/boot_device", "bios"]
+BELOW_NODE = [
+    "states",
+    "ports",
+    "ports/detail",
+    "portgroups",
+    "traits",
+    "allocation",
+    "children",
+    "vifs",
+    "validate",
+]
+BELOW_NODE += [
+    "volume",
+    "volume/connectors",
+    "volume/targets",
+    "states/console",
+    "management/boot_device",
+    "bios",
+]
 BELOW_NODE += ["management/boot_device/supported", "management/indicators", "firmware"]
 OTHER_READS = [
     "",
@@ -289,6 +310,13 @@ OTHER_READS = [
     "/nonesuch",
 ]
 OTHER_READS += ["/conductors/nonesuch", "/conductors?fields=hostname", "/conductors?sort_key=drivers"]
+NEXT_VERB = {
+    "": "manage",
+    "manage": "provide",
+    "inspect": "provide",
+    "provide": "active",
+    "active": "deleted",
+}
 VERBS = ["manage", "provide", "active", "deleted", "inspect", "nonesuch"]
 
 
@@ -297,11 +325,14 @@ class Sequence:
         self.random = random.Random(seed)
         self.version = VERSIONS[seed % len(VERSIONS)]
         self.existing: dict[str, list[str]] = {collection: [] for collection in KINDS}
+        self.last_verbs: dict[str, str] = {}
         self.opening = ["chassis", "nodes", "nodes", "portgroups", "ports"]
 
     def note(self, request: Request, status: int) -> None:
         """Follows what has been created and deleted."""
         collection = request.path.removeprefix("/v1/")
+        if status == 202 and request.path.endswith("/provision"):
+            self.last_verbs[request.path] = request.body["target"]
         if status == 201:
             self.existing[collection].append(request.body["uuid"])
         collection, _, ident = collection.rpartition("/")
@@ -328,9 +359,9 @@ class Sequence:
         version = self.version if self.chance(0.8) else self.random.randint(1, LATEST)
         known = [name for name, kind in KINDS.items() if kind.since <= version or self.chance(0.1)]
         collection = self.random.choice([*known, "nodes", "nodes", "ports"])
-        is_bad = self.chance(0.25)
+        is_bad = self.chance(0.2)
         makers = [self.create, self.patch, self.search, self.show, self.delete, self.act, self.browse]
-        maker = self.random.choices(makers, [5, 6, 4, 2, 1, 4, 2])[0]
+        maker = self.random.choices(makers, [5, 7, 4, 2, 1, 5, 3])[0]
         if (
             maker in (self.patch, self.show, self.delete)
             and not self.existing[collection]
@@ -418,10 +449,14 @@ class Sequence:
         )
 
     def act(self, _collection: str, version: int, is_bad: bool) -> Request:
-        node, name = self.item("nodes"), "lower" if is_bad else self.pick(TRAITS)
+        # Mostly one node, so that it gets far.
+        node = f"/v1/nodes/{self.pick([*self.existing['nodes'][:1] * 2, NODE])}"
+        name = "lower" if is_bad else self.pick(TRAITS)
         owner = self.item("runbooks") if self.existing["runbooks"] and self.chance(0.3) else node
+        provision = f"{node}/states/provision"
+        verb = self.pick(VERBS) if is_bad else NEXT_VERB.get(self.last_verbs.get(provision, ""), "active")
         actions: list[tuple[str, str, object]] = [
-            *[("PUT", f"{node}/states/provision", {"target": self.pick(VERBS)})] * 6,
+            *[("PUT", provision, {"target": verb})] * 10,
             *[
                 (
                     "PUT",
@@ -437,7 +472,11 @@ class Sequence:
             ("DELETE", f"{owner}/traits{self.pick(['', f'/{name}'])}", None),
             ("DELETE", f"{node}/allocation", None),
             ("PUT", f"{node}/management/boot_device", {"boot_device": "tape" if is_bad else "pxe"}),
-            ("PUT", f"{node}/states/raid", {"logical_disks": [{"size_gb": 10, "raid_level": "9" if is_bad else "1"}]}),
+            (
+                "PUT",
+                f"{node}/states/raid",
+                {"logical_disks": [{"size_gb": 10, "raid_level": "9" if is_bad else "1"}]},
+            ),
         ]
         method, path, body = self.random.choice(actions)
         return Request(method, path, version, body, is_bad)

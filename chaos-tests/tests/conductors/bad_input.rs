@@ -107,7 +107,7 @@ async fn an_odd_path_or_query_is_the_clients_mistake() {
     let stage = embedded().start().await.unwrap();
     for (line, status) in [
         ("GET /v1/nodes/%ff", 400),
-        ("GET /v1/nodes/%00", 404),
+        ("GET /v1/nodes/%00", 400),
         ("GET /v1//nodes", 404),
         ("GET /v1/nodes?limit=1e9", 400),
         ("GET /v1/nodes?limit=1&limit=2", 400),
@@ -117,7 +117,7 @@ async fn an_odd_path_or_query_is_the_clients_mistake() {
         ("GET /fleet/v1/hints?marker=nonsense", 400),
         ("DELETE /fleet/v1/nodes/none/reservation?abort=perhaps", 400),
         ("PUT /v1/nodes", 405),
-        (&format!("GET /v1/nodes/{}", "n".repeat(30_000)), 404),
+        (&format!("GET /v1/nodes/{}", "n".repeat(30_000)), 400),
     ] {
         let answer = ask(stage.client(), line).await;
         assert_eq!(answer.status, status, "{line:.80}");

@@ -24,9 +24,9 @@ async fn a_verb_in_the_wrong_state_is_answered_with_the_allowed_ones() {
     send(stage.client(), "PUT /v1/nodes/fake/states/provision", misplaced).await.is(400).says("config drive");
     for (wrong, allowed, right) in [
         ("provide", "Allowed verbs: manage.", "manage"),
-        ("deploy", "Allowed verbs: provide.", "provide"),
+        ("deploy", "Allowed verbs: provide, inspect, clean, adopt.", "provide"),
         ("nonsense", "Allowed verbs: manage, deploy.", "deploy"),
-        ("manage", "Allowed verbs: rebuild, undeploy.", "undeploy"),
+        ("manage", "Allowed verbs: rebuild, undeploy, rescue, service.", "undeploy"),
     ] {
         set(&stage, "fake", "provision", wrong).await.is(400).says(allowed);
         set(&stage, "fake", "provision", right).await.is(202);

@@ -37,6 +37,9 @@ fn results(node: &Node) -> Map<String, Value> {
 
 fn check(node: &Node, interface: Interface) -> Result<(), String> {
     let settings = &node.settings;
+    if interface == Interface::Deploy {
+        settings.instance_traits().map_err(|refusal| refusal.message)?;
+    }
     let checked = match interface {
         _ if settings.lacks(interface) => return Err(unsupported(settings.driver, interface).message),
         _ if settings.driver == Driver::FakeHardware => Ok(()),
