@@ -35,6 +35,7 @@ const RULES: &[(&str, &str, Rule)] = &[
     ("GET",                 "/ui", Open),
     ("GET",                 "/ui/*", Open),
     ("GET",                 "/v1/lookup", Open),
+    ("POST",                "/v1/heartbeat", Open),
     ("POST",                "/v1/heartbeat/*", Open),
     ("POST",                "/v1/continue_inspection", Open),
     ("POST",                "/fleet/v1/nodes/*/phone_home", Open),

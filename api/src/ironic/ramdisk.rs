@@ -22,6 +22,7 @@ const HEARTBEAT_TIMEOUT_SECS: u32 = 300;
 pub fn routes() -> Routes {
     Routes::new()
         .route("/v1/lookup", get(look_up))
+        .route("/v1/heartbeat", post(heartbeat))
         .route("/v1/heartbeat/{node}", post(heartbeat))
         .route("/v1/continue_inspection", post(continue_inspection))
         .route("/v1/nodes/{node}/inventory", get(inventory))
@@ -61,6 +62,8 @@ async fn look_up(call: Call) -> Answer {
 async fn heartbeat(call: Call) -> Answer {
     #[derive(Deserialize)]
     struct Body {
+        /// If the path has none.
+        node_ident: Option<String>,
         callback_url: String,
         agent_token: Option<String>,
         agent_version: Option<String>,
@@ -72,7 +75,9 @@ async fn heartbeat(call: Call) -> Answer {
     let address =
         Address { url: body.callback_url, certificate: body.agent_verify_ca, version: body.agent_version };
     let beat = Heartbeat { token: Sealed::new(&token), address };
-    call.transact(|draft| agent::heartbeat(draft, call.ident(), &beat)).await?;
+    let node = call.named("node").or(body.node_ident.as_deref());
+    let node = node.ok_or_else(|| Refusal::invalid("Name the node in the path, or as node_ident."))?;
+    call.transact(|draft| agent::heartbeat(draft, node, &beat)).await?;
     Ok(StatusCode::ACCEPTED.into_response())
 }
 

@@ -1,14 +1,11 @@
 //! Microversions.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::UNIX_EPOCH;
-
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ironlease_model::names::quoted;
-use ironlease_model::{Id, Refusal, RefusalKind};
+use ironlease_model::{Refusal, RefusalKind};
 
 use crate::error::ApiError;
 
@@ -147,7 +144,6 @@ impl Version {
         };
         earliest.stamp(response.headers_mut(), "x-openstack-ironic-api-minimum-version");
         latest.stamp(response.headers_mut(), "x-openstack-ironic-api-maximum-version");
-        name_request(&mut response);
         response
     }
 
@@ -155,21 +151,6 @@ impl Version {
         if let Ok(value) = HeaderValue::try_from(self.to_string()) {
             headers.insert(name, value);
         }
-    }
-}
-
-/// Clients quote this id in their errors, and the debug log has it for each answer that is one.
-fn name_request(response: &mut Response) {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let (count, nanos) =
-        (COUNT.fetch_add(1, Ordering::Relaxed), UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
-    let request_id = format!("req-{}", Id::<()>::derived(&[&count.to_be_bytes(), &nanos.to_be_bytes()]));
-    if !response.status().is_success() {
-        tracing::debug!(request_id, status = response.status().as_u16(), "refused a request");
-    }
-    if let Ok(value) = HeaderValue::try_from(request_id) {
-        response.headers_mut().insert("x-openstack-request-id", value.clone());
-        response.headers_mut().insert("openstack-request-id", value);
     }
 }
 
