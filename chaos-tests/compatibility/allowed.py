@@ -55,7 +55,9 @@ ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "ironic-fails": lambda d: d.statuses("500", "[24].."),
     "two-faults": lambda d: d.request.is_bad and (d.statuses("400|404", "406") or d.statuses("406", "400")),
     "too-new": lambda d: (d.to(UNCHECKED) or d.to(UNKNOWN_TO_IRONIC)) and d.statuses("...", "406"),
-    "sorts-by-link": lambda d: d.to(f"sort_key=({LINKS})") and d.statuses("400", "200"),
+    "same-parameters": lambda d: (
+        d.to(f"sort_key=({LINKS})|/v1/allocations.*detail=") and d.statuses("400", "200")
+    ),
     "deleted-marker": lambda d: d.to("marker=") and not d.request.is_bad and d.statuses("404", "200"),
     "owner": lambda d: d.to("POST /v1/nodes .*'owner'") and d.statuses("400", "201|409"),
     "keeps-node": lambda d: d.to("PATCH .*'remove', 'path': '/node_uuid'") and d.statuses("200", "400"),
