@@ -10,6 +10,7 @@ mod fittings;
 mod import;
 pub mod local;
 mod logging;
+mod manuals;
 mod os;
 mod reload;
 mod roster;
@@ -21,7 +22,7 @@ mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::fittings::Fittings;
 
@@ -47,6 +48,10 @@ enum Command {
     Client(client::Command),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    ManPages { directory: std::path::PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -61,6 +66,8 @@ pub fn main_with(fittings: &dyn Fittings) -> ExitCode {
         Command::Dnsmasq(options) => dnsmasq::run(&options),
         Command::Admin(command) => block_on(command.run()),
         Command::Client(command) => block_on(command.run()),
+        Command::Completions { shell } => manuals::completions(Cli::command(), shell),
+        Command::ManPages { directory } => manuals::man_pages(Cli::command(), &directory),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // As in `ironlease node list | head`: the reader has all that it wanted.
