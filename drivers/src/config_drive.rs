@@ -22,6 +22,8 @@ const CLUSTER_BYTES: usize = 4096;
 /// Holds the tables, the directories and the unused ends of the files.
 const OVERHEAD_BYTES: usize = 128 << 10;
 const LABEL: [u8; 11] = *b"config-2   ";
+const SECTOR_BYTES: usize = 512;
+const SECTOR_COUNT: Range<usize> = 19..21;
 const VOLUME_ID: Range<usize> = 39..43;
 const FOLDER: &str = "openstack/latest";
 const META_DATA: &str = "meta_data.json";
@@ -130,6 +132,10 @@ pub fn build(drive: &ConfigDrive) -> Result<Vec<u8>, Evidence> {
 
 /// Reads back what `build` made, and nothing else: `fatfs` is not made for damaged images.
 pub fn read(image: &[u8]) -> Result<ConfigDrive, Evidence> {
+    // The partition that holds it is larger.
+    let sectors =
+        image.get(SECTOR_COUNT).and_then(|count| count.try_into().ok()).map_or(0, u16::from_le_bytes);
+    let image = image.get(..usize::from(sectors) * SECTOR_BYTES).unwrap_or_default();
     if image.len() < OVERHEAD_BYTES || image[VOLUME_ID] != volume_id(image) {
         return Err(invalid("The image is not a config drive as Ironlease builds them."));
     }
@@ -156,7 +162,6 @@ fn fill(image: &mut [u8], files: &[(&str, Vec<u8>)]) -> io::Result<()> {
 /// `fatfs` 0.3 gives `.` and `..` long names, which pushes them out of the first two entries of a
 /// directory, where FAT wants them. This runs before there is any file that could look like a directory.
 fn repair_dot_entries(image: &mut [u8]) {
-    const SECTOR_BYTES: usize = 512;
     const ENTRY_BYTES: usize = 32;
     let mut deleted = [0; ENTRY_BYTES];
     deleted[0] = 0xe5;

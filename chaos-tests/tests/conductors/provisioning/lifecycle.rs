@@ -57,7 +57,7 @@ async fn the_bmc_alone_inspects_a_machine_and_its_inventory_goes_with_the_node()
     assert_eq!(rack.stage.sim.machine(0).boots, 0);
     assert!(rack.node(0).await["properties"]["memory_mb"].as_u64() > Some(0));
     let report = client.get(&rack.path(0, "/inventory")).await.unwrap();
-    let ports = client.list(&rack.path(0, "/ports")).await.unwrap();
+    let ports = client.list(&rack.path(0, "/ports?sort_key=address")).await.unwrap();
     assert_eq!(
         column(&ports, "address"),
         column(report["inventory"]["interfaces"].as_array().unwrap(), "mac_address")

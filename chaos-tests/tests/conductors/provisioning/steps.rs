@@ -149,7 +149,10 @@ async fn an_undeploy_ends_a_deploy_that_is_waiting() {
     until("the write", async || faults.is_holding()).await;
     assert_has(&rack.node(0).await, json!({"provision_state": "wait call-back"}));
     assert_eq!(rack.node(0).await["deploy_step"]["step"], "write_image");
-    let node = rack.run(0, json!({"target": "undeploy"}), "available").await;
+    rack.ask(0, json!({"target": "undeploy"})).await.is(202);
+    rack.reaches(0, "clean wait").await;
+    faults.release();
+    let node = assert_ends_as(&rack.stage, 0, "available").await;
     assert_has(&node, json!({"hint": null}));
     assert!(rack.is_blank(0));
 }
