@@ -7,6 +7,8 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use url::{Host, Url};
 
+use crate::secret::MASK;
+
 pub const MAX_URL_BYTES: usize = 4096;
 
 /// An http(s) URL that a conductor may fetch. It prints without its login and query, either of
@@ -28,6 +30,11 @@ impl ImageUrl {
     /// The whole URL, secrets included: for the request itself, never for a message.
     pub fn expose(&self) -> &Url {
         &self.0
+    }
+
+    /// What opens a file that a conductor serves to one machine. BMCs want such a URL to end in `.iso`.
+    pub fn path_secret(&self) -> Option<&str> {
+        self.0.path().split_once("/boot/nodes/")?.1.split('/').nth(1).filter(|secret| !secret.is_empty())
     }
 }
 
@@ -119,7 +126,9 @@ impl FromStr for ImageUrl {
 
 impl fmt::Display for ImageUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
+        let path =
+            self.path_secret().map_or(self.0.path().into(), |secret| self.0.path().replace(secret, MASK));
+        write!(f, "{}{path}", self.0.origin().ascii_serialization())
     }
 }
 
@@ -183,5 +192,7 @@ mod tests {
         let url: ImageUrl = "https://me:hunter2@images.example:8443/a.iso?sig=hunter2".parse().unwrap();
         assert_eq!(url.to_string(), "https://images.example:8443/a.iso");
         assert_eq!(format!("{url:?}"), url.to_string());
+        let url: ImageUrl = "http://conductor/boot/nodes/n1/hunter2/boot.iso".parse().unwrap();
+        assert_eq!(url.to_string(), "http://conductor/boot/nodes/n1/******/boot.iso");
     }
 }

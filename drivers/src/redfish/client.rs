@@ -249,7 +249,9 @@ fn secrets_in(action: &Action) -> Vec<String> {
             .collect()
     };
     match action {
-        Action::InsertMedia(image) | Action::InsertConfigDrive(image) => of_url(image.expose()),
+        Action::InsertMedia(image) | Action::InsertConfigDrive(image) => {
+            of_url(image.expose()).into_iter().chain(image.path_secret().map(Into::into)).collect()
+        }
         Action::Manage(Management::AttachMedia { url, .. })
         | Action::SubmitJob { job: Job::UpdateFirmware { url, .. }, .. }
         | Action::AwaitJob { job: Job::UpdateFirmware { url, .. }, .. } => {

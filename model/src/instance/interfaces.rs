@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Instance;
+use super::{Instance, links};
 use crate::names::quoted;
 use crate::network::{Vif, VifRequest};
 use crate::node::Node;
-use crate::port::Port;
+
 use crate::secret::Sealed;
 use crate::{Draft, Fleet, Id, Refusal};
 
@@ -132,15 +132,13 @@ impl Instance {
     /// OpenStack's `network_data.json`. cloud-init finds a link by its MAC address, so the interfaces go
     /// on the node's ports in turn, those that can boot from the network first.
     pub fn network_data(&self, fleet: &Fleet, node: &Node) -> Value {
-        let mut ports: Vec<&Port> = node.ports(fleet).collect();
-        ports.sort_by_key(|port| (!port.settings.pxe_enabled, &port.settings.address));
+        let ports = links::carriers(fleet, node);
         let (mut links, mut networks, mut services) = (Vec::new(), Vec::new(), Vec::new());
         let mut routed_versions = Vec::new();
         for (index, vif) in self.vifs(fleet).enumerate() {
             let place = index.checked_rem(ports.len()).unwrap_or(index);
             if place == index {
-                let mac = ports.get(place).map_or(&vif.mac_address, |port| &port.settings.address);
-                links.push(json!({"id": format!("link{place}"), "type": "phy", "ethernet_mac_address": mac, "vif_id": vif.id}));
+                links.extend(links::of(fleet, &format!("link{place}"), ports.get(place).copied(), vif));
             }
             for (fixed, subnet) in
                 vif.addresses.iter().filter_map(|fixed| Some((fixed, &fleet.get(fixed.subnet)?.settings)))

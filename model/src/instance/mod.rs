@@ -1,6 +1,7 @@
 //! An instance: an image running on whichever node can take it.
 
 mod interfaces;
+mod links;
 mod payload;
 mod step;
 

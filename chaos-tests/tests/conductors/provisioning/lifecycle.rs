@@ -197,3 +197,37 @@ async fn a_machine_whose_power_must_stay_on_is_only_restarted() {
     assert!(commands.iter().all(|command| command.what != CommandKind::PowerOff), "{commands:?}");
     assert!(rack.is_blank(0));
 }
+
+#[tokio::test]
+async fn an_instance_is_told_to_bond_a_port_group_and_a_client_may_add_vlans() {
+    let rack = Rack::manageable(embedded().machines(1), Value::Null).await;
+    let (client, node) = (rack.stage.client(), rack.node(0).await["uuid"].clone());
+    let group = json!({"node_uuid": node, "mode": "802.3ad", "properties": {"miimon": 100}});
+    let group = client.post("/v1/portgroups", group).await.unwrap();
+    for address in ["02:00:00:00:00:01", "02:00:00:00:00:02"] {
+        client
+            .post(
+                "/v1/ports",
+                json!({"node_uuid": node, "address": address, "portgroup_uuid": group["uuid"]}),
+            )
+            .await
+            .unwrap();
+    }
+    rack.run(0, json!({"target": "provide"}), "available").await;
+    client.post("/fleet/v1/networks", json!({"name": "n", "cidr": "10.0.0.0/24"})).await.unwrap();
+    let instance = json!({"name": "a", "image": rack.stage.image("good.img"), "networks": ["n"]});
+    client.post("/fleet/v1/instances?wait=true", instance).await.unwrap();
+    let mut data = rack.config_drive(0).network_data.unwrap();
+    assert_eq!(column(data["links"].as_array().unwrap(), "type"), json!(["phy", "phy", "bond"]));
+    assert_has(
+        &data["links"][2],
+        json!({"id": data["networks"][0]["link"], "bond_mode": "802.3ad", "bond_miimon": 100, "bond_links": ["link0-0", "link0-1"]}),
+    );
+
+    data["links"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"id": "v", "type": "vlan", "vlan_link": "link0", "vlan_id": 7}));
+    rack.run(0, json!({"target": "rebuild", "configdrive": {"network_data": data}}), "active").await;
+    assert_eq!(rack.config_drive(0).network_data.unwrap(), data);
+}
