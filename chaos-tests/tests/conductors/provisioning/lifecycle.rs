@@ -215,7 +215,8 @@ async fn an_instance_is_told_to_bond_a_port_group_and_a_client_may_add_vlans() {
     }
     rack.run(0, json!({"target": "provide"}), "available").await;
     client.post("/fleet/v1/networks", json!({"name": "n", "cidr": "10.0.0.0/24"})).await.unwrap();
-    let instance = json!({"name": "a", "image": rack.stage.image("good.img"), "networks": [{"network": "n"}]});
+    let instance =
+        json!({"name": "a", "image": rack.stage.image("good.img"), "networks": [{"network": "n"}]});
     client.post("/fleet/v1/instances?wait=true", instance).await.unwrap();
     let mut data = rack.config_drive(0).network_data.unwrap();
     assert_eq!(column(data["links"].as_array().unwrap(), "type"), json!(["phy", "phy", "bond"]));
