@@ -1,0 +1,10 @@
+//! QEMU machines behind Redfish and IPMI, from a blank disk to a running system and back.
+//! `scripts/test-qemu` builds the images and runs these, one at a time, in a network namespace.
+#![cfg(test)]
+
+mod bmc;
+mod files;
+mod guest;
+mod lab;
+mod network;
+mod stories;
