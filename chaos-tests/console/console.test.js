@@ -213,6 +213,7 @@ test("10,000 nodes arrive while it is open, and each can be found", async (t) =>
   const page = await open(t);
   const { nodes } = await call("GET", "/fleet/v1/nodes");
   const names = range(nodes.length, 10_000).map((index) => `bulk-${index}`);
+  t.after(() => (names.length = 0));
   const create = async () => {
     while (names.length) await call("POST", "/v1/nodes", { name: names.pop(), driver: "fake-hardware" });
   };
