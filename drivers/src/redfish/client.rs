@@ -246,7 +246,7 @@ fn secrets_in(action: &Action) -> Vec<String> {
             .map(str::to_owned)
             .into_iter()
             .chain(split_login(url).1.map(|(_, password)| password))
-            .collect()
+            .collect::<Vec<_>>()
     };
     match action {
         Action::InsertMedia(image) | Action::InsertConfigDrive(image) => {
