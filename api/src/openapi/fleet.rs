@@ -41,7 +41,7 @@ pub fn operations() -> Vec<Operation> {
         on("POST", "nodes/{id}/cutover", 204, "Begin to command an observed node"),
         on("POST", "nodes/{id}/observe", 204, "Stop commanding a node"),
         on("POST", "nodes/{id}/phone_home", 204, "For cloud-init: say that the system is up").query("token"),
-        on("POST", "drain", 202, "Have this conductor hand its work over, and stop").query("force:flag"),
+        on("POST", "drain", 200, "Have this conductor hand its work over, and take none until it restarts").query("force:flag"),
         batch("enrolments", "Create or update the records of a roster"),
         batch("imports", "Copy records that another service shows"),
         list("conductors", "List the cluster's members"),

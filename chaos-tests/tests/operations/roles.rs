@@ -10,8 +10,11 @@ use crate::support::*;
 
 /// Each as a method and a route, whose parameters are `*`.
 const OPEN: &str = "GET /, GET /v1, GET /healthz, GET /readyz, GET /openapi.json, GET /ui, GET /ui/*, \
-    GET /v1/lookup, POST /v1/heartbeat/*, POST /v1/continue_inspection, \
+    GET /v1/lookup, POST /v1/heartbeat, POST /v1/heartbeat/*, POST /v1/continue_inspection, \
     POST /fleet/v1/nodes/*/phone_home, GET /fleet/v1/nodes/*/config_drive.img";
+/// They are no part of the API that the document describes.
+const UNLISTED: &str = "GET /healthz, GET /readyz, GET /metrics, GET /openapi.json, GET /ui, GET /ui/*, \
+    POST /v1/heartbeat, GET /boot/ipxe, GET /boot/files/*, GET /boot/macs/*/ipxe, GET /boot/nodes/*/*/boot.iso";
 /// Apart from Heat's.
 const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provision, PUT /v1/nodes/*/states/power, \
     DELETE /v1/nodes/*/allocation, POST /v1/allocations, PATCH /v1/allocations/*, DELETE /v1/allocations/*, \
@@ -34,6 +37,7 @@ pub async fn all_routes(client: &Client) -> Vec<String> {
         routes.extend(methods.map(|method| format!("{} {}", method.to_uppercase(), segments.join("/"))));
     }
     assert!(routes.len() > 150, "{routes:#?}");
+    routes.extend(UNLISTED.split(", ").map(str::to_owned));
     routes
 }
 

@@ -116,7 +116,7 @@ async fn no_secret_reaches_a_log_a_metric_an_event_an_answer_the_store_or_a_back
         ("GET /metrics", "ironlease_nodes"),
         ("GET /v1/nodes/detail", "******"),
     ] {
-        assert_says(&places[place], words);
+        assert_says(places.get(place).expect(place), words);
     }
     let secrets = [SECRET, "sim-secret", &token, &key[..64]];
     let lines = places.iter().flat_map(|(place, text)| text.lines().map(move |line| (place, line)));
