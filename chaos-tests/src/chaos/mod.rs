@@ -38,8 +38,11 @@ pub struct Plan {
     pub least_answers: usize,
     pub least_kills_and_pauses: usize,
     pub faults: Vec<Fault>,
-    /// The mean time between two kills or pauses of one conductor. Other faults are rarer.
+    /// The mean time between two kills or pauses of one conductor.
     pub calm: Duration,
+    /// The mean time between two other faults of one conductor, or of etcd. Those of a machine, and those
+    /// that stop every conductor, are rarer.
+    pub lull: Duration,
     /// The first conductor's process is never ended, so that whatever it leaks adds up.
     pub spares_first: bool,
     pub switched_off: Option<Switch>,

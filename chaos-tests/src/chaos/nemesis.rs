@@ -60,10 +60,8 @@ impl<W: World> Run<'_, W> {
         });
         let calm = match lane {
             Lane::Process => self.plan.calm,
-            Lane::Surroundings | Lane::Cluster => self.plan.calm + 3 * LEASE_TTL,
-            Lane::AllProcesses | Lane::Machine => {
-                self.plan.calm + 3 * LEASE_TTL * self.plan.conductors as u32
-            }
+            Lane::Surroundings | Lane::Cluster => self.plan.lull,
+            Lane::AllProcesses | Lane::Machine => self.plan.lull * (1 + self.plan.conductors as u32),
         };
         while let Some(&fault) = faults.choose(&mut random) {
             let next = self.world.now() + calm.mul_f64(random.random_range(0.0..2.0));

@@ -55,7 +55,13 @@ impl Rows {
                             && work.is_none_or(|work| work.id != id)
                         {
                             operations.remove(key);
-                            let failure = node.hint.as_ref().map(|hint| format!(" ({})", hint.cause));
+                            // A failed state keeps its hint through a change of power.
+                            let is_older = goal == "power" && node.has_failed_deploy();
+                            let failure = node
+                                .hint
+                                .as_ref()
+                                .filter(|_| !is_older)
+                                .map(|hint| format!(" ({})", hint.cause));
                             let class = if failure.is_some() { "failed" } else { "work" };
                             let more = format!("left it {}{}", node.state, failure.unwrap_or_default());
                             self.add((&node.name, "operation"), class, (began, commit.at), goal, &more);

@@ -28,6 +28,7 @@ pub enum Mishap {
 #[derive(Default)]
 pub struct Schedule {
     passed: AtomicUsize,
+    struck: AtomicUsize,
     mishaps: Mutex<BTreeMap<usize, Mishap>>,
 }
 
@@ -41,8 +42,19 @@ impl Schedule {
         self.mishaps.lock().insert(self.passed() + passing, mishap);
     }
 
+    /// The same, in place of those that have yet to strike.
+    pub fn replace(&self, passing: usize, mishap: Mishap) {
+        self.mishaps.lock().clear();
+        self.add(passing, mishap);
+    }
+
+    pub fn struck(&self) -> usize {
+        self.struck.load(Ordering::Relaxed)
+    }
+
     pub(super) fn next(&self) -> Option<Mishap> {
-        self.mishaps.lock().remove(&self.passed.fetch_add(1, Ordering::Relaxed))
+        let due = self.mishaps.lock().remove(&self.passed.fetch_add(1, Ordering::Relaxed));
+        due.inspect(|_| _ = self.struck.fetch_add(1, Ordering::Relaxed))
     }
 }
 

@@ -87,10 +87,11 @@ impl SharedStore {
 
     /// Every event of this type that was ever written, in the log's order. It may end in `*`.
     pub fn events(&self, pattern: &str) -> Vec<Event> {
-        let mut events = Vec::new();
+        let topic = pattern.split(['.', '*']).next().unwrap_or_default();
+        let (prefix, mut events) = (format!("{}{topic}", Event::PREFIX), Vec::new());
         for change in self.history.lock().iter().flat_map(|changes| &changes.changes) {
             if let Change::Put(entry) = change
-                && entry.key.starts_with(Event::PREFIX)
+                && entry.key.starts_with(&prefix)
             {
                 events.push((entry.modified, Event::decode(&entry.value).expect("an event can be read")));
             }

@@ -9,7 +9,8 @@ use ironlease_chaos_tests::rig::Switch;
 #[test]
 fn no_seed_of_the_fixed_set_breaks_an_invariant() {
     let mut figures = Figures::default();
-    for seed in 1..=80 {
+    // The long seeds are the multiples of 16.
+    for seed in (1..=64).chain((5..=12).map(|number| 16 * number)) {
         let history = simulated::run(&Plan::of_seed(seed, &Fault::all())).unwrap();
         let violations = check(&history);
         assert!(violations.is_empty(), "ironlease-chaos simulate --seeds 1 --seed {seed}\n{violations:#?}");
@@ -26,17 +27,17 @@ fn a_seed_is_replayed_exactly() {
         let plan = Plan { faults: Fault::all(), ..Plan::of_seed(seed, &[]) };
         serde_json::to_string(&simulated::run(&plan).unwrap()).unwrap()
     };
-    let histories: BTreeSet<_> = [1, 2, 3, 1, 2, 3].map(history).into();
+    let histories: BTreeSet<_> = [1, 2, 16, 1, 2, 16].map(history).into();
     assert_eq!(histories.len(), 3);
 }
 
 /// Finds a seed that breaks `rule` without the safeguard, and shows that it passes with it.
 fn is_noticed(switch: Switch, faults: &[Fault], rule: Rule) {
     let violations = |seed, switched_off| {
-        let plan = Plan { switched_off, clients: 4, ..Plan::of_seed(seed, faults) };
+        let plan = Plan { switched_off, ..Plan::of_seed(16 * seed, faults) };
         check(&simulated::run(&plan).unwrap())
     };
-    let seed = (1..300).find(|&seed| violations(seed, Some(switch)).iter().any(|found| found.rule == rule));
+    let seed = (1..100).find(|&seed| violations(seed, Some(switch)).iter().any(|found| found.rule == rule));
     let seed = seed.unwrap_or_else(|| panic!("no seed shows {rule} without {switch}"));
     println!("seed {seed}");
     let with_it = violations(seed, None);
@@ -76,7 +77,7 @@ fn the_program_is_built_without_the_package_that_has_the_switches() {
 
 #[test]
 fn the_timeline_needs_no_other_file_and_keeps_text_as_text() {
-    let plan = Plan { faults: vec![Fault::Kill], ..Plan::of_seed(1, &[]) };
+    let plan = Plan { faults: vec![Fault::Kill], ..Plan::of_seed(16, &[]) };
     let mut history = simulated::run(&plan).unwrap();
     history.exits.push((Default::default(), "<script src=\"x\">".into()));
     let page = timeline(&plan, &history, &check(&history), "FAILED", "");

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_chaos_tests::simulation::{Mishap, Scenario, Schedule, Simulation};
+use ironlease_chaos_tests::simulation::{Mishap, Schedule, Simulation};
 use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{self, SilentBoot, WillNotPowerOn};
 use serde_json::json;
 
-use crate::support::{Point, resolve};
+use crate::support::{Point, quick, resolve};
 
 /// Place, fail, hold, ticket, retry, active, resolve, delete. Returns how many of the schedule's commits
 /// or effects that took.
@@ -69,11 +69,11 @@ async fn run_the_loop(
 }
 
 fn at_every(point: Point, fault: MachineFault, mishap: Mishap) {
-    let count = Scenario::new(7, 2).run(async |world| run_the_loop(world, fault, point.of(world), &[]).await);
+    let count = quick(7, 2).run(async |world| run_the_loop(world, fault, point.of(world), &[]).await);
     point.require_many(count);
     for passing in 0..count {
         println!("{mishap:?} at {point:?} {passing} of {count}");
-        Scenario::new(7, 2).run(async |world| {
+        quick(7, 2).run(async |world| {
             run_the_loop(world, fault, point.of(world), &[(passing, mishap)]).await;
             assert_eq!(world.crashes(), usize::from(mishap != Mishap::LostReply));
         });
@@ -110,7 +110,7 @@ fn a_lost_reply_to_any_commit_applies_nothing_twice() {
 #[test]
 fn losing_every_second_reply_applies_nothing_twice() {
     let mishaps: Vec<_> = (0..500).map(|number| (2 * number, Mishap::LostReply)).collect();
-    Scenario::new(7, 2).run(async |world| {
+    quick(7, 2).run(async |world| {
         run_the_loop(world, WillNotPowerOn, Point::Commit.of(world), &mishaps).await;
         let deliveries = world.network.deliveries();
         assert_eq!(deliveries.len(), 3, "{deliveries:?}");

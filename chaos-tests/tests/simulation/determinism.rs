@@ -1,15 +1,15 @@
 use futures_util::future::join_all;
-use ironlease_chaos_tests::simulation::{Mishap, Scenario};
+use ironlease_chaos_tests::simulation::Mishap;
 use ironlease_cluster::store::Changes;
 use ironlease_sim::MachineFault::{CutsConnections, Dead, SilentBoot, WillNotPowerOn};
 use ironlease_sim::MachineView;
 use serde_json::json;
 
-use crate::support::resolve;
+use crate::support::{quick, resolve};
 
 /// Concurrent deploys on a fleet with faults in it, with a crash and a lost reply in their midst.
 fn story(seed: u64) -> (Vec<Changes>, Vec<MachineView>) {
-    Scenario::new(seed, 8).run(async |world| {
+    quick(seed, 8).run(async |world| {
         world.enrol().await;
         for (index, fault) in [Dead, SilentBoot, WillNotPowerOn, CutsConnections].into_iter().enumerate() {
             world.sim.set_faults(index, &[fault]);

@@ -6,11 +6,11 @@ use ironlease_drivers::transport::TransportError;
 use ironlease_sim::MachineFault::{Dead, RefusesMedia, SilentBoot, WillNotPowerOn};
 use serde_json::{Value, json};
 
-use crate::support::{MINUTE, hold_kinds, open_tickets, resolve, until_all_are_free};
+use crate::support::{MINUTE, hold_kinds, open_tickets, quick, resolve, until_all_are_free};
 
 #[test]
 fn a_suspicion_that_nothing_settles_expires_without_a_ticket() {
-    Scenario::new(1, 1).run(async |world| {
+    quick(1, 1).run(async |world| {
         world.enrol().await;
         world.sim.set_faults(0, &[SilentBoot]);
         let (status, problem) = world.launch("web", "good.iso", &[]).await;
@@ -26,7 +26,7 @@ fn a_suspicion_that_nothing_settles_expires_without_a_ticket() {
 
 #[test]
 fn a_suspicion_is_confirmed_when_the_same_image_boots_elsewhere_and_not_by_another_image() {
-    Scenario::new(1, 3).run(async |world| {
+    quick(1, 3).run(async |world| {
         world.enrol().await;
         world.sim.set_faults(0, &[SilentBoot]);
         assert_eq!(world.launch("first", "good.iso", &[0]).await.0, 502);
@@ -44,7 +44,7 @@ fn a_suspicion_is_confirmed_when_the_same_image_boots_elsewhere_and_not_by_anoth
 
 #[test]
 fn a_crowd_with_an_image_that_never_boots_opens_no_ticket_and_frees_every_node() {
-    Scenario::new(1, 12).run(async |world| {
+    quick(1, 12).run(async |world| {
         world.enrol().await;
         let launch = async |number| world.launch(&format!("web-{number}"), "never-boots.iso", &[]).await;
         for (status, problem) in join_all((0..4).map(launch)).await {
@@ -59,7 +59,7 @@ fn a_crowd_with_an_image_that_never_boots_opens_no_ticket_and_frees_every_node()
 
 #[test]
 fn an_image_that_never_boots_is_blamed_through_ironics_api_too() {
-    Scenario::new(1, 3).run(async |world| {
+    quick(1, 3).run(async |world| {
         world.enrol().await;
         for (index, fault) in ["host", "host", "client"].into_iter().enumerate() {
             world.deploy(index, "never-boots.iso").await;
@@ -72,7 +72,7 @@ fn an_image_that_never_boots_is_blamed_through_ironics_api_too() {
 
 #[test]
 fn a_boot_that_nobody_watched_convicts_a_bmc_that_refuses_the_image_but_no_silent_machine() {
-    Scenario::new(1, 4).run(async |world| {
+    quick(1, 4).run(async |world| {
         world.enrol().await;
         let blind = json!([{"op": "remove", "path": "/driver_info/redfish_boot_progress"}]);
         world.patch("/v1/nodes/sim-0000", blind).await;
@@ -90,7 +90,7 @@ fn a_boot_that_nobody_watched_convicts_a_bmc_that_refuses_the_image_but_no_silen
 
 #[test]
 fn a_mirror_that_no_bmc_can_reach_is_not_held_against_the_hosts() {
-    Scenario::new(1, 4).run(async |world| {
+    quick(1, 4).run(async |world| {
         world.enrol().await;
         assert_eq!(world.launch("near", "good.iso", &[0]).await.0, 201);
         (1..4).for_each(|index| world.sim.set_faults(index, &[RefusesMedia]));
@@ -103,7 +103,7 @@ fn a_mirror_that_no_bmc_can_reach_is_not_held_against_the_hosts() {
 
 #[test]
 fn a_failed_lookup_of_the_image_server_is_told_from_a_name_that_does_not_exist() {
-    Scenario::new(1, 1).run(async |world| {
+    quick(1, 1).run(async |world| {
         world.enrol().await;
         for (error, status, code) in [
             (TransportError::UnknownHost, 422, "image_host_unknown"),
@@ -119,7 +119,7 @@ fn a_failed_lookup_of_the_image_server_is_told_from_a_name_that_does_not_exist()
 }
 
 fn with_room_for_one_hold(machines: usize) -> Scenario {
-    let mut scenario = Scenario::new(1, machines);
+    let mut scenario = quick(1, machines);
     scenario.policy.min_nodes = 1;
     scenario
 }
@@ -170,7 +170,7 @@ fn a_spared_node_that_is_still_broken_is_held_once_there_is_room() {
 
 #[test]
 fn the_instance_of_a_spared_node_tries_elsewhere() {
-    let mut scenario = Scenario::new(1, 2);
+    let mut scenario = quick(1, 2);
     scenario.policy.min_nodes = 0;
     scenario.run(async |world| {
         world.enrol().await;
@@ -187,7 +187,7 @@ fn the_instance_of_a_spared_node_tries_elsewhere() {
 
 #[test]
 fn a_tenant_whose_bmc_was_spared_is_only_read_and_loses_its_error_when_the_bmc_is_back() {
-    let mut scenario = Scenario::new(1, 1);
+    let mut scenario = quick(1, 1);
     scenario.policy.min_nodes = 0;
     scenario.run(async |world| {
         world.enrol().await;

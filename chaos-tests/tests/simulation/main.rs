@@ -1,4 +1,4 @@
-//! Whole clusters on a paused clock, with the default timeouts.
+//! Whole clusters on a paused clock.
 
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helper functions as tests")]
 

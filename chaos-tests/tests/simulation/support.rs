@@ -1,10 +1,20 @@
 use std::time::Duration;
 
-use ironlease_chaos_tests::simulation::{Reply, Schedule, Simulation};
+use ironlease_chaos_tests::simulation::{Reply, Scenario, Schedule, Simulation};
 use ironlease_sim::MachineFault;
 use serde_json::{Value, json};
 
 pub const MINUTE: Duration = Duration::from_mins(1);
+
+/// Each simulated second of a wait costs a look at the BMC, a renewal for each conductor and their
+/// pollers' ticks. So machines here are quick, and are not waited for long.
+pub fn quick(seed: u64, machines: usize) -> Scenario {
+    let (mut scenario, secs) = (Scenario::new(seed, machines), Duration::from_secs);
+    (scenario.sim.power_delay, scenario.sim.boot_delay) = (secs(1) / 5, secs(2));
+    (scenario.timeouts.bmc_retry, scenario.timeouts.power, scenario.timeouts.boot) =
+        (secs(3), secs(3), secs(6));
+    scenario
+}
 
 /// Where a mishap can strike.
 #[derive(Clone, Copy, Debug)]

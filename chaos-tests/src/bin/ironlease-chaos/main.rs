@@ -106,8 +106,11 @@ fn run(command: Command) -> Result<bool> {
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     match command {
         Command::Run { duration, conductors, machines, clients, common } => {
-            let calm = Duration::from_secs(8);
-            on_processes(&Plan { duration, conductors, machines, clients, calm, ..common.plan() }, &common)
+            let (calm, lull) = (Duration::from_secs(10), Duration::from_secs(10));
+            on_processes(
+                &Plan { duration, conductors, machines, clients, calm, lull, ..common.plan() },
+                &common,
+            )
         }
         Command::Simulate { seeds, jobs, common } => {
             Seeds::new(&common, seeds).run(jobs.map_or(cores, NonZeroUsize::get))
@@ -121,6 +124,7 @@ fn run(command: Command) -> Result<bool> {
                 least_answers: 50_000,
                 least_kills_and_pauses: 1000,
                 calm: Duration::from_secs(2),
+                lull: Duration::from_secs(15),
                 spares_first: true,
                 ..common.plan()
             };

@@ -33,16 +33,20 @@ impl Plan {
     pub fn of_seed(seed: u64, faults: &[Fault]) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
         let share = if faults.len() > 3 { random.random_range(0.15..0.9) } else { 1.0 };
+        // Most are over in moments. It takes a long one to get as far as restoring a snapshot.
+        let (most_conductors, machines, secs, calm_secs) =
+            if seed.is_multiple_of(16) { (3, 4, 20, 6) } else { (2, 2, 3, 2) };
         Self {
             seed,
-            conductors: random.random_range(2..=3),
-            machines: random.random_range(2..=4),
+            conductors: random.random_range(2..=most_conductors),
+            machines,
             clients: 2,
-            duration: Duration::from_secs(8),
+            duration: Duration::from_secs(secs),
             least_answers: 0,
             least_kills_and_pauses: 0,
             faults: faults.iter().copied().filter(|_| random.random_bool(share)).collect(),
-            calm: Duration::from_secs(4),
+            calm: Duration::from_secs(calm_secs),
+            lull: Duration::from_secs(calm_secs),
             spares_first: false,
             switched_off: None,
         }

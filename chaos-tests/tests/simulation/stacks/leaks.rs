@@ -21,16 +21,16 @@ enum Story {
     DeleteInterruptsASnapshot,
 }
 
-/// Returns how many commits or effects it took.
-async fn tell(world: &Simulation, story: Story, point: Point, mishap: Option<(usize, Mishap)>) -> usize {
+/// `new_chapter` is called before each request that sets the stack to work.
+async fn tell(world: &Simulation, story: Story, new_chapter: impl Fn()) {
     let heat = Heat::prepare(world).await;
-    let before = point.of(world).passed();
-    mishap.into_iter().for_each(|(passing, mishap)| point.of(world).add(passing, mishap));
+    new_chapter();
     heat.create(json!({"template": template(&[ONE, TWO])})).await;
     heat.expect("CREATE_COMPLETE").await;
     let second = heat.machine_of("server_2").await;
     world.sim.set_disk(second, &b"what the tenant wrote"[..]);
 
+    new_chapter();
     match story {
         Story::SnapshotFailsHalfWay => {
             world.sim.set_faults(second, &[DiskReadFails]);
@@ -52,12 +52,14 @@ async fn tell(world: &Simulation, story: Story, point: Point, mishap: Option<(us
             } else {
                 &[ONE]
             };
+            new_chapter();
             heat.update(json!({"template": template(servers)})).await;
             heat.expect("UPDATE_COMPLETE").await;
             assert_eq!(world.list("/fleet/v1/instances").await.len(), servers.len());
             assert_eq!(world.node(second).await["provision_state"], "available");
             assert_eq!(world.list("/fleet/v1/images").await.len(), 5, "the snapshot keeps both images");
             if matches!(story, Story::RestoresADroppedServer) {
+                new_chapter();
                 heat.restore(&snapshot).await;
                 heat.expect("RESTORE_COMPLETE").await;
                 assert_eq!(world.sim.disk(heat.machine_of("server_2").await), "what the tenant wrote");
@@ -65,23 +67,22 @@ async fn tell(world: &Simulation, story: Story, point: Point, mishap: Option<(us
             }
         }
     }
+    new_chapter();
     heat.delete().await;
-    let count = point.of(world).passed() - before;
     heat.assert_nothing_is_left().await;
-    count
 }
 
+/// One run strikes at the same place in every chapter, so it takes only as many as the longest has places.
 fn at_every(point: Point, story: Story, mishap: Mishap) {
-    let scenario = || brisk(11, 3);
-    let count = scenario().run(async |world| tell(world, story, point, None).await);
-    point.require_many(count);
-    for passing in 0..count {
-        println!("{story:?}: {mishap:?} at {point:?} {passing} of {count}");
-        scenario().run(async |world| {
-            tell(world, story, point, Some((passing, mishap))).await;
-            assert_eq!(world.crashes(), 1);
-        });
-    }
+    let crashes_at = |passing| {
+        println!("{story:?}: {mishap:?} at {point:?} {passing} of each chapter");
+        brisk(11, 3).run(async |world| {
+            tell(world, story, || point.of(world).replace(passing, mishap)).await;
+            assert_eq!(world.crashes(), point.of(world).struck());
+            world.crashes()
+        })
+    };
+    point.require_many((0..).map(crashes_at).take_while(|&crashes| crashes > 0).sum());
 }
 
 #[test]
@@ -184,7 +185,9 @@ fn an_upload_that_lands_after_its_stack_has_gone_is_swept_and_its_tombstone_expi
         assert_eq!(heat.audit().await["leaks"].as_array().unwrap().len(), 1);
         heat.assert_nothing_is_left().await;
         assert!(heat.stored_kinds().contains("live/upload"));
-        tokio::time::sleep(Duration::from_hours(25)).await;
+        // In one leap, as if the conductors had been frozen for the day.
+        tokio::time::advance(Duration::from_hours(25)).await;
+        tokio::time::sleep(Duration::from_mins(1)).await;
         assert!(!heat.stored_kinds().contains("live/upload"));
     });
 }
