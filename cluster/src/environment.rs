@@ -26,10 +26,14 @@ impl Environment {
         Self { clock: Box::new(clock), random: Mutex::new(StdRng::seed_from_u64(seed)) }
     }
 
-    /// The same, with a wall clock that shows what `adjust` makes of the time.
-    pub fn with_clock(self, adjust: impl Fn(Timestamp) -> Timestamp + Send + Sync + 'static) -> Self {
+    /// The same, with a wall clock that is as many seconds ahead as `secs` says at the time.
+    pub fn with_clock_error(self, secs: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
         let Self { clock, random } = self;
-        Self { clock: Box::new(move || adjust(clock())), random }
+        let wrong = move || {
+            let now = clock();
+            Timestamp::new(now.as_second().saturating_add(secs()), now.subsec_nanosecond()).unwrap_or(now)
+        };
+        Self { clock: Box::new(wrong), random }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -243,7 +243,7 @@ impl State {
         let available = <&str>::from(NodeState::Available);
         self.nodes()
             .map(|(_, node)| node)
-            .filter(move |node| node.state != available || node.in_maintenance())
+            .filter(move |node| node.state != available || node.in_maintenance() || node.is_cooling)
     }
 
     /// The keys that `baseline` lacks, and that nothing is meant to keep after a delete.

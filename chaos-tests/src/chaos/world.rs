@@ -27,6 +27,8 @@ pub(super) const TIMEOUTS: Timeouts = Timeouts {
     image_retry: Duration::from_secs(4),
 };
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(3);
+/// Low, so that the cap on automatic holds is reached.
+pub(super) const LEAST_HOLDS: usize = 1;
 pub(super) const COOL_OFF: Duration = Duration::from_secs(5);
 pub(super) const SUSPECT_FOR: Duration = Duration::from_secs(20);
 

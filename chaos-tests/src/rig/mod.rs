@@ -15,7 +15,6 @@ use ironlease::Fittings;
 use ironlease_cluster::Environment;
 use ironlease_cluster::store::Store;
 use ironlease_drivers::{Hardware, Transport};
-use ironlease_model::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -120,10 +119,7 @@ impl Fittings for Rig {
 
     fn environment(&self, environment: Environment) -> Environment {
         let rig = self.clone();
-        environment.with_clock(move |now| {
-            let nanos = now.as_nanosecond() + i128::from(rig.knobs().clock_offset_secs) * 1_000_000_000;
-            Timestamp::from_nanosecond(nanos).unwrap_or(now)
-        })
+        environment.with_clock_error(move || rig.knobs().clock_offset_secs)
     }
 
     fn transport(&self, inner: Arc<dyn Transport>) -> Arc<dyn Transport> {

@@ -15,10 +15,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use ironlease::Fittings;
 use ironlease_actors::Timeouts;
-use ironlease_cluster::Retention;
+use ironlease_cluster::{Environment, Retention};
 use ironlease_drivers::ImageLimits;
 use ironlease_model::Policy;
 use ironlease_sim::{Sim, SimConfig};
@@ -113,6 +115,7 @@ impl Scenario {
                 effects: Arc::default(),
                 scenario: self,
                 began: Instant::now(),
+                clock_error: ClockError::default(),
                 members: RefCell::default(),
                 requests: Cell::new(0),
             });
@@ -127,9 +130,16 @@ impl Scenario {
     }
 }
 
-struct Unfitted;
+/// How many seconds the conductors' wall clocks are ahead.
+#[derive(Default)]
+struct ClockError(Arc<AtomicI64>);
 
-impl ironlease::Fittings for Unfitted {}
+impl Fittings for ClockError {
+    fn environment(&self, environment: Environment) -> Environment {
+        let secs = self.0.clone();
+        environment.with_clock_error(move || secs.load(Ordering::Relaxed))
+    }
+}
 
 pub struct Simulation {
     pub sim: Sim,
@@ -140,6 +150,7 @@ pub struct Simulation {
     pub effects: Arc<Schedule>,
     pub scenario: Scenario,
     began: Instant,
+    clock_error: ClockError,
     /// Crashed ones too. They are named `conductor-1` onwards.
     members: RefCell<Vec<Rc<Member>>>,
     requests: Cell<usize>,
@@ -151,7 +162,7 @@ impl Simulation {
         let number = self.members.borrow().len() + 1;
         let link = Arc::new(Link::new(self.store.clone()));
         let start = Start { name: format!("conductor-{number}"), number, link, data_dir: Arc::default() };
-        let member = Member::start(self, start, &Unfitted);
+        let member = Member::start(self, start, &self.clock_error);
         let (crashed, simulation) = (member.link.crashed.clone(), self.clone());
         self.members.borrow_mut().push(Rc::new(member));
         actix::spawn(async move {
@@ -168,6 +179,10 @@ impl Simulation {
     pub fn crash(&self, name: &str) {
         let member = self.live().into_iter().find(|member| member.name == name);
         member.unwrap_or_else(|| panic!("{name} is not a live conductor")).link.crash();
+    }
+
+    pub fn set_clocks_ahead(&self, secs: i64) {
+        self.clock_error.0.store(secs, Ordering::Relaxed);
     }
 
     pub fn crashes(&self) -> usize {

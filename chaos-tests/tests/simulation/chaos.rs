@@ -33,7 +33,7 @@ fn a_seed_is_replayed_exactly() {
 
 /// Finds a seed that breaks `rule` without the safeguard, and shows that it passes with it.
 fn is_noticed(switch: Switch, faults: &[Fault], rule: Rule) {
-    let violations = |seed, switched_off| {
+    let violations = |seed: u64, switched_off| {
         let plan = Plan { switched_off, ..Plan::of_seed(16 * seed, faults) };
         check(&simulated::run(&plan).unwrap())
     };

@@ -4,6 +4,7 @@
 
 mod chaos;
 mod checker;
+mod clocks;
 mod crashes;
 mod determinism;
 mod formats;

@@ -48,3 +48,20 @@ fn a_step_that_always_panics_ends_as_an_internal_error_and_harms_no_other_node()
         assert_eq!(world.store.events("member.created").len(), 1);
     });
 }
+
+#[test]
+fn one_panic_at_each_of_several_steps_does_not_fail_their_operation() {
+    Scenario::new(1, 1).run(async |world| {
+        world.enrol().await;
+        let commands = Arc::new(AtomicUsize::new(0));
+        let counter = commands.clone();
+        world.network.intercept(move |request| {
+            let is_command = request.method() != "GET" && !request.uri().path().contains("Session");
+            assert!(!is_command || counter.fetch_add(1, Ordering::Relaxed) % 2 == 1, "an injected panic");
+            None
+        });
+        let (status, instance) = world.launch("web", "good.iso", &[]).await;
+        assert_eq!(status, 201, "{instance}");
+        assert!(commands.load(Ordering::Relaxed) >= 6, "there were fewer than three panics");
+    });
+}

@@ -5,6 +5,7 @@ use ironlease_sim::MachineFault;
 use serde_json::{Value, json};
 
 pub const MINUTE: Duration = Duration::from_mins(1);
+pub const YEAR_SECS: i64 = 365 * 24 * 60 * 60;
 
 /// Each simulated second of a wait costs a look at the BMC, a renewal for each conductor and their
 /// pollers' ticks. So machines here are quick, and are not waited for long.

@@ -115,6 +115,7 @@ impl Processes {
         ] {
             staging = staging.set(flag, &format!("{}ms", time.as_millis()));
         }
+        staging = staging.set("quarantine-min-nodes", &world::LEAST_HOLDS.to_string());
         // Few enough that the log is full early in a long run, whose store should then stop growing.
         let mut stage = staging.set("events-keep", "200").start().await?;
         let (store, began) = (crate::etcd_store(&stage), rigged::monotonic());

@@ -63,6 +63,7 @@ pub fn run(plan: &Plan) -> Result<History> {
         ..Scenario::new(plan.seed, plan.machines)
     };
     (scenario.policy.cool_off, scenario.policy.suspect_for) = (world::COOL_OFF, world::SUSPECT_FOR);
+    scenario.policy.min_nodes = world::LEAST_HOLDS;
     scenario.run(async |simulation| {
         let world = Simulated::start(simulation, plan);
         let run = Run::new(&world, plan);

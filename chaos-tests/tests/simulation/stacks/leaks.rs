@@ -7,7 +7,7 @@ use ironlease_sim::MachineFault::{DiskReadFails, StallsDiskRead};
 use serde_json::json;
 
 use super::{Heat, STACK, brisk, template};
-use crate::support::Point;
+use crate::support::{Point, YEAR_SECS};
 
 const ONE: (&str, &str, &str) = ("server_1", "good", "");
 const TWO: (&str, &str, &str) = ("server_2", "good", "");
@@ -118,6 +118,26 @@ fn a_snapshot_that_failed_half_way_leaves_nothing_whichever_commit_is_hit() {
 #[test]
 fn a_delete_during_a_snapshot_leaves_nothing_whichever_commit_is_hit() {
     at_every(Point::Commit, Story::DeleteInterruptsASnapshot, Mishap::CrashAfter);
+}
+
+#[test]
+fn a_delete_does_not_wait_for_a_retry_that_a_wrong_clock_has_set() {
+    brisk(1, 1).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(json!({"template": template(&[ONE])})).await;
+        heat.expect("CREATE_COMPLETE").await;
+        heat.snapshot().await;
+        heat.expect("SNAPSHOT_COMPLETE").await;
+
+        world.objects.set_failing(true);
+        world.set_clocks_ahead(YEAR_SECS);
+        world.delete(STACK).await;
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        world.set_clocks_ahead(0);
+        world.objects.set_failing(false);
+        tokio::time::sleep(Duration::from_mins(2)).await;
+        assert_eq!(heat.stack().await, None);
+    });
 }
 
 #[test]
