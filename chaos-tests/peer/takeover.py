@@ -32,6 +32,7 @@ PATIENCE_SECS = 600
 WAKING_SECS = 30
 SIGNALS = ["KILL", "STOP"]
 ROUNDS = 3
+BUSY = ["verifying", "cleaning", "deleting"]
 
 
 def call(method: str, url: str, body: object = None) -> Any:  # noqa: ANN401
@@ -132,10 +133,15 @@ def measure(service: Service, sim: str, machine: dict[str, Any], blow: str) -> l
         path = f"{service.url(victim)}/v1/nodes/{name}/states/provision"
         until(f"{verb} to be accepted", lambda: call("PUT", path, {"target": verb}) or True)
         if state:
-            until(state, lambda: node()["provision_state"] == state and not node()["reservation"])
+            until(state, lambda: node()["provision_state"] not in BUSY and not node()["reservation"])
+            if node()["provision_state"] != state:
+                sys.exit(f"{name} did not become {state}: {node()['last_error']}")
 
+    # Ironic takes an address's path for that of the service root.
+    driver_info = machine["driver_info"] | {"redfish_auth_type": "basic"}
+    driver_info["redfish_address"] += "/redfish/v1/"
     settings = {"name": name, "driver": "redfish", "deploy_interface": "ramdisk"}
-    call("POST", f"{service.url(victim)}/v1/nodes", settings | {"driver_info": machine["driver_info"]})
+    call("POST", f"{service.url(victim)}/v1/nodes", settings | {"driver_info": driver_info})
     provision("manage", "manageable")
     provision("provide", "available")
     image = [{"op": "add", "path": "/instance_info/boot_iso", "value": f"{sim}/images/good.iso"}]
