@@ -31,6 +31,8 @@ pub(crate) struct Supervisor {
 pub(crate) struct Ended {
     pub subject: Subject,
     pub panicked: bool,
+    /// It finished a step or a poll first, so this panic is not in a row with those before it.
+    pub progressed: bool,
 }
 
 impl Message for Ended {
@@ -119,7 +121,7 @@ impl StreamHandler<Changed> for Supervisor {
 impl Handler<Ended> for Supervisor {
     type Result = ();
 
-    fn handle(&mut self, Ended { subject, panicked }: Ended, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Ended { subject, panicked, progressed }: Ended, ctx: &mut Context<Self>) {
         self.workers.remove(&subject);
         if !panicked {
             self.panics.remove(&subject);
@@ -127,7 +129,7 @@ impl Handler<Ended> for Supervisor {
             return self.wake(subject, ctx);
         }
         let panics = self.panics.entry(subject).or_default();
-        *panics = panics.saturating_add(1);
+        *panics = if progressed { 1 } else { panics.saturating_add(1) };
         let environment = self.crew.cluster().environment();
         let pause = environment.back_off(*panics, Duration::from_millis(100), Duration::from_secs(60));
         tracing::error!(%subject, panics, ?pause, "an actor panicked; starting it again from its record");

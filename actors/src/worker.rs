@@ -49,6 +49,7 @@ pub(crate) struct Job {
     pub subject: Subject,
     pub supervisor: Addr<Supervisor>,
     is_poisoned: Cell<bool>,
+    has_progressed: Cell<bool>,
     signalled: Notify,
     poll_is_due: Cell<bool>,
 }
@@ -70,7 +71,15 @@ impl Worker {
         is_poisoned: bool,
     ) -> Addr<Self> {
         let (is_poisoned, poll_is_due) = (Cell::new(is_poisoned), Cell::new(false));
-        let job = Job { crew, subject, supervisor, is_poisoned, signalled: Notify::new(), poll_is_due };
+        let job = Job {
+            crew,
+            subject,
+            supervisor,
+            is_poisoned,
+            has_progressed: Cell::new(false),
+            signalled: Notify::new(),
+            poll_is_due,
+        };
         Actor::start(Self { job: Rc::new(job), finished: false })
     }
 }
@@ -104,7 +113,11 @@ impl Handler<Signal> for Worker {
 /// actix does not restart an actor that panicked, but it does drop it.
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.job.supervisor.do_send(Ended { subject: self.job.subject, panicked: !self.finished });
+        self.job.supervisor.do_send(Ended {
+            subject: self.job.subject,
+            panicked: !self.finished,
+            progressed: self.job.has_progressed.get(),
+        });
     }
 }
 
@@ -127,7 +140,10 @@ impl Job {
                     _ = self.commit(&situation, |draft| self.subject.release(draft)).await
                 }
                 (_, None) if self.poll_is_due.take() => {
-                    _ = self.unless_overtaken(&situation, self.poll()).await
+                    if self.unless_overtaken(&situation, self.poll()).await.is_some() {
+                        self.is_poisoned.set(false);
+                        self.has_progressed.set(true);
+                    }
                 }
                 (_, None) if self.guards_power() => {
                     if timeout(GUARD_POLL_PERIOD, self.signalled.notified()).await.is_err() {
@@ -209,6 +225,7 @@ impl Job {
                     .with_label_values(&labels)
                     .observe(began.elapsed().as_secs_f64());
                 self.step(situation, Some(outcome)).await;
+                self.has_progressed.set(true);
             }
         }
     }

@@ -67,3 +67,9 @@ fn after(start: Timestamp, span: std::time::Duration) -> Timestamp {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// Whether a record says that something happened well after `now`. A clock was wrong then or is wrong
+/// now, so a timer set at that time counts as due: otherwise it would run for as long as the error.
+fn is_from_the_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, std::time::Duration::from_secs(30))
+}

@@ -13,7 +13,7 @@ use crate::stack::Snapshot;
 use crate::subject::{Effect, Next, Outcome, Subject, Task};
 use crate::upkeep::Identity;
 use crate::verdict::Evidence;
-use crate::{Draft, Fleet, Id, Kind, Record, Tag, Timestamp, Unknown, after};
+use crate::{Draft, Fleet, Id, Kind, Record, Tag, Timestamp, Unknown, after, is_from_the_future};
 
 /// How long after its deletion an unsettled upload's object is deleted again, each time.
 const SWEEPS: [Duration; 3] = [Duration::from_secs(30), Duration::from_mins(10), Duration::from_hours(24)];
@@ -127,7 +127,9 @@ pub(crate) fn next(upload: &Upload, fleet: &Fleet, now: Timestamp) -> Next {
         UploadState::Doomed { .. } => None,
         UploadState::Tombstone { next_sweep, .. } => Some(next_sweep),
     };
-    match upload.trouble.as_ref().map(|trouble| trouble.retry_at).or(due) {
+    let retry_at = upload.trouble.as_ref().map(|trouble| trouble.retry_at);
+    let is_plausible = |&time: &Timestamp| !is_from_the_future(time, after(now, LONGEST_RETRY_PAUSE));
+    match retry_at.map_or(due, |time| Some(time).filter(is_plausible)) {
         Some(time) if time > now => Next::At(time),
         _ => Task::single(
             upload.id.uuid(),

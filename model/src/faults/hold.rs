@@ -62,6 +62,8 @@ impl Hold {
 /// The state of a node that the quarantine cap spared: not in maintenance, and not chosen either.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cooling {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// When it is judged again.
     pub until: Timestamp,
     /// The hold that it would have had.

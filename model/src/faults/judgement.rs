@@ -67,7 +67,14 @@ pub(crate) fn judge(
                     hint = hint_for(draft, node, &full, false);
                 }
                 let until = after(draft.now, draft.policy.cool_off);
-                node.cooling = Some(Box::new(Cooling { until, kind, cause, doubt, unknown: Unknown::new() }));
+                node.cooling = Some(Box::new(Cooling {
+                    since: Some(draft.now),
+                    until,
+                    kind,
+                    cause,
+                    doubt,
+                    unknown: Unknown::new(),
+                }));
             }
         }
     }
@@ -116,7 +123,9 @@ enum Finding {
 }
 
 fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
-    let is_due = node.review_time().is_some_and(|time| time <= now);
+    let cooling_since = node.cooling.as_ref().and_then(|cooling| cooling.since);
+    let is_due = node.review_time().is_some_and(|time| time <= now)
+        || cooling_since.is_some_and(|since| crate::is_from_the_future(since, now));
     let is_held = node.automatic_hold().is_some();
     match node.doubt().map(|doubt| (doubt, fleet.get(doubt.trial))) {
         Some((doubt, Some(trial))) if trial.clears(doubt) => Some(Finding::Cleared),

@@ -12,7 +12,8 @@ pub const POLL_FAILURE_LIMIT: u32 = 3;
 impl Node {
     /// A hold never changes a machine's power, so a held node is not guarded.
     pub fn guards_power(&self, now: Timestamp) -> bool {
-        self.guard_power_until.is_some_and(|until| now < until)
+        let latest = crate::after(now, super::step::POWER_GUARD);
+        self.guard_power_until.is_some_and(|until| now < until && !crate::is_from_the_future(until, latest))
             && self.is_polled()
             && !self.in_maintenance()
             && !self.observed

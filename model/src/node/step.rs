@@ -16,7 +16,7 @@ use crate::verdict::{Cause, Evidence};
 use crate::{Draft, Fleet, Id, Object, Timestamp, after};
 
 /// How long after a takeover polls restore the intended power.
-const POWER_GUARD: Duration = Duration::from_mins(2);
+pub(super) const POWER_GUARD: Duration = Duration::from_mins(2);
 
 pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
     if node.observed {
