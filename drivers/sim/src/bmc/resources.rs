@@ -36,6 +36,11 @@ impl Bmc {
             }
             _ => self.task_resource(path).or_else(|| self.part(path)).ok_or_else(Refusal::not_found)?, };
         body["@odata.id"] = self.url(&path.join("/")).into();
+        for required in ["Id", "Name"] {
+            if body[required].is_null() {
+                body[required] = path.last().copied().unwrap_or("RootService").into();
+            }
+        }
         Ok(with_header(message::json(StatusCode::OK, &body), "etag", &self.etag()))
     }
 
