@@ -3,6 +3,7 @@
 pub mod chaos;
 mod gate;
 pub mod link;
+pub mod parsers;
 pub mod rig;
 pub mod simulation;
 

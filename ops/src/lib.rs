@@ -13,7 +13,7 @@ mod logging;
 mod manuals;
 mod os;
 mod reload;
-mod roster;
+pub mod roster;
 mod serve;
 mod server;
 mod sim;

@@ -23,6 +23,7 @@ mod agreement;
 mod bad_input;
 mod bmc;
 mod boot;
+mod chaos;
 mod clients;
 mod config;
 mod demo;

@@ -10,6 +10,7 @@ mod determinism;
 mod formats;
 mod instances;
 mod judgement;
+mod parsers;
 mod power;
 mod repairs;
 mod stacks;

@@ -1,0 +1,1 @@
+../../../examples/rosters/racks.yaml

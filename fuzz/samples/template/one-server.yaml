@@ -1,0 +1,1 @@
+../../../examples/stacks/one-server.yaml

@@ -1,0 +1,1 @@
+../../../examples/stacks/two-servers.yaml
