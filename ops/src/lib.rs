@@ -13,7 +13,7 @@ mod logging;
 mod manuals;
 mod os;
 mod reload;
-pub mod roster;
+mod roster;
 mod serve;
 mod server;
 mod sim;
@@ -25,6 +25,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::fittings::Fittings;
+pub use self::roster::Roster;
 
 /// A bare-metal provisioning cluster that speaks Ironic's API.
 #[derive(Parser)]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ironlease::roster::Roster;
+use ironlease::Roster;
 use ironlease_api::access::{LoginFiles, Logins};
 use ironlease_cluster::backup::Backup;
 use ironlease_cluster::store::Keyring;

@@ -9,6 +9,7 @@ fn chaos(arguments: &str) -> (Output, tempfile::TempDir) {
 }
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn two_minutes_of_every_fault_break_no_invariant() {
     let (output, out) = chaos("run --duration 2m");
     let (report, progress) =
@@ -23,6 +24,7 @@ fn two_minutes_of_every_fault_break_no_invariant() {
 }
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn a_real_run_without_the_read_barrier_fails() {
     let (output, _) =
         chaos("run --duration 20s --machines 2 --clients 16 --faults cut-etcd --switch-off read-barrier");

@@ -7,6 +7,7 @@ use ironlease_chaos_tests::chaos::{Fault, Figures, Plan, Rule, check, simulated,
 use ironlease_chaos_tests::rig::Switch;
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn no_seed_of_the_fixed_set_breaks_an_invariant() {
     let mut figures = Figures::default();
     // The long seeds are the multiples of 16.
@@ -50,11 +51,13 @@ fn without_fencing_the_checker_finds_a_fenced_write() {
 }
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn without_the_permit_check_the_checker_finds_a_command_without_a_permit() {
     is_noticed(Switch::PermitCheck, &[Fault::CutEtcd, Fault::LongPause], Rule::CommandWithoutPermit);
 }
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn without_the_read_barrier_the_checker_finds_a_stale_read() {
     is_noticed(Switch::ReadBarrier, &[Fault::CutEtcd], Rule::NotLinearizable);
 }

@@ -81,6 +81,7 @@ fn at_every(point: Point, fault: MachineFault, mishap: Mishap) {
 }
 
 #[test]
+#[ignore = "run by scripts/test-chaos"]
 fn a_crash_or_a_lost_reply_at_any_effect_leaves_one_hold_one_ticket_and_one_instance() {
     for mishap in [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply] {
         at_every(Point::Effect, WillNotPowerOn, mishap);

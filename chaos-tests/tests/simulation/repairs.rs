@@ -1,12 +1,10 @@
 //! Resolving tickets.
 
-use ironlease_chaos_tests::simulation::Mishap;
+use ironlease_chaos_tests::simulation::{Mishap, Scenario};
 use ironlease_sim::MachineFault::*;
 use serde_json::json;
 
-use crate::support::{
-    MINUTE, hold_kinds, open_tickets, quick, resolve, text, ticket_for, until_all_are_free,
-};
+use crate::support::{MINUTE, hold_kinds, open_tickets, resolve, text, ticket_for, until_all_are_free};
 
 #[test]
 fn a_ticket_stays_open_and_says_why_until_its_fault_is_mended() {
@@ -24,7 +22,7 @@ fn a_ticket_stays_open_and_says_why_until_its_fault_is_mended() {
         WillNotPowerOn,
     ];
     for fault in faults {
-        quick(1, 1).run(async |world| {
+        Scenario::new(1, 1).run(async |world| {
             world.enrol().await;
             let ticket = ticket_for(world, 0, fault).await;
             resolve(world, &ticket, json!({})).await;
@@ -48,7 +46,9 @@ fn a_ticket_stays_open_and_says_why_until_its_fault_is_mended() {
 fn automation_that_is_quicker_than_the_failed_instance_cannot_skip_the_check() {
     let mut early_checks = 0;
     for seed in 0..6 {
-        quick(seed, 1).run(async |world| {
+        let mut scenario = Scenario::new(seed, 1);
+        scenario.timeouts.power = MINUTE / 10;
+        scenario.run(async |world| {
             world.enrol().await;
             world.sim.set_faults(0, &[WillNotPowerOn]);
             world.post("/fleet/v1/instances", json!({"name": "web", "image": world.image("good.iso")})).await;
@@ -67,7 +67,7 @@ fn automation_that_is_quicker_than_the_failed_instance_cannot_skip_the_check() {
 
 #[test]
 fn a_node_that_keeps_coming_back_broken_needs_a_person() {
-    quick(1, 1).run(async |world| {
+    Scenario::new(1, 1).run(async |world| {
         world.enrol().await;
         for round in 0..4 {
             let ticket = ticket_for(world, 0, RefusesLogin).await;
@@ -87,7 +87,7 @@ fn a_node_that_keeps_coming_back_broken_needs_a_person() {
 
 #[test]
 fn faults_that_lie_far_apart_are_no_relapse() {
-    let mut scenario = quick(1, 1);
+    let mut scenario = Scenario::new(1, 1);
     scenario.policy.relapse_window = 10 * MINUTE;
     scenario.run(async |world| {
         world.enrol().await;
@@ -103,7 +103,7 @@ fn faults_that_lie_far_apart_are_no_relapse() {
 
 #[test]
 fn an_instance_on_a_dead_machine_can_be_deleted_and_the_repair_empties_the_machine() {
-    quick(1, 1).run(async |world| {
+    Scenario::new(1, 1).run(async |world| {
         world.enrol().await;
         assert_eq!(world.launch("web", "good.iso", &[]).await.0, 201);
         world.sim.set_faults(0, &[Dead]);
@@ -121,7 +121,7 @@ fn an_instance_on_a_dead_machine_can_be_deleted_and_the_repair_empties_the_machi
 
 #[test]
 fn a_boot_mode_that_only_the_nodes_own_properties_ask_for_is_the_hosts_fault() {
-    quick(1, 1).run(async |world| {
+    Scenario::new(1, 1).run(async |world| {
         world.enrol().await;
         let patch = json!([{"op": "add", "path": "/properties/capabilities", "value": "boot_mode:bios"}]);
         assert_eq!(world.patch(&format!("/v1/nodes/{}", world.name(0)), patch).await.0, 200);
