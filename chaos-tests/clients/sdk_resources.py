@@ -55,7 +55,9 @@ def main(endpoint: str) -> None:
     seen["allocated"] = allocation.node_id == node.id
     move("active", config_drive={"meta_data": {"name": "web"}})
     move("rescue", rescue_password="hunter2")
-    move("unrescue")
+    # The SDK knows no state to wait for after this verb.
+    baremetal.set_node_provision_state(node, "unrescue")
+    states.append(baremetal.wait_for_nodes_provision_state([node], "active", timeout=80)[0].provision_state)
     move("deleted")
     seen["states"] = states
 

@@ -72,7 +72,9 @@ fn field_schema<T>(field: &Field<T>) -> Value {
         Json::Time => "time",
         Json::Map => "map",
         Json::Texts => "text[]",
-        Json::Maps | Json::Links => "map[]",
+        Json::Maps => "map[]",
+        // Ironic has a list within the list for the nodes of a chassis.
+        Json::Links => "any[]",
     });
     schema["type"] = json!([schema["type"], "null"]);
     schema["x-since"] = format!("1.{}", field.since).into();
@@ -164,7 +166,7 @@ fn of_nodes() -> Vec<Operation> {
             .body("target! configdrive:any clean_steps:map[] deploy_steps:map[] service_steps:map[] runbook rescue_password disable_ramdisk:flag")
             .member("target", one_of(verbs)),
         on("PUT", "states/power", 202, "Change the power").body("target! timeout:integer").member("target", one_of(PowerTarget::iter())),
-        on("PUT", "states/boot_mode", 202, "Change the boot mode").body("target!").member("target", one_of(BootMode::iter())),
+        on("PUT", "states/boot_mode", 202, "Change the boot mode").body("target! timeout:integer").member("target", one_of(BootMode::iter())),
         on("PUT", "states/raid", 204, "Set the RAID configuration that a step is to make").body("logical_disks:map[]"),
         on("PUT", "maintenance", 202, "Begin maintenance").body("reason"),
         on("DELETE", "maintenance", 202, "End maintenance"),
@@ -201,6 +203,7 @@ fn of_nodes() -> Vec<Operation> {
 
 #[rustfmt::skip]
 fn others() -> Vec<Operation> {
+    let heartbeat = |path| operation("POST", path, 202, "For an agent: say where it listens").body("callback_url! agent_token! node_ident agent_version agent_verify_ca");
     vec![
         get("/", "List the API's versions"),
         get("/v1", "Link to the resources"),
@@ -213,7 +216,8 @@ fn others() -> Vec<Operation> {
         get("/v1/drivers/{driver}/vendor_passthru/methods", "List its vendor methods"),
         get("/v1/nodes/validate", "Check a node's interfaces").query("node node_uuid:uuid"),
         get("/v1/lookup", "For an agent: find its node").query("addresses node_uuid:uuid"),
-        operation("POST", "/v1/heartbeat/{node}", 202, "For an agent: say where it listens").body("callback_url! agent_token agent_version agent_verify_ca"),
+        heartbeat("/v1/heartbeat"),
+        heartbeat("/v1/heartbeat/{node}"),
         operation("POST", "/v1/continue_inspection", 200, "For an agent: hand in an inventory").query("node_uuid:uuid").body("inventory!:map"),
         operation("POST", "/v1/events", 204, "Always refused, since Neutron is not used").body("events:map[]"),
     ]

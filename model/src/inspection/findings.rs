@@ -58,6 +58,20 @@ pub(crate) fn add_ports(draft: &mut Draft, node: &Node, mut found: Vec<FoundPort
     left
 }
 
+/// Adds Ironic's `all_interfaces`, from which Metal3 learns the interface that the machine booted from.
+pub(super) fn list_interfaces(report: &mut Report) {
+    let ports = found_ports(&report.inventory);
+    let listed = items(&report.inventory["interfaces"]).filter_map(|interface| {
+        let address = normalize_mac(interface["mac_address"].as_str()?).ok()?;
+        let mut listed = interface.clone();
+        listed["pxe_enabled"] = ports.iter().find(|port| port.address == address)?.pxe_enabled.into();
+        Some((interface["name"].as_str()?.to_owned(), listed))
+    });
+    if let Some(data) = report.plugin_data.as_object_mut() {
+        data.insert("all_interfaces".into(), Value::Object(listed.collect()));
+    }
+}
+
 pub(super) fn fill_properties(node: &mut Node, report: &Report) -> Result<(), Evidence> {
     let inventory = &report.inventory;
     let mut properties = node.settings.properties.to_map();

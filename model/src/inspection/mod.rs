@@ -49,6 +49,7 @@ impl Report {
         }
         findings::fill_properties(node, &self)?;
         let left = add_ports(draft, node, found_ports(&self.inventory));
+        findings::list_interfaces(&mut self);
         rules::apply(draft, node, &self.inventory, &mut self.plugin_data)?;
         let sealed = Sealed::of(&self);
         if sealed.expose().len() > MAX_BYTES {

@@ -84,7 +84,7 @@ impl Plan {
         let (nodes, ports, portgroups, chassis) = tokio::try_join!(
             Known::list(
                 client,
-                "/v1/nodes?include_children=true&fields=uuid,name,driver,driver_info",
+                "/v1/nodes?include_children=true&fields=uuid,name,owner,driver,driver_info",
                 &["uuid", "name"]
             ),
             Known::list(client, "/v1/ports?fields=uuid,address,node_uuid", &["uuid", "address"]),
@@ -117,18 +117,10 @@ impl Plan {
             chassis_uuids.push(identify(&mut fields, chassis.find(&given.fields, &["uuid", "description"])));
             plan.groups.push(vec![Entry { kind: EntryKind::Chassis, fields }]);
         }
-        let nodes: Vec<_> = roster.rows.iter().map(|row| plan.node(row, &chassis_uuids)).collect();
-        let uuids: BTreeMap<_, _> = nodes
-            .iter()
-            .filter_map(|node| Some((node.get("name")?.as_str()?.to_owned(), node["uuid"].clone())))
-            .collect();
+        let mut nodes: Vec<_> = roster.rows.iter().map(|row| plan.node(row, &chassis_uuids)).collect();
         plan.check_machines(&roster.rows, &nodes);
-        for (row, mut node) in roster.rows.iter().zip(nodes) {
-            if let Some(uuid) = row.text("parent_node").and_then(|name| uuids.get(name)) {
-                node.insert("parent_node".into(), uuid.clone());
-            }
-            plan.add_group(row, node);
-        }
+        plan.link_parents(&roster.rows, &mut nodes);
+        roster.rows.iter().zip(nodes).for_each(|(row, node)| plan.add_group(row, node));
         Ok(plan)
     }
 
@@ -157,6 +149,31 @@ impl Plan {
         let taken = self.take(format!("the node {}", quoted(&uuid)), &row.place);
         self.problems.extend(taken.map(|message| row.problem(ident, message)));
         fields
+    }
+
+    /// A parent in the file may not exist yet, so the conductor's dry run can neither find it nor check it.
+    fn link_parents(&mut self, rows: &[Row], nodes: &mut [Fields]) {
+        let owner = |node: &Fields| {
+            let in_fleet = self.nodes.find(node, &["uuid"]).map(|known| &known["owner"]);
+            node.get("owner").or(in_fleet).cloned().unwrap_or_default()
+        };
+        let mut listed = BTreeMap::new();
+        for node in nodes.iter() {
+            for ident in ["name", "uuid"].iter().filter_map(|key| node.get(*key)?.as_str()) {
+                listed.insert(ident.to_owned(), (node["uuid"].clone(), owner(node)));
+            }
+        }
+        for (row, node) in rows.iter().zip(nodes) {
+            let Some((uuid, parents_owner)) = row.text("parent_node").and_then(|ident| listed.get(ident))
+            else {
+                continue;
+            };
+            if owner(node) != *parents_owner {
+                self.problems
+                    .push(row.problem("parent_node", "its parent has another owner; give both the same"));
+            }
+            node.insert("parent_node".into(), uuid.clone());
+        }
     }
 
     /// Refuses a row that would make its node a second one for some machine.

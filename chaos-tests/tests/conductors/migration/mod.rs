@@ -66,8 +66,9 @@ async fn contents(client: &Client, ignored: &[&str]) -> BTreeMap<String, Value> 
     for list in lists {
         for record in client.list(&format!("/v1/{list}")).await.unwrap() {
             let fields = record.as_object().unwrap().iter();
-            let kept =
-                fields.filter(|(key, value)| value[0]["href"].is_null() && !ignored.contains(&key.as_str()));
+            let kept = fields.filter(|(key, value)| {
+                !value.to_string().contains("\"href\"") && !ignored.contains(&key.as_str())
+            });
             let (plural, uuid) = (list.split(['/', '?']).next().unwrap(), text(&record["uuid"]));
             contents.extend(kept.map(|(key, value)| (format!("{plural}/{uuid}/{key}"), value.clone())));
         }

@@ -146,6 +146,12 @@ async fn every_faulty_row_is_named_and_nothing_is_enrolled() {
             "line 3 (node 2), column cpus",
         ),
         ("a.json", b"[{\"name\": \"n\",\n\"name\": \"o\"}]", 1, "line 2"),
+        (
+            "a.csv",
+            b"name,driver,owner,parent_node\np,fake-hardware,a,\nc,fake-hardware,b,p",
+            3,
+            "row 3, column parent_node",
+        ),
         ("a.xlsx", b"PK", 1, "--format"),
     ] {
         write(&stage, file, text);
@@ -163,7 +169,7 @@ async fn an_export_enrols_the_same_fleet_and_keeps_secrets_and_formulas_harmless
             "properties": {"rack": 7, "row": "no", "cpus": "8", "root_device": {"size": ">= 1.50"}},
             "extra": {"<<": [[], {}, null, 1.5], "": "-", "#N/A": "\u{7f}\u{1f600}"}, "automated_clean": false, "deploy_interface": "direct",
         },
-        {"name": "dpu", "driver": "fake-hardware", "parent_node": "odd", "description": "-2+3"},
+        {"name": "dpu", "driver": "fake-hardware", "parent_node": "odd", "owner": "'+1", "description": "-2+3"},
     ]);
     write(&stage, "awkward.json", awkward.to_string());
     for file in ["racks.csv", "baremetal-create.json", "awkward.json"] {
