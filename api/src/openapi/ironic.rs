@@ -215,6 +215,7 @@ fn others() -> Vec<Operation> {
         get("/v1/drivers/{driver}/raid/logical_disk_properties", "List the keys of a logical disk"),
         get("/v1/drivers/{driver}/vendor_passthru/methods", "List its vendor methods"),
         get("/v1/nodes/validate", "Check a node's interfaces").query("node node_uuid:uuid"),
+        get("/v1/nodes/states/console/{node}", "Show the console's state, by Ironic's other path"),
         get("/v1/lookup", "For an agent: find its node").query("addresses node_uuid:uuid"),
         heartbeat("/v1/heartbeat"),
         heartbeat("/v1/heartbeat/{node}"),

@@ -63,7 +63,8 @@ async fn the_baremetal_cli_uses_the_resources_and_verbs() {
         ("rescue fake --rescue-password hunter2".into(), "rescue"),
         ("unrescue fake".into(), "active"),
     ] {
-        baremetal(&stage, &format!("node {verb} --wait 80")).await;
+        baremetal(&stage, &format!("node {verb}")).await;
+        stage.settled().await.unwrap();
         assert_has(
             &client.get("/v1/nodes/fake").await.unwrap(),
             json!({"provision_state": state, "last_error": null}),
