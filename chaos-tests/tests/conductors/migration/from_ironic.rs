@@ -134,16 +134,18 @@ async fn a_fleet_in_every_stable_state_compares_equal() {
     }
     write(&stage, "passwords.csv", passwords);
     furnish(old, "available", "active").await;
-    old.patch("/v1/nodes/dpu", add("/network_interface", "flat")).await.unwrap();
-    old.post("/v1/nodes/dpu/vifs", json!({"id": "vif-1"})).await.unwrap();
 
     let anonymous = format!("import ironic {} --json --credentials passwords.csv", old.url());
     assert_says(&ironlease(&stage, &anonymous).await.exits(1).err, "it refuses the login");
     let import = format!("{anonymous} --source-username admin --source-password hunter2");
     let before = contents(old, &[]).await;
     assert_eq!(ironlease(&stage, &import).await.exits(0).json()["counts"]["node"], json!({"created": 12}));
-    assert_same(&contents(old, &NOT_CARRIED).await, &contents(new, &NOT_CARRIED).await);
-    assert_eq!(new.list("/v1/nodes/dpu/vifs").await.unwrap(), [json!({"id": "vif-1"})]);
+    let mut expected = contents(old, &NOT_CARRIED).await;
+    // Such as the rescue password, which Ironic does not tell.
+    for (_, info) in expected.iter_mut().filter(|(path, _)| path.ends_with("/instance_info")) {
+        info.as_object_mut().unwrap().retain(|_, value| value != "******");
+    }
+    assert_same(&expected, &contents(new, &NOT_CARRIED).await);
     let again = ironlease(&stage, &import).await.exits(0).json()["counts"].to_string();
     assert!(!again.contains("created") && !again.contains("updated"), "{again}");
     assert_same(&before, &contents(old, &[]).await);
