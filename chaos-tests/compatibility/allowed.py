@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sequences import Request
+from sequences import ABSENT, Request
 
 MISSING = "(missing)"
 
@@ -51,9 +51,16 @@ UNCHECKED += "|/v1/portgroups.*(physical_network|category)|GET /v1/allocations.*
 UNKNOWN_TO_IRONIC = "POST /v1/nodes .*protected|/v1/runbooks.*description|/v1/allocations.*fields=.*owner"
 LINKS = "chassis_uuid|node_uuid|portgroup_uuid"
 
+
+def has_two_faults(d: Difference) -> bool:
+    is_wrong = d.request.is_bad or (d.to("detail=") and d.request.version < 43)
+    is_also_too_new = d.statuses("400|404", "406") or d.statuses("406", "400")
+    return is_wrong and (is_also_too_new or (ABSENT in d.request.path and d.statuses("404", "400")))
+
+
 ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "ironic-fails": lambda d: d.statuses("500", "[24].."),
-    "two-faults": lambda d: d.request.is_bad and (d.statuses("400|404", "406") or d.statuses("406", "400")),
+    "two-faults": has_two_faults,
     "too-new": lambda d: (d.to(UNCHECKED) or d.to(UNKNOWN_TO_IRONIC)) and d.statuses("...", "406"),
     "same-parameters": lambda d: (
         d.to(f"sort_key=({LINKS})|/v1/allocations.*detail=") and d.statuses("400", "200")
@@ -61,6 +68,12 @@ ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "deleted-marker": lambda d: d.to("marker=") and not d.request.is_bad and d.statuses("404", "200"),
     "owner": lambda d: d.to("POST /v1/nodes .*'owner'") and d.statuses("400", "201|409"),
     "keeps-node": lambda d: d.to("PATCH .*'remove', 'path': '/node_uuid'") and d.statuses("200", "400"),
+    "same-node": lambda d: (
+        d.to("PATCH /v1/ports") and d.statuses("200", "400") and "another node" in str(d.our_answer)
+    ),
+    "provide-held": lambda d: (
+        d.to("'provide'") and d.statuses("202", "400") and "in maintenance" in str(d.our_answer)
+    ),
     "stays-sensitive": lambda d: d.to("PATCH .*'remove', 'path': '/sensitive'") and d.statuses("200", "400"),
     "null-flags": lambda d: d.theirs is None and isinstance(d.ours, bool),
     "own-lock": lambda d: d.to("PATCH /v1/nodes") and d.place == "/reservation" and d.ours is None,

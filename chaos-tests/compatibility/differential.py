@@ -63,7 +63,7 @@ class Server:
             ]
             self.send(Request("PUT", f"/v1/nodes/{node['uuid']}/maintenance", LATEST, {}))
             self.send(Request("PATCH", f"/v1/nodes/{node['uuid']}", LATEST, changes))
-        for collection in sorted(KINDS, key=lambda name: name != "nodes"):
+        for collection in ["ports", "nodes", *KINDS]:
             for record in self.records(collection):
                 self.send(Request("DELETE", f"/v1/{collection}/{record['uuid']}", LATEST))
         self.require_empty()

@@ -66,10 +66,7 @@ impl HasTraits for Node {
 impl HasTraits for Runbook {
     const MISSES_ABSENT_TRAIT: bool = false;
 
-    fn require_version(version: Version, used: Use) -> Result<(), ApiError> {
-        if !matches!(used, Use::Read) {
-            version.require_method(since::RUNBOOKS)?;
-        }
+    fn require_version(version: Version, _: Use) -> Result<(), ApiError> {
         Ok(version.require_route(since::RUNBOOK_TRAITS)?)
     }
 

@@ -211,3 +211,38 @@ async fn an_allocation_prefers_its_namesake_and_can_be_backfilled() {
         .unwrap();
     assert_eq!(client.get("/v1/nodes/a/allocation").await.unwrap()["name"], "late");
 }
+
+#[tokio::test]
+async fn an_inspection_applies_all_rules_or_none() {
+    let stage = enrolled(embedded()).await;
+    let (client, path) = (stage.client(), format!("/v1/nodes/{}", stage.name(0)));
+    let marks = json!([
+        {"op": "set-attribute", "args": ["/extra/cpus", "{inventory[cpu][count]}"]},
+        {"op": "log", "args": ["Counted {node.name}."]},
+    ]);
+    create(client, "inspection_rules", json!({"priority": 2, "actions": marks})).await;
+    let refusing =
+        create(client, "inspection_rules", json!({"actions": [{"op": "fail", "args": ["Wrong rack."]}]}))
+            .await;
+
+    stage.provision(0, "manage").await.unwrap();
+    stage.provision(0, "inspect").await.unwrap();
+    assert_has(
+        &assert_ends_as(&stage, 0, "inspect failed").await["hint"],
+        json!({"code": "inspection_rule_failed"}),
+    );
+    let node = client.get(&path).await.unwrap();
+    assert_has(&node, json!({"extra": {}, "maintenance": false}));
+    assert_says(text(&node["last_error"]), "Wrong rack.");
+
+    ask(client, &format!("DELETE /v1/inspection_rules/{refusing}")).await.is(204);
+    stage.provision(0, "inspect").await.unwrap();
+    assert_ends_as(&stage, 0, "manageable").await;
+    let counted =
+        client.get(&format!("{path}/inventory")).await.unwrap()["inventory"]["cpu"]["count"].to_string();
+    assert_eq!(client.get(&path).await.unwrap()["extra"], json!({"cpus": counted}));
+    ask(client, &format!("GET {path}/history"))
+        .await
+        .says(&format!("Counted {}.", stage.name(0)))
+        .says("ERROR");
+}

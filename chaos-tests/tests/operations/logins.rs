@@ -27,6 +27,7 @@ async fn logins_follow_their_files_without_a_restart() {
     let mut events = follow(stage.client()).await;
     create_fake(stage.client(), "by-alice").await;
     assert_says(&read_until(&mut events, "by-alice").await, r#""by":"alice""#);
+    ask(stage.client(), "GET /v1/nodes/by-alice/history?detail=true").await.says(r#""user":"alice""#);
     for (user, password) in [("alice", "pass"), ("alice", ""), ("nobody", "pass:wörd"), ("", "")] {
         ask(&anonymous(&stage).with_password(user, password), "GET /v1/nodes").await.is(401);
     }

@@ -43,6 +43,11 @@ fn step(node: &Node, phase: Phase) -> Shown<'_> {
     node.current_step(phase).map_or_else(Shown::empty_object, Shown::Json)
 }
 
+/// Ironic forgets it when the inspection ends.
+fn inspection_start(node: &Node) -> Shown<'_> {
+    node.inspection_started_at.filter(|_| matches!(node.state, State::Inspecting | State::InspectWait)).into()
+}
+
 fn allocation(node: &Node) -> Shown<'_> {
     node.claim.filter(|claim| matches!(claim, Claim::Allocation(_))).map(Claim::uuid).into()
 }
@@ -119,7 +124,7 @@ impl Resource for Node {
         field("network_data",           66,  Map,   Writable,   |n, _| (&n.settings.network_data).into()),
         field("secure_boot",            75,  Flag,  CreateOnly, |n, _| n.secure_boot.into()),
         field("health",                 109, Text,  ReadOnly,   |n, _| (&n.health).into()),
-        field("inspection_started_at",  6,   Time,  ReadOnly,   |n, _| n.inspection_started_at.into()),
+        field("inspection_started_at",  6,   Time,  ReadOnly,   |n, _| inspection_start(n)),
         field("inspection_finished_at", 6,   Time,  ReadOnly,   |n, _| n.inspection_finished_at.into()),
         field("clean_step",             7,   Map,   ReadOnly,   |n, _| step(n, Phase::Clean)),
         field("service_step",           87,  Map,   ReadOnly,   |n, _| step(n, Phase::Service)),
