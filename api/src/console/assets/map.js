@@ -1,4 +1,4 @@
-// The fleet as one square for each node. It is a canvas, which redraws 10,000 squares within a frame.
+// The fleet as one square for each node. It is a canvas, so the document does not grow with the fleet.
 
 import { fill, h } from "./dom.js";
 import { counted, labelOf, nodeHref, toneOf } from "./parts.js";
