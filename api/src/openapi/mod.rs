@@ -80,8 +80,8 @@ mod tests {
 
     #[test]
     fn the_document_has_exactly_the_routes_that_are_served() {
-        let served =
-            served(&crate::ironic::routes().merge(crate::fleet::routes()).merge(crate::heat::routes()));
+        let fleet = crate::fleet::routes().merge(crate::fleet::drain::routes(Default::default()));
+        let served = served(&crate::ironic::routes().merge(fleet).merge(crate::heat::routes()));
         let lines: Vec<_> =
             super::operations().iter().map(|it| format!("{} {}", it.method, it.path)).collect();
         let described: BTreeSet<_> = lines.iter().cloned().collect();

@@ -73,13 +73,15 @@ impl Export {
             "/v1/nodes/detail?include_children=true&{}",
             query(&[("conductor_group", self.conductor_group.as_deref())])
         );
-        let (nodes, ports, portgroups, chassis) = tokio::try_join!(
+        let (mut nodes, ports, portgroups, chassis) = tokio::try_join!(
             client.list(&nodes),
             client.list("/v1/ports/detail"),
             client.list("/v1/portgroups/detail"),
             client.list("/v1/chassis/detail"),
         )?;
         let uuid = |record: &Value| record["uuid"].as_str().unwrap_or_default().to_owned();
+        // So that exports of one fleet compare equal, in whatever order it was enrolled.
+        nodes.sort_by_cached_key(|node| (node["name"].as_str().map(str::to_owned), uuid(node)));
         let mut parts = BTreeMap::<(String, &str), Vec<Fields>>::new();
         let owner = |part: &Value, key: &str| part[key].as_str().map(str::to_owned);
         for port in &ports {
@@ -147,7 +149,9 @@ fn part(shown: &Value) -> Fields {
         "internal_info",
     ];
     let is_default = |key: &str| match key {
-        "pxe_enabled" | "standalone_ports_supported" => shown[key] == true,
+        "pxe_enabled" | "standalone_ports_supported" | "available_for_dynamic_portgroup" => {
+            shown[key] == true
+        }
         _ => shown[key] == false,
     };
     given(shown, |key| !LEFT_OUT.contains(&key) && !is_default(key))

@@ -119,7 +119,7 @@ impl Operator<'_> {
         self.update(json!({
             "/instance_uuid": HOST_UID,
             "/instance_info/capabilities": {},
-            "/instance_info/root_device": {"size": ">= 0"},
+            "/instance_info/root_device": {"name": "s== /dev/sda"},
             "/instance_info/image_source": self.stage.image("good.img"),
             "/instance_info/image_disk_format": "raw",
             "/instance_info/image_os_hash_algo": "sha256",

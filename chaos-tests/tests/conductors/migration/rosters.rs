@@ -183,6 +183,7 @@ async fn an_export_enrols_the_same_fleet_and_keeps_secrets_and_formulas_harmless
         let exported = std::fs::read_to_string(stage.files.path().join(&file)).unwrap();
         assert!(!exported.contains("hunter2") && !exported.contains("change-me"), "{exported}");
         if format == "csv" {
+            assert_says(&exported, ",52:54:00:01:00:01 52:54:00:01:00:02,");
             assert_says(&exported, ",'@root,");
             assert_says(&exported, ",'-2+3,");
             assert!(
