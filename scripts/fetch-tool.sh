@@ -3,27 +3,12 @@
 # A script sets PROGRAM, SOURCES and ADVICE and defines is_usable. Each source is a function that works in
 # the current directory and leaves the program there under its name.
 
-tools=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)/target/tools
+root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
+tools=$root/target/tools
 
 conda_forge_package() {
     conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
     "$conda" create -y -q -p "$PWD/env" --override-channels -c conda-forge "$1" && cp "env/bin/$PROGRAM" "$PROGRAM"
-}
-
-# Unpacks Debian's packages into ./root.
-apt_download() {
-    command -v apt-get >/dev/null && command -v dpkg >/dev/null || return 1
-    # Private lists and settings: the system's need root, and its hooks change system directories.
-    mkdir -p lists/partial cache/archives/partial || return 1
-    printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >apt.conf
-    set -- -q -c "$PWD/apt.conf" -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" \
-        -o Acquire::Languages=none download "$@"
-    # One unreachable repository fails the update, though the packages may be in another.
-    apt-get "$1" "$2" "$3" "$4" "$5" "$6" "$7" "$8" "$9" update || true
-    apt-get "$@" || return 1
-    for package in ./*.deb; do
-        dpkg -x "$package" root || return 1
-    done
 }
 
 fetch() (
