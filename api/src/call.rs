@@ -218,6 +218,12 @@ impl Call {
         self.origin.project.as_deref().is_none_or(|project| fleet.shows_to(project, Key::of(record.id())))
     }
 
+    /// By UUID or by name. Another project's is as good as missing.
+    pub fn require<'a, T: Record>(&self, fleet: &'a Fleet, ident: &str) -> Result<&'a T, Refusal> {
+        let record = fleet.table().find(ident).filter(|record| self.sees(fleet, *record));
+        record.ok_or_else(|| Refusal::not_found(T::KIND.noun(), ident))
+    }
+
     /// Every reader of the event log asks this of every event.
     pub fn sees_event(&self, event: &Event) -> bool {
         self.origin.project.as_deref().is_none_or(|project| event.projects.iter().any(|one| one == project))

@@ -84,7 +84,9 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
             }
             _ => continue,
         };
-        report.leaks.push(Finding { repairable: id.is_some(), ..finding("object", name, detail) });
+        // The conductors that a restored fleet came from may still be making snapshots here.
+        let repairable = id.is_some() && fleet.count(&crate::Tag::Restored) == 0;
+        report.leaks.push(Finding { repairable, ..finding("object", name, detail) });
     }
     let images = fleet.table::<Image>();
     for image in images.iter().filter(|image| images.revision(image.id) <= since) {

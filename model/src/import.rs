@@ -61,9 +61,12 @@ impl Node {
         self.observed && Value::from(self.settings.driver_info.expose()).to_string().contains(MASK)
     }
 
-    /// An observed node may still hold an instance or an operation of ours, which no source knows of.
+    /// An observed node may come from a backup, or hold an instance or an operation, which no source knows of.
     pub fn follows_imports(&self) -> bool {
-        self.observed && self.work.is_none() && !matches!(self.claim, Some(Claim::Instance(_)))
+        self.observed
+            && !self.restored
+            && self.work.is_none()
+            && !matches!(self.claim, Some(Claim::Instance(_)))
     }
 
     fn set_operator_hold(&mut self, reason: Option<String>, now: Timestamp) {
@@ -117,6 +120,8 @@ pub fn node(
         (true, settings, times.created_at, times.updated_at);
     (node.state, node.state_changed_at) = (state, status.provision_updated_at);
     node.occupied = matches!(state, Active | Rescue | RescueFailed | UnrescueFailed | ServiceFailed);
+    node.disk_is_written =
+        (node.occupied || matches!(state, DeployFailed | CleanFailed | Error)) && node.boots_from_disk();
     node.imported_error = cut(status.last_error, MAX_TEXT_CHARS);
     node.raid_config = Object::new("raid_config", &status.raid_config.unwrap_or_default())?;
     (node.inspection_started_at, node.inspection_finished_at) =

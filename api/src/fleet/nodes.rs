@@ -42,6 +42,7 @@ impl Shown for Node {
             "serial_number": self.serial_number,
             "conductor_group": self.settings.conductor_group,
             "observed": self.observed,
+            "restored": self.restored,
             "owner": fleet.owner(subject).map(|owner| &owner.name),
             "reservation": fleet.reservation(subject).map(|reservation| &reservation.holder),
             "reserved_since": fleet.reservation(subject).map(|reservation| reservation.since),

@@ -80,7 +80,8 @@ impl Editable for Allocation {
         match document.text("node")? {
             Some(node) => {
                 call.version.require(since::ALLOCATION_BACKFILL, "node").map_err(invalid)?;
-                let node = draft.require(&node).map_err(invalid)?;
+                call.require::<Node>(draft.fleet, &node).map_err(invalid)?;
+                let node = draft.require(&node)?;
                 allocation::backfill(draft, id, name, needs, extra, node)
             }
             None if needs.resource_class.is_some() => allocation::create(draft, id, name, needs, extra),
@@ -115,7 +116,7 @@ async fn show_of_node(call: Call) -> Answer {
     call.read(|fleet| {
         // Ironic treats the node as a filter here.
         let node = fleet.require(call.ident()).map_err(|missing| Refusal::invalid(missing.message))?;
-        Ok(ok(&selection.show(fleet.require(&of_node(node)?)?, Scene { fleet, call: &call })))
+        Ok(ok(&selection.show(call.require(fleet, &of_node(node)?)?, Scene { fleet, call: &call })))
     })
     .await
 }

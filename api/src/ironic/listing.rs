@@ -184,6 +184,8 @@ impl<T: Listed> Order<T> {
         let linked = scene.call.param(PLACE).and_then(|place| serde_json::from_str::<Place<T>>(place).ok());
         let remembered = || {
             let (created, record) = scene.fleet.table().last_known(id)?;
+            // Its place in a sorted list would tell another project what its field holds.
+            let record = record.filter(|record| scene.call.sees(scene.fleet, *record));
             Some((if self.field.is_some() { self.rank(record?, scene) } else { Rank::Null }, (created, id)))
         };
         let place = linked.filter(|(_, (_, of))| *of == id).or_else(remembered);

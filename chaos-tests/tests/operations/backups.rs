@@ -152,7 +152,7 @@ async fn restored_work_waits_for_the_cutover_and_then_ends() {
         json!({"state": "building", "step": "check_image"}),
     );
 
-    ironlease(&["cutover", "--all", "--url", client.url()]).await.unwrap();
+    ironlease(&["cutover", "--restored", "--url", client.url()]).await.unwrap();
     finish_deploys(&stage, &[0, 1]).await;
     until("the instance", async || client.get("/fleet/v1/instances/i").await.unwrap()["state"] == "active")
         .await;

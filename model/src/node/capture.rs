@@ -1,6 +1,6 @@
 //! Copying a running node's disk into the image store.
 
-use super::{Goal, Interface, Node, Step};
+use super::{Goal, Node, Step};
 use crate::image::{DiskContent, Image};
 use crate::upload::{Upload, UploadState};
 use crate::{Draft, Id};
@@ -10,7 +10,7 @@ pub(crate) fn start_capture(draft: &mut Draft, node: &mut Node, image: Id<Image>
     // Only an agent can read a real disk, and only while the tenant's system is down.
     let by_agent =
         [&[Step::TryShutDown, Step::NeedAgent, Step::CaptureDisk][..], &Step::BACK_TO_TENANT].concat();
-    let is_on_disk = node.settings.implementation(Interface::Deploy) != "ramdisk";
+    let is_on_disk = node.boots_from_disk();
     node.start(
         draft,
         Goal::Capture { image, upload },

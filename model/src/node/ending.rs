@@ -82,6 +82,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         Goal::Deploy | Goal::Adopt => {
             node.set_state(State::Active, draft.now);
             node.occupied = true;
+            node.disk_is_written |= node.boots_from_disk();
             node.cooling = None;
         }
         Goal::Rescue => node.set_state(State::Rescue, draft.now),

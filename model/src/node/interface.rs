@@ -93,7 +93,9 @@ impl NodeSettings {
                 [false, false] => {}
             }
         }
-        interface.implementation(self.driver)
+        let off = interface.offered(self.driver).iter().find(|name| name.starts_with("no-"));
+        off.filter(|_| !self.has_all_parts && self.driver == Driver::Redfish)
+            .unwrap_or(&interface.implementation(self.driver))
     }
 
     pub fn lacks(&self, interface: Interface) -> bool {

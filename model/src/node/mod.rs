@@ -108,7 +108,7 @@ pub struct Node {
     pub observed: bool,
     /// It is observed because of a restore.
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub(crate) restored: bool,
+    pub restored: bool,
     /// The `last_error` that it was imported with, until its state changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) imported_error: Option<String>,
@@ -129,7 +129,7 @@ pub struct Node {
     pub(crate) netboot: Option<Box<netboot::Netboot>>,
     /// An agent may have put a tenant's data on its disks since they were last cleaned.
     #[serde(default, skip_serializing_if = "is_default")]
-    disk_is_written: bool,
+    pub(crate) disk_is_written: bool,
     /// An operator took it out of the pool to clean it, so a repair does not put it back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) kept_back: bool,

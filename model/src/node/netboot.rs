@@ -134,6 +134,11 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
 }
 
 impl Node {
+    /// Whether its tenant's system is on its disk, as far as its way of deploying tells.
+    pub(crate) fn boots_from_disk(&self) -> bool {
+        matches!(self.settings.implementation(Interface::Deploy), "direct" | "custom-agent")
+    }
+
     pub(super) fn boots_from_media(&self) -> bool {
         self.settings.implementation(Interface::Boot).ends_with("virtual-media")
     }

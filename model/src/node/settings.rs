@@ -38,6 +38,9 @@ pub struct NodeSettings {
     /// Those that were chosen. The others follow the driver.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub interfaces: BTreeMap<Interface, String>,
+    /// Unset in what was stored before Redfish had BIOS, firmware, inspection and RAID. Those stay off until chosen.
+    #[serde(default)]
+    pub has_all_parts: bool,
     /// Its machine is restarted where another would be powered off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disable_power_off: bool,
@@ -79,6 +82,7 @@ impl NodeSettings {
             instance_name: None,
             instance_info: Guarded::default(),
             interfaces: BTreeMap::new(),
+            has_all_parts: true,
             disable_power_off: false,
             network_data: Object::default(),
             target_raid_config: Object::default(),

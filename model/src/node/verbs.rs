@@ -102,7 +102,7 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
         Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order)?,
         Verb::Abort => _ = node.start(draft, Goal::Service, &Step::BACK_TO_TENANT),
         Verb::Deploy | Verb::Rebuild => {
-            if matches!(node.settings.implementation(Interface::Deploy), "direct" | "custom-agent") {
+            if node.boots_from_disk() {
                 netboot::require_agent_image(draft, &node, &Goal::Deploy)?;
             }
             start_deploy(draft, &mut node, None, None, &order.steps);

@@ -95,8 +95,8 @@ impl Restore {
             eprintln!("Left out {key}, which was damaged in the store that was backed up.");
         }
         eprintln!(
-            "Restored {summary}.\nThe fleet is only observed. Start conductors with the same image store, stop the \
-             old ones, and then run `ironlease cutover`."
+            "Restored {summary}.\nThe fleet is only observed. Start conductors with a copy of the image store, stop \
+             the old ones, and then run `ironlease cutover --restored`."
         );
         Ok(())
     }

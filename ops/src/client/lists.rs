@@ -108,6 +108,7 @@ impl NodeAction {
             ("step", "/step"),
             ("hold", "/holds/0/kind"),
             ("last failure", "/hint/code"),
+            ("observed", "/observed"),
         ];
         match self {
             Self::List => console.list("nodes", &[], COLUMNS).await,

@@ -21,6 +21,9 @@ pub struct Selection {
     /// The nodes of this conductor group; '' is the default group
     #[arg(long, group = "which", value_name = "GROUP")]
     conductor_group: Option<String>,
+    /// The nodes that a restore left observed, and not those that were observed before the backup
+    #[arg(long, group = "which")]
+    restored: bool,
     /// Every node
     #[arg(long, group = "which")]
     all: bool,
@@ -32,6 +35,8 @@ pub struct Node {
     name: Option<String>,
     conductor_group: String,
     pub observed: bool,
+    #[serde(default)]
+    restored: bool,
 }
 
 impl Node {
@@ -56,6 +61,9 @@ impl Selection {
     }
 
     async fn chosen(&self, client: &Client) -> Result<Vec<Node>> {
+        if self.restored {
+            return Ok(nodes_in(client, None).await?.into_iter().filter(|node| node.restored).collect());
+        }
         if self.all || self.conductor_group.is_some() {
             let nodes = nodes_in(client, self.conductor_group.as_deref()).await?;
             ensure!(self.all || !nodes.is_empty(), "no node is in that conductor group; check its name");

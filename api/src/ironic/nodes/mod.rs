@@ -175,6 +175,13 @@ impl Editable for Node {
     }
 
     fn update(mut self, draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
+        // Even with no change: an answer that depended on the value would confirm a guessed password.
+        if call.own_project().is_some() && document.is_given("driver_info") {
+            return Err(Refusal::new(
+                ironlease_model::RefusalKind::Forbidden,
+                "Only an admin can change driver_info.",
+            ));
+        }
         // Maintenance does not wait for an operation to end.
         if !document.gives_only("maintenance") {
             let settings = settings(document, Some(&self.settings), Scene { fleet: draft.fleet, call })?;
