@@ -11,7 +11,8 @@ use crate::server::FileServer;
 async fn a_raw_image_is_written_whatever_compresses_it() {
     let image = [pattern(100_000), vec![0; 3 * MIB], pattern(70_001)].concat();
     let (first, second) = image.split_at(2 * MIB + 7);
-    let compressors: [fn(&[u8]) -> Vec<u8>; 4] = [
+    type Compressor = fn(&[u8]) -> Vec<u8>;
+    let compressors: [Compressor; 4] = [
         <[u8]>::to_vec,
         gzip,
         |bytes| liblzma::encode_all(bytes, 0).unwrap(),

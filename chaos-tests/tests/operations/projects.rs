@@ -36,6 +36,8 @@ async fn a_member_sees_and_edits_only_a_tenants_part_of_its_own_nodes() {
         ("/extra/note", json!("blue's own"), 200),
         ("/instance_info/boot_iso", json!(stage.image("good.iso")), 200),
         ("/driver_info/redfish_username", json!("x"), 403),
+        // The right password is refused like a wrong one.
+        ("/driver_info/redfish_password", json!("sim-secret"), 403),
         ("/owner", json!("blue"), 403),
         ("/lessee", json!("red"), 403),
         ("/properties/rack", json!("x"), 403),

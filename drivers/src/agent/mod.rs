@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Response, StatusCode};
-use ironlease_model::agent::{Answer, Call};
+use ironlease_model::agent::{Answer, Call, Request};
 use ironlease_model::verdict::{Cause, Evidence};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -104,6 +104,16 @@ impl Agent<'_> {
         // Held until the answer has come, so that a conductor which is stopping waits for it.
         let permit = self.permit().await.map_err(|error| Setback::Final(error.into()))?;
         let (status, reply) = self.ask(Method::POST, RequestBody::new(body, Some(permit.clone()))).await?;
+        // ironic-python-agent stops its API once it has finished a rescue, so this is its last word.
+        if let (Request::FinishRescue(_), Ok(ours)) =
+            (&self.call.request, serde_json::from_slice::<Listed>(&reply))
+            && !ours.is_running()
+        {
+            return ours
+                .answer(self.call, command)
+                .map(Some)
+                .map_err(|evidence| Setback::Final(evidence.into()));
+        }
         match status {
             _ if status.is_success() || status == StatusCode::CONFLICT => Ok(None),
             _ if status.is_client_error() => {

@@ -49,7 +49,8 @@ pub fn look_up(draft: &mut Draft, identity: &Identity) -> Result<(Node, Option<S
         node.agent_address().is_none() && before_wait.any(|step| matches!(step, Step::SetBootDevice { .. }))
     };
     let mut node = identity.awaited_node(draft, |node| node.agent().is_some() && !is_stale(node))?;
-    let token = node.agent_mut().filter(|agent| !agent.token_is_out).map(|agent| {
+    let is_private = node.has_token_in_medium();
+    let token = node.agent_mut().filter(|agent| !agent.token_is_out && !is_private).map(|agent| {
         agent.token_is_out = true;
         agent.token.clone()
     });

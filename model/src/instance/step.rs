@@ -70,7 +70,10 @@ pub(crate) fn step(draft: &mut Draft, id: Id<Instance>, outcome: Option<Outcome>
                 None => attempt(draft, &mut instance),
             }
         }
-        (_, Some(node)) if node.state == State::Active => instance.state = InstanceState::Active,
+        (_, Some(node)) if node.state == State::Active => {
+            let refused = node.failure.map(|failure| failure.hint).filter(|hint| hint.fault != Fault::Host);
+            (instance.state, instance.hint) = (InstanceState::Active, refused);
+        }
         (_, Some(node)) => leave_failed_node(draft, &mut instance, node),
         (_, None) => attempt(draft, &mut instance),
     }

@@ -49,6 +49,8 @@ impl BootCheck {
         };
         match self {
             Self::None => {}
+            // cloud-init calls once for each instance, and a restored disk has done so.
+            Self::PhoneHome if work.disk.is_some() => {}
             Self::PhoneHome => {
                 let gets_drive = match node.settings.implementation(Interface::Deploy) {
                     "ramdisk" => node.boots_from_media(),

@@ -30,7 +30,6 @@ pub(super) fn ends_agent(step: &DriverStep) -> bool {
 pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
     let request = BootRequest::parse(&node.settings)?;
     let trial = request.accept(work)?;
-    node.netboot = None;
     let is_ramdisk = matches!(request.method, Method::Iso(_) | Method::Kernel { .. });
     if is_ramdisk {
         let (before, after) =
@@ -51,11 +50,21 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
             .collect();
         steps.retain(|core| !work.requested.iter().any(|own| own.is_same_as(core)));
         steps.extend_from_slice(&work.requested);
+        netboot::agent_image(draft, node, &work.goal)?;
+        let start = steps
+            .iter()
+            .find(|step| is_core(step) && step.step == "boot_instance")
+            .map_or(0, |step| step.priority);
+        let is_late =
+            |step: &&DriverStep| (1..=start).contains(&step.priority) && step.step != "boot_instance";
+        if let Some(step) = steps.iter().filter(is_late).find(|step| step.needs_agent(&node.settings)) {
+            return Err(step.invalid("needs the agent, and would run after the tenant's system has started"));
+        }
         (work.steps, work.takes_agent_steps) = (runs(steps).collect(), true);
         work.steps_for_agent(&node.settings)?;
     }
     request.check(draft.policy).plan(draft, node, work)?;
-    work.trial = Some(trial);
+    (work.trial, node.netboot) = (Some(trial), None);
     Ok(())
 }
 

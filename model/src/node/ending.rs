@@ -3,6 +3,7 @@
 use super::verbs::start_cleaning;
 use super::{BootRequest, Claim, Goal, Node, State, Step, Work, capture, start_undeploy};
 use crate::faults::{self, HoldKind};
+use crate::hardware::Driver;
 use crate::secret::Guarded;
 use crate::verdict::{Cause, Evidence, Fault};
 use crate::{Draft, instance, port};
@@ -16,7 +17,11 @@ pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
         return;
     }
     let cause = evidence.cause;
-    let has_touched = node.agent().is_some() || (work.goal == Goal::Deploy && work.trial.is_some());
+    let has_touched = match work.goal {
+        Goal::Deploy => work.trial.is_some(),
+        Goal::Capture { .. } => node.boots_from_disk(),
+        _ => node.agent().is_some(),
+    };
     let mut steps = Vec::new();
     if cause != Cause::Aborted && cause != Cause::AgentLost {
         steps.extend(node.agent_address().map(|_| Step::CollectLogs));
@@ -82,7 +87,9 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         Goal::Deploy | Goal::Adopt => {
             node.set_state(State::Active, draft.now);
             node.occupied = true;
-            node.disk_is_written |= node.boots_from_disk();
+            let request = BootRequest::parse(&node.settings).ok();
+            node.disk_is_written |= node.settings.driver != Driver::FakeHardware
+                && request.and_then(|request| request.ramdisk_files()).is_none();
             node.cooling = None;
         }
         Goal::Rescue => node.set_state(State::Rescue, draft.now),
@@ -110,7 +117,15 @@ pub(super) fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Optio
     if work.then_undeploy {
         return start_undeploy(draft, node);
     }
-    if node.state.on_failure() != node.state {
+    // A rebuild that was refused before its machine was touched leaves the instance running. Its node
+    // would otherwise be abandoned, and so erased.
+    if work.goal == Goal::Deploy
+        && work.trial.is_none()
+        && node.occupied
+        && matches!(node.claim, Some(Claim::Instance(_)))
+    {
+        node.set_state(State::Active, draft.now);
+    } else if node.state.on_failure() != node.state {
         node.set_state(node.state.on_failure(), draft.now);
     }
     // An abandoned node would otherwise start the same undeploy again at once.

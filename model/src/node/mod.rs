@@ -133,6 +133,9 @@ pub struct Node {
     /// An operator took it out of the pool to clean it, so a repair does not put it back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) kept_back: bool,
+    /// Its secure boot is on because a deploy asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_secured_for_tenant: bool,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -191,6 +194,7 @@ impl Node {
             netboot: None,
             disk_is_written: false,
             kept_back: false,
+            is_secured_for_tenant: false,
             unknown: Unknown::new(),
         }
     }

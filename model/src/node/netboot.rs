@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{BootFiles, BootRequest, Goal, Interface, Node, Step, Work};
 use crate::agent::Session;
 use crate::faults::Trial;
-use crate::hardware::{BootDevice, Driver};
+use crate::hardware::{BootDevice, Driver, Management};
 use crate::image_url::ImageUrl;
 use crate::secret::Sealed;
 use crate::verdict::{Cause, Evidence};
@@ -67,7 +67,7 @@ pub fn kernel_parameters(text: &str) -> Result<String, String> {
 }
 
 /// The node's own, or else the conductor's. Virtual media prefers an ISO, and the network a kernel.
-fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(BootFiles, String), Evidence> {
+pub(super) fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(BootFiles, String), Evidence> {
     let (info, defaults) = (node.settings.driver_info.expose(), &draft.policy.provisioning);
     let wrong =
         |key: &str, why: String| Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {why}."));
@@ -143,9 +143,21 @@ impl Node {
         self.settings.implementation(Interface::Boot).ends_with("virtual-media")
     }
 
+    /// The next tenant's image, and the agent's, may not be signed.
+    pub(super) fn step_to_unsecure(&self) -> Option<Step> {
+        self.is_secured_for_tenant.then_some(Step::Manage(Management::SecureBoot(false)))
+    }
+
+    /// Whether its agent's token is surely in a medium that only its BMC reads. A client's own ISO may have
+    /// no room for it.
+    pub(crate) fn has_token_in_medium(&self) -> bool {
+        self.boots_from_media() && self.netboot.as_ref().is_some_and(|netboot| netboot.urls.len() > 1)
+    }
+
     /// For one boot only, so that a machine whose operation fails starts from its disk again.
     pub(super) fn steps_to_agent(&self) -> Vec<Step> {
         let mut steps = vec![Step::PowerOff];
+        steps.extend(self.step_to_unsecure());
         if self.boots_from_media() {
             steps.push(Step::InsertBootMedium);
             // An agent must not take a tenant's drive for its own.

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{DriverStep, Goal, Node, NodeSettings, Order, Phase, Step, Work, bmc_steps, deploy, netboot};
+use super::{
+    DriverStep, Goal, Node, NodeSettings, Order, Phase, State, Step, Work, bmc_steps, deploy, netboot,
+};
 use crate::agent::Catalogue;
 use crate::hardware::Driver;
 use crate::names::quoted;
@@ -15,6 +17,10 @@ const MAX_WAIT_SECS: u32 = 86_400;
 impl DriverStep {
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         (&self.interface, &self.step) == (&other.interface, &other.step)
+    }
+
+    pub(super) fn needs_agent(&self, settings: &NodeSettings) -> bool {
+        matches!(without_agent(self, settings), Ok(None))
     }
 
     pub(super) fn invalid(&self, problem: &str) -> Evidence {
@@ -46,11 +52,12 @@ pub(super) fn start_chosen(
     node: &mut Node,
     goal: Goal,
     order: &Order,
+    from: State,
 ) -> Result<(), Refusal> {
     if order.steps.is_empty() {
         return Err(Refusal::invalid(format!("The verb {0} needs {0}_steps, or a runbook.", goal.name())));
     }
-    let for_agent = order.steps.iter().find(|step| matches!(without_agent(step, &node.settings), Ok(None)));
+    let for_agent = order.steps.iter().find(|step| step.needs_agent(&node.settings));
     if let Some(step) = for_agent {
         if order.without_ramdisk {
             return Err(Refusal::invalid(
@@ -58,9 +65,15 @@ pub(super) fn start_chosen(
             ));
         }
         netboot::require_agent_image(draft, node, &goal)?;
+        // The operation would find a wrong argument only after it had shut the machine down.
+        for step in &order.steps {
+            without_agent(step, &node.settings).map_err(|evidence| Refusal::invalid(evidence.detail))?;
+        }
     }
     let (first, last): (&[_], &[_]) = match (&goal, for_agent) {
         (Goal::Service, Some(_)) => (&[Step::TryShutDown, Step::NeedAgent], &Step::BACK_TO_TENANT),
+        // The service that failed may have left an agent running.
+        (Goal::Service, None) if from == State::ServiceFailed => (&[], &Step::BACK_TO_TENANT),
         (Goal::Service, None) => (&[], &[Step::DropAgent]),
         (_, Some(_)) => (&[Step::NeedAgent], &[Step::DropAgent, Step::PowerOff, Step::EjectMedia]),
         (_, None) => (&[], &[Step::PowerOff]),
@@ -159,6 +172,11 @@ impl Work {
             if step.priority > 0 && !is_settled {
                 self.schedule(step);
             }
+        }
+        if self.goal == Goal::Provide && node.disk_is_written && self.driver_steps().next().is_none() {
+            let detail =
+                "A tenant's data may be on the disks, and the agent has no clean step with a priority.";
+            return Err(Evidence::new(Cause::Unsupported, detail));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::ending::{fail, succeed, tidy_up};
 use super::{Goal, Node, Step, Work, capture, deploy, netboot, start_undeploy};
 use crate::agent::Answer;
 use crate::faults::{self, Logs};
-use crate::hardware::{Observation, Power};
+use crate::hardware::{Management, Observation, Power};
 use crate::inspection::{self, Report};
 use crate::subject::{Next, Outcome, Task};
 use crate::verdict::{Cause, Evidence};
@@ -143,6 +143,8 @@ fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progres
         };
     }
     let step = work.steps.front();
+    node.disk_is_written |=
+        work.goal == Goal::Deploy && matches!(step, Some(Step::WriteImage | Step::AgentStep));
     // Its reservation is given up, so the next claim is no takeover.
     work.claimed &= step != Some(&Step::Hold);
     let state = node.state.course().map(|course| match step {
@@ -199,7 +201,6 @@ fn retry_or_fail(
     step: Step,
     mut evidence: Evidence,
 ) -> Result<(), Evidence> {
-    node.disk_is_written |= matches!(step, Step::WriteImage | Step::AgentStep);
     let again = match (&step, evidence.cause) {
         (Step::AwaitAgent | Step::AwaitInventory, _) => [node.steps_to_agent(), vec![step.clone()]].concat(),
         (Step::WriteImage, Cause::ImageServerUnreachable) => vec![Step::WriteImage],
@@ -220,6 +221,10 @@ fn retry_or_fail(
         work.steps.push_front(step);
         return Err(evidence);
     }
+    // The image is written again, for its config drive. What a BMC or an operator did stays done.
+    if step == Step::AwaitPhoneHome {
+        work.requested.retain(|step| step.needs_agent(&node.settings));
+    }
     work.insert(again);
     Ok(())
 }
@@ -235,6 +240,9 @@ fn take_observation(
     match (step, seen.inventory.take()) {
         (Step::AwaitBoot, _) if seen.power.is_none() && work.steps.is_empty() => {
             work.trial.take().into_iter().for_each(|trial| faults::record_unwatched_boot(draft, trial));
+        }
+        (&Step::Manage(Management::SecureBoot(on)), _) => {
+            node.is_secured_for_tenant = on && work.goal != Goal::BootSettings
         }
         (Step::PowerOn, _) => node.intended_power = Some(Power::On),
         (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
@@ -265,8 +273,7 @@ fn take_answer(
     answer: Answer,
 ) -> Result<(), Evidence> {
     node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
-    node.disk_is_written |=
-        *step == Step::WriteImage || (*step == Step::AgentStep && work.goal == Goal::Deploy);
+
     work.attach(Logs { agent: answer.log, bmc: None });
     let Some(agent) = node.agent_mut() else { return Ok(()) };
     agent.commands_settled = answer.commands_settled;

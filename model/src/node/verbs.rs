@@ -2,7 +2,7 @@
 
 use super::schedule::{self, runs};
 use super::{DriverStep, Goal, Interface, Node, State, Step, Verb, netboot};
-use crate::hardware::{Driver, Management};
+use crate::hardware::Driver;
 use crate::image::SavedDisk;
 use crate::image_check::CheckedImage;
 use crate::names::{MAX_NAME_CHARS, check_length};
@@ -91,6 +91,7 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
     node.abandoned = false;
     node.failure = None;
     node.kept_back = verb == Verb::Clean;
+    let from = node.state;
     node.set_state(next, draft.now);
     match verb {
         Verb::Manage if next == State::Verifying => _ = node.start(draft, Goal::Verify, &[Step::CheckBmc]),
@@ -98,8 +99,8 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
         Verb::Provide => start_cleaning(draft, &mut node),
         Verb::Inspect => start_inspection(draft, &mut node)?,
         Verb::Adopt => _ = node.start(draft, Goal::Adopt, &[Step::CheckBmc]),
-        Verb::Clean => schedule::start_chosen(draft, &mut node, Goal::Clean, order)?,
-        Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order)?,
+        Verb::Clean => schedule::start_chosen(draft, &mut node, Goal::Clean, order, from)?,
+        Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order, from)?,
         Verb::Abort => _ = node.start(draft, Goal::Service, &Step::BACK_TO_TENANT),
         Verb::Deploy | Verb::Rebuild => {
             if node.boots_from_disk() {
@@ -159,9 +160,7 @@ pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
     node.kept_back = false;
     node.netboot = None;
     node.set_state(State::Deleting, draft.now);
-    // The next tenant's image, and the agent's, may not be signed.
-    let was_secured = node.secure_boot == Some(true) && super::BootRequest::wants_secure_boot(&node.settings);
-    let unsecure = was_secured.then_some(Step::Manage(Management::SecureBoot(false)));
+    let unsecure = node.step_to_unsecure();
     node.start(draft, Goal::Undeploy, &Step::SHUT_DOWN.into_iter().chain(unsecure).collect::<Vec<_>>());
 }
 

@@ -62,10 +62,10 @@ async fn a_job_is_submitted_once_and_keeps_its_power_whenever_its_conductor_dies
     (0..cases.len()).for_each(|index| sim.set_faults(index, &[StallsJobs]));
     stage.add_conductor("successor").await.unwrap();
 
-    for index in 0..cases.len() {
+    for (index, case) in cases.iter().enumerate() {
         node_when(&stage, index, |node| node["reservation"] == "successor" && node["step"] == "await_job")
             .await;
-        assert_eq!(sim.machine(index).running_jobs, 1, "{:?}", cases[index]);
+        assert_eq!(sim.machine(index).running_jobs, 1, "{case:?}");
         sim.set_faults(index, &[]);
     }
     for (index, ((_, kind), stalls)) in cases.iter().enumerate() {

@@ -39,8 +39,7 @@ async fn a_disk_that_cannot_be_erased_never_becomes_available() {
 async fn a_written_disk_is_not_passed_on_for_want_of_an_agent_to_clean_it() {
     let rack = Rack::available(embedded().machines(1)).await;
     rack.deploy(0, "good.img", json!({}), "active").await;
-    let bare = rack.stage.sim.driver_info(&rack.stage.sim_url, 0);
-    rack.stage.client().patch(&rack.path(0, ""), add("/driver_info", bare)).await.unwrap();
+    rack.forget_agent_image().await;
     rack.ask(0, json!({"target": "rebuild"})).await.is(400).says("agent.iso");
     let node = rack.run(0, json!({"target": "undeploy"}), "clean failed").await;
     assert_has(&node["hint"], json!({"fault": "service", "code": "agent_image_missing"}));
@@ -89,4 +88,36 @@ async fn an_agent_that_starts_nowhere_blames_no_host_but_one_silent_machine_is_h
     rack.stage.sim.set_faults(0, &[MachineFault::SilentBoot]);
     let node = rack.deploy(0, "good.img", json!({}), "deploy failed").await;
     assert_has(&node["hint"], json!({"fault": "host", "certainty": "confirmed", "code": "agent_silent"}));
+}
+
+#[tokio::test]
+async fn a_rebuild_that_is_refused_leaves_the_server_running() {
+    let rack = Rack::manageable(embedded().machines(1), json!({"deploy_interface": "direct"})).await;
+    rack.run(0, json!({"target": "provide"}), "available").await;
+    let stack = rack.create_stack().await;
+    let client = rack.stage.client();
+    client
+        .post("/fleet/v1/images", json!({"name": "live", "url": rack.stage.image("good.iso")}))
+        .await
+        .unwrap();
+    let boots = rack.stage.sim.machine(0).boots;
+    client.put(&stack, json!({"template": one_server("live")})).await.unwrap();
+    rack.stack_ends_as(&stack, "UPDATE_FAILED").await;
+    assert_ends_as(&rack.stage, 0, "active").await;
+    assert_eq!((rack.system(0), rack.stage.sim.machine(0).boots), ("good.img".into(), boots));
+
+    // A snapshot that finds no agent starts the server again.
+    rack.forget_agent_image().await;
+    client.post(&format!("{stack}/snapshots"), json!({})).await.unwrap();
+    rack.stack_ends_as(&stack, "SNAPSHOT_FAILED").await;
+    assert_eq!((rack.system(0), rack.stage.sim.machine(0).power), ("good.img".into(), Power::On));
+}
+
+#[tokio::test]
+async fn an_adopted_disk_is_not_passed_on_unless_a_step_has_cleaned_it() {
+    let plan = embedded().machines(1).set("clean-priorities", "erase_devices=0,erase_devices_metadata=0");
+    let rack = Rack::manageable(plan, Value::Null).await;
+    rack.run(0, json!({"target": "adopt"}), "active").await;
+    let node = rack.run(0, json!({"target": "undeploy"}), "clean failed").await;
+    assert_says(text(&node["hint"]["message"]), "no clean step");
 }

@@ -136,25 +136,11 @@ async fn instances_share_one_download_of_their_image() {
 async fn a_stack_snapshot_brings_a_real_disk_back() {
     let rack = Rack::available(embedded().machines(1)).await;
     let client = rack.stage.client();
-    client
-        .post("/fleet/v1/images", json!({"name": "system", "url": rack.stage.image("good.img")}))
-        .await
-        .unwrap();
-    let server = json!({"type": "OS::Nova::Server", "properties": {"image": "system", "flavor": "sim"}});
-    let template = json!({"heat_template_version": "2021-04-16", "resources": {"server": server}});
-    let made =
-        client.post("/heat/v1/p/stacks", json!({"stack_name": "s", "template": template})).await.unwrap();
-    let stack = format!("/heat/v1/p/stacks/s/{}", text(&made["stack"]["id"]));
-    let completes = async |action: &str| {
-        let status = async || client.get(&stack).await.unwrap()["stack"].clone();
-        until(action, async || !text(&status().await["stack_status"]).ends_with("IN_PROGRESS")).await;
-        assert_has(&status().await, json!({"stack_status": format!("{action}_COMPLETE")}));
-    };
-    completes("CREATE").await;
+    let stack = rack.create_stack().await;
 
     rack.change_system(0, "first");
     let snapshot = client.post(&format!("{stack}/snapshots"), json!({})).await.unwrap();
-    completes("SNAPSHOT").await;
+    rack.stack_ends_as(&stack, "SNAPSHOT_COMPLETE").await;
     let machine = rack.stage.sim.machine(0);
     assert_eq!((machine.power, machine.booted_from), (Power::On, Some(BootDevice::Disk)));
     assert!(machine.commands.iter().any(|command| command.what == CommandKind::SoftPowerOff));
@@ -164,7 +150,7 @@ async fn a_stack_snapshot_brings_a_real_disk_back() {
 
     rack.change_system(0, "second");
     client.post(&format!("{stack}/snapshots/{}/restore", text(&snapshot["id"])), json!({})).await.unwrap();
-    completes("RESTORE").await;
+    rack.stack_ends_as(&stack, "RESTORE_COMPLETE").await;
     assert_eq!(rack.system(0), "first");
 
     client.delete(&stack).await.unwrap();

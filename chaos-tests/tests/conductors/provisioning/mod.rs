@@ -90,6 +90,33 @@ impl Rack {
         self.run(index, json!({"target": "deploy"}), ends_as).await
     }
 
+    async fn forget_agent_image(&self) {
+        let bare = self.stage.sim.driver_info(&self.stage.sim_url, 0);
+        self.stage.client().patch(&self.path(0, ""), add("/driver_info", bare)).await.unwrap();
+    }
+
+    /// Of one server that runs `good.img`. Returns its path.
+    async fn create_stack(&self) -> String {
+        let client = self.stage.client();
+        client
+            .post("/fleet/v1/images", json!({"name": "system", "url": self.stage.image("good.img")}))
+            .await
+            .unwrap();
+        let made = client
+            .post("/heat/v1/p/stacks", json!({"stack_name": "s", "template": one_server("system")}))
+            .await
+            .unwrap();
+        let stack = format!("/heat/v1/p/stacks/s/{}", text(&made["stack"]["id"]));
+        self.stack_ends_as(&stack, "CREATE_COMPLETE").await;
+        stack
+    }
+
+    async fn stack_ends_as(&self, stack: &str, status: &str) {
+        let shown = async || self.stage.client().get(stack).await.unwrap()["stack"].clone();
+        until(status, async || !text(&shown().await["stack_status"]).ends_with("IN_PROGRESS")).await;
+        assert_has(&shown().await, json!({"stack_status": status}));
+    }
+
     fn disk(&self, index: usize) -> std::fs::File {
         std::fs::File::options().read(true).write(true).open(self.agents.machine(index).path(DISK)).unwrap()
     }
@@ -120,4 +147,9 @@ impl Rack {
 
 fn step(name: &str) -> Value {
     json!({"interface": "deploy", "step": name})
+}
+
+fn one_server(image: &str) -> Value {
+    let server = json!({"type": "OS::Nova::Server", "properties": {"image": image, "flavor": "sim"}});
+    json!({"heat_template_version": "2021-04-16", "resources": {"server": server}})
 }

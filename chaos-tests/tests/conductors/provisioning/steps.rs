@@ -83,6 +83,9 @@ async fn deploy_steps_of_the_request_and_of_templates_run_by_priority() {
     assert_eq!(rack.system(0), "good.img");
     rack.run(0, json!({"target": "unhold"}), "active").await;
     assert_eq!(rack.system(0), "good-2.img");
+
+    let too_late = json!({"target": "rebuild", "deploy_steps": [ranked("write_image", 10)]});
+    assert_has(&rack.run(0, too_late, "deploy failed").await["hint"], json!({"code": "step_invalid"}));
 }
 
 #[tokio::test]
@@ -110,6 +113,14 @@ async fn servicing_returns_the_machine_to_its_tenant_even_after_a_failure() {
     assert_has(&node["hint"], json!({"code": "step_invalid", "field": "service_steps"}));
     assert_eq!(rack.stage.sim.machine(0).booted_from, Some(BootDevice::Cdrom));
     rack.run(0, json!({"target": "abort"}), "active").await;
+    let pause = |seconds: i32| json!({"interface": "deploy", "step": "wait", "args": {"seconds": seconds}});
+    rack.ask(0, json!({"target": "service", "service_steps": [step("polish"), pause(-1)]}))
+        .await
+        .is(400)
+        .says("seconds");
+    rack.run(0, json!({"target": "service", "service_steps": [step("polish")]}), "service failed").await;
+    rack.run(0, json!({"target": "service", "service_steps": [pause(0)]}), "active").await;
+    assert_eq!(rack.stage.sim.machine(0).booted_from, Some(BootDevice::Disk));
     let boots = rack.stage.sim.machine(0).boots;
 
     let steps = json!([{"interface": "power", "step": "reboot", "order": 1}]);
