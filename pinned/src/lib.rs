@@ -1,1 +1,0 @@
-//! Holds the features of the dependencies steady while several crates take on new ones.
