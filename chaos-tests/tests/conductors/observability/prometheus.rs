@@ -39,7 +39,8 @@ async fn start_prometheus(stage: &Stage) -> (Child, Client) {
 }
 
 async fn query(prometheus: &Client, expression: &str) -> Vec<Value> {
-    let request = request(prometheus, "GET /api/v1/query", Value::Null).query(&[("query", expression)]);
+    let url = reqwest::Url::parse_with_params(prometheus.url(), [("query", expression)]).unwrap();
+    let request = request(prometheus, &format!("GET /api/v1/query?{}", url.query().unwrap()), Value::Null);
     Answer::to(request).await.is(200).json()["data"]["result"].as_array().unwrap().clone()
 }
 
