@@ -14,7 +14,7 @@ const OPEN: &str = "GET /, GET /v1, GET /healthz, GET /readyz, GET /openapi.json
     POST /fleet/v1/nodes/*/phone_home, GET /fleet/v1/nodes/*/config_drive.img";
 /// They are no part of the API that the document describes.
 const UNLISTED: &str = "GET /healthz, GET /readyz, GET /metrics, GET /openapi.json, GET /ui, GET /ui/*, \
-    POST /v1/heartbeat, GET /boot/ipxe, GET /boot/files/*, GET /boot/macs/*/ipxe, GET /boot/nodes/*/*/boot.iso";
+    GET /boot/ipxe, GET /boot/files/*, GET /boot/macs/*/ipxe, GET /boot/nodes/*/*/boot.iso";
 /// Apart from Heat's.
 const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provision, PUT /v1/nodes/*/states/power, \
     DELETE /v1/nodes/*/allocation, POST /v1/allocations, PATCH /v1/allocations/*, DELETE /v1/allocations/*, \
@@ -24,7 +24,7 @@ const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provisio
 /// They hold what is on a tenant's disk, or what may be a secret.
 const NO_READERS: &str = "GET /fleet/v1/images/*/file, GET /v1/inspection_rules, GET /v1/inspection_rules/*, \
     GET /v1/nodes/*/vendor_passthru, GET /v1/nodes/*/vendor_passthru/*, GET /v1/nodes/*/states/console, \
-    GET /v1/nodes/*/vmedia, GET /v1/drivers/*/vendor_passthru";
+    GET /v1/nodes/states/console/*, GET /v1/nodes/*/vmedia, GET /v1/drivers/*/vendor_passthru";
 
 pub async fn all_routes(client: &Client) -> Vec<String> {
     let document = client.get("/openapi.json").await.unwrap();

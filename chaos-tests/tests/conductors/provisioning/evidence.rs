@@ -105,8 +105,12 @@ async fn a_rebuild_that_is_refused_leaves_the_server_running() {
     rack.stack_ends_as(&stack, "UPDATE_FAILED").await;
     assert_ends_as(&rack.stage, 0, "active").await;
     assert_eq!((rack.system(0), rack.stage.sim.machine(0).boots), ("good.img".into(), boots));
+}
 
-    // A snapshot that finds no agent starts the server again.
+#[tokio::test]
+async fn a_snapshot_that_finds_no_agent_starts_the_server_again() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    let (client, stack) = (rack.stage.client(), rack.create_stack().await);
     rack.forget_agent_image().await;
     client.post(&format!("{stack}/snapshots"), json!({})).await.unwrap();
     rack.stack_ends_as(&stack, "SNAPSHOT_FAILED").await;

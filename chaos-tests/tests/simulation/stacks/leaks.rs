@@ -33,8 +33,11 @@ async fn tell(world: &Simulation, story: Story, new_chapter: impl Fn()) {
     new_chapter();
     match story {
         Story::SnapshotFailsHalfWay => {
-            world.sim.set_faults(second, &[DiskReadFails]);
+            // A stack that has failed starts nothing more, so the other server must come first.
+            world.sim.set_faults(second, &[StallsDiskRead, DiskReadFails]);
             heat.snapshot().await;
+            world.wait_until("the other image", async || !world.objects.names().await.is_empty()).await;
+            world.sim.set_faults(second, &[DiskReadFails]);
             assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["fault"], "host");
             assert_eq!(world.list("/fleet/v1/images").await.len(), 4, "the other server's image was saved");
         }
