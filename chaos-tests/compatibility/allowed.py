@@ -54,6 +54,7 @@ LINKS = "chassis_uuid|node_uuid|portgroup_uuid"
 
 def has_two_faults(d: Difference) -> bool:
     is_wrong = d.request.is_bad or (d.to("detail=") and d.request.version < 43)
+    is_wrong |= ABSENT in str(d.request.body)
     is_also_too_new = d.statuses("400|404", "406") or d.statuses("406", "400")
     return is_wrong and (is_also_too_new or (ABSENT in d.request.path and d.statuses("404", "400")))
 
@@ -70,6 +71,9 @@ ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "keeps-node": lambda d: d.to("PATCH .*'remove', 'path': '/node_uuid'") and d.statuses("200", "400"),
     "same-node": lambda d: (
         d.to("PATCH /v1/ports") and d.statuses("200", "400") and "another node" in str(d.our_answer)
+    ),
+    "own-ancestor": lambda d: (
+        d.to("PATCH .*/parent_node") and d.statuses("200", "400") and "ancestors" in str(d.our_answer)
     ),
     "provide-held": lambda d: (
         d.to("'provide'") and d.statuses("202", "400") and "in maintenance" in str(d.our_answer)
