@@ -7,7 +7,6 @@ use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_model::audit::{Finding, Listing, Report, audit};
 use ironlease_model::faults::Hint;
-use ironlease_model::ownership::rendezvous;
 use ironlease_model::verdict::Evidence;
 use ironlease_model::{Fleet, Refusal};
 use uuid::Uuid;
@@ -66,10 +65,7 @@ impl Crew {
     /// One member audits, and the others report nothing, so that the metric sums over conductors.
     pub(crate) async fn keep_auditing(&self, interval: Duration) {
         let auditor = Auditor { cluster: self.cluster(), image_store: self.conductor.image_store.as_ref() };
-        let is_on_duty = |fleet: &Fleet| {
-            rendezvous(fleet.live_members(), Uuid::max(), &[])
-                .is_some_and(|member| member.incarnation == self.session.member().incarnation)
-        };
+        let is_on_duty = |fleet: &Fleet| self.session.is_on_duty(Uuid::max(), fleet.live_members());
         while !interval.is_zero() {
             let audited = if self.cluster().peek(is_on_duty) { Some(auditor.audit().await) } else { None };
             if let Some(audited) = &audited {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use ironlease_cluster::Session;
@@ -9,7 +10,7 @@ use ironlease_drivers::{Bmc, DriverError, Terms};
 use ironlease_model::hardware::Action;
 use ironlease_model::node::{self, Node, POLL_FAILURE_LIMIT};
 use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Id, Tag};
+use ironlease_model::{Fleet, Id, Position, Tag};
 
 use crate::metrics::outcome_label;
 use crate::worker::Job;
@@ -22,7 +23,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(250);
 pub(crate) struct PollSchedule {
     ticks_per_interval: usize,
     tick: Duration,
-    last: Option<Id<Node>>,
+    last: Option<Position<Node>>,
     /// Nodes that are due, times `ticks_per_interval`.
     owed: usize,
 }
@@ -46,14 +47,10 @@ impl PollSchedule {
         self.owed += fleet.count(&Tag::Polled);
         let count = self.owed / self.ticks_per_interval;
         self.owed %= self.ticks_per_interval;
-        let rest = self
-            .last
-            .into_iter()
-            .flat_map(|last| fleet.tagged_from(&Tag::Polled, last).filter(move |&id| id != last));
-        let mut due: Vec<_> = rest.chain(fleet.tagged(&Tag::Polled)).take(count).collect();
-        self.last = due.last().copied().or(self.last);
-        due.retain(|&id| session.owns(fleet, Subject::Node(id)));
-        due
+        let from = |start| fleet.tagged_between(&Tag::Polled, start, Unbounded);
+        let due = from(self.last.map_or(Unbounded, Excluded)).chain(from(Unbounded)).take(count);
+        let due = due.inspect(|&position| self.last = Some(position)).map(|(_, id)| id);
+        due.filter(|&id| session.owns(fleet, Subject::Node(id))).collect()
     }
 }
 

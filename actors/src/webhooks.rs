@@ -5,11 +5,10 @@ use std::time::Duration;
 use hmac::{Hmac, KeyInit, Mac};
 use http::Request;
 use http::header::CONTENT_TYPE;
-use ironlease_cluster::{Error, FollowError};
+use ironlease_cluster::{Error, FollowError, Lane};
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
 use ironlease_model::event::{Cursor, Event};
 use ironlease_model::outbox::{DeadLetter, Outbox};
-use ironlease_model::ownership::rendezvous;
 use ironlease_model::secret::{Sealed, mask_url};
 use ironlease_model::{Draft, Fleet, Id, Kind, Revision, Tag};
 use sha2::Sha256;
@@ -56,8 +55,7 @@ impl<'a> Courier<'a> {
     /// Of the members that have this webhook in their configuration, one delivers.
     fn is_on_duty(&self, fleet: &Fleet) -> bool {
         let able = fleet.live_members().filter(|member| member.webhooks.contains(&self.outbox));
-        let chosen = rendezvous(able, self.outbox.uuid(), &[]);
-        chosen.is_some_and(|member| member.incarnation == self.crew.session.member().incarnation)
+        self.crew.session.is_on_duty(self.outbox.uuid(), able)
     }
 
     pub async fn run(self) {
@@ -83,7 +81,8 @@ impl<'a> Courier<'a> {
         let following = async {
             let mut follower = self.crew.cluster().follow(Some(stored), self.webhook.events.clone()).await?;
             loop {
-                for (cursor, event) in follower.next().await? {
+                for (cursor, logged) in follower.next().await? {
+                    let Some(event) = logged.event() else { continue };
                     // A letter about a dead letter would breed another without end.
                     let breeds = event.event_type.starts_with(Kind::DeadLetter.word());
                     let error = self.deliver(&event).await.err().filter(|_| !breeds);
@@ -123,7 +122,7 @@ impl<'a> Courier<'a> {
             }
             advanced
         };
-        self.crew.session.commit(advance).await
+        self.crew.session.commit(Lane::Steps, advance).await
     }
 
     /// Gives each requeued dead letter one more try. Returns only if the session has ended.
@@ -138,7 +137,7 @@ impl<'a> Courier<'a> {
             if self
                 .crew
                 .session
-                .commit(|draft| DeadLetter::settle(draft, id, delivery.clone()))
+                .commit(Lane::Steps, |draft| DeadLetter::settle(draft, id, delivery.clone()))
                 .await
                 .is_err()
             {

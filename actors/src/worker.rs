@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use ironlease_cluster::{Error, PERMIT_LIFETIME};
+use ironlease_cluster::{Error, Lane, PERMIT_LIFETIME};
 use ironlease_model::faults::Hint;
 use ironlease_model::subject::{Next, Outcome, Subject, Task};
 use ironlease_model::verdict::{Cause, Evidence};
@@ -246,7 +246,10 @@ impl Job {
 
     pub async fn commit_as_owner<T>(&self, mut decide: impl FnMut(&mut Draft) -> T) -> Option<T> {
         let session = &self.crew.session;
-        let committing = session.commit(|draft| {
+        let takes_over =
+            |fleet: &Fleet| self.subject.was_claimed(fleet) && session.token(fleet, self.subject).is_none();
+        let lane = if session.cluster().peek(takes_over) { Lane::Takeovers } else { Lane::Steps };
+        let committing = session.commit(lane, |draft| {
             draft.trace = self.subject.trace(draft.fleet).map(Into::into);
             session
                 .owns(draft.fleet, self.subject)

@@ -10,7 +10,6 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use ironlease_model::event::Event;
 use ironlease_model::names::quoted;
 use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record, Refusal, receipt};
 use serde::Serialize;
@@ -224,9 +223,9 @@ impl Call {
         record.ok_or_else(|| Refusal::not_found(T::KIND.noun(), ident))
     }
 
-    /// Every reader of the event log asks this of every event.
-    pub fn sees_event(&self, event: &Event) -> bool {
-        self.origin.project.as_deref().is_none_or(|project| event.projects.iter().any(|one| one == project))
+    /// Every reader of the event log asks this of every event's projects.
+    pub fn is_among(&self, projects: &[String]) -> bool {
+        self.origin.project.as_deref().is_none_or(|project| projects.iter().any(|one| one == project))
     }
 
     pub async fn transact<T>(

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use ironlease_model::names::quoted;
-use ironlease_model::{Fleet, Id, Record, Refusal, Revision, Tag};
+use ironlease_model::{Fleet, Id, Position, Record, Refusal, Tag};
 use uuid::Uuid;
 
 use crate::call::Call;
@@ -11,25 +11,17 @@ use crate::call::Call;
 pub const MAX_LIMIT: usize = 1000;
 pub const PLACE: &str = "marker_place";
 
-/// Where a record stands in the order of creation.
-pub type Position<T> = (Revision, Id<T>);
-
 /// Which records can match, as far as an index knows.
 pub enum Scope<T> {
     All,
+    Tagged(Tag),
     Only(Vec<Id<T>>),
 }
 
 impl<T: Record> Scope<T> {
-    /// Beyond this many, walking the table fills a page sooner than sorting the index would.
-    const LARGEST_INDEX: usize = 4 * MAX_LIMIT;
-
-    pub fn tagged(fleet: &Fleet, tag: &Tag) -> Self {
-        if fleet.count(tag) > Self::LARGEST_INDEX {
-            Self::All
-        } else {
-            Self::Only(fleet.tagged(tag).collect())
-        }
+    /// For a record that must be in all of these indexes.
+    pub fn narrowest(fleet: &Fleet, tags: impl IntoIterator<Item = Tag>) -> Self {
+        tags.into_iter().min_by_key(|tag| fleet.count(tag)).map_or(Self::All, Self::Tagged)
     }
 
     pub fn one(record: Option<&T>) -> Self {
@@ -48,6 +40,9 @@ impl<T: Record> Scope<T> {
         let range = if descending { (Bound::Unbounded, marker) } else { (marker, Bound::Unbounded) };
         let oldest_first: Box<dyn DoubleEndedIterator<Item = &T>> = match self {
             Self::All => Box::new(table.between(range.0, range.1)),
+            Self::Tagged(tag) => {
+                Box::new(fleet.tagged_between(&tag, range.0, range.1).filter_map(|(_, id)| table.get(id)))
+            }
             Self::Only(ids) => {
                 let positions: std::collections::BTreeSet<_> =
                     ids.into_iter().filter_map(|id| table.position(id)).collect();

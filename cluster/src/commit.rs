@@ -5,8 +5,8 @@ use std::time::Duration;
 use ironlease_model::{Draft, Key, Origin, Plan, Refusal};
 use tokio::time::{sleep, timeout};
 
-use crate::Cluster;
 use crate::store::{Guard, LeaseId, Revision, Select, StoreError, Txn, Values, Write};
+use crate::{Cluster, Lane};
 
 /// How long a request's write is pursued.
 pub(crate) const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
@@ -30,6 +30,7 @@ pub(crate) struct Fence {
     pub lease: LeaseId,
     /// The member's key and its revision. `None` for the commit that creates it.
     pub member: Option<(Key, Revision)>,
+    pub lane: Lane,
 }
 
 impl Cluster {
@@ -70,7 +71,8 @@ impl Cluster {
                 return Ok(value);
             }
             let receipt = plan.receipt.clone();
-            if let Some(revision) = self.settle(to_txn(plan, fence), receipt).await? {
+            let lane = fence.map_or(Lane::Requests, |fence| fence.lane);
+            if let Some(revision) = self.settle(lane, to_txn(plan, fence), receipt).await? {
                 commits.with_label_values(&["done"]).inc();
                 self.0.replica.until(|fleet| fleet.revision >= revision).await;
                 return Ok(value);
@@ -87,10 +89,10 @@ impl Cluster {
 
     /// Repeats a transaction that got no answer until it gets one. Reading alone would not do: the
     /// first attempt may still land, unless something has changed a key that it guards.
-    async fn settle(&self, txn: Txn, receipt: Option<String>) -> Result<Option<Revision>, Error> {
+    async fn settle(&self, lane: Lane, txn: Txn, receipt: Option<String>) -> Result<Option<Revision>, Error> {
         let mut unanswered = 0;
         loop {
-            let answer = match (self.0.batcher.commit(txn.clone()).await, &receipt) {
+            let answer = match (self.0.batcher.commit(lane, txn.clone()).await, &receipt) {
                 (Ok(None), Some(receipt)) if unanswered > 0 => self.revision_of(receipt).await,
                 (answer, _) => answer,
             };

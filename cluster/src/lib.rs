@@ -22,6 +22,7 @@ use ironlease_model::Policy;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
+pub use self::batcher::Lane;
 pub use self::commit::Error;
 pub use self::environment::Environment;
 pub use self::events::{FollowError, Follower};

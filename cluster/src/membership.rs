@@ -16,7 +16,7 @@ use crate::commit::Fence;
 use crate::metrics::Metrics;
 use crate::session::{Lease, PERMIT_LIFETIME, Session, stands};
 use crate::store::{LeaseId, Store, StoreError};
-use crate::{Cluster, Error};
+use crate::{Cluster, Error, Lane};
 
 /// Even a long lease is renewed this often, so that a namesake soon sees that it is alive.
 const LONGEST_RENEWAL_PERIOD: Duration = Duration::from_secs(1);
@@ -112,7 +112,7 @@ impl Cluster {
     }
 
     async fn register(&self, applicant: &Applicant, lease: LeaseId) -> Result<Member, Error> {
-        self.commit(&Origin::default(), Some(Fence { lease, member: None }), |draft| {
+        self.commit(&Origin::default(), Some(Fence { lease, member: None, lane: Lane::Requests }), |draft| {
             if draft.get(Member::id_for(&applicant.name)).is_some() {
                 return Err(Refusal::conflict("another conductor of this name joined first"));
             }
@@ -166,9 +166,10 @@ impl Cluster {
     pub async fn evict(&self, origin: &Origin, name: &str) -> Result<(), Error> {
         let lease = LeaseId(self.read(|fleet| fleet.member(name).map_or(0, |member| member.lease)).await?);
         // The record must stay on the member's lease, or it would never go.
-        let marking = self.commit(origin, Some(Fence { lease, member: None }), |draft| {
-            ownership::mark_evicted(draft, name, lease.0)
-        });
+        let marking =
+            self.commit(origin, Some(Fence { lease, member: None, lane: Lane::Requests }), |draft| {
+                ownership::mark_evicted(draft, name, lease.0)
+            });
         match timeout(crate::commit::REQUEST_PATIENCE, marking).await.unwrap_or(Err(Error::InDoubt)) {
             Err(Error::Fenced) => return Ok(()),
             marked => marked?,

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use ironlease_model::node::Node;
 use ironlease_model::subject::Subject;
 use ironlease_model::{DecodeError, Fleet, Key, Policy, Row};
 use parking_lot::{Mutex, RwLock};
@@ -190,13 +191,13 @@ impl Cluster {
     }
 
     fn apply(&self, Changes { revision, changes }: Changes) -> Result<(), Interruption> {
-        let (mut rows, mut others) = (Vec::new(), Vec::new());
+        let (mut rows, mut events) = (Vec::new(), Vec::new());
         for change in changes {
             match change {
                 Change::Delete { key } => rows.extend(Key::parse(&key).map(|key| (key, Row::deleted(key)))),
                 Change::Put(entry) => match self.decode(&entry)? {
                     Some(row) => rows.push(row),
-                    None => others.push(entry),
+                    None => events.extend(Recent::read(&entry)),
                 },
             }
         }
@@ -204,7 +205,8 @@ impl Cluster {
         let mut state = self.0.replica.state.write();
         let mut concerned: Vec<_> = rows.into_iter().flat_map(|(_, row)| state.fleet.apply(row)).collect();
         state.fleet.revision = revision;
-        state.recent.append(others);
+        let nodes = state.fleet.table::<Node>().len();
+        state.recent.append(events, nodes);
         drop(state);
         concerned.sort_unstable();
         concerned.dedup();

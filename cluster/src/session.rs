@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ironlease_model::ownership::Member;
+use ironlease_model::ownership::{Member, rendezvous};
 use ironlease_model::subject::Subject;
 use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record};
 use parking_lot::Mutex;
@@ -11,10 +11,11 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use uuid::Uuid;
 
 use crate::commit::Fence;
 use crate::store::{LeaseId, Revision};
-use crate::{Cluster, Error};
+use crate::{Cluster, Error, Lane};
 
 /// Counted from when its check began. Whoever takes over from a live holder waits this long.
 pub const PERMIT_LIFETIME: Duration = Duration::from_secs(2);
@@ -70,6 +71,11 @@ impl Session {
         fleet.owner(subject).is_some_and(|owner| owner.incarnation == self.member.incarnation)
     }
 
+    /// Whether this member is the one, among those that are able, to do a job for all.
+    pub fn is_on_duty<'a>(&self, job: Uuid, able: impl Iterator<Item = &'a Member>) -> bool {
+        rendezvous(able, job, &[]).is_some_and(|member| member.incarnation == self.member.incarnation)
+    }
+
     /// The fencing token of the reservation that this session holds on `subject`.
     pub fn token(&self, fleet: &Fleet, subject: Subject) -> Option<Revision> {
         let stored = fleet.table().stored(subject.reservation_id())?;
@@ -78,8 +84,8 @@ impl Session {
 
     /// Commits only while this session is a member, and keeps trying for as long as it is one. It
     /// fails otherwise only if the decision breaks a rule of the store, such as a unique value.
-    pub async fn commit<T>(&self, mut decide: impl FnMut(&mut Draft) -> T) -> Result<T, Error> {
-        let fence = Fence { lease: self.lease.id, member: Some(self.membership()) };
+    pub async fn commit<T>(&self, lane: Lane, mut decide: impl FnMut(&mut Draft) -> T) -> Result<T, Error> {
+        let fence = Fence { lease: self.lease.id, member: Some(self.membership()), lane };
         let committing = async {
             loop {
                 match self.cluster.commit(&Origin::default(), Some(fence), |draft| Ok(decide(draft))).await {

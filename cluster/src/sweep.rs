@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use ironlease_model::Fleet;
 use ironlease_model::event::Event;
-use ironlease_model::ownership::rendezvous;
 use ironlease_model::upkeep::{Sweep, drop_old_records};
 
 use crate::store::{MAX_TXN_OPS, Revision, Txn, Write};
-use crate::{Error, Session};
+use crate::{Error, Lane, Session};
 
 const LEAST_PERIOD: Duration = Duration::from_mins(1);
 const LEAST_REVISIONS: Revision = 1000;
@@ -44,8 +43,7 @@ impl Session {
         let (at, revision) = fleet.get(Sweep::ID).map(|sweep| (sweep.at, sweep.revision)).unwrap_or_default();
         (fleet.revision - revision).abs() >= LEAST_REVISIONS
             && self.cluster.environment().now().duration_since(at).unsigned_abs() >= LEAST_PERIOD
-            && rendezvous(fleet.live_members(), Sweep::ID.uuid(), &[])
-                .is_some_and(|owner| owner.incarnation == self.member.incarnation)
+            && self.is_on_duty(Sweep::ID.uuid(), fleet.live_members())
     }
 
     async fn sweep(&self, retention: Retention) -> Result<(), Error> {
@@ -68,7 +66,7 @@ impl Session {
                 old.push(Write::Delete { key: key.clone() });
             }
         }
-        self.commit(|draft| {
+        self.commit(Lane::Steps, |draft| {
             let mut sweep = draft.get(Sweep::ID).unwrap_or_default();
             (sweep.at, sweep.revision) = (draft.now, draft.fleet.revision);
             sweep.horizons.extend(horizons.clone());
@@ -76,9 +74,13 @@ impl Session {
         })
         .await?;
         for writes in old.chunks(MAX_TXN_OPS) {
-            cluster.0.batcher.commit(Txn { guards: Vec::new(), writes: writes.to_vec() }).await?;
+            cluster
+                .0
+                .batcher
+                .commit(Lane::Steps, Txn { guards: Vec::new(), writes: writes.to_vec() })
+                .await?;
         }
-        while self.commit(drop_old_records).await? {}
+        while self.commit(Lane::Steps, drop_old_records).await? {}
         Ok(())
     }
 }

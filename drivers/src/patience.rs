@@ -1,28 +1,38 @@
 //! Paces the tries at something, and says when to give up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+
+/// However long a wait has lasted, its end is noticed within this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// Each waiting machine adds this to the pauses of all, which keeps a driver to 500 looks a second.
+const PAUSE_PER_WAITER: Duration = Duration::from_millis(2);
+
+/// Counts the machines that one driver is waiting for.
+#[derive(Default)]
+pub struct Crowd(Arc<()>);
 
 pub struct Patience {
     since: Instant,
     limit: Duration,
     pause: Duration,
-    longest_pause: Duration,
+    usual_pause: Duration,
     last_try_begun: bool,
 }
 
 impl Patience {
     /// For a peer that fails, and should not be pressed.
     pub fn for_retries(since: Instant, limit: Duration) -> Self {
-        let (pause, longest_pause) = (Duration::from_millis(200), Duration::from_secs(5));
-        Self { since, limit, pause, longest_pause, last_try_begun: limit.is_zero() }
+        let (pause, usual_pause) = (Duration::from_millis(200), Duration::from_secs(5));
+        Self { since, limit, pause, usual_pause, last_try_begun: limit.is_zero() }
     }
 
     /// For a machine that is on its way to a state.
     pub fn for_polls(since: Instant, limit: Duration) -> Self {
-        let (pause, longest_pause) = (Duration::from_millis(20), Duration::from_secs(1));
-        Self { since, limit, pause, longest_pause, last_try_begun: false }
+        let (pause, usual_pause) = (Duration::from_millis(20), Duration::from_secs(1));
+        Self { since, limit, pause, usual_pause, last_try_begun: false }
     }
 
     /// Waits until the next try is due, or returns false if there is none.
@@ -30,15 +40,29 @@ impl Patience {
     /// One try always begins after the limit is seen to have passed. This process may have been
     /// paused, and what it saw before the pause is no evidence against the peer.
     pub async fn try_again(&mut self) -> bool {
+        self.try_again_after(Duration::ZERO).await
+    }
+
+    /// The same, but later when many wait: looking at them all would leave no time for other work.
+    pub async fn try_again_among(&mut self, crowd: &Crowd) -> bool {
+        let others = Arc::strong_count(&crowd.0) - 1;
+        let _counted = crowd.0.clone();
+        self.try_again_after(PAUSE_PER_WAITER * others as u32).await
+    }
+
+    async fn try_again_after(&mut self, least_pause: Duration) -> bool {
         if self.last_try_begun {
             return false;
         }
-        let left = self.limit.saturating_sub(self.since.elapsed());
+        let waited = self.since.elapsed();
+        let left = self.limit.saturating_sub(waited);
         if left.is_zero() {
             self.last_try_begun = true;
         } else {
-            sleep(self.pause.min(left)).await;
-            self.pause = (self.pause * 3 / 2).min(self.longest_pause);
+            // A server's self-test takes minutes, and a look every second would gain little.
+            let pause = self.pause.max(waited / 8).max(least_pause);
+            sleep(pause.min(LONGEST_PAUSE).min(left)).await;
+            self.pause = (self.pause * 3 / 2).min(self.usual_pause);
         }
         true
     }

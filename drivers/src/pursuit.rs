@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::Instant;
 
-use crate::patience::Patience;
+use crate::patience::{Crowd, Patience};
 use crate::{DriverError, NoPermit, Permit, Terms};
 
 /// How many permits may lapse unused in one action before the caller is told that it has none.
@@ -52,6 +52,7 @@ pub async fn permit(terms: &Terms) -> Result<Arc<dyn Permit>, Setback> {
 /// Paces the passes of one action, and says when it has ended.
 pub struct Pursuit<'a> {
     terms: &'a Terms,
+    crowd: &'a Crowd,
     pass_began: Instant,
     polls: Patience,
     retries: Option<Patience>,
@@ -59,10 +60,10 @@ pub struct Pursuit<'a> {
 }
 
 impl<'a> Pursuit<'a> {
-    pub fn new(terms: &'a Terms) -> Self {
+    pub fn new(terms: &'a Terms, crowd: &'a Crowd) -> Self {
         let now = Instant::now();
         let polls = Patience::for_polls(now, terms.settle_for);
-        Self { terms, pass_began: now, polls, retries: None, lapsed_permits: 0 }
+        Self { terms, crowd, pass_began: now, polls, retries: None, lapsed_permits: 0 }
     }
 
     /// Returns false if the action is done, and otherwise true when the next pass is due.
@@ -75,7 +76,7 @@ impl<'a> Pursuit<'a> {
             }
             Ok(Progress::Waiting(evidence)) => {
                 self.retries = None;
-                if !self.polls.try_again().await {
+                if !self.polls.try_again_among(self.crowd).await {
                     return Err(evidence.into());
                 }
             }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::record::{DecodeError, decode};
@@ -86,8 +87,36 @@ impl Event {
         let (topic, rest) = key.strip_prefix(Self::PREFIX)?.split_once('/')?;
         Some((topic, Id::new(Uuid::try_parse(rest.split_once('/')?.1).ok()?)))
     }
+}
 
-    /// A pattern is an event type, or the start of one followed by `*`.
+/// An event as text, which any number of readers can pass on without decoding it.
+#[derive(Debug, Deserialize)]
+pub struct Logged {
+    pub id: Id<Event>,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    #[serde(default)]
+    pub projects: Vec<String>,
+    /// The whole event, on one line.
+    #[serde(skip)]
+    pub json: String,
+}
+
+impl Logged {
+    pub fn read(stored: &[u8]) -> Option<Self> {
+        let (json, _) = decode::<Box<RawValue>>(stored).ok()?;
+        let mut json = Box::<str>::from(json).into_string();
+        if json.contains(['\r', '\n']) {
+            json = json.replace(['\r', '\n'], " ");
+        }
+        let head = serde_json::from_str(&json).ok()?;
+        Some(Self { json, ..head })
+    }
+
+    pub fn event(&self) -> Option<Event> {
+        serde_json::from_str(&self.json).ok()
+    }
+
     pub fn matches(&self, patterns: &[String]) -> bool {
         patterns.iter().any(|pattern| matches_pattern(&self.event_type, pattern))
     }
@@ -105,7 +134,8 @@ pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
     )))
 }
 
-fn matches_pattern(event_type: &str, pattern: &str) -> bool {
+/// A pattern is an event type, or the start of one followed by `*`.
+pub fn matches_pattern(event_type: &str, pattern: &str) -> bool {
     pattern.strip_suffix('*').map_or(event_type == pattern, |start| event_type.starts_with(start))
 }
 

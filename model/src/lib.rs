@@ -47,7 +47,7 @@ pub mod verdict;
 pub mod volume;
 
 pub use draft::{Draft, Origin, Plan};
-pub use fleet::{Fleet, Key, Kind, Row, Table, Tag};
+pub use fleet::{Fleet, Key, Kind, Position, Row, Table, Tag};
 pub use id::Id;
 pub use jiff::Timestamp;
 pub use object::Object;

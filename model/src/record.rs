@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 use crate::fleet::{Tabled, Tag};
 use crate::subject::Subject;
@@ -14,6 +15,9 @@ use crate::{Id, Timestamp, Unknown};
 pub const FORMAT: u32 = 1;
 /// Marks a store that a restore has not finished writing.
 pub(crate) const UNFINISHED: u32 = u32::MAX;
+
+/// Few records are larger.
+const USUAL_BYTES: usize = 1000;
 
 /// Counts the store's writes. A record that does not exist has revision 0.
 pub type Revision = i64;
@@ -59,6 +63,7 @@ pub struct Stored<T> {
 }
 
 /// What the stored form carries beside the record.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Context {
     pub project: Option<Box<str>>,
@@ -96,8 +101,10 @@ fn why_unreadable(format: u32) -> String {
 }
 
 pub(crate) fn encode<T: Serialize>(record: &T, context: Context) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     // Records hold only string keys and finite numbers, which always serialise.
-    serde_json::to_vec(&Envelope { format: FORMAT, record, context }).unwrap_or_default()
+    let _ = serde_json::to_writer(&mut bytes, &Envelope { format: FORMAT, record, context });
+    bytes
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, Context), DecodeError> {
@@ -105,10 +112,12 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, Context), 
     struct Stamp {
         format: u32,
     }
-    match serde_json::from_slice::<Envelope<T>>(bytes) {
+    // One check of the whole is faster than the parser's, which is made for each string.
+    let text = str::from_utf8(bytes).map_err(|error| DecodeError::Damaged(error.valid_up_to() + 1))?;
+    match serde_json::from_str::<Envelope<T>>(text) {
         Ok(envelope) if envelope.format <= FORMAT => Ok((envelope.record, envelope.context)),
         Ok(envelope) => Err(DecodeError::NewerFormat(envelope.format)),
-        Err(error) => match serde_json::from_slice::<Stamp>(bytes) {
+        Err(error) => match serde_json::from_str::<Stamp>(text) {
             Ok(Stamp { format }) if format > FORMAT => Err(DecodeError::NewerFormat(format)),
             _ => Err(DecodeError::Damaged(error.column())),
         },

@@ -123,6 +123,9 @@ impl Guarded {
         if field == "driver_info" && !map.remove(KEEP_PASSWORD).is_some_and(|answer| is_yes(&answer)) {
             self.require_no_login_to_move(&map)?;
         }
+        if self.sealed.is_none() {
+            return Self::new(field, map);
+        }
         let mut edited = Value::Object(map);
         unmask(&mut edited, &self.shown.to_map().into(), &self.expose().into());
         Self::new(field, edited.as_object().cloned().unwrap_or_default())

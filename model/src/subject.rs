@@ -218,6 +218,12 @@ impl Subject {
         node::claim(draft, id)
     }
 
+    /// Whether its operation had been begun, so that whoever claims it takes over.
+    pub fn was_claimed(self, fleet: &Fleet) -> bool {
+        let Self::Node(id) = self else { return false };
+        fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.claimed)
+    }
+
     /// Gives up the reservation of a subject that has nothing to do for now.
     pub fn release(self, draft: &mut Draft) {
         draft.delete(self.reservation_id());
@@ -233,9 +239,7 @@ impl Subject {
 
     /// Whether it needs an actor.
     pub fn is_attended(self, fleet: &Fleet, now: Timestamp) -> bool {
-        let id = Id::<()>::new(self.uuid());
-        fleet.tagged_from(&Tag::Attended(self.key().kind), id).next() == Some(id)
-            && self.next(fleet, now) != Next::Idle
+        fleet.is_tagged(self.key(), &Tag::Attended(self.key().kind)) && self.next(fleet, now) != Next::Idle
     }
 }
 

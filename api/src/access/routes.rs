@@ -1,7 +1,7 @@
 //! Who may use each route. One that is not named here is for admins only.
 //!
 //! Before a route gets `Project`, see that its lists ask `Call::sees` of each record, or
-//! `Call::sees_event`. Its writes are checked by the model, at the commit.
+//! `Call::is_among`. Its writes are checked by the model, at the commit.
 
 use axum::http::Method;
 use ironlease_model::allocation::Allocation;

@@ -1,17 +1,19 @@
 //! The event log as server-sent events.
 
 use std::convert::Infallible;
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::response::IntoResponse;
-use axum::response::sse::{Event as Message, KeepAlive, Sse};
 use axum::routing::get;
 use futures_util::StreamExt;
 use futures_util::stream::{iter, unfold};
 use ironlease_cluster::{FollowError, Follower};
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Routes;
 use crate::call::Call;
@@ -20,6 +22,10 @@ use crate::error::{Answer, ApiError};
 const MAX_STREAMS: usize = 2000;
 const MAX_PATTERNS: usize = 32;
 const STORE_TROUBLE_PAUSE: Duration = Duration::from_secs(1);
+const KEEP_ALIVE_PERIOD: Duration = Duration::from_secs(15);
+/// Each open stream adds this to the time for which all gather events between two writes. Otherwise
+/// every commit would cost a system call for each stream.
+const GATHERING_PER_STREAM: Duration = Duration::from_micros(100);
 
 pub fn routes() -> Routes {
     let places = Arc::new(Semaphore::new(MAX_STREAMS));
@@ -54,37 +60,58 @@ async fn stream(call: Call, places: Arc<Semaphore>) -> Answer {
     let ended = async move { stopping.run_until_cancelled(revoked.cancelled()).await };
 
     // The log is read only as fast as the client reads, so a slow client costs no memory.
-    let messages = unfold(Some((follower, call, place)), async |state| {
-        let (mut follower, call, place) = state?;
-        Some(match next_messages(&call, &mut follower).await {
-            Ok(messages) => (iter(messages), Some((follower, call, place))),
-            Err(last_words) => (iter(vec![*last_words]), None),
+    let chunks = unfold(Some(Stream { follower, call, place }), async |stream| {
+        let mut stream = stream?;
+        Some(match stream.next_chunk().await {
+            Ok(chunk) => (chunk, Some(stream)),
+            Err(too_old) => {
+                let problem = json!({"code": "cursor_too_old", "detail": too_old.to_string()});
+                (format!("event: stream.expired\ndata: {problem}\n\n"), None)
+            }
         })
     });
-    let messages = iter([Message::default().comment("following")]).chain(messages.flatten());
-    let messages = messages.map(Ok::<_, Infallible>).take_until(ended);
-    Ok(([("x-ironlease-cursor", start)], Sse::new(messages).keep_alive(KeepAlive::default())).into_response())
+    let chunks =
+        iter([": following\n\n".to_owned()]).chain(chunks).map(Ok::<_, Infallible>).take_until(ended);
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-ironlease-cursor", &start),
+    ];
+    Ok((headers, Body::from_stream(chunks)).into_response())
 }
 
-async fn next_messages(call: &Call, follower: &mut Follower) -> Result<Vec<Message>, Box<Message>> {
-    match follower.next().await {
-        Ok(events) => Ok(events
-            .into_iter()
-            .filter(|(_, event)| call.sees_event(event))
-            .map(|(cursor, event)| {
-                Message::default()
-                    .id(cursor.to_string())
-                    .event(&event.event_type)
-                    .data(json!(event).to_string())
-            })
-            .collect()),
-        Err(FollowError::Failed(_)) => {
-            tokio::time::sleep(STORE_TROUBLE_PAUSE).await;
-            Ok(Vec::new())
+struct Stream {
+    follower: Follower,
+    call: Call,
+    place: OwnedSemaphorePermit,
+}
+
+impl Stream {
+    /// Some messages or, after a quiet time, a comment that keeps the connection open.
+    async fn next_chunk(&mut self) -> Result<String, FollowError> {
+        let others = MAX_STREAMS - 1 - self.place.semaphore().available_permits();
+        if others > 0 && !self.follower.is_behind() {
+            sleep(GATHERING_PER_STREAM * others as u32).await;
         }
-        Err(too_old) => {
-            let problem = json!({"code": "cursor_too_old", "detail": too_old.to_string()});
-            Err(Box::new(Message::default().event("stream.expired").data(problem.to_string())))
+        let (mut chunk, quiet_until) = (String::new(), Instant::now() + KEEP_ALIVE_PERIOD);
+        while chunk.is_empty() {
+            match timeout_at(quiet_until, self.follower.next()).await {
+                Ok(Ok(events)) => {
+                    for (cursor, event) in
+                        events.iter().filter(|(_, event)| self.call.is_among(&event.projects))
+                    {
+                        let _ = write!(
+                            chunk,
+                            "id: {cursor}\nevent: {}\ndata: {}\n\n",
+                            event.event_type, event.json
+                        );
+                    }
+                }
+                Ok(Err(FollowError::Failed(_))) => sleep(STORE_TROUBLE_PAUSE).await,
+                Ok(Err(too_old)) => return Err(too_old),
+                Err(_) => chunk.push_str(":\n\n"),
+            }
         }
+        Ok(chunk)
     }
 }

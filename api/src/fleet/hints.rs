@@ -29,7 +29,7 @@ async fn list(call: Call) -> Answer {
         .await?;
     let wanted = [("fault", json!(fault)), ("instance", json!(instance))];
     let is_wanted = |event: &Event| {
-        call.sees_event(event)
+        call.is_among(&event.projects)
             && wanted.iter().all(|(key, value)| value.is_null() || event.data[key] == *value)
     };
 

@@ -43,7 +43,7 @@ async fn list(call: Call) -> Answer {
     call.read(|fleet| {
         let node = filter_id::<Node>(&call, fleet, "node")?;
         let tag = node.map(Tag::TicketOf).or((state == Some("open")).then_some(Tag::OpenTicket));
-        page(&call, fleet, tag.map_or(Scope::All, |tag| Scope::tagged(fleet, &tag)), |ticket: &Ticket| {
+        page(&call, fleet, tag.map_or(Scope::All, Scope::Tagged), |ticket: &Ticket| {
             state.is_none_or(|state| ticket.state() == state) && (node.is_none() || ticket.node == node)
         })
     })

@@ -25,7 +25,7 @@ async fn list(call: Call) -> Answer {
         found.extend(
             call.api
                 .cluster
-                .history((topic, Some(id.uuid())), before, limit + 1, |event| call.sees_event(event))
+                .history((topic, Some(id.uuid())), before, limit + 1, |event| call.is_among(&event.projects))
                 .await?,
         );
     }

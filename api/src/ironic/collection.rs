@@ -10,7 +10,6 @@ use ironlease_cluster::Error;
 use ironlease_model::node::{Deletion, Node};
 use ironlease_model::plain::{self, Plain, Settings};
 use ironlease_model::{Draft, Id, Key, Refusal, RefusalKind, Revision};
-use serde_json::json;
 
 use super::document::{Document, Patch};
 use super::listing::{Listed, list};
@@ -138,7 +137,8 @@ async fn delete<T: Editable>(call: Call) -> Answer {
 fn show_written<T: Resource>(call: &Call, status: StatusCode, record: &T) -> Answer {
     let selection = Selection::of(call, false)?;
     Ok(call.api.cluster.peek(|fleet| {
-        let stored = fleet.table().stored(record.id()).filter(|stored| json!(stored.record) == json!(record));
+        let text = |record: &T| serde_json::to_vec(record).ok();
+        let stored = fleet.table().stored(record.id()).filter(|stored| text(&stored.record) == text(record));
         let body = json_response(status, &selection.show(record, Scene { fleet, call }));
         ([(ETAG, etag(stored.map_or(0, |stored| stored.modified)))], body).into_response()
     }))

@@ -1,14 +1,14 @@
 //! Lists: filters, sorting and paging, the same for every resource.
 
 use ironlease_model::names::quoted;
-use ironlease_model::{Fleet, Refusal};
+use ironlease_model::{Fleet, Position, Refusal};
 use serde::{Deserialize, Serialize};
 
 use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
 use super::version::since;
 use crate::call::{Call, ok, parse_flag};
 use crate::error::Answer;
-use crate::paging::{PLACE, Position, Scope};
+use crate::paging::{PLACE, Scope};
 
 pub type Test<T> = Box<dyn Fn(&T, Scene) -> bool>;
 
@@ -212,7 +212,11 @@ impl<T: Listed> Order<T> {
         let mut placed: Vec<_> = placed
             .filter(|(place, _)| after.as_ref().is_none_or(|after| order(place, after).is_gt()))
             .collect();
+        if placed.len() > limit {
+            placed.select_nth_unstable_by(limit, |(a, _), (b, _)| order(a, b));
+            placed.truncate(limit);
+        }
         placed.sort_unstable_by(|(a, _), (b, _)| order(a, b));
-        Ok(placed.into_iter().take(limit).map(|(_, record)| record).collect())
+        Ok(placed.into_iter().map(|(_, record)| record).collect())
     }
 }

@@ -99,7 +99,7 @@ pub(super) fn by_conductor_groups<S: Settings>(groups: &str, _: &Fleet) -> Made<
 /// The records in a node's index, if the request names a node.
 pub(super) fn scope_of_node<T: Resource>(call: &Call, fleet: &Fleet, index: fn(Id<Node>) -> Tag) -> Scope<T> {
     let node = call.param("node").or(call.param("node_uuid")).and_then(|ident| Node::id_of(fleet, ident));
-    node.map_or(Scope::All, |node| Scope::tagged(fleet, &index(node)))
+    node.map_or(Scope::All, |node| Scope::Tagged(index(node)))
 }
 
 impl Listed for Port {
@@ -118,7 +118,7 @@ impl Listed for Port {
         let group = call.param("portgroup").and_then(|ident| PortGroup::id_of(fleet, ident));
         match (call.param("address").map(normalize_mac), group) {
             (Some(Ok(address)), _) => Scope::one(fleet.table().with("address", &address)),
-            (_, Some(group)) => Scope::tagged(fleet, &Tag::InPortGroup(group)),
+            (_, Some(group)) => Scope::Tagged(Tag::InPortGroup(group)),
             _ => scope_of_node(call, fleet, Tag::PortOf),
         }
     }

@@ -13,7 +13,7 @@ use ironlease_cluster::store::{
     BatchOutcome, Change, Changes, Entry, LeaseId, MemoryStore, Revision, Select, Snapshot, Store,
     StoreError, Txn, Values, Write,
 };
-use ironlease_model::event::Event;
+use ironlease_model::event::{Event, matches_pattern};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -97,7 +97,11 @@ impl SharedStore {
             }
         }
         events.sort_by_key(|(revision, event)| (*revision, event.id));
-        events.into_iter().map(|(_, event)| event).filter(|event| event.matches(&[pattern.into()])).collect()
+        events
+            .into_iter()
+            .map(|(_, event)| event)
+            .filter(|event| matches_pattern(&event.event_type, pattern))
+            .collect()
     }
 }
 

@@ -1,7 +1,5 @@
 //! A throwaway SeaweedFS that serves one S3 bucket on loopback.
 
-mod port;
-
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -9,12 +7,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
+use ironlease_local_etcd::Port;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
-
-use crate::port::Port;
 
 const BUCKET: &str = "images";
 const ACCESS_KEY: &str = "local-s3";

@@ -20,4 +20,4 @@ pub use agents::{Agents, DISK_BYTES};
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
 pub use openipmi::OpenIpmi;
-pub use sim::{Sim, SimConfig};
+pub use sim::{Sim, SimConfig, machine_name};

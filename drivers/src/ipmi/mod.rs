@@ -25,6 +25,7 @@ use serde_json::{Map, Value};
 
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
+use crate::patience::Crowd;
 use crate::pursuit::{Progress, Pursuit, Setback};
 use crate::{DriverError, Terms};
 use boot::BootChange;
@@ -95,11 +96,17 @@ pub(crate) struct Ipmi {
     pub datagrams: Arc<dyn Datagrams>,
     durations: Durations,
     controllers: Mutex<BTreeMap<(String, u16), Arc<Controller>>>,
+    crowd: Crowd,
 }
 
 impl Ipmi {
     pub fn new(durations: Durations) -> Self {
-        Self { datagrams: Arc::new(link::Udp), durations, controllers: Mutex::default() }
+        Self {
+            datagrams: Arc::new(link::Udp),
+            durations,
+            controllers: Mutex::default(),
+            crowd: Crowd::default(),
+        }
     }
 
     pub async fn perform(
@@ -114,7 +121,7 @@ impl Ipmi {
         let (datagrams, durations, controller) =
             (&*self.datagrams, &self.durations, self.controller(settings));
         let mut client = Client { datagrams, durations, controller, settings, terms, observation };
-        let mut pursuit = Pursuit::new(terms);
+        let mut pursuit = Pursuit::new(terms, &self.crowd);
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }

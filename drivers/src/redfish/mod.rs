@@ -29,6 +29,7 @@ use serde_json::{Map, Value};
 use crate::disk::gather;
 use crate::durations::Durations;
 use crate::objects::Chunks;
+use crate::patience::Crowd;
 use crate::pursuit::{Progress, Pursuit, Setback};
 use crate::{DriverError, MAX_DISK_BYTES, Terms, Transport};
 use boot::BootChange;
@@ -158,11 +159,12 @@ impl<'a> Goal<'a> {
 pub struct Redfish {
     wire: Wire,
     sessions: Sessions,
+    crowd: Crowd,
 }
 
 impl Redfish {
     pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
-        Self { wire: Wire::new(transport, durations), sessions: Sessions::default() }
+        Self { wire: Wire::new(transport, durations), sessions: Sessions::default(), crowd: Crowd::default() }
     }
 
     pub fn set_user_agent(&mut self, user_agent: &str) {
@@ -212,7 +214,7 @@ impl Redfish {
     ) -> Result<Observation, DriverError> {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, settings.system.as_ref(), action, terms);
-        let mut pursuit = Pursuit::new(terms);
+        let mut pursuit = Pursuit::new(terms, &self.crowd);
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }

@@ -25,7 +25,7 @@ impl Record for Quarantine {
 }
 
 impl Quarantine {
-    pub(crate) fn id_for(group: &str) -> Id<Self> {
+    pub fn id_for(group: &str) -> Id<Self> {
         Id::derived(&[group.as_bytes()])
     }
 

@@ -101,6 +101,12 @@ macro_rules! kinds {
         }
 
         impl Fleet {
+            pub(super) fn created(&self, key: Key) -> Option<Revision> {
+                match key.kind {
+                    $(Kind::$record => Some(self.tables.$table.stored(Id::new(key.uuid))?.created),)*
+                }
+            }
+
             /// Returns the subjects that the old or the new version names as concerned.
             pub fn apply(&mut self, row: Row) -> Vec<Subject> {
                 match row.0 {

@@ -4,17 +4,18 @@ mod kinds;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use uuid::Uuid;
 
 pub use self::kinds::{Key, Kind, Row, Tabled};
-pub use self::table::Table;
 pub(crate) use self::table::unique_keys;
+pub use self::table::{Position, Table};
 use crate::chassis::Chassis;
 use crate::faults::{Quarantine, Trial};
 use crate::image::Image;
 use crate::network::{Network, Subnet};
-use crate::node::{Node, State};
+use crate::node::{Facet, Node, State};
 use crate::outbox::Outbox;
 use crate::placement::Pool;
 use crate::port::group::PortGroup;
@@ -36,6 +37,8 @@ pub enum Tag {
     /// Nodes whose judgement waits for this trial.
     Awaits(Id<Trial>),
     InMaintenance,
+    /// Nodes with a value that lists are often filtered by.
+    NodeWith(Facet, Box<str>),
     /// Nodes that came from a backup, and have not been cut over.
     Restored,
     PortOf(Id<Node>),
@@ -65,7 +68,7 @@ pub struct Fleet {
     /// The last revision applied.
     pub revision: Revision,
     tables: kinds::Tables,
-    tagged: BTreeMap<Tag, BTreeSet<Uuid>>,
+    tagged: BTreeMap<Tag, BTreeSet<(Revision, Uuid)>>,
     pub(crate) pool: Pool,
 }
 
@@ -87,13 +90,26 @@ impl Fleet {
         self.table().find(ident).ok_or_else(|| Refusal::not_found(T::KIND.noun(), ident))
     }
 
-    /// In the order of their UUIDs.
-    pub fn tagged<T>(&self, tag: &Tag) -> impl Iterator<Item = Id<T>> + use<'_, T> {
-        self.tagged_from(tag, Id::new(Uuid::nil()))
+    /// Oldest first.
+    pub fn tagged<T>(&self, tag: &Tag) -> impl DoubleEndedIterator<Item = Id<T>> + use<'_, T> {
+        self.tagged_between(tag, Bound::Unbounded, Bound::Unbounded).map(|(_, id)| id)
     }
 
-    pub fn tagged_from<T>(&self, tag: &Tag, first: Id<T>) -> impl Iterator<Item = Id<T>> + use<'_, T> {
-        self.tagged.get(tag).into_iter().flat_map(move |ids| ids.range(first.uuid()..)).copied().map(Id::new)
+    /// Oldest first, so that a page of a filtered list costs the same in a fleet of any size.
+    pub fn tagged_between<T>(
+        &self,
+        tag: &Tag,
+        from: Bound<Position<T>>,
+        to: Bound<Position<T>>,
+    ) -> impl DoubleEndedIterator<Item = Position<T>> + use<'_, T> {
+        let [from, to] = [from, to].map(|bound| bound.map(|(created, id)| (created, id.uuid())));
+        let listed = self.tagged.get(tag).into_iter().flat_map(move |listed| listed.range((from, to)));
+        listed.map(|&(created, uuid)| (created, Id::new(uuid)))
+    }
+
+    pub(crate) fn is_tagged(&self, key: Key, tag: &Tag) -> bool {
+        let listed = self.tagged.get(tag).zip(self.created(key));
+        listed.is_some_and(|(listed, created)| listed.contains(&(created, key.uuid)))
     }
 
     pub fn count(&self, tag: &Tag) -> usize {
@@ -106,19 +122,25 @@ impl Fleet {
     }
 
     fn set<T: Record>(&mut self, id: Id<T>, new: Option<Stored<T>>) -> Vec<Subject> {
-        let record = new.as_ref().map(|stored| stored.record.clone());
-        let old = T::table_mut(&mut self.tables).set(id, new).map(|stored| stored.record);
-        let versions = [old.as_deref(), record.as_deref()];
-        let [before, after] =
-            versions.map(|record| record.into_iter().flat_map(T::tags).collect::<BTreeSet<_>>());
-        for tag in before.difference(&after) {
-            if self.tagged.get_mut(tag).is_some_and(|ids| ids.remove(&id.uuid()) && ids.is_empty()) {
+        let kept = |stored: &Stored<T>| (stored.created, stored.record.clone());
+        let new_version = new.as_ref().map(kept);
+        let old_version = T::table_mut(&mut self.tables).set(id, new).as_ref().map(kept);
+        let [before, after] = [&old_version, &new_version].map(|version| {
+            let listings = version.iter().flat_map(|(created, record)| {
+                record.tags().into_iter().map(|tag| (tag, (*created, id.uuid())))
+            });
+            listings.collect::<BTreeSet<_>>()
+        });
+        for (tag, place) in before.difference(&after) {
+            if self.tagged.get_mut(tag).is_some_and(|listed| listed.remove(place) && listed.is_empty()) {
                 self.tagged.remove(tag);
             }
         }
-        for tag in after.difference(&before) {
-            self.tagged.entry(tag.clone()).or_default().insert(id.uuid());
+        for (tag, place) in after.into_iter().filter(|listing| !before.contains(listing)) {
+            self.tagged.entry(tag).or_default().insert(place);
         }
+        let versions =
+            [&old_version, &new_version].map(|version| version.as_ref().map(|(_, record)| &**record));
         let [old_node, new_node] = versions.map(|record| record.and_then(as_node));
         self.pool.replace(old_node, new_node);
         versions.into_iter().flatten().flat_map(T::concerns).collect()

@@ -12,6 +12,12 @@ use crate::{Id, Record, Revision, Stored};
 const PLACES_KEPT: usize = 4096;
 const CONTENTS_KEPT: usize = 128;
 
+/// Where a record stands in the order of creation.
+pub type Position<T> = (Revision, Id<T>);
+
+/// When a record was created, and its unique keys.
+type Indexed = (Revision, Vec<String>);
+
 struct Departed<T> {
     id: Id<T>,
     created: Revision,
@@ -20,7 +26,7 @@ struct Departed<T> {
 
 pub struct Table<T> {
     rows: BTreeMap<Id<T>, Stored<T>>,
-    by_creation: BTreeSet<(Revision, Id<T>)>,
+    by_creation: BTreeSet<Position<T>>,
     /// Keyed by `field/value`.
     by_unique_value: BTreeMap<Box<str>, Id<T>>,
     /// Latest first. Only for readers: it differs between conductors, so no decision may use it.
@@ -93,8 +99,7 @@ impl<T: Record> Table<T> {
         self.between(Bound::Unbounded, Bound::Unbounded)
     }
 
-    /// Where a record stands in the order of creation.
-    pub fn position(&self, id: Id<T>) -> Option<(Revision, Id<T>)> {
+    pub fn position(&self, id: Id<T>) -> Option<Position<T>> {
         self.stored(id).map(|stored| (stored.created, id))
     }
 
@@ -114,29 +119,25 @@ impl<T: Record> Table<T> {
     /// Oldest first, between two positions.
     pub fn between(
         &self,
-        from: Bound<(Revision, Id<T>)>,
-        to: Bound<(Revision, Id<T>)>,
+        from: Bound<Position<T>>,
+        to: Bound<Position<T>>,
     ) -> impl DoubleEndedIterator<Item = &T> {
         self.by_creation.range((from, to)).filter_map(|&(_, id)| self.get(id))
     }
 
     /// Returns what it replaced.
     pub(super) fn set(&mut self, id: Id<T>, new: Option<Stored<T>>) -> Option<Stored<T>> {
-        let old = self.rows.remove(&id);
-        if let Some(old) = &old {
-            self.by_creation.remove(&(old.created, id));
-            for key in unique_keys(&*old.record) {
-                // Within one revision the value's next holder may have come first.
-                if self.holder_of(&key) == Some(id) {
-                    self.by_unique_value.remove(key.as_str());
-                }
-            }
+        let indexed = |stored: &Stored<T>| (stored.created, unique_keys(&*stored.record));
+        let (after, is_deleted) = (new.as_ref().map(indexed), new.is_none());
+        let old = match new {
+            Some(new) => self.rows.insert(id, new),
+            None => self.rows.remove(&id),
+        };
+        let before = old.as_ref().map(indexed);
+        if before != after {
+            self.reindex(id, before, after);
         }
-        if let Some(new) = new {
-            self.by_creation.insert((new.created, id));
-            self.by_unique_value.extend(unique_keys(&*new.record).into_iter().map(|key| (key.into(), id)));
-            self.rows.insert(id, new);
-        } else if let Some(old) = old.as_ref().filter(|_| !T::KIND.is_leased()) {
+        if let Some(old) = old.as_ref().filter(|_| is_deleted && !T::KIND.is_leased()) {
             self.departed.truncate(PLACES_KEPT - 1);
             self.departed.push_front(Departed { id, created: old.created, record: Some(old.record.clone()) });
             if let Some(departed) = self.departed.get_mut(CONTENTS_KEPT) {
@@ -144,5 +145,21 @@ impl<T: Record> Table<T> {
             }
         }
         old
+    }
+
+    fn reindex(&mut self, id: Id<T>, before: Option<Indexed>, after: Option<Indexed>) {
+        if let Some((created, keys)) = before {
+            self.by_creation.remove(&(created, id));
+            for key in keys {
+                // Within one revision the value's next holder may have come first.
+                if self.holder_of(&key) == Some(id) {
+                    self.by_unique_value.remove(key.as_str());
+                }
+            }
+        }
+        if let Some((created, keys)) = after {
+            self.by_creation.insert((created, id));
+            self.by_unique_value.extend(keys.into_iter().map(|key| (key.into(), id)));
+        }
     }
 }

@@ -68,10 +68,7 @@ impl Network {
 
     /// Newest first.
     pub fn subnets<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Subnet> {
-        let mut subnets: Vec<&Subnet> =
-            fleet.tagged(&Tag::SubnetOf(self.id)).filter_map(|id| fleet.get(id)).collect();
-        subnets.sort_by_key(|subnet| std::cmp::Reverse(fleet.table().position(subnet.id)));
-        subnets
+        fleet.tagged(&Tag::SubnetOf(self.id)).rev().filter_map(|id| fleet.get(id)).collect()
     }
 
     /// Its subnets go with it, one at a time.

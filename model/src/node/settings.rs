@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use super::{Interface, Node, network_data};
@@ -13,6 +14,7 @@ use crate::names::{self, MAX_NAME_CHARS, MAX_RESOURCE_CLASS_CHARS, MAX_TEXT_CHAR
 use crate::secret::Guarded;
 use crate::{Id, Object, Refusal, Unknown, is_default};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSettings {
     pub name: Option<String>,
@@ -49,10 +51,8 @@ pub struct NodeSettings {
     pub network_data: Object,
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_raid_config: Object,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub chassis: Option<Id<Chassis>>,
     /// The node that it is part of, as a DPU is of its server.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub parent: Option<Id<Node>>,
     #[serde(flatten)]
     pub unknown: Unknown,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use strum::IntoStaticStr;
 
 use super::jobs::JobProgress;
@@ -19,6 +20,7 @@ use crate::upload::Upload;
 use crate::verdict::Evidence;
 use crate::{Draft, Id, Timestamp, Unknown, is_default};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Work {
     pub id: Id<Work>,
@@ -48,19 +50,16 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) requested: Vec<DriverStep>,
     /// The clean, deploy or service step that the first `steps` carry out.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) running: Option<DriverStep>,
     /// The agent's own steps have yet to be added to these, by priority.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) takes_agent_steps: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) job: Option<JobProgress>,
     /// Set by a takeover. The machine may have been sent to the conductor that is gone, so its next
     /// silence is not held against it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) owed_retry: bool,
     /// Set until the deployed system has phoned home with it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) home_token: Option<Sealed>,
     #[serde(flatten)]
     unknown: Unknown,

@@ -18,9 +18,7 @@ pub enum Carrier {
 
 /// Oldest first.
 fn listed<'a, T: Record>(fleet: &'a Fleet, index: &Tag) -> Vec<&'a T> {
-    let mut ids: Vec<Id<T>> = fleet.tagged(index).collect();
-    ids.sort_by_key(|&id| fleet.table().position(id));
-    ids.into_iter().filter_map(|id| fleet.get(id)).collect()
+    fleet.tagged(index).filter_map(|id| fleet.get(id)).collect()
 }
 
 pub fn attached(fleet: &Fleet, node: Id<Node>) -> Vec<(&str, Carrier)> {

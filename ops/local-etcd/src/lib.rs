@@ -72,6 +72,11 @@ impl LocalEtcd {
         self.members.iter().map(Member::client_url).collect()
     }
 
+    /// Of the members that have a process.
+    pub fn pids(&self) -> Vec<u32> {
+        self.members.iter().filter_map(Member::pid).collect()
+    }
+
     /// Ends a member with SIGKILL.
     pub fn kill(&mut self, index: usize) -> io::Result<()> {
         self.member(index)?.kill()

@@ -90,6 +90,10 @@ impl Member {
         self.command.args(["--initial-cluster", peers]);
     }
 
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
     pub fn is_running(&self) -> bool {
         self.process.is_some() && !self.paused
     }

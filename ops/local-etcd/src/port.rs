@@ -9,7 +9,7 @@ const CANDIDATES: Range<u16> = 20_000..30_000;
 
 pub struct Port {
     pub number: u16,
-    /// Holding the UDP port of the same number keeps other local etcds, in any process, off this one.
+    /// Holding the UDP port of the same number keeps other launchers, in any process, off this one.
     _claim: UdpSocket,
 }
 
@@ -19,7 +19,7 @@ impl Port {
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             is_free(number).then_some(Self { number, _claim: claim })
         };
-        // Starting apart from other processes keeps a stale client of theirs from reaching our etcd.
+        // Starting apart from other processes keeps a stale client of theirs from reaching our server.
         let skip = (std::process::id() as usize).wrapping_mul(101) % CANDIDATES.len();
         let found = CANDIDATES.cycle().skip(skip).take(CANDIDATES.len()).find_map(claim);
         found.ok_or_else(|| io::Error::other(format!("no loopback port in {CANDIDATES:?} is free")))

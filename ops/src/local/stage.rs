@@ -14,6 +14,7 @@ use tokio::process::Command;
 use super::{LocalConductor, wait_for};
 use crate::client::Client;
 
+#[derive(Clone)]
 pub struct Plan {
     /// The `ironlease` binary.
     pub program: PathBuf,

@@ -1,7 +1,8 @@
 //! The filters of the list of nodes.
 
 use ironlease_model::chassis::Chassis;
-use ironlease_model::node::{Node, State};
+use ironlease_model::faults::Quarantine;
+use ironlease_model::node::{Facet, Node, State};
 use ironlease_model::{Fleet, Refusal, Tag};
 
 use super::fields::fault;
@@ -82,16 +83,34 @@ impl Listed for Node {
             Scope::one(fleet.table().with("instance_uuid", &uuid.to_string()))
         } else if let Some(names) = call.param("name") {
             Scope::Only(items(names).iter().filter_map(|name| Self::id_of(fleet, name)).collect())
-        } else if let Some(chassis) =
-            call.param("chassis_uuid").and_then(|ident| Chassis::id_of(fleet, ident))
-        {
-            Scope::tagged(fleet, &Tag::InChassis(chassis))
-        } else if let Some(state) = call.param("provision_state").and_then(|word| word.parse().ok()) {
-            Scope::tagged(fleet, &Tag::InState(state))
-        } else if call.flag("maintenance") == Ok(true) {
-            Scope::tagged(fleet, &Tag::InMaintenance)
         } else {
-            Scope::All
+            Scope::narrowest(fleet, indexes(call, fleet))
         }
     }
+}
+
+/// The indexes that list every node that the request can match.
+fn indexes(call: &Call, fleet: &Fleet) -> Vec<Tag> {
+    let sole = |name| call.param(name).map(items).filter(|items| items.len() == 1)?.pop();
+    let when = |name, tag| (call.flag(name) == Ok(true)).then_some(tag);
+    let facet = |name, facet: Facet| call.param(name).map(|value| facet.tag(value));
+    let single = [
+        sole("provision_state").and_then(|word| word.parse().ok()).map(Tag::InState),
+        sole("shard").map(|shard| Facet::Shard.tag(&shard)),
+        call.param("chassis_uuid").and_then(|ident| Chassis::id_of(fleet, ident)).map(Tag::InChassis),
+        call.param("parent_node").and_then(|ident| Node::id_of(fleet, ident)).map(Tag::ChildOf),
+        call.param("conductor_group").map(|group| Tag::InGroup(Quarantine::id_for(&group.to_lowercase()))),
+        call.param("fault").map(|_| Facet::Faulty.tag("")),
+        call.own_project().map(|project| Facet::Project.tag(&project)),
+        when("maintenance", Tag::InMaintenance),
+        when("associated", Facet::Associated.tag("")),
+        when("retired", Facet::Retired.tag("")),
+        facet("driver", Facet::Driver),
+        facet("resource_class", Facet::ResourceClass),
+        facet("owner", Facet::Project),
+        facet("lessee", Facet::Project),
+        facet("project", Facet::Project),
+    ];
+    let traits = ["trait", "traits"].into_iter().filter_map(|name| call.param(name)).flat_map(items);
+    single.into_iter().flatten().chain(traits.map(|name| Facet::Trait.tag(&name))).collect()
 }

@@ -101,7 +101,7 @@ async fn entries(call: &Call) -> Result<(Id<Node>, Vec<Entry>), ApiError> {
     let (id, exists) = found.await?;
     let latest = |ids: &[_]| ids.len().saturating_sub(MAX_EVENTS)..ids.len();
     let mut events = call.api.cluster.events_of(("node", id.uuid()), latest).await?;
-    events.retain(|event| call.sees_event(event));
+    events.retain(|event| call.is_among(&event.projects));
     if events.is_empty() && !exists {
         return Err(unknown::<Node>(ident).into());
     }

@@ -18,7 +18,6 @@ use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::version::since;
-use crate::paging::Scope;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -78,11 +77,10 @@ async fn children(call: Call) -> Answer {
     call.version.require_route(since::CHILD_NODES)?;
     call.read(|fleet| {
         let parent = call.record::<Node>(fleet)?.id;
-        let children =
-            Scope::<Node>::Only(fleet.tagged(&Tag::ChildOf(parent)).collect()).records(fleet, None, false);
+        let children: Vec<_> = fleet.tagged::<Node>(&Tag::ChildOf(parent)).collect();
         let link =
             json!({"href": format!("{}/v1/nodes?parent_node={parent}", call.base_url), "rel": "children"});
-        Ok(ok(&json!({"children": children.map(|child| child.id).collect::<Vec<_>>(), "links": link})))
+        Ok(ok(&json!({"children": children, "links": link})))
     })
     .await
 }

@@ -24,7 +24,7 @@ pub async fn measure() -> Result<Vec<Row>> {
             samples.push(time_takeover(&mut stage, &format!("conductor-{}", round % 3 + 1), signal).await?);
         }
         let what = format!("All {DEPLOYS} deploys resumed after {signal}, TTL 5 s");
-        rows.push(Row { what, unit: "ms", samples, at_most });
+        rows.push(Row::cost(what, "ms", samples).target(at_most));
     }
     Ok(rows)
 }

@@ -1,29 +1,23 @@
 //! Resident memory of a conductor that has enrolled, polled and listed a fleet. It needs Linux.
 
 use anyhow::Result;
-use ironlease::local::metric;
 
+use crate::process::Process;
 use crate::report::Row;
 use crate::rig::{self, FLEET};
 
 const ROUNDS: usize = 3;
-const MIB: f64 = 1024.0 * 1024.0;
 
 pub async fn measure() -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (store, plan) in rig::both_stores()? {
         let (stage, mut samples) = (rig::fleet(plan).await?, Vec::new());
-        rig::round_of_polls(&stage).await?;
+        rig::await_polls(&stage, FLEET).await?;
         for _ in 0..ROUNDS {
             rig::check_nodes(&stage, FLEET, "available").await?;
-            samples.push(metric(stage.client(), "process_resident_memory_bytes").await? / MIB);
+            samples.push(Process::of(&stage.conductors[0])?.resident_mib()?);
         }
-        rows.push(Row {
-            what: format!("Resident memory, {store}, {FLEET} nodes"),
-            unit: "MiB",
-            samples,
-            at_most: 40.0,
-        });
+        rows.push(Row::cost(format!("Resident memory, {store}, {FLEET} nodes"), "MiB", samples).target(40.0));
     }
     Ok(rows)
 }

@@ -69,12 +69,9 @@ pub async fn measure() -> Result<Vec<Row>> {
     ] {
         let samples =
             (0..ROUNDS).map(|_| slowest_percent(&mut fleet, &needs, fits)).collect::<Result<_>>()?;
-        rows.push(Row {
-            what: format!("Placement p99 among 100,000 nodes: {what}"),
-            unit: "ms",
-            samples,
-            at_most: 10.0,
-        });
+        rows.push(
+            Row::cost(format!("Placement p99 among 100,000 nodes: {what}"), "ms", samples).target(10.0),
+        );
     }
     Ok(rows)
 }

@@ -4,26 +4,68 @@ use std::fmt;
 
 pub const HEADING: &str = "| measure | median | worst | rounds | target |\n| --- | --- | --- | --- | --- |";
 
-/// One figure, of which less is better.
 pub struct Row {
-    pub what: String,
-    pub unit: &'static str,
-    pub samples: Vec<f64>,
-    /// For the worst sample. Infinite for a figure that has no target.
-    pub at_most: f64,
+    what: String,
+    unit: &'static str,
+    samples: Vec<f64>,
+    more_is_better: bool,
+    /// For the worst sample.
+    target: Option<f64>,
+}
+
+impl Row {
+    /// A figure of which less is better.
+    pub fn cost(what: impl Into<String>, unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
+        Self {
+            what: what.into(),
+            unit,
+            samples: Vec::from_iter(samples),
+            more_is_better: false,
+            target: None,
+        }
+    }
+
+    pub fn gain(what: impl Into<String>, unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
+        Self { more_is_better: true, ..Self::cost(what, unit, samples) }
+    }
+
+    pub fn target(self, target: f64) -> Self {
+        Self { target: Some(target), ..self }
+    }
+}
+
+/// The value that this share of the samples does not exceed.
+pub fn percentile(samples: &[f64], share: f64) -> f64 {
+    let mut samples = samples.to_vec();
+    samples.sort_by(f64::total_cmp);
+    let rank = (samples.len() as f64 * share).ceil() as usize;
+    samples.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+}
+
+/// To about three digits.
+pub fn figure(value: f64) -> String {
+    let places = match value.abs() {
+        size if size.fract() == 0.0 || size >= 100.0 => 0,
+        1.0.. => 1,
+        _ => 3,
+    };
+    format!("{value:.places$}")
+}
+
+/// With a comma between the thousands.
+pub fn count(number: usize) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", count(number / 1000), number % 1000) }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { what, unit, at_most, .. } = self;
-        let mut samples = self.samples.clone();
-        samples.sort_by(f64::total_cmp);
-        let rounds = samples.len();
-        let (median, worst) = (samples[rounds / 2], samples[rounds - 1]);
-        let verdict = if worst <= *at_most { "met" } else { "MISSED" };
-        let target = if at_most.is_finite() { format!("{at_most} {unit}: {verdict}") } else { String::new() };
-        let places =
-            if worst.fract() == 0.0 { 0 } else { usize::from(worst < 10.0) + 2 * usize::from(worst < 1.0) };
-        write!(f, "| {what} | {median:.places$} {unit} | {worst:.places$} {unit} | {rounds} | {target} |")
+        let Self { what, unit, samples, more_is_better, .. } = self;
+        let worst = percentile(samples, if *more_is_better { 0.0 } else { 1.0 });
+        let target = self.target.map_or_else(String::new, |target| {
+            let is_met = if *more_is_better { worst >= target } else { worst <= target };
+            format!("{target} {unit}: {}", if is_met { "met" } else { "MISSED" })
+        });
+        let (median, worst) = (figure(percentile(samples, 0.5)), figure(worst));
+        write!(f, "| {what} | {median} {unit} | {worst} {unit} | {} | {target} |", samples.len())
     }
 }

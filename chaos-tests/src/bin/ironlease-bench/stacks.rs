@@ -1,54 +1,40 @@
-//! A stack of fake servers against as many bare instances, and against a stack a quarter of its size.
+//! A stack of fake servers against as many bare instances.
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use ironlease::local::{Stage, wait_for};
 use serde_json::{Value, json};
 
 use crate::report::Row;
-use crate::rig::{self, FLEET, millis_since};
+use crate::rig::{self, FLEET, for_each, millis_since};
 
 const ROUNDS: usize = 3;
-const CLIENTS: usize = 64;
 const STACKS: &str = "/heat/v1/bench/stacks";
 
 pub async fn measure() -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (store, plan) in rig::both_stores()? {
         let stage = plan.machines(1).start().await?;
-        prepare(&stage).await?;
-        let (mut bare, mut large, mut small) = (Vec::new(), Vec::new(), Vec::new());
+        prepare(&stage, FLEET).await?;
+        let (mut bare, mut stacked) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
             bare.push(time_instances(&stage).await?);
-            large.push(time_stack(&stage, FLEET).await?);
-            small.push(time_stack(&stage, FLEET / 4).await?);
+            stacked.push(time_stack(&stage, FLEET).await?);
         }
-        let over = |others: &[f64]| large.iter().zip(others).map(|(stack, other)| stack / other).collect();
-        let row = |what: &str, unit, samples, at_most| Row {
-            what: format!("{what}, {store}"),
-            unit,
-            samples,
-            at_most,
-        };
+        let ratios: Vec<_> = stacked.iter().zip(&bare).map(|(stack, bare)| stack / bare).collect();
         rows.extend([
-            row("1,000 bare instances become active", "ms", bare.clone(), f64::INFINITY),
-            row("A stack of 1,000 servers is created", "ms", large.clone(), f64::INFINITY),
-            row("That stack against the bare instances", "times", over(&bare), 5.0),
-            row("That stack against one of 250 (4 is linear)", "times", over(&small), f64::INFINITY),
+            Row::cost(format!("1,000 bare instances become active, {store}"), "ms", bare),
+            Row::cost(format!("A stack of 1,000 servers is created, {store}"), "ms", stacked),
+            Row::cost(format!("That stack against the bare instances, {store}"), "times", ratios).target(5.0),
         ]);
     }
     Ok(rows)
 }
 
-async fn for_each(request: impl AsyncFn(usize) -> Result<Value>) -> Result<Vec<Value>> {
-    stream::iter(0..FLEET).map(|index| request(index)).buffer_unordered(CLIENTS).try_collect().await
-}
-
-async fn prepare(stage: &Stage) -> Result<()> {
+pub async fn prepare(stage: &Stage, nodes: usize) -> Result<()> {
     let client = stage.client();
-    for_each(async |index| {
+    for_each(0..nodes, async |index| {
         let node =
             json!({"name": format!("node-{index}"), "driver": "fake-hardware", "resource_class": "fake"});
         client.post("/v1/nodes", node).await?;
@@ -66,7 +52,7 @@ async fn prepare(stage: &Stage) -> Result<()> {
 async fn time_instances(stage: &Stage) -> Result<f64> {
     let (client, began) = (stage.client(), Instant::now());
     let request = |index| json!({"name": format!("bare-{index}"), "image": "good", "resource_class": "fake"});
-    for_each(async |index| client.post("/fleet/v1/instances", request(index)).await).await?;
+    for_each(0..FLEET, async |index| client.post("/fleet/v1/instances", request(index)).await).await?;
     let none_building = async || {
         Ok(client.get("/fleet/v1/instances?state=building&limit=1").await?["instances"]
             .get(0)
@@ -76,12 +62,14 @@ async fn time_instances(stage: &Stage) -> Result<f64> {
     wait_for("the instances", none_building).await?;
     let millis = millis_since(began);
     check_active(stage, FLEET).await?;
-    for_each(async |index| client.delete(&format!("/fleet/v1/instances/bare-{index}?wait=true")).await)
-        .await?;
+    for_each(0..FLEET, async |index| {
+        client.delete(&format!("/fleet/v1/instances/bare-{index}?wait=true")).await
+    })
+    .await?;
     Ok(millis)
 }
 
-async fn time_stack(stage: &Stage, servers: usize) -> Result<f64> {
+pub async fn time_stack(stage: &Stage, servers: usize) -> Result<f64> {
     let server = json!({"type": "OS::Nova::Server", "properties": {"image": "good", "flavor": "fake"}});
     let group =
         json!({"type": "OS::Heat::ResourceGroup", "properties": {"count": servers, "resource_def": server}});

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{EncryptedStore, key_id};
-use crate::batcher::Batcher;
+use crate::batcher::{Batcher, Lane};
 use crate::metrics::Metrics;
 use crate::store::{Entry, Guard, MAX_BATCH_TXNS, StoreError, Txn, Values, Write};
 
@@ -28,7 +28,7 @@ impl EncryptedStore {
             self.decrypt(&mut entries)?;
             let rewrites = stream::iter(entries).map(|Entry { key, value, modified, lease, .. }| {
                 let guards = vec![Guard::Modified { key: key.clone(), at: modified }];
-                batcher.commit(Txn { guards, writes: vec![Write::Put { key, value, lease }] })
+                batcher.commit(Lane::Steps, Txn { guards, writes: vec![Write::Put { key, value, lease }] })
             });
             let outcomes: Vec<_> = rewrites.buffer_unordered(MAX_BATCH_TXNS).try_collect().await?;
             rewritten += outcomes.iter().flatten().count();

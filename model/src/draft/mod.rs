@@ -1,5 +1,7 @@
 //! A transaction in the making.
 
+mod plan;
+
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,11 +11,9 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::event::Event;
+pub use self::plan::Plan;
+use self::plan::{Write, Written};
 use crate::faults::Hint;
-use crate::fleet::unique_keys;
-use crate::names::quoted;
-use crate::record::{Context, encode};
 use crate::secret::Sealed;
 use crate::{Fleet, Id, Key, Policy, Record, Refusal, Revision, Timestamp};
 
@@ -45,17 +45,6 @@ pub struct Draft<'a> {
     bulk: Vec<(String, Option<Sealed>)>,
     events: Vec<(String, Uuid, Value)>,
     hints: Vec<Hint>,
-}
-
-/// A finished draft, in the store's terms.
-#[derive(Debug, Default)]
-pub struct Plan {
-    /// Each key must still have this revision.
-    pub guards: Vec<(String, Revision)>,
-    /// `None` deletes.
-    pub writes: Vec<(String, Option<Vec<u8>>)>,
-    /// A key that only this plan writes, which shows afterwards whether it landed.
-    pub receipt: Option<String>,
 }
 
 impl<'a> Draft<'a> {
@@ -223,106 +212,5 @@ impl<'a> Draft<'a> {
     /// Uniform in `0..count`.
     pub(crate) fn choose(&mut self, count: usize) -> Option<usize> {
         (count > 0).then(|| self.random.random_range(0..count))
-    }
-
-    pub fn finish(mut self) -> Result<Plan, Refusal> {
-        let mut plan = Plan::default();
-        if self.origin.project.is_some() {
-            crate::project::require_within(&self)?;
-        }
-        for written in self.written.clone().values() {
-            written.add_to(&mut plan, &mut self)?;
-        }
-        let audience =
-            |(what, subject, data): &(String, _, _)| crate::project::audience(&self, what, *subject, data);
-        let mut audiences = self.events.iter().map(audience).collect::<Vec<_>>().into_iter();
-        // Consecutive ids keep the events of one commit in order.
-        let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
-        let context = || Context::default().written_by(self.origin, self.trace.clone(), true);
-        plan.writes.extend(
-            self.bulk.into_iter().map(|(key, value)| (key, value.map(|value| encode(&value, context())))),
-        );
-        plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
-        for ((event_type, subject, data), number) in self.events.into_iter().zip(0..) {
-            let mut event =
-                Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
-            event.by.clone_from(&self.origin.user);
-            event.projects = audiences.next().unwrap_or_default();
-            plan.receipt.get_or_insert_with(|| event.key());
-            plan.writes.push((event.key(), Some(encode(&event, context()))));
-        }
-        Ok(plan)
-    }
-}
-
-impl Context {
-    fn written_by(mut self, origin: &Origin, trace: Option<Box<str>>, creates: bool) -> Self {
-        if creates {
-            self.project.clone_from(&origin.project);
-        }
-        self.trace = trace;
-        self
-    }
-}
-
-struct Write<T> {
-    id: Id<T>,
-    new: Option<T>,
-    announce: bool,
-}
-
-trait Written: Any {
-    fn move_unique_keys(&self, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal>;
-    fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal>;
-}
-
-impl<T: Record> Written for Write<T> {
-    fn add_to(&self, plan: &mut Plan, draft: &mut Draft) -> Result<(), Refusal> {
-        let stored = draft.fleet.table().stored(self.id);
-        let (old, new) = (stored.map(|stored| &*stored.record), self.new.as_ref());
-        let mut context = stored.map(|stored| stored.context.clone()).unwrap_or_default();
-        if old.is_none() {
-            context.project = draft.project().map(Into::into);
-        }
-        let trace =
-            if crate::traces::keeps_its_trace(old, new) { &context.trace } else { &draft.trace }.clone();
-        let bytes = new.map(|record| encode(record, context.written_by(draft.origin, trace, false)));
-        plan.writes.push((Key::of(self.id).to_string(), bytes));
-        self.move_unique_keys(plan, draft.fleet)?;
-
-        let announcement = match (old.and_then(T::summary), new.and_then(T::summary)) {
-            (None, Some(summary)) => Some(("created", summary)),
-            (Some(summary), None) => Some(("deleted", summary)),
-            (Some(before), Some(summary)) if self.announce || before != summary => Some(("updated", summary)),
-            _ => None,
-        };
-        if let Some((what, summary)) = announcement {
-            draft.emit(&format!("{}.{what}", T::KIND.word()), self.id.uuid(), summary);
-        }
-        Ok(())
-    }
-
-    /// The replica gives the clear refusal; the keys stop two conductors that race.
-    fn move_unique_keys(&self, plan: &mut Plan, fleet: &Fleet) -> Result<(), Refusal> {
-        let old = fleet.get(self.id);
-        let [before, after] =
-            [old, self.new.as_ref()].map(|record| record.map(unique_keys).unwrap_or_default());
-        let store_key = |key: &str| format!("unique/{}/{key}", T::KIND.word());
-        for key in before.iter().filter(|key| !after.contains(key)) {
-            plan.writes.push((store_key(key), None));
-        }
-        for key in after.iter().filter(|key| !before.contains(key)) {
-            if let Some(holder) = fleet.table::<T>().holder_of(key) {
-                let (field, value) = key.split_once('/').unwrap_or_default();
-                return Err(Refusal::conflict(format!(
-                    "{} with {field} {} already exists: {holder}. Choose another, or free that one first.",
-                    T::KIND.noun(),
-                    quoted(value)
-                )));
-            }
-            plan.guards.push((store_key(key), 0));
-            plan.writes.push((store_key(key), Some(self.id.to_string().into_bytes())));
-        }
-        Ok(())
     }
 }

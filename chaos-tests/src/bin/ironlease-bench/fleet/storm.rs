@@ -1,0 +1,148 @@
+//! Thousands of deploys at once: first undisturbed, and then with a conductor killed among them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::StreamExt;
+use ironlease::local::Stage;
+use ironlease_chaos_tests::etcd_store;
+use ironlease_cluster::store::{Change, Entry, Select, Store, Values};
+use ironlease_model::Kind;
+use ironlease_model::ownership::Member;
+use ironlease_sim::{MachineFault, machine_name};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::probes::Probes;
+use crate::process::Process;
+use crate::report::{Row, count, percentile};
+use crate::rig;
+
+const BMC_LATENCY: Duration = Duration::from_millis(50);
+const PROBED_NODES: usize = 101;
+const LEASE_TTL_SECONDS: f64 = 5.0;
+const TAKEOVER_PATIENCE: Duration = Duration::from_mins(2);
+const LEASE_LOSSES: &str = "ironlease_lease_losses_total";
+
+pub async fn measure(stage: &mut Stage, deploys: usize) -> Result<Vec<Row>> {
+    stage.sim.set_latency(BMC_LATENCY);
+    let mut rows = undisturbed(stage, 0..deploys).await?;
+    rows.extend(with_a_kill(stage, deploys..2 * deploys).await?);
+    Ok(rows)
+}
+
+/// The machines' boots stall, so that every deploy is under way before any ends. Returns the
+/// milliseconds that each request took.
+async fn begin(stage: &Stage, machines: Range<usize>) -> Result<Vec<f64>> {
+    eprintln!("Starting {} deploys", count(machines.len()));
+    let deploy = async |index| {
+        stage.sim.set_faults(index, &[MachineFault::StallsBoot]);
+        let (path, began) = (format!("/v1/nodes/{}/states/provision", machine_name(index)), Instant::now());
+        rig::client(stage, index).put(&path, json!({"target": "deploy"})).await?;
+        Ok(rig::millis_since(began))
+    };
+    let millis = rig::for_each(machines.clone(), deploy).await?;
+    let all_reserved =
+        async || Ok(rig::total(stage, "ironlease_reservations").await? >= machines.len() as f64);
+    rig::wait_long("every deploy to be reserved", all_reserved).await?;
+    Ok(millis)
+}
+
+async fn finish(stage: &Stage, machines: Range<usize>) -> Result<()> {
+    machines.clone().for_each(|index| stage.sim.set_faults(index, &[]));
+    let none_in = async |state| {
+        anyhow::Ok(
+            stage.client().get(&format!("/v1/nodes?provision_state={state}&limit=1")).await?["nodes"][0]
+                .is_null(),
+        )
+    };
+    let has_ended = async || anyhow::Ok(none_in("deploying").await? && none_in("wait%20call-back").await?);
+    rig::wait_long("the deploys to end", async || {
+        Ok(has_ended().await? && rig::total(stage, "ironlease_reservations").await? == 0.0)
+    })
+    .await?;
+    let active = stage.client().list("/v1/nodes?provision_state=active&fields=uuid").await?.len();
+    ensure!(active == machines.end, "{active} nodes are active, not {}", machines.end);
+    for machine in machines.map(|index| stage.sim.machine(index)) {
+        ensure!(machine.os_running && machine.boots == 1, "{} did not boot just once", machine.name);
+    }
+    Ok(())
+}
+
+async fn undisturbed(stage: &Stage, machines: Range<usize>) -> Result<Vec<Row>> {
+    let urls = stage.conductors.iter().map(|conductor| conductor.client().url().to_owned()).collect();
+    let last = stage.sim.machine_count();
+    let probes = Probes::start(urls, (last - PROBED_NODES..last).map(machine_name).collect());
+    let began = Instant::now();
+    let deploying = async {
+        let requests = begin(stage, machines.clone()).await?;
+        finish(stage, machines.clone()).await.map(|()| requests)
+    };
+    let (requests, latencies) = (deploying.await, probes.finish()?);
+    let (requests, seconds) = (requests?, began.elapsed().as_secs_f64());
+
+    let peaks = stage.conductors.iter().map(|conductor| Process::of(conductor)?.peak_mib());
+    let p99 = |what, millis| Row::cost(format!("p99 of {what} meanwhile"), "ms", [percentile(millis, 0.99)]);
+    Ok(vec![
+        Row::cost(format!("{} simultaneous deploys all succeed", count(machines.len())), "s", [seconds]),
+        Row::cost("Leases lost meanwhile", "leases", [rig::total(stage, LEASE_LOSSES).await?]).target(0.0),
+        p99("reads", &latencies.reads).target(100.0),
+        p99("writes", &latencies.writes).target(100.0),
+        p99("the deploy requests, from 64 clients,", &requests).target(100.0),
+        Row::cost("Peak memory of a conductor meanwhile", "MiB", peaks.collect::<Result<Vec<_>>>()?),
+    ])
+}
+
+async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Row>> {
+    let store = etcd_store(stage);
+    let (calm_at, _) = store.scan(&Kind::Member.prefix(), Values::Omit).await?;
+    begin(stage, machines.clone()).await?;
+    let victim = stage.take_conductor(super::CONDUCTORS[0])?;
+    let member = Select::Key(ironlease_model::Key::of(Member::id_for(&victim.name)).to_string());
+    let members = store.read(&[member], Values::Omit).await?.entries;
+    let lease = members.iter().flatten().next().context("the victim is no member")?.lease;
+
+    victim.signal(Signal::SIGKILL)?;
+    let killed = Instant::now();
+    let (revision, reservations) = store.scan(&Kind::Reservation.prefix(), Values::Omit).await?;
+    let is_orphaned = |entry: &Entry| entry.lease == lease;
+    let mut orphans: BTreeSet<_> =
+        reservations.into_iter().filter(is_orphaned).map(|entry| entry.key).collect();
+    let (orphaned, mut watch) = (orphans.len(), store.watch(revision));
+    ensure!(orphaned > 0, "the victim held no reservation");
+    let mut expired = None;
+    while !orphans.is_empty() {
+        let changes = timeout(TAKEOVER_PATIENCE, watch.next()).await?.context("the watch ended")??;
+        for change in changes.changes {
+            match change {
+                Change::Put(entry) => _ = orphans.remove(&entry.key),
+                Change::Delete { key } if orphans.contains(&key) => {
+                    _ = expired.get_or_insert_with(Instant::now)
+                }
+                Change::Delete { .. } => {}
+            }
+        }
+    }
+    let [after_kill, after_expiry] =
+        [Some(killed), expired].map(|time| time.map(|time| time.elapsed().as_secs_f64()));
+    drop(watch);
+    finish(stage, machines.clone()).await?;
+
+    let (_, nodes) = store.scan(&Kind::Node.prefix(), Values::Omit).await?;
+    let idle_written = nodes.iter().filter(|node| node.modified > calm_at).count() - machines.len();
+    Ok(vec![
+        Row::cost(
+            format!("A killed conductor's {} deploys all run again, TTL 5 s", count(orphaned)),
+            "s",
+            after_kill,
+        )
+        .target(LEASE_TTL_SECONDS + 2.0),
+        Row::cost("The part of that after its lease ended", "s", after_expiry),
+        Row::cost("Idle nodes written meanwhile", "nodes", [idle_written as f64]).target(0.0),
+        Row::cost("Leases lost by the others", "leases", [rig::total(stage, LEASE_LOSSES).await?])
+            .target(0.0),
+    ])
+}

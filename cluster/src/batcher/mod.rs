@@ -1,0 +1,71 @@
+//! Sends concurrent transactions to the store together, which costs about the same as sending one.
+
+mod queue;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+pub use self::queue::Lane;
+use self::queue::{Answer, Queue, Queued, ROOM, size};
+use crate::HEAD;
+use crate::metrics::Metrics;
+use crate::store::{MAX_TXN_OPS, Store, StoreError, Txn, Write};
+
+/// The queue needs no bound of its own: each caller has one transaction in it at a time.
+pub(crate) struct Batcher(mpsc::UnboundedSender<(Lane, Queued)>);
+
+impl Batcher {
+    pub fn new(store: Arc<dyn Store>, metrics: Metrics) -> (Self, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), run(store, metrics, receiver))
+    }
+
+    pub async fn commit(&self, lane: Lane, txn: Txn) -> Answer {
+        if txn.guards.len().max(txn.writes.len()) > MAX_TXN_OPS || size(&txn) > ROOM {
+            return Err(StoreError::Rejected("the change is too large for one transaction".into()));
+        }
+        let (reply, answer) = oneshot::channel();
+        // If the task has ended, the dropped sender says so below.
+        let _ = self.0.send((lane, Queued { txn, reply }));
+        answer.await.unwrap_or_else(|_| Err(StoreError::Unavailable("this conductor is stopping".into())))
+    }
+}
+
+async fn run(store: Arc<dyn Store>, metrics: Metrics, mut receiver: mpsc::UnboundedReceiver<(Lane, Queued)>) {
+    let mut queue = Queue::default();
+    loop {
+        if queue.is_empty() {
+            let Some(first) = receiver.recv().await else { return };
+            queue.push(first);
+        }
+        std::iter::from_fn(|| receiver.try_recv().ok()).for_each(|next| queue.push(next));
+        let mut batches = vec![queue.take_batch()];
+        while let Some(batch) = batches.pop().filter(|batch| !batch.is_empty()) {
+            let (mut txns, replies): (Vec<_>, Vec<_>) = batch.into_iter().map(|q| (q.txn, q.reply)).unzip();
+            let put_head = Write::Put { key: HEAD.into(), value: Bytes::new(), lease: None };
+            txns.push(Txn { guards: Vec::new(), writes: vec![put_head] });
+            let began = Instant::now();
+            let outcome = store.commit(&txns).await;
+            metrics.batch_seconds.observe(began.elapsed().as_secs_f64());
+            match outcome {
+                Ok(outcome) => {
+                    let applied = txns.iter().zip(&outcome.applied).filter(|(_, applied)| **applied);
+                    queue.refuse_overtaken(applied.map(|(txn, _)| txn), outcome.revision);
+                    for (reply, applied) in replies.into_iter().zip(outcome.applied) {
+                        let _ = reply.send(Ok(applied.then_some(outcome.revision)));
+                    }
+                }
+                // One transaction spoilt the batch. Sending each alone finds out which.
+                Err(StoreError::LeaseGone | StoreError::Rejected(_)) if replies.len() > 1 => {
+                    batches.extend(
+                        txns.into_iter().zip(replies).map(|(txn, reply)| vec![Queued { txn, reply }]).rev(),
+                    );
+                }
+                Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The transactions that wait, and which of them go into the next batch.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use tokio::sync::oneshot;
+
+use crate::store::{Guard, MAX_BATCH_BYTES, MAX_BATCH_TXNS, Revision, StoreError, Txn, Write};
+
+/// How many conflicting transactions a batch looks past for ones that fit.
+const LOOK_AHEAD: usize = 4 * MAX_BATCH_TXNS;
+/// What the store adds to each key: its prefix and its framing.
+const KEY_OVERHEAD: usize = 128;
+/// A batch's bytes, less those of the head.
+pub(super) const ROOM: usize = MAX_BATCH_BYTES - 2 * KEY_OVERHEAD;
+
+/// Thousands of steps can be waiting, and neither a client nor orphaned work should wait behind them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    Requests,
+    Takeovers,
+    Steps,
+}
+
+/// How full lanes share a batch. Each has a turn, so none starves.
+const TURNS: [Lane; 8] = {
+    use Lane::*;
+    [Requests, Takeovers, Requests, Takeovers, Requests, Takeovers, Takeovers, Steps]
+};
+
+/// The revision, or `None` if a guard did not hold.
+pub(super) type Answer = Result<Option<Revision>, StoreError>;
+
+pub(super) struct Queued {
+    pub txn: Txn,
+    pub reply: oneshot::Sender<Answer>,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    lanes: [VecDeque<Queued>; 3],
+    turn: usize,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.lanes.iter().all(VecDeque::is_empty)
+    }
+
+    pub fn push(&mut self, (lane, queued): (Lane, Queued)) {
+        self.lanes[lane as usize].push_back(queued);
+    }
+
+    fn pop(&mut self) -> Option<(Lane, Queued)> {
+        (0..TURNS.len()).find_map(|_| {
+            let lane = TURNS[self.turn];
+            self.turn = (self.turn + 1) % TURNS.len();
+            Some((lane, self.lanes[lane as usize].pop_front()?))
+        })
+    }
+
+    /// In the store a batch's guards all see the state before it, so none of its transactions may write
+    /// a key that another guards or writes.
+    pub fn take_batch(&mut self) -> Vec<Queued> {
+        let (mut batch, mut deferred, mut room) = (Vec::new(), Vec::new(), ROOM);
+        let (mut guarded, mut written) = (BTreeSet::<String>::new(), BTreeSet::<String>::new());
+        while batch.len() < MAX_BATCH_TXNS - 1 && deferred.len() < LOOK_AHEAD {
+            let Some((lane, next)) = self.pop() else { break };
+            let (guards, writes) =
+                (next.txn.guards.iter().map(Guard::key), next.txn.writes.iter().map(Write::key));
+            let conflicts = guards.clone().any(|key| written.contains(key))
+                || writes.clone().any(|key| written.contains(key) || guarded.contains(key));
+            if next.reply.is_closed() {
+                continue;
+            } else if conflicts || size(&next.txn) > room {
+                deferred.push((lane, next));
+            } else {
+                room -= size(&next.txn);
+                guarded.extend(guards.map(str::to_owned));
+                written.extend(writes.map(str::to_owned));
+                batch.push(next);
+            }
+        }
+        deferred.into_iter().rev().for_each(|(lane, queued)| self.lanes[lane as usize].push_front(queued));
+        batch
+    }
+
+    /// Answers at once the waiting transactions that these have made stale. Otherwise a crowd that
+    /// wants one key would take one round trip each to hear it.
+    pub fn refuse_overtaken<'a>(&mut self, applied: impl Iterator<Item = &'a Txn>, revision: Revision) {
+        if self.is_empty() {
+            return;
+        }
+        let puts = applied.flat_map(|txn| &txn.writes).filter(|write| matches!(write, Write::Put { .. }));
+        let put: BTreeSet<_> = puts.map(Write::key).collect();
+        let is_overtaken = |guard: &Guard| match guard {
+            Guard::Modified { key, at } => *at < revision && put.contains(&**key),
+            _ => false,
+        };
+        for lane in &mut self.lanes {
+            let front: Vec<_> = lane.drain(..lane.len().min(LOOK_AHEAD)).collect();
+            for queued in front.into_iter().rev() {
+                if queued.txn.guards.iter().any(is_overtaken) {
+                    let _ = queued.reply.send(Ok(None));
+                } else {
+                    lane.push_front(queued);
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn size(txn: &Txn) -> usize {
+    let keys = txn.guards.iter().map(Guard::key).chain(txn.writes.iter().map(Write::key));
+    let values =
+        txn.writes.iter().map(|write| if let Write::Put { value, .. } = write { value.len() } else { 0 });
+    keys.map(|key| key.len() + KEY_OVERHEAD).chain(values).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_lane_neither_holds_up_another_nor_is_starved() {
+        let (mut queue, mut answers) = (Queue::default(), Vec::new());
+        for (lane, count) in [(Lane::Steps, 1000), (Lane::Takeovers, 1000), (Lane::Requests, 5)] {
+            for number in 0..count {
+                let (reply, answer) = oneshot::channel();
+                let writes = vec![Write::Delete { key: format!("{lane:?}/{number}") }];
+                queue.push((lane, Queued { txn: Txn { guards: Vec::new(), writes }, reply }));
+                answers.push(answer);
+            }
+        }
+        let batch = queue.take_batch();
+        let taken = |lane| batch.iter().filter(|queued| queued.txn.writes[0].key().starts_with(lane)).count();
+        assert_eq!(["Requests", "Takeovers", "Steps"].map(taken), [5, 47, 11]);
+    }
+}

@@ -1,0 +1,140 @@
+//! Following the log from a cursor.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ironlease_model::event::{Cursor, Event, Logged};
+use ironlease_model::upkeep::Sweep;
+
+use super::{Place, epoch};
+use crate::replica::wait_on;
+use crate::store::MAX_TXN_OPS;
+use crate::{Cluster, Error};
+
+/// How many keys one follower remembers from a scan. One that is further behind scans again.
+const BACKLOG_KEYS: usize = 10_000;
+
+type Events = Vec<(Cursor, Arc<Logged>)>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FollowError {
+    /// Carries the oldest cursor that would do.
+    #[error("The events after that cursor are no longer kept. Read the current state, then follow from now.")]
+    TooOld(Cursor),
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+/// A reader of the log. It is only a cursor: nothing is queued for it, so a slow one harms nobody.
+pub struct Follower {
+    cluster: Cluster,
+    patterns: Vec<String>,
+    cursor: Cursor,
+    /// Events behind the tail that are still to be fetched.
+    backlog: VecDeque<(Place, String)>,
+    /// Where the cursor stands when the backlog has been read.
+    backlog_end: Option<Cursor>,
+}
+
+impl Cluster {
+    /// The events of matching types after `cursor`, or from now on.
+    pub async fn follow(
+        &self,
+        cursor: Option<Cursor>,
+        patterns: Vec<String>,
+    ) -> Result<Follower, FollowError> {
+        let now = self.read(|fleet| Cursor::after(epoch(fleet), fleet.revision)).await?;
+        let cursor = cursor.unwrap_or(now);
+        let follower =
+            Follower { cluster: self.clone(), patterns, cursor, backlog: VecDeque::new(), backlog_end: None };
+        follower.require_kept()?;
+        Ok(follower)
+    }
+}
+
+impl Follower {
+    /// Everything up to here has been returned or passed over.
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    /// Whether more is waiting than one call of [`next`](Self::next) returns.
+    pub fn is_behind(&self) -> bool {
+        let recent = &self.cluster.0.replica.state.read().recent;
+        recent.following((self.cursor.revision, self.cursor.event)).len() >= MAX_TXN_OPS
+            || self.backlog_end.is_some()
+    }
+
+    /// Waits until the log has grown, and returns the matching part, which may be empty. Dropping the
+    /// future loses nothing.
+    pub async fn next(&mut self) -> Result<Events, FollowError> {
+        let mut events = match self.backlog_end {
+            Some(end) => self.read_backlog(end).await?,
+            None => self.read_tail().await?,
+        };
+        events.retain(|(_, event)| event.matches(&self.patterns));
+        Ok(events)
+    }
+
+    fn require_kept(&self) -> Result<(), FollowError> {
+        let oldest = self.cluster.peek(|fleet| {
+            Cursor::after(epoch(fleet), fleet.get(Sweep::ID).map_or(0, |sweep| sweep.horizon(&self.patterns)))
+        });
+        if self.cursor.epoch == oldest.epoch && self.cursor >= oldest {
+            Ok(())
+        } else {
+            Err(FollowError::TooOld(oldest))
+        }
+    }
+
+    async fn read_tail(&mut self) -> Result<Events, FollowError> {
+        let (replica, Cursor { epoch, revision, event }) = (&self.cluster.0.replica, self.cursor);
+        let tail = wait_on(&replica.advanced, || {
+            let recent = &replica.state.read().recent;
+            if self.cursor < Cursor::after(epoch, recent.floor) {
+                return Some(None);
+            }
+            let tail: Vec<_> = recent.following((revision, event)).take(MAX_TXN_OPS).cloned().collect();
+            (!tail.is_empty()).then_some(Some(tail))
+        });
+        let Some(tail) = tail.await else { return self.list_backlog().await.map(|()| Vec::new()) };
+        if let Some(&((revision, event), _)) = tail.last() {
+            self.cursor = Cursor { epoch, revision, event };
+        }
+        Ok(tail
+            .into_iter()
+            .map(|((revision, event), logged)| (Cursor { epoch, revision, event }, logged))
+            .collect())
+    }
+
+    async fn list_backlog(&mut self) -> Result<(), FollowError> {
+        let (scanned_at, mut keys) = self.cluster.scan_log(Event::PREFIX).await?;
+        // A sweep moves the horizon before it deletes, so a gap in the scan shows here.
+        self.cluster.catch_up().await?;
+        self.require_kept()?;
+        let Cursor { epoch, revision, event } = self.cursor;
+        keys.retain(|(place, _)| *place > (revision, event));
+        self.backlog_end = Some(match keys.get(BACKLOG_KEYS - 1) {
+            Some(&((revision, event), _)) => Cursor { epoch, revision, event },
+            None => Cursor::after(epoch, scanned_at),
+        });
+        self.backlog = keys.into_iter().take(BACKLOG_KEYS).collect();
+        Ok(())
+    }
+
+    async fn read_backlog(&mut self, end: Cursor) -> Result<Events, FollowError> {
+        let chunk: Vec<_> = self.backlog.iter().take(MAX_TXN_OPS).cloned().collect();
+        let Some(&((revision, event), _)) = chunk.last() else {
+            (self.cursor, self.backlog_end) = (end, None);
+            return Ok(Vec::new());
+        };
+        let events = self.cluster.fetch(end.epoch, &chunk).await?;
+        if events.len() < chunk.len() {
+            self.cluster.catch_up().await?;
+            self.require_kept()?;
+        }
+        self.backlog.drain(..chunk.len());
+        self.cursor = Cursor { revision, event, ..end };
+        Ok(events.into_iter().map(|(cursor, logged)| (cursor, Arc::new(logged))).collect())
+    }
+}
