@@ -44,6 +44,7 @@ mod uefi;
 pub use agent::{Agent, Callback};
 pub use disk::Disk;
 pub use error::{Error, ErrorKind};
+pub use hints::root_disk;
 pub use http::{ImageClient, Trust};
 pub use image::{Checksum, Image, Written, write_image};
 pub use machine::{EraseMethods, Machine, Shutdown};

@@ -158,7 +158,8 @@ impl<W: World> Run<'_, W> {
                 let chosen = one_of(random, if fault == Fault::HungBmc { &FAILURES[..] } else { &LIES[..] });
                 let failing = async {
                     self.world.sim().0.set_faults(at, &[chosen]);
-                    sleep(any).await;
+                    // Most outlast the timeouts, so that hosts are held and get tickets.
+                    sleep(2 * any).await;
                     self.world.sim().0.set_faults(at, &[]);
                     Ok(())
                 };

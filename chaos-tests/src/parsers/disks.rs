@@ -1,11 +1,12 @@
-//! Disk images, partition tables and config drives.
+//! Disk images, partition tables, config drives and root device hints.
 
 use std::fs::{self, File};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use ironlease_agent::inventory::DiskFacts;
 use ironlease_agent::simulated::{FileMachine, sample_image};
-use ironlease_agent::{Disk, Image, ImageClient, Trust, write_image};
+use ironlease_agent::{Disk, Image, ImageClient, Trust, root_disk, write_image};
 use ironlease_drivers::config_drive::{self, ConfigDrive};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -76,4 +77,16 @@ pub fn config_drive(data: &[u8]) {
     {
         assert!(config_drive::read(&image).is_ok(), "what was built cannot be read");
     }
+}
+
+/// A node, as JSON, with its root device hints and the disks that it skips.
+pub fn root_device(data: &[u8]) {
+    let Ok(node) = serde_json::from_slice(data) else { return };
+    let disk = |name: &str, size| DiskFacts {
+        name: name.into(),
+        size,
+        model: Some("Fast Disk".into()),
+        ..DiskFacts::default()
+    };
+    let _ = root_disk(&node, vec![disk("/dev/sda", 0), disk("/dev/sdb", 1 << 40), disk("/dev/sdc", u64::MAX)]);
 }

@@ -47,6 +47,17 @@ pub fn roster(data: &[u8]) {
     }
 }
 
+/// A conductor's configuration. One that names other files is passed over, since they would be read.
+pub fn config(data: &[u8]) {
+    let letters: Vec<_> = data.iter().filter(|byte| **byte != 0).map(u8::to_ascii_lowercase).collect();
+    if !letters.windows(4).any(|word| word == b"file") {
+        let directory = scratch();
+        let path = directory.path().join("ironlease.toml");
+        fs::write(&path, data).expect("a file can be written");
+        let _ = ironlease::config::check_file(&path);
+    }
+}
+
 /// Everything that is a word, a line or a few lines.
 pub fn words(data: &[u8]) {
     let text = &*String::from_utf8_lossy(data);

@@ -7,14 +7,15 @@ mod disks;
 mod documents;
 mod peers;
 
-pub use self::disks::{config_drive, disk_image, partitions};
-pub use self::documents::{inspection_rules, records, roster, template, words};
+pub use self::disks::{config_drive, disk_image, partitions, root_device};
+pub use self::documents::{config, inspection_rules, records, roster, template, words};
 pub use self::peers::{api, image_check, ipmi, redfish};
 
 pub type Target = fn(&[u8]);
 
 pub const TARGETS: &[(&str, Target)] = &[
     ("api", api),
+    ("config", config),
     ("config_drive", config_drive),
     ("disk_image", disk_image),
     ("image_check", image_check),
@@ -23,6 +24,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("partitions", partitions),
     ("records", records),
     ("redfish", redfish),
+    ("root_device", root_device),
     ("roster", roster),
     ("template", template),
     ("words", words),

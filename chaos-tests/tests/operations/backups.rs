@@ -137,6 +137,7 @@ async fn restored_work_waits_for_the_cutover_and_then_ends() {
     stage.conductors.clear();
     stage.plan.flags.insert("data-dir".into(), stage.files.path().join("restored").display().to_string());
     on_store(&stage, &["restore", &file]).await.unwrap();
+    assert_says(&on_store(&stage, &["doctor"]).await.unwrap(), "3 restored nodes are only observed");
     let commands = |stage: &Stage| [0, 1, 2].map(|index| stage.sim.machine(index).commands.len());
     let before = commands(&stage);
     stage.plan.flags.insert("polls-interval".into(), "100ms".into());

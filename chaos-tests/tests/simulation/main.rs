@@ -5,8 +5,10 @@
 mod chaos;
 mod checker;
 mod clocks;
+mod costs;
 mod crashes;
 mod determinism;
+mod filters;
 mod formats;
 mod instances;
 mod judgement;

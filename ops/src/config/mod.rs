@@ -7,7 +7,7 @@ mod settings;
 mod sources;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -57,6 +57,11 @@ pub(crate) struct Config {
     pub policy: Policy,
     pub retention: Retention,
     pub webhooks: Vec<Webhook>,
+}
+
+/// Whether a conductor would accept this configuration file.
+pub fn check_file(path: &Path) -> Result<()> {
+    Config::load(Given::only(path)).map(drop)
 }
 
 impl Config {

@@ -86,6 +86,10 @@ impl clap::FromArgMatches for Given {
 }
 
 impl Given {
+    pub(super) fn only(file: &Path) -> Self {
+        Self { file: Some(file.to_owned()), texts: Texts::default() }
+    }
+
     /// The settings, and those of each webhook.
     pub(super) fn resolve(self) -> Result<(Texts, Vec<Texts>)> {
         refuse_misspelt_variables()?;

@@ -55,6 +55,9 @@ enum Command {
     },
     /// Both at once: 1,000 kills and pauses, 50,000 answered calls and 100,000 seeds
     Long {
+        /// With 0 there are only real processes, which then have the machine to themselves
+        #[arg(long, default_value_t = 100_000, value_parser = within(0, 1 << 32))]
+        seeds: usize,
         #[command(flatten)]
         common: Common,
     },
@@ -115,7 +118,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Simulate { seeds, jobs, common } => {
             Seeds::new(&common, seeds).run(jobs.map_or(cores, NonZeroUsize::get))
         }
-        Command::Long { common } => {
+        Command::Long { seeds, common } => {
             let plan = Plan {
                 conductors: 5,
                 machines: 30,
@@ -128,7 +131,10 @@ fn run(command: Command) -> Result<bool> {
                 spares_first: true,
                 ..common.plan()
             };
-            let seeds = Seeds::new(&common, 100_000);
+            if seeds == 0 {
+                return on_processes(&plan, &common);
+            }
+            let seeds = Seeds::new(&common, seeds);
             // Not scoped, so that an error of the real run does not wait for the seeds.
             let simulating = std::thread::spawn(move || seeds.run(cores));
             let has_passed = on_processes(&plan, &common)?;

@@ -5,6 +5,7 @@ mod evidence;
 mod lifecycle;
 mod steps;
 mod takeovers;
+mod tokens;
 
 use std::os::unix::fs::FileExt;
 

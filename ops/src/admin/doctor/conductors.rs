@@ -5,9 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
-use ironlease_cluster::backup::Backup;
+use ironlease_model::Fleet;
 use ironlease_model::ownership::Member;
-use ironlease_model::{Fleet, Key, Kind, Row};
 
 use super::Finding;
 
@@ -23,12 +22,7 @@ pub fn http_client() -> reqwest::ClientBuilder {
         .timeout(Duration::from_secs(10))
 }
 
-pub async fn check(contents: &Backup) -> Result<Vec<Finding>> {
-    let mut fleet = Fleet::default();
-    let rows = contents.of_kind(Kind::Member).filter_map(|entry| {
-        Row::decode(Key::parse(&entry.key)?, &entry.value, entry.created, entry.modified).ok()
-    });
-    rows.for_each(|row| drop(fleet.apply(row)));
+pub async fn check(fleet: &Fleet) -> Result<Vec<Finding>> {
     let members: Vec<_> = fleet.live_members().collect();
     let releases: BTreeSet<_> = members.iter().map(|member| member.version.as_str()).collect();
     let census = Finding::new("conductors", format!("{} live, of the releases {releases:?}", members.len()))

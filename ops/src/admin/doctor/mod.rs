@@ -8,6 +8,8 @@ use std::fmt::Display;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use ironlease_cluster::backup::Backup;
+use ironlease_model::{Fleet, Key, Kind, Row, Tag};
 use serde::Serialize;
 
 use super::{Settings, contents};
@@ -58,6 +60,22 @@ impl Finding {
     }
 }
 
+/// Its members, and those of its nodes that need no key.
+fn fleet_in(contents: &Backup) -> Fleet {
+    let mut fleet = Fleet::default();
+    let rows = contents.of_kind(Kind::Member).chain(contents.of_kind(Kind::Node)).filter_map(|entry| {
+        Row::decode(Key::parse(&entry.key)?, &entry.value, entry.created, entry.modified).ok()
+    });
+    rows.for_each(|row| drop(fleet.apply(row)));
+    fleet
+}
+
+fn cutover(fleet: &Fleet) -> Finding {
+    let restored = fleet.count(&Tag::Restored);
+    Finding::new("cutover", format!("{restored} restored nodes are only observed"))
+        .warn_if(restored > 0, "Stop the old conductors, and run `ironlease cutover --restored`.")
+}
+
 impl Options {
     pub async fn run(self) -> Result<()> {
         let config = self.settings.load()?;
@@ -68,7 +86,9 @@ impl Options {
                 findings.push(host::encryption(&config, &contents));
                 findings.extend(host::disk(&config));
                 findings.push(host::image_store(&config).await);
-                findings.extend(conductors::check(&contents).await?);
+                let fleet = fleet_in(&contents);
+                findings.extend(conductors::check(&fleet).await?);
+                findings.push(cutover(&fleet));
             }
             Err(error) => findings.push(
                 Finding::new("store", error)

@@ -1,0 +1,74 @@
+//! What a deploy costs the store and the BMC, in counts that do not depend on any machine's speed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ironlease_chaos_tests::simulation::{Scenario, Simulation};
+use ironlease_cluster::store::Change;
+use parking_lot::Mutex;
+
+#[derive(Debug, PartialEq)]
+struct Cost {
+    transactions: usize,
+    keys_written: usize,
+    bmc_reads: usize,
+    bmc_commands: usize,
+}
+
+async fn cost_of(world: &Simulation, doing: impl Future<Output = ()>) -> Cost {
+    let requests = Arc::<Mutex<BTreeMap<bool, usize>>>::default();
+    let counted = requests.clone();
+    world.network.intercept(move |request| {
+        if request.uri().path().contains("/redfish/") {
+            *counted.lock().entry(request.method() == "GET").or_default() += 1;
+        }
+        None
+    });
+    let before = world.store.history().len();
+    doing.await;
+    world.settled().await;
+    let revisions = world.store.history().split_off(before);
+    let changes = revisions.iter().flat_map(|revision| &revision.changes);
+    let [bmc_reads, bmc_commands] = [true, false].map(|kind| requests.lock().remove(&kind).unwrap_or(0));
+    Cost {
+        transactions: revisions.len(),
+        keys_written: changes.filter(|change| matches!(change, Change::Put(_))).count(),
+        bmc_reads,
+        bmc_commands,
+    }
+}
+
+/// Without polls, whose reads would be counted too.
+fn one_machine(boot_delay: Duration) -> Scenario {
+    let mut scenario = Scenario { poll_interval: Duration::ZERO, ..Scenario::new(1, 1) };
+    (scenario.sim.power_delay, scenario.sim.boot_delay) = (Duration::ZERO, boot_delay);
+    scenario
+}
+
+async fn deploy(world: &Simulation) -> Cost {
+    world.enrol().await;
+    let cost = cost_of(world, world.deploy(0, "good.iso")).await;
+    assert_eq!(world.node(0).await["provision_state"], "active");
+    cost
+}
+
+#[test]
+fn a_deploy_and_an_undeploy_cost_what_the_manual_says() {
+    one_machine(Duration::ZERO).run(async |world| {
+        let deployed = deploy(world).await;
+        let undeployed = cost_of(world, world.provision(0, "undeploy")).await;
+        let expected = [
+            Cost { transactions: 0, keys_written: 0, bmc_reads: 0, bmc_commands: 0 },
+            Cost { transactions: 0, keys_written: 0, bmc_reads: 0, bmc_commands: 0 },
+        ];
+        assert_eq!([deployed, undeployed], expected);
+    });
+}
+
+#[test]
+fn a_slow_boot_costs_no_write_and_few_looks() {
+    let [quick, slow] = [0, 5].map(|minutes| one_machine(Duration::from_mins(minutes)).run(deploy));
+    assert_eq!(Cost { bmc_reads: quick.bmc_reads, ..slow }, quick);
+    assert!(slow.bmc_reads - quick.bmc_reads <= 60, "{slow:?}");
+}
