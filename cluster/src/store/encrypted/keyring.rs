@@ -70,7 +70,7 @@ impl Keyring {
     }
 
     /// A value that was tampered with comes back as it is, and its reader finds it damaged.
-    pub(crate) fn decrypt(&self, name: &str, value: Bytes) -> Result<Bytes, StoreError> {
+    pub fn decrypt(&self, name: &str, value: Bytes) -> Result<Bytes, StoreError> {
         let parts = value.strip_prefix(MAGIC).and_then(|rest| {
             let (id, rest) = rest.split_at_checked(ID_CHARS)?;
             Some((id, rest.split_first_chunk::<NONCE_LEN>()?))

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::{Settings, contents};
 use crate::client::{printable, say};
+use crate::config::Config;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -60,11 +61,12 @@ impl Finding {
     }
 }
 
-/// Its members, and those of its nodes that need no key.
-fn fleet_in(contents: &Backup) -> Fleet {
-    let mut fleet = Fleet::default();
+/// Its members and nodes. What cannot be decrypted is left out, and has a finding of its own.
+fn fleet_in(config: &Config, contents: &Backup) -> Fleet {
+    let (keyring, mut fleet) = (config.security.keys.load().ok().flatten().unwrap_or_default(), Fleet::default());
     let rows = contents.of_kind(Kind::Member).chain(contents.of_kind(Kind::Node)).filter_map(|entry| {
-        Row::decode(Key::parse(&entry.key)?, &entry.value, entry.created, entry.modified).ok()
+        let value = keyring.decrypt(&entry.key, entry.value.clone()).ok()?;
+        Row::decode(Key::parse(&entry.key)?, &value, entry.created, entry.modified).ok()
     });
     rows.for_each(|row| drop(fleet.apply(row)));
     fleet
@@ -86,7 +88,7 @@ impl Options {
                 findings.push(host::encryption(&config, &contents));
                 findings.extend(host::disk(&config));
                 findings.push(host::image_store(&config).await);
-                let fleet = fleet_in(&contents);
+                let fleet = fleet_in(&config, &contents);
                 findings.extend(conductors::check(&fleet).await?);
                 findings.push(cutover(&fleet));
             }
