@@ -67,7 +67,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         ("anti-affinity over 2,500 racks", Needs { spread, ..Needs::default() }, true),
         ("nothing fits", Needs { traits: ["CUSTOM_FPGA".into()].into(), ..Needs::default() }, false),
     ] {
-        let samples =
+        let samples: Vec<_> =
             (0..ROUNDS).map(|_| slowest_percent(&mut fleet, &needs, fits)).collect::<Result<_>>()?;
         rows.push(
             Row::cost(format!("Placement p99 among 100,000 nodes: {what}"), "ms", samples).target(10.0),
