@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ironlease_model::names::quoted;
 use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record, Refusal, receipt};
@@ -130,10 +130,17 @@ where
 pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
     let mut bytes = Vec::with_capacity(4096);
     match serde_json::to_writer(&mut bytes, body) {
-        Ok(()) => (status, [(CONTENT_TYPE, "application/json")], bytes).into_response(),
+        Ok(()) => json_bytes(status, bytes),
         Err(error) => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
             .into_response(),
     }
+}
+
+pub fn json_bytes(status: StatusCode, bytes: Vec<u8>) -> Response {
+    let mut response = Response::new(bytes.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }
 
 pub fn ok(body: &impl Serialize) -> Response {

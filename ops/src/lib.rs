@@ -27,6 +27,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 pub use self::fittings::Fittings;
 pub use self::roster::Roster;
 
+/// With the C library's allocator, a fifth of a busy conductor's time went to allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A bare-metal provisioning cluster that speaks Ironic's API.
 #[derive(Parser)]
 #[command(name = "ironlease", version, max_term_width = 110)]

@@ -7,6 +7,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
+/// The thread then gets a third of what each of its rivals gets, so it is slowed and never starved.
+#[cfg(target_os = "linux")]
+const BACKGROUND_NICENESS: i32 = 5;
+
 /// Listens from the moment it is called, and ends at SIGINT or SIGTERM.
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -38,13 +42,13 @@ pub fn open_file_limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).ok().and_then(|(soft, _)| soft.try_into().ok()).unwrap_or(usize::MAX)
 }
 
-/// glibc gives each thread a heap of its own, and each keeps its peak. Records are made on one thread
-/// and dropped on another, so sharing the heaps saves memory. Call it before any thread starts.
-#[allow(unsafe_code, reason = "no safe wrapper has mallopt")]
-pub fn share_heaps() {
-    // SAFETY: it takes two integers, and only sets a limit inside the allocator.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+/// Lets the other threads go first whenever this one competes with them for a core. Only Linux has a
+/// priority for each thread; threads that this one starts later inherit it.
+#[allow(unsafe_code, reason = "nix does not wrap nice")]
+pub fn let_other_threads_go_first() {
+    // SAFETY: it takes an integer, and touches no memory.
+    #[cfg(target_os = "linux")]
     unsafe {
-        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 2);
+        nix::libc::nice(BACKGROUND_NICENESS);
     }
 }

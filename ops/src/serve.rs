@@ -29,7 +29,6 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn run(config: Config, fittings: &dyn Fittings) -> Result<()> {
-    os::share_heaps();
     let _exporter = logging::start(&config)?;
     let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
     let lease_thread =
@@ -142,6 +141,8 @@ async fn serve(
         is_member,
     };
 
+    // This is the actors' thread. Thousands of deploys can wait a moment, and a client should not.
+    os::let_other_threads_go_first();
     let mut conducting = std::pin::pin!(async {
         conductor.run(applicant, &registry, leaving).await?;
         stopping.cancelled().await;

@@ -139,6 +139,10 @@ pub(super) fn rule(method: &Method, route: &str) -> Rule {
 }
 
 fn matches(pattern: &str, route: &str) -> bool {
+    // Most patterns are ruled out by what comes before their first star.
+    if pattern.bytes().take_while(|byte| *byte != b'*').zip(route.bytes()).any(|(wanted, is)| wanted != is) {
+        return false;
+    }
     let mut segments = route.split('/');
     for wanted in pattern.split('/') {
         match (wanted, segments.next()) {

@@ -17,7 +17,7 @@ use super::resource::Json::{Map, Text, Texts, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Selection, Shown, field, referred};
 use super::version::since;
 use crate::Routes;
-use crate::call::{Call, ok, parse_word};
+use crate::call::{Call, parse_word};
 use crate::error::Answer;
 
 pub fn routes() -> Routes {
@@ -116,7 +116,7 @@ async fn show_of_node(call: Call) -> Answer {
     call.read(|fleet| {
         // Ironic treats the node as a filter here.
         let node = fleet.require(call.ident()).map_err(|missing| Refusal::invalid(missing.message))?;
-        Ok(ok(&selection.show(call.require(fleet, &of_node(node)?)?, Scene { fleet, call: &call })))
+        Ok(selection.answer(StatusCode::OK, call.require(fleet, &of_node(node)?)?, Scene { fleet, call: &call }))
     })
     .await
 }

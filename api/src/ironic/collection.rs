@@ -15,7 +15,7 @@ use super::document::{Document, Patch};
 use super::listing::{Listed, list};
 use super::resource::{Resource, Scene, Selection};
 use crate::Routes;
-use crate::call::{Call, json_response, ok};
+use crate::call::Call;
 use crate::error::{Answer, ApiError};
 
 /// As in Ironic, a request waits this long for a node's operation to end before it is refused.
@@ -97,7 +97,7 @@ pub async fn show<T: Resource>(call: Call) -> Answer {
     call.allow_params(&["fields"])?;
     call.read(|fleet| {
         let record = call.record::<T>(fleet)?;
-        let body = ok(&Selection::<T>::of(&call, false)?.show(record, Scene { fleet, call: &call }));
+        let body = Selection::<T>::of(&call, false)?.answer(StatusCode::OK, record, Scene { fleet, call: &call });
         Ok(([(ETAG, etag(fleet.table().revision(record.id())))], body).into_response())
     })
     .await
@@ -139,7 +139,7 @@ fn show_written<T: Resource>(call: &Call, status: StatusCode, record: &T) -> Ans
     Ok(call.api.cluster.peek(|fleet| {
         let text = |record: &T| serde_json::to_vec(record).ok();
         let stored = fleet.table().stored(record.id()).filter(|stored| text(&stored.record) == text(record));
-        let body = json_response(status, &selection.show(record, Scene { fleet, call }));
+        let body = selection.answer(status, record, Scene { fleet, call });
         ([(ETAG, etag(stored.map_or(0, |stored| stored.modified)))], body).into_response()
     }))
 }

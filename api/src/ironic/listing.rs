@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
 use super::version::since;
-use crate::call::{Call, ok, parse_flag};
+use crate::call::{Call, parse_flag};
 use crate::error::Answer;
 use crate::paging::{PLACE, Scope};
 
@@ -99,8 +99,7 @@ pub async fn list<T: Listed>(call: Call) -> Answer {
         let next = records.last().filter(|_| records.len() == limit).map(|last| {
             call.next_url_with(limit, last.ident(), serde_json::to_string(&order.place(last, scene)).ok())
         });
-        let records: Vec<_> = records.into_iter().map(|record| selection.show(record, scene)).collect();
-        Ok(ok(&Page { records: [(T::PLURAL, records)].into(), next }))
+        Ok(selection.answer_page(&records, next, scene))
     })
     .await
 }
@@ -111,14 +110,6 @@ pub async fn list_below<Owner: Resource, T: Listed>(mut call: Call, filter: &str
     let ident = call.versioned_ident::<Owner>()?.to_owned();
     call.query.insert(filter.into(), ident);
     list::<T>(call).await
-}
-
-#[derive(Serialize)]
-struct Page<V> {
-    #[serde(flatten)]
-    records: std::collections::BTreeMap<&'static str, Vec<V>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<String>,
 }
 
 /// A sort key's value.

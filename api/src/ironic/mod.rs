@@ -13,6 +13,7 @@ pub(crate) mod nodes;
 mod port_groups;
 mod ports;
 mod ramdisk;
+mod render;
 pub(crate) mod resource;
 mod step_lists;
 mod traits;

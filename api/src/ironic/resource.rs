@@ -1,12 +1,12 @@
 //! How a record is shown. Each resource is a table of fields; the rest is shared.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 use ironlease_model::names::{is_unreserved, quoted};
 use ironlease_model::{Fleet, Id, Object, Record, Refusal, Timestamp};
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::version::since;
@@ -72,7 +72,7 @@ shown_from! {
     &'a str => |text| Shown::Text(Cow::Borrowed(text)),
     &'a Option<String> => |text: &'a Option<String>| Shown::from(text.as_deref()),
     String => |text| Shown::Text(Cow::Owned(text)),
-    Timestamp => |time| Shown::word(python_time(time)),
+    Timestamp => |time| Shown::from(python_time(time)),
 }
 
 impl<T> From<Id<T>> for Shown<'_> {
@@ -88,7 +88,10 @@ impl<'a, T: Into<Shown<'a>>> From<Option<T>> for Shown<'a> {
 }
 
 pub fn python_time(time: Timestamp) -> String {
-    format!("{time:.6}").replace('Z', "+00:00")
+    let mut text = String::with_capacity(32);
+    let _ = write!(text, "{time:.6}");
+    text.pop();
+    text + "+00:00"
 }
 
 pub struct Links<'a> {
@@ -101,15 +104,16 @@ pub fn links(call: &Call, path: String) -> Links<'_> {
     Links { base_url: &call.base_url, path }
 }
 
+impl Links<'_> {
+    /// Each link's parts, and its relation.
+    pub fn pair(&self) -> [([&str; 3], &'static str); 2] {
+        [("/v1/", "self"), ("/", "bookmark")].map(|(root, rel)| ([self.base_url, root, &self.path], rel))
+    }
+}
+
 impl Serialize for Links<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Link {
-            href: String,
-            rel: &'static str,
-        }
-        let link = |root, rel| Link { href: format!("{}{root}{}", self.base_url, self.path), rel };
-        [link("/v1/", "self"), link("/", "bookmark")].serialize(serializer)
+        self.pair().map(|(parts, rel)| json!({"href": parts.concat(), "rel": rel})).serialize(serializer)
     }
 }
 
@@ -173,7 +177,7 @@ pub trait Resource: Record {
 
     /// What stands for it in links and markers.
     fn ident(&self) -> String {
-        self.id().to_string()
+        self.id().uuid().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
     }
 
     /// The record that `ident` names or, if that is a UUID, would name.
@@ -216,28 +220,8 @@ impl<T: Resource> Selection<T> {
         Ok(Self(T::FIELDS.iter().filter(|field| names.contains(&field.name)).collect()))
     }
 
-    pub fn show<'a>(&'a self, record: &'a T, scene: Scene<'a>) -> impl Serialize + 'a {
-        View { selection: self, record, scene }
-    }
-}
-
-struct View<'a, T: 'static> {
-    selection: &'a Selection<T>,
-    record: &'a T,
-    scene: Scene<'a>,
-}
-
-impl<T: Resource> Serialize for View<'_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        for field in &self.selection.0 {
-            map.serialize_entry(field.name, &(field.read)(self.record, self.scene))?;
-        }
-        map.serialize_entry(
-            "links",
-            &links(self.scene.call, format!("{}/{}", T::PATH, self.record.ident())),
-        )?;
-        map.end()
+    pub fn fields(&self) -> &[&'static Field<T>] {
+        &self.0
     }
 }
 

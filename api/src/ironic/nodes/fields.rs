@@ -27,7 +27,7 @@ fn interface(node: &Node, interface: Interface) -> Shown<'_> {
 }
 
 fn below<'a>(node: &Node, scene: Scene<'a>, part: &str) -> Shown<'a> {
-    Shown::Links(links(scene.call, format!("nodes/{}/{part}", node.id)))
+    Shown::Links(links(scene.call, ["nodes/", &node.ident(), "/", part].concat()))
 }
 
 /// Ironic has no word for a deploy fault, so that one is ours.

@@ -22,7 +22,7 @@ type Cost = (f64, f64);
 
 pub async fn measure() -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    rows.extend(compare("A stack", "servers", 200, stack).await?);
+    rows.extend(compare("A stack", "servers", 100, stack).await?);
     rows.extend(compare("A roster", "machines", 1000, roster).await?);
     rows.extend(compare("A node's history", "events", 1000, history).await?);
     Ok(rows)
