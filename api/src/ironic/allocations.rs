@@ -116,7 +116,11 @@ async fn show_of_node(call: Call) -> Answer {
     call.read(|fleet| {
         // Ironic treats the node as a filter here.
         let node = fleet.require(call.ident()).map_err(|missing| Refusal::invalid(missing.message))?;
-        Ok(selection.answer(StatusCode::OK, call.require(fleet, &of_node(node)?)?, Scene { fleet, call: &call }))
+        Ok(selection.answer(
+            StatusCode::OK,
+            call.require(fleet, &of_node(node)?)?,
+            Scene { fleet, call: &call },
+        ))
     })
     .await
 }

@@ -97,7 +97,8 @@ pub async fn show<T: Resource>(call: Call) -> Answer {
     call.allow_params(&["fields"])?;
     call.read(|fleet| {
         let record = call.record::<T>(fleet)?;
-        let body = Selection::<T>::of(&call, false)?.answer(StatusCode::OK, record, Scene { fleet, call: &call });
+        let body =
+            Selection::<T>::of(&call, false)?.answer(StatusCode::OK, record, Scene { fleet, call: &call });
         Ok(([(ETAG, etag(fleet.table().revision(record.id())))], body).into_response())
     })
     .await

@@ -103,7 +103,10 @@ mod tests {
         for character in ('\0'..='\u{100}').chain(['\u{2028}', '😀']) {
             let (text, mut out) = (character.to_string(), b"before".to_vec());
             write_text(&mut out, &["a", &text, "z"]);
-            assert_eq!(str::from_utf8(&out).unwrap(), format!("before{}", serde_json::json!(format!("a{text}z"))));
+            assert_eq!(
+                str::from_utf8(&out).unwrap(),
+                format!("before{}", serde_json::json!(format!("a{text}z")))
+            );
         }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::Method;
+use ironlease_model::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -15,6 +16,9 @@ use super::records::{Record, State};
 use super::run::Run;
 use super::workload::{Operation, Request};
 use super::world::World;
+
+/// The sweep comes 30 s after the delete.
+const FIRST_SWEEP_PATIENCE: Duration = Duration::from_secs(75);
 
 impl<W: World> Run<'_, W> {
     /// Returns the store as it is when every node is available.
@@ -62,6 +66,9 @@ impl<W: World> Run<'_, W> {
         self.catch_up().await?;
         self.until(|state| state.unfinished().next().is_none()).await;
         let calm = self.state.borrow().revision;
+        if !self.until(|state| state.all(Kind::Member).count() == self.plan.conductors).await {
+            self.note_standstill("not every conductor is a member");
+        }
         let audit = self.insist(Method::GET, "/fleet/v1/audit", Value::Null).await?;
         // Clients delete stacks' servers and nodes at will, so a missing resource is no news.
         let missing = audit["missing"].as_array().into_iter().flatten().filter(|it| it["kind"] != "resource");
@@ -72,7 +79,7 @@ impl<W: World> Run<'_, W> {
         };
         let give_up_at = self.world.now() + W::PATIENCE;
         for round in 0.. {
-            let chores = self.chores();
+            let chores = self.chores(round == 0);
             for request in chores {
                 self.send(round % self.plan.conductors, request, 2 * LEASE_TTL).await;
             }
@@ -81,21 +88,41 @@ impl<W: World> Run<'_, W> {
                 break;
             }
         }
-        let cleared = self.state.borrow().revision;
-        let objects = self.world.image_store().list().await.map_err(|why| anyhow!(why.detail))?;
-        let objects = objects.into_iter().map(|object| object.name).collect();
+        let (cleared, objects) = (self.state.borrow().revision, self.swept_objects().await?);
+        let machines = (0..self.plan.machines).map(|index| self.world.sim().0.machine(index));
+        let with_media = machines.filter(|it| it.media.is_some() || it.config_drive.is_some());
+        let with_media = with_media.map(|machine| machine.name).collect();
         self.history.borrow_mut().ending =
-            Ending { baseline: baseline.revision, calm, cleared, objects, missing };
+            Ending { baseline: baseline.revision, calm, cleared, objects, missing, with_media };
         Ok(())
     }
 
-    fn chores(&self) -> Vec<Request> {
+    /// What the image store holds once each tombstone has had its first sweep.
+    async fn swept_objects(&self) -> Result<Vec<String>> {
+        let give_up_at = self.world.now() + FIRST_SWEEP_PATIENCE;
+        loop {
+            let objects = self.world.image_store().list().await.map_err(|why| anyhow!(why.detail))?;
+            if objects.iter().all(|it| it.name == Ending::BYSTANDER) || self.world.now() > give_up_at {
+                return Ok(objects.into_iter().map(|object| object.name).collect());
+            }
+            sleep(LEASE_TTL).await;
+        }
+    }
+
+    fn note_standstill(&self, what: &str) {
+        let detail = format!("{:?} after the last fault {what}", W::PATIENCE);
+        self.history.borrow_mut().exits.push((self.world.now(), detail));
+    }
+
+    /// Tickets get one chance to be resolved, and then their holds are released.
+    fn chores(&self, resolves: bool) -> Vec<Request> {
         let state = self.state.borrow();
         let chores = state.records.values().filter_map(|(_, record)| match &**record {
             Record::Stack { name, is_busy: false } => Some((Operation::DeleteStack, name)),
             Record::Instance { name, stack: None, is_busy: false, .. } => {
                 Some((Operation::DeleteInstance, name))
             }
+            Record::Node(node) if resolves && node.automatic_holds.iter().any(Option::is_some) => None,
             Record::Node(node) if node.in_maintenance() => Some((Operation::Release, &node.name)),
             Record::Node(node)
                 if node.state != "available" && node.work.is_none() && node.instance.is_none() =>
@@ -104,7 +131,8 @@ impl<W: World> Run<'_, W> {
             }
             _ => None,
         });
-        chores.map(|(operation, name)| Request::plain(operation, name)).collect()
+        let tickets = state.open_tickets().filter(|_| resolves).map(Request::resolve);
+        chores.map(|(operation, name)| Request::plain(operation, name)).chain(tickets).collect()
     }
 
     /// Returns once the history has every revision that was made before the call.
@@ -128,7 +156,8 @@ impl<W: World> Run<'_, W> {
             }
             sleep(LEASE_TTL / 10).await;
         }
-        bail!("no conductor took a write in the {:?} after the last fault", W::PATIENCE)
+        self.note_standstill("no conductor takes a write");
+        bail!("the cluster takes no write")
     }
 
     /// Whether it came to hold in time.

@@ -25,9 +25,11 @@ pub struct History {
     /// From the BMCs' logs, each machine's in the order of their arrival.
     pub commands: Vec<Command>,
     pub faults: Vec<Episode>,
-    /// How conductors ended that nobody had told to.
+    /// How conductors ended, panicked or stood still, though nobody had told them to.
     pub exits: Vec<(Duration, String)>,
     pub ending: Ending,
+    /// Why the run could not be finished.
+    pub cut_short: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -116,6 +118,8 @@ pub struct Ending {
     pub objects: Vec<String>,
     /// Objects and templates that a record needed at `calm`, and that were gone.
     pub missing: Vec<String>,
+    /// The machines that still have an image in a drive at the end.
+    pub with_media: Vec<String>,
 }
 
 impl Ending {
@@ -131,6 +135,8 @@ pub(super) struct Tenure {
     pub operation: Option<Uuid>,
     pub began: Duration,
     pub ended: Option<Duration>,
+    /// And not by a release or a break.
+    pub ended_with_lease: bool,
 }
 
 impl History {
@@ -145,11 +151,14 @@ impl History {
                     nodes.insert(key.uuid, node);
                 }
             }
+            // A revision without a witness is the store's own.
+            let ends_a_lease =
+                commit.puts().next().is_none() && changes.clone().any(|(key, _)| key.kind == Kind::Member);
             for (key, new) in changes.filter(|(key, _)| key.kind == Kind::Reservation) {
                 let Some(node) = nodes.get(&key.uuid) else { continue };
                 let tenures = tenures.entry(node.name.clone()).or_default();
-                if let Some(last) = tenures.last_mut() {
-                    last.ended.get_or_insert(commit.at);
+                if let Some(last) = tenures.last_mut().filter(|last| last.ended.is_none()) {
+                    (last.ended, last.ended_with_lease) = (Some(commit.at), ends_a_lease);
                 }
                 if let Some(Record::Reservation(holder)) = new {
                     tenures.push(Tenure {
@@ -158,6 +167,7 @@ impl History {
                         operation: node.work.as_ref().map(|work| work.id),
                         began: commit.at,
                         ended: None,
+                        ended_with_lease: false,
                     });
                 }
             }

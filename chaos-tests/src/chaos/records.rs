@@ -62,6 +62,7 @@ pub struct Node {
     pub state: &'static str,
     /// `extra.cell`, which clients use as a register. It starts as 0.
     pub cell: u64,
+    pub has_good_image: bool,
     pub work: Option<Work>,
     pub instance: Option<Uuid>,
     pub is_held_by_operator: bool,
@@ -102,6 +103,7 @@ impl Node {
             name: node.label(),
             state: node.state.into(),
             cell: node.settings.extra.to_map().get("cell").and_then(|cell| cell.as_u64()).unwrap_or(0),
+            has_good_image: node.settings.instance_info.shown().text().contains("/good.iso"),
             work: node.work.as_ref().map(|work| Work {
                 id: work.id.uuid(),
                 goal: work.goal.name(),
@@ -223,6 +225,10 @@ impl State {
             Record::Node(node) => Some((uuid, node)),
             _ => None,
         })
+    }
+
+    pub fn open_tickets(&self) -> impl Iterator<Item = Uuid> {
+        self.all(Kind::Ticket).filter(|(_, it)| matches!(it, Record::OpenTicket { .. })).map(|(uuid, _)| uuid)
     }
 
     /// What is still being worked on.

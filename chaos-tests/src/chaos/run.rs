@@ -81,6 +81,10 @@ impl<'a, W: World> Run<'a, W> {
         }
     }
 
+    pub fn into_history(self, ended: Result<()>) -> History {
+        History { cut_short: ended.err().map(|error| format!("{error:#}")), ..self.history.take() }
+    }
+
     pub fn is_over(&self) -> bool {
         self.world.now() >= self.began.get() + self.plan.duration
             && self.answers.get() >= self.plan.least_answers

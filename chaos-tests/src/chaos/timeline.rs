@@ -165,7 +165,7 @@ pub fn timeline(
     let mut body = format!(
         r#"<h1 class="{}">{}</h1><ol>{list}</ol><details><summary>Figures</summary><pre>{}</pre></details>
 <main><section style="--width:{:.0}px"><div class="axis"><span>seed {}</span><p>{marks}</p></div>"#,
-        if violations.is_empty() { "passed" } else { "violated" },
+        if verdict.starts_with("PASSED") { "passed" } else { "violated" },
         escaped(verdict),
         escaped(report),
         pixels(end) + PIXELS_PER_SEC,

@@ -21,7 +21,7 @@ use super::{LEASE_TTL, conductor_name};
 const LONGEST_PAUSE_MILLIS: u64 = 400;
 pub(super) const STACKS: &str = "/heat/v1/chaos/stacks";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumCount)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Operation {
@@ -99,6 +99,11 @@ impl Request {
             _ => (Method::GET, format!("/v1/nodes/{name}"), Value::Null),
         };
         Self::new(operation, name, method, path, body)
+    }
+
+    pub fn resolve(ticket: Uuid) -> Self {
+        let (path, body) = (format!("/fleet/v1/tickets/{ticket}/resolve"), json!({"inspected": true}));
+        Self::new(Operation::ResolveTicket, &ticket.to_string(), Method::POST, path, body)
     }
 
     fn patch(operation: Operation, node: &str, field: &str, value: Value) -> Self {
@@ -182,12 +187,7 @@ impl<W: World> Run<'_, W> {
                 let body = json!({"target": pick(random, &["power on", "power off", "rebooting"])});
                 Request::new(operation, node, Method::PUT, format!("/v1/nodes/{node}/states/power"), body)
             }
-            ResolveTicket => {
-                let open = state.all(Kind::Ticket).filter(|(_, it)| matches!(it, Record::OpenTicket { .. }));
-                let ticket = open.choose(random)?.0.to_string();
-                let path = format!("/fleet/v1/tickets/{ticket}/resolve");
-                Request::new(operation, &ticket, Method::POST, path, json!({"inspected": true}))
-            }
+            ResolveTicket => Request::resolve(state.open_tickets().choose(random)?),
             BreakReservation => {
                 let path = format!("/fleet/v1/nodes/{node}/reservation?abort={}", random.random_bool(0.2));
                 Request::new(operation, node, Method::DELETE, path, Value::Null)

@@ -88,5 +88,6 @@ pub fn root_device(data: &[u8]) {
         model: Some("Fast Disk".into()),
         ..DiskFacts::default()
     };
-    let _ = root_disk(&node, vec![disk("/dev/sda", 0), disk("/dev/sdb", 1 << 40), disk("/dev/sdc", u64::MAX)]);
+    let _ =
+        root_disk(&node, vec![disk("/dev/sda", 0), disk("/dev/sdb", 1 << 40), disk("/dev/sdc", u64::MAX)]);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use ironlease_chaos_tests::chaos::{Fault, Figures, Plan, Rule, check, simulated, timeline};
+use ironlease_chaos_tests::chaos::{Fault, Figures, Operation, Plan, Rule, check, simulated, timeline};
 use ironlease_chaos_tests::rig::Switch;
 
 #[test]
@@ -12,13 +12,15 @@ fn no_seed_of_the_fixed_set_breaks_an_invariant() {
     let mut figures = Figures::default();
     // The long seeds are the multiples of 16.
     for seed in (1..=64).chain((5..=12).map(|number| 16 * number)) {
-        let history = simulated::run(&Plan::of_seed(seed, &Fault::all())).unwrap();
+        let history = simulated::run(&Plan::of_seed(seed, &Fault::all()));
         let violations = check(&history);
+        assert_eq!(history.cut_short, None, "seed {seed}");
         assert!(violations.is_empty(), "ironlease-chaos simulate --seeds 1 --seed {seed}\n{violations:#?}");
         figures.add(&history);
     }
     assert_eq!(figures.faults.keys().copied().collect::<Vec<_>>(), Fault::all());
-    assert!(figures.done.values().all(|&count| count > 0), "an operation never succeeded:\n{figures}");
+    let succeeded = figures.done.values().filter(|&&count| count > 0).count();
+    assert_eq!(succeeded, <Operation as strum::EnumCount>::COUNT, "an operation never succeeded:\n{figures}");
     assert!(figures.deploys["active"] > 40 && figures.takeovers.len() >= 3, "{figures}");
 }
 
@@ -26,7 +28,7 @@ fn no_seed_of_the_fixed_set_breaks_an_invariant() {
 fn a_seed_is_replayed_exactly() {
     let history = |seed| {
         let plan = Plan { faults: Fault::all(), ..Plan::of_seed(seed, &[]) };
-        serde_json::to_string(&simulated::run(&plan).unwrap()).unwrap()
+        serde_json::to_string(&simulated::run(&plan)).unwrap()
     };
     let histories: BTreeSet<_> = [1, 2, 16, 1, 2, 16].map(history).into();
     assert_eq!(histories.len(), 3);
@@ -36,7 +38,7 @@ fn a_seed_is_replayed_exactly() {
 fn is_noticed(switch: Switch, faults: &[Fault], rule: Rule) {
     let violations = |seed: u64, switched_off| {
         let plan = Plan { switched_off, ..Plan::of_seed(16 * seed, faults) };
-        check(&simulated::run(&plan).unwrap())
+        check(&simulated::run(&plan))
     };
     let seed = (1..100).find(|&seed| violations(seed, Some(switch)).iter().any(|found| found.rule == rule));
     let seed = seed.unwrap_or_else(|| panic!("no seed shows {rule} without {switch}"));
@@ -81,7 +83,7 @@ fn the_program_is_built_without_the_package_that_has_the_switches() {
 #[test]
 fn the_timeline_needs_no_other_file_and_keeps_text_as_text() {
     let plan = Plan { faults: vec![Fault::Kill], ..Plan::of_seed(16, &[]) };
-    let mut history = simulated::run(&plan).unwrap();
+    let mut history = simulated::run(&plan);
     history.exits.push((Default::default(), "<script src=\"x\">".into()));
     let page = timeline(&plan, &history, &check(&history), "FAILED", "");
     for part in ["conductor-1", "sim-0000", ">kill<", "owner", "&lt;script src=&quot;x&quot;&gt;"] {

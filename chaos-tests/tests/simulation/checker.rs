@@ -143,7 +143,7 @@ impl Story {
     fn ends_with(mut self, objects: &[&str]) -> Self {
         let (last, objects) =
             (self.0.commits.len() as i64, objects.iter().map(|name| name.to_string()).collect());
-        self.0.ending = Ending { baseline: 1, calm: last, cleared: last, objects, missing: Vec::new() };
+        self.0.ending = Ending { baseline: 1, calm: last, cleared: last, objects, ..Ending::default() };
         self
     }
 
@@ -184,11 +184,57 @@ fn a_write_after_the_lease_or_the_reservation_has_ended_is_rejected() {
 }
 
 #[test]
+fn a_step_that_compares_no_membership_is_rejected() {
+    let stack = |is_busy| put(Kind::Stack, OTHER, Record::Stack { name: "app".into(), is_busy });
+    let witness = Witness { conductor: "a".into(), members: Vec::new(), keys: vec![key(Kind::Stack, OTHER)] };
+    let unfenced = || (format!("{}a", Witness::PREFIX), Some(Record::Witness(witness.clone())));
+    let asked = || Story::new().then([stack(true), unfenced()]);
+    asked().breaks(&[]);
+    asked().then([stack(false), unfenced()]).breaks(&[Rule::FencedWrite]);
+}
+
+#[test]
+fn an_acknowledged_hold_must_be_stored_before_the_next_write() {
+    let (asked, held) = (
+        || Story::new().call(Operation::Hold, 0, Answer::Done, 1.1, 1.2),
+        |cell| node(move |node| (node.is_held_by_operator, node.cell) = (true, cell)),
+    );
+    asked().then([held(0)]).breaks(&[]);
+    asked().breaks(&[Rule::LostWrite]);
+    asked().write(7, Answer::Done, 1.3, 2.0).stores(7).then([held(7)]).breaks(&[Rule::LostWrite]);
+}
+
+#[test]
+fn an_abort_or_a_bad_image_excuses_a_failure_only_if_there_was_one() {
+    let good = || Story::new().then([node(|node| node.has_good_image = true)]);
+    good().then([failed(Cause::ImageNotFound, &[])]).breaks(&[Rule::NeedlessFailure]);
+    let aborted = || good().then([failed(Cause::Aborted, &[])]);
+    aborted().breaks(&[Rule::NeedlessFailure]);
+    aborted().call(Operation::BreakReservation, 0, Answer::Done, 2.5, 3.0).breaks(&[]);
+}
+
+#[test]
+fn a_delete_does_not_excuse_the_end_of_a_later_record_of_that_name() {
+    let story = |deleted_at| {
+        let calls = Story::new().call(Operation::CreateInstance, 0, Answer::Done, 1.5, 2.0);
+        let calls = calls.call(Operation::DeleteInstance, 0, Answer::Done, deleted_at, deleted_at);
+        let named = calls.edit(|it| (it.calls[0].made, it.calls[1].subject) = (Some(OTHER), "web".into()));
+        named.then([instance(OTHER, None)]).then([gone(Kind::Instance, OTHER)])
+    };
+    story(2.5).breaks(&[]);
+    story(1.0).breaks(&[Rule::BystanderHarmed]);
+}
+
+#[test]
 fn a_command_without_a_live_permit_is_rejected() {
     Story::new().command('a', 1.5, 1).breaks(&[Rule::CommandWithoutPermit]);
-    Story::takeover().command('a', 4.9, 2).breaks(&[]);
-    Story::takeover().command('a', 5.1, 2).breaks(&[Rule::CommandWithoutPermit]);
-    Story::takeover().command('b', 4.2, 4).command('a', 4.4, 2).breaks(&[Rule::OverlappingPermits]);
+    Story::takeover().command('a', 2.9, 2).breaks(&[]);
+    Story::takeover().command('a', 3.1, 2).breaks(&[Rule::CommandWithoutPermit]);
+    Story::takeover().during(Fault::EtcdPause, "cluster").command('a', 4.9, 2).breaks(&[]);
+    let broken = || Story::new().then([deploying(3), reserved('a')]).then([released()]).then([reserved('b')]);
+    broken().command('a', 4.9, 2).breaks(&[]);
+    broken().command('a', 5.1, 2).breaks(&[Rule::CommandWithoutPermit]);
+    broken().command('b', 4.2, 4).command('a', 4.4, 2).breaks(&[Rule::OverlappingPermits]);
 }
 
 #[test]
@@ -277,7 +323,10 @@ fn a_deploy_that_fails_for_a_conductors_death_or_another_machines_fault_is_rejec
 fn whatever_a_delete_leaves_or_takes_besides_is_rejected() {
     let object = format!("cluster/{OTHER}.img");
     let upload = |record| Story::new().then([put(Kind::Upload, OTHER, record)]);
-    upload(Record::Tombstone).ends_with(&[Ending::BYSTANDER, &object]).breaks(&[]);
+    let unswept = || upload(Record::Tombstone).ends_with(&[Ending::BYSTANDER, &object]);
+    unswept().breaks(&[Rule::Leak]);
+    unswept().during(Fault::ClockJump, "a").breaks(&[]);
+    Story::new().ends().edit(|history| history.ending.with_media.push("n".into())).breaks(&[Rule::Leak]);
     upload(Record::Other).ends().breaks(&[Rule::Leak]);
     Story::new().ends_with(&[Ending::BYSTANDER, &object]).breaks(&[Rule::Leak]);
     Story::new()

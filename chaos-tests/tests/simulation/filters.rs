@@ -21,11 +21,17 @@ fn filters() -> Vec<Filter> {
     filters.extend(["enroll", "manageable"].map(|state| equal("provision_state", json!(state))));
     for flag in [true, false] {
         filters.extend(["maintenance", "retired"].map(|field| equal(field, json!(flag))));
-        filters.push((format!("associated={flag}"), Box::new(move |node| node["instance_uuid"].is_null() != flag)));
+        filters.push((
+            format!("associated={flag}"),
+            Box::new(move |node| node["instance_uuid"].is_null() != flag),
+        ));
     }
     for word in WORDS {
         filters.extend(TEXT_FIELDS.map(|field| equal(field, json!(word))));
-        filters.push((format!("project={word}"), Box::new(move |node| node["owner"] == word || node["lessee"] == word)));
+        filters.push((
+            format!("project={word}"),
+            Box::new(move |node| node["owner"] == word || node["lessee"] == word),
+        ));
         let name = json!(format!("CUSTOM_{}", word.to_uppercase()));
         let query = format!("trait={}", name.as_str().unwrap());
         filters.push((query, Box::new(move |node| node["traits"].as_array().unwrap().contains(&name))));
@@ -36,7 +42,8 @@ fn filters() -> Vec<Filter> {
 /// A refusal is as good as a change: it must leave the indexes alone.
 async fn change(world: &Simulation, random: &mut StdRng) {
     let name = format!("node-{}", random.random_range(0..NODES));
-    let (path, word, flag) = (format!("/v1/nodes/{name}"), *WORDS.choose(random).unwrap(), random.random_bool(0.5));
+    let (path, word, flag) =
+        (format!("/v1/nodes/{name}"), *WORDS.choose(random).unwrap(), random.random_bool(0.5));
     let set = |field: &str, value: Value| json!([{"op": "add", "path": format!("/{field}"), "value": value}]);
     let uuid = uuid::Uuid::from_u128(random.random());
     let (status, body) = match random.random_range(0..14) {
@@ -83,7 +90,8 @@ fn any_two_filters_list_the_nodes_that_match_both_in_order() {
                 let key = |query: &str| query.split('=').next().map(str::to_owned);
                 let others: Vec<_> = filters.iter().filter(|(other, _)| key(other) != key(one)).collect();
                 let (other, fits_other) = others.choose(&mut random).unwrap();
-                let matching = all.as_array().unwrap().iter().filter(|node| fits_one(node) && fits_other(node));
+                let matching =
+                    all.as_array().unwrap().iter().filter(|node| fits_one(node) && fits_other(node));
                 let mut expected: Vec<_> = matching.map(|node| node["name"].clone()).collect();
                 let direction = *["asc", "desc"].choose(&mut random).unwrap();
                 if direction == "desc" {

@@ -56,7 +56,12 @@ impl fmt::Display for Failure {
         let ironic =
             self.body["error_message"].as_str().and_then(|inner| serde_json::from_str::<Value>(inner).ok());
         let ironic = ironic.unwrap_or_default();
-        let texts = [&self.body["detail"], &ironic["faultstring"], &ironic["description"], &self.body["error"]["message"]];
+        let texts = [
+            &self.body["detail"],
+            &ironic["faultstring"],
+            &ironic["description"],
+            &self.body["error"]["message"],
+        ];
         match (
             super::output::hint_line(&self.body["hint"]),
             texts.into_iter().find_map(Value::as_str),

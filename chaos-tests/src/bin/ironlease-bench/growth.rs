@@ -1,6 +1,5 @@
 //! Time and memory for an input of the usual size, and for one ten times as large.
 
-use std::env::current_exe;
 use std::fmt::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -67,7 +66,7 @@ async fn roster(stage: &Stage, machines: usize) -> Result<Cost> {
     let file = stage.files.path().join("roster.csv");
     std::fs::write(&file, csv)?;
 
-    let (began, mut command, mut peak) = (Instant::now(), Command::new(current_exe()?), 0.0);
+    let (began, mut command, mut peak) = (Instant::now(), Command::new(rig::program()?), 0.0);
     command.arg("enroll").arg(file).env("IRONLEASE_URL", stage.client().url());
     let mut child = command.stdout(Stdio::null()).kill_on_drop(true).spawn()?;
     while let Some(Ok(mib)) = child.id().map(|pid| Process(pid).peak_mib()) {

@@ -51,6 +51,9 @@ struct Options {
     /// By default all
     #[arg(value_parser = PossibleValuesParser::new(MEASURES.iter().map(|(name, _)| *name)))]
     measures: Vec<String>,
+    /// The `ironlease` to measure. By default this binary, which holds one
+    #[arg(long)]
+    program: Option<PathBuf>,
     /// The size that `fleet` grows to. A tenth of it is deployed at once
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10_000..=1_000_000))]
     nodes: u32,
@@ -84,6 +87,7 @@ async fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its figures mean little. Pass --release to cargo.");
     }
+    options.program.iter().for_each(|program| _ = rig::PROGRAM.set(program.clone()));
     // Each simulated BMC has a socket.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;

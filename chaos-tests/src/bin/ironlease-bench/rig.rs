@@ -2,6 +2,8 @@
 
 use std::env::current_exe;
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
@@ -19,12 +21,19 @@ const CLIENTS: usize = 64;
 /// For what takes longer the larger the fleet is.
 const LONG_PATIENCE: Duration = Duration::from_mins(20);
 
+/// The `ironlease` to measure, if it is not this binary.
+pub static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+pub fn program() -> Result<PathBuf> {
+    Ok(PROGRAM.get().cloned().map_or_else(current_exe, Ok)?)
+}
+
 pub fn embedded() -> Result<Plan> {
-    Ok(Plan::embedded(current_exe()?))
+    Ok(Plan::embedded(program()?))
 }
 
 pub fn on_etcd(conductors: usize) -> Result<Plan> {
-    Ok(Plan::on_etcd(current_exe()?, conductors))
+    Ok(Plan::on_etcd(program()?, conductors))
 }
 
 /// One conductor on each store, by the store's name.

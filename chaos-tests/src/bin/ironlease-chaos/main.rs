@@ -67,7 +67,7 @@ enum Command {
 struct Common {
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Separated by commas [default: all]
+    /// Separated by commas; without it, every one. A simulated seed takes a random part of more than three
     #[arg(long, value_delimiter = ',')]
     faults: Vec<Fault>,
     /// Take a safeguard away, to see the checker notice
@@ -122,7 +122,7 @@ fn run(command: Command) -> Result<bool> {
             let plan = Plan {
                 conductors: 5,
                 machines: 30,
-                clients: 32,
+                clients: 64,
                 duration: Duration::from_mins(10),
                 least_answers: 50_000,
                 least_kills_and_pauses: 1000,

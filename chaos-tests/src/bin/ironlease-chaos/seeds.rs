@@ -4,13 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use ironlease_chaos_tests::chaos::processes::Gauges;
 use ironlease_chaos_tests::chaos::{Figures, Plan, check, simulated};
 use parking_lot::Mutex;
 
 use crate::Common;
-use crate::report::Report;
+use crate::report::{Report, make_directory};
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(30);
 const MAX_FAILURES_SHOWN: usize = 20;
@@ -41,7 +41,8 @@ impl Seeds {
     pub fn run(&self, jobs: usize) -> Result<bool> {
         if self.count == 1 {
             let plan = self.plan(self.common.seed);
-            let history = simulated::run(&plan)?;
+            make_directory(&self.common.out)?;
+            let history = simulated::run(&plan);
             return Report { plan: &plan, history: &history, gauges: Gauges::default() }
                 .publish(&self.common.out);
         }
@@ -65,10 +66,9 @@ impl Seeds {
 
     fn try_seed(&self, seed: u64, tally: &Mutex<Tally>, began: Instant) {
         let history = catch_unwind(AssertUnwindSafe(|| simulated::run(&self.plan(seed))));
-        let history = history.unwrap_or_else(|_| Err(anyhow!("it panicked")));
         let failure = match &history {
-            Ok(history) => check(history).first().map(ToString::to_string),
-            Err(error) => Some(format!("{error:#}")),
+            Ok(history) => check(history).first().map(ToString::to_string).or(history.cut_short.clone()),
+            Err(_) => Some("it panicked".to_owned()),
         };
         let mut tally = tally.lock();
         history.iter().for_each(|history| tally.figures.add(history));

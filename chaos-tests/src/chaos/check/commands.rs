@@ -8,10 +8,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Findings, Rule};
-use crate::chaos::history::History;
+use crate::chaos::Fault;
+use crate::chaos::history::{History, Tenure};
 
 /// What the docs promise. It is not the product's constant, so that raising that one is noticed.
 const PERMIT_LIFETIME: Duration = Duration::from_secs(2);
+
+/// A permit ends before its lease does, unless a troubled etcd has ended the lease early.
+fn grace(history: &History, tenure: &Tenure) -> Duration {
+    let was_troubled = history.faults.iter().any(|episode| {
+        matches!(episode.fault, Fault::EtcdPause | Fault::EtcdKill | Fault::EtcdQuorum)
+            && tenure.ended.is_some_and(|at| (episode.began..episode.ended + PERMIT_LIFETIME).contains(&at))
+    });
+    if tenure.ended_with_lease && !was_troubled { Duration::ZERO } else { PERMIT_LIFETIME }
+}
 
 pub(super) fn check(history: &History, findings: &mut Findings) {
     let tenures = history.tenures();
@@ -23,7 +33,9 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
         let why = match known.iter().rfind(|tenure| tenure.holder == stamp.conductor) {
             None => "which it had never reserved".to_owned(),
             Some(tenure) => match tenure.ended.and_then(|ended| stamp.at.checked_sub(ended)) {
-                Some(late) if late > PERMIT_LIFETIME => format!("{late:.1?} after its reservation ended"),
+                Some(late) if late > grace(history, tenure) => {
+                    format!("{late:.1?} after its reservation ended")
+                }
                 _ => {
                     by_node.entry(node).or_default().push((stamp.at, tenure.token, command));
                     continue;

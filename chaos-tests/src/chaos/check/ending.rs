@@ -5,10 +5,18 @@ use std::time::Duration;
 use ironlease_model::{Key, Kind};
 
 use super::{Findings, Rule};
-use crate::chaos::history::Ending;
+use crate::chaos::Fault;
+use crate::chaos::history::{Ending, History};
 use crate::chaos::records::{Record, State};
 
-pub(super) fn check(ending: &Ending, baseline: &State, state: &State, at: Duration, findings: &mut Findings) {
+pub(super) fn check(
+    history: &History,
+    baseline: &State,
+    state: &State,
+    at: Duration,
+    findings: &mut Findings,
+) {
+    let ending = &history.ending;
     let mut add = |rule, detail| findings.add(rule, at, detail);
     if state.revision == ending.calm {
         state.unfinished().for_each(|what| add(Rule::Stuck, format!("long after the last fault {what}")));
@@ -24,10 +32,16 @@ pub(super) fn check(ending: &Ending, baseline: &State, state: &State, at: Durati
         add(Rule::Stuck, format!("{} cannot be returned to service: it is in {}", node.name, node.state));
     }
     state.added_since(baseline).for_each(|key| add(Rule::Leak, format!("{key} is left in the store")));
+    ending
+        .with_media
+        .iter()
+        .for_each(|name| add(Rule::Leak, format!("{name} still has an image in a drive")));
+    // A clock that was ahead has put the sweep off.
+    let has_jumped = history.faults.iter().any(|episode| episode.fault == Fault::ClockJump);
     let is_due_for_sweep = |object: &str| {
         let mut tombstones =
             state.all(Kind::Upload).filter(|(_, record)| matches!(record, Record::Tombstone));
-        tombstones.any(|(uuid, _)| object.contains(&uuid.to_string()))
+        has_jumped && tombstones.any(|(uuid, _)| object.contains(&uuid.to_string()))
     };
     for object in ending.objects.iter().filter(|name| *name != Ending::BYSTANDER && !is_due_for_sweep(name)) {
         add(Rule::Leak, format!("{object} is left in the image store"));

@@ -7,13 +7,14 @@ use ironlease_model::verdict::{Cause, Fault};
 use ironlease_model::{Key, Kind};
 
 use super::{Findings, Rule};
-use crate::chaos::history::{Answer, Commit, History};
+use crate::chaos::history::{Answer, Call, Commit, History};
 use crate::chaos::records::{Node, Record, State};
 use crate::chaos::workload::Operation;
 
-/// What the workload itself brings about.
-const ASKED_FOR: [Cause; 4] =
-    [Cause::Aborted, Cause::ImageNotFound, Cause::ImageInvalid, Cause::InstanceInfoInvalid];
+/// What a missing or bad image brings about.
+const OF_THE_IMAGE: [Cause; 3] = [Cause::ImageNotFound, Cause::ImageInvalid, Cause::InstanceInfoInvalid];
+/// A request that was given up can take effect this much later: pauses and cuts may follow one another.
+const LATEST_EFFECT: Duration = Duration::from_secs(30);
 /// A conductor may be this slow to notice that a fault has ended.
 const AFTERMATH: Duration = Duration::from_secs(2);
 
@@ -100,7 +101,7 @@ impl<'a> Transitions<'a> {
                     }
                 }
                 (Some(Record::Instance { name, stack: None, .. } | Record::Stack { name, .. }), None)
-                    if !self.was_deleted(name, commit.at) =>
+                    if !self.was_deleted(key, name, commit.at) =>
                 {
                     add(Rule::BystanderHarmed, format!("{name} went, though nobody had asked for that"));
                 }
@@ -126,7 +127,8 @@ impl<'a> Transitions<'a> {
             return Some((Rule::HoldsAndTicketsDiffer, format!("got no hold and ticket for {}", hint.cause)));
         }
         let began = self.began.get(&*new.name).copied().unwrap_or_default();
-        let is_explained = ASKED_FOR.contains(&hint.cause)
+        let is_explained = (OF_THE_IMAGE.contains(&hint.cause) && !old.has_good_image)
+            || (hint.cause == Cause::Aborted && self.was_aborted(old, began, at))
             || self.history.faults.iter().any(|episode| {
                 episode.began <= at
                     && began <= episode.ended + AFTERMATH
@@ -136,12 +138,31 @@ impl<'a> Transitions<'a> {
             .then(|| (Rule::NeedlessFailure, format!("failed with {}, which no fault explains", hint.cause)))
     }
 
-    fn was_deleted(&self, name: &str, at: Duration) -> bool {
-        self.history.calls.iter().any(|call| {
+    /// The calls that can have taken effect between these times.
+    fn calls(&self, from: Duration, until: Duration) -> impl Iterator<Item = &Call> {
+        self.history.calls.iter().filter(move |call| {
+            let lateness = if call.answer == Answer::Done { Duration::ZERO } else { LATEST_EFFECT };
+            call.answer != Answer::Refused && call.began <= until && from <= call.ended + lateness
+        })
+    }
+
+    /// Names are used again, so a delete counts only if it can have met this record.
+    fn was_deleted(&self, key: &str, name: &str, at: Duration) -> bool {
+        let uuid = Key::parse(key).map(|key| key.uuid);
+        let made = self.history.calls.iter().find(|call| call.made == uuid);
+        self.calls(made.map_or(Duration::ZERO, |call| call.began), at).any(|call| {
             matches!(call.operation, Operation::DeleteInstance | Operation::DeleteStack)
                 && call.subject == name
-                && call.began <= at
-                && call.answer != Answer::Refused
+        })
+    }
+
+    /// An instance's deploy is aborted some steps after the call, or when its stack rolls back.
+    fn was_aborted(&self, node: &Node, began: Duration, at: Duration) -> bool {
+        use Operation::*;
+        self.calls(began.saturating_sub(LATEST_EFFECT), at).any(|call| match call.operation {
+            BreakReservation | Undeploy => call.subject == node.name,
+            DeleteInstance | DeleteStack | CreateStack | UpdateStack | Restore => node.instance.is_some(),
+            _ => false,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Judges a history by the invariants of docs/architecture.md.
 
 mod commands;
+mod effects;
 mod ending;
 mod fleet;
 mod ownership;
@@ -97,10 +98,14 @@ pub fn check(history: &History) -> Vec<Violation> {
         if commit.revision == history.ending.baseline {
             baseline = state.clone();
         }
-        ending::check(&history.ending, &baseline, &state, commit.at, &mut findings);
+        ending::check(history, &baseline, &state, commit.at, &mut findings);
     }
-    commands::check(history, &mut findings);
-    register::check(history, &mut findings);
+    // These need the revisions that the harness had yet to hear of.
+    if history.cut_short.is_none() {
+        commands::check(history, &mut findings);
+        register::check(history, &mut findings);
+        effects::check(history, &mut findings);
+    }
     for call in &history.calls {
         if call.lacks_hint {
             let detail = format!("a client saw {} in deploy failed with no last_error", call.subject);

@@ -6,11 +6,21 @@ use ironlease_model::{Key, Kind};
 
 use super::{Findings, Rule};
 use crate::chaos::history::Commit;
-use crate::chaos::records::{Node, Record, State, key};
+use crate::chaos::records::{Holder, Node, Record, State, key};
 
 /// Steps that only the holder of the reservation can have carried out.
-const HARDWARE_STEPS: [&str; 7] =
-    ["power_on", "power_off", "insert_media", "eject_media", "set_boot_device", "await_boot", "capture_disk"];
+const HARDWARE_STEPS: [&str; 10] = [
+    "power_on",
+    "power_off",
+    "insert_media",
+    "eject_media",
+    "insert_config_drive",
+    "eject_config_drive",
+    "set_boot_device",
+    "await_boot",
+    "capture_disk",
+    "restore_disk",
+];
 
 pub(super) fn check_writers(before: &State, commit: &Commit, findings: &mut Findings) {
     let revision = commit.revision;
@@ -28,9 +38,17 @@ pub(super) fn check_writers(before: &State, commit: &Commit, findings: &mut Find
                     let detail = format!("revision {revision} is {writer}'s, whose membership had ended");
                     findings.add(Rule::FencedWrite, commit.at, detail);
                 }
+                let member = witness.members.iter().find_map(|(key, _)| match before.get(key) {
+                    Some(Record::Member(member)) if member.name == *writer => Some(member),
+                    _ => None,
+                });
                 for (key, record) in commit.puts().filter(|(key, _)| witness.keys.contains(key)) {
+                    if witness.members.is_empty() && is_a_step(before.get(key), record) {
+                        let detail = format!("in revision {revision} {writer} moved {key} on, with no fence");
+                        findings.add(Rule::FencedWrite, commit.at, detail);
+                    }
                     if let Record::Node(new) = record
-                        && let Some(why) = trespass(before, key, new, writer)
+                        && let Some(why) = trespass(before, key, new, member)
                     {
                         let detail = format!("in revision {revision} {writer} moved {} on, {why}", new.name);
                         findings.add(Rule::FencedWrite, commit.at, detail);
@@ -42,15 +60,28 @@ pub(super) fn check_writers(before: &State, commit: &Commit, findings: &mut Find
     }
 }
 
+/// Whether only an actor makes this change. A request needs no membership.
+fn is_a_step(old: Option<&Record>, new: &Record) -> bool {
+    match (old, new) {
+        (_, Record::Reservation(_)) => true,
+        (Some(Record::Node(Node { work: Some(old), .. })), Record::Node(Node { work: Some(new), .. })) => {
+            old.id == new.id && old.has_failed == new.has_failed && new.steps_left < old.steps_left
+        }
+        (Some(Record::Instance { node: None, .. }), Record::Instance { node: Some(_), .. }) => true,
+        (Some(Record::Stack { is_busy: true, .. }), Record::Stack { is_busy: false, .. }) => true,
+        _ => false,
+    }
+}
+
 /// Why `writer` had no right to this version of a node.
-fn trespass(before: &State, node_key: &str, new: &Node, writer: &str) -> Option<String> {
+fn trespass(before: &State, node_key: &str, new: &Node, writer: Option<&Holder>) -> Option<String> {
     let Record::Node(Node { work: Some(work), .. }) = before.get(node_key)? else { return None };
     if new.work.as_ref() == Some(work) {
         return None;
     }
     match before.get(&key(Kind::Reservation, Key::parse(node_key)?.uuid)) {
         Some(Record::Reservation(holder)) => {
-            (holder.name != writer).then(|| format!("which {} held", holder.name))
+            (writer != Some(holder)).then(|| format!("which {} held", holder.name))
         }
         _ => {
             let is_past_it = new.work.as_ref().is_none_or(|next| {

@@ -76,18 +76,28 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
         });
     }
     for (node, accesses) in by_node {
-        let problem = match check_operations_timeout(&accesses, PATIENCE) {
+        let detail = match check_operations_timeout(&accesses, PATIENCE) {
             CheckResult::Ok => continue,
-            CheckResult::Illegal => "fit no order",
+            CheckResult::Illegal => "fits no order of that node's reads and writes",
             CheckResult::Unknown => "could not be put in order in time",
         };
-        let detail = format!("the {} reads and writes of {node} {problem}", accesses.len());
-        findings.add(
-            Rule::NotLinearizable,
-            history.commits.last().map_or(Duration::ZERO, |it| it.at),
-            detail,
-        );
+        let Some(read) = first_misfit(&accesses) else { continue };
+        let (at, access) = (Duration::from_micros(read.call_time as u64), &read.op);
+        findings.add(Rule::NotLinearizable, at, format!("{access:?} of {node} {detail}"));
     }
+}
+
+/// Writes alone always have an order, so some read is the first that spoils it.
+fn first_misfit(
+    accesses: &[porcupine_rs::Operation<Register>],
+) -> Option<&porcupine_rs::Operation<Register>> {
+    let (reads, writes): (Vec<_>, Vec<_>) = accesses.iter().partition(|it| matches!(it.op, Access::Read(_)));
+    let places: Vec<_> = (0..reads.len()).collect();
+    let fitting = places.partition_point(|&last| {
+        let part: Vec<_> = writes.iter().chain(&reads[..=last]).map(|access| (*access).clone()).collect();
+        matches!(check_operations_timeout(&part, PATIENCE), CheckResult::Ok)
+    });
+    reads.get(fitting).copied().or(accesses.last())
 }
 
 /// When each value was first seen in the store, and the UUID of every record that it ever had.

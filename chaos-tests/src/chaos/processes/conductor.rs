@@ -1,6 +1,6 @@
 //! One rigged conductor: its process, and the port, proxies and files that outlast it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -31,6 +31,8 @@ pub(super) struct Conductor {
     log: PathBuf,
     /// An end that nobody had asked for, and that has yet to be reported.
     surprise: RefCell<Option<ExitStatus>>,
+    /// It has been told to kill itself at a chosen moment.
+    is_doomed: Cell<bool>,
     _port: Port,
 }
 
@@ -62,6 +64,7 @@ impl Conductor {
             settings_file,
             log,
             surprise: RefCell::default(),
+            is_doomed: Cell::new(false),
             _port: port,
         };
         conductor.set_knobs(conductor.settings.knobs)?;
@@ -70,6 +73,7 @@ impl Conductor {
     }
 
     pub fn spawn(&self) -> Result<()> {
+        self.is_doomed.set(false);
         self.process.replace(Some(self.command.borrow_mut().spawn().context("cannot start a conductor")?));
         Ok(())
     }
@@ -97,8 +101,10 @@ impl Conductor {
     /// Starts it again if it has ended by itself, and says how it did.
     pub fn revive(&self) -> Result<Option<String>> {
         let ended = self.process.borrow_mut().as_mut().map(Child::try_wait).transpose()?.flatten();
-        // SIGKILL is how it dies at a chosen moment, and whoever chose that starts it again.
-        if let Some(status) = ended.filter(|status| status.signal() != Some(Signal::SIGKILL as i32)) {
+        // Whoever doomed it starts it again.
+        let was_meant =
+            |status: &ExitStatus| self.is_doomed.get() && status.signal() == Some(Signal::SIGKILL as i32);
+        if let Some(status) = ended.filter(|status| !was_meant(status)) {
             self.surprise.replace(Some(status));
             self.spawn()?;
         }
@@ -115,6 +121,7 @@ impl Conductor {
     }
 
     pub fn set_knobs(&self, knobs: Knobs) -> Result<()> {
+        self.is_doomed.set(self.is_doomed.get() || knobs.dies_at.is_some());
         let staged = self.settings_file.with_extension("new");
         fs::write(&staged, serde_json::to_vec(&Settings { knobs, ..self.settings.clone() })?)?;
         Ok(fs::rename(staged, &self.settings_file)?)

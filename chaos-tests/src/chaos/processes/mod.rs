@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use futures_util::stream::BoxStream;
 use http::Method;
 use ironlease::local::{self, Stage, wait_for};
@@ -73,13 +73,13 @@ pub async fn run(
         }
     };
     // Returning ends the children, of which some may be frozen and would not notice the signal.
-    tokio::select! {
-        ended = run.execute() => ended?,
-        failed = watching => return failed,
-        _ = interrupt.recv() => bail!("interrupted"),
-        _ = terminate.recv() => bail!("terminated"),
-    }
-    let mut history = run.history.take();
+    let ended = tokio::select! {
+        ended = run.execute() => ended,
+        failed = watching => failed,
+        _ = interrupt.recv() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("terminated")),
+    };
+    let mut history = run.into_history(ended);
     for conductor in &world.conductors {
         history.exits.extend(conductor.printed_panic()?.map(|line| (world.now(), line)));
     }

@@ -3,8 +3,9 @@
 mod wiring;
 
 use std::cell::{Cell, RefCell};
+use std::panic;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -53,7 +54,7 @@ impl Plan {
     }
 }
 
-pub fn run(plan: &Plan) -> Result<History> {
+pub fn run(plan: &Plan) -> History {
     let mut scenario = Scenario {
         conductors: 0,
         sim: world::machines(plan.machines),
@@ -64,12 +65,32 @@ pub fn run(plan: &Plan) -> Result<History> {
     };
     (scenario.policy.cool_off, scenario.policy.suspect_for) = (world::COOL_OFF, world::SUSPECT_FOR);
     scenario.policy.min_nodes = world::LEAST_HOLDS;
+    note_panics();
     scenario.run(async |simulation| {
         let world = Simulated::start(simulation, plan);
         let run = Run::new(&world, plan);
-        run.execute().await?;
-        Ok(run.history.take())
+        let ended = run.execute().await;
+        run.history.borrow_mut().exits.extend(PANICS.take().into_iter().map(|panic| (world.now(), panic)));
+        run.into_history(ended)
     })
+}
+
+thread_local! {
+    /// Of the simulation that runs on this thread.
+    static PANICS: RefCell<Vec<String>> = RefCell::default();
+}
+
+/// A supervisor hides a panic from the clients. The injected ones call no hook.
+fn note_panics() {
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        let printing = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            let _ = PANICS.try_with(|panics| panics.borrow_mut().push(panic.to_string()));
+            printing(panic);
+        }));
+    });
+    PANICS.take();
 }
 
 struct Simulated<'a> {

@@ -38,7 +38,8 @@ async fn tokens(stage: &Stage) -> BTreeSet<String> {
 async fn no_token_or_rescue_password_is_answered_logged_measured_or_announced() {
     const PASSWORD: &str = "hunter2";
     for boot in ["redfish-virtual-media", "ipxe"] {
-        let fields = json!({"boot_interface": boot, "inspect_interface": "agent", "rescue_interface": "agent"});
+        let fields =
+            json!({"boot_interface": boot, "inspect_interface": "agent", "rescue_interface": "agent"});
         let mut rack = Rack::manageable(on_etcd(1).machines(1).set("log-level", "debug"), fields).await;
         let (client, mut shown) = (rack.stage.client().clone(), String::new());
         let mut events = client.send(request(&client, "GET /fleet/v1/events", Value::Null)).await.unwrap();

@@ -63,7 +63,8 @@ impl Finding {
 
 /// Its members and nodes. What cannot be decrypted is left out, and has a finding of its own.
 fn fleet_in(config: &Config, contents: &Backup) -> Fleet {
-    let (keyring, mut fleet) = (config.security.keys.load().ok().flatten().unwrap_or_default(), Fleet::default());
+    let (keyring, mut fleet) =
+        (config.security.keys.load().ok().flatten().unwrap_or_default(), Fleet::default());
     let rows = contents.of_kind(Kind::Member).chain(contents.of_kind(Kind::Node)).filter_map(|entry| {
         let value = keyring.decrypt(&entry.key, entry.value.clone()).ok()?;
         Row::decode(Key::parse(&entry.key)?, &value, entry.created, entry.modified).ok()
