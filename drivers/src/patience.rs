@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep};
 
 /// However long a wait has lasted, its end is noticed within this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// Each waiting machine adds this to the pauses of all, which keeps a driver to 500 looks a second.
+/// Each waiting machine adds this to the pauses of all, which keeps a crowd to 500 looks a second.
 const PAUSE_PER_WAITER: Duration = Duration::from_millis(2);
 
-/// Counts the machines that one driver is waiting for.
+/// Counts the machines that a driver is waiting for.
 #[derive(Default)]
 pub struct Crowd(Arc<()>);
 

@@ -7,7 +7,7 @@ use ironlease_api::access::{LoginFiles, Logins};
 use ironlease_cluster::backup::Backup;
 use ironlease_cluster::store::Keyring;
 use ironlease_hot::{Context, Source};
-use ironlease_model::event::{self, Cursor, Event};
+use ironlease_model::event::{self, Cursor, Event, Logged};
 use ironlease_model::hardware::Driver;
 use ironlease_model::image_url::ImageUrl;
 use ironlease_model::inspection::rules::{self, RuleSettings, Script};
@@ -80,7 +80,7 @@ pub fn words(data: &[u8]) {
 
 /// A stored record of any kind, an event, or a backup.
 pub fn records(data: &[u8]) {
-    let _ = (Event::decode(data), Backup::read(data));
+    let _ = (Logged::read(data).map(|logged| logged.event()), Backup::read(data));
     let mut fleet = Fleet::default();
     for &kind in Kind::ALL {
         let _ = Row::decode(Key { kind, uuid: Uuid::nil() }, data, 1, 1).map(|row| fleet.apply(row));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_chaos_tests::simulation::Scenario;
 use ironlease_cluster::store::{EmbeddedStore, Store, Values};
-use ironlease_model::event::Event;
+use ironlease_model::event::{Event, Logged};
 use ironlease_model::stack::Template;
 use ironlease_model::{Key, Row};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ fn every_record_event_and_template_is_read() {
             assert!(Row::decode(key, value.as_bytes(), 1, 1).is_ok(), "{key}");
             kinds.insert(key.kind);
         } else if key.starts_with(Event::PREFIX) {
-            assert_eq!(Event::decode(value.as_bytes()).unwrap().key(), key);
+            assert_eq!(Logged::read(value.as_bytes()).unwrap().event().unwrap().key(), key);
         } else if key.starts_with(Template::PREFIX) {
             assert!(Template::decode(value.as_bytes()).unwrap().compile().is_ok(), "{key}");
         } else {

@@ -21,11 +21,15 @@ pub enum Lane {
     Steps,
 }
 
-/// How full lanes share a batch. Each has a turn, so none starves.
+/// How full lanes share a batch.
 const TURNS: [Lane; 8] = {
     use Lane::*;
     [Requests, Takeovers, Requests, Takeovers, Requests, Takeovers, Takeovers, Steps]
 };
+
+/// The turns with which batches begin, one for each lane. Whatever is first in a batch conflicts with
+/// nothing and fits, so no lane starves.
+const OPENINGS: [usize; 3] = [0, 1, 7];
 
 /// The revision, or `None` if a guard did not hold.
 pub(super) type Answer = Result<Option<Revision>, StoreError>;
@@ -39,6 +43,7 @@ pub(super) struct Queued {
 pub(super) struct Queue {
     lanes: [VecDeque<Queued>; 3],
     turn: usize,
+    opening: usize,
 }
 
 impl Queue {
@@ -63,6 +68,7 @@ impl Queue {
     pub fn take_batch(&mut self) -> Vec<Queued> {
         let (mut batch, mut deferred, mut room) = (Vec::new(), Vec::new(), ROOM);
         let (mut guarded, mut written) = (BTreeSet::<String>::new(), BTreeSet::<String>::new());
+        (self.turn, self.opening) = (OPENINGS[self.opening], (self.opening + 1) % OPENINGS.len());
         while batch.len() < MAX_BATCH_TXNS - 1 && deferred.len() < LOOK_AHEAD {
             let Some((lane, next)) = self.pop() else { break };
             let (guards, writes) =
@@ -134,5 +140,24 @@ mod tests {
         let batch = queue.take_batch();
         let taken = |lane| batch.iter().filter(|queued| queued.txn.writes[0].key().starts_with(lane)).count();
         assert_eq!(["Requests", "Takeovers", "Steps"].map(taken), [5, 47, 11]);
+    }
+
+    #[test]
+    fn a_step_is_sent_though_requests_that_conflict_with_it_keep_coming() {
+        let (mut queue, mut answers) = (Queue::default(), Vec::new());
+        let mut push = |queue: &mut Queue, lane, guards, key: &str| {
+            let (reply, answer) = oneshot::channel();
+            queue.push((
+                lane,
+                Queued { txn: Txn { guards, writes: vec![Write::Delete { key: key.into() }] }, reply },
+            ));
+            answers.push(answer);
+        };
+        push(&mut queue, Lane::Steps, Vec::new(), "shared");
+        let is_sent = (0..OPENINGS.len()).any(|_| {
+            push(&mut queue, Lane::Requests, vec![Guard::Modified { key: "shared".into(), at: 1 }], "other");
+            queue.take_batch().iter().any(|queued| queued.txn.writes[0].key() == "shared")
+        });
+        assert!(is_sent);
     }
 }

@@ -159,12 +159,15 @@ impl<'a> Goal<'a> {
 pub struct Redfish {
     wire: Wire,
     sessions: Sessions,
-    crowd: Crowd,
+    /// Apart, so that thousands of boots do not make a change of power slow to be noticed.
+    long_waits: Crowd,
+    short_waits: Crowd,
 }
 
 impl Redfish {
     pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
-        Self { wire: Wire::new(transport, durations), sessions: Sessions::default(), crowd: Crowd::default() }
+        let (sessions, long_waits, short_waits) = Default::default();
+        Self { wire: Wire::new(transport, durations), sessions, long_waits, short_waits }
     }
 
     pub fn set_user_agent(&mut self, user_agent: &str) {
@@ -214,7 +217,8 @@ impl Redfish {
     ) -> Result<Observation, DriverError> {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, settings.system.as_ref(), action, terms);
-        let mut pursuit = Pursuit::new(terms, &self.crowd);
+        let is_long = matches!(action, Some(Action::AwaitBoot | Action::AwaitJob { .. }));
+        let mut pursuit = Pursuit::new(terms, if is_long { &self.long_waits } else { &self.short_waits });
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::process::Process;
 use crate::report::{Row, count};
@@ -27,7 +27,9 @@ pub async fn measure() -> Result<Vec<Row>> {
         let (conductor, began) = (Process::of(&stage.conductors[0])?, Instant::now());
         let before = (rig::total(&stage, WRITES).await?, conductor.cpu_seconds()?);
         rig::await_polls(&stage, NODES / 2).await?;
-        let share = (conductor.cpu_seconds()? - before.1) / began.elapsed().as_secs_f64();
+        let seconds = began.elapsed().as_secs_f64();
+        ensure!(seconds < 32.0, "half of the nodes were polled in {seconds:.0} s, and not in 30");
+        let share = (conductor.cpu_seconds()? - before.1) / seconds;
         let writes = rig::total(&stage, WRITES).await? - before.0;
         rig::check_nodes(&stage, NODES, "available").await?;
         let idle = format!("{store}, {} idle nodes polled once a minute", count(NODES));

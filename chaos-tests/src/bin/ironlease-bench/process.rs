@@ -2,7 +2,7 @@
 
 use std::fs::{read_dir, read_to_string};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ironlease::local::LocalConductor;
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,7 @@ impl Process {
             let stat = read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
             nanoseconds += stat.split(' ').next().and_then(|ran| ran.parse::<f64>().ok()).unwrap_or(0.0);
         }
+        ensure!(nanoseconds > 0.0, "this kernel keeps no schedstat, so CPU time cannot be measured");
         Ok(nanoseconds / 1e9)
     }
 

@@ -1,5 +1,6 @@
 //! A thousand event streams, first all reading, and then with one that never reads.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -32,12 +33,11 @@ pub async fn measure() -> Result<Vec<Row>> {
     };
 
     flood().await?;
-    let (before, unhindered) = (conductor.resident_mib()?, time_deliveries(&stage, SUBSCRIBERS).await?);
-    let with_readers = conductor.resident_mib()?;
+    let before = conductor.resident_mib()?;
+    let (unhindered, with_readers) = time_deliveries(&stage, SUBSCRIBERS).await?;
     let _stalled = subscribe(client, "*").await?;
     flood().await?;
-    let hindered = time_deliveries(&stage, SUBSCRIBERS - 1).await?;
-    let with_stalled = conductor.resident_mib()?;
+    let (hindered, with_stalled) = time_deliveries(&stage, SUBSCRIBERS - 1).await?;
     let subscribers = count(SUBSCRIBERS);
     Ok(vec![
         Row::cost(
@@ -61,11 +61,12 @@ async fn subscribe(client: &Client, types: &str) -> Result<Response> {
     client.send(client.request(Method::GET, &format!("/fleet/v1/events?types={types}"))).await
 }
 
-/// The 99th percentile of the time from sending a request until a subscriber has its event.
-async fn time_deliveries(stage: &Stage, subscribers: usize) -> Result<f64> {
+/// The 99th percentile of the time from sending a request until a subscriber has its event, and
+/// the conductor's memory while they all read.
+async fn time_deliveries(stage: &Stage, subscribers: usize) -> Result<(f64, f64)> {
     let client = stage.client();
     let streams = rig::for_each(0..subscribers, async |_| subscribe(client, "node.updated").await).await?;
-    let reading = try_join_all(streams.into_iter().map(|stream| tokio::spawn(arrivals(stream))));
+    let reading = try_join_all(streams.into_iter().map(|stream| tokio::spawn(read_events(stream))));
     let (began, mut sent) = (Instant::now(), Vec::new());
     for serial in 0..TIMED_EVENTS {
         sleep_until((began + EVENT_GAP * serial).into()).await;
@@ -74,24 +75,35 @@ async fn time_deliveries(stage: &Stage, subscribers: usize) -> Result<f64> {
             .patch("/v1/nodes/node-0", json!([{"op": "add", "path": "/extra/serial", "value": serial}]))
             .await?;
     }
-    let mut delays = Vec::new();
-    for arrivals in reading.await? {
-        delays.extend(arrivals?.iter().zip(&sent).map(|(came, sent)| (*came - *sent).as_secs_f64() * 1000.0));
+    let (readers, mut delays) = (reading.await?.into_iter().collect::<Result<Vec<_>>>()?, Vec::new());
+    for reader in &readers {
+        ensure!(reader.ids == readers[0].ids, "two subscribers got different events");
+        let delay = |(came, sent): (&Instant, &Instant)| (*came - *sent).as_secs_f64() * 1000.0;
+        delays.extend(reader.arrivals.iter().zip(&sent).map(delay));
     }
-    Ok(percentile(&delays, 0.99))
+    ensure!(BTreeSet::from_iter(&readers[0].ids).len() == sent.len(), "an event came twice");
+    Ok((percentile(&delays, 0.99), Process::of(&stage.conductors[0])?.resident_mib()?))
 }
 
-async fn arrivals(mut stream: Response) -> Result<Vec<Instant>> {
-    let (mut arrivals, mut unread) = (Vec::new(), String::new());
+struct Reader {
+    _open: Response,
+    ids: Vec<String>,
+    arrivals: Vec<Instant>,
+}
+
+async fn read_events(mut stream: Response) -> Result<Reader> {
+    let (mut ids, mut arrivals, mut unread) = (Vec::new(), Vec::new(), String::new());
     while arrivals.len() < TIMED_EVENTS as usize {
         unread.push_str(str::from_utf8(&stream.chunk().await?.context("a stream ended")?)?);
         let (now, whole) = (Instant::now(), unread.rfind("\n\n").map_or(0, |end| end + 2));
-        for data in unread[..whole].lines().filter(|line| line.starts_with("data: ")) {
-            ensure!(data.contains(r#""name":"node-0""#), "a wrong event: {data}");
+        for frame in unread[..whole].split("\n\n").filter(|frame| frame.contains("data: ")) {
+            ensure!(frame.contains(r#""name":"node-0""#), "a wrong event: {frame}");
+            ids.push(
+                frame.lines().find(|line| line.starts_with("id: ")).context("an event has no id")?.into(),
+            );
             arrivals.push(now);
         }
         unread.drain(..whole);
     }
-    ensure!(arrivals.len() == TIMED_EVENTS as usize, "an event came twice");
-    Ok(arrivals)
+    Ok(Reader { _open: stream, ids, arrivals })
 }

@@ -62,6 +62,12 @@ fn compare(small: &Point, medium: &Point, large: &Point) -> Vec<Row> {
             [figure(large) / figure(other)],
         )
     };
+    // Differences, since a fixed cost would hide growth that is worse than linear.
+    let growth = |what: &str, figure: fn(&Point) -> f64| {
+        let steps = (figure(large) - figure(medium)) / (figure(medium) - figure(small));
+        Row::cost(format!("{what}: the last tenfold step against the one before"), "times", [steps])
+            .target(LINEAR)
+    };
     vec![
         Row::cost(
             format!("Memory of a conductor for each of {nodes} nodes"),
@@ -74,10 +80,14 @@ fn compare(small: &Point, medium: &Point, large: &Point) -> Vec<Row> {
         Row::cost(format!("Filtered first page, {nodes} nodes"), "ms", [large.page_millis]),
         against("Get", small, |point| point.get_millis).target(2.0),
         against("Filtered first page", small, |point| point.page_millis).target(2.0),
-        against("Time to create them", medium, |point| point.create_micros * point.nodes as f64)
-            .target(LINEAR),
-        against("Time until ready", medium, |point| percentile(&point.ready_seconds, 0.5)).target(LINEAR),
-        against("Memory", medium, |point| percentile(&point.resident_mib, 0.5)).target(LINEAR),
+        Row::cost(
+            format!("Time to create a node, on the way to {nodes} against {}", count(medium.nodes)),
+            "times",
+            [large.create_micros / medium.create_micros],
+        )
+        .target(LINEAR / 10.0),
+        growth("Time until ready", |point| percentile(&point.ready_seconds, 0.5)),
+        growth("Memory", |point| percentile(&point.resident_mib, 0.5)),
     ]
 }
 

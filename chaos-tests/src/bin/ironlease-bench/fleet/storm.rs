@@ -1,20 +1,22 @@
 //! Thousands of deploys at once: first undisturbed, and then with a conductor killed among them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use ironlease::local::Stage;
 use ironlease_chaos_tests::etcd_store;
-use ironlease_cluster::store::{Change, Entry, Select, Store, Values};
-use ironlease_model::Kind;
+use ironlease_cluster::store::{Change, Changes, Entry, Select, Store, StoreError, Values};
 use ironlease_model::ownership::Member;
+use ironlease_model::{Key, Kind};
 use ironlease_sim::{MachineFault, machine_name};
 use nix::sys::signal::Signal;
-use serde_json::json;
-use tokio::time::timeout;
+use serde_json::{Value, json};
+use tokio::time::{sleep, sleep_until, timeout};
+use uuid::Uuid;
 
 use super::probes::Probes;
 use crate::process::Process;
@@ -99,9 +101,15 @@ async fn undisturbed(stage: &Stage, machines: Range<usize>) -> Result<Vec<Row>> 
 async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Row>> {
     let store = etcd_store(stage);
     let (calm_at, _) = store.scan(&Kind::Member.prefix(), Values::Omit).await?;
+    let listed = stage.client().list("/v1/nodes?fields=uuid,name").await?;
+    let indexes: BTreeMap<_, _> = machines.clone().map(|index| (machine_name(index), index)).collect();
+    let index_of =
+        |node: &Value| Some((node["uuid"].as_str()?.parse().ok()?, *indexes.get(node["name"].as_str()?)?));
+    let indexes: BTreeMap<Uuid, _> = listed.iter().filter_map(index_of).collect();
+    drop(listed);
     begin(stage, machines.clone()).await?;
     let victim = stage.take_conductor(super::CONDUCTORS[0])?;
-    let member = Select::Key(ironlease_model::Key::of(Member::id_for(&victim.name)).to_string());
+    let member = Select::Key(Key::of(Member::id_for(&victim.name)).to_string());
     let members = store.read(&[member], Values::Omit).await?.entries;
     let lease = members.iter().flatten().next().context("the victim is no member")?.lease;
 
@@ -109,26 +117,14 @@ async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Ro
     let killed = Instant::now();
     let (revision, reservations) = store.scan(&Kind::Reservation.prefix(), Values::Omit).await?;
     let is_orphaned = |entry: &Entry| entry.lease == lease;
-    let mut orphans: BTreeSet<_> =
-        reservations.into_iter().filter(is_orphaned).map(|entry| entry.key).collect();
-    let (orphaned, mut watch) = (orphans.len(), store.watch(revision));
-    ensure!(orphaned > 0, "the victim held no reservation");
-    let mut expired = None;
-    while !orphans.is_empty() {
-        let changes = timeout(TAKEOVER_PATIENCE, watch.next()).await?.context("the watch ended")??;
-        for change in changes.changes {
-            match change {
-                Change::Put(entry) => _ = orphans.remove(&entry.key),
-                Change::Delete { key } if orphans.contains(&key) => {
-                    _ = expired.get_or_insert_with(Instant::now)
-                }
-                Change::Delete { .. } => {}
-            }
-        }
-    }
-    let [after_kill, after_expiry] =
-        [Some(killed), expired].map(|time| time.map(|time| time.elapsed().as_secs_f64()));
-    drop(watch);
+    let orphans: BTreeSet<_> = reservations.into_iter().filter(is_orphaned).map(|entry| entry.key).collect();
+    let theirs: Vec<_> =
+        orphans.iter().filter_map(|key| indexes.get(&Key::parse(key)?.uuid).copied()).collect();
+    let orphaned = theirs.len();
+    ensure!(orphaned > 0 && orphaned == orphans.len(), "the victim held {orphaned} of the deploys");
+    let (expired, resumed) =
+        tokio::try_join!(expiry(store.watch(revision), &orphans), asked_again(stage, theirs, killed))?;
+    let [after_kill, after_expiry] = [killed, expired].map(|time| [(resumed - time).as_secs_f64()]);
     finish(stage, machines.clone()).await?;
 
     let (_, nodes) = store.scan(&Kind::Node.prefix(), Values::Omit).await?;
@@ -145,4 +141,37 @@ async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Ro
         Row::cost("Leases lost by the others", "leases", [rig::total(stage, LEASE_LOSSES).await?])
             .target(0.0),
     ])
+}
+
+/// When the first of these keys was deleted.
+async fn expiry(
+    mut watch: BoxStream<'_, Result<Changes, StoreError>>,
+    keys: &BTreeSet<String>,
+) -> Result<Instant> {
+    loop {
+        let revision = timeout(TAKEOVER_PATIENCE, watch.next()).await?.context("the watch ended")??;
+        if revision
+            .changes
+            .iter()
+            .any(|change| matches!(change, Change::Delete { key } if keys.contains(key)))
+        {
+            return Ok(Instant::now());
+        }
+    }
+}
+
+/// When the last of these BMCs heard from a successor. Halfway through the lease nobody talks to them.
+async fn asked_again(stage: &Stage, machines: Vec<usize>, killed: Instant) -> Result<Instant> {
+    sleep_until((killed + Duration::from_secs_f64(LEASE_TTL_SECONDS / 2.0)).into()).await;
+    let requests = |index| stage.sim.machine(index).requests;
+    let mut silent: Vec<_> = machines.into_iter().map(|index| (index, requests(index))).collect();
+    while let Some(&(index, before)) = silent.last() {
+        ensure!(killed.elapsed() < TAKEOVER_PATIENCE, "{} was not taken over", machine_name(index));
+        if requests(index) > before {
+            silent.pop();
+        } else {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+    Ok(Instant::now())
 }
