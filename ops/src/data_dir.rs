@@ -25,8 +25,12 @@ impl DataDir {
 
     /// The lock ends with the process, however that ends.
     pub fn lock(path: PathBuf) -> Result<Self> {
-        let unusable =
-            || format!("cannot use the data directory {} (choose another with --data-dir)", path.display());
+        let unusable = || {
+            format!(
+                "cannot use the data directory {} (it and its files must be this user's; --data-dir chooses another)",
+                path.display()
+            )
+        };
         DirBuilder::new().recursive(true).mode(0o700).create(&path).with_context(unusable)?;
         let lock = File::create(path.join("lock")).with_context(unusable)?;
         let began = Instant::now();

@@ -25,7 +25,7 @@ fn require_successor(fleet: &Fleet, name: &str) -> Result<(), Refusal> {
         return Ok(());
     }
     Err(Refusal::conflict(format!(
-        "{name} is the last conductor of the group '{}', whose nodes would wait. Start another, or force it.",
+        "{name} is the last conductor of the group '{}', whose nodes would wait. Start another, or force it (--force).",
         quoted(group)
     )))
 }

@@ -88,7 +88,8 @@ impl<W: World> Run<'_, W> {
                 break;
             }
         }
-        let (cleared, objects) = (self.state.borrow().revision, self.swept_objects().await?);
+        let cleared = self.state.borrow().revision;
+        let objects = self.swept_objects().await?;
         let machines = (0..self.plan.machines).map(|index| self.world.sim().0.machine(index));
         let with_media = machines.filter(|it| it.media.is_some() || it.config_drive.is_some());
         let with_media = with_media.map(|machine| machine.name).collect();

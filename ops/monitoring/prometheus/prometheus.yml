@@ -12,4 +12,5 @@ scrape_configs:
       - files: [conductors.yml]
     # If the API has TLS and logins:
     # scheme: https
+    # tls_config: {ca_file: /etc/prometheus/ironlease-ca.pem}
     # authorization: {credentials_file: /etc/prometheus/ironlease.token}

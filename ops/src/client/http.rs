@@ -70,7 +70,10 @@ impl fmt::Display for Failure {
             (Some(line), ..) => f.write_str(&line),
             (None, Some(text), _) => f.write_str(text),
             (None, None, Some(status)) => {
-                write!(f, "the server answered {status}; is it an Ironlease conductor?")
+                write!(
+                    f,
+                    "the server answered {status}; is it an Ironlease conductor, and does it need https://?"
+                )
             }
             (None, None, None) => f.write_str("the operation failed"),
         }

@@ -180,6 +180,7 @@ impl WebhookAction {
             ("events", "/events"),
             ("conductors", "/conductors"),
             ("dead letters", "/dead_letters"),
+            ("uuid", "/uuid"),
         ];
         const LETTERS: &Columns = &[
             ("uuid", "/uuid"),

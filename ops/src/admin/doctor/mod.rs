@@ -73,10 +73,11 @@ fn fleet_in(config: &Config, contents: &Backup) -> Fleet {
     fleet
 }
 
-fn cutover(fleet: &Fleet) -> Finding {
+fn cutover(fleet: &Fleet) -> Option<Finding> {
     let restored = fleet.count(&Tag::Restored);
-    Finding::new("cutover", format!("{restored} restored nodes are only observed"))
-        .warn_if(restored > 0, "Stop the old conductors, and run `ironlease cutover --restored`.")
+    let finding = Finding::new("cutover", format!("{restored} restored nodes are only observed"));
+    (restored > 0)
+        .then(|| finding.warn_if(true, "Stop the old conductors, and run `ironlease cutover --restored`."))
 }
 
 impl Options {
@@ -91,7 +92,7 @@ impl Options {
                 findings.push(host::image_store(&config).await);
                 let fleet = fleet_in(&config, &contents);
                 findings.extend(conductors::check(&fleet).await?);
-                findings.push(cutover(&fleet));
+                findings.extend(cutover(&fleet));
             }
             Err(error) => findings.push(
                 Finding::new("store", error)
