@@ -59,8 +59,8 @@ fn a_deploy_and_an_undeploy_cost_what_the_manual_says() {
         let deployed = deploy(world).await;
         let undeployed = cost_of(world, world.provision(0, "undeploy")).await;
         let expected = [
-            Cost { transactions: 0, keys_written: 0, bmc_reads: 0, bmc_commands: 0 },
-            Cost { transactions: 0, keys_written: 0, bmc_reads: 0, bmc_commands: 0 },
+            Cost { transactions: 9, keys_written: 25, bmc_reads: 12, bmc_commands: 3 },
+            Cost { transactions: 4, keys_written: 12, bmc_reads: 8, bmc_commands: 2 },
         ];
         assert_eq!([deployed, undeployed], expected);
     });

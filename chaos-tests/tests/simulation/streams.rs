@@ -1,7 +1,7 @@
 //! The event stream when the log grows: slow readers, and retention.
 
-use axum::body::BodyDataStream;
 use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use http::Method;
 use ironlease_chaos_tests::simulation::{Scenario, Simulation};
 use ironlease_sim::MachineFault::RefusesLogin;
@@ -9,22 +9,17 @@ use serde_json::{Value, json};
 
 use crate::support::{MINUTE, ticket_for};
 
-/// The stream, and the cursor at which it starts.
-async fn open(world: &Simulation, query: &str) -> (BodyDataStream, String) {
+/// The data of its messages, and the cursor at which it starts.
+async fn open(world: &Simulation, query: &str) -> (BoxStream<'static, Value>, String) {
     let response = world.send(Method::GET, &format!("/fleet/v1/events?{query}"), &Value::Null).await;
     assert_eq!(response.status(), 200);
     let cursor = String::from_utf8_lossy(response.headers()["x-ironlease-cursor"].as_bytes()).into_owned();
-    (response.into_body().into_data_stream(), cursor)
-}
-
-/// The data of the next message, or `None` at the stream's end.
-async fn next(stream: &mut BodyDataStream) -> Option<Value> {
-    loop {
-        let message = stream.next().await?.ok()?;
-        if let Some((_, data)) = String::from_utf8_lossy(&message).split_once("data:") {
-            return serde_json::from_str(data).ok();
-        }
-    }
+    let messages = response.into_body().into_data_stream().flat_map(|chunk| {
+        let chunk = String::from_utf8(chunk.unwrap().into()).unwrap();
+        let data = chunk.lines().filter_map(|line| line.strip_prefix("data: "));
+        stream::iter(data.map(|data| serde_json::from_str(data).unwrap()).collect::<Vec<_>>())
+    });
+    (messages.boxed(), cursor)
 }
 
 /// Each round is one revision, with one event about the node.
@@ -47,7 +42,7 @@ fn a_reader_that_stalls_holds_nobody_up_and_then_misses_nothing() {
         assert_eq!(world.launch("web", "good.iso", &[]).await.0, 201);
         tokio::time::sleep(10 * MINUTE).await;
         for event in &world.store.events("*")[earlier..] {
-            assert_eq!(next(&mut stalled).await, Some(json!(event)));
+            assert_eq!(stalled.next().await, Some(json!(event)));
         }
     });
 }
@@ -69,11 +64,11 @@ fn old_events_go_topic_by_topic_and_a_cursor_before_them_is_told_so() {
 
         let (status, problem) = world.get(&format!("/fleet/v1/events?after={cursor}")).await;
         assert_eq!((status, &problem["code"]), (410, &json!("cursor_too_old")));
-        assert_eq!(next(&mut overtaken).await.unwrap()["code"], "cursor_too_old");
-        assert_eq!(next(&mut overtaken).await, None);
+        assert_eq!(overtaken.next().await.unwrap()["code"], "cursor_too_old");
+        assert_eq!(overtaken.next().await, None);
 
         let (mut tickets, _) = open(world, &format!("types=ticket.*&after={cursor}")).await;
-        assert_eq!(next(&mut tickets).await.unwrap()["data"], ticket);
+        assert_eq!(tickets.next().await.unwrap()["data"], ticket);
         assert_eq!(world.list("/fleet/v1/hints").await, [ticket["hint"].clone()]);
     });
 }
