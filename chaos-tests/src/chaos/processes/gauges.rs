@@ -8,9 +8,10 @@ use std::time::Duration;
 const SHORTEST_JUDGED: Duration = Duration::from_mins(8);
 /// How much higher the last quarter's median may be than the second's.
 const TOLERANCE: f64 = 1.25;
-const NAMES: [&str; 4] = ["threads", "descriptors", "resident MiB", "etcd's file, MiB"];
-/// So that a step from three to four is no trend.
-const SLACK: f64 = 2.0;
+/// Each with a rise that is no trend, such as from three threads to four. etcd's file never shrinks,
+/// and grows by 16 MiB at a time.
+const GAUGES: [(&str, f64); 4] =
+    [("threads", 2.0), ("descriptors", 2.0), ("resident MiB", 2.0), ("etcd's file, MiB", 16.0)];
 
 #[derive(Default)]
 pub struct Gauges {
@@ -37,23 +38,26 @@ impl Gauges {
     }
 
     /// The median of each quarter of the run.
-    fn quarters(&self) -> impl Iterator<Item = (&'static str, [f64; 4])> {
-        NAMES.into_iter().zip(&self.series).filter(|(_, series)| series.len() >= 4).map(|(name, series)| {
+    fn quarters(&self) -> impl Iterator<Item = ((&'static str, f64), [f64; 4])> {
+        GAUGES.into_iter().zip(&self.series).filter(|(_, series)| series.len() >= 4).map(|(gauge, series)| {
             let median = |quarter: usize| {
                 let mut part = series[quarter * series.len() / 4..(quarter + 1) * series.len() / 4].to_vec();
                 part.sort_by(f64::total_cmp);
                 part[part.len() / 2]
             };
-            (name, [0, 1, 2, 3].map(median))
+            (gauge, [0, 1, 2, 3].map(median))
         })
     }
 
     /// The names of those that grew, if the run was long enough to tell.
     pub fn growing(&self) -> Vec<&'static str> {
-        let grew = |[_, second, _, last]: [f64; 4]| {
-            self.span >= SHORTEST_JUDGED && last > second * TOLERANCE + SLACK
+        let grew = |slack: f64, [_, second, _, last]: [f64; 4]| {
+            self.span >= SHORTEST_JUDGED && last > second * TOLERANCE + slack
         };
-        self.quarters().filter(|(_, medians)| grew(*medians)).map(|(name, _)| name).collect()
+        self.quarters()
+            .filter(|((_, slack), medians)| grew(*slack, *medians))
+            .map(|((name, _), _)| name)
+            .collect()
     }
 }
 
@@ -66,7 +70,7 @@ impl fmt::Display for Gauges {
             f,
             "\n| conductor-1 and etcd, median of | 1st quarter | 2nd | 3rd | 4th |\n| --- | --- | --- | --- | --- |"
         )?;
-        self.quarters().try_for_each(|(name, [a, b, c, d])| {
+        self.quarters().try_for_each(|((name, _), [a, b, c, d])| {
             writeln!(f, "| {name} | {a:.1} | {b:.1} | {c:.1} | {d:.1} |")
         })
     }
