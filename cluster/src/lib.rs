@@ -48,6 +48,7 @@ struct Shared {
     batcher: batcher::Batcher,
     barrier: barrier::Barrier,
     templates: templates::Cache,
+    listings: events::Listings,
     metrics: metrics::Metrics,
     stopped: CancellationToken,
 }
@@ -73,6 +74,7 @@ impl Cluster {
             batcher,
             barrier,
             templates: templates::Cache::default(),
+            listings: events::Listings::default(),
             metrics,
             stopped,
         }));

@@ -72,3 +72,23 @@ fn old_events_go_topic_by_topic_and_a_cursor_before_them_is_told_so() {
         assert_eq!(world.list("/fleet/v1/hints").await, [ticket["hint"].clone()]);
     });
 }
+
+#[test]
+fn a_history_is_paged_whole_while_it_grows() {
+    Scenario { conductors: 1, ..Scenario::new(1, 1) }.run(async |world| {
+        world.enrol().await;
+        for _ in 0..2 {
+            churn(world, 20).await;
+            let expected: Vec<_> =
+                world.store.events("node.*").iter().rev().map(|event| json!(event)).collect();
+            let (mut read, mut next) = (Vec::new(), json!("/fleet/v1/nodes/sim-0000/events?limit=7"));
+            while let Some(url) = next.as_str() {
+                let mut page = world.get(&url[url.find("/fleet").unwrap()..]).await.1;
+                read.append(page["events"].as_array_mut().unwrap());
+                next = page["next"].take();
+                churn(world, 2).await;
+            }
+            assert_eq!(read, expected);
+        }
+    });
+}

@@ -1,7 +1,10 @@
 //! Reading the event log: its tail from memory, and the rest from the store.
 
 mod follower;
+mod listings;
 mod recent;
+
+use std::sync::Arc;
 
 use ironlease_model::event::{Cursor, Event, Logged};
 use ironlease_model::upkeep::Identity;
@@ -9,6 +12,8 @@ use ironlease_model::{Fleet, Id, Position};
 use uuid::Uuid;
 
 pub use self::follower::{FollowError, Follower};
+use self::listings::Listing;
+pub(crate) use self::listings::Listings;
 pub(crate) use self::recent::Recent;
 use crate::store::{Entry, MAX_TXN_OPS, Revision, Select, Values};
 use crate::{Cluster, Error};
@@ -33,8 +38,9 @@ impl Cluster {
         is_wanted: impl Fn(&Event) -> bool,
     ) -> Result<Vec<(Cursor, Event)>, Error> {
         let epoch = self.read(epoch).await?;
-        let (_, mut keys) = self.scan_log(&Event::prefix(topic, subject)).await?;
-        keys.retain(|(place, _)| before.is_none_or(|before| *place < (before.revision, before.event)));
+        let listing = self.listing(Event::prefix(topic, subject), before).await?;
+        let is_older = |place: &Place| before.is_none_or(|before| *place < (before.revision, before.event));
+        let keys = &listing.keys[..listing.keys.partition_point(|(place, _)| is_older(place))];
         let mut found = Vec::new();
         for chunk in keys.rchunks(MAX_TXN_OPS) {
             let events = self.fetch(epoch, chunk).await?.into_iter().rev();
@@ -49,6 +55,19 @@ impl Cluster {
         }
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// A first page is always listed anew, and few readers ask for a second.
+    async fn listing(&self, prefix: String, before: Option<Cursor>) -> Result<Arc<Listing>, Error> {
+        if let Some(kept) = before.and_then(|before| self.0.listings.find(&prefix, before.revision)) {
+            return Ok(kept);
+        }
+        let (revision, keys) = self.scan_log(&prefix).await?;
+        let listing = Arc::new(Listing { prefix, revision, keys });
+        if before.is_some() {
+            self.0.listings.keep(listing.clone());
+        }
+        Ok(listing)
     }
 
     /// One subject's events of a topic, oldest first. `choose` narrows the list of their ids to those
