@@ -122,42 +122,42 @@ async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Ro
         orphans.iter().filter_map(|key| indexes.get(&Key::parse(key)?.uuid).copied()).collect();
     let orphaned = theirs.len();
     ensure!(orphaned > 0 && orphaned == orphans.len(), "the victim held {orphaned} of the deploys");
-    let (expired, resumed) =
-        tokio::try_join!(expiry(store.watch(revision), &orphans), asked_again(stage, theirs, killed))?;
-    let [after_kill, after_expiry] = [killed, expired].map(|time| [(resumed - time).as_secs_f64()]);
+    let (reserved, resumed) =
+        tokio::try_join!(reserved_again(store.watch(revision), orphans), asked_again(stage, theirs, killed))?;
+    let [reserved, resumed] = [reserved, resumed].map(|time| [(time - killed).as_secs_f64()]);
     finish(stage, machines.clone()).await?;
 
     let (_, nodes) = store.scan(&Kind::Node.prefix(), Values::Omit).await?;
     let idle_written = nodes.iter().filter(|node| node.modified > calm_at).count() - machines.len();
     Ok(vec![
         Row::cost(
-            format!("A killed conductor's {} deploys all run again, TTL 5 s", count(orphaned)),
+            format!("A killed conductor's {} deploys are all reserved again, TTL 5 s", count(orphaned)),
             "s",
-            after_kill,
+            reserved,
         )
         .target(LEASE_TTL_SECONDS + 2.0),
-        Row::cost("The part of that after its lease ended", "s", after_expiry),
+        Row::cost("Each of their BMCs has heard from the successor", "s", resumed)
+            .target(LEASE_TTL_SECONDS + 2.0),
         Row::cost("Idle nodes written meanwhile", "nodes", [idle_written as f64]).target(0.0),
         Row::cost("Leases lost by the others", "leases", [rig::total(stage, LEASE_LOSSES).await?])
             .target(0.0),
     ])
 }
 
-/// When the first of these keys was deleted.
-async fn expiry(
+/// When the last of these keys was put.
+async fn reserved_again(
     mut watch: BoxStream<'_, Result<Changes, StoreError>>,
-    keys: &BTreeSet<String>,
+    mut keys: BTreeSet<String>,
 ) -> Result<Instant> {
-    loop {
+    while !keys.is_empty() {
         let revision = timeout(TAKEOVER_PATIENCE, watch.next()).await?.context("the watch ended")??;
-        if revision
-            .changes
-            .iter()
-            .any(|change| matches!(change, Change::Delete { key } if keys.contains(key)))
-        {
-            return Ok(Instant::now());
+        for change in revision.changes {
+            if let Change::Put(entry) = change {
+                keys.remove(&entry.key);
+            }
         }
     }
+    Ok(Instant::now())
 }
 
 /// When the last of these BMCs heard from a successor. Halfway through the lease nobody talks to them.
