@@ -103,6 +103,6 @@ async fn write_raw(stage: &mut Stage) -> Result<f64> {
         }
         Ok(written)
     };
-    let written = try_join_all(nodes.chunks(MAX_BATCH_TXNS).map(|nodes| write_batches(nodes))).await?;
+    let written = try_join_all(nodes.chunks(MAX_BATCH_TXNS).map(write_batches)).await?;
     Ok(written.iter().sum::<usize>() as f64 / began.elapsed().as_secs_f64())
 }
