@@ -3,7 +3,7 @@
 use std::fs::{read_dir, read_to_string};
 
 use anyhow::{Context, Result, ensure};
-use ironlease::local::LocalConductor;
+use ironlease::local::{LocalConductor, Stage};
 
 #[derive(Clone, Copy)]
 pub struct Process(pub u32);
@@ -11,6 +11,10 @@ pub struct Process(pub u32);
 impl Process {
     pub fn of(conductor: &LocalConductor) -> Result<Self> {
         conductor.pid().map(Self).with_context(|| format!("{} has ended", conductor.name))
+    }
+
+    pub fn etcd(stage: &Stage) -> Result<Self> {
+        stage.etcd.iter().flat_map(|etcd| etcd.pids()).next().map(Self).context("etcd has ended")
     }
 
     /// Of its living threads.

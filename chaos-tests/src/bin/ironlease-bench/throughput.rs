@@ -30,7 +30,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         let mut stage = rig::on_etcd(1)?.start().await?;
         let node = |index| json!({"name": format!("node-{index}"), "driver": "fake-hardware", "extra": {"serial": 0}});
         rig::for_each(0..CLIENTS, async |index| stage.client().post("/v1/nodes", node(index)).await).await?;
-        let etcd = Process(stage.etcd.iter().flat_map(|etcd| etcd.pids()).next().context("etcd has ended")?);
+        let etcd = Process::etcd(&stage)?;
 
         let (began, etcd_cpu) = (Instant::now(), etcd.cpu_seconds()?);
         let serials =

@@ -6,7 +6,7 @@ mod storm;
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ironlease::client::Client;
 use ironlease::local::Stage;
 use ironlease_sim::machine_name;
@@ -49,8 +49,19 @@ pub async fn measure(options: &Options) -> Result<Vec<Row>> {
         std::fs::write(file, plot::draw(&points))?;
     }
     let mut rows = compare(&points[0], &points[1], &points[2]);
+    rows.extend(size_of_etcd(&stage, &format!("with {} nodes", count(nodes))).await?);
     rows.extend(storm::measure(&mut stage, nodes / 10).await?);
+    rows.extend(size_of_etcd(&stage, "after those deploys").await?);
     Ok(rows)
+}
+
+async fn size_of_etcd(stage: &Stage, when: &str) -> Result<[Row; 2]> {
+    let endpoints = stage.etcd.as_ref().context("there is no etcd")?.endpoints();
+    let bytes = etcd_client::Client::connect(endpoints, None).await?.status().await?.db_size();
+    Ok([
+        Row::cost(format!("etcd's file {when}"), "MiB", [bytes as f64 / f64::from(1 << 20)]),
+        Row::cost(format!("etcd's memory {when}"), "MiB", [Process::etcd(stage)?.resident_mib()?]),
+    ])
 }
 
 fn compare(small: &Point, medium: &Point, large: &Point) -> Vec<Row> {

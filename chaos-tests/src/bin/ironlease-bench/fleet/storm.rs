@@ -124,7 +124,7 @@ async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Ro
     ensure!(orphaned > 0 && orphaned == orphans.len(), "the victim held {orphaned} of the deploys");
     let (reserved, resumed) =
         tokio::try_join!(reserved_again(store.watch(revision), orphans), asked_again(stage, theirs, killed))?;
-    let [reserved, resumed] = [reserved, resumed].map(|time| [(time - killed).as_secs_f64()]);
+    let reserved = [(reserved - killed).as_secs_f64()];
     finish(stage, machines.clone()).await?;
 
     let (_, nodes) = store.scan(&Kind::Node.prefix(), Values::Omit).await?;
@@ -160,18 +160,17 @@ async fn reserved_again(
     Ok(Instant::now())
 }
 
-/// When the last of these BMCs heard from a successor. Halfway through the lease nobody talks to them.
-async fn asked_again(stage: &Stage, machines: Vec<usize>, killed: Instant) -> Result<Instant> {
+/// The seconds until each BMC heard from a successor. Halfway through the lease nobody talks to them.
+async fn asked_again(stage: &Stage, machines: Vec<usize>, killed: Instant) -> Result<Vec<f64>> {
     sleep_until((killed + Duration::from_secs_f64(LEASE_TTL_SECONDS / 2.0)).into()).await;
     let requests = |index| stage.sim.machine(index).requests;
     let mut silent: Vec<_> = machines.into_iter().map(|index| (index, requests(index))).collect();
-    while let Some(&(index, before)) = silent.last() {
+    let mut seconds = Vec::new();
+    while let Some(&(index, _)) = silent.first() {
         ensure!(killed.elapsed() < TAKEOVER_PATIENCE, "{} was not taken over", machine_name(index));
-        if requests(index) > before {
-            silent.pop();
-        } else {
-            sleep(Duration::from_millis(10)).await;
-        }
+        sleep(Duration::from_millis(100)).await;
+        let heard = silent.extract_if(.., |(index, before)| requests(*index) > *before);
+        seconds.extend(heard.map(|_| killed.elapsed().as_secs_f64()));
     }
-    Ok(Instant::now())
+    Ok(seconds)
 }
