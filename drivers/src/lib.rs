@@ -3,6 +3,7 @@
 mod agent;
 pub mod cache;
 pub mod config_drive;
+mod crowd;
 mod disk;
 mod driver_info;
 mod drivers;

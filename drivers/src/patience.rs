@@ -1,18 +1,13 @@
 //! Paces the tries at something, and says when to give up.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::crowd::Crowd;
+
 /// However long a wait has lasted, its end is noticed within this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// Each waiting machine adds this to the pauses of all, which keeps a crowd to 500 looks a second.
-const PAUSE_PER_WAITER: Duration = Duration::from_millis(2);
-
-/// Counts the machines that a driver is waiting for.
-#[derive(Default)]
-pub struct Crowd(Arc<()>);
 
 pub struct Patience {
     since: Instant,
@@ -45,9 +40,8 @@ impl Patience {
 
     /// The same, but later when many wait: looking at them all would leave no time for other work.
     pub async fn try_again_among(&mut self, crowd: &Crowd) -> bool {
-        let others = Arc::strong_count(&crowd.0) - 1;
-        let _counted = crowd.0.clone();
-        self.try_again_after(PAUSE_PER_WAITER * others as u32).await
+        let (least_pause, _counted) = crowd.join_waiters();
+        self.try_again_after(least_pause).await
     }
 
     async fn try_again_after(&mut self, least_pause: Duration) -> bool {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ironlease_model::verdict::{Cause, Evidence};
 use tokio::time::Instant;
 
-use crate::patience::{Crowd, Patience};
+use crate::crowd::Crowd;
+use crate::patience::Patience;
 use crate::{DriverError, NoPermit, Permit, Terms};
 
 /// How many permits may lapse unused in one action before the caller is told that it has none.
@@ -49,6 +50,13 @@ pub async fn permit(terms: &Terms) -> Result<Arc<dyn Permit>, Setback> {
     if permit.is_live() { Ok(permit) } else { Err(Setback::PermitLapsed) }
 }
 
+/// Only operations queue: polls are paced already, and a client waits for any other read.
+async fn await_admission(terms: &Terms, crowd: &Crowd) {
+    if terms.permits.is_some() {
+        crowd.admission().await;
+    }
+}
+
 /// Paces the passes of one action, and says when it has ended.
 pub struct Pursuit<'a> {
     terms: &'a Terms,
@@ -60,7 +68,8 @@ pub struct Pursuit<'a> {
 }
 
 impl<'a> Pursuit<'a> {
-    pub fn new(terms: &'a Terms, crowd: &'a Crowd) -> Self {
+    pub async fn begin(terms: &'a Terms, crowd: &'a Crowd) -> Self {
+        await_admission(terms, crowd).await;
         let now = Instant::now();
         let polls = Patience::for_polls(now, terms.settle_for);
         Self { terms, crowd, pass_began: now, polls, retries: None, lapsed_permits: 0 }
@@ -79,6 +88,7 @@ impl<'a> Pursuit<'a> {
                 if !self.polls.try_again_among(self.crowd).await {
                     return Err(evidence.into());
                 }
+                await_admission(self.terms, self.crowd).await;
             }
             Err(Setback::Passing(evidence)) => {
                 tracing::debug!(cause = %evidence.cause, detail = %evidence, "a BMC request failed");
@@ -86,6 +96,7 @@ impl<'a> Pursuit<'a> {
                 if !self.retries.get_or_insert(first).try_again().await {
                     return Err(evidence.into());
                 }
+                await_admission(self.terms, self.crowd).await;
             }
             Err(Setback::Rephrase) => {}
             Err(Setback::PermitLapsed) => {

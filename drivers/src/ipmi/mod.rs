@@ -23,9 +23,9 @@ use ironlease_model::verdict::{Cause, Evidence};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
+use crate::crowd::Crowd;
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
-use crate::patience::Crowd;
 use crate::pursuit::{Progress, Pursuit, Setback};
 use crate::{DriverError, Terms};
 use boot::BootChange;
@@ -121,7 +121,7 @@ impl Ipmi {
         let (datagrams, durations, controller) =
             (&*self.datagrams, &self.durations, self.controller(settings));
         let mut client = Client { datagrams, durations, controller, settings, terms, observation };
-        let mut pursuit = Pursuit::new(terms, &self.crowd);
+        let mut pursuit = Pursuit::begin(terms, &self.crowd).await;
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }

@@ -26,10 +26,10 @@ use ironlease_model::hardware::{Action, Job, Light, Listing, Management, Observa
 use ironlease_model::verdict::{Cause, Evidence};
 use serde_json::{Map, Value};
 
+use crate::crowd::Crowd;
 use crate::disk::gather;
 use crate::durations::Durations;
 use crate::objects::Chunks;
-use crate::patience::Crowd;
 use crate::pursuit::{Progress, Pursuit, Setback};
 use crate::{DriverError, MAX_DISK_BYTES, Terms, Transport};
 use boot::BootChange;
@@ -218,7 +218,8 @@ impl Redfish {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, settings.system.as_ref(), action, terms);
         let is_long = matches!(action, Some(Action::AwaitBoot | Action::AwaitJob { .. }));
-        let mut pursuit = Pursuit::new(terms, if is_long { &self.long_waits } else { &self.short_waits });
+        let crowd = if is_long { &self.long_waits } else { &self.short_waits };
+        let mut pursuit = Pursuit::begin(terms, crowd).await;
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }

@@ -1,0 +1,85 @@
+//! Keeps thousands of actions at once from overwhelming the thread that runs them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+/// Each waiting machine adds this to the pauses of all, which keeps a crowd to 500 looks a second.
+const PAUSE_PER_WAITER: Duration = Duration::from_millis(2);
+const ADMITTED_PER_ROUND: usize = 8;
+
+/// The actions of one kind that a driver has under way.
+pub struct Crowd {
+    waiters: Arc<()>,
+    turnstile: Semaphore,
+}
+
+impl Default for Crowd {
+    fn default() -> Self {
+        Self { waiters: Arc::default(), turnstile: Semaphore::new(ADMITTED_PER_ROUND) }
+    }
+}
+
+impl Crowd {
+    /// Lets a few through for each round of the runtime's queue, so that a round stays short.
+    ///
+    /// A command needs several rounds from its permit to the socket. With all actions in the queue the
+    /// permit would lapse first, and asking again would lengthen the queue. No turn is held while a BMC
+    /// is awaited, so slow ones hold nobody up.
+    pub async fn admission(&self) {
+        let _turn = self.turnstile.acquire().await;
+        // Unlike a yield, this also waits behind the tasks of the connections.
+        let _ = tokio::spawn(async {}).await;
+    }
+
+    /// The least pause before another look at a machine, which counts as waiting while the guard lives.
+    pub fn join_waiters(&self) -> (Duration, impl Sized + use<>) {
+        let others = Arc::strong_count(&self.waiters) - 1;
+        (PAUSE_PER_WAITER * others as u32, self.waiters.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use tokio::task::JoinSet;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    /// The most of 1,000 actions that were at `work` at once.
+    async fn peak<F: Future + Send + 'static>(work: fn() -> F) -> usize {
+        let (shared, mut actions) = (Arc::new((Crowd::default(), AtomicUsize::new(0))), JoinSet::new());
+        for shared in vec![shared; 1000] {
+            actions.spawn(async move {
+                let (crowd, working) = &*shared;
+                crowd.admission().await;
+                let now_working = working.fetch_add(1, Relaxed) + 1;
+                work().await;
+                working.fetch_sub(1, Relaxed);
+                now_working
+            });
+        }
+        actions.join_all().await.into_iter().max().unwrap_or(0)
+    }
+
+    #[tokio::test]
+    async fn few_actions_compete_for_the_thread() {
+        let most = peak(|| async {
+            for _ in 0..3 {
+                let _ = tokio::spawn(async {}).await;
+            }
+        });
+        assert!((1..=4 * ADMITTED_PER_ROUND).contains(&most.await));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_bmcs_hold_nobody_up() {
+        const SLOW: Duration = Duration::from_secs(30);
+        let began = Instant::now();
+        assert_eq!(peak(|| sleep(SLOW)).await, 1000);
+        assert_eq!(began.elapsed(), SLOW);
+    }
+}
