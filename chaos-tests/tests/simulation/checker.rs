@@ -1,4 +1,4 @@
-//! Histories written by hand: one that is sound, and for each rule some that the checker must reject.
+//! Scripted histories: one that is sound, and for each rule some that the checker must reject.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
