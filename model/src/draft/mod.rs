@@ -17,6 +17,9 @@ use crate::faults::Hint;
 use crate::secret::Sealed;
 use crate::{Fleet, Id, Key, Policy, Record, Refusal, Revision, Timestamp};
 
+/// Far more than one commit has room to use.
+const MOST_IDS: u32 = 1 << 20;
+
 /// Who asked for a change.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
@@ -39,6 +42,8 @@ pub struct Draft<'a> {
     /// The project of the stack that an actor is building.
     pub(crate) acting_for: Option<&'a str>,
     random: StdRng,
+    /// The first 32 bits of the latest new id.
+    last_id_prefix: Option<u32>,
     keeps_times: bool,
     read: BTreeMap<Key, Revision>,
     written: BTreeMap<Key, Rc<dyn Written>>,
@@ -62,6 +67,7 @@ impl<'a> Draft<'a> {
             origin,
             acting_for: None,
             random,
+            last_id_prefix: None,
             trace: origin.trace.clone(),
             keeps_times: false,
             read: BTreeMap::new(),
@@ -200,8 +206,13 @@ impl<'a> Draft<'a> {
         &self.hints
     }
 
+    /// Random, but each is greater than the one before: what one commit creates is listed by its ids.
     pub fn new_id<T>(&mut self) -> Id<T> {
-        Id::random(&mut self.random)
+        let drawn = Id::<T>::random(&mut self.random).uuid();
+        let (prefix, second, third, rest) = drawn.as_fields();
+        let prefix = self.last_id_prefix.map_or(prefix % (u32::MAX - MOST_IDS), |last| last.wrapping_add(1));
+        self.last_id_prefix = Some(prefix);
+        Id::new(Uuid::from_fields(prefix, second, third, rest))
     }
 
     /// For a token. It has the 32 characters that ironic-python-agent demands, and more.

@@ -2,8 +2,6 @@
 
 use std::any::Any;
 
-use uuid::Uuid;
-
 use super::{Draft, Origin};
 use crate::event::Event;
 use crate::fleet::unique_keys;
@@ -34,16 +32,14 @@ impl Draft<'_> {
         let audience =
             |(what, subject, data): &(String, _, _)| crate::project::audience(&self, what, *subject, data);
         let mut audiences = self.events.iter().map(audience).collect::<Vec<_>>().into_iter();
-        // Consecutive ids keep the events of one commit in order.
-        let first_id = self.new_id::<Event>().uuid().as_u128() & !0xff;
+        let event_ids: Vec<_> = (0..self.events.len()).map(|_| self.new_id()).collect();
         let context = || Context::default().written_by(self.origin, self.trace.clone(), true);
         plan.writes.extend(
             self.bulk.into_iter().map(|(key, value)| (key, value.map(|value| encode(&value, context())))),
         );
         plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
-        for ((event_type, subject, data), number) in self.events.into_iter().zip(0..) {
-            let mut event =
-                Event::new(Id::new(Uuid::from_u128(first_id + number)), event_type, self.now, subject, data);
+        for ((event_type, subject, data), id) in self.events.into_iter().zip(event_ids) {
+            let mut event = Event::new(id, event_type, self.now, subject, data);
             event.by.clone_from(&self.origin.user);
             event.projects = audiences.next().unwrap_or_default();
             plan.receipt.get_or_insert_with(|| event.key());

@@ -89,7 +89,10 @@ async fn an_inventory_with_more_interfaces_than_fit_one_commit_gives_a_port_for_
     let ports = client.get(&rack.path(0, "/ports/detail")).await.unwrap();
     let ports = ports["ports"].as_array().unwrap();
     let for_booting: Vec<_> = ports.iter().filter(|port| port["pxe_enabled"] == true).cloned().collect();
-    assert_eq!((ports.len(), column(&for_booting, "address")), (40, json!(["02:00:00:00:00:21"])));
+    assert_eq!(column(&for_booting, "address"), json!(["02:00:00:00:00:21"]));
+    let booted_from_first = [0x21].into_iter().chain((0..40).filter(|&n| n != 0x21));
+    let addresses: Value = booted_from_first.map(|n| format!("02:00:00:00:00:{n:02x}")).collect();
+    assert_eq!(column(ports, "address"), addresses);
 }
 
 #[tokio::test]
