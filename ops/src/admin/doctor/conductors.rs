@@ -25,7 +25,13 @@ pub fn http_client() -> reqwest::ClientBuilder {
 pub async fn check(fleet: &Fleet) -> Result<Vec<Finding>> {
     let members: Vec<_> = fleet.live_members().collect();
     let releases: BTreeSet<_> = members.iter().map(|member| member.version.as_str()).collect();
-    let census = Finding::new("conductors", format!("{} live, of the releases {releases:?}", members.len()))
+    let listed = Vec::from_iter(releases.iter().copied()).join(", ");
+    let summary = if members.is_empty() {
+        "0 live".to_owned()
+    } else {
+        format!("{} live, running {listed}", members.len())
+    };
+    let census = Finding::new("conductors", summary)
         .warn_if(members.is_empty(), "Start one with `ironlease serve`.")
         .warn_if(releases.len() > 1, "Finish the upgrade before you use what only the newer release has.");
     // Nothing is sent and only the time is read, so the certificate need not be trusted.

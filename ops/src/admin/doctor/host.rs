@@ -47,7 +47,9 @@ pub fn encryption(config: &Config, contents: &Backup) -> Finding {
     };
     let in_use = contents.keys_in_use();
     let is_missing = |id: &String| id != NO_KEY && keyring.ids().all(|known| known != id);
-    Finding::new("encryption", format!("the current key is {}; values by key: {in_use:?}", keyring.current()))
+    let counts: Vec<_> = in_use.iter().map(|(id, count)| format!("{count} under {id}")).collect();
+    let counts = if counts.is_empty() { "none".to_owned() } else { counts.join(", ") };
+    Finding::new("encryption", format!("the current key is {}; values by key: {counts}", keyring.current()))
         .warn_if(
             in_use.contains_key(NO_KEY),
             "Secrets are stored unencrypted. Set encryption.key_file, then run `ironlease key rotate`.",
