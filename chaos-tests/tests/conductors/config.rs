@@ -60,6 +60,7 @@ async fn a_mistake_is_refused_with_its_place_and_its_remedy() {
     }
     for (variable, remedy) in [
         (("IRONLEASE_LEASE_TLL", "5s"), "did you mean IRONLEASE_LEASE_TTL?"),
+        (("IRONLESE_LEASE_TTL", "5s"), "did you mean IRONLEASE_LEASE_TTL?"),
         (("IRONLEASE_LEASE_TTL", "soon"), "IRONLEASE_LEASE_TTL is invalid"),
     ] {
         assert_says(&refusal_of(configured(&stage, "", &[variable], &[])).await, remedy);

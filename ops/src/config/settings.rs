@@ -1,5 +1,7 @@
 //! Every setting. Each is a key of the file, a flag and an `IRONLEASE_*` variable.
 
+pub const VARIABLE_PREFIX: &str = "IRONLEASE_";
+
 pub struct Setting {
     /// `section.key`, or a bare key.
     pub key: &'static str,
@@ -14,7 +16,7 @@ impl Setting {
     }
 
     pub fn variable(&self) -> String {
-        format!("IRONLEASE_{}", self.key.replace('.', "_").to_uppercase())
+        format!("{VARIABLE_PREFIX}{}", self.key.replace('.', "_").to_uppercase())
     }
 }
 

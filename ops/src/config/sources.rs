@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use toml::{Table, Value};
 
-use super::settings::SETTINGS;
+use super::settings::{SETTINGS, VARIABLE_PREFIX};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -181,9 +181,18 @@ fn nearest(key: &str, known: impl Iterator<Item = String>) -> Option<String> {
 /// Other programs may use the prefix too, so only a near miss is taken for a mistake.
 fn refuse_misspelt_variables() -> Result<()> {
     let known: Vec<_> = SETTINGS.iter().map(|setting| setting.variable()).collect();
-    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        let is_near = |known: &&String| strsim::damerau_levenshtein(&name, known) <= known.len() / 10;
-        if let Some(meant) = known.iter().find(is_near).filter(|_| !known.contains(&name)) {
+    // Comparing every variable with every setting would slow each start.
+    let has_our_prefix = |name: &String| {
+        let start: String = name.chars().take(VARIABLE_PREFIX.len()).collect();
+        strsim::damerau_levenshtein(&start, VARIABLE_PREFIX) <= 4
+    };
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|name| !known.contains(name)).filter(has_our_prefix) {
+        let is_near = |known: &&String| {
+            let slips = known.len() / 10;
+            known.len().abs_diff(name.len()) <= slips && strsim::damerau_levenshtein(&name, known) <= slips
+        };
+        if let Some(meant) = known.iter().find(is_near) {
             bail!("the variable {name} is unknown; did you mean {meant}?");
         }
     }
