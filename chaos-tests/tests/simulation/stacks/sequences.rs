@@ -57,35 +57,38 @@ async fn act(world: &Simulation, heat: &Heat<'_>, random: &mut StdRng) {
     assert!(status < 500, "{answer}");
 }
 
+/// Returns the statuses that the stack went through.
+fn run_sequence(seed: u64) -> Vec<String> {
+    brisk(seed, MACHINES).run(async |world| {
+        let (heat, mut random) = (Heat::prepare(world).await, StdRng::seed_from_u64(seed));
+        for _ in 0..16 {
+            let faults = if random.random_bool(0.2) { &[DiskReadFails][..] } else { &[] };
+            world.sim.set_faults(random.random_range(0..MACHINES), faults);
+            if random.random_bool(0.3) {
+                let mishap =
+                    [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply].choose(&mut random).unwrap();
+                world.store.schedule(random.random_range(0..20), *mishap);
+            }
+            act(world, &heat, &mut random).await;
+            // Sometimes too short for the operation, so that the next one meets it.
+            let pause = if random.random_bool(0.3) { random.random_range(0..1500) } else { 15_000 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+        }
+        heat.delete().await;
+        heat.assert_nothing_is_left().await;
+        assert_eq!(world.list("/fleet/v1/networks").await.len(), 1);
+        world.store.events("stack.status").iter().map(|event| event.data["status"].to_string()).collect()
+    })
+}
+
 #[test]
 fn any_sequence_of_operations_ends_with_a_clean_audit() {
-    let mut statuses = std::collections::BTreeSet::new();
-    for seed in 0..40 {
-        println!("seed {seed}");
-        brisk(seed, MACHINES).run(async |world| {
-            let (heat, mut random) = (Heat::prepare(world).await, StdRng::seed_from_u64(seed));
-            for _ in 0..16 {
-                let faults = if random.random_bool(0.2) { &[DiskReadFails][..] } else { &[] };
-                world.sim.set_faults(random.random_range(0..MACHINES), faults);
-                if random.random_bool(0.3) {
-                    let mishap = [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply]
-                        .choose(&mut random)
-                        .unwrap();
-                    world.store.schedule(random.random_range(0..20), *mishap);
-                }
-                act(world, &heat, &mut random).await;
-                // Sometimes too short for the operation, so that the next one meets it.
-                let pause = if random.random_bool(0.3) { random.random_range(0..1500) } else { 15_000 };
-                tokio::time::sleep(Duration::from_millis(pause)).await;
-            }
-            heat.delete().await;
-            heat.assert_nothing_is_left().await;
-            assert_eq!(world.list("/fleet/v1/networks").await.len(), 1);
-            statuses.extend(
-                world.store.events("stack.status").iter().map(|event| event.data["status"].to_string()),
-            );
-        });
-    }
+    // A panic names its thread, and so the seed.
+    let start =
+        |seed| std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || run_sequence(seed));
+    let runs: Vec<_> = (0..40).map(|seed| start(seed).unwrap()).collect();
+    let statuses: std::collections::BTreeSet<_> =
+        runs.into_iter().flat_map(|run| run.join().unwrap()).collect();
     for reached in
         ["CREATE_FAILED", "UPDATE_FAILED", "ROLLBACK_COMPLETE", "SNAPSHOT_FAILED", "RESTORE_COMPLETE"]
     {
