@@ -43,10 +43,12 @@ impl Identity {
 
 /// Returns the node, and its agent's token if nobody has had that yet.
 pub fn look_up(draft: &mut Draft, identity: &Identity) -> Result<(Node, Option<Sealed>), Refusal> {
-    // Until its machine is off, whatever calls is from an earlier boot.
+    // Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.
     let is_stale = |node: &Node| {
-        let mut before_wait = node.work.iter().flat_map(|work| &work.steps).take_while(|step| !step.waits());
-        node.agent_address().is_none() && before_wait.any(|step| matches!(step, Step::SetBootDevice { .. }))
+        let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
+        let mut steps = node.work.iter().flat_map(|work| &work.steps);
+        let next = steps.find(|step| precedes_boot(step) || step.waits());
+        node.agent_address().is_none() && next.is_some_and(precedes_boot)
     };
     let mut node = identity.awaited_node(draft, |node| node.agent().is_some() && !is_stale(node))?;
     let is_private = node.has_token_in_medium();

@@ -13,6 +13,8 @@ use crate::verdict::{Cause, Evidence};
 use crate::{Draft, Id, Refusal, Unknown};
 
 const MAX_PARAMETER_BYTES: usize = 1024;
+/// A BMC acknowledges a restart before the running system is gone, and no power state shows when it is.
+const RESTART_SECS: u32 = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Netboot {
@@ -173,6 +175,7 @@ impl Node {
         let requested = BootRequest::parse(&self.settings).ok().and_then(|request| request.mode());
         steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
         steps.push(Step::PowerOn);
+        steps.extend(self.settings.disable_power_off.then_some(Step::Pause { secs: RESTART_SECS }));
         steps
     }
 }

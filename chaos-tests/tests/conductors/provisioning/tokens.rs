@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::StreamExt;
 use ironlease_cluster::store::{Change, Store};
 use ironlease_model::secret::Sealed;
+use ironlease_sim::MachineFault;
 use nix::sys::signal::Signal;
 
 use super::*;
@@ -79,4 +80,20 @@ async fn no_token_or_rescue_password_is_answered_logged_measured_or_announced() 
             assert_eq!(shown.lines().find(|line| line.contains(secret)), None, "{boot}");
         }
     }
+}
+
+/// The test asks as the agent that an inspection left running does, until its machine restarts.
+#[tokio::test]
+async fn an_agent_from_before_a_restart_is_not_handed_the_next_ones_token() {
+    let rack = Rack::manageable(embedded().machines(1), json!({"disable_power_off": true})).await;
+    let client = rack.stage.client();
+    let look_up = format!("GET /v1/lookup?node_uuid={}", text(&rack.node(0).await["uuid"]));
+    rack.stage.sim.set_faults(0, &[MachineFault::StallsPowerOn, MachineFault::StallsBoot]);
+    rack.ask(0, json!({"target": "provide"})).await.is(202);
+    node_when(&rack.stage, 0, |node| node["step"] == "power_on").await;
+    ask(client, &look_up).await.is(404);
+
+    rack.stage.sim.set_faults(0, &[MachineFault::StallsBoot]);
+    until("the token", async || ask(client, &look_up).await.status == 200).await;
+    assert_has(&client.get("/fleet/v1/nodes/sim-0000").await.unwrap(), json!({"step": "await_agent"}));
 }
