@@ -177,3 +177,20 @@ async fn a_full_etcd_refuses_writes_but_still_reads_and_renews() {
     assert!(get(&store, "head").await.is_some());
     assert_eq!(store.renew_lease(lease).await, Ok(LONG_TTL));
 }
+
+#[tokio::test]
+async fn a_backlog_too_large_for_one_message_is_watched_in_whole_revisions() {
+    let etcd = LocalEtcd::start(1).await.unwrap();
+    let store = store_starting_at(&etcd, 0);
+    // Over 64 MiB in all, in sizes at which etcd's fragments end in the middle of a revision.
+    let batch = [txn(["a", "b", "c"].map(|key| put(key, vec![7; 280_000])))];
+    let revisions = 2..84;
+    for _ in revisions.clone() {
+        store.commit(&batch).await.unwrap();
+    }
+    let mut watch = store.watch(1);
+    for revision in revisions {
+        let changes = next(&mut watch).await.unwrap();
+        assert_eq!((changes.revision, changes.changes.len()), (revision, 3));
+    }
+}

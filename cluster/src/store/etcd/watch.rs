@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub(super) fn watch(store: EtcdStore, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
     // Revision 1 is the empty store, and to etcd 0 would mean "from now on".
     let progress = Progress { complete: after.max(1), partial: None, ready: VecDeque::new() };
-    let watch = Watch { store, progress, subscription: None, cluster_id: None };
+    let watch = Watch { store, progress, subscription: None, cluster_id: None, needs_fragments: false };
     stream::try_unfold(watch, |mut watch| async move { Ok(Some((watch.next().await?, watch))) }).boxed()
 }
 
@@ -35,6 +35,9 @@ struct Watch {
     progress: Progress,
     subscription: Option<Subscription>,
     cluster_id: Option<u64>,
+    /// Only after a backlog that was too large for one message. etcd measures a fragment anew for each
+    /// change that it adds, which takes it seconds for a few MiB of small ones.
+    needs_fragments: bool,
 }
 
 /// Has a connection to itself, so that a slow consumer cannot use up other calls' flow control.
@@ -68,7 +71,10 @@ impl Watch {
                 Err(failure) => failure,
             };
             self.progress.partial = None;
-            if !matches!(failure, Failure::TokenExpired) {
+            let is_too_large = matches!(failure, Failure::ReplyTooLarge);
+            let had_fragments = std::mem::replace(&mut self.needs_fragments, is_too_large);
+            let is_curable = matches!(failure, Failure::TokenExpired) || (is_too_large && !had_fragments);
+            if !is_curable {
                 let error = self.store.members.leave(member, failure);
                 refusals = if matches!(error, StoreError::Rejected(_)) { refusals + 1 } else { 0 };
                 if refusals >= self.store.members.len() {
@@ -111,8 +117,8 @@ impl Watch {
         }
         // Some versions lose a delete made at exactly the compaction revision. Starting from a
         // revision that we already have makes that one harmless, and any later one an error.
-        let options =
-            WatchOptions::new().with_prefix().with_fragment().with_start_revision(self.progress.complete);
+        let options = WatchOptions::new().with_prefix().with_start_revision(self.progress.complete);
+        let options = if self.needs_fragments { options.with_fragment() } else { options };
         let stream = connection.watches().watch(self.store.keyspace.absolute(""), Some(options)).await?;
         Ok(Subscription { member, connection, stream })
     }
