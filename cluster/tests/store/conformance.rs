@@ -105,17 +105,24 @@ async fn an_ended_lease_fails_the_whole_batch(store: &dyn Store) {
 async fn the_largest_batch_fits_and_is_watched_whole(store: &dyn Store) {
     let lease = Some(store.grant_lease(LONG_TTL).await.unwrap());
     let writes = MAX_BATCH_TXNS * MAX_TXN_OPS;
-    let keys = |txn: usize| (0..MAX_TXN_OPS).map(move |op| format!("k/{txn:02}/{op:02}"));
-    let value = bytes::Bytes::from(vec![7; MAX_BATCH_BYTES / writes - 2 * "k/00/00".len()]);
-    let put = |key| Write::Put { key, value: value.clone(), lease };
-    let txn = |txn| Txn {
-        guards: keys(txn).map(|key| Guard::Modified { key, at: 0 }).collect(),
-        writes: keys(txn).map(put).collect(),
+    let batch = |round: usize| -> Vec<Txn> {
+        let keys = move |txn: usize| (0..MAX_TXN_OPS).map(move |op| format!("{round}/{txn:02}/{op:02}"));
+        let value = bytes::Bytes::from(vec![7; MAX_BATCH_BYTES / writes - 2 * "0/00/00".len()]);
+        let put = |key| Write::Put { key, value: value.clone(), lease };
+        let txn = |txn| Txn {
+            guards: keys(txn).map(|key| Guard::Modified { key, at: 0 }).collect(),
+            writes: keys(txn).map(put).collect(),
+        };
+        (0..MAX_BATCH_TXNS).map(txn).collect()
     };
-    let batch: Vec<_> = (0..MAX_BATCH_TXNS).map(txn).collect();
-    assert_eq!(store.commit(&batch).await.unwrap().applied, [true; MAX_BATCH_TXNS]);
-    let changes = next(&mut store.watch(1)).await.unwrap();
-    assert_eq!((changes.revision, changes.changes.len()), (2, writes));
+    for round in 0..2 {
+        assert_eq!(store.commit(&batch(round)).await.unwrap().applied, [true; MAX_BATCH_TXNS]);
+    }
+    let mut watch = store.watch(1);
+    for revision in [2, 3] {
+        let changes = next(&mut watch).await.unwrap();
+        assert_eq!((changes.revision, changes.changes.len()), (revision, writes));
+    }
 }
 
 async fn requests_outside_the_contract_are_rejected(store: &dyn Store) {
