@@ -28,6 +28,7 @@ pub struct Call {
     pub api: Arc<Api>,
     pub version: Version,
     pub headers: HeaderMap,
+    pub method: Method,
     pub uri: Uri,
     /// Scheme and host, as the client reached us.
     pub base_url: String,
@@ -38,7 +39,6 @@ pub struct Call {
     /// Cancelled when the logins change, so that a stream has to log in again.
     pub revoked: CancellationToken,
     confinement: Option<Confinement>,
-    method: Method,
     parameters: Vec<(String, String)>,
     body: Bytes,
 }
@@ -164,16 +164,14 @@ impl Call {
         self.param(name).map_or(Ok(false), |text| parse_flag(name, text))
     }
 
-    /// A misspelt filter must not pass for no filter.
-    pub fn allow_params(&self, allowed: &[&str]) -> Result<(), Refusal> {
-        match self.query.keys().find(|name| !allowed.contains(&name.as_str())) {
-            None => Ok(()),
-            Some(name) => Err(Refusal::invalid(format!(
-                "Unknown argument: \"{}\". This route takes: {}.",
-                quoted(name),
-                if allowed.is_empty() { "none".into() } else { allowed.join(", ") }
-            ))),
-        }
+    /// Refuses a query that has any other parameter.
+    pub fn allow_params<'a>(&self, allowed: impl Iterator<Item = &'a str> + Clone) -> Result<(), Refusal> {
+        let Some(name) = self.query.keys().find(|name| !allowed.clone().any(|one| one == *name)) else {
+            return Ok(());
+        };
+        let allowed = Vec::from_iter(allowed).join(", ");
+        let allowed = if allowed.is_empty() { "none" } else { &allowed };
+        Err(Refusal::invalid(format!("Unknown argument: \"{}\". This route takes: {allowed}.", quoted(name))))
     }
 
     /// An empty body reads as `{}`. Only a PATCH takes a list.

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 const DEFAULT_RETRY_AFTER_SECS: u32 = 2;
 
-pub type Answer = Result<Response, ApiError>;
+pub type Answer<T = Response> = Result<T, ApiError>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {

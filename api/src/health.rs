@@ -3,24 +3,31 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use axum::routing::get;
 use serde_json::json;
 
 use crate::call::{Call, ok};
-use crate::census::Census;
 use crate::error::{Answer, ApiError};
-use crate::{Routes, metrics};
+use crate::metrics;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    // It starts with the first scrape, so that a conductor which nobody scrapes keeps no census.
-    let census = Arc::new(OnceLock::new());
-    let scrape = async move |call: Call| {
-        metrics::scrape(&call.api, census.get_or_init(|| Census::start(&call.api))).await
-    };
-    Routes::new()
-        .route("/healthz", get(async || ok(&json!({"status": "alive"}))))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(scrape))
+pub fn routes() -> Vec<Route> {
+    // The count starts with the first scrape, so that a conductor which nobody scrapes keeps none.
+    let gauges = Arc::new(OnceLock::new());
+    vec![
+        get(
+            "/healthz",
+            Rule::Probe,
+            async |_| Ok(ok(&json!({"status": "alive"}))),
+            "Say that the process runs",
+        ),
+        get("/readyz", Rule::Probe, ready, "Say whether this conductor can serve"),
+        get(
+            "/metrics",
+            Rule::Monitoring,
+            move |call| metrics::scrape(call.api, gauges.clone()),
+            "Show the metrics",
+        ),
+    ]
 }
 
 async fn ready(call: Call) -> Answer {

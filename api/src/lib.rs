@@ -4,17 +4,18 @@
 pub mod access;
 mod boot;
 mod call;
-mod census;
 mod console;
 mod edge;
 mod error;
 mod fleet;
+mod gauges;
 mod health;
 mod heat;
 mod ironic;
 mod metrics;
 mod openapi;
 mod paging;
+mod route;
 mod traces;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Gate;
+use crate::route::Route;
 
 /// What the handlers are handed.
 pub struct Api {
@@ -45,31 +47,28 @@ pub struct Api {
     /// Whether templates may have security groups, which nothing enforces.
     pub unenforced_security_groups: bool,
     pub registry: Registry,
-    /// This conductor's.
+    /// This conductor's name.
     pub name: String,
     pub is_member: Arc<AtomicBool>,
     /// Ends the event streams and the requests that wait.
     pub stopping: CancellationToken,
+    /// A drain cancels it, to have this conductor leave its cluster.
+    pub leaving: CancellationToken,
 }
 
-type Routes = Router<Arc<Api>>;
+/// The routes of the three APIs, which `/openapi.json` describes.
+fn api_routes() -> impl Iterator<Item = Route> {
+    ironic::routes().chain(fleet::routes()).chain(heat::routes())
+}
 
 impl Api {
-    /// With no login, and no way to drain.
-    pub fn into_router(self) -> Router {
-        self.into_router_behind(Arc::default(), None)
-    }
-
-    /// `leaving` is cancelled when an operator drains this conductor.
-    pub fn into_router_behind(self, gate: Arc<Gate>, leaving: Option<CancellationToken>) -> Router {
+    pub fn into_router(self, gate: &Arc<Gate>) -> Router {
         let metrics = edge::HttpMetrics::new(&self.registry);
-        let routes = ironic::routes().merge(fleet::routes()).merge(heat::routes()).merge(health::routes());
-        let routes = routes.merge(boot::routes()).merge(console::routes()).merge(openapi::routes());
-        let routes = routes.merge(leaving.map(fleet::drain::routes).unwrap_or_default());
-        let api = Arc::new(self);
-        let routes = routes.layer(from_fn_with_state((gate, api.clone()), access::guard));
-        let routes = routes.layer(from_fn(traces::trace));
-        let routes = routes.layer(from_fn_with_state(metrics, edge::measure)).with_state(api);
+        let others = [health::routes(), boot::routes(), console::routes(), openapi::routes()];
+        let routes = route::router(api_routes().chain(others.into_iter().flatten()), gate)
+            .layer(from_fn(traces::trace))
+            .layer(from_fn_with_state(metrics, edge::measure))
+            .with_state(Arc::new(self));
         // The outer router lets the edge tidy a path before it is routed.
         Router::new().fallback_service(routes).layer(from_fn(edge::handle)).layer(from_fn(traces::identify))
     }
@@ -78,11 +77,11 @@ impl Api {
     async fn wait_for<T>(
         &self,
         key: Key,
-        patience: Duration,
+        timeout: Duration,
         ready: impl FnMut(&Fleet) -> Option<T>,
     ) -> Option<T> {
         access::step_aside();
-        let waiting = tokio::time::timeout(patience, self.cluster.watch(key, ready));
+        let waiting = tokio::time::timeout(timeout, self.cluster.watch(key, ready));
         self.stopping.run_until_cancelled(waiting).await?.ok()
     }
 }

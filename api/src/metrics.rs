@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::http::header::CONTENT_TYPE;
@@ -12,19 +13,20 @@ use prometheus::core::Collector;
 use prometheus::{IntGaugeVec, Opts, TEXT_FORMAT, TextEncoder};
 
 use crate::Api;
-use crate::census::{Census, Series};
 use crate::error::{Answer, ApiError};
+use crate::gauges::{FleetGauges, Series};
 
 /// Well within Prometheus's default timeout, so that a scrape still tells of a store that is down.
-const STORE_PATIENCE: Duration = Duration::from_secs(3);
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Its name after `ironlease_`, its help, and its label if it has one.
 type Gauge = (&'static str, &'static str, Option<(&'static str, String)>);
 
-pub async fn scrape(api: &Api, census: &Census) -> Answer {
+pub async fn scrape(api: Arc<Api>, fleet_gauges: Arc<OnceLock<FleetGauges>>) -> Answer {
+    let fleet_gauges = fleet_gauges.get_or_init(|| FleetGauges::start(&api));
     let is_member = api.is_member.load(Ordering::Relaxed);
     let is_current =
-        is_member && matches!(tokio::time::timeout(STORE_PATIENCE, api.cluster.catch_up()).await, Ok(Ok(())));
+        is_member && matches!(tokio::time::timeout(STORE_TIMEOUT, api.cluster.catch_up()).await, Ok(Ok(())));
     let version = Some(("version", env!("CARGO_PKG_VERSION").to_owned()));
     let (revision, restored) = api.cluster.peek(|fleet| (fleet.revision, fleet.count(&Tag::Restored) as i64));
     let mut gauges: Vec<(Gauge, i64)> = vec![
@@ -39,10 +41,10 @@ pub async fn scrape(api: &Api, census: &Census) -> Answer {
     ];
     // A conductor that is cut off would go on counting the nodes that the others have taken over.
     if is_current {
-        let totals = census.totals().await.unwrap_or_default();
+        let totals = fleet_gauges.totals().await.unwrap_or_default();
         gauges.extend(totals.into_iter().map(|(series, total)| (describe(series), total)));
     }
-    let page = encode(api, gauges).map_err(|error| ApiError::unavailable(error.to_string()))?;
+    let page = encode(&api, gauges).map_err(|error| ApiError::unavailable(error.to_string()))?;
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page).into_response())
 }
 

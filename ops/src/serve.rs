@@ -106,6 +106,8 @@ async fn serve(
     let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
     let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), config.image_cache_bytes)
         .context("cannot make the image cache in the data directory")?;
+    // A drain ends only the membership, and a stop ends that too.
+    let leaving = stopping.child_token();
     let api = Api {
         image_cache: image_cache.clone(),
         boot_directory: config.boot_directory,
@@ -118,10 +120,9 @@ async fn serve(
         name: config.name.clone(),
         is_member: is_member.clone(),
         stopping: stopping.clone(),
+        leaving: leaving.clone(),
     };
-    // A drain ends only the membership, and a stop ends that too.
-    let leaving = stopping.child_token();
-    let router = api.into_router_behind(front.gate.clone(), Some(leaving.clone()));
+    let router = api.into_router(&front.gate);
     let serving = api_threads.spawn(front.serve(router, stopping.clone()));
 
     // The directory stays locked until this function returns, which is after the applicant has gone.

@@ -18,6 +18,7 @@ use super::pace::{Buffer, Pace};
 use super::shares::{Account, Client, Limit, Permit, Pool, Resource};
 use super::weight::weigh;
 use crate::error::{Answer, ApiError};
+use crate::route::Route;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -119,7 +120,7 @@ impl Admission {
 
 impl Visit {
     /// `answer` is given the request with its whole body. It may be asked twice for one that only reads.
-    pub async fn run<F>(self, route: &str, request: Request, answer: impl Fn(Request) -> F) -> Answer
+    pub async fn run<F>(self, route: &Route, request: Request, answer: impl Fn(Request) -> F) -> Answer
     where
         F: Future<Output = Answer>,
     {
@@ -128,7 +129,7 @@ impl Visit {
         if !head.method.is_safe() {
             let weight = weigh(&body)?;
             // A short template can compile to as much as the longest.
-            let is_template = route.starts_with("/heat/") && !body.is_empty();
+            let is_template = route.path.starts_with("/heat/") && !body.is_empty();
             let _parsed = match weight {
                 _ if is_template => Some(self.take(Resource::Parsed, PARSED.share as usize).await?),
                 LIGHT_BYTES.. => Some(self.take(Resource::Parsed, weight * PARSED_COPIES).await?),
@@ -255,14 +256,12 @@ fn large_size(response: &Response) -> Option<usize> {
     usize::try_from(response.body().size_hint().exact()?).ok().filter(|&size| size > SMALL_BYTES)
 }
 
-/// A route that names no record is taken for a list. `route` is the router's own pattern.
-fn list_cost(lane: Lane, route: &str) -> usize {
-    match route.split_once('}') {
+/// How many lists a read counts as. A route that names no record is taken for one.
+fn list_cost(lane: Lane, route: &Route) -> usize {
+    match lane {
         // No list is open to all, and a whole fleet may call from one balancer's address.
-        _ if matches!(lane, Lane::Open) => 0,
-        Some((_, below)) if below.contains("/history") || below.contains("/events") => LISTS_PER_LOG_READ,
-        Some(_) => 0,
-        None if route == "/fleet/v1/hints" => LISTS_PER_LOG_READ,
-        None => 1,
+        Lane::Open => 0,
+        Lane::Clients if route.reads_log => LISTS_PER_LOG_READ,
+        Lane::Clients => usize::from(!route.path.contains('{')),
     }
 }

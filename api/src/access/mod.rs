@@ -7,8 +7,7 @@ mod grant;
 mod logins;
 mod pace;
 mod passwords;
-mod policy;
-mod routes;
+pub(crate) mod policy;
 mod shares;
 mod weight;
 
@@ -16,11 +15,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{ConnectInfo, FromRequestParts, MatchedPath, RawPathParams, Request, State};
+use axum::extract::{ConnectInfo, FromRequestParts, RawPathParams, Request};
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use parking_lot::RwLock;
 
@@ -37,6 +35,7 @@ use self::shares::Client;
 pub(crate) use self::shares::Permit;
 use crate::Api;
 use crate::error::{Answer, ApiError};
+use crate::route::Route;
 
 /// How a request came in. The server puts it among the request's extensions.
 #[derive(Clone, Copy, Default)]
@@ -73,11 +72,24 @@ impl Gate {
         }
     }
 
-    async fn pass(&self, api: &Api, request: Request, next: Next) -> Answer {
+    /// Answers a request for `route`, or refuses it.
+    pub(crate) async fn guard(&self, api: &Arc<Api>, route: &Route, request: Request) -> Response {
+        self.pass(api, route, request).await.unwrap_or_else(|refusal| {
+            let mut response = refusal.into_response();
+            if response.status() == StatusCode::UNAUTHORIZED {
+                for challenge in
+                    ["Basic realm=\"Ironlease\", charset=\"UTF-8\"", "Bearer realm=\"Ironlease\""]
+                {
+                    response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+                }
+            }
+            response
+        })
+    }
+
+    async fn pass(&self, api: &Arc<Api>, route: &Route, request: Request) -> Answer {
         let (mut parts, body) = request.into_parts();
-        let route = parts.extensions.get::<MatchedPath>().cloned();
-        let route = route.as_ref().map_or("", MatchedPath::as_str);
-        let (rule, logins) = (routes::rule(&parts.method, route), self.logins.read().clone());
+        let (rule, logins) = (route.rule, self.logins.read().clone());
         match parts.extensions.get() {
             Some(Arrival { is_beyond_limit: true, .. }) if rule.lane().is_some() => {
                 let message = "This conductor has too many connections. Nothing was changed; retry, here or on another.";
@@ -104,35 +116,19 @@ impl Gate {
         }
         // Probes and scrapes are not counted, so they may bring nothing.
         let Some(lane) = rule.lane() else {
-            return Ok(next.run(Request::from_parts(parts, Body::empty())).await);
+            return route.serve(api, Request::from_parts(parts, Body::empty())).await;
         };
         let answer = |mut request: Request| {
-            let (confinement, next) = (confinement.clone(), next.clone());
+            let confinement = confinement.clone();
             async move {
                 if let Some(confinement) = confinement {
                     api.cluster.read(|fleet| confinement.check_path(fleet)).await??;
                     request.extensions_mut().insert(confinement);
                 }
-                Ok(next.run(request).await)
+                route.serve(api, request).await
             }
         };
         let visit = self.admission.visit(lane, client, parts.extensions.remove().unwrap_or_default());
         visit.run(route, Request::from_parts(parts, body), answer).await
     }
-}
-
-pub(crate) async fn guard(
-    State((gate, api)): State<(Arc<Gate>, Arc<Api>)>,
-    request: Request,
-    next: Next,
-) -> Response {
-    gate.pass(&api, request, next).await.unwrap_or_else(|refusal| {
-        let mut response = refusal.into_response();
-        if response.status() == StatusCode::UNAUTHORIZED {
-            for challenge in ["Basic realm=\"Ironlease\", charset=\"UTF-8\"", "Bearer realm=\"Ironlease\""] {
-                response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
-            }
-        }
-        response
-    })
 }

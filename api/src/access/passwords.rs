@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::error::ApiError;
 
 /// How long a login waits behind the others of its name.
-const TURN_PATIENCE: Duration = Duration::from_secs(5);
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_WAITING_PER_NAME: usize = 256;
 /// `htpasswd` goes no higher, and one check then takes seconds.
 const MAX_COST: u32 = 17;
@@ -76,7 +76,7 @@ impl Account {
         }
         let _place = self.waiting.try_acquire().map_err(|_| too_many())?;
         let mut last_wrong =
-            tokio::time::timeout(TURN_PATIENCE, self.turn.lock()).await.map_err(|_| too_many())?;
+            tokio::time::timeout(TURN_TIMEOUT, self.turn.lock()).await.map_err(|_| too_many())?;
         if is_known() || *last_wrong == Some(fingerprint) {
             return Ok(is_known());
         }

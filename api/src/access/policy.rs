@@ -2,6 +2,7 @@
 
 use axum::http::Method;
 use ironlease_model::names::quoted;
+use ironlease_model::node::Node;
 use ironlease_model::{Fleet, Key, Record, Refusal, RefusalKind};
 use serde_json::{Map, Value};
 
@@ -14,11 +15,12 @@ const TENANT_VERBS: [&str; 8] =
     ["active", "deploy", "rebuild", "deleted", "undeploy", "abort", "rescue", "unrescue"];
 const TENANT_ARGUMENTS: [&str; 3] = ["target", "configdrive", "rescue_password"];
 
-/// Given the caller's project and the first parameter of the path.
-pub(super) type PathCheck = fn(&Fleet, &str, &str) -> Result<(), Refusal>;
+/// Checks that a path is a project's to use, given the project and the path's first parameter.
+type PathCheck = fn(&Fleet, &str, &str) -> Result<(), Refusal>;
 
+/// Who may use a route.
 #[derive(Clone, Copy)]
-pub(super) enum Rule {
+pub enum Rule {
     /// No login, and answered however busy the conductor is.
     Probe,
     /// No login: there is nothing to hide, or the route checks a machine's own token.
@@ -29,7 +31,8 @@ pub(super) enum Rule {
     Monitoring,
     /// Readers of everything, and admins.
     WholeFleet,
-    /// Any role reads and a member writes, within their project.
+    /// Any role reads and a member writes, within their project. The handler's lists must ask `Call::sees`
+    /// of each record, or `Call::is_among` of each event. The model checks its writes, at the commit.
     Project(PathCheck),
     /// As `Project`, with only a tenant's verbs.
     Provisioning(PathCheck),
@@ -38,13 +41,8 @@ pub(super) enum Rule {
     Admin,
 }
 
-/// For a list, which filters, and for a creation, which the commit checks.
-pub(super) fn any(_: &Fleet, _: &str, _: &str) -> Result<(), Refusal> {
-    Ok(())
-}
-
-/// Another project's record is answered exactly as one that does not exist.
-pub(super) fn seen<T: Record>(fleet: &Fleet, project: &str, ident: &str) -> Result<(), Refusal> {
+/// The check that the path names a record of the project. Another's is answered as one that does not exist.
+pub fn seen<T: Record>(fleet: &Fleet, project: &str, ident: &str) -> Result<(), Refusal> {
     let shows = |record: &T| fleet.shows_to(project, Key::of(record.id()));
     // Ironic's older versions take `name.json` for `name`, so the handler may find either.
     let stem = ident.strip_suffix(".json").and_then(|stem| fleet.table::<T>().find(stem));
@@ -53,7 +51,8 @@ pub(super) fn seen<T: Record>(fleet: &Fleet, project: &str, ident: &str) -> Resu
     if is_seen { Ok(()) } else { Err(fleet.missing::<T>(ident)) }
 }
 
-pub(super) fn own_project(_: &Fleet, project: &str, named: &str) -> Result<(), Refusal> {
+/// The check that the path names the project itself.
+pub fn own_project(_: &Fleet, project: &str, named: &str) -> Result<(), Refusal> {
     if named == project {
         return Ok(());
     }
@@ -74,11 +73,20 @@ pub(crate) struct Confinement {
 }
 
 impl Rule {
+    /// `Project`, for a path that names no record: a list or a creation.
+    pub const OWN: Self = Self::Project(|_, _, _| Ok(()));
+    pub const OWN_NODE: Self = Self::own::<Node>();
+
+    /// `Project`, for a path whose first parameter names a `T`.
+    pub const fn own<T: Record>() -> Self {
+        Self::Project(seen::<T>)
+    }
+
     pub fn needs_login(self) -> bool {
         !matches!(self, Self::Probe | Self::Open | Self::Media)
     }
 
-    pub fn lane(self) -> Option<Lane> {
+    pub(super) fn lane(self) -> Option<Lane> {
         match self {
             Self::Probe | Self::Monitoring => None,
             Self::Open | Self::Media => Some(Lane::Open),
@@ -86,7 +94,7 @@ impl Rule {
         }
     }
 
-    pub fn apply(
+    pub(super) fn apply(
         self,
         caller: &Caller,
         method: &Method,

@@ -32,8 +32,8 @@ goto next
 
 const NOTHING_TO_BOOT: &str = "#!ipxe\necho Ironlease has nothing for this interface to boot.\n";
 
-pub async fn entry() -> Response {
-    script(ENTRY.to_owned())
+pub async fn entry(_: Call) -> Answer {
+    Ok(script(ENTRY.to_owned()))
 }
 
 pub async fn for_machine(call: Call) -> Answer {

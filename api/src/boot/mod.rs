@@ -10,20 +10,20 @@ mod macs;
 mod offers;
 pub mod ranges;
 
-use axum::routing::get;
+use crate::route::{Route, Rule, get};
 
-use crate::Routes;
-
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/boot/ipxe", get(ipxe::entry))
-        .route("/boot/macs/{mac}/ipxe", get(ipxe::for_machine))
-        .route("/boot/macs/{mac}/kernel", get(macs::kernel))
-        .route("/boot/macs/{mac}/ramdisk", get(macs::ramdisk))
-        .route("/boot/macs/{mac}/boot.iso", get(macs::iso))
-        .route("/boot/nodes/{id}/{secret}/boot.iso", get(offers::private_iso))
-        .route("/boot/nodes/{id}/{secret}/iso/{name}", get(offers::private_iso))
-        .route("/boot/nodes/{id}/{secret}/firmware/{name}", get(offers::firmware))
-        .route("/boot/nodes/{id}/{secret}/image", get(offers::image))
-        .route("/boot/files/{name}", get(directory::file))
+pub fn routes() -> Vec<Route> {
+    let (by_mac, by_secret) = ("/boot/macs/{mac}", "/boot/nodes/{id}/{secret}");
+    vec![
+        get("/boot/ipxe", Rule::Media, ipxe::entry, "The script that asks for each interface"),
+        get(format!("{by_mac}/ipxe"), Rule::Media, ipxe::for_machine, "A machine's script"),
+        get(format!("{by_mac}/kernel"), Rule::Media, macs::kernel, "Its kernel"),
+        get(format!("{by_mac}/ramdisk"), Rule::Media, macs::ramdisk, "Its ramdisk"),
+        get(format!("{by_mac}/boot.iso"), Rule::Media, macs::iso, "Its ISO, for iPXE"),
+        get(format!("{by_secret}/boot.iso"), Rule::Media, offers::private_iso, "Its ISO, for the BMC"),
+        get(format!("{by_secret}/iso/{{name}}"), Rule::Media, offers::private_iso, "The same, by any name"),
+        get(format!("{by_secret}/firmware/{{name}}"), Rule::Media, offers::firmware, "Its firmware"),
+        get(format!("{by_secret}/image"), Rule::Media, offers::image, "The image that its agent writes"),
+        get("/boot/files/{name}", Rule::Media, directory::file, "A file of boot.directory"),
+    ]
 }

@@ -6,11 +6,10 @@ use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 
-use crate::Routes;
 use crate::call::Call;
 use crate::error::Answer;
+use crate::route::{Route, Rule, get};
 
 /// With trusted types and no policy to make them, the browser itself refuses to parse a string as HTML.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -39,10 +38,12 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
         "main.js" "map.js" "node.js" "overview.js" "parts.js" "problems.js";
 };
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/ui", get(async || page("text/html; charset=utf-8", include_str!("assets/index.html"))))
-        .route("/ui/{file}", get(asset))
+pub fn routes() -> Vec<Route> {
+    let index = async |_| Ok(page("text/html; charset=utf-8", include_str!("assets/index.html")));
+    vec![
+        get("/ui", Rule::Open, index, "Serve the console's page"),
+        get("/ui/{file}", Rule::Open, asset, "Serve one of its files"),
+    ]
 }
 
 async fn asset(call: Call) -> Answer {

@@ -1,21 +1,24 @@
 //! The proof that nothing leaked.
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{delete, get, post};
 use ironlease_actors::Auditor;
 use ironlease_model::{Key, Refusal};
 use serde_json::json;
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/audit", get(audit))
-        .route("/fleet/v1/audit/repair", post(repair))
-        .route("/fleet/v1/audit/unreadable/{kind}/{id}", delete(discard))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/audit", Rule::WholeFleet, audit, "List what has leaked, and what is missing"),
+        post("/fleet/v1/audit/repair", Rule::Admin, repair, "Delete what has leaked"),
+        delete(
+            "/fleet/v1/audit/unreadable/{kind}/{id}",
+            Rule::Admin,
+            discard,
+            "Discard an unreadable record",
+        ),
+    ]
 }
 
 fn auditor(call: &Call) -> Auditor<'_> {
@@ -23,22 +26,19 @@ fn auditor(call: &Call) -> Auditor<'_> {
 }
 
 async fn audit(call: Call) -> Answer {
-    call.allow_params(&[])?;
     Ok(ok(&auditor(&call).audit().await?))
 }
 
 async fn repair(call: Call) -> Answer {
-    call.allow_params(&[])?;
     let (repaired, left) = auditor(&call).repair().await?;
     let mut report = json!(left);
     report["repaired"] = json!(repaired);
     Ok(ok(&report))
 }
 
-async fn discard(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn discard(call: Call) -> Answer<()> {
     let name = format!("{}{}/{}", Key::PREFIX, call.parameter(0), call.parameter(1));
     let key = Key::parse(&name).ok_or_else(|| Refusal::not_found("Unreadable record", name))?;
     call.api.cluster.discard_unreadable(key).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }

@@ -1,21 +1,20 @@
 //! The cluster's members.
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{delete, get};
 use ironlease_model::Fleet;
 use ironlease_model::ownership::{Member, Reservation};
 use serde_json::{Value, json};
 
 use super::{Shown, list_all};
-use crate::Routes;
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, delete, get};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/conductors", get(list_all::<Member>))
-        .route("/fleet/v1/conductors/{name}", delete(evict))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/conductors", Rule::WholeFleet, list_all::<Member>, "List the cluster's members")
+            .pages::<Member>(),
+        delete("/fleet/v1/conductors/{name}", Rule::Admin, evict, "Evict a conductor"),
+    ]
 }
 
 impl Shown for Member {
@@ -38,10 +37,9 @@ impl Shown for Member {
     }
 }
 
-async fn evict(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn evict(call: Call) -> Answer<()> {
     // A task of its own, so that a client that hangs up does not leave the eviction half done.
     let evicting = tokio::spawn(async move { call.api.cluster.evict(&call.origin, call.ident()).await });
     evicting.await.map_err(|_| ApiError::unavailable("The eviction was interrupted. Repeat it."))??;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }

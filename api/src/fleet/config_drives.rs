@@ -4,18 +4,21 @@
 use std::ops::Range;
 
 use axum::body::Bytes;
-use axum::routing::get;
 use ironlease_drivers::config_drive::image_of;
 use ironlease_model::Refusal;
 use ironlease_model::node::Node;
 
-use crate::Routes;
 use crate::boot::ranges;
 use crate::call::Call;
 use crate::error::Answer;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new().route("/fleet/v1/nodes/{id}/config_drive.img", get(serve))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/nodes/{id}/config_drive.img", Rule::Media, serve, "For a BMC: a node's config drive")
+            .loose_query("token")
+            .streams(ranges::BINARY),
+    ]
 }
 
 async fn serve(call: Call) -> Answer {

@@ -1,23 +1,23 @@
 //! The cutover of observed nodes, and the way back.
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::post;
 use ironlease_drivers::{DriverError, Terms};
 use ironlease_model::node::{self, Grounds, Node};
 use ironlease_model::upkeep::Identity;
 use ironlease_model::{Draft, Refusal};
 
-use crate::Routes;
 use crate::call::{Call, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::ironic::nodes::bmc;
+use crate::route::{Route, Rule, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/cutover", post(accept_wipe))
-        .route("/fleet/v1/nodes/{id}/cutover", post(cut_over))
-        .route("/fleet/v1/nodes/{id}/observe", post(observe))
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/fleet/v1/cutover", Rule::Admin, accept_wipe, "After a wipe of the store, command new nodes"),
+        post("/fleet/v1/nodes/{id}/cutover", Rule::Admin, cut_over, "Check an observed node, and command it")
+            .query("dry_run:flag trust:record|machine"),
+        post("/fleet/v1/nodes/{id}/observe", Rule::Admin, observe, "Stop commanding a node"),
+    ]
 }
 
 async fn look(call: &Call, node: &Node) -> Result<Grounds, ApiError> {
@@ -30,8 +30,7 @@ async fn look(call: &Call, node: &Node) -> Result<Grounds, ApiError> {
     }
 }
 
-async fn cut_over(call: Call) -> Answer {
-    call.allow_params(&["dry_run", "trust"])?;
+async fn cut_over(call: Call) -> Answer<()> {
     let trust = call.param("trust").map(|word| parse_word("trust", word)).transpose()?;
     let (dry_run, read) =
         (call.flag("dry_run")?, call.read(|fleet| fleet.require::<Node>(call.ident()).cloned()));
@@ -51,22 +50,20 @@ async fn cut_over(call: Call) -> Answer {
         Ok(difference)
     };
     match call.transact(decide).await? {
-        None => Ok(StatusCode::NO_CONTENT.into_response()),
+        None => Ok(()),
         Some(difference) => Err(ApiError::new(StatusCode::CONFLICT, "machine_differs", difference)),
     }
 }
 
-async fn observe(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn observe(call: Call) -> Answer<()> {
     call.transact(|draft| draft.require(call.ident()).and_then(|node| node::observe(draft, node))).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-async fn accept_wipe(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn accept_wipe(call: Call) -> Answer<()> {
     call.transact(|draft| {
         Identity::accept_wipe(draft);
-        Ok(StatusCode::NO_CONTENT.into_response())
+        Ok(())
     })
     .await
 }

@@ -2,21 +2,27 @@
 
 use std::time::Duration;
 
-use axum::routing::post;
 use ironlease_model::names::quoted;
 use ironlease_model::ownership::Member;
 use ironlease_model::{Fleet, Key, Refusal};
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, post};
 
-const LEAVE_PATIENCE: Duration = Duration::from_secs(30);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn routes(leaving: CancellationToken) -> Routes {
-    Routes::new().route("/fleet/v1/drain", post(move |call| drain(call, leaving)))
+pub fn routes() -> Vec<Route> {
+    vec![
+        post(
+            "/fleet/v1/drain",
+            Rule::Admin,
+            drain,
+            "Have this conductor hand its work over until it restarts",
+        )
+        .query("force:flag"),
+    ]
 }
 
 fn require_successor(fleet: &Fleet, name: &str) -> Result<(), Refusal> {
@@ -30,16 +36,15 @@ fn require_successor(fleet: &Fleet, name: &str) -> Result<(), Refusal> {
     )))
 }
 
-async fn drain(call: Call, leaving: CancellationToken) -> Answer {
-    call.allow_params(&["force"])?;
+async fn drain(call: Call) -> Answer {
     let name = &call.api.name;
     if !call.flag("force")? {
         call.read(|fleet| require_successor(fleet, name)).await?;
     }
     tracing::info!(by = call.origin.user.as_deref(), "draining: handing the work over until a restart");
-    leaving.cancel();
+    call.api.leaving.cancel();
     let has_left = |fleet: &Fleet| fleet.member(name).is_none().then_some(());
-    let left = call.api.wait_for(Key::of(Member::id_for(name)), LEAVE_PATIENCE, has_left).await;
+    let left = call.api.wait_for(Key::of(Member::id_for(name)), LEAVE_TIMEOUT, has_left).await;
     left.ok_or_else(|| {
         ApiError::unavailable("Its work has stopped, but the store has yet to end its lease.")
     })?;

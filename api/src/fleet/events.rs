@@ -6,17 +6,16 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::IntoResponse;
-use axum::routing::get;
 use futures_util::StreamExt;
 use futures_util::stream::{iter, unfold};
 use ironlease_cluster::{FollowError, Follower};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::Routes;
 use crate::access::{Permit, open_stream, turn_at_log};
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, get};
 
 const MAX_PATTERNS: usize = 32;
 const STORE_TROUBLE_PAUSE: Duration = Duration::from_secs(1);
@@ -25,12 +24,15 @@ const KEEP_ALIVE_PERIOD: Duration = Duration::from_secs(15);
 /// every commit would cost a system call for each stream.
 const GATHERING_PER_STREAM: Duration = Duration::from_micros(100);
 
-pub fn routes() -> Routes {
-    Routes::new().route("/fleet/v1/events", get(stream))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/events", Rule::OWN, stream, "Follow the event log")
+            .query("types after")
+            .streams("text/event-stream"),
+    ]
 }
 
 async fn stream(call: Call) -> Answer {
-    call.allow_params(&["types", "after"])?;
     let patterns: Vec<_> =
         call.param("types").unwrap_or("*").split(',').map(|pattern| pattern.trim().to_owned()).collect();
     if patterns.len() > MAX_PATTERNS {

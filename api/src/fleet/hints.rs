@@ -1,6 +1,5 @@
 //! Past hints, read from the event log.
 
-use axum::routing::get;
 use ironlease_model::Id;
 use ironlease_model::event::Event;
 use ironlease_model::faults::Hint;
@@ -10,16 +9,21 @@ use ironlease_model::verdict::Fault;
 use serde_json::{Value, json};
 
 use super::filter_id;
-use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new().route("/fleet/v1/hints", get(list))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/hints", Rule::OWN, list, "List past failures, newest first")
+            .query("node instance limit:integer marker")
+            .choice::<Fault>("fault")
+            .answer_schema(|_| crate::openapi::object("hints!:map[] next!:any"))
+            .reading_log(),
+    ]
 }
 
 async fn list(call: Call) -> Answer {
-    call.allow_params(&["node", "instance", "fault", "limit", "marker"])?;
     let (limit, before) = (call.limit()?, call.param("marker").map(str::parse).transpose()?);
     let fault = call.param("fault").map(|word| parse_word::<Fault>("fault", word)).transpose()?;
     let (node, instance) = call

@@ -4,24 +4,37 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
-use axum::routing::get;
 use ironlease_drivers::objects::verified;
 use ironlease_model::faults::Hint;
 use ironlease_model::image::{self, Image, Location};
 use ironlease_model::{Fleet, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Shown, created, list_all, show};
-use crate::Routes;
+use crate::access::policy::seen;
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/images", get(list_all::<Image>).post(register))
-        .route("/fleet/v1/images/{id}", get(show::<Image>).delete(delete))
-        .route("/fleet/v1/images/{id}/file", get(file))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/images", Rule::OWN, list_all::<Image>, "List the catalogue").pages::<Image>(),
+        post("/fleet/v1/images", Rule::OWN, register, "Add an image to the catalogue")
+            .body::<NewImage>()
+            .status(201),
+        get("/fleet/v1/images/{id}", Rule::own::<Image>(), show::<Image>, "Show an image"),
+        delete("/fleet/v1/images/{id}", Rule::own::<Image>(), remove, "Delete an image"),
+        get(
+            "/fleet/v1/images/{id}/file",
+            Rule::Disk(seen::<Image>),
+            file,
+            "Download an image, or be redirected",
+        )
+        .loose_query("")
+        .streams("application/octet-stream"),
+    ]
 }
 
 impl Shown for Image {
@@ -79,16 +92,16 @@ pub(super) fn checked_checksum<'a>(
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewImage {
+    name: String,
+    url: String,
+    checksum: Option<String>,
+}
+
 async fn register(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Entry {
-        name: String,
-        url: String,
-        checksum: Option<String>,
-    }
-    call.allow_params(&[])?;
-    let body: Entry = call.json()?;
+    let body: NewImage = call.json()?;
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
     let registering = call.transact_once(|draft| {
         let location = Location::new("url", &body.url, checksum)
@@ -98,10 +111,9 @@ async fn register(call: Call) -> Answer {
     created(&call, registering.await?)
 }
 
-async fn delete(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn remove(call: Call) -> Answer<()> {
     call.transact(|draft| image::delete(draft, call.ident())).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 /// A snapshot's image comes from the image store. For any other, this points to its own server.

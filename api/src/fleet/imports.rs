@@ -5,21 +5,22 @@ mod enrol;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use axum::routing::post;
 use futures_util::{StreamExt, TryStreamExt};
 use ironlease_model::import::{self, Entry, EntryKind, MAX_GROUPS, Outcome, Report};
 use ironlease_model::node::{BmcAddress, Node};
 use ironlease_model::plain::MAX_PER_NODE;
 use ironlease_model::secret::MASK;
 use ironlease_model::{Draft, Id, Record, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::document::parse_uuid;
+use crate::openapi::{object, words};
+use crate::route::{Route, Rule, post};
 
 /// About what the store takes in one batch.
 const GROUPS_AT_ONCE: usize = 64;
@@ -32,22 +33,32 @@ enum Mode {
     Import,
 }
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/enrolments", post(|call| take(call, Mode::Enrol)))
-        .route("/fleet/v1/imports", post(|call| take(call, Mode::Import)))
+pub fn routes() -> Vec<Route> {
+    let (enrol, import) = (|call| take(call, Mode::Enrol), |call| take(call, Mode::Import));
+    let routes = [
+        post("/fleet/v1/enrolments", Rule::Admin, enrol, "Create or update the records of a roster"),
+        post("/fleet/v1/imports", Rule::Admin, import, "Copy records that another service shows"),
+    ];
+    routes.map(|route| route.body::<Batch>().answer_schema(|_| object("groups!:map[][]"))).into()
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Batch {
+    #[serde(default)]
+    dry_run: bool,
+    #[schemars(schema_with = "groups")]
+    groups: Vec<Vec<Entry>>,
+}
+
+fn groups(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let mut entry = Value::from(object("kind! fields!:map"));
+    entry["properties"]["kind"] = words::<EntryKind>(generator).into();
+    schemars::json_schema!({"type": "array", "maxItems": MAX_GROUPS, "items": {"type": "array", "items": entry}})
 }
 
 async fn take(call: Call, mode: Mode) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        #[serde(default)]
-        dry_run: bool,
-        groups: Vec<Vec<Entry>>,
-    }
-    call.allow_params(&[])?;
-    let Body { dry_run, groups } = call.json()?;
+    let Batch { dry_run, groups } = call.json()?;
     if groups.len() > MAX_GROUPS {
         return Err(ApiError::invalid(format!("A request has at most {MAX_GROUPS} groups. Send several.")));
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use axum::routing::get;
 use ironlease_model::instance::{
     self, Attachment, DEFAULT_ATTEMPTS, Instance, InstanceRequest, InstanceState, PayloadRequest,
 };
@@ -14,23 +13,42 @@ use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::placement::{Needs, Spread, resolve_nodes};
 use ironlease_model::subject::Subject;
 use ironlease_model::{Fleet, Key, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::images::checked_checksum;
 use super::{Shown, page, show};
-use crate::Routes;
 use crate::call::{Call, json_response, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get, post};
 
 /// How long `?wait=true` waits. After that, or if this conductor stops, the answer is 202.
-const WAIT_PATIENCE: Duration = Duration::from_hours(2);
+const WAIT_TIMEOUT: Duration = Duration::from_hours(2);
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/instances", get(list).post(create))
-        .route("/fleet/v1/instances/{id}", get(show::<Instance>).delete(delete))
+pub fn routes() -> Vec<Route> {
+    let own = Rule::own::<Instance>();
+    vec![
+        get("/fleet/v1/instances", Rule::OWN, list, "List instances")
+            .choice::<InstanceState>("state")
+            .pages::<Instance>(),
+        post(
+            "/fleet/v1/instances",
+            Rule::OWN,
+            create,
+            "Run an image on a node; with wait, 201 once it is active",
+        )
+        .query("wait:flag")
+        .body::<Body>()
+        .status(202)
+        .answers::<serde_json::Map<String, Value>>(),
+        get("/fleet/v1/instances/{id}", own, show::<Instance>, "Show an instance"),
+        delete("/fleet/v1/instances/{id}", own, remove, "Delete an instance; with wait, 204 once it is gone")
+            .query("wait:flag")
+            .status(202)
+            .answers::<serde_json::Map<String, Value>>(),
+    ]
 }
 
 impl Shown for Instance {
@@ -81,7 +99,6 @@ impl Shown for Instance {
 }
 
 async fn list(call: Call) -> Answer {
-    call.allow_params(&["state", "limit", "marker"])?;
     let state = call.param("state").map(|word| parse_word::<InstanceState>("state", word)).transpose()?;
     call.read(|fleet| {
         page(&call, fleet, Scope::All, |instance: &Instance| {
@@ -91,7 +108,7 @@ async fn list(call: Call) -> Answer {
     .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Body {
     name: String,
@@ -111,7 +128,7 @@ struct Body {
     networks: Option<Vec<Interface>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -145,7 +162,7 @@ impl Interface {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Group {
     group: String,
@@ -179,7 +196,6 @@ impl Body {
 }
 
 async fn create(call: Call) -> Answer {
-    call.allow_params(&["wait"])?;
     let (mut body, waits) = (call.json::<Body>()?, call.flag("wait")?);
     body.owner = body.owner.or_else(|| call.own_project());
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
@@ -205,7 +221,7 @@ async fn create(call: Call) -> Answer {
     if waits {
         let is_building =
             |fleet: &Fleet| fleet.get(id).is_some_and(|instance| instance.state == InstanceState::Building);
-        call.api.wait_for(Key::of(id), WAIT_PATIENCE, |fleet| (!is_building(fleet)).then_some(())).await;
+        call.api.wait_for(Key::of(id), WAIT_TIMEOUT, |fleet| (!is_building(fleet)).then_some(())).await;
     }
 
     let found =
@@ -231,12 +247,11 @@ async fn create(call: Call) -> Answer {
     Ok(call.located(&path, response))
 }
 
-async fn delete(call: Call) -> Answer {
-    call.allow_params(&["wait"])?;
+async fn remove(call: Call) -> Answer {
     let waits = call.flag("wait")?;
     let instance = call.transact(|draft| instance::delete(draft, call.ident())).await?;
     let is_gone = |fleet: &Fleet| fleet.get(instance.id).is_none().then_some(());
-    if waits && call.api.wait_for(Key::of(instance.id), WAIT_PATIENCE, is_gone).await.is_some() {
+    if waits && call.api.wait_for(Key::of(instance.id), WAIT_TIMEOUT, is_gone).await.is_some() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     Ok(json_response(StatusCode::ACCEPTED, &call.api.cluster.peek(|fleet| instance.view(fleet))))

@@ -1,20 +1,23 @@
 //! Key pairs.
 
-use axum::routing::get;
 use ironlease_model::Fleet;
 use ironlease_model::keypair::KeyPair;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shown, created, delete, list_all, show};
-use crate::Routes;
+use super::{Shown, created, list_all, remove, show};
 use crate::call::Call;
 use crate::error::Answer;
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/keypairs", get(list_all::<KeyPair>).post(create))
-        .route("/fleet/v1/keypairs/{id}", get(show::<KeyPair>).delete(delete::<KeyPair>))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/keypairs", Rule::OWN, list_all::<KeyPair>, "List key pairs").pages::<KeyPair>(),
+        post("/fleet/v1/keypairs", Rule::OWN, create, "Add a public key").body::<NewKeyPair>().status(201),
+        get("/fleet/v1/keypairs/{id}", Rule::own::<KeyPair>(), show::<KeyPair>, "Show a key pair"),
+        delete("/fleet/v1/keypairs/{id}", Rule::own::<KeyPair>(), remove::<KeyPair>, "Delete a key pair"),
+    ]
 }
 
 impl Shown for KeyPair {
@@ -25,14 +28,14 @@ impl Shown for KeyPair {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewKeyPair {
+    name: String,
+    public_key: String,
+}
+
 async fn create(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        name: String,
-        public_key: String,
-    }
-    call.allow_params(&[])?;
-    let Body { name, public_key } = call.json()?;
+    let NewKeyPair { name, public_key } = call.json()?;
     created(&call, call.transact_once(|draft| KeyPair::create(draft, &name, &public_key, None)).await?)
 }

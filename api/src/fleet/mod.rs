@@ -4,7 +4,7 @@ mod audit;
 mod conductors;
 mod config_drives;
 mod cutover;
-pub(crate) mod drain;
+mod drain;
 mod events;
 mod hints;
 mod images;
@@ -19,17 +19,18 @@ mod timeline;
 mod webhooks;
 
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use ironlease_model::{Fleet, Id, Record, Refusal};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::Routes;
 use crate::call::{Call, json_bytes, json_response, ok};
 use crate::error::Answer;
+use crate::openapi::object;
 use crate::paging::{MAX_PAGE_BYTES, Scope};
+use crate::route::Route;
 
-pub fn routes() -> Routes {
+pub fn routes() -> impl Iterator<Item = Route> {
     [
         nodes::routes(),
         phone_home::routes(),
@@ -47,9 +48,10 @@ pub fn routes() -> Routes {
         audit::routes(),
         imports::routes(),
         cutover::routes(),
+        drain::routes(),
     ]
     .into_iter()
-    .fold(Routes::new(), Routes::merge)
+    .flatten()
 }
 
 trait Shown: Record {
@@ -58,8 +60,15 @@ trait Shown: Record {
     fn view(&self, fleet: &Fleet) -> Value;
 }
 
+impl Route {
+    /// For a list that answers with a [`page`] of `T`.
+    fn pages<T: Shown>(self) -> Self {
+        self.query("limit:integer marker")
+            .answer_schema(|_| object(&format!("{}!:map[] next!:any", T::PLURAL)))
+    }
+}
+
 async fn show<T: Shown>(call: Call) -> Answer {
-    call.allow_params(&[])?;
     call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await
 }
 
@@ -71,14 +80,12 @@ fn created<T: Shown>(call: &Call, id: Id<T>) -> Answer {
 }
 
 /// For records that nothing else depends on.
-async fn delete<T: Shown>(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn remove<T: Shown>(call: Call) -> Answer<()> {
     call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 async fn list_all<T: Shown>(call: Call) -> Answer {
-    call.allow_params(&["limit", "marker"])?;
     call.read(|fleet| page::<T>(&call, fleet, Scope::All, |_| true)).await
 }
 

@@ -2,27 +2,31 @@
 
 use std::net::IpAddr;
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::get;
 use ironlease_model::Fleet;
 use ironlease_model::network::{Network, Subnet, SubnetSettings, Vif};
 use ironlease_model::node::Deletion;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Shown, created, filter_id, list_all, page, show};
-use crate::Routes;
 use crate::call::Call;
 use crate::error::Answer;
 use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/networks", get(list_all::<Network>).post(create))
-        .route("/fleet/v1/networks/{id}", get(show::<Network>).delete(delete))
-        .route("/fleet/v1/vifs", get(list_vifs))
-        .route("/fleet/v1/vifs/{id}", get(show::<Vif>).delete(delete_vif))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/networks", Rule::OWN, list_all::<Network>, "List networks").pages::<Network>(),
+        post("/fleet/v1/networks", Rule::OWN, create, "Add a network").body::<NewNetwork>().status(201),
+        get("/fleet/v1/networks/{id}", Rule::own::<Network>(), show::<Network>, "Show a network"),
+        delete("/fleet/v1/networks/{id}", Rule::own::<Network>(), remove, "Delete a network"),
+        get("/fleet/v1/vifs", Rule::OWN, list_vifs, "List the addresses in use")
+            .query("network")
+            .pages::<Vif>(),
+        get("/fleet/v1/vifs/{id}", Rule::own::<Vif>(), show::<Vif>, "Show a network's port"),
+        delete("/fleet/v1/vifs/{id}", Rule::own::<Vif>(), delete_vif, "Release a port that a stack has left"),
+    ]
 }
 
 impl Shown for Network {
@@ -65,17 +69,17 @@ impl Shown for Vif {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewNetwork {
+    name: String,
+    cidr: String,
+    gateway: Option<String>,
+    dns_nameservers: Option<Vec<IpAddr>>,
+}
+
 async fn create(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        name: String,
-        cidr: String,
-        gateway: Option<String>,
-        dns_nameservers: Option<Vec<IpAddr>>,
-    }
-    call.allow_params(&[])?;
-    let Body { name, cidr, gateway, dns_nameservers } = call.json()?;
+    let NewNetwork { name, cidr, gateway, dns_nameservers } = call.json()?;
     let settings = SubnetSettings {
         dns_nameservers: dns_nameservers.unwrap_or_default(),
         ..SubnetSettings::parse(&cidr, gateway.as_deref())?
@@ -87,15 +91,13 @@ async fn create(call: Call) -> Answer {
     created(&call, creating.await?)
 }
 
-async fn delete(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn remove(call: Call) -> Answer<()> {
     let id = call.read(|fleet| Ok(fleet.require::<Network>(call.ident())?.id)).await?;
     while call.transact(|draft| Network::delete(draft, id)).await? == Deletion::Begun {}
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 async fn list_vifs(call: Call) -> Answer {
-    call.allow_params(&["network", "limit", "marker"])?;
     call.read(|fleet| {
         let network = filter_id::<Network>(&call, fleet, "network")?;
         page(&call, fleet, Scope::All, |vif: &Vif| network.is_none_or(|network| vif.network == network))
@@ -104,8 +106,7 @@ async fn list_vifs(call: Call) -> Answer {
 }
 
 /// For a port that a stack has handed over.
-async fn delete_vif(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn delete_vif(call: Call) -> Answer<()> {
     call.transact(|draft| Vif::release(draft, call.ident())).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }

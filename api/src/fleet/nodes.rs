@@ -2,27 +2,32 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{delete, get};
 use ironlease_model::node::Node;
 use ironlease_model::subject::Subject;
 use ironlease_model::{Fleet, Key, ownership};
 use serde_json::{Value, json};
 
 use super::{Shown, list_all, show};
-use crate::Routes;
 use crate::call::Call;
 use crate::error::Answer;
+use crate::route::{Route, Rule, delete, get};
 
 /// How long the answer to an abort waits for the operation to have failed.
-const ABORT_PATIENCE: Duration = Duration::from_secs(4);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/nodes", get(list_all::<Node>))
-        .route("/fleet/v1/nodes/{id}", get(show::<Node>))
-        .route("/fleet/v1/nodes/{id}/reservation", delete(break_reservation))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/nodes", Rule::OWN, list_all::<Node>, "List nodes, with their owners and holds")
+            .pages::<Node>(),
+        get("/fleet/v1/nodes/{id}", Rule::OWN_NODE, show::<Node>, "Show a node"),
+        delete(
+            "/fleet/v1/nodes/{id}/reservation",
+            Rule::Admin,
+            break_reservation,
+            "Take a node from its holder",
+        )
+        .query("abort:flag"),
+    ]
 }
 
 impl Shown for Node {
@@ -57,14 +62,13 @@ impl Shown for Node {
     }
 }
 
-async fn break_reservation(call: Call) -> Answer {
-    call.allow_params(&["abort"])?;
+async fn break_reservation(call: Call) -> Answer<()> {
     let abort = call.flag("abort")?;
     let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), abort)).await?;
     let is_aborting =
         |fleet: &Fleet| fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.abort);
     if abort {
-        call.api.wait_for(Key::of(id), ABORT_PATIENCE, |fleet| (!is_aborting(fleet)).then_some(())).await;
+        call.api.wait_for(Key::of(id), ABORT_TIMEOUT, |fleet| (!is_aborting(fleet)).then_some(())).await;
     }
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }

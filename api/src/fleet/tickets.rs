@@ -3,27 +3,36 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use axum::routing::{get, post};
 use ironlease_model::faults::{self, Happening, Resolution, Ticket};
 use ironlease_model::node::Node;
 use ironlease_model::{Fleet, Key, Refusal, Tag};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Shown, filter_id, page, show};
-use crate::Routes;
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
+use crate::route::{Route, Rule, get, post};
 
 /// How long the answer waits for the node's check. After that it is 202, and the check goes on.
-const CHECK_PATIENCE: Duration = Duration::from_secs(45);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(45);
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/tickets", get(list))
-        .route("/fleet/v1/tickets/{id}", get(show::<Ticket>))
-        .route("/fleet/v1/tickets/{id}/resolve", post(resolve))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/tickets", Rule::OWN, list, "List repair tickets")
+            .query("state:open|resolved node")
+            .pages::<Ticket>(),
+        get("/fleet/v1/tickets/{id}", Rule::own::<Ticket>(), show::<Ticket>, "Show a ticket"),
+        post(
+            "/fleet/v1/tickets/{id}/resolve",
+            Rule::Admin,
+            resolve,
+            "Check a node, and return it to service",
+        )
+        .body::<Resolve>(),
+    ]
 }
 
 impl Shown for Ticket {
@@ -35,7 +44,6 @@ impl Shown for Ticket {
 }
 
 async fn list(call: Call) -> Answer {
-    call.allow_params(&["state", "node", "limit", "marker"])?;
     let state = call.param("state");
     if !matches!(state, None | Some("open" | "resolved")) {
         return Err(ApiError::invalid("state must be open or resolved."));
@@ -50,23 +58,23 @@ async fn list(call: Call) -> Answer {
     .await
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Resolve {
+    note: Option<String>,
+    #[serde(default)]
+    inspected: bool,
+}
+
 async fn resolve(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        note: Option<String>,
-        #[serde(default)]
-        inspected: bool,
-    }
-    call.allow_params(&[])?;
-    let Body { note, inspected } = call.json()?;
+    let Resolve { note, inspected } = call.json()?;
     let resolution = Resolution { note, inspected };
     let id = call.transact_once(|draft| faults::resolve(draft, call.ident(), resolution.clone())).await?;
 
     let last_entry = |ticket: &Ticket| ticket.history.last().map(|entry| (entry.event, entry.note.clone()));
     let is_checking =
         |fleet: &Fleet| matches!(fleet.get(id).and_then(last_entry), Some((Happening::CheckStarted, _)));
-    call.api.wait_for(Key::of(id), CHECK_PATIENCE, |fleet| (!is_checking(fleet)).then_some(())).await;
+    call.api.wait_for(Key::of(id), CHECK_TIMEOUT, |fleet| (!is_checking(fleet)).then_some(())).await;
     let ticket = call
         .api
         .cluster

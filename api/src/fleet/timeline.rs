@@ -1,23 +1,26 @@
 //! What has happened to one node, read from the event log.
 
-use axum::routing::get;
 use ironlease_model::Kind;
 use ironlease_model::event::Cursor;
 use ironlease_model::faults::Hint;
 use ironlease_model::node::Node;
 use serde_json::json;
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new().route("/fleet/v1/nodes/{id}/events", get(list))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/fleet/v1/nodes/{id}/events", Rule::OWN_NODE, list, "List a node's events, newest first")
+            .query("limit:integer marker")
+            .answer_schema(|_| crate::openapi::object("events!:map[] next!:any"))
+            .reading_log(),
+    ]
 }
 
 /// Its own events and its hints, newest first.
 async fn list(call: Call) -> Answer {
-    call.allow_params(&["limit", "marker"])?;
     let (limit, before) = (call.limit()?, call.param("marker").map(str::parse::<Cursor>).transpose()?);
     let id = call.read(|fleet| Ok(fleet.require::<Node>(call.ident())?.id)).await?;
     let mut found = Vec::new();

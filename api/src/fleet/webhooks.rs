@@ -1,23 +1,30 @@
 //! The state of webhook delivery. Webhooks themselves are set in the configuration.
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
 use ironlease_model::Fleet;
 use ironlease_model::outbox::{DeadLetter, Outbox};
 use serde_json::{Value, json};
 
-use super::{Shown, delete, list_all, show};
-use crate::Routes;
+use super::{Shown, list_all, remove, show};
 use crate::call::Call;
 use crate::error::Answer;
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/fleet/v1/webhooks", get(list_all::<Outbox>))
-        .route("/fleet/v1/dead_letters", get(list_all::<DeadLetter>))
-        .route("/fleet/v1/dead_letters/{id}", get(show::<DeadLetter>).delete(delete::<DeadLetter>))
-        .route("/fleet/v1/dead_letters/{id}/retry", post(retry))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get(
+            "/fleet/v1/webhooks",
+            Rule::WholeFleet,
+            list_all::<Outbox>,
+            "List webhooks, and how far each has got",
+        )
+        .pages::<Outbox>(),
+        get("/fleet/v1/dead_letters", Rule::WholeFleet, list_all::<DeadLetter>, "List undelivered events")
+            .pages::<DeadLetter>(),
+        get("/fleet/v1/dead_letters/{id}", Rule::WholeFleet, show::<DeadLetter>, "Show a dead letter"),
+        delete("/fleet/v1/dead_letters/{id}", Rule::Admin, remove::<DeadLetter>, "Drop a dead letter"),
+        post("/fleet/v1/dead_letters/{id}/retry", Rule::Admin, retry, "Deliver a dead letter again")
+            .status(202),
+    ]
 }
 
 impl Shown for Outbox {
@@ -52,8 +59,7 @@ impl Shown for DeadLetter {
     }
 }
 
-async fn retry(call: Call) -> Answer {
-    call.allow_params(&[])?;
+async fn retry(call: Call) -> Answer<()> {
     call.transact_once(|draft| DeadLetter::requeue(draft, call.ident())).await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+    Ok(())
 }

@@ -6,12 +6,14 @@ use ironlease_hot::{Context, Source, inspect};
 use ironlease_model::names::{MAX_NAME_CHARS, check_length, quoted};
 use ironlease_model::stack::{Options, Stack, Template};
 use ironlease_model::{Id, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::call::{Call, parse_flag};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Body {
     stack_name: Option<String>,
     template: Option<Value>,
@@ -20,10 +22,13 @@ pub struct Body {
     environment_files: Option<Vec<String>>,
     parameters: Option<BTreeMap<String, Value>>,
     clear_parameters: Option<Vec<String>>,
+    #[schemars(with = "Option<bool>")]
     disable_rollback: Option<Value>,
+    #[schemars(with = "Option<u32>")]
     timeout_mins: Option<Value>,
     tags: Option<Value>,
     #[serde(flatten)]
+    #[schemars(skip)]
     others: Map<String, Value>,
 }
 

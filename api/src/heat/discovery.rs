@@ -1,25 +1,29 @@
 //! What templates may contain, and checking one without creating anything.
 
-use axum::routing::{get, post};
 use ironlease_hot::{functions, inspect, resource_types, template_versions};
 use ironlease_model::Refusal;
 use serde_json::{Map, json};
 
-use super::ROOT;
 use super::body::Body;
-use crate::Routes;
+use super::{ROOT, RULE};
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, get, post};
 
-pub fn routes() -> Routes {
-    let build = json!({"revision": env!("CARGO_PKG_VERSION")});
-    Routes::new()
-        .route(&format!("{ROOT}/validate"), post(validate))
-        .route(&format!("{ROOT}/build_info"), get(async move || ok(&json!({"api": build, "engine": build}))))
-        .route(&format!("{ROOT}/resource_types"), get(types))
-        .route(&format!("{ROOT}/resource_types/{{type}}"), get(one_type))
-        .route(&format!("{ROOT}/template_versions"), get(versions))
-        .route(&format!("{ROOT}/template_versions/{{version}}/functions"), get(functions_of_version))
+pub fn routes() -> Vec<Route> {
+    vec![
+        post(format!("{ROOT}/validate"), RULE, validate, "Check a template").body::<Body>(),
+        get(format!("{ROOT}/build_info"), RULE, build_info, "Show the release"),
+        get(format!("{ROOT}/resource_types"), RULE, types, "List resource types"),
+        get(format!("{ROOT}/resource_types/{{type}}"), RULE, one_type, "Show a resource type"),
+        get(format!("{ROOT}/template_versions"), RULE, versions, "List template versions"),
+        get(
+            format!("{ROOT}/template_versions/{{version}}/functions"),
+            RULE,
+            functions_of,
+            "List its functions",
+        ),
+    ]
 }
 
 async fn validate(call: Call) -> Answer {
@@ -30,6 +34,11 @@ async fn validate(call: Call) -> Answer {
         view["ParameterGroups"] = found.parameter_groups.into();
     }
     Ok(ok(&view))
+}
+
+async fn build_info(_: Call) -> Answer {
+    let build = json!({"revision": env!("CARGO_PKG_VERSION")});
+    Ok(ok(&json!({"api": build, "engine": build})))
 }
 
 async fn types(_: Call) -> Answer {
@@ -56,7 +65,7 @@ async fn versions(_: Call) -> Answer {
     Ok(ok(&json!({"template_versions": versions.collect::<Vec<_>>()})))
 }
 
-async fn functions_of_version(call: Call) -> Answer {
+async fn functions_of(call: Call) -> Answer {
     let version = call.named("version").unwrap_or_default().trim_start_matches("heat_template_version.");
     let found = functions(version).ok_or_else(|| Refusal::not_found("Template version", version))?;
     let views =

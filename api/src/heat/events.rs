@@ -1,21 +1,25 @@
 //! A stack's events, read from the event log.
 
-use axum::routing::get;
 use ironlease_model::event::Event;
 use ironlease_model::stack::Stack;
 use ironlease_model::{Id, Refusal};
 use serde_json::{Value, json};
 
 use super::resources::{dotted, reaches, resource_url, split};
-use super::{Below, link, time};
+use super::{RULE, link, time};
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, get};
 
-pub fn below() -> Below {
+/// `stack` is the path of a stack.
+pub fn routes(stack: &str) -> Vec<Route> {
+    const QUERY: &str = "resource_name resource_type resource_action resource_status limit:integer marker \
+                         sort_dir:asc|desc nested_depth";
+    let of_resource = format!("{stack}/resources/{{resource}}/events");
     vec![
-        ("events", get(list)),
-        ("resources/{resource}/events", get(list)),
-        ("resources/{resource}/events/{event}", get(show)),
+        get(format!("{stack}/events"), RULE, list, "List its events").query(QUERY).reading_log(),
+        get(&of_resource, RULE, list, "List a resource's events").query(QUERY).reading_log(),
+        get(of_resource + "/{event}", RULE, show, "Show an event").reading_log(),
     ]
 }
 
@@ -48,7 +52,6 @@ fn view(call: &Call, stack: &Stack, event: &Event) -> Value {
 
 async fn list(call: Call) -> Answer {
     let filters = ["resource_name", "resource_type", "resource_action", "resource_status"];
-    call.allow_params(&[&filters[..], &["limit", "marker", "sort_dir", "nested_depth"]].concat())?;
     let stack = call.read(|fleet| call.stack(fleet).cloned()).await?;
     let (reaches, descending) = (reaches(&call)?, call.param("sort_dir") == Some("desc"));
     let limit = if call.param("limit").is_some() { call.limit()? } else { usize::MAX };

@@ -7,32 +7,35 @@ mod resources;
 mod snapshots;
 mod stacks;
 
-use axum::routing::MethodRouter;
+use std::collections::BTreeSet;
+
 use ironlease_cluster::Compiled;
 use ironlease_model::stack::Stack;
 use ironlease_model::{Draft, Fleet, Refusal, RefusalKind, Timestamp};
 use serde_json::{Value, json};
 
+use crate::access::policy::own_project;
 use crate::call::Call;
 use crate::error::ApiError;
-use crate::{Api, Routes};
+use crate::route::{Route, Rule, refusal};
 
 const ROOT: &str = "/heat/v1/{project}";
 
-pub fn routes() -> Routes {
-    let mut routes = stacks::routes().merge(discovery::routes());
-    // Heat redirects the short form to the long one. Answering both at once suits more clients.
-    for (path, methods) in [stacks::below(), resources::below(), events::below(), snapshots::below()].concat()
-    {
-        routes = routes
-            .route(&format!("{ROOT}/stacks/{{stack}}/{path}"), methods.clone())
-            .route(&format!("{ROOT}/stacks/{{stack}}/{{id}}/{path}"), methods);
-    }
-    routes
-}
+/// Each route finds a stack only within the project of its path.
+const RULE: Rule = Rule::Project(own_project);
 
-/// Routes below a stack, each by the rest of its path.
-type Below = Vec<(&'static str, MethodRouter<std::sync::Arc<Api>>)>;
+pub fn routes() -> impl Iterator<Item = Route> {
+    // Heat redirects the short form to the long one. Answering both at once suits more clients.
+    let stacks = ["{stack}", "{stack}/{id}"].map(|stack| format!("{ROOT}/stacks/{stack}"));
+    let of_stacks = stacks.iter().flat_map(|stack| {
+        [stacks::of_stack(stack), resources::routes(stack), events::routes(stack), snapshots::routes(stack)]
+    });
+    let routes =
+        Vec::from_iter([stacks::routes(), discovery::routes()].into_iter().chain(of_stacks).flatten());
+    // A member, too, is told which of Heat's methods are not served.
+    let paths = BTreeSet::from_iter(routes.iter().map(|route| route.path.clone()));
+    routes.into_iter().chain(paths.into_iter().map(|path| refusal(&path, RULE, 405)))
+}
 
 fn time(time: Timestamp) -> String {
     format!("{time:.0}")

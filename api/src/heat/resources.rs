@@ -3,21 +3,23 @@
 
 use std::collections::BTreeMap;
 
-use axum::routing::get;
 use ironlease_model::secret::MASK;
 use ironlease_model::stack::{Attributes, Resource, Stack};
 use ironlease_model::{Fleet, Id, Record, Refusal};
 use serde_json::{Value, json};
 
-use super::{Below, link, segment, stack_path, time};
+use super::{RULE, link, segment, stack_path, time};
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, get};
 
-pub fn below() -> Below {
+/// `stack` is the path of a stack.
+pub fn routes(stack: &str) -> Vec<Route> {
     vec![
-        ("resources", get(list)),
-        ("resources/{resource}", get(show)),
-        ("resources/{resource}/metadata", get(metadata)),
+        get(format!("{stack}/resources"), RULE, list, "List its resources")
+            .query("nested_depth with_detail:flag name type status action physical_resource_id"),
+        get(format!("{stack}/resources/{{resource}}"), RULE, show, "Show a resource"),
+        get(format!("{stack}/resources/{{resource}}/metadata"), RULE, metadata, "Show a resource's metadata"),
     ]
 }
 
@@ -98,15 +100,6 @@ fn with_attributes(mut view: Value, fleet: &Fleet, resource: &Resource) -> Value
 }
 
 async fn list(call: Call) -> Answer {
-    call.allow_params(&[
-        "nested_depth",
-        "with_detail",
-        "name",
-        "type",
-        "status",
-        "action",
-        "physical_resource_id",
-    ])?;
     let (reaches, in_detail) = (reaches(&call)?, call.flag("with_detail")?);
     call.read(|fleet| {
         let stack = call.stack(fleet)?;

@@ -1,27 +1,30 @@
 //! A stack's snapshots.
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
 use futures_util::future::try_join_all;
 use ironlease_model::faults::Hint;
 use ironlease_model::stack::{self, Snapshot};
 use ironlease_model::subject::Subject;
 use ironlease_model::{Fleet, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Below, time};
+use super::{RULE, time};
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, delete, get, post};
 
 const OPENED_AT_ONCE: usize = 16;
 
-pub fn below() -> Below {
+/// `stack` is the path of a stack.
+pub fn routes(stack: &str) -> Vec<Route> {
+    let (all, one) = (format!("{stack}/snapshots"), format!("{stack}/snapshots/{{snapshot}}"));
     vec![
-        ("snapshots", get(list).post(create)),
-        ("snapshots/{snapshot}", get(show).delete(delete)),
-        ("snapshots/{snapshot}/restore", post(restore)),
+        get(&all, RULE, list, "List its snapshots"),
+        post(all, RULE, create, "Take a snapshot").body::<NewSnapshot>(),
+        get(&one, RULE, show, "Show a snapshot"),
+        delete(&one, RULE, remove, "Delete a snapshot"),
+        post(one + "/restore", RULE, restore, "Restore a snapshot").status(202),
     ]
 }
 
@@ -65,12 +68,13 @@ async fn show(call: Call) -> Answer {
     call.read(|fleet| Ok(ok(&json!({"snapshot": view(fleet, named(&call, fleet)?)})))).await
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct NewSnapshot {
+    name: Option<String>,
+}
+
 async fn create(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct Body {
-        name: Option<String>,
-    }
-    let Body { name } = call.json()?;
+    let NewSnapshot { name } = call.json()?;
     let (seen, (template, _)) = call.stack_with_template().await?;
     if call.api.image_store.is_none() {
         return Err(ApiError::invalid(
@@ -85,12 +89,12 @@ async fn create(call: Call) -> Answer {
     Ok(ok(&view.ok_or_else(|| Refusal::not_found("Snapshot", id))?))
 }
 
-async fn delete(call: Call) -> Answer {
+async fn remove(call: Call) -> Answer<()> {
     call.transact(|draft| {
         Snapshot::delete(draft, call.stack(draft.fleet)?, named(&call, draft.fleet)?.clone())
     })
     .await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 /// A restore stops servers before it writes to them, so one that is bound to fail must not begin.
@@ -108,7 +112,7 @@ async fn require_images(call: &Call, snapshot: &Snapshot) -> Result<(), Refusal>
     Ok(())
 }
 
-async fn restore(call: Call) -> Answer {
+async fn restore(call: Call) -> Answer<()> {
     let seen = call.read(|fleet| named(&call, fleet).cloned()).await?;
     let gone = || Refusal::not_found("Snapshot", seen.id);
     let (template, blueprint) = call.api.cluster.template(seen.template).await?.ok_or_else(gone)?;
@@ -118,5 +122,5 @@ async fn restore(call: Call) -> Answer {
         stack::restore(draft, stack.clone(), snapshot, (&template, &blueprint)).map(|()| stack.id)
     });
     restoring.await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+    Ok(())
 }

@@ -1,8 +1,6 @@
 //! Creating, reading, updating and deleting stacks.
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, post, put};
 use ironlease_hot::{Blueprint, Expr, Output, TemplateError};
 use ironlease_model::names::quoted;
 use ironlease_model::stack::{self, Attributes, Fate, Options, Stack};
@@ -11,31 +9,46 @@ use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::body::Body;
-use super::{Below, ROOT, link, stack_path, time};
-use crate::Routes;
+use super::{ROOT, RULE, link, stack_path, time};
 use crate::call::{Call, json_response, ok, parse_flag};
 use crate::error::{Answer, ApiError};
+use crate::openapi::object;
 use crate::paging::Scope;
+use crate::route::{Route, delete, get, patch, post, put};
 
-pub fn routes() -> Routes {
-    let changing = || put(|call| update(call, false)).patch(|call| update(call, true)).delete(delete);
-    Routes::new()
-        .route(&format!("{ROOT}/stacks"), get(list).post(create))
-        .route(&format!("{ROOT}/stacks/detail"), get(list))
-        .route(&format!("{ROOT}/stacks/preview"), post(preview_create))
-        .route(&format!("{ROOT}/stacks/{{stack}}"), changing().get(look_up))
-        .route(&format!("{ROOT}/stacks/{{stack}}/{{id}}"), changing().get(show))
+pub fn routes() -> Vec<Route> {
+    // No deleted, hidden or nested stack has a record, so asking for them adds none.
+    const QUERY: &str = "id name stack_name status action stack_status tags limit:integer marker sort_dir:asc|desc \
+                         show_deleted:flag show_hidden:flag show_nested:flag global_tenant:flag";
+    vec![
+        get(format!("{ROOT}/stacks"), RULE, list, "List stacks").query(QUERY),
+        get(format!("{ROOT}/stacks/detail"), RULE, list, "List stacks in detail").query(QUERY),
+        post(format!("{ROOT}/stacks"), RULE, create, "Create a stack").body::<Body>().status(201),
+        post(format!("{ROOT}/stacks/preview"), RULE, preview_create, "Preview a stack").body::<Body>(),
+        get(format!("{ROOT}/stacks/{{stack}}"), RULE, look_up, "Find a stack by its name or id").status(302),
+        get(format!("{ROOT}/stacks/{{stack}}/{{id}}"), RULE, show, "Show a stack")
+            .loose_query("resolve_outputs:flag"),
+    ]
 }
 
-pub fn below() -> Below {
+/// `stack` is the path of a stack.
+pub fn of_stack(stack: &str) -> Vec<Route> {
+    let preview = format!("{stack}/preview");
     vec![
-        ("preview", put(|call| preview_update(call, false)).patch(|call| preview_update(call, true))),
-        ("actions", post(act)),
-        ("template", get(template)),
-        ("files", get(files)),
-        ("environment", get(environment)),
-        ("outputs", get(outputs)),
-        ("outputs/{key}", get(output)),
+        put(stack, RULE, |call| update(call, false), "Update a stack").body::<Body>().status(202),
+        patch(stack, RULE, |call| update(call, true), "Update only what is given").body::<Body>().status(202),
+        delete(stack, RULE, remove, "Delete a stack"),
+        put(&preview, RULE, |call| preview_update(call, false), "Say what a PUT would change").body::<Body>(),
+        patch(preview, RULE, |call| preview_update(call, true), "Say what a PATCH would change")
+            .body::<Body>(),
+        post(format!("{stack}/actions"), RULE, act, "Cancel an update")
+            .body_schema(|_| object("cancel_update:any cancel_without_rollback:any"))
+            .status(200),
+        get(format!("{stack}/template"), RULE, template, "Show its template"),
+        get(format!("{stack}/files"), RULE, files, "Show its files"),
+        get(format!("{stack}/environment"), RULE, environment, "Show its environment"),
+        get(format!("{stack}/outputs"), RULE, outputs, "List its outputs"),
+        get(format!("{stack}/outputs/{{key}}"), RULE, output, "Show an output"),
     ]
 }
 
@@ -67,10 +80,6 @@ fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
 
 async fn list(call: Call) -> Answer {
     const FILTERS: [&str; 7] = ["id", "name", "stack_name", "status", "action", "stack_status", "tags"];
-    // No deleted, hidden or nested stack has a record, so asking for them adds none.
-    let others =
-        ["limit", "marker", "sort_dir", "show_deleted", "show_hidden", "show_nested", "global_tenant"];
-    call.allow_params(&[&FILTERS[..], &others].concat())?;
     let of_all_projects = call.flag("global_tenant")? && call.own_project().is_none();
     let matches = |stack: &&Stack| {
         let status = &stack.status;
@@ -152,7 +161,7 @@ async fn show(call: Call) -> Answer {
     Ok(ok(&json!({"stack": view})))
 }
 
-async fn update(call: Call, keeps: bool) -> Answer {
+async fn update(call: Call, keeps: bool) -> Answer<()> {
     let body = Body::of(&call)?;
     let (seen, (former_template, former)) = call.stack_with_template().await?;
     let (template, options) =
@@ -168,15 +177,15 @@ async fn update(call: Call, keeps: bool) -> Answer {
         )
     })
     .await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+    Ok(())
 }
 
-async fn delete(call: Call) -> Answer {
+async fn remove(call: Call) -> Answer<()> {
     call.transact(|draft| call.stack(draft.fleet).map(|stack| stack::delete(draft, stack.clone()))).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-async fn act(call: Call) -> Answer {
+async fn act(call: Call) -> Answer<()> {
     let actions: Map<String, Value> = call.json()?;
     let rolls_back = match actions.keys().map(String::as_str).collect::<Vec<_>>()[..] {
         ["cancel_update"] => true,
@@ -189,7 +198,7 @@ async fn act(call: Call) -> Answer {
         }
     };
     call.transact(|draft| stack::cancel(draft, call.stack(draft.fleet)?.clone(), rolls_back)).await?;
-    Ok(StatusCode::OK.into_response())
+    Ok(())
 }
 
 fn foreseen(stack_name: &str, path: &str, type_name: &str) -> Value {

@@ -1,8 +1,6 @@
 //! Allocations.
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::get;
 use ironlease_model::allocation::{self, Allocation, AllocationState};
 use ironlease_model::node::{Claim, Deletion, Node};
 use ironlease_model::placement::{Needs, resolve_nodes};
@@ -10,20 +8,25 @@ use ironlease_model::subject::Subject;
 use ironlease_model::{Draft, Fleet, Id, Refusal, RefusalKind};
 use serde_json::json;
 
-use super::collection::{self, Editable};
+use super::collection::{self, Editable, Rules};
 use super::document::Document;
 use super::listing::{Filter, Listed, Match, by};
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
 use super::resource::Json::{Map, Text, Texts, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Selection, Shown, field, referred};
 use super::version::since;
-use crate::Routes;
 use crate::call::{Call, parse_word};
 use crate::error::Answer;
+use crate::route::{Route, Rule, delete, get};
 
-pub fn routes() -> Routes {
-    collection::routes::<Allocation>()
-        .route("/v1/nodes/{node}/allocation", get(show_of_node).delete(delete_of_node))
+pub fn routes() -> Vec<Route> {
+    let (own, of_node) = (Rule::own::<Allocation>(), "/v1/nodes/{node}/allocation");
+    let others = [
+        get(of_node, Rule::OWN_NODE, show_of_node, "Show its allocation").shows::<Allocation>(),
+        delete(of_node, Rule::OWN_NODE, delete_of_node, "Delete its allocation").since(since::ALLOCATIONS),
+    ];
+    let rules = Rules { list: Rule::OWN, show: own, create: Rule::OWN, update: own, delete: own };
+    collection::routes::<Allocation>(rules, others)
 }
 
 impl Resource for Allocation {
@@ -111,8 +114,6 @@ fn of_node(node: &Node) -> Result<String, Refusal> {
 }
 
 async fn show_of_node(call: Call) -> Answer {
-    call.version.require_route(since::ALLOCATIONS)?;
-    call.allow_params(&["fields"])?;
     let selection = Selection::<Allocation>::of(&call, false)?;
     call.read(|fleet| {
         // Ironic treats the node as a filter here.
@@ -126,10 +127,9 @@ async fn show_of_node(call: Call) -> Answer {
     .await
 }
 
-async fn delete_of_node(call: Call) -> Answer {
-    call.version.require_route(since::ALLOCATIONS)?;
+async fn delete_of_node(call: Call) -> Answer<()> {
     call.on_node(|draft, node| allocation::delete(draft, &of_node(&node)?)).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 /// Ironic has no other place to say why an allocation waits.

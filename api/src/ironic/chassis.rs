@@ -1,25 +1,26 @@
 //! Chassis.
 
-use axum::routing::get;
 use ironlease_model::chassis::{Chassis, ChassisSettings};
 use ironlease_model::node::Node;
 use ironlease_model::{Refusal, Unknown};
 use serde_json::json;
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
-use super::listing::{Listed, list, list_below};
+use super::listing::{Listed, list_below, list_route};
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Links, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field, links};
-use crate::Routes;
+use crate::route::{Route, Rule};
 
-pub fn routes() -> Routes {
-    let nodes = get(|call| list_below::<Chassis, Node>(call, "chassis_uuid", 1));
-    collection::routes::<Chassis>()
-        .route("/v1/chassis/detail", get(list::<Chassis>))
-        .route("/v1/chassis/{chassis}/nodes", nodes.clone())
-        .route("/v1/chassis/{chassis}/nodes/detail", nodes)
+pub fn routes() -> Vec<Route> {
+    let rule = Rule::WholeFleet;
+    let others = [
+        list_route::<Chassis>("/v1/chassis/detail", rule),
+        list_below::<Chassis, Node>("/v1/chassis/{chassis}/nodes", rule, "chassis_uuid"),
+        list_below::<Chassis, Node>("/v1/chassis/{chassis}/nodes/detail", rule, "chassis_uuid"),
+    ];
+    collection::routes::<Chassis>(Rules::to_read(rule, rule), others)
 }
 
 /// Ironic wraps this one list of links in another.

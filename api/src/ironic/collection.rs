@@ -5,29 +5,29 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::header::{ETAG, IF_MATCH};
 use axum::response::IntoResponse;
-use axum::routing::get;
 use ironlease_cluster::Error;
 use ironlease_model::node::{Deletion, Node};
 use ironlease_model::plain::{self, Plain, Settings};
 use ironlease_model::{Draft, Id, Key, Refusal, RefusalKind, Revision};
 
 use super::document::{Document, Patch};
-use super::listing::{Listed, list};
+use super::listing::{Listed, list_route};
 use super::resource::{Resource, Scene, Selection};
-use crate::Routes;
+use super::schemas;
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, delete, get, patch, post};
 
 /// As in Ironic, a request waits this long for a node's operation to end before it is refused.
-const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub trait Editable: Listed {
     const REQUIRED: &[&str];
     /// A write is a 405 before this version and, failing that, a 404 before the resource's own.
     const WRITES_SINCE: u32 = 1;
     const PATCH_SINCE: u32 = Self::WRITES_SINCE;
-    const PATCH_PARAMETERS: &[&str] = &[];
-    const DELETE_PARAMETERS: &[&str] = &[];
+    const PATCH_QUERY: &str = "";
+    const DELETE_QUERY: &str = "";
 
     fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal>;
 
@@ -77,10 +77,53 @@ where
     }
 }
 
-pub fn routes<T: Editable>() -> Routes {
-    Routes::new()
-        .route(&format!("/v1/{}", T::PATH), get(list::<T>).post(create::<T>))
-        .route(&item_path::<T>(), get(show::<T>).patch(update::<T>).delete(delete::<T>))
+/// Who may use each of a collection's routes.
+pub struct Rules {
+    pub list: Rule,
+    pub show: Rule,
+    pub create: Rule,
+    pub update: Rule,
+    pub delete: Rule,
+}
+
+impl Rules {
+    /// Only admins write.
+    pub fn to_read(list: Rule, show: Rule) -> Self {
+        Self { list, show, create: Rule::Admin, update: Rule::Admin, delete: Rule::Admin }
+    }
+}
+
+/// The five routes that list, show, create, patch and delete a `T`, and then `others`.
+pub fn routes<T: Editable>(rules: Rules, others: impl IntoIterator<Item = Route>) -> Vec<Route> {
+    let (all, one, plural) = (format!("/v1/{}", T::PATH), item_path::<T>(), T::PLURAL);
+    let writes = [
+        post(&all, rules.create, create::<T>, format!("Add to the {plural}"))
+            .method_since(T::WRITES_SINCE)
+            .query("")
+            .body_schema(schemas::posted::<T>)
+            .status(201)
+            .answer_schema(schemas::record::<T>),
+        patch(&one, rules.update, update::<T>, format!("Change one of the {plural} by a JSON Patch"))
+            .method_since(T::PATCH_SINCE)
+            .query(T::PATCH_QUERY)
+            .body_schema(schemas::patch::<T>)
+            .answer_schema(schemas::record::<T>),
+        delete(&one, rules.delete, remove::<T>, format!("Delete one of the {plural}"))
+            .method_since(T::WRITES_SINCE)
+            .query(T::DELETE_QUERY),
+    ];
+    let reads = [
+        list_route::<T>(all, rules.list),
+        get(one, rules.show, show::<T>, format!("Show one of the {plural}")).shows::<T>(),
+    ];
+    reads.into_iter().chain(writes.map(|route| route.since(T::SINCE))).chain(others).collect()
+}
+
+impl Route {
+    /// For a route that answers with one `T`.
+    pub(super) fn shows<T: Resource>(self) -> Self {
+        self.since(T::SINCE).query("fields").answer_schema(schemas::record::<T>)
+    }
 }
 
 /// Such as `/v1/nodes/{node}`.
@@ -93,8 +136,6 @@ fn etag(revision: Revision) -> String {
 }
 
 pub async fn show<T: Resource>(call: Call) -> Answer {
-    call.version.require_route(T::SINCE)?;
-    call.allow_params(&["fields"])?;
     call.read(|fleet| {
         let record = call.record::<T>(fleet)?;
         let body =
@@ -104,14 +145,7 @@ pub async fn show<T: Resource>(call: Call) -> Answer {
     .await
 }
 
-fn admit<T: Editable>(call: &Call, since: u32, parameters: &[&str]) -> Result<(), ApiError> {
-    call.version.require_method(since)?;
-    call.version.require_route(T::SINCE)?;
-    Ok(call.allow_params(parameters)?)
-}
-
 async fn create<T: Editable>(call: Call) -> Answer {
-    admit::<T>(&call, T::WRITES_SINCE, &[])?;
     let document = Document::posted::<T>(&call)?;
     let record = call.transact(|draft| T::create(draft, &document, &call)).await?;
     let location = format!("/v1/{}/{}", T::PATH, record.id());
@@ -119,7 +153,6 @@ async fn create<T: Editable>(call: Call) -> Answer {
 }
 
 async fn update<T: Editable>(call: Call) -> Answer {
-    admit::<T>(&call, T::PATCH_SINCE, T::PATCH_PARAMETERS)?;
     let patch = Patch::parse::<T>(&call)?;
     let updating = call.on_record(|draft, record: T| {
         let document = patch.apply(&record, Scene { fleet: draft.fleet, call: &call })?;
@@ -128,10 +161,9 @@ async fn update<T: Editable>(call: Call) -> Answer {
     show_written(&call, StatusCode::OK, &updating.await?)
 }
 
-async fn delete<T: Editable>(call: Call) -> Answer {
-    admit::<T>(&call, T::WRITES_SINCE, T::DELETE_PARAMETERS)?;
+async fn remove<T: Editable>(call: Call) -> Answer<()> {
     while call.on_record(|draft, record: T| record.delete(draft, &call)).await? == Deletion::Begun {}
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
 /// If the record has changed again already, its ETag is one that matches nothing.
@@ -169,7 +201,7 @@ impl Call {
             && let Some(node) = cluster.peek(|fleet| self.record::<T>(fleet).ok()?.node())
         {
             self.api
-                .wait_for(Key::of(node), BUSY_PATIENCE, |fleet| {
+                .wait_for(Key::of(node), BUSY_TIMEOUT, |fleet| {
                     fleet.get(node).is_none_or(|node| node.work.is_none()).then_some(())
                 })
                 .await;

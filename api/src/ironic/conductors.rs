@@ -1,6 +1,5 @@
 //! Conductors. One that has died is not listed: its record went with its lease.
 
-use axum::routing::get;
 use ironlease_model::hardware::Driver;
 use ironlease_model::ownership::Member;
 use ironlease_model::{Fleet, Id};
@@ -8,17 +7,19 @@ use serde_json::json;
 use strum::IntoEnumIterator;
 
 use super::collection::show;
-use super::listing::{Listed, list};
+use super::listing::{Listed, list_route};
 use super::resource::Access::ReadOnly;
 use super::resource::Json::{Flag, Text, Texts, Time};
 use super::resource::{Field, Resource, Shown, field};
 use super::version::since;
-use crate::Routes;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/conductors", get(list::<Member>))
-        .route("/v1/conductors/{conductor}", get(show::<Member>))
+pub fn routes() -> Vec<Route> {
+    vec![
+        list_route::<Member>("/v1/conductors", Rule::WholeFleet),
+        get("/v1/conductors/{conductor}", Rule::WholeFleet, show::<Member>, "Show a conductor")
+            .shows::<Member>(),
+    ]
 }
 
 impl Resource for Member {

@@ -1,17 +1,17 @@
 //! Version discovery.
 
-use axum::routing::get;
 use serde_json::{Value, json};
 
 use super::resource::links;
 use super::version::{Version, since};
-use crate::Routes;
 use crate::call::{Call, ok};
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/", get(async |call: Call| ok(&root(&call))))
-        .route("/v1", get(async |call: Call| ok(&v1(&call))))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/", Rule::Open, async |call| Ok(ok(&root(&call))), "List the API's versions"),
+        get("/v1", Rule::Open, async |call| Ok(ok(&v1(&call))), "Link to the resources"),
+    ]
 }
 
 fn version(call: &Call) -> Value {

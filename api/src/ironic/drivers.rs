@@ -1,6 +1,5 @@
 //! Drivers. Every conductor has them all.
 
-use axum::routing::{any, get};
 use ironlease_drivers::driver_properties;
 use ironlease_model::hardware::Driver;
 use ironlease_model::names::quoted;
@@ -11,9 +10,10 @@ use strum::IntoEnumIterator;
 
 use super::resource::{Resource, links};
 use super::version::since;
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::openapi::schema;
+use crate::route::{Route, Rule, delete, get, patch, post, put};
 
 const LOGICAL_DISK_PROPERTIES: [(&str, &str); 10] = [
     ("raid_level", "JBOD, 0, 1, 2, 5, 6, 1+0, 5+0 or 6+0. Redfish has neither JBOD nor 2. Required."),
@@ -31,14 +31,30 @@ const LOGICAL_DISK_PROPERTIES: [(&str, &str); 10] = [
     ("physical_disks", "The ids of the drives to use, beside a controller. Optional."),
 ];
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/drivers", get(list))
-        .route("/v1/drivers/{driver}", get(show))
-        .route("/v1/drivers/{driver}/properties", get(properties))
-        .route("/v1/drivers/{driver}/raid/logical_disk_properties", get(logical_disk_properties))
-        .route("/v1/drivers/{driver}/vendor_passthru", any(call_vendor_method))
-        .route("/v1/drivers/{driver}/vendor_passthru/methods", get(vendor_methods))
+pub fn routes() -> Vec<Route> {
+    let (rule, one) = (Rule::WholeFleet, "/v1/drivers/{driver}");
+    let mut routes = vec![
+        get("/v1/drivers", rule, list, "List the drivers").query("type:classic|dynamic detail:flag fields"),
+        get(one, rule, show, "Show a driver").query("fields"),
+        get(format!("{one}/properties"), rule, properties, "List the keys of its driver_info"),
+        get(format!("{one}/raid/logical_disk_properties"), rule, disk_keys, "List a logical disk's keys"),
+        get(format!("{one}/vendor_passthru/methods"), rule, vendor_methods, "List its vendor methods"),
+    ];
+    routes.extend(passthru(&format!("{one}/vendor_passthru"), "method", call_vendor_method));
+    routes
+}
+
+/// The routes that hand a request with any of HTTP's usual methods to a vendor's method.
+pub(super) fn passthru<F: Future<Output = Answer> + Send + 'static>(
+    path: &str,
+    query: &'static str,
+    handler: fn(Call) -> F,
+) -> [Route; 5] {
+    [get, post, put, patch, delete].map(|route| {
+        route(path, Rule::Admin, handler, "Call a vendor's method")
+            .loose_query(query)
+            .answer_schema(|_| schema("any"))
+    })
 }
 
 fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<Value, Refusal> {
@@ -64,7 +80,6 @@ fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<V
 }
 
 async fn list(call: Call) -> Answer {
-    call.allow_params(&["type", "detail", "fields"])?;
     require_fields_version(&call)?;
     if call.param("detail").or(call.param("type")).is_some() {
         call.version.require(since::DYNAMIC_DRIVERS, "A driver's type or detail")?;
@@ -95,7 +110,6 @@ fn named(call: &Call) -> Result<Driver, Refusal> {
 }
 
 async fn show(call: Call) -> Answer {
-    call.allow_params(&["fields"])?;
     require_fields_version(&call)?;
     call.read(|fleet| Ok(ok(&view(&call, fleet, named(&call)?, true)?))).await
 }
@@ -108,7 +122,7 @@ fn described(keys: &[(&str, &str)]) -> Map<String, Value> {
     keys.iter().map(|&(key, text)| (key.to_owned(), text.into())).collect()
 }
 
-async fn logical_disk_properties(call: Call) -> Answer {
+async fn disk_keys(call: Call) -> Answer {
     call.version.require(since::RAID_PROPERTIES, "RAID")?;
     named(&call)?;
     Ok(ok(&described(&LOGICAL_DISK_PROPERTIES)))

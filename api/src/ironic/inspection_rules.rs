@@ -4,20 +4,21 @@ use ironlease_model::inspection::rules::{InspectionRule, RuleSettings, Script};
 use ironlease_model::{Refusal, Unknown};
 use serde_json::{Value, json};
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::{Filter, Listed, Match};
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Flag, Integer, Maps, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field};
 use super::version::since;
-use crate::Routes;
+use crate::route::{Route, Rule};
 
 /// The only one that Ironic has.
 const PHASE: &str = "main";
 
-pub fn routes() -> Routes {
-    collection::routes::<InspectionRule>()
+pub fn routes() -> Vec<Route> {
+    // A rule can hold a secret.
+    collection::routes::<InspectionRule>(Rules::to_read(Rule::Admin, Rule::Admin), [])
 }
 
 fn unless_sensitive(rule: &InspectionRule, part: fn(&Script) -> Value) -> Shown<'_> {

@@ -5,10 +5,12 @@ use ironlease_model::{Fleet, Position, Refusal};
 use serde::{Deserialize, Serialize};
 
 use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
+use super::schemas;
 use super::version::since;
 use crate::call::{Call, parse_flag};
 use crate::error::Answer;
 use crate::paging::{PLACE, Scope};
+use crate::route::{Parameter, Route, Rule, get};
 
 pub type Test<T> = Box<dyn Fn(&T, Scene) -> bool>;
 
@@ -75,11 +77,38 @@ fn tests<T: Listed>(call: &Call, fleet: &Fleet) -> Result<Vec<Test<T>>, Refusal>
         .collect()
 }
 
-/// `GET /v1/<plural>`, and `/detail` below it.
-pub async fn list<T: Listed>(call: Call) -> Answer {
-    call.version.require_route(T::SINCE)?;
-    let shared = ["limit", "marker", PLACE, "sort_key", "sort_dir", "fields", "detail"];
-    call.allow_params(&T::FILTERS.iter().map(|filter| filter.0).chain(shared).collect::<Vec<_>>())?;
+/// The route that lists `T`, in detail if its path ends with `/detail`.
+pub fn list_route<T: Listed>(path: impl Into<String>, rule: Rule) -> Route {
+    lists::<T>(get(path, rule, list::<T>, format!("List {}", T::PLURAL)))
+}
+
+/// The route that lists the `T` of the `Owner` that its path names, by giving that to `filter`.
+pub fn list_below<Owner: Resource, T: Listed>(path: &str, rule: Rule, filter: &'static str) -> Route {
+    let list = move |mut call: Call| async move {
+        let ident = call.versioned_ident::<Owner>()?.to_owned();
+        call.query.insert(filter.into(), ident);
+        list::<T>(call).await
+    };
+    lists::<T>(get(path, rule, list, format!("List {}", T::PLURAL)))
+}
+
+fn lists<T: Listed>(mut route: Route) -> Route {
+    route.query.extend(T::FILTERS.iter().map(|(name, since, how)| {
+        let shape = match how {
+            Match::Flag => "flag",
+            Match::Uuid => "uuid",
+            Match::Text | Match::Custom(_) => "text",
+        };
+        Parameter { name, shape: shape.into(), since: Some(*since) }
+    }));
+    let route = route
+        .query("limit:integer marker")
+        .query(PLACE)
+        .query("sort_key sort_dir:asc|desc fields detail:flag");
+    route.since(T::SINCE).answer_schema(schemas::page::<T>)
+}
+
+async fn list<T: Listed>(call: Call) -> Answer {
     if call.param("detail").is_some() && !call.version.has(T::DETAIL_SINCE) {
         return Err(Refusal::invalid(format!(
             "The detail parameter needs API version 1.{}.",
@@ -102,14 +131,6 @@ pub async fn list<T: Listed>(call: Call) -> Answer {
         Ok(selection.answer_page(&records, limit, next, scene))
     })
     .await
-}
-
-/// The list below an owner's path: `filter` is given the owner.
-pub async fn list_below<Owner: Resource, T: Listed>(mut call: Call, filter: &str, since: u32) -> Answer {
-    call.version.require_route(since)?;
-    let ident = call.versioned_ident::<Owner>()?.to_owned();
-    call.query.insert(filter.into(), ident);
-    list::<T>(call).await
 }
 
 /// A sort key's value.

@@ -8,22 +8,23 @@ mod discovery;
 pub(crate) mod document;
 mod drivers;
 mod inspection_rules;
-pub(crate) mod listing;
+mod listing;
 pub(crate) mod nodes;
 mod port_groups;
 mod ports;
 mod ramdisk;
 mod render;
 pub(crate) mod resource;
+mod schemas;
 mod step_lists;
 mod traits;
 mod version;
 mod volumes;
 
 pub use self::version::Version;
-use crate::Routes;
+use crate::route::Route;
 
-pub fn routes() -> Routes {
+pub fn routes() -> impl Iterator<Item = Route> {
     [
         discovery::routes(),
         nodes::routes(),
@@ -39,5 +40,5 @@ pub fn routes() -> Routes {
         conductors::routes(),
     ]
     .into_iter()
-    .fold(Routes::new(), Routes::merge)
+    .flatten()
 }

@@ -1,30 +1,32 @@
 //! Port groups.
 
-use axum::routing::get;
 use ironlease_model::node::Node;
 use ironlease_model::port::group::{DEFAULT_MODE, PortGroup, PortGroupSettings};
 use ironlease_model::port::normalize_mac;
 use ironlease_model::{Fleet, Refusal, Tag, Unknown};
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::Match::Custom;
-use super::listing::{Filter, Listed, by, list, list_below};
+use super::listing::{Filter, Listed, by, list_below, list_route};
 use super::ports::{by_conductor_groups, by_node, by_shards, internal_info, scope_of_node};
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Flag, Links, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field, links};
 use super::version::since;
-use crate::Routes;
 use crate::call::Call;
 use crate::paging::Scope;
+use crate::route::{Route, Rule};
 
-pub fn routes() -> Routes {
-    let of_node = get(|call| list_below::<Node, PortGroup>(call, "node", since::PORT_GROUP_LINKS));
-    collection::routes::<PortGroup>()
-        .route("/v1/portgroups/detail", get(list::<PortGroup>))
-        .route("/v1/nodes/{node}/portgroups", of_node.clone())
-        .route("/v1/nodes/{node}/portgroups/detail", of_node)
+pub fn routes() -> Vec<Route> {
+    let of_node =
+        |path| list_below::<Node, PortGroup>(path, Rule::OWN_NODE, "node").since(since::PORT_GROUP_LINKS);
+    let others = [
+        list_route::<PortGroup>("/v1/portgroups/detail", Rule::OWN),
+        of_node("/v1/nodes/{node}/portgroups"),
+        of_node("/v1/nodes/{node}/portgroups/detail"),
+    ];
+    collection::routes::<PortGroup>(Rules::to_read(Rule::OWN, Rule::own::<PortGroup>()), others)
 }
 
 impl Resource for PortGroup {

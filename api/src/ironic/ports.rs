@@ -1,6 +1,5 @@
 //! Ports.
 
-use axum::routing::get;
 use ironlease_model::node::{Node, NodeSettings};
 use ironlease_model::plain::{Plain, Settings};
 use ironlease_model::port::group::PortGroup;
@@ -8,29 +7,30 @@ use ironlease_model::port::{Port, PortSettings, normalize_mac};
 use ironlease_model::{Fleet, Id, Object, Refusal, Tag, Unknown};
 use serde_json::json;
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::Match::Custom;
-use super::listing::{Filter, Listed, Test, by, contains, items, list, list_below};
+use super::listing::{Filter, Listed, Test, by, contains, items, list_below, list_route};
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
 use super::resource::Json::{Flag, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field, find, referred};
 use super::version::{Version, since};
-use crate::Routes;
 use crate::call::Call;
 use crate::paging::Scope;
+use crate::route::{Route, Rule};
 
 const VTEP_KEY: &str = "vtep-logical-switch";
 
-pub fn routes() -> Routes {
-    let of_node = get(|call| list_below::<Node, Port>(call, "node", 1));
-    let of_group = get(|call| list_below::<PortGroup, Port>(call, "portgroup", since::PORT_GROUP_LINKS));
-    collection::routes::<Port>()
-        .route("/v1/ports/detail", get(list::<Port>))
-        .route("/v1/nodes/{node}/ports", of_node.clone())
-        .route("/v1/nodes/{node}/ports/detail", of_node)
-        .route("/v1/portgroups/{portgroup}/ports", of_group.clone())
-        .route("/v1/portgroups/{portgroup}/ports/detail", of_group)
+pub fn routes() -> Vec<Route> {
+    let of_group = |path| list_below::<PortGroup, Port>(path, Rule::own::<PortGroup>(), "portgroup");
+    let others = [
+        list_route::<Port>("/v1/ports/detail", Rule::OWN),
+        list_below::<Node, Port>("/v1/nodes/{node}/ports", Rule::OWN_NODE, "node"),
+        list_below::<Node, Port>("/v1/nodes/{node}/ports/detail", Rule::OWN_NODE, "node"),
+        of_group("/v1/portgroups/{portgroup}/ports").since(since::PORT_GROUP_LINKS),
+        of_group("/v1/portgroups/{portgroup}/ports/detail").since(since::PORT_GROUP_LINKS),
+    ];
+    collection::routes::<Port>(Rules::to_read(Rule::OWN, Rule::own::<Port>()), others)
 }
 
 fn knows_vtep(version: Version) -> bool {

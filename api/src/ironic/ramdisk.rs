@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
 use ironlease_model::agent::{self, Address, Heartbeat, Identity};
 use ironlease_model::node::Node;
 use ironlease_model::secret::{MASK, Sealed};
 use ironlease_model::{Id, Object, Refusal, inspection};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::document::parse_uuid;
 use super::version::since;
-use crate::Routes;
 use crate::boot::keys::Isos;
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::openapi::object;
+use crate::route::{Route, Rule, get, post};
 
 /// An agent calls about twice in this time. Only its first call is news, since its conductor polls it.
 const HEARTBEAT_TIMEOUT_SECS: u32 = 300;
@@ -26,15 +25,28 @@ const HEARTBEAT_TIMEOUT_SECS: u32 = 300;
 const LOOKED_UP: [&str; 5] =
     ["root_device", "skip_block_devices", "capabilities", "deploy_boot_mode", "image_type"];
 
-pub fn routes() -> Routes {
+pub fn routes() -> Vec<Route> {
     let isos = Arc::<Isos>::default();
     let same_isos = isos.clone();
-    Routes::new()
-        .route("/v1/lookup", get(move |call| look_up(call, isos)))
-        .route("/v1/heartbeat", post(heartbeat))
-        .route("/v1/heartbeat/{node}", post(heartbeat))
-        .route("/v1/continue_inspection", post(move |call| continue_inspection(call, same_isos)))
-        .route("/v1/nodes/{node}/inventory", get(inventory))
+    let inspected = move |call| continue_inspection(call, same_isos.clone());
+    let heartbeat = |path| {
+        post(path, Rule::Open, heartbeat, "For an agent: say where it listens")
+            .since(since::RAMDISK_ROUTES)
+            .body::<Beat>()
+            .status(202)
+    };
+    vec![
+        get("/v1/lookup", Rule::Open, move |call| look_up(call, isos.clone()), "For an agent: find its node")
+            .since(since::RAMDISK_ROUTES)
+            .query("addresses node_uuid:uuid"),
+        heartbeat("/v1/heartbeat"),
+        heartbeat("/v1/heartbeat/{node}"),
+        post("/v1/continue_inspection", Rule::Open, inspected, "For an agent: hand in an inventory")
+            .query("node_uuid:uuid")
+            .body_schema(|_| object("inventory!:map")),
+        get("/v1/nodes/{node}/inventory", Rule::OWN_NODE, inventory, "Show what the last inspection found")
+            .since(since::INVENTORY),
+    ]
 }
 
 fn named_node(call: &Call) -> Result<Option<Id<Node>>, Refusal> {
@@ -46,8 +58,6 @@ fn looked_up(object: &Object) -> Map<String, Value> {
 }
 
 async fn look_up(call: Call, isos: Arc<Isos>) -> Answer {
-    call.version.require_route(since::RAMDISK_ROUTES)?;
-    call.allow_params(&["addresses", "node_uuid"])?;
     let addresses =
         call.param("addresses").unwrap_or_default().split(',').filter(|address| !address.is_empty());
     let identity = Identity { node: named_node(&call)?, mac_addresses: addresses.map(Into::into).collect() };
@@ -73,18 +83,19 @@ async fn look_up(call: Call, isos: Arc<Isos>) -> Answer {
     })))
 }
 
-async fn heartbeat(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    struct Body {
-        /// If the path has none.
-        node_ident: Option<String>,
-        callback_url: String,
-        agent_token: Option<String>,
-        agent_version: Option<String>,
-        agent_verify_ca: Option<String>,
-    }
-    call.version.require_route(since::RAMDISK_ROUTES)?;
-    let body: Body = call.json()?;
+#[derive(Deserialize, JsonSchema)]
+struct Beat {
+    /// The node, if the path names none.
+    node_ident: Option<String>,
+    callback_url: String,
+    #[schemars(required)]
+    agent_token: Option<String>,
+    agent_version: Option<String>,
+    agent_verify_ca: Option<String>,
+}
+
+async fn heartbeat(call: Call) -> Answer<()> {
+    let body: Beat = call.json()?;
     let token = body.agent_token.ok_or_else(|| Refusal::invalid("A heartbeat needs its agent_token."))?;
     let address =
         Address { url: body.callback_url, certificate: body.agent_verify_ca, version: body.agent_version };
@@ -92,7 +103,7 @@ async fn heartbeat(call: Call) -> Answer {
     let node = call.named("node").or(body.node_ident.as_deref());
     let node = node.ok_or_else(|| Refusal::invalid("Name the node in the path, or as node_ident."))?;
     call.transact(|draft| agent::heartbeat(draft, node, &beat)).await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+    Ok(())
 }
 
 /// An agent that names no version gets the short answer that Ironic's Inspector gave.
@@ -101,7 +112,6 @@ async fn continue_inspection(call: Call, isos: Arc<Isos>) -> Answer {
     if names_version {
         call.version.require_route(since::CONTINUE_INSPECTION)?;
     }
-    call.allow_params(&["node_uuid"])?;
     let (identity, report) = inspection::parse(named_node(&call)?, call.json()?)?;
     let proof = isos.proof(&call, &identity).await?;
     let node = call.transact(|draft| inspection::receive(draft, &identity, &proof, &report)).await?;
@@ -113,7 +123,6 @@ async fn continue_inspection(call: Call, isos: Arc<Isos>) -> Answer {
 }
 
 async fn inventory(call: Call) -> Answer {
-    call.version.require_route(since::INVENTORY)?;
     let id = call.read(|fleet| fleet.require::<Node>(call.ident()).map(|node| node.id)).await?;
     let report = call.api.cluster.inventory(id).await?;
     Ok(ok(&report.ok_or_else(|| Refusal::not_found("The inventory of node", call.ident()))?))

@@ -7,7 +7,7 @@ use ironlease_model::runbook::{Runbook, RunbookSettings};
 use ironlease_model::{Refusal, Unknown};
 use serde_json::{Value, json};
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::Listed;
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
@@ -15,12 +15,12 @@ use super::resource::Json::{Flag, Map, Maps, Text, Texts, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field};
 use super::traits;
 use super::version::since;
-use crate::Routes;
+use crate::route::{Route, Rule};
 
-pub fn routes() -> Routes {
-    collection::routes::<DeployTemplate>()
-        .merge(collection::routes::<Runbook>())
-        .merge(traits::routes::<Runbook>())
+pub fn routes() -> Vec<Route> {
+    let rules = || Rules::to_read(Rule::WholeFleet, Rule::WholeFleet);
+    let runbooks = collection::routes::<Runbook>(rules(), traits::routes::<Runbook>(Rule::WholeFleet));
+    collection::routes::<DeployTemplate>(rules(), runbooks)
 }
 
 /// `rank` is what the list calls a step's priority.

@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, put};
 use ironlease_model::node::{self, Node};
 use ironlease_model::runbook::{Runbook, RunbookSettings};
 use ironlease_model::{Draft, Refusal, plain};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::collection::{Editable, item_path};
 use super::version::{Version, since};
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, delete, get, put};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Traits {
     traits: BTreeSet<String>,
@@ -80,11 +79,16 @@ impl HasTraits for Runbook {
     }
 }
 
-pub fn routes<T: HasTraits>() -> Routes {
-    let path = item_path::<T>() + "/traits";
-    Routes::new()
-        .route(&path, get(list::<T>).put(replace::<T>).delete(clear::<T>))
-        .route(&(path + "/{trait}"), put(add::<T>).delete(remove::<T>))
+pub fn routes<T: HasTraits>(to_read: Rule) -> Vec<Route> {
+    let all = item_path::<T>() + "/traits";
+    let one = format!("{all}/{{trait}}");
+    vec![
+        get(&all, to_read, list::<T>, "List its traits").answers::<Traits>(),
+        put(&all, Rule::Admin, replace::<T>, "Replace its traits").body::<Traits>(),
+        delete(all, Rule::Admin, clear::<T>, "Remove all its traits"),
+        put(&one, Rule::Admin, add::<T>, "Add a trait").status(204),
+        delete(one, Rule::Admin, remove::<T>, "Remove a trait"),
+    ]
 }
 
 async fn list<T: HasTraits>(call: Call) -> Answer {
@@ -96,7 +100,7 @@ async fn change<T: HasTraits>(
     call: &Call,
     used: Use,
     change: impl Fn(&mut BTreeSet<String>) -> Result<(), Refusal>,
-) -> Answer {
+) -> Answer<()> {
     T::require_version(call.version, used)?;
     let changing = call.on_record(|draft, record: T| {
         let mut traits = record.traits().clone();
@@ -104,14 +108,14 @@ async fn change<T: HasTraits>(
         record.set_traits(draft, traits)
     });
     changing.await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-async fn replace<T: HasTraits>(call: Call) -> Answer {
+async fn replace<T: HasTraits>(call: Call) -> Answer<()> {
     change::<T>(&call, Use::Set, |traits| call.json().map(|body: Traits| *traits = body.traits)).await
 }
 
-async fn clear<T: HasTraits>(call: Call) -> Answer {
+async fn clear<T: HasTraits>(call: Call) -> Answer<()> {
     change::<T>(&call, Use::Remove, |traits| {
         traits.clear();
         Ok(())
@@ -127,10 +131,10 @@ async fn add<T: HasTraits>(call: Call) -> Answer {
         traits.insert(call.parameter(1).to_owned());
         Ok(())
     });
-    Ok(call.located(call.uri.path(), adding.await?))
+    adding.await.map(|()| call.located(call.uri.path(), StatusCode::NO_CONTENT))
 }
 
-async fn remove<T: HasTraits>(call: Call) -> Answer {
+async fn remove<T: HasTraits>(call: Call) -> Answer<()> {
     let name = call.parameter(1);
     change::<T>(&call, Use::Remove, |traits| {
         let is_done = traits.remove(name) || !T::MISSES_ABSENT_TRAIT;

@@ -1,12 +1,11 @@
 //! Volume connectors and targets.
 
-use axum::routing::get;
 use ironlease_model::node::Node;
 use ironlease_model::volume::{ConnectorSettings, TargetSettings, VolumeConnector, VolumeTarget};
 use ironlease_model::{Fleet, Refusal, Tag, Unknown};
 use serde_json::json;
 
-use super::collection::{self, Parsed};
+use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::{Filter, Listed, Match, list_below};
 use super::ports::{by_node, scope_of_node};
@@ -14,28 +13,25 @@ use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Integer, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, field, links};
 use super::version::since;
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
 use crate::paging::Scope;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    collection::routes::<VolumeConnector>()
-        .merge(collection::routes::<VolumeTarget>())
-        .route("/v1/volume", get(index))
-        .route("/v1/nodes/{node}/volume", get(index))
-        .route(
-            "/v1/nodes/{node}/volume/connectors",
-            get(|call| list_below::<Node, VolumeConnector>(call, "node", since::VOLUMES)),
-        )
-        .route(
-            "/v1/nodes/{node}/volume/targets",
-            get(|call| list_below::<Node, VolumeTarget>(call, "node", since::VOLUMES)),
-        )
+pub fn routes() -> Vec<Route> {
+    let (of_node, own_node) = ("/v1/nodes/{node}/volume", Rule::OWN_NODE);
+    let others = [
+        get("/v1/volume", Rule::OWN, index, "Link to volume connectors and targets").since(since::VOLUMES),
+        get(of_node, own_node, index, "Link to its volume connectors and targets").since(since::VOLUMES),
+        list_below::<Node, VolumeConnector>(&format!("{of_node}/connectors"), own_node, "node"),
+        list_below::<Node, VolumeTarget>(&format!("{of_node}/targets"), own_node, "node"),
+    ];
+    let targets =
+        collection::routes::<VolumeTarget>(Rules::to_read(Rule::OWN, Rule::own::<VolumeTarget>()), others);
+    collection::routes::<VolumeConnector>(Rules::to_read(Rule::OWN, Rule::own::<VolumeConnector>()), targets)
 }
 
 async fn index(call: Call) -> Answer {
-    call.version.require_route(since::VOLUMES)?;
     let node = match call.named("node") {
         Some(ident) => call.node().await.map(|_| format!("nodes/{ident}/"))?,
         None => String::new(),

@@ -69,6 +69,7 @@ impl Member {
             name: name.clone(),
             is_member: is_member.clone(),
             stopping: stop.clone(),
+            leaving: stop.child_token(),
         };
         let webhook = Webhook {
             url: WEBHOOK_URL.parse().expect("it is a URL"),
@@ -107,7 +108,7 @@ impl Member {
             process.crash();
         };
         actix::spawn(link.crashed.clone().run_until_cancelled_owned(running));
-        Self { name, link, router: api.into_router(), stop, is_member }
+        Self { name, link, router: api.into_router(&Arc::default()), stop, is_member }
     }
 
     pub fn is_live(&self) -> bool {

@@ -1,27 +1,33 @@
 //! A node's history, told from the event log. It outlives the node.
 
-use axum::routing::get;
 use ironlease_model::event::Event;
 use ironlease_model::names::quoted;
 use ironlease_model::node::Node;
 use ironlease_model::{Id, Refusal, Timestamp};
 use serde_json::{Value, json};
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::document::parse_uuid;
 use crate::ironic::resource::{Resource, python_time, unknown};
 use crate::ironic::version::since;
+use crate::route::{Route, Rule, get};
 
 /// How many of a node's latest events are read.
 const MAX_EVENTS: usize = 5000;
 const BRIEF_CHARS: usize = 255;
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/history", get(list))
-        .route("/v1/nodes/{node}/history/{event}", get(show))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/nodes/{node}/history", Rule::OWN_NODE, list, "List what happened to a node")
+            .since(since::HISTORY)
+            .query("detail:flag limit:integer marker sort_key sort_dir:asc|desc")
+            .reading_log(),
+        get("/v1/nodes/{node}/history/{event}", Rule::OWN_NODE, show, "Show an entry of its history")
+            .since(since::HISTORY)
+            .query("")
+            .reading_log(),
+    ]
 }
 
 struct Entry {
@@ -91,7 +97,6 @@ fn tell(event: &Event, before: &Value) -> Option<(&'static str, String)> {
 
 /// Oldest first.
 async fn entries(call: &Call) -> Result<(Id<Node>, Vec<Entry>), ApiError> {
-    call.version.require_route(since::HISTORY)?;
     let ident = call.ident();
     let found = call.read(|fleet| {
         let departed = || fleet.table::<Node>().last_named(ident).map(|node| node.id);
@@ -172,7 +177,6 @@ fn position(entries: &[Entry], ident: &str) -> Result<usize, Refusal> {
 
 async fn list(call: Call) -> Answer {
     let (node, mut entries) = entries(&call).await?;
-    call.allow_params(&["detail", "limit", "marker", "sort_key", "sort_dir"])?;
     let (limit, in_detail) = (call.limit()?, call.flag("detail")?);
     match call.param("sort_key").unwrap_or("id") {
         "id" | "created_at" => {}
@@ -197,6 +201,5 @@ async fn list(call: Call) -> Answer {
 
 async fn show(call: Call) -> Answer {
     let (node, entries) = entries(&call).await?;
-    call.allow_params(&[])?;
     Ok(ok(&view(&call, node, &entries[position(&entries, call.parameter(1))?], true)))
 }

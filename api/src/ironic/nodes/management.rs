@@ -8,37 +8,57 @@ mod vendor;
 mod virtual_media;
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, put};
 use ironlease_drivers::{DriverError, Terms};
 use ironlease_model::hardware::{Action, Driver, Listed, Listing, Management, Observation};
 use ironlease_model::node::{self, Interface, Node};
 use ironlease_model::verdict::Cause;
 use ironlease_model::{Key, Refusal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bmc;
 use super::states::require_addressable;
-use crate::Routes;
 use crate::call::{Call, ok, parse_flag};
 use crate::error::{Answer, ApiError};
 use crate::ironic::drivers::unsupported;
 use crate::ironic::version::since;
+use crate::route::{Route, Rule, get, put};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/management/inject_nmi", put(inject_nmi))
-        .route("/v1/nodes/{node}/states/secure_boot", put(set_secure_boot))
-        .route("/v1/nodes/{node}/states/console", get(console).put(set_console))
+pub fn routes() -> Vec<Route> {
+    let own = vec![
+        put(
+            "/v1/nodes/{node}/management/inject_nmi",
+            Rule::Admin,
+            inject_nmi,
+            "Send a non-maskable interrupt",
+        )
+        .since(since::INJECT_NMI),
+        put(
+            "/v1/nodes/{node}/states/secure_boot",
+            Rule::Admin,
+            set_secure_boot,
+            "Turn secure boot on or off",
+        )
+        .since(since::CHANGE_BOOT_MODE)
+        .body::<SecureBoot>()
+        .status(202),
+        get("/v1/nodes/{node}/states/console", Rule::Admin, console, "Show the console's state"),
+        put("/v1/nodes/{node}/states/console", Rule::Admin, set_console, "Turn the console on or off")
+            .body::<Console>()
+            .status(202),
         // Ironic's router takes the node here too, and tempest's client puts it here.
-        .route("/v1/nodes/states/console/{node}", get(console))
-        .merge(boot_device::routes())
-        .merge(components::routes())
-        .merge(indicators::routes())
-        .merge(validation::routes())
-        .merge(vendor::routes())
-        .merge(virtual_media::routes())
+        get("/v1/nodes/states/console/{node}", Rule::Admin, console, "Show the console's state"),
+    ];
+    let parts = [
+        boot_device::routes,
+        components::routes,
+        indicators::routes,
+        validation::routes,
+        vendor::routes,
+        virtual_media::routes,
+    ];
+    own.into_iter().chain(parts.into_iter().flat_map(|routes| routes())).collect()
 }
 
 fn require_redfish(node: &Node, what: &str) -> Result<(), Refusal> {
@@ -79,7 +99,7 @@ impl Call {
     }
 
     /// The owner makes a change under a reservation; Ironic's clients expect the answer to wait for it.
-    async fn await_change(&self, asked: Node) -> Answer {
+    async fn await_change(&self, asked: Node) -> Answer<()> {
         let operation = asked.work.as_ref().map(|work| work.id);
         let ended = self.api.wait_for(Key::of(asked.id), 4 * self.api.bmc_request_timeout, |fleet| {
             let node = fleet.get(asked.id);
@@ -93,13 +113,12 @@ impl Call {
             Some(Some(hint)) if asked.failure.as_ref().is_none_or(|earlier| earlier.hint != hint) => {
                 Err(bmc_failed(Some(hint.code), hint.one_line()))
             }
-            Some(_) => Ok(StatusCode::NO_CONTENT.into_response()),
+            Some(_) => Ok(()),
         }
     }
 }
 
-async fn inject_nmi(call: Call) -> Answer {
-    call.version.require_route(since::INJECT_NMI)?;
+async fn inject_nmi(call: Call) -> Answer<()> {
     let asking = call.on_node(|draft, node| match node.settings.driver {
         Driver::FakeHardware => Err(unsupported(Driver::FakeHardware, "inject_nmi")),
         _ => require_addressable(&node).and_then(|()| node::manage(draft, node, Management::InjectNmi)),
@@ -107,14 +126,15 @@ async fn inject_nmi(call: Call) -> Answer {
     call.await_change(asking.await?).await
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SecureBoot {
+    #[schemars(with = "bool")]
+    target: Value,
+}
+
 async fn set_secure_boot(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        target: Value,
-    }
-    call.version.require_route(since::CHANGE_BOOT_MODE)?;
-    let wanted = flag("target", &call.json::<Body>()?.target)?;
+    let wanted = flag("target", &call.json::<SecureBoot>()?.target)?;
     let asking = call.on_node(|draft, node| {
         require_redfish(&node, "set_secure_boot_state")?;
         node::manage(draft, node, Management::SecureBoot(wanted))
@@ -129,13 +149,15 @@ async fn console(call: Call) -> Answer {
     Ok(ok(&json!({"console_enabled": is_enabled, "console_info": is_enabled.then(|| json!({}))})))
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Console {
+    #[schemars(with = "bool")]
+    enabled: Value,
+}
+
 async fn set_console(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        enabled: Value,
-    }
-    let wanted = flag("enabled", &call.json::<Body>()?.enabled)?;
+    let wanted = flag("enabled", &call.json::<Console>()?.enabled)?;
     let asking = call.on_node(|draft, mut node| {
         // A node whose driver was changed can still turn off the console that it had.
         if node.settings.lacks(Interface::Console) && (wanted || !node.console_enabled) {

@@ -10,35 +10,38 @@ mod states;
 
 use std::collections::BTreeMap;
 
-use axum::routing::get;
 use ironlease_drivers::Bmc;
 use ironlease_model::names::quoted;
 use ironlease_model::node::{self, Deletion, Interface, Node, NodeSettings, State};
 use ironlease_model::{Draft, Id, Refusal};
 use strum::IntoEnumIterator;
 
-use super::collection::{self, Editable};
+use super::collection::{self, Editable, Rules};
 use super::document::Document;
-use super::listing::list;
+use super::listing::list_route;
 use super::resource::{Scene, referred};
 use super::traits;
 use super::version::since;
-use crate::Routes;
 use crate::call::{Call, parse_word};
 use crate::error::ApiError;
+use crate::route::{Route, Rule};
 
 /// They are, or in Ironic would be, routes below `/v1/nodes`.
 const RESERVED_NAMES: [&str; 8] =
     ["detail", "maintenance", "management", "ports", "states", "traits", "validate", "vendor_passthru"];
 
-pub fn routes() -> Routes {
-    collection::routes::<Node>()
-        .route("/v1/nodes/detail", get(list::<Node>))
-        .merge(states::routes())
-        .merge(management::routes())
-        .merge(history::routes())
-        .merge(relations::routes())
-        .merge(traits::routes::<Node>())
+pub fn routes() -> Vec<Route> {
+    let others = [
+        vec![list_route::<Node>("/v1/nodes/detail", Rule::OWN)],
+        states::routes(),
+        provision::routes(),
+        management::routes(),
+        history::routes(),
+        relations::routes(),
+        traits::routes::<Node>(Rule::OWN_NODE),
+    ];
+    let rules = Rules { update: Rule::OWN_NODE, ..Rules::to_read(Rule::OWN, Rule::OWN_NODE) };
+    collection::routes::<Node>(rules, others.into_iter().flatten())
 }
 
 impl Call {
@@ -160,8 +163,8 @@ fn with_maintenance(draft: &mut Draft, node: Node, document: &Document) -> Resul
 
 impl Editable for Node {
     const REQUIRED: &[&str] = &["driver"];
-    const PATCH_PARAMETERS: &[&str] = &["reset_interfaces"];
-    const DELETE_PARAMETERS: &[&str] = &["force"];
+    const PATCH_QUERY: &str = "reset_interfaces:flag";
+    const DELETE_QUERY: &str = "force:flag";
 
     fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
         if document.flag("console_enabled")? == Some(true) {

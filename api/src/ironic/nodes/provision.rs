@@ -5,14 +5,18 @@ use ironlease_model::node::{self, DriverStep, Node, Order, Verb};
 use ironlease_model::runbook::Runbook;
 use ironlease_model::secret::Sealed;
 use ironlease_model::{Draft, Refusal};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::states::{accepted, require_addressable};
+use crate::access::policy::seen;
 use crate::call::{Call, parse_flag};
 use crate::error::Answer;
 use crate::ironic::Version;
 use crate::ironic::version::since;
+use crate::openapi::one_of;
+use crate::route::{Route, Rule, put};
 
 const VERBS: [(&str, Verb, u32); 15] = [
     ("manage", Verb::Manage, since::MANAGE_VERBS),
@@ -32,20 +36,38 @@ const VERBS: [(&str, Verb, u32); 15] = [
     ("abort", Verb::Abort, since::ABORT_VERB),
 ];
 
-#[derive(Deserialize)]
+pub fn routes() -> Vec<Route> {
+    let rule = Rule::Provisioning(seen::<Node>);
+    vec![
+        put("/v1/nodes/{node}/states/provision", rule, provision, "Start an operation")
+            .body::<Body>()
+            .status(202),
+    ]
+}
+
+fn verbs(_: &mut SchemaGenerator) -> Schema {
+    one_of(VERBS.map(|(word, ..)| word))
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Body {
+    #[schemars(schema_with = "verbs")]
     target: String,
     configdrive: Option<Value>,
+    #[schemars(with = "Option<Vec<Map<String, Value>>>")]
     clean_steps: Option<Value>,
+    #[schemars(with = "Option<Vec<Map<String, Value>>>")]
     deploy_steps: Option<Value>,
+    #[schemars(with = "Option<Vec<Map<String, Value>>>")]
     service_steps: Option<Value>,
     runbook: Option<String>,
     rescue_password: Option<String>,
+    #[schemars(with = "Option<bool>")]
     disable_ramdisk: Option<Value>,
 }
 
-pub async fn provision(call: Call) -> Answer {
+async fn provision(call: Call) -> Answer {
     let body: Body = call.json()?;
     let verb = VERBS.iter().find(|(word, ..)| *word == body.target);
     if let Some((word, _, since)) = verb {

@@ -2,34 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{delete, get, post};
 use ironlease_model::names::{is_unreserved, quoted};
 use ironlease_model::node::Node;
-use ironlease_model::port::Port;
-use ironlease_model::port::group::PortGroup;
 use ironlease_model::port::vif::{self, Carrier};
 use ironlease_model::{Id, Refusal, Tag};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use uuid::Uuid;
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::version::since;
+use crate::openapi::object;
+use crate::route::{Route, Rule, delete, get, post};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/vifs", get(vifs).post(attach))
-        .route("/v1/nodes/{node}/vifs/{vif}", delete(detach))
-        .route("/v1/nodes/{node}/children", get(children))
-        .route("/v1/shards", get(shards))
-        .route("/v1/events", post(neutron_events))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/nodes/{node}/vifs", Rule::OWN_NODE, vifs, "List its VIFs").since(since::VIFS),
+        post("/v1/nodes/{node}/vifs", Rule::Admin, attach, "Attach a VIF")
+            .since(since::VIFS)
+            .body::<NewVif>(),
+        delete("/v1/nodes/{node}/vifs/{vif}", Rule::Admin, detach, "Detach a VIF").since(since::VIFS),
+        get("/v1/nodes/{node}/children", Rule::WholeFleet, children, "List its children")
+            .since(since::CHILD_NODES),
+        get("/v1/shards", Rule::WholeFleet, shards, "Count the nodes of each shard")
+            .since(since::SHARDS)
+            .query(""),
+        post("/v1/events", Rule::Admin, neutron_events, "Always refused, since Neutron is not used")
+            .since(since::NEUTRON_EVENTS)
+            .body_schema(|_| object("events:map[]")),
+    ]
 }
 
 async fn vifs(call: Call) -> Answer {
-    call.version.require_route(since::VIFS)?;
     call.read(|fleet| {
         let vifs = vif::attached(fleet, call.record::<Node>(fleet)?.id).into_iter();
         Ok(ok(&json!({"vifs": vifs.map(|(id, _)| json!({"id": id})).collect::<Vec<_>>()})))
@@ -37,16 +43,16 @@ async fn vifs(call: Call) -> Answer {
     .await
 }
 
-async fn attach(call: Call) -> Answer {
-    /// Ironic lets a client add other keys.
-    #[derive(Deserialize)]
-    struct Body {
-        id: String,
-        port_uuid: Option<Id<Port>>,
-        portgroup_uuid: Option<Id<PortGroup>>,
-    }
-    call.version.require_route(since::VIFS)?;
-    let Body { id, port_uuid, portgroup_uuid } = call.json()?;
+/// A VIF to attach. Ironic lets a client add other keys.
+#[derive(Deserialize, JsonSchema)]
+struct NewVif {
+    id: String,
+    port_uuid: Option<Uuid>,
+    portgroup_uuid: Option<Uuid>,
+}
+
+async fn attach(call: Call) -> Answer<()> {
+    let NewVif { id, port_uuid, portgroup_uuid } = call.json()?;
     if id.is_empty() || !is_unreserved(&id) {
         return Err(ApiError::invalid(format!(
             "The VIF's id '{}' is neither a UUID nor a name.",
@@ -56,25 +62,23 @@ async fn attach(call: Call) -> Answer {
     if port_uuid.is_some() && portgroup_uuid.is_some() {
         return Err(ApiError::invalid("A VIF takes port_uuid or portgroup_uuid, and not both."));
     }
-    let wanted = port_uuid.map(Carrier::Port).or(portgroup_uuid.map(Carrier::Group));
+    let wanted =
+        port_uuid.map(Id::new).map(Carrier::Port).or(portgroup_uuid.map(Id::new).map(Carrier::Group));
     call.on_node(|draft, node| vif::attach(draft, node, &id, wanted)).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-async fn detach(call: Call) -> Answer {
-    call.version.require_route(since::VIFS)?;
+async fn detach(call: Call) -> Answer<()> {
     call.on_node(|draft, node| vif::detach(draft, node, call.parameter(1))).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-async fn neutron_events(call: Call) -> Answer {
-    call.version.require_route(since::NEUTRON_EVENTS)?;
+async fn neutron_events(_: Call) -> Answer<()> {
     Err(Refusal::invalid("These events are Neutron's, which Ironlease does not use. Turn its notifier off.")
         .into())
 }
 
 async fn children(call: Call) -> Answer {
-    call.version.require_route(since::CHILD_NODES)?;
     call.read(|fleet| {
         let parent = call.record::<Node>(fleet)?.id;
         let children: Vec<_> = fleet.tagged::<Node>(&Tag::ChildOf(parent)).collect();
@@ -87,8 +91,6 @@ async fn children(call: Call) -> Answer {
 
 /// The largest first. Nodes without a shard count as Python spells null.
 async fn shards(call: Call) -> Answer {
-    call.version.require_route(since::SHARDS)?;
-    call.allow_params(&[])?;
     call.read(|fleet| {
         let mut counts = BTreeMap::<_, usize>::new();
         for node in fleet.table::<Node>().iter() {

@@ -1,29 +1,44 @@
 //! A node's states, its power and its maintenance.
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, put};
+use ironlease_model::hardware::BootMode;
 use ironlease_model::node::{self, Node, PowerTarget};
 use ironlease_model::{Object, Refusal};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, json};
+use strum::IntoEnumIterator;
 
 use super::bmc;
-use super::provision::provision;
-use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
 use crate::ironic::resource::{Resource, Scene};
 use crate::ironic::version::since;
+use crate::openapi::{object, words};
+use crate::route::{Route, Rule, delete, get, put};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/states", get(states))
-        .route("/v1/nodes/{node}/states/provision", put(provision))
-        .route("/v1/nodes/{node}/states/raid", put(raid))
-        .route("/v1/nodes/{node}/states/power", put(power))
-        .route("/v1/nodes/{node}/states/boot_mode", put(boot_mode))
-        .route("/v1/nodes/{node}/maintenance", put(begin_maintenance).delete(end_maintenance))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/nodes/{node}/states", Rule::OWN_NODE, states, "Show a node's states"),
+        put(
+            "/v1/nodes/{node}/states/raid",
+            Rule::Admin,
+            raid,
+            "Set the RAID configuration for a step to make",
+        )
+        .body_schema(|_| object("logical_disks:map[]")),
+        put("/v1/nodes/{node}/states/power", Rule::OWN_NODE, power, "Change the power")
+            .body_schema(target::<PowerTarget>)
+            .status(202),
+        put("/v1/nodes/{node}/states/boot_mode", Rule::Admin, boot_mode, "Change the boot mode")
+            .since(since::CHANGE_BOOT_MODE)
+            .body_schema(target::<BootMode>)
+            .status(202),
+        put("/v1/nodes/{node}/maintenance", Rule::Admin, begin_maintenance, "Begin maintenance")
+            .body::<Maintenance>()
+            .status(202),
+        delete("/v1/nodes/{node}/maintenance", Rule::Admin, end_maintenance, "End maintenance").status(202),
+    ]
 }
 
 async fn states(call: Call) -> Answer {
@@ -62,19 +77,27 @@ pub(super) fn require_addressable(node: &Node) -> Result<(), Refusal> {
         .map_err(|evidence| Refusal::invalid(format!("Node {}: {evidence}", node.label())))
 }
 
-async fn raid(call: Call) -> Answer {
+async fn raid(call: Call) -> Answer<()> {
     call.version.require(since::RAID_CONFIG, "A RAID configuration")?;
     let config = Object::new("target_raid_config", &call.json()?)?;
     call.on_node(|draft, node| node::set_target_raid_config(draft, node, config.clone())).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Target {
     target: String,
     /// Only for power.
+    #[schemars(with = "Option<u32>")]
     timeout: Option<serde_json::Value>,
+}
+
+/// The schema of a [`Target`] that is a `T`.
+fn target<T: IntoEnumIterator + std::fmt::Display>(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = Target::json_schema(generator);
+    schema.ensure_object()["properties"]["target"] = words::<T>(generator).into();
+    schema
 }
 
 async fn power(call: Call) -> Answer {
@@ -97,7 +120,6 @@ async fn power(call: Call) -> Answer {
 }
 
 async fn boot_mode(call: Call) -> Answer {
-    call.version.require_route(since::CHANGE_BOOT_MODE)?;
     let mode = parse_word("boot mode", &call.json::<Target>()?.target)?;
     let asking = call.on_node(|draft, node| {
         require_addressable(&node).and_then(|()| node::set_boot_mode(draft, node, mode))
@@ -105,18 +127,19 @@ async fn boot_mode(call: Call) -> Answer {
     accepted(&call, &asking.await?)
 }
 
-async fn begin_maintenance(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        reason: Option<String>,
-    }
-    let Body { reason } = call.json()?;
-    call.on_node(|draft, node| node::set_maintenance(draft, node, true, reason.clone())).await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Maintenance {
+    reason: Option<String>,
 }
 
-async fn end_maintenance(call: Call) -> Answer {
+async fn begin_maintenance(call: Call) -> Answer<()> {
+    let Maintenance { reason } = call.json()?;
+    call.on_node(|draft, node| node::set_maintenance(draft, node, true, reason.clone())).await?;
+    Ok(())
+}
+
+async fn end_maintenance(call: Call) -> Answer<()> {
     call.on_node(|draft, node| node::set_maintenance(draft, node, false, None)).await?;
-    Ok(StatusCode::ACCEPTED.into_response())
+    Ok(())
 }

@@ -51,7 +51,7 @@ async fn handlers_take_the_parameters_and_members_that_are_described() {
             compare(&line, taken, members.as_object().unwrap().keys().map(String::as_str).collect());
         }
     }
-    assert!(disagreements.is_empty(), "see api/src/openapi: {disagreements:#?}");
+    assert!(disagreements.is_empty(), "mend the declarations of these routes: {disagreements:#?}");
     assert!(compared > 100, "only {compared} refusals could be read");
 }
 

@@ -1,21 +1,25 @@
 //! The boot device.
 
-use axum::routing::get;
 use ironlease_drivers::supported_boot_devices;
-use ironlease_model::hardware::Action;
+use ironlease_model::hardware::{Action, BootDevice};
 use ironlease_model::{Refusal, node};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{flag, require_addressable};
-use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
+use crate::openapi::words;
+use crate::route::{Route, Rule, get, put};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/management/boot_device", get(show).put(set))
-        .route("/v1/nodes/{node}/management/boot_device/supported", get(supported))
+pub fn routes() -> Vec<Route> {
+    let path = "/v1/nodes/{node}/management/boot_device";
+    vec![
+        get(path, Rule::OWN_NODE, show, "Ask the BMC for the boot device"),
+        put(path, Rule::Admin, set, "Set the boot device").body::<Body>(),
+        get(format!("{path}/supported"), Rule::OWN_NODE, supported, "List the boot devices"),
+    ]
 }
 
 async fn show(call: Call) -> Answer {
@@ -25,13 +29,16 @@ async fn show(call: Call) -> Answer {
     ))
 }
 
-async fn set(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        boot_device: String,
-        persistent: Option<Value>,
-    }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    #[schemars(schema_with = "words::<BootDevice>")]
+    boot_device: String,
+    #[schemars(with = "Option<bool>")]
+    persistent: Option<Value>,
+}
+
+async fn set(call: Call) -> Answer<()> {
     let body: Body = call.json()?;
     let device = parse_word("boot device", &body.boot_device)?;
     let persistent = body.persistent.map_or(Ok(false), |value| flag("persistent", &value))?;

@@ -1,17 +1,16 @@
 //! BIOS settings and firmware versions. Ironic keeps a copy of them; here the BMC is asked each time.
 
-use axum::routing::get;
 use ironlease_model::Refusal;
 use ironlease_model::hardware::Listing;
 use ironlease_model::names::quoted;
 use ironlease_model::node::{Interface, Node, State};
 use serde_json::{Value, json};
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::resource::{links, python_time};
 use crate::ironic::version::since;
+use crate::route::{Route, Rule, get};
 
 /// The first two are those of a brief view.
 const BIOS_FIELDS: [&str; 11] = [
@@ -38,11 +37,18 @@ const FIRMWARE_FIELDS: [&str; 7] = [
     "serial_number",
 ];
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/bios", get(bios_settings))
-        .route("/v1/nodes/{node}/bios/{setting}", get(bios_setting))
-        .route("/v1/nodes/{node}/firmware", get(firmware))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/nodes/{node}/bios", Rule::OWN_NODE, bios_settings, "List its BIOS settings")
+            .since(since::BIOS)
+            .query("detail:flag fields"),
+        get("/v1/nodes/{node}/bios/{setting}", Rule::OWN_NODE, bios_setting, "Show a BIOS setting")
+            .since(since::BIOS)
+            .query(""),
+        get("/v1/nodes/{node}/firmware", Rule::OWN_NODE, firmware, "List its firmware")
+            .since(since::FIRMWARE)
+            .query("detail:flag fields"),
+    ]
 }
 
 /// The BMC of a node in `enroll` has not been verified, and is left alone.
@@ -87,8 +93,9 @@ fn bios_view(call: &Call, node: &Node, row: &Value, fields: &[&str]) -> Value {
 }
 
 async fn bios_settings(call: Call) -> Answer {
-    call.version.require_route(since::BIOS)?;
-    call.allow_params(if call.version.has(since::BIOS_DETAIL) { &["detail", "fields"] } else { &[] })?;
+    if !call.version.has(since::BIOS_DETAIL) {
+        call.allow_params(std::iter::empty())?;
+    }
     let fields =
         chosen(&call, &BIOS_FIELDS, if call.flag("detail")? { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })?;
     let in_detail = fields.iter().any(|name| BIOS_FIELDS[2..].contains(name));
@@ -98,8 +105,6 @@ async fn bios_settings(call: Call) -> Answer {
 }
 
 async fn bios_setting(call: Call) -> Answer {
-    call.version.require_route(since::BIOS)?;
-    call.allow_params(&[])?;
     let (node, name, in_detail) =
         (call.node().await?, call.parameter(1), call.version.has(since::BIOS_DETAIL));
     let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
@@ -113,8 +118,6 @@ async fn bios_setting(call: Call) -> Answer {
 }
 
 async fn firmware(call: Call) -> Answer {
-    call.version.require_route(since::FIRMWARE)?;
-    call.allow_params(&["detail", "fields"])?;
     let known =
         if call.version.has(since::FIRMWARE_IDENTITY) { &FIRMWARE_FIELDS } else { &FIRMWARE_FIELDS[..4] };
     let (fields, node) = (chosen(&call, known, known)?, call.node().await?);

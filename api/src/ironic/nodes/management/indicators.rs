@@ -1,23 +1,26 @@
 //! A machine's lights.
 
-use axum::routing::get;
 use ironlease_model::Refusal;
 use ironlease_model::hardware::{Action, Driver, Indicator, Listed, Listing, Management};
 use ironlease_model::names::{MAX_NAME_CHARS, check_length, quoted};
 use ironlease_model::node::{self, Node};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{require_redfish, unsupported};
-use crate::Routes;
 use crate::call::{Call, ok, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::ironic::resource::links;
+use crate::route::{Route, Rule, get, put};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/management/indicators", get(list))
-        .route("/v1/nodes/{node}/management/indicators/{indicator}", get(show).put(set))
+pub fn routes() -> Vec<Route> {
+    let one = "/v1/nodes/{node}/management/indicators/{indicator}";
+    vec![
+        get("/v1/nodes/{node}/management/indicators", Rule::OWN_NODE, list, "List its indicators"),
+        get(one, Rule::OWN_NODE, show, "Show an indicator"),
+        put(one, Rule::Admin, set, "Set an indicator").body::<Body>(),
+    ]
 }
 
 async fn read(call: &Call, node: &Node) -> Result<Vec<Indicator>, ApiError> {
@@ -61,12 +64,14 @@ async fn show(call: Call) -> Answer {
     Ok(ok(&json!({"state": state.map_or_else(|| "unknown".to_owned(), |state| state.to_string())})))
 }
 
-async fn set(call: Call) -> Answer {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        state: String,
-    }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    #[schemars(extend("enum" = ["on", "off", "blinking"]))]
+    state: String,
+}
+
+async fn set(call: Call) -> Answer<()> {
     let state = call.json::<Body>()?.state.to_ascii_lowercase();
     let asking = call.on_node(|draft, node| {
         let name = named(&call)?.to_owned();

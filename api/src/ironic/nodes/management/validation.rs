@@ -1,6 +1,5 @@
 //! Whether a node's settings suffice for each of its interfaces. No BMC is asked.
 
-use axum::routing::get;
 use ironlease_model::Refusal;
 use ironlease_model::hardware::Driver;
 use ironlease_model::node::{BootRequest, Interface, Node};
@@ -8,12 +7,21 @@ use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::{bmc, unsupported};
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
+use crate::route::{Route, Rule, get};
 
-pub fn routes() -> Routes {
-    Routes::new().route("/v1/nodes/{node}/validate", get(by_path)).route("/v1/nodes/validate", get(by_query))
+pub fn routes() -> Vec<Route> {
+    vec![
+        get(
+            "/v1/nodes/{node}/validate",
+            Rule::OWN_NODE,
+            by_path,
+            "Check that each interface has what it needs",
+        ),
+        get("/v1/nodes/validate", Rule::WholeFleet, by_query, "Check a node's interfaces")
+            .query("node node_uuid:uuid"),
+    ]
 }
 
 async fn by_path(call: Call) -> Answer {
@@ -21,7 +29,6 @@ async fn by_path(call: Call) -> Answer {
 }
 
 async fn by_query(call: Call) -> Answer {
-    call.allow_params(&["node", "node_uuid"])?;
     let ident = call.param("node_uuid").or(call.param("node"));
     let ident = ident.ok_or_else(|| Refusal::invalid("Name the node with the parameter node."))?;
     call.read(|fleet| Ok(ok(&results(fleet.require(ident)?)))).await

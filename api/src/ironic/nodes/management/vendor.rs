@@ -2,15 +2,14 @@
 
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
-use axum::routing::{any, get};
 use ironlease_model::Refusal;
 use ironlease_model::node::{Interface, Node};
 use serde_json::{Map, Value, json};
 
-use crate::Routes;
 use crate::call::{Call, ok};
 use crate::error::Answer;
-use crate::ironic::drivers::no_handler;
+use crate::ironic::drivers::{no_handler, passthru};
+use crate::route::{Route, Rule, get};
 
 struct FakeMethod {
     name: &'static str,
@@ -27,11 +26,12 @@ const FAKE_METHODS: [FakeMethod; 4] = [
     FakeMethod { name: "log_passthrough", word: None, is_async: true, is_exclusive: true },
 ];
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .route("/v1/nodes/{node}/vendor_passthru", any(call_method))
-        .route("/v1/nodes/{node}/vendor_passthru/{method}", any(call_method))
-        .route("/v1/nodes/{node}/vendor_passthru/methods", get(list))
+pub fn routes() -> Vec<Route> {
+    let path = "/v1/nodes/{node}/vendor_passthru";
+    let mut routes = vec![get(format!("{path}/methods"), Rule::WholeFleet, list, "List its vendor methods")];
+    routes.extend(passthru(path, "method", call_method));
+    routes.extend(passthru(&format!("{path}/{{method}}"), "", call_method));
+    routes
 }
 
 fn methods_of(node: &Node) -> &'static [FakeMethod] {
@@ -55,11 +55,11 @@ async fn list(call: Call) -> Answer {
     Ok(ok(&methods_of(&call.node().await?).iter().map(view).collect::<Map<_, _>>()))
 }
 
-async fn call_method(http_method: Method, call: Call) -> Answer {
+async fn call_method(call: Call) -> Answer {
     let (node, name) = (call.node().await?, call.named("method").or(call.param("method")));
     let method =
         methods_of(&node).iter().find(|method| Some(method.name) == name).ok_or_else(|| no_handler(name))?;
-    if http_method != Method::POST {
+    if call.method != Method::POST {
         return Err(Refusal::invalid(format!("The method {} takes only POST.", method.name)).into());
     }
     let arguments: Map<String, Value> = call.json()?;

@@ -56,10 +56,10 @@ impl Series {
 
 pub type Totals = Vec<(Series, i64)>;
 
-/// Each scrape has one request in the queue at a time.
-pub struct Census(mpsc::UnboundedSender<oneshot::Sender<Totals>>);
+/// A handle on the task that keeps the totals. Each scrape has one request in its queue at a time.
+pub struct FleetGauges(mpsc::UnboundedSender<oneshot::Sender<Totals>>);
 
-impl Census {
+impl FleetGauges {
     pub fn start(api: &Api) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
         let share = Share {
