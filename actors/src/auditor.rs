@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::objects::ImageStore;
+use ironlease_model::Fleet;
 use ironlease_model::audit::{Finding, Listing, Report, audit};
-use ironlease_model::faults::Hint;
-use ironlease_model::verdict::Evidence;
-use ironlease_model::{Fleet, Refusal};
+use ironlease_types::{Evidence, Hint, Refusal};
 use uuid::Uuid;
 
 use crate::conductor::Crew;

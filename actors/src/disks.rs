@@ -6,10 +6,9 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use ironlease_drivers::objects::{Chunks, ImageStore, verified};
 use ironlease_drivers::{Bmc, DriverError, Terms};
-use ironlease_model::image::DiskContent;
-use ironlease_model::image_check::{CheckedImage, ImageFormat, ImageSource};
+use ironlease_model::DiskContent;
 use ironlease_model::subject::Outcome;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, CheckedImage, Evidence, ImageFormat, ImageSource};
 use tokio::time::{Instant, sleep};
 
 use crate::Conductor;

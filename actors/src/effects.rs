@@ -7,12 +7,11 @@ use crate::waits::sleep_awake;
 use async_trait::async_trait;
 use ironlease_cluster::{Error, Session};
 use ironlease_drivers::{Agent, Bmc, DriverError, NoPermit, Permit, Permits, Terms};
-use ironlease_model::Revision;
-use ironlease_model::agent::Request;
-use ironlease_model::hardware::{Action, Driver};
-use ironlease_model::secret::Guarded;
-use ironlease_model::subject::{Effect, Outcome, Patience, Subject};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_model::subject::{Effect, Outcome, Patience};
+use ironlease_model::{Revision, Subject};
+use ironlease_types::agent::Request;
+use ironlease_types::hardware::{Action, Driver};
+use ironlease_types::{Cause, Evidence, Guarded};
 
 use crate::supervisor::Probe;
 use crate::worker::Job;

@@ -1,8 +1,7 @@
 //! What the actors tell Prometheus.
 
-use ironlease_model::outbox::Outbox;
-use ironlease_model::subject::Subject;
-use ironlease_model::{Draft, Id, Timestamp};
+use ironlease_model::{Draft, Outbox, Subject};
+use ironlease_types::{Id, Timestamp};
 use prometheus::{
     HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry, exponential_buckets,
     register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
@@ -84,7 +83,7 @@ impl Metrics {
             deliveries: by_outcome("ironlease_webhook_deliveries_total", "Attempts to deliver an event.")?,
         };
         // A series that exists from the start shows its first increase.
-        for cause in ironlease_model::verdict::Cause::all() {
+        for cause in ironlease_types::Cause::all() {
             metrics.hints.with_label_values::<&str>(&[cause.verdict().fault.into(), cause.into()]);
         }
         Ok(metrics)

@@ -11,10 +11,9 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::objects::{Chunks, ImageStore, Listed, Uploaded};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::upload::mark::{Standing, StoreMark, Survey};
-use ironlease_model::verdict::{Cause, Evidence};
-use ironlease_model::{Fleet, Key, Origin, Refusal};
+use ironlease_model::upload::mark::{Standing, Survey};
+use ironlease_model::{Fleet, Identity, Key, Origin, StoreMark};
+use ironlease_types::{Cause, Evidence, Refusal};
 use tokio::time::{Instant, sleep, timeout};
 
 const REMEDY: &str = "Mount or name the right one, or run `ironlease adopt-image-store`.";

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use ironlease_cluster::Session;
 use ironlease_drivers::{Bmc, DriverError, Terms};
-use ironlease_model::hardware::Action;
-use ironlease_model::node::{self, Node, POLL_FAILURE_LIMIT};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Id, Position, Tag};
+use ironlease_model::node::{self, POLL_FAILURE_LIMIT};
+use ironlease_model::{Fleet, Node, Position, Subject, Tag};
+use ironlease_types::Id;
+use ironlease_types::hardware::Action;
 
 use crate::metrics::outcome_label;
 use crate::worker::Job;

@@ -8,10 +8,8 @@ use std::time::Duration;
 use actix::prelude::*;
 use futures_util::stream::poll_fn;
 use ironlease_cluster::Changed;
-use ironlease_model::image_check::ImageSource;
-use ironlease_model::subject::Subject;
-use ironlease_model::verdict::Evidence;
-use ironlease_model::{Id, Kind};
+use ironlease_model::{Kind, Subject};
+use ironlease_types::{Evidence, Id, ImageSource};
 
 use crate::conductor::Crew;
 use crate::polls::PollSchedule;

@@ -1,7 +1,8 @@
 //! Spans. Those with the target [`EXPORTED`] go to the collector and never to the log; all others only
 //! put ids on log lines. Without a collector the first kind is disabled where it is made.
 
-use ironlease_model::subject::{Outcome, Subject};
+use ironlease_model::Subject;
+use ironlease_model::subject::Outcome;
 use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{Status, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;

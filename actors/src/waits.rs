@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use ironlease_model::subject::{Awaited, Outcome};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 

@@ -8,10 +8,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use ironlease_cluster::{Error, FollowError, Lane};
 use ironlease_drivers::retry_after;
 use ironlease_drivers::transport::{Peer, Route, Trust};
-use ironlease_model::event::{Cursor, Event};
-use ironlease_model::outbox::{DeadLetter, Outbox, shown_url};
-use ironlease_model::secret::Sealed;
-use ironlease_model::{Draft, Fleet, Id, Kind, Revision, Tag};
+use ironlease_model::outbox::shown_url;
+use ironlease_model::{Cursor, DeadLetter, Draft, Event, Fleet, Kind, Outbox, Revision, Tag};
+use ironlease_types::{Id, Sealed};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 

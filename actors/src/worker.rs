@@ -10,11 +10,10 @@ use std::time::Duration;
 
 use actix::prelude::*;
 use ironlease_cluster::{Error, Lane, PERMIT_LIFETIME};
-use ironlease_model::faults::Hint;
-use ironlease_model::hardware::Action;
-use ironlease_model::subject::{Effect, Next, Outcome, Subject, Task};
-use ironlease_model::verdict::{Cause, Evidence};
-use ironlease_model::{Draft, Fleet, Revision, Timestamp};
+use ironlease_model::subject::{Effect, Next, Outcome, Task};
+use ironlease_model::{Draft, Fleet, Revision, Subject};
+use ironlease_types::hardware::Action;
+use ironlease_types::{Cause, Evidence, Hint, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;

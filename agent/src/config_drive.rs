@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::bufread::MultiGzDecoder;
-use ironlease_model::image_url::ImageUrl;
+use ironlease_types::ImageUrl;
 use tokio::runtime::Handle;
 
 use crate::disk::{Content, Disk, MIB};

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ironlease_model::image_url::{ImageUrl, UrlRefused, may_fetch_from};
+use ironlease_types::{ImageUrl, UrlRefused, may_fetch_from};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};

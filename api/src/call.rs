@@ -10,8 +10,9 @@ use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use ironlease_model::names::quoted;
-use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record, Refusal, receipt};
+use ironlease_model::{Draft, Fleet, Key, KeyedRequest, Origin, Record, receipt};
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -247,7 +248,7 @@ impl Call {
         }
         // The same JSON with its keys in another order is the same request.
         let body = self.json::<serde_json::Value>()?.to_string();
-        let request = key.map(|key| receipt::Request::new(key, self.uri.path(), body.as_bytes()));
+        let request = key.map(|key| KeyedRequest::new(key, self.uri.path(), body.as_bytes()));
         self.transact(|draft| receipt::once(draft, request.as_ref(), &mut decide)).await
     }
 

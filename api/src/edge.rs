@@ -4,7 +4,7 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
-use ironlease_model::names::quoted;
+use ironlease_types::names::quoted;
 use prometheus::{HistogramVec, Registry, exponential_buckets, register_histogram_vec_with_registry};
 use tokio::time::Instant;
 

@@ -5,9 +5,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use ironlease_cluster::store::StoreError;
 use ironlease_cluster::{Error, FollowError};
-use ironlease_model::faults::Hint;
-use ironlease_model::verdict::Fault;
-use ironlease_model::{Refusal, RefusalKind};
+use ironlease_types::{Fault, Hint, Refusal, RefusalKind};
 use serde_json::{Map, Value, json};
 
 const DEFAULT_RETRY_AFTER_SECS: u32 = 2;

@@ -6,14 +6,11 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use ironlease_cluster::{Changed, Cluster};
-use ironlease_model::faults::{HoldKind, Ticket};
-use ironlease_model::instance::{Instance, InstanceState};
-use ironlease_model::node::{Node, State};
-use ironlease_model::outbox::DeadLetter;
-use ironlease_model::ownership::rendezvous;
-use ironlease_model::stack::{Stack, Stage};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Id, Key, Kind, Record};
+use ironlease_model::{
+    DeadLetter, Fleet, HoldKind, Instance, InstanceState, Key, Kind, Node, Record, Stack, Stage, Subject,
+    Ticket, rendezvous,
+};
+use ironlease_types::{Id, State};
 use strum::{Display, EnumIter, IntoEnumIterator};
 use tokio::sync::{mpsc, oneshot};
 

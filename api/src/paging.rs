@@ -2,8 +2,9 @@
 
 use std::ops::Bound;
 
-use ironlease_model::names::quoted;
-use ironlease_model::{Fleet, Id, Position, Record, Refusal, Tag};
+use ironlease_model::{Fleet, Position, Record, Tag};
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal};
 use uuid::Uuid;
 
 use crate::call::Call;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ironlease_model::ownership::Member;
-use ironlease_model::{Fleet, Key, Kind, Record};
+use ironlease_model::{Fleet, Key, Kind, Member, Record};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::store::{Revision, Select, Snapshot, Store, StoreError, Values};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Draft, Key, Origin, Plan, Refusal};
+use ironlease_model::{Draft, Key, Origin, Plan};
+use ironlease_types::Refusal;
 use tokio::time::{sleep, timeout};
 
 use crate::batcher::fits;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Id, Timestamp};
+use ironlease_types::{Id, Timestamp};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

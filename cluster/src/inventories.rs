@@ -1,8 +1,8 @@
 //! Nodes' inventories, which are too large for the replica.
 
+use ironlease_model::Node;
 use ironlease_model::inspection::Report;
-use ironlease_model::node::Node;
-use ironlease_model::{Id, Refusal};
+use ironlease_types::{Id, Refusal};
 
 use crate::store::{Select, Values};
 use crate::{Cluster, Error};

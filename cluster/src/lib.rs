@@ -20,7 +20,7 @@ mod unreadable;
 
 use std::sync::Arc;
 
-use ironlease_model::Policy;
+use ironlease_types::Policy;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 

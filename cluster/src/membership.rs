@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ironlease_model::outbox::Outbox;
-use ironlease_model::ownership::{self, Member};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{FORMAT, Key, Origin, Record, Refusal, Unknown};
+use ironlease_model::{FORMAT, Identity, Key, Member, Origin, Outbox, Record, ownership};
+use ironlease_types::{Refusal, Unknown};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};

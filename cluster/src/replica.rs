@@ -6,10 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use ironlease_model::node::Node;
-use ironlease_model::subject::Subject;
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{DecodeError, Fleet, Key, Kind, Policy, Row, Unreadable};
+use ironlease_model::{DecodeError, Fleet, Identity, Key, Kind, Node, Row, Subject, Unreadable};
+use ironlease_types::Policy;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc};
 use uuid::Uuid;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ironlease_model::ownership::{Member, rendezvous};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Draft, Fleet, Id, Key, Origin, Record};
+use ironlease_model::{Draft, Fleet, Key, Member, Origin, Record, Subject, rendezvous};
+use ironlease_types::Id;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use ironlease_model::Fleet;
-use ironlease_model::event::Event;
-use ironlease_model::upkeep::{Sweep, drop_old_records, old_events};
+use ironlease_model::upkeep::{drop_old_records, old_events};
+use ironlease_model::{Event, Fleet, Sweep};
 
 use crate::store::{EtcdStore, MAX_TXN_OPS, Revision, Store, StoreError, Txn, Write};
 use crate::{Error, Lane, Session};

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use ironlease_hot::Blueprint;
-use ironlease_model::stack::Template;
-use ironlease_model::{Id, Refusal};
+use ironlease_model::Template;
+use ironlease_types::{Id, Refusal};
 use parking_lot::Mutex;
 
 use crate::store::{Select, Values};

@@ -1,7 +1,7 @@
 //! Discarding a record that cannot be read, and freeing the unique values of one that is gone.
 
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{Key, Kind, Refusal};
+use ironlease_model::{Identity, Key, Kind};
+use ironlease_types::Refusal;
 
 use crate::store::{Guard, Select, Txn, Values, Write};
 use crate::{Cluster, Error, Lane};

@@ -9,8 +9,7 @@ use fatfs::{Date, DateTime, FatType, FileSystem, FormatVolumeOptions, FsOptions,
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use ironlease_model::node;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -78,12 +77,12 @@ impl ConfigDrive {
 }
 
 /// The file system image of a drive in any form but a URL.
-pub fn image_of(drive: &node::ConfigDrive) -> Result<Vec<u8>, Evidence> {
+pub fn image_of(drive: &ironlease_types::ConfigDrive) -> Result<Vec<u8>, Evidence> {
     match drive {
-        node::ConfigDrive::Parts(parts) => {
+        ironlease_types::ConfigDrive::Parts(parts) => {
             build(&ConfigDrive::from_json(&serde_json::from_str(parts.expose()).unwrap_or_default())?)
         }
-        node::ConfigDrive::Packed(text) => {
+        ironlease_types::ConfigDrive::Packed(text) => {
             let (packed, mut image) = (BASE64_STANDARD.decode(text.expose()).unwrap_or_default(), Vec::new());
             match GzDecoder::new(&packed[..]).take(MAX_IMAGE_BYTES + 1).read_to_end(&mut image) {
                 Ok(size) if size as u64 <= MAX_IMAGE_BYTES => Ok(image),
@@ -92,7 +91,9 @@ pub fn image_of(drive: &node::ConfigDrive) -> Result<Vec<u8>, Evidence> {
                 ))),
             }
         }
-        node::ConfigDrive::Url(_) => Err(invalid("configdrive is a URL, which only an agent fetches.")),
+        ironlease_types::ConfigDrive::Url(_) => {
+            Err(invalid("configdrive is a URL, which only an agent fetches."))
+        }
     }
 }
 

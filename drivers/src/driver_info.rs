@@ -1,8 +1,8 @@
 //! Reads values from a node's `driver_info`. No message quotes one: a secret may be in the wrong key.
 
-use ironlease_model::names::parse_flag;
-use ironlease_model::node::CHECK_IDENTITY;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::CHECK_IDENTITY;
+use ironlease_types::names::parse_flag;
+use ironlease_types::{Cause, Evidence};
 use serde_json::{Map, Value};
 
 const MAX_VALUE_BYTES: usize = 2048;

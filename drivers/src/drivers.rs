@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ironlease_model::hardware::{Action, BootDevice, Driver, Observation};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Action, BootDevice, Driver, Observation};
+use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
 use crate::durations::Durations;

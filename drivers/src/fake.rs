@@ -1,10 +1,10 @@
 //! Ironic's `fake-hardware`: no machine and no state. Every action succeeds.
 
 use bytes::Bytes;
-use ironlease_model::hardware::{
+use ironlease_types::hardware::{
     Action, BootDevice, BootOverride, Indicator, Light, Listed, Listing, Observation, Power,
 };
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
 use crate::disk::gather;

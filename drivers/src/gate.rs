@@ -4,7 +4,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until, timeout};

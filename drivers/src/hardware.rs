@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ironlease_model::hardware::{Action, Driver, Machine, Observation};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
+use ironlease_types::hardware::{Action, Driver, Machine, Observation};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use tokio::time::Instant;
 
 use crate::crowd::Crowd;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ironlease_model::hardware::{Driver, Power};
-use ironlease_model::instance::{self, Instance, InstanceRequest, PayloadRequest};
-use ironlease_model::node::{self, Node, NodeSettings, State};
-use ironlease_model::placement::{Needs, Search, Slot, Spread, place};
-use ironlease_model::verdict::Cause;
-use ironlease_model::{Draft, Fleet, Id, Key, Object, Origin, Policy, Row, Timestamp};
+use ironlease_model::instance::{self, InstanceRequest, PayloadRequest};
+use ironlease_model::placement::{Search, place};
+use ironlease_model::{
+    Draft, Fleet, Instance, Key, Needs, Node, NodeSettings, Origin, Row, Slot, Spread, node,
+};
+use ironlease_types::hardware::{Driver, Power};
+use ironlease_types::{Cause, Id, Object, Policy, State, Timestamp};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;

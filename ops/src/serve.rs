@@ -13,7 +13,7 @@ use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
 use ironlease_drivers::cache::ImageCache;
 use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
-use ironlease_model::secret::mask_url;
+use ironlease_types::secret::mask_url;
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;

@@ -8,7 +8,7 @@ use ironlease_actors::OwnStore;
 use ironlease_cluster::Cluster;
 use ironlease_cluster::store::{EmbeddedStore, EncryptedStore, EtcdStore, Store};
 use ironlease_drivers::objects::{ImageStore, open_image_store};
-use ironlease_model::upkeep::Identity;
+use ironlease_model::Identity;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ironlease_cluster::{Cluster, Past, Watermark};
-use ironlease_model::Id;
+use ironlease_types::Id;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;

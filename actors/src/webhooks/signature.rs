@@ -7,8 +7,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use http::Request;
 use http::header::CONTENT_TYPE;
 use ironlease_drivers::transport::{RequestBody, addressed};
-use ironlease_model::Timestamp;
-use ironlease_model::event::Event;
+use ironlease_model::Event;
+use ironlease_types::Timestamp;
 use sha2::Sha256;
 
 use super::Webhook;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ironlease_model::image_url::ImageUrl;
+use ironlease_types::ImageUrl;
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, LAST_MODIFIED, RANGE};
 use reqwest::{Response, StatusCode};
 

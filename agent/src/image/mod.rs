@@ -15,7 +15,7 @@ mod transfer;
 use std::io::{self, Read};
 use std::sync::mpsc::sync_channel;
 
-use ironlease_model::image_url::ImageUrl;
+use ironlease_types::ImageUrl;
 use tokio::runtime::Handle;
 
 pub use self::checksum::Checksum;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use ironlease_model::names::quoted;
+use ironlease_types::names::quoted;
 
 use crate::error::ApiError;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ironlease_model::names::MAX_NAME_CHARS;
+use ironlease_types::names::MAX_NAME_CHARS;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grant {

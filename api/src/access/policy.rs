@@ -1,9 +1,9 @@
 //! The kinds of rule that a route can have, and what each means for a caller.
 
 use axum::http::Method;
-use ironlease_model::names::quoted;
-use ironlease_model::node::Node;
-use ironlease_model::{Fleet, Key, Record, Refusal, RefusalKind};
+use ironlease_model::{Fleet, Key, Node, Record};
+use ironlease_types::names::quoted;
+use ironlease_types::{Refusal, RefusalKind};
 use serde_json::{Map, Value};
 
 use super::admission::Lane;

@@ -2,7 +2,7 @@
 
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use ironlease_model::node::BootFiles;
+use ironlease_model::BootFiles;
 
 use super::macs;
 use super::offers::bad_parameters;

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use axum::extract::Request;
 use ironlease_drivers::cache::{Content, Key};
 use ironlease_drivers::media::has_parameter_area;
+use ironlease_model::BootFiles;
 use ironlease_model::agent::{Identity, KEYED_ROOT, Proof};
-use ironlease_model::node::BootFiles;
-use ironlease_model::secret::Sealed;
-use ironlease_model::verdict::Evidence;
+use ironlease_types::{Evidence, Sealed};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 

@@ -6,11 +6,11 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
+use ironlease_model::node::BootOffer;
 use ironlease_model::node::ipxe::{self, Requester};
-use ironlease_model::node::{BootOffer, Node};
-use ironlease_model::port::{Port, normalize_mac};
-use ironlease_model::secret::Sealed;
-use ironlease_model::{Id, Origin, Refusal};
+use ironlease_model::{Node, Origin, Port};
+use ironlease_types::names::normalize_mac;
+use ironlease_types::{Id, Refusal, Sealed};
 
 use super::offers::{self, public_offer};
 use crate::call::Call;

@@ -8,13 +8,12 @@ use ironlease_drivers::cache::Content;
 use ironlease_drivers::media::{ParameterArea, wrap_in_iso};
 use ironlease_drivers::objects::{Chunks, verified};
 use ironlease_drivers::read_kernel_file;
-use ironlease_model::image_url::{Chooser, ImageUrl};
 use ironlease_model::instance::concealed;
-use ironlease_model::node::{BootFiles, BootOffer, ImageOrigin, Interface, Node};
-use ironlease_model::port::{Port, normalize_mac};
-use ironlease_model::secret::Sealed;
-use ironlease_model::verdict::Evidence;
-use ironlease_model::{Fleet, Refusal};
+use ironlease_model::node::{BootOffer, ImageOrigin};
+use ironlease_model::{BootFiles, Fleet, Node, Port};
+use ironlease_types::hardware::Interface;
+use ironlease_types::names::normalize_mac;
+use ironlease_types::{Chooser, Evidence, ImageUrl, Refusal, Sealed};
 use subtle::ConstantTimeEq;
 
 use super::ranges::{self, BINARY};

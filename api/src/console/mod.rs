@@ -49,7 +49,7 @@ pub fn routes() -> Vec<Route> {
 async fn asset(call: Call) -> Answer {
     let found = ASSETS.iter().find(|(name, ..)| *name == call.ident());
     let (_, content_type, content) =
-        found.ok_or_else(|| ironlease_model::Refusal::not_found("File", call.ident()))?;
+        found.ok_or_else(|| ironlease_types::Refusal::not_found("File", call.ident()))?;
     Ok(page(content_type, content))
 }
 

@@ -1,7 +1,8 @@
 //! The proof that nothing leaked.
 
 use ironlease_actors::Auditor;
-use ironlease_model::{Key, Refusal};
+use ironlease_model::Key;
+use ironlease_types::Refusal;
 use serde_json::json;
 
 use crate::call::{Call, ok};

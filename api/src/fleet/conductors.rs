@@ -1,7 +1,6 @@
 //! The cluster's members.
 
-use ironlease_model::Fleet;
-use ironlease_model::ownership::{Member, Reservation};
+use ironlease_model::{Fleet, Member, Reservation};
 use serde_json::{Value, json};
 
 use super::{Shown, list_all};

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use axum::body::Bytes;
 use ironlease_drivers::config_drive::image_of;
-use ironlease_model::Refusal;
-use ironlease_model::node::Node;
+use ironlease_model::Node;
+use ironlease_types::Refusal;
 
 use crate::boot::ranges;
 use crate::call::Call;

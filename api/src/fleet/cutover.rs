@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 use ironlease_drivers::{DriverError, Terms};
-use ironlease_model::node::{self, Grounds, Node};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{Draft, Refusal};
+use ironlease_model::node::{self, Grounds};
+use ironlease_model::{Draft, Identity, Node};
+use ironlease_types::Refusal;
 
 use crate::call::{Call, parse_word};
 use crate::error::{Answer, ApiError};

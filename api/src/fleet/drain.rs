@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ironlease_model::names::quoted;
-use ironlease_model::ownership::Member;
-use ironlease_model::{Fleet, Key, Refusal};
+use ironlease_model::{Fleet, Key, Member};
+use ironlease_types::Refusal;
+use ironlease_types::names::quoted;
 use serde_json::json;
 
 use crate::call::{Call, ok};

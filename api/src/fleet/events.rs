@@ -40,7 +40,7 @@ async fn stream(call: Call) -> Answer {
             "types has at most {MAX_PATTERNS} patterns. Use wider ones, such as ticket.*."
         )));
     }
-    patterns.iter().try_for_each(|pattern| ironlease_model::event::check_pattern(pattern))?;
+    patterns.iter().try_for_each(|pattern| ironlease_model::check_pattern(pattern))?;
     let last_seen = call.headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()));
     let cursor = last_seen
         .as_deref()

@@ -1,11 +1,7 @@
 //! Past hints, read from the event log.
 
-use ironlease_model::Id;
-use ironlease_model::event::Event;
-use ironlease_model::faults::Hint;
-use ironlease_model::instance::Instance;
-use ironlease_model::node::Node;
-use ironlease_model::verdict::Fault;
+use ironlease_model::{Event, Instance, Node};
+use ironlease_types::{Fault, Hint, Id};
 use serde_json::{Value, json};
 
 use super::filter_id;

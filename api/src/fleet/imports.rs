@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt};
 use ironlease_model::import::{self, Entry, EntryKind, MAX_GROUPS, Outcome, Report};
-use ironlease_model::node::{BmcAddress, Node};
 use ironlease_model::plain::MAX_PER_NODE;
-use ironlease_model::secret::MASK;
-use ironlease_model::{Draft, Id, Record, Refusal};
+use ironlease_model::{Draft, Node, Record};
+use ironlease_types::hardware::BmcAddress;
+use ironlease_types::{Id, MASK, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use ironlease_model::instance::{
-    self, Attachment, DEFAULT_ATTEMPTS, Instance, InstanceRequest, InstanceState, PayloadRequest,
-};
+use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequest, PayloadRequest};
 use ironlease_model::network::{AddressRequest, VifRequest};
-use ironlease_model::placement::{Needs, Spread, resolve_nodes};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Key, Refusal};
+use ironlease_model::placement::resolve_nodes;
+use ironlease_model::{Fleet, Instance, InstanceState, Key, Needs, Spread, Subject};
+use ironlease_types::Refusal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

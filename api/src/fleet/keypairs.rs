@@ -1,7 +1,6 @@
 //! Key pairs.
 
-use ironlease_model::Fleet;
-use ironlease_model::keypair::KeyPair;
+use ironlease_model::{Fleet, KeyPair};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

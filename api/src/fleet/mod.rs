@@ -20,7 +20,8 @@ mod webhooks;
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use ironlease_model::{Fleet, Id, Record, Refusal};
+use ironlease_model::{Fleet, Record};
+use ironlease_types::{Id, Refusal};
 use serde_json::{Value, json};
 use uuid::Uuid;
 

@@ -2,9 +2,8 @@
 
 use std::net::IpAddr;
 
-use ironlease_model::Fleet;
-use ironlease_model::network::{Network, Subnet, SubnetSettings, Vif};
 use ironlease_model::node::Deletion;
+use ironlease_model::{Fleet, Network, Subnet, SubnetSettings, Vif};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

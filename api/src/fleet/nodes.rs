@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::node::Node;
-use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Key, ownership};
+use ironlease_model::{Fleet, Key, Node, Subject, ownership};
 use serde_json::{Value, json};
 
 use super::{Shown, list_all, show};

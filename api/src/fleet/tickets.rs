@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use ironlease_model::faults::{self, Happening, Resolution, Ticket};
-use ironlease_model::node::Node;
-use ironlease_model::{Fleet, Key, Refusal, Tag};
+use ironlease_model::faults::{self, Resolution};
+use ironlease_model::{Fleet, Key, Node, Tag, Ticket, TicketEvent};
+use ironlease_types::Refusal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -73,7 +73,7 @@ async fn resolve(call: Call) -> Answer {
 
     let last_entry = |ticket: &Ticket| ticket.history.last().map(|entry| (entry.event, entry.note.clone()));
     let is_checking =
-        |fleet: &Fleet| matches!(fleet.get(id).and_then(last_entry), Some((Happening::CheckStarted, _)));
+        |fleet: &Fleet| matches!(fleet.get(id).and_then(last_entry), Some((TicketEvent::CheckStarted, _)));
     call.api.wait_for(Key::of(id), CHECK_TIMEOUT, |fleet| (!is_checking(fleet)).then_some(())).await;
     let ticket = call
         .api
@@ -81,8 +81,8 @@ async fn resolve(call: Call) -> Answer {
         .peek(|fleet| fleet.get(id).cloned())
         .ok_or_else(|| Refusal::not_found("Ticket", id))?;
     match last_entry(&ticket) {
-        Some((Happening::Resolved, _)) => Ok(ok(&ticket.published())),
-        Some((Happening::CheckFailed, why)) => {
+        Some((TicketEvent::Resolved, _)) => Ok(ok(&ticket.published())),
+        Some((TicketEvent::CheckFailed, why)) => {
             let message = format!("{} The ticket stays open.", why.unwrap_or_default());
             Err(ApiError::new(StatusCode::CONFLICT, "still_broken", message)
                 .with("ticket", ticket.published()))

@@ -1,9 +1,7 @@
 //! What has happened to one node, read from the event log.
 
-use ironlease_model::Kind;
-use ironlease_model::event::Cursor;
-use ironlease_model::faults::Hint;
-use ironlease_model::node::Node;
+use ironlease_model::{Cursor, Kind, Node};
+use ironlease_types::Hint;
 use serde_json::json;
 
 use crate::call::{Call, ok};

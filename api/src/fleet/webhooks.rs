@@ -1,7 +1,6 @@
 //! The state of webhook delivery. Webhooks themselves are set in the configuration.
 
-use ironlease_model::Fleet;
-use ironlease_model::outbox::{DeadLetter, Outbox};
+use ironlease_model::{DeadLetter, Fleet, Outbox};
 use serde_json::{Value, json};
 
 use super::{Shown, list_all, remove, show};

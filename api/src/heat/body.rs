@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use ironlease_hot::{Context, Source, inspect};
-use ironlease_model::names::{MAX_NAME_CHARS, check_length, quoted};
-use ironlease_model::stack::{Options, Stack, Template};
-use ironlease_model::{Id, Refusal};
+use ironlease_model::{Stack, StackOptions, Template};
+use ironlease_types::names::{MAX_NAME_CHARS, check_length, quoted};
+use ironlease_types::{Id, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -55,7 +55,7 @@ impl Body {
     }
 
     /// What the body leaves out stays as in `former`.
-    pub fn options(&self, former: &Options) -> Result<Options, Refusal> {
+    pub fn options(&self, former: &StackOptions) -> Result<StackOptions, Refusal> {
         let mut options = former.clone();
         if let Some(flag) = &self.disable_rollback {
             options.rolls_back = !parse_flag("disable_rollback", &as_text(flag))?;

@@ -1,7 +1,7 @@
 //! What templates may contain, and checking one without creating anything.
 
 use ironlease_hot::{functions, inspect, resource_types, template_versions};
-use ironlease_model::Refusal;
+use ironlease_types::Refusal;
 use serde_json::{Map, json};
 
 use super::body::Body;

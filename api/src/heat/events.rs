@@ -1,8 +1,7 @@
 //! A stack's events, read from the event log.
 
-use ironlease_model::event::Event;
-use ironlease_model::stack::Stack;
-use ironlease_model::{Id, Refusal};
+use ironlease_model::{Event, Stack};
+use ironlease_types::{Id, Refusal};
 use serde_json::{Value, json};
 
 use super::resources::{dotted, reaches, resource_url, split};

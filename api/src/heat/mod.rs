@@ -10,8 +10,8 @@ mod stacks;
 use std::collections::BTreeSet;
 
 use ironlease_cluster::Compiled;
-use ironlease_model::stack::Stack;
-use ironlease_model::{Draft, Fleet, Refusal, RefusalKind, Timestamp};
+use ironlease_model::{Draft, Fleet, Stack};
+use ironlease_types::{Refusal, RefusalKind, Timestamp};
 use serde_json::{Value, json};
 
 use crate::access::policy::own_project;

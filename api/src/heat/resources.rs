@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use ironlease_model::secret::MASK;
-use ironlease_model::stack::{Attributes, Resource, Stack};
-use ironlease_model::{Fleet, Id, Record, Refusal};
+use ironlease_model::stack::Attributes;
+use ironlease_model::{Fleet, Record, Resource, Stack};
+use ironlease_types::{Id, MASK, Refusal};
 use serde_json::{Value, json};
 
 use super::{RULE, link, segment, stack_path, time};

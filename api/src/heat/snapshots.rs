@@ -1,10 +1,8 @@
 //! A stack's snapshots.
 
 use futures_util::future::try_join_all;
-use ironlease_model::faults::Hint;
-use ironlease_model::stack::{self, Snapshot};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Fleet, Refusal};
+use ironlease_model::{Fleet, Snapshot, StackAction, Subject, stack};
+use ironlease_types::{Hint, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -42,7 +40,7 @@ fn view(fleet: &Fleet, snapshot: &Snapshot) -> Value {
     json!({
         "id": snapshot.id,
         "name": snapshot.name,
-        "action": if snapshot.status.action == stack::Action::Delete { "DELETE" } else { "CREATE" },
+        "action": if snapshot.status.action == StackAction::Delete { "DELETE" } else { "CREATE" },
         "status": snapshot.status.stage.to_string(),
         "status_reason": waiting.as_ref().unwrap_or(&snapshot.status.reason),
         "hint": snapshot.status.hint,

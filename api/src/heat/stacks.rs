@@ -2,9 +2,10 @@
 
 use axum::http::StatusCode;
 use ironlease_hot::{Blueprint, Expr, Output, TemplateError};
-use ironlease_model::names::quoted;
-use ironlease_model::stack::{self, Attributes, Fate, Options, Stack};
-use ironlease_model::{Fleet, Refusal};
+use ironlease_model::stack::{self, Attributes, Fate};
+use ironlease_model::{Fleet, Stack, StackOptions};
+use ironlease_types::Refusal;
+use ironlease_types::names::quoted;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
@@ -112,7 +113,7 @@ async fn list(call: Call) -> Answer {
 
 async fn create(call: Call) -> Answer {
     let body = Body::of(&call)?;
-    let (template, options) = (body.new_template(&call)?, body.options(&Options::default())?);
+    let (template, options) = (body.new_template(&call)?, body.options(&StackOptions::default())?);
     let blueprint = template.compile()?;
     let id = call.transact_once(|draft| stack::create(draft, &template, &blueprint, options.clone())).await?;
     let path = stack_path(call.project(), &template.context.stack_name, id);

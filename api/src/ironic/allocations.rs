@@ -1,11 +1,10 @@
 //! Allocations.
 
 use axum::http::StatusCode;
-use ironlease_model::allocation::{self, Allocation, AllocationState};
-use ironlease_model::node::{Claim, Deletion, Node};
-use ironlease_model::placement::{Needs, resolve_nodes};
-use ironlease_model::subject::Subject;
-use ironlease_model::{Draft, Fleet, Id, Refusal, RefusalKind};
+use ironlease_model::node::Deletion;
+use ironlease_model::placement::resolve_nodes;
+use ironlease_model::{Allocation, AllocationState, Claim, Draft, Fleet, Needs, Node, Subject, allocation};
+use ironlease_types::{Id, Refusal, RefusalKind};
 use serde_json::json;
 
 use super::collection::{self, Editable, Rules};

@@ -1,8 +1,7 @@
 //! Chassis.
 
-use ironlease_model::chassis::{Chassis, ChassisSettings};
-use ironlease_model::node::Node;
-use ironlease_model::{Refusal, Unknown};
+use ironlease_model::{Chassis, ChassisSettings, Node};
+use ironlease_types::{Refusal, Unknown};
 use serde_json::json;
 
 use super::collection::{self, Parsed, Rules};

@@ -6,9 +6,10 @@ use axum::http::StatusCode;
 use axum::http::header::{ETAG, IF_MATCH};
 use axum::response::IntoResponse;
 use ironlease_cluster::Error;
-use ironlease_model::node::{Deletion, Node};
-use ironlease_model::plain::{self, Plain, Settings};
-use ironlease_model::{Draft, Id, Key, Refusal, RefusalKind, Revision};
+use ironlease_model::node::Deletion;
+use ironlease_model::plain::{self, Settings};
+use ironlease_model::{Draft, Key, Node, Plain, Revision};
+use ironlease_types::{Id, Refusal, RefusalKind};
 
 use super::document::{Document, Patch};
 use super::listing::{Listed, list_route};

@@ -1,8 +1,8 @@
 //! Conductors. One that has died is not listed: its record went with its lease.
 
-use ironlease_model::hardware::Driver;
-use ironlease_model::ownership::Member;
-use ironlease_model::{Fleet, Id};
+use ironlease_model::{Fleet, Member};
+use ironlease_types::Id;
+use ironlease_types::hardware::Driver;
 use serde_json::json;
 use strum::IntoEnumIterator;
 

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::names::quoted;
-use ironlease_model::{Id, Object, Refusal};
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Object, Refusal};
 use json_patch::PatchOperation;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;

@@ -1,10 +1,10 @@
 //! Drivers. Every conductor has them all.
 
 use ironlease_drivers::driver_properties;
-use ironlease_model::hardware::Driver;
-use ironlease_model::names::quoted;
-use ironlease_model::node::{Interface, Node};
-use ironlease_model::{Fleet, Refusal};
+use ironlease_model::{Fleet, Node};
+use ironlease_types::Refusal;
+use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::names::quoted;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 

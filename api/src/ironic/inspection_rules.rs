@@ -1,7 +1,7 @@
 //! Inspection rules.
 
-use ironlease_model::inspection::rules::{InspectionRule, RuleSettings, Script};
-use ironlease_model::{Refusal, Unknown};
+use ironlease_model::{InspectionRule, RuleSettings, Script};
+use ironlease_types::{Refusal, Unknown};
 use serde_json::{Value, json};
 
 use super::collection::{self, Parsed, Rules};

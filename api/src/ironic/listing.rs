@@ -1,7 +1,8 @@
 //! Lists: filters, sorting and paging, the same for every resource.
 
-use ironlease_model::names::quoted;
-use ironlease_model::{Fleet, Position, Refusal};
+use ironlease_model::{Fleet, Position};
+use ironlease_types::Refusal;
+use ironlease_types::names::quoted;
 use serde::{Deserialize, Serialize};
 
 use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};

@@ -1,9 +1,9 @@
 //! Port groups.
 
-use ironlease_model::node::Node;
-use ironlease_model::port::group::{DEFAULT_MODE, PortGroup, PortGroupSettings};
-use ironlease_model::port::normalize_mac;
-use ironlease_model::{Fleet, Refusal, Tag, Unknown};
+use ironlease_model::port::group::DEFAULT_MODE;
+use ironlease_model::{Fleet, Node, PortGroup, PortGroupSettings, Tag};
+use ironlease_types::names::normalize_mac;
+use ironlease_types::{Refusal, Unknown};
 
 use super::collection::{self, Parsed, Rules};
 use super::document::Document;

@@ -1,10 +1,9 @@
 //! Ports.
 
-use ironlease_model::node::{Node, NodeSettings};
-use ironlease_model::plain::{Plain, Settings};
-use ironlease_model::port::group::PortGroup;
-use ironlease_model::port::{Port, PortSettings, normalize_mac};
-use ironlease_model::{Fleet, Id, Object, Refusal, Tag, Unknown};
+use ironlease_model::plain::Settings;
+use ironlease_model::{Fleet, Node, NodeSettings, Plain, Port, PortGroup, PortSettings, Tag};
+use ironlease_types::names::normalize_mac;
+use ironlease_types::{Id, Object, Refusal, Unknown};
 use serde_json::json;
 
 use super::collection::{self, Parsed, Rules};
@@ -140,7 +139,7 @@ fn parse_link(document: &Document, old: Option<&PortSettings>, version: Version)
             since::LINK_VTEP,
             since::NO_LINK_VTEP - 1
         );
-        return Err(Refusal::new(ironlease_model::RefusalKind::TooNew, message));
+        return Err(Refusal::new(ironlease_types::RefusalKind::TooNew, message));
     }
     Object::new(FIELD, &link)
 }

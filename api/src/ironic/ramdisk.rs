@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ironlease_model::agent::{self, Address, Heartbeat, Identity};
-use ironlease_model::node::Node;
-use ironlease_model::secret::{MASK, Sealed};
-use ironlease_model::{Id, Object, Refusal, inspection};
+use ironlease_model::agent::{self, Heartbeat, Identity};
+use ironlease_model::{Node, inspection};
+use ironlease_types::agent::Address;
+use ironlease_types::{Id, MASK, Object, Refusal, Sealed};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

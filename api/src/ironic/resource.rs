@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use ironlease_model::names::{is_unreserved, quoted};
-use ironlease_model::{Fleet, Id, Object, Record, Refusal, Timestamp};
+use ironlease_model::{Fleet, Record};
+use ironlease_types::names::{is_unreserved, quoted};
+use ironlease_types::{Id, Object, Refusal, Timestamp};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use uuid::Uuid;

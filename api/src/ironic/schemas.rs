@@ -1,6 +1,6 @@
 //! The schemas of Ironic's resources, made from their tables of fields.
 
-use ironlease_model::hardware::Driver;
+use ironlease_types::hardware::Driver;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 

@@ -1,10 +1,8 @@
 //! Deploy templates and runbooks.
 
-use ironlease_model::deploy_template::{DeployTemplate, DeployTemplateSettings};
-use ironlease_model::names::check_traits;
-use ironlease_model::node::DriverStep;
-use ironlease_model::runbook::{Runbook, RunbookSettings};
-use ironlease_model::{Refusal, Unknown};
+use ironlease_model::{DeployTemplate, DeployTemplateSettings, Runbook, RunbookSettings};
+use ironlease_types::names::check_traits;
+use ironlease_types::{DriverStep, Refusal, Unknown};
 use serde_json::{Value, json};
 
 use super::collection::{self, Parsed, Rules};

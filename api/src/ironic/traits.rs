@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
-use ironlease_model::node::{self, Node};
-use ironlease_model::runbook::{Runbook, RunbookSettings};
-use ironlease_model::{Draft, Refusal, plain};
+use ironlease_model::{Draft, Node, NodeSettings, Runbook, RunbookSettings, node, plain};
+use ironlease_types::Refusal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -57,7 +56,7 @@ impl HasTraits for Node {
     }
 
     fn set_traits(self, draft: &mut Draft, traits: BTreeSet<String>) -> Result<Self, Refusal> {
-        let settings = node::NodeSettings { traits, ..self.settings.clone() };
+        let settings = NodeSettings { traits, ..self.settings.clone() };
         node::update(draft, self, settings)
     }
 }

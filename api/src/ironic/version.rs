@@ -4,8 +4,8 @@ use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use ironlease_model::names::quoted;
-use ironlease_model::{Refusal, RefusalKind};
+use ironlease_types::names::quoted;
+use ironlease_types::{Refusal, RefusalKind};
 
 use crate::error::ApiError;
 

@@ -1,8 +1,7 @@
 //! Volume connectors and targets.
 
-use ironlease_model::node::Node;
-use ironlease_model::volume::{ConnectorSettings, TargetSettings, VolumeConnector, VolumeTarget};
-use ironlease_model::{Fleet, Refusal, Tag, Unknown};
+use ironlease_model::{ConnectorSettings, Fleet, Node, Tag, TargetSettings, VolumeConnector, VolumeTarget};
+use ironlease_types::{Refusal, Unknown};
 use serde_json::json;
 
 use super::collection::{self, Parsed, Rules};

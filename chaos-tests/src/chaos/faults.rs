@@ -1,6 +1,6 @@
 //! The faults that a run can have.
 
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum, strum::Display)]

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ironlease_cluster::store::{Change, Changes, Revision};
-use ironlease_model::event::Event;
-use ironlease_model::{Key, Kind};
+use ironlease_model::{Event, Key, Kind};
 use ironlease_sim::CommandKind;
 use serde::Serialize;
 use uuid::Uuid;

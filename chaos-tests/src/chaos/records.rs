@@ -7,11 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ironlease_cluster::store::{Entry, Revision};
-use ironlease_model::faults::{self, HoldKind};
-use ironlease_model::node::{self, State as NodeState};
-use ironlease_model::upload::{Upload, UploadState};
-use ironlease_model::verdict::{Cause, Certainty, Fault};
-use ironlease_model::{Id, Key, Kind, instance, network, ownership, stack};
+use ironlease_model::{self as model, Claim, HoldKind, Key, Kind, Upload, UploadState};
+use ironlease_types::{Cause, Certainty, Fault, Id, State as NodeState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -97,7 +94,7 @@ impl Node {
         self.state == <&str>::from(NodeState::DeployFailed)
     }
 
-    fn of(node: node::Node) -> Self {
+    fn of(node: model::Node) -> Self {
         let automatic = node.holds.iter().filter(|hold| hold.kind != HoldKind::Operator);
         Self {
             name: node.label(),
@@ -111,7 +108,7 @@ impl Node {
                 steps_left: work.steps.len(),
                 has_failed: work.failure.is_some(),
             }),
-            instance: node.claim.map(node::Claim::uuid),
+            instance: node.claim.map(Claim::uuid),
             is_held_by_operator: node.holds.iter().any(|hold| hold.kind == HoldKind::Operator),
             automatic_holds: automatic.map(|hold| hold.ticket.map(Id::uuid)).collect(),
             is_cooling: node.cooling.is_some(),
@@ -141,34 +138,34 @@ impl Record {
         let lease = entry.lease.map(|lease| lease.0);
         Ok(match Key::parse(&entry.key).map(|key| key.kind) {
             Some(Kind::Member) => {
-                let it: ownership::Member = decode(entry)?;
+                let it: model::Member = decode(entry)?;
                 Self::Member(Holder { name: it.name, incarnation: it.incarnation.uuid(), lease })
             }
             Some(Kind::Reservation) => {
-                let it: ownership::Reservation = decode(entry)?;
+                let it: model::Reservation = decode(entry)?;
                 Self::Reservation(Holder { name: it.holder, incarnation: it.incarnation.uuid(), lease })
             }
             Some(Kind::Node) => Self::Node(Node::of(decode(entry)?)),
             Some(Kind::Instance) => {
-                let it: instance::Instance = decode(entry)?;
+                let it: model::Instance = decode(entry)?;
                 let (node, stack) = (it.node.map(Id::uuid), it.stack.map(Id::uuid));
                 Self::Instance { is_busy: it.is_busy(), name: it.name, node, stack }
             }
             Some(Kind::Vif) => {
-                let it: network::Vif = decode(entry)?;
+                let it: model::Vif = decode(entry)?;
                 let addresses = it.addresses.iter().map(|fixed| fixed.address).collect();
                 Self::Vif { network: it.network.uuid(), addresses, stack: it.stack.map(Id::uuid) }
             }
-            Some(Kind::Ticket) => match decode::<faults::Ticket>(entry)? {
+            Some(Kind::Ticket) => match decode::<model::Ticket>(entry)? {
                 it if it.is_open() => Self::OpenTicket { node: it.node.map(Id::uuid) },
                 _ => Self::Other,
             },
             Some(Kind::Stack) => {
-                let it: stack::Stack = decode(entry)?;
+                let it: model::Stack = decode(entry)?;
                 Self::Stack { is_busy: it.is_running(), name: it.name }
             }
-            Some(Kind::Resource) => Self::PartOf(decode::<stack::Resource>(entry)?.stack.uuid()),
-            Some(Kind::Snapshot) => Self::PartOf(decode::<stack::Snapshot>(entry)?.stack.uuid()),
+            Some(Kind::Resource) => Self::PartOf(decode::<model::Resource>(entry)?.stack.uuid()),
+            Some(Kind::Snapshot) => Self::PartOf(decode::<model::Snapshot>(entry)?.stack.uuid()),
             Some(Kind::Upload) if matches!(decode::<Upload>(entry)?.state, UploadState::Tombstone { .. }) => {
                 Self::Tombstone
             }

@@ -7,15 +7,15 @@ use ironlease_api::access::{LoginFiles, Logins};
 use ironlease_cluster::backup::Backup;
 use ironlease_cluster::store::Keyring;
 use ironlease_hot::{Context, Source};
-use ironlease_model::event::{self, Cursor, Event, Logged};
-use ironlease_model::hardware::Driver;
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::inspection::rules::{self, RuleSettings, Script};
-use ironlease_model::network::SubnetSettings;
-use ironlease_model::node::{self, NodeSettings, State};
+use ironlease_model::inspection::rules;
 use ironlease_model::{
-    Draft, Fleet, Key, Kind, Origin, Policy, Row, Timestamp, Unknown, plain, port, secret,
+    Cursor, Draft, Event, Fleet, Key, Kind, Logged, NodeSettings, Origin, Row, RuleSettings, Script,
+    SubnetSettings, check_pattern, node, plain,
 };
+use ironlease_types::hardware::Driver;
+use ironlease_types::names::normalize_mac;
+use ironlease_types::secret::mask_url;
+use ironlease_types::{ImageUrl, Policy, State, Timestamp, Unknown};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
@@ -64,11 +64,11 @@ pub fn words(data: &[u8]) {
     if let Ok(cursor) = text.parse::<Cursor>() {
         assert_eq!(cursor.to_string().parse().ok(), Some(cursor));
     }
-    if let Ok(mac) = port::normalize_mac(text) {
-        assert_eq!(port::normalize_mac(&mac).ok().as_ref(), Some(&mac));
+    if let Ok(mac) = normalize_mac(text) {
+        assert_eq!(normalize_mac(&mac).ok().as_ref(), Some(&mac));
     }
-    let _ = (text.parse::<ImageUrl>(), secret::mask_url(text), ironlease_drivers::validate_checksum(text));
-    let _ = (Key::parse(text), Event::parse_key(text), event::check_pattern(text), text.parse::<Keyring>());
+    let _ = (text.parse::<ImageUrl>(), mask_url(text), ironlease_drivers::validate_checksum(text));
+    let _ = (Key::parse(text), Event::parse_key(text), check_pattern(text), text.parse::<Keyring>());
     let _ = ironlease_agent::Parameters::parse(text);
     let (cidr, gateway) = text.split_once(' ').map_or((text, None), |(cidr, gateway)| (cidr, Some(gateway)));
     let _ = SubnetSettings::parse(cidr, gateway);

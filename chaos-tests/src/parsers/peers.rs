@@ -12,9 +12,9 @@ use ironlease_drivers::ipmi::packet::Packet;
 use ironlease_drivers::ipmi::rakp::{Exchange, Suite};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Bmc, Drivers, Hardware, ImageChecker, Terms, Transport};
-use ironlease_model::hardware::{Action, Driver};
-use ironlease_model::image_check::ImageSource;
 use ironlease_sim::{Sim, SimConfig};
+use ironlease_types::ImageSource;
+use ironlease_types::hardware::{Action, Driver};
 use serde_json::{Map, Value, json};
 
 use crate::simulation::{SIM_URL, Scenario};

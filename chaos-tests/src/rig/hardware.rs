@@ -11,7 +11,7 @@ use ironlease_cluster::store::Revision;
 use ironlease_drivers::objects::Chunks;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms, Transport};
-use ironlease_model::hardware::{Action, Observation};
+use ironlease_types::hardware::{Action, Observation};
 use serde::Serialize;
 use uuid::Uuid;
 

@@ -10,7 +10,7 @@ use ironlease_api::Api;
 use ironlease_cluster::store::LeaseId;
 use ironlease_cluster::{Applicant, Cluster, Environment, Past, Renewer};
 use ironlease_drivers::{Drivers, ImageChecker};
-use ironlease_model::secret::Sealed;
+use ironlease_types::Sealed;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::runtime::Handle;

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use http::{Method, Request, Response};
 use ironlease_drivers::objects::{Chunks, ImageStore, Listed, Uploaded};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, Transport, TransportError};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 
 use super::{Link, Network, Objects, Simulation};

@@ -22,8 +22,8 @@ use ironlease::Fittings;
 use ironlease_actors::Timeouts;
 use ironlease_cluster::{Environment, Retention};
 use ironlease_drivers::ImageLimits;
-use ironlease_model::Policy;
 use ironlease_sim::{Sim, SimConfig};
+use ironlease_types::Policy;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::client::Reply;

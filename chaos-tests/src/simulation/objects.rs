@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ironlease_drivers::objects::{Chunks, ImageStore, Listed, Uploaded, memory_image_store};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 
 pub struct Objects {

@@ -13,7 +13,7 @@ use ironlease_cluster::store::{
     BatchOutcome, Change, Changes, Entry, LeaseId, MemoryStore, Revision, Select, Snapshot, Store,
     StoreError, Txn, Values, Write,
 };
-use ironlease_model::event::{Event, matches_pattern};
+use ironlease_model::{Event, matches_pattern};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

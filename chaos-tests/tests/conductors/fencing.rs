@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use ironlease::local::{LocalConductor, Plan, Stage};
 use ironlease_chaos_tests::link::Link;
 use ironlease_cluster::store::Entry;
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault;
+use ironlease_types::hardware::Power;
 use nix::sys::signal::Signal;
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Provisioning, power, boot devices and maintenance, as Ironic 39 serves them.
 
 use ironlease::local::Stage;
-use ironlease_model::hardware::{BootDevice, Power};
+use ironlease_types::hardware::{BootDevice, Power};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -4,8 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use ironlease::local::{Plan, Stage};
 use ironlease_cluster::store::{Store, Txn, Write};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{FORMAT, Key, restore};
+use ironlease_model::{FORMAT, Identity, Key, restore};
 use serde_json::{Value, json};
 
 use crate::encryption::new_key;

@@ -1,7 +1,7 @@
 //! Secrets at rest, and the rotation of their keys.
 
 use ironlease::local::Plan;
-use ironlease_model::secret::holds_secret;
+use ironlease_types::secret::holds_secret;
 use serde_json::json;
 
 use crate::secured::*;

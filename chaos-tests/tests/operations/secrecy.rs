@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ironlease::client::Client;
-use ironlease_model::secret::holds_secret;
+use ironlease_types::secret::holds_secret;
 use nix::sys::signal::Signal;
 use serde_json::json;
 

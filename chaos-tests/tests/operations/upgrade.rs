@@ -2,8 +2,7 @@
 
 use ironlease::local::Plan;
 use ironlease_cluster::store::{Store, Txn, Values, Write};
-use ironlease_model::Key;
-use ironlease_model::ownership::Member;
+use ironlease_model::{Key, Member};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use ironlease::config::{SETTINGS, Setting};
-use ironlease_model::verdict::{Cause, Certainty};
+use ironlease_types::{Cause, Certainty};
 
 const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
 

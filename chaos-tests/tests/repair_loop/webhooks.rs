@@ -7,7 +7,7 @@ use http::StatusCode;
 use ironlease::local::{Plan, wait_for};
 use ironlease_chaos_tests::etcd_store;
 use ironlease_cluster::store::{Store, Txn, Values, Write};
-use ironlease_model::Id;
+use ironlease_types::Id;
 use reqwest::Method;
 use serde_json::{Value, json};
 

@@ -9,8 +9,8 @@ use ironlease_chaos_tests::chaos::records::{Hint, Holder, Node, Record, Work, ke
 use ironlease_chaos_tests::chaos::{Fault, Operation, Rule, check};
 use ironlease_chaos_tests::rig::{Stamp, Witness};
 use ironlease_model::Kind;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::CommandKind;
+use ironlease_types::Cause;
 use uuid::Uuid;
 
 type Change = (String, Option<Record>);

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use ironlease_chaos_tests::simulation::{Mishap, Schedule, Simulation};
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{self, SilentBoot, WillNotPowerOn};
+use ironlease_types::hardware::Power;
 use serde_json::json;
 
 use crate::support::{Point, quick, resolve};

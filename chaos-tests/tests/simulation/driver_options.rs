@@ -1,8 +1,8 @@
 //! What an operator asks of a driver takes effect, or is refused.
 
 use ironlease_chaos_tests::simulation::{SIM_URL, Scenario, Simulation};
-use ironlease_model::hardware::BootDevice;
 use ironlease_sim::Sim;
+use ironlease_types::hardware::BootDevice;
 use serde_json::{Value, json};
 
 use crate::support::*;

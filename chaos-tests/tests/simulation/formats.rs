@@ -6,11 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_chaos_tests::simulation::{Scenario, Simulation};
 use ironlease_cluster::store::{EmbeddedStore, Store, Values};
-use ironlease_model::event::{Event, Logged};
-
-use ironlease_model::hardware::Power;
-use ironlease_model::stack::Template;
-use ironlease_model::{FORMAT, Key, Row};
+use ironlease_model::{Event, FORMAT, Key, Logged, Row, Template};
+use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::Scenario;
-use ironlease_model::hardware::Power;
+use ironlease_types::hardware::Power;
 use serde_json::json;
 use tokio::time::sleep;
 

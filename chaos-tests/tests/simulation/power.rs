@@ -4,8 +4,8 @@ use http::Request;
 use ironlease_chaos_tests::simulation::{SIM_URL, Scenario, Simulation};
 use ironlease_drivers::Transport;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust};
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::Dead;
+use ironlease_types::hardware::Power;
 use serde_json::json;
 use tokio::time::sleep;
 

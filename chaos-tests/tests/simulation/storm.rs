@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
 use ironlease_cluster::store::{Change, Entry};
-use ironlease_model::faults::Ticket;
-use ironlease_model::hardware::Power;
-use ironlease_model::instance::Instance;
-use ironlease_model::node::{Node, State};
-use ironlease_model::{Fleet, Key, Row};
+use ironlease_model::{Fleet, Instance, Key, Node, Row, Ticket};
 use ironlease_sim::MachineFault::*;
+use ironlease_types::State;
+use ironlease_types::hardware::Power;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};

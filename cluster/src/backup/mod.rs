@@ -10,7 +10,8 @@ use std::io::{self, BufRead, Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ironlease_model::{FORMAT, Kind, Timestamp};
+use ironlease_model::{FORMAT, Kind};
+use ironlease_types::Timestamp;
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 

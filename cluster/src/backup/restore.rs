@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use ironlease_model::event::{Cursor, Event};
-use ironlease_model::node::Node;
-use ironlease_model::outbox::Outbox;
 use ironlease_model::restore::{edited, outlives_its_store, unfinished_mark};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{DecodeError, Key, Kind, Row, Timestamp};
+use ironlease_model::{Cursor, DecodeError, Event, Identity, Key, Kind, Node, Outbox, Row};
+use ironlease_types::Timestamp;
 
 use super::Backup;
 use crate::store::{

@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ironlease_model::event::{Cursor, Event, Logged};
-use ironlease_model::upkeep::Sweep;
+use ironlease_model::{Cursor, Event, Logged, Sweep};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Place, epoch};

@@ -53,7 +53,7 @@ mod tests {
     fn a_listing_serves_only_its_own_past_and_the_oldest_makes_room() {
         let listings = Listings::default();
         let keep = |prefix: &str, keys| {
-            let keys = vec![((1, ironlease_model::Id::new(uuid::Uuid::nil())), String::new()); keys];
+            let keys = vec![((1, ironlease_types::Id::new(uuid::Uuid::nil())), String::new()); keys];
             listings.keep(Arc::new(Listing { prefix: prefix.into(), revision: 7, keys }));
         };
         let has = |prefix, revision| listings.find(prefix, revision).is_some();

@@ -6,9 +6,8 @@ mod recent;
 
 use std::sync::Arc;
 
-use ironlease_model::event::{Cursor, Event, Logged};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{Fleet, Id, Position};
+use ironlease_model::{Cursor, Event, Fleet, Identity, Logged, Position};
+use ironlease_types::Id;
 use uuid::Uuid;
 
 pub(crate) use self::follower::Backlogs;

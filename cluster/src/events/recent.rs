@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ironlease_model::event::Logged;
+use ironlease_model::Logged;
 
 use super::{Place, place};
 use crate::store::{Entry, Revision};

@@ -5,10 +5,9 @@
 
 mod recovery;
 
-use ironlease_model::event::Event;
 use ironlease_model::restore::decoded;
-use ironlease_model::upkeep::{Identity, Sweep};
-use ironlease_model::{Id, Key, Timestamp};
+use ironlease_model::{Event, Identity, Key, Sweep};
+use ironlease_types::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::recovery::recover;

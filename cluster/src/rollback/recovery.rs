@@ -6,11 +6,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ironlease_model::node::Node;
-use ironlease_model::outbox::Outbox;
 use ironlease_model::restore::{decoded, edited, encoded};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::{Key, Kind};
+use ironlease_model::{Identity, Key, Kind, Node, Outbox};
 
 use super::{Condition, Loss, Past};
 use crate::store::{

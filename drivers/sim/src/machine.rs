@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ironlease_model::hardware::{BootDevice, BootMode, Power};
+use ironlease_types::hardware::{BootDevice, BootMode, Power};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 

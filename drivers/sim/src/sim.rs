@@ -1,6 +1,6 @@
 //! The fleet, and the handler that every request goes through.
 
-use ironlease_model::hardware::Power;
+use ironlease_types::hardware::Power;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;

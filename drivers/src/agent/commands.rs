@@ -1,9 +1,7 @@
 //! Requests, in ironic-python-agent's words.
 
-use ironlease_model::agent::{Call, DiskImage, Request};
-use ironlease_model::image_check::ImageFormat;
-use ironlease_model::node::{ConfigDrive, Phase};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::agent::{Call, DiskImage, Request};
+use ironlease_types::{Cause, ConfigDrive, Evidence, ImageFormat, Phase};
 use serde_json::{Value, json};
 
 use crate::config_drive;

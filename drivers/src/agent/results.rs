@@ -1,9 +1,7 @@
 //! What came of an agent's command. A failure is judged by its type, never by its words.
 
-use ironlease_model::agent::{Advertised, Answer, Call, Catalogue, Request};
-use ironlease_model::node::{DriverStep, Phase};
-use ironlease_model::secret::{Guarded, MASK};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::agent::{Advertised, Answer, Call, Catalogue, Request};
+use ironlease_types::{Cause, DriverStep, Evidence, Guarded, MASK, Phase};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -138,8 +136,8 @@ fn advertised(step: &Value) -> Option<Advertised> {
 
 #[cfg(test)]
 mod tests {
-    use ironlease_model::agent::Address;
-    use ironlease_model::secret::Sealed;
+    use ironlease_types::Sealed;
+    use ironlease_types::agent::Address;
 
     use super::*;
 

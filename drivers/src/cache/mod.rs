@@ -11,8 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence, ImageUrl};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 

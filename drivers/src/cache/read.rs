@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence, ImageUrl};
 
 use super::entry::{Entry, Head};
 use super::index::Key;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence, ImageUrl};
 use sha2::digest::DynDigest;
 use sha2::{Digest as _, Sha256};
 

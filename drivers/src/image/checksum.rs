@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use ironlease_model::image_url::{Chooser, ImageUrl};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl};
 use sha2::digest::DynDigest;
 
 /// Weakest first.

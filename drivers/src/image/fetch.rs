@@ -8,8 +8,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RANGE, USER_AGENT};
 use http::{HeaderMap, Request, Response, StatusCode};
-use ironlease_model::image_url::{AllowedHosts, Chooser, ImageUrl};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{AllowedHosts, Cause, Chooser, Evidence, ImageUrl};
 use tokio::time::{Instant, timeout};
 
 use super::{ImageLimits, Version};

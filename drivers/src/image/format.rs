@@ -1,10 +1,8 @@
 //! Tells an image's format from its first bytes, and refuses what they show that no machine can boot.
 
 use ironlease_agent::{inventory, preview_image};
-use ironlease_model::hardware::BootMode;
-use ironlease_model::image_check::{CheckedImage, ImageFormat};
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Cause, CheckedImage, Evidence, ImageFormat, ImageUrl};
 
 const ISO_DESCRIPTORS_AT: usize = 32768;
 const ISO_DESCRIPTOR_BYTES: usize = 2048;

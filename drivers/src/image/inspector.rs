@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use ironlease_agent::QCOW2_PREVIEW_BYTES;
-use ironlease_model::image_check::{CheckedImage, ImageFormat, ImageSource};
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::{Cause, Evidence, Fault};
+use ironlease_types::{Cause, CheckedImage, Evidence, Fault, ImageFormat, ImageSource, ImageUrl};
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;

@@ -1,8 +1,7 @@
 //! Keeps a member from reading an internal server's answer by naming that as a kernel or a ramdisk.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::image_url::{Chooser, ImageUrl};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl};
 
 use crate::cache::Content;
 use crate::objects::Chunks;

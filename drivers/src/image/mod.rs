@@ -15,9 +15,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
-use ironlease_model::image_check::{CheckedImage, ImageSource};
-use ironlease_model::image_url::{AllowedHosts, ImageUrl};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::{AllowedHosts, CheckedImage, Evidence, ImageSource, ImageUrl};
 use parking_lot::Mutex;
 
 use crate::Transport;

@@ -1,7 +1,7 @@
 //! What a server's answer says about which version of a file it holds.
 
 use http::HeaderMap;
-use ironlease_model::image_url::ImageUrl;
+use ironlease_types::ImageUrl;
 
 use crate::transport::header_text;
 

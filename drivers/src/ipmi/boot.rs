@@ -1,8 +1,8 @@
 //! The boot device. IPMI has no boot mode of its own: the mode is one bit of the device's flags, and
 //! flags that leave it out ask for a legacy boot.
 
-use ironlease_model::hardware::{BootDevice, BootMode, BootOverride};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{BootDevice, BootMode, BootOverride};
+use ironlease_types::{Cause, Evidence};
 
 use super::client::{Client, refused};
 use super::message::{Function, code};

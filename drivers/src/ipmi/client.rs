@@ -3,8 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ironlease_model::hardware::Observation;
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::hardware::Observation;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until, timeout};
 

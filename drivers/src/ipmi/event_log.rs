@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use ironlease_model::Timestamp;
-use ironlease_model::hardware::MAX_EVENT_LOG_ENTRIES;
-use ironlease_model::verdict::Cause;
+use ironlease_types::hardware::MAX_EVENT_LOG_ENTRIES;
+use ironlease_types::{Cause, Timestamp};
 
 use super::client::{Client, refused};
 use super::message::{Function, code};

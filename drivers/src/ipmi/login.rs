@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 use subtle::ConstantTimeEq;
 
 use super::link::{self, Link};

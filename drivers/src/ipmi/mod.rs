@@ -18,8 +18,8 @@ mod settings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ironlease_model::hardware::{Action, BootOverride, Machine, Management, Observation, Power};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Action, BootOverride, Machine, Management, Observation, Power};
+use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! Power, and the interrupt.
 
-use ironlease_model::hardware::Power;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::Power;
+use ironlease_types::{Cause, Evidence};
 
 use super::client::{Client, refused};
 use super::message::{Function, code, control};

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
 use serde_json::{Map, Value};
 
 use super::rakp::Suite;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
 
 use crate::cache::slice;
 use crate::objects::Chunks;

@@ -6,8 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::verdict::Evidence;
+use ironlease_types::{Evidence, ImageUrl};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;

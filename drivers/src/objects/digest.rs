@@ -1,7 +1,7 @@
 //! The size and SHA-256 of bytes that pass by.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use sha2::{Digest, Sha256};
 
 use super::{Chunks, Uploaded};

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
 use tempfile::NamedTempFile;
 
 use super::digest::Tally;

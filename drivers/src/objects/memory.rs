@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
 use parking_lot::Mutex;
 
 use super::digest::Tally;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 
 pub use digest::verified;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{GetResult, ObjectStore, ObjectStoreExt};

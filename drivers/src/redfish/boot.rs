@@ -1,7 +1,7 @@
 //! The boot device, the boot mode, and how far a boot has come.
 
-use ironlease_model::hardware::{BootDevice, BootMode, BootOverride};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{BootDevice, BootMode, BootOverride};
+use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;

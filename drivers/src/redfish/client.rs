@@ -2,8 +2,8 @@
 
 use http::header::{CONNECTION, IF_MATCH};
 use http::{HeaderValue, Method, StatusCode};
-use ironlease_model::hardware::{Action, Job, Management, Observation};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Action, Job, Management, Observation};
 use serde_json::Value;
 use url::Url;
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::Method;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use url::Url;
 
 use super::client::Client;

@@ -1,7 +1,7 @@
 //! The BMC's event log.
 
-use ironlease_model::hardware::MAX_EVENT_LOG_ENTRIES;
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::hardware::MAX_EVENT_LOG_ENTRIES;
 use serde_json::Value;
 
 use super::client::Client;

@@ -1,7 +1,7 @@
 //! The lights of a system, its chassis and its drives.
 
-use ironlease_model::hardware::{Indicator, Light};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Indicator, Light};
+use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;

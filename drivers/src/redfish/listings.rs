@@ -1,7 +1,8 @@
 //! What the API shows of a machine, read when it is asked for.
 
-use ironlease_model::hardware::{Listed, Listing};
-use ironlease_model::secret::{Sealed, mask_url};
+use ironlease_types::Sealed;
+use ironlease_types::hardware::{Listed, Listing};
+use ironlease_types::secret::mask_url;
 use serde_json::{Value, json};
 
 use super::client::Client;

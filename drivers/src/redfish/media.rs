@@ -1,7 +1,7 @@
 //! Loads and empties virtual drives.
 
 use http::StatusCode;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use serde_json::{Map, Value, json};
 use url::Url;
 

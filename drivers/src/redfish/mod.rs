@@ -22,8 +22,8 @@ mod wire;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ironlease_model::hardware::{Action, Light, Listing, Management, Observation, Power};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Action, Light, Listing, Management, Observation, Power};
+use ironlease_types::{Cause, Evidence};
 use serde_json::{Map, Value};
 
 use crate::crowd::Crowd;

@@ -1,8 +1,8 @@
 //! Power. A restart is used only where the power must not be cut: one cannot look at a machine and
 //! tell whether it has had one.
 
-use ironlease_model::hardware::Power;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::Power;
+use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 use serde_json::Value;
 use url::Url;
 

@@ -1,7 +1,7 @@
 //! Secure boot, and its keys.
 
-use ironlease_model::hardware::BootMode;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;

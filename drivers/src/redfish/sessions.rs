@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::timeout;

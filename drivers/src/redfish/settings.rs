@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use ironlease_model::hardware::Machine;
-use ironlease_model::names::parse_flag;
-use ironlease_model::verdict::Evidence;
+use ironlease_types::Evidence;
+use ironlease_types::hardware::Machine;
+use ironlease_types::names::parse_flag;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -157,7 +157,7 @@ pub fn resolve(base: &Url, link: &str) -> Option<Url> {
 
 #[cfg(test)]
 mod tests {
-    use ironlease_model::verdict::Cause;
+    use ironlease_types::Cause;
     use serde_json::json;
 
     use super::*;

@@ -1,6 +1,6 @@
 //! Finds a machine's virtual drives.
 
-use ironlease_model::hardware::MediaDevice;
+use ironlease_types::hardware::MediaDevice;
 
 use super::client::Client;
 use super::reply::Reply;

@@ -1,6 +1,6 @@
 //! Storage controllers, with their drives and volumes.
 
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 
 use super::Setback;
 use super::client::Client;

@@ -1,7 +1,7 @@
 //! Finds and reads the node's System resource.
 
-use ironlease_model::hardware::{Machine, Observation};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Machine, Observation};
 use url::Url;
 
 use super::client::Client;

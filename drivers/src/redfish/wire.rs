@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, Method, Request, StatusCode};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 
 use serde_json::Value;
 use tokio::time::{Instant, timeout};

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use dns_lookup::LookupErrorKind;
-use ironlease_model::image_url::Chooser;
+use ironlease_types::Chooser;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::{Peer, TransportError};

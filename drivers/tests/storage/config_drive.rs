@@ -1,5 +1,5 @@
 use ironlease_drivers::config_drive::{ConfigDrive, MAX_CONTENT_BYTES, build, read};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 use serde_json::json;
 
 fn with_user_data(size: usize) -> ConfigDrive {

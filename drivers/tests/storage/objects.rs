@@ -9,7 +9,7 @@ use ironlease_drivers::objects::{
     Chunks, ImageStore, memory_image_store, open_image_store, open_image_store_with, verified,
 };
 use ironlease_local_s3::LocalS3;
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};

@@ -86,3 +86,9 @@ pub(crate) fn unknown(
     };
     TemplateError::new(format!("unknown {what} `{name}`; {remedy}"))
 }
+
+impl From<TemplateError> for ironlease_types::Refusal {
+    fn from(error: TemplateError) -> Self {
+        Self::invalid(error.to_string())
+    }
+}

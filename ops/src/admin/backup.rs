@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use ironlease_cluster::backup::Backup;
 use ironlease_model::Kind;
-use ironlease_model::secret::NO_KEY;
+use ironlease_types::secret::NO_KEY;
 use tempfile::NamedTempFile;
 
 use super::{Settings, contents};

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use futures_util::{StreamExt, stream};
-use ironlease_model::upkeep::Identity;
-use ironlease_model::upload::mark::{Standing, StoreMark, Survey};
-use ironlease_model::{Fleet, Id};
+use ironlease_model::upload::mark::{Standing, Survey};
+use ironlease_model::{Fleet, Identity, StoreMark};
+use ironlease_types::Id;
 
 use super::doctor::fleet_in;
 use super::{Settings, contents};

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use ironlease_cluster::store::Keyring;
-use ironlease_model::secret::NO_KEY;
+use ironlease_types::secret::NO_KEY;
 
 use super::{Reached, Settings, contents, reach};
 use crate::client::say;

@@ -167,7 +167,7 @@ impl Client {
         let response = request.send().await.map_err(reqwest::Error::without_url).with_context(|| {
             format!(
                 "cannot reach a conductor at {} (set --url or IRONLEASE_URL)",
-                ironlease_model::secret::mask_url(&self.url)
+                ironlease_types::secret::mask_url(&self.url)
             )
         })?;
         let status = response.status();

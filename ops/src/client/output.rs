@@ -35,7 +35,7 @@ pub fn hint_line(hint: &Value) -> Option<String> {
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => match text.parse::<ironlease_model::Timestamp>() {
+        Value::String(text) => match text.parse::<ironlease_types::Timestamp>() {
             Ok(time) => format!("{time:.0}"),
             Err(_) => printable(text),
         },

@@ -17,9 +17,8 @@ use ironlease_actors::{Timeouts, Webhook};
 use ironlease_cluster::Retention;
 use ironlease_cluster::store::EtcdConfig;
 use ironlease_drivers::ImageLimits;
-use ironlease_model::image_url::AllowedHosts;
-use ironlease_model::secret::Sealed;
-use ironlease_model::{Policy, names};
+use ironlease_types::names::{check_name, conductor_group};
+use ironlease_types::{AllowedHosts, Policy, Sealed};
 
 use self::security::Security;
 pub use self::settings::{SETTINGS, Setting};
@@ -79,14 +78,14 @@ impl Config {
                 .to_string_lossy()
                 .into(),
         };
-        names::check_name("conductor name", &name)?;
+        check_name("conductor name", &name)?;
         let etcd = etcd(&texts)?;
         Ok(Self {
             listen,
             security: Security::load(&texts, listen)?,
             name,
             conductor_group: texts
-                .string("conductor_group", |group| Ok(names::conductor_group(group)?))?
+                .string("conductor_group", |group| Ok(conductor_group(group)?))?
                 .unwrap_or_default(),
             data_dir: texts.path("data_dir")?,
             image_store: texts.string("image_store", parse::image_store)?,
@@ -184,7 +183,7 @@ fn checked_webhooks(all: &[Texts]) -> Result<Vec<Webhook>> {
 /// A misspelt pattern would silently match nothing.
 fn event_patterns(patterns: Vec<String>) -> Result<Vec<String>> {
     for pattern in &patterns {
-        ironlease_model::event::check_pattern(pattern)?;
+        ironlease_model::check_pattern(pattern)?;
     }
     Ok(patterns)
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ironlease_model::Provisioning;
-use ironlease_model::image_url::ImageUrl;
-use ironlease_model::names::quoted;
-use ironlease_model::node::kernel_parameters;
+use ironlease_model::kernel_parameters;
+use ironlease_types::names::quoted;
+use ironlease_types::{ImageUrl, Provisioning};
 
 use super::parse;
 use super::texts::Texts;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use ironlease_model::import::EntryKind;
-use ironlease_model::secret::mask_url;
+use ironlease_types::secret::mask_url;
 use reqwest::StatusCode;
 use serde_json::Value;
 

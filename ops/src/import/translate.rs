@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use ironlease_model::hardware::Driver;
 use ironlease_model::import::{Entry, EntryKind};
-use ironlease_model::node::Interface;
-use ironlease_model::secret::MASK;
+use ironlease_types::MASK;
+use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value};
 
 use super::{Report, Source};

@@ -1,7 +1,7 @@
 //! What a column's name means, and how its values are read.
 
-use ironlease_model::names::quoted;
-use ironlease_model::secret::is_secret_name;
+use ironlease_types::names::quoted;
+use ironlease_types::secret::is_secret_name;
 use serde_json::Value;
 
 /// Where a column's values go.
@@ -121,7 +121,8 @@ impl Column {
             return column(Target::Macs, Shape::Words);
         }
         let snake = written.to_lowercase().replace([' ', '-'], "_");
-        let interface = snake.strip_suffix("_interface").map(str::parse::<ironlease_model::node::Interface>);
+        let interface =
+            snake.strip_suffix("_interface").map(str::parse::<ironlease_types::hardware::Interface>);
         match snake.as_str() {
             "other_fields" => column(Target::Other, Shape::Object),
             _ if matches!(interface, Some(Ok(_))) => column(Target::Field(snake), Shape::Line),

@@ -5,8 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use ironlease_model::hardware::Driver;
-use ironlease_model::node::Interface;
+use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 

@@ -15,7 +15,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ironlease_model::names::quoted;
+use ironlease_types::names::quoted;
 use serde_json::{Map, Value, json};
 
 use self::columns::Column;

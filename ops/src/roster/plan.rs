@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use ironlease_model::import::{Entry, EntryKind};
-use ironlease_model::names::quoted;
-use ironlease_model::node::BmcAddress;
+use ironlease_types::hardware::BmcAddress;
+use ironlease_types::names::quoted;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 

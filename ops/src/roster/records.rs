@@ -1,7 +1,7 @@
 //! The rows of a CSV text, and which of them name columns.
 
-use ironlease_model::hardware::Driver;
-use ironlease_model::names::is_unreserved;
+use ironlease_types::hardware::Driver;
+use ironlease_types::names::is_unreserved;
 
 use super::columns::{Column, plain};
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ironlease_model::names::quoted;
-use ironlease_model::port::normalize_mac;
+use ironlease_types::names::{normalize_mac, quoted};
 use serde_json::{Map, Value, json};
 
 use super::columns::{Column, Shape, Target};

@@ -1,7 +1,7 @@
 //! Keeps a roster's secrets out of the fields that are stored and shown as they are.
 
-use ironlease_model::names::quoted;
-use ironlease_model::secret::find_secret;
+use ironlease_types::names::quoted;
+use ironlease_types::secret::find_secret;
 use serde_json::{Map, Value, json};
 
 /// The fields of a node whose secrets a conductor seals and masks.

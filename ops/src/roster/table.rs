@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use icu_normalizer::ComposingNormalizerBorrowed;
-use ironlease_model::names::quoted;
+use ironlease_types::names::quoted;
 use serde_json::Value;
 
 use super::columns::Column;

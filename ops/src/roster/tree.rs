@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use ironlease_hot::Lines;
-use ironlease_model::names::quoted;
-use ironlease_model::secret::is_secret_name;
+use ironlease_types::names::quoted;
+use ironlease_types::secret::is_secret_name;
 use serde_json::Value;
 
 use super::columns::{Column, plain};

@@ -63,8 +63,7 @@ fn source_address(peer: SocketAddr) -> Option<IpAddr> {
     let socket = UdpSocket::bind((any_address(peer.ip()), 0)).ok()?;
     socket.connect(peer).ok()?;
     // Before a router has advertised a prefix there is only a link-local address.
-    Some(socket.local_addr().ok()?.ip())
-        .filter(|address| ironlease_model::image_url::may_fetch_from(*address))
+    Some(socket.local_addr().ok()?.ip()).filter(|address| ironlease_types::may_fetch_from(*address))
 }
 
 fn any_address(like: IpAddr) -> IpAddr {

@@ -2,18 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::allocation::Allocation;
-use ironlease_model::chassis::ChassisSettings;
-use ironlease_model::deploy_template::DeployTemplateSettings;
 use ironlease_model::import::{self, Entry, EntryKind, Outcome, Report, Times};
-use ironlease_model::names::quoted;
-use ironlease_model::node::Node;
-use ironlease_model::plain::Plain;
-use ironlease_model::port::PortSettings;
-use ironlease_model::port::group::PortGroupSettings;
-use ironlease_model::runbook::RunbookSettings;
-use ironlease_model::volume::{ConnectorSettings, TargetSettings};
-use ironlease_model::{Draft, Object, Refusal, Timestamp};
+use ironlease_model::{
+    Allocation, ChassisSettings, ConnectorSettings, DeployTemplateSettings, Draft, Node, Plain,
+    PortGroupSettings, PortSettings, RunbookSettings, TargetSettings,
+};
+use ironlease_types::names::quoted;
+use ironlease_types::{Object, Refusal, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
@@ -26,7 +21,7 @@ use crate::ironic::resource::{Resource, Scene};
 
 pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
     let vif = entry.fields.get("internal_info").and_then(|info| info["tenant_vif_port_id"].as_str());
-    ironlease_model::names::check_length("A VIF's id", vif, ironlease_model::names::MAX_NAME_CHARS)?;
+    ironlease_types::names::check_length("A VIF's id", vif, ironlease_types::names::MAX_NAME_CHARS)?;
     let vif = vif.map(str::to_owned);
     match entry.kind {
         EntryKind::Node => node(draft, entry, call),

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::chassis::Chassis;
 use ironlease_model::import::{Entry, EntryKind, Outcome, Report};
-use ironlease_model::names::quoted;
-use ironlease_model::node::{self, Node};
-use ironlease_model::port::Port;
-use ironlease_model::port::group::PortGroup;
-use ironlease_model::{Draft, Refusal};
+use ironlease_model::{Chassis, Draft, Node, Port, PortGroup, node};
+use ironlease_types::names::quoted;
+use ironlease_types::{Refusal, State};
 use serde_json::{Map, Value, json};
 
 use super::{compare, has_mask, id_of};
@@ -93,7 +90,7 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal
         // An edit would be refused while the node is busy.
         Some(old) if old.settings == settings => old,
         Some(old) => node::update(draft, old, settings)?,
-        None => node::create(draft, Some(id), settings, node::State::Enroll)?,
+        None => node::create(draft, Some(id), settings, State::Enroll)?,
     };
     let reach = |node: &Node| (node.settings.driver, node.settings.driver_info.clone());
     if old.as_ref().is_none_or(|old| reach(old) != reach(&new)) {

@@ -1,9 +1,9 @@
 //! A node as Ironic shows it.
 
-use ironlease_model::faults::HoldKind;
-use ironlease_model::node::{Claim, Interface, Node, Phase, State};
-use ironlease_model::secret::mask_url;
-use ironlease_model::subject::Subject;
+use ironlease_model::{Claim, HoldKind, Node, Subject};
+use ironlease_types::hardware::Interface;
+use ironlease_types::secret::mask_url;
+use ironlease_types::{Phase, State};
 use serde_json::json;
 
 use crate::ironic::resource::Access::{CreateOnly, ReadOnly, Writable};

@@ -1,9 +1,7 @@
 //! The filters of the list of nodes.
 
-use ironlease_model::chassis::Chassis;
-use ironlease_model::faults::Quarantine;
-use ironlease_model::node::{Facet, Node, State};
-use ironlease_model::{Fleet, Refusal, Tag};
+use ironlease_model::{Chassis, Facet, Fleet, Node, Quarantine, Tag};
+use ironlease_types::{Refusal, State};
 
 use super::fields::fault;
 use crate::call::{Call, parse_flag, parse_word};

@@ -1,9 +1,8 @@
 //! A node's history, told from the event log. It outlives the node.
 
-use ironlease_model::event::Event;
-use ironlease_model::names::quoted;
-use ironlease_model::node::Node;
-use ironlease_model::{Id, Refusal, Timestamp};
+use ironlease_model::{Event, Node};
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal, Timestamp};
 use serde_json::{Value, json};
 
 use crate::call::{Call, ok};

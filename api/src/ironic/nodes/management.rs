@@ -9,10 +9,9 @@ mod virtual_media;
 
 use axum::http::StatusCode;
 use ironlease_drivers::{DriverError, Terms};
-use ironlease_model::hardware::{Action, Driver, Listed, Listing, Management, Observation};
-use ironlease_model::node::{self, Interface, Node};
-use ironlease_model::verdict::Cause;
-use ironlease_model::{Key, Refusal};
+use ironlease_model::{Key, Node, node};
+use ironlease_types::hardware::{Action, Driver, Interface, Listed, Listing, Management, Observation};
+use ironlease_types::{Cause, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

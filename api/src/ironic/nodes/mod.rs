@@ -11,9 +11,11 @@ mod states;
 use std::collections::BTreeMap;
 
 use ironlease_drivers::Bmc;
-use ironlease_model::names::quoted;
-use ironlease_model::node::{self, Deletion, Interface, Node, NodeSettings, State};
-use ironlease_model::{Draft, Id, Refusal};
+use ironlease_model::node::{self, Deletion};
+use ironlease_model::{Draft, Node, NodeSettings};
+use ironlease_types::hardware::Interface;
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal, State};
 use strum::IntoEnumIterator;
 
 use super::collection::{self, Editable, Rules};
@@ -185,7 +187,7 @@ impl Editable for Node {
         // Even with no change: an answer that depended on the value would confirm a guessed password.
         if call.own_project().is_some() && document.is_given("driver_info") {
             return Err(Refusal::new(
-                ironlease_model::RefusalKind::Forbidden,
+                ironlease_types::RefusalKind::Forbidden,
                 "Only an admin can change driver_info.",
             ));
         }

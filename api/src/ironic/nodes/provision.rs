@@ -1,10 +1,9 @@
 //! The provisioning verbs, and what may come with each.
 
-use ironlease_model::names::quoted;
-use ironlease_model::node::{self, DriverStep, Node, Order, Verb};
-use ironlease_model::runbook::Runbook;
-use ironlease_model::secret::Sealed;
-use ironlease_model::{Draft, Refusal};
+use ironlease_model::node::{self, Order};
+use ironlease_model::{Draft, Node, Runbook};
+use ironlease_types::names::quoted;
+use ironlease_types::{DriverStep, Refusal, Sealed, Verb};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ironlease_model::names::{is_unreserved, quoted};
-use ironlease_model::node::Node;
 use ironlease_model::port::vif::{self, Carrier};
-use ironlease_model::{Id, Refusal, Tag};
+use ironlease_model::{Node, Tag};
+use ironlease_types::names::{is_unreserved, quoted};
+use ironlease_types::{Id, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,9 +1,10 @@
 //! A node's states, its power and its maintenance.
 
 use axum::http::StatusCode;
-use ironlease_model::hardware::BootMode;
-use ironlease_model::node::{self, Node, PowerTarget};
-use ironlease_model::{Object, Refusal};
+use ironlease_model::Node;
+use ironlease_model::node::{self, PowerTarget};
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Object, Refusal};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, json};

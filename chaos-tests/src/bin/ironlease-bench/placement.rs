@@ -4,10 +4,10 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use ironlease_model::hardware::Driver;
-use ironlease_model::node::{self, NodeSettings, State};
-use ironlease_model::placement::{Needs, Search, Spread, place};
-use ironlease_model::{Draft, Fleet, Key, Object, Origin, Policy, Row as Record, Timestamp};
+use ironlease_model::placement::{Search, place};
+use ironlease_model::{Draft, Fleet, Key, Needs, NodeSettings, Origin, Row as Record, Spread, node};
+use ironlease_types::hardware::Driver;
+use ironlease_types::{Object, Policy, State, Timestamp};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::json;
@@ -44,7 +44,7 @@ fn settings(index: usize) -> Result<NodeSettings> {
         properties: Object::new("properties", properties.as_object().context("it is an object")?)?,
         instance_uuid: index
             .is_multiple_of(3)
-            .then(|| ironlease_model::Id::<()>::derived(&[&index.to_be_bytes()]).uuid()),
+            .then(|| ironlease_types::Id::<()>::derived(&[&index.to_be_bytes()]).uuid()),
         ..NodeSettings::new(Driver::FakeHardware)
     })
 }

@@ -11,8 +11,7 @@ use hyper_util::rt::TokioIo;
 use ironlease::local::Stage;
 use ironlease_chaos_tests::etcd_store;
 use ironlease_cluster::store::{Entry, Guard, MAX_BATCH_TXNS, Store, Txn, Values, Write};
-use ironlease_model::Kind;
-use ironlease_model::event::Event;
+use ironlease_model::{Event, Kind};
 use serde_json::json;
 use tokio::net::TcpStream;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ironlease_model::verdict::{Cause, Fault};
 use ironlease_model::{Key, Kind};
+use ironlease_types::{Cause, Fault};
 
 use super::{Findings, Rule};
 use crate::chaos::history::{Answer, Call, Commit, History};

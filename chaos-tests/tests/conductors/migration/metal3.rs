@@ -2,8 +2,8 @@
 //! `idrac-virtualmedia://` address. They are sent as plain HTTP: neither it nor gophercloud runs here.
 
 use ironlease::local::Stage;
-use ironlease_model::hardware::Power;
 use ironlease_sim::{Agents, CommandKind};
+use ironlease_types::hardware::Power;
 use reqwest::Method;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

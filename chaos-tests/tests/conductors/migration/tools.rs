@@ -1,6 +1,6 @@
 //! The `baremetal` CLI, openstacksdk and Ansible, unmodified, over the resources and verbs beyond a deploy.
 
-use ironlease_model::hardware::Power;
+use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 use tokio::process::Command;
 

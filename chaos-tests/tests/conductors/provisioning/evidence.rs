@@ -1,5 +1,5 @@
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault;
+use ironlease_types::hardware::Power;
 
 use super::*;
 

@@ -1,6 +1,6 @@
 use ironlease_drivers::config_drive::{ConfigDrive, build, pack};
-use ironlease_model::hardware::{BootDevice, Power};
 use ironlease_sim::CommandKind;
+use ironlease_types::hardware::{BootDevice, Power};
 
 use super::*;
 

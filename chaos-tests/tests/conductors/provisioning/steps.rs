@@ -1,4 +1,4 @@
-use ironlease_model::hardware::BootDevice;
+use ironlease_types::hardware::BootDevice;
 
 use super::*;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
 use ironlease_cluster::store::{Change, Store};
-use ironlease_model::secret::Sealed;
 use ironlease_sim::MachineFault;
+use ironlease_types::Sealed;
 use nix::sys::signal::Signal;
 
 use super::*;

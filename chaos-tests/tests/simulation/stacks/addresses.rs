@@ -1,8 +1,8 @@
 //! An address is free only once the machine that used it is known to have stopped.
 
 use ironlease_chaos_tests::simulation::{Reply, Simulation};
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{Dead, StallsBoot};
+use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 
 use super::{Heat, brisk, of, server};

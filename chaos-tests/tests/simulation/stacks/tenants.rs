@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ironlease_model::hardware::Power;
 use ironlease_sim::MachineFault::{Dead, SilentBoot, WillNotPowerOn};
+use ironlease_types::hardware::Power;
 use serde_json::json;
 
 use super::{Heat, brisk, of, server};

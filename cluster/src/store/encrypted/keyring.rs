@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use bytes::Bytes;
-use ironlease_model::secret::{NO_KEY, holds_secret};
+use ironlease_types::secret::{NO_KEY, holds_secret};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::digest::{SHA256, digest};
 
@@ -39,7 +39,7 @@ pub fn key_id(name: &str, value: &[u8]) -> Option<String> {
 
 /// An event holds no secret whatever its text says, and rewriting one would move it in the log.
 fn needs_key(name: &str, value: &[u8]) -> bool {
-    !name.starts_with(ironlease_model::event::Event::PREFIX) && holds_secret(value)
+    !name.starts_with(ironlease_model::Event::PREFIX) && holds_secret(value)
 }
 
 impl Keyring {

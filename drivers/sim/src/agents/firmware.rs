@@ -12,7 +12,7 @@ use ironlease_agent::{Agent, Callback, Parameters, TlsListener, inventory};
 use ironlease_drivers::media::PARAMETER_MARK;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
 use ironlease_drivers::{HttpTransport, Transport, config_drive};
-use ironlease_model::hardware::{BootDevice, BootMode};
+use ironlease_types::hardware::{BootDevice, BootMode};
 use serde_json::Value;
 use tokio::net::TcpListener;
 

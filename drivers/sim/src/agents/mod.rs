@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ironlease_agent::simulated::FileMachine;
-use ironlease_model::hardware::Power;
+use ironlease_types::hardware::Power;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::sleep;

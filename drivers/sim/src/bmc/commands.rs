@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use ironlease_model::hardware::{BootMode, Power};
+use ironlease_types::hardware::{BootMode, Power};
 use serde_json::Value;
 use tokio::time::Instant;
 

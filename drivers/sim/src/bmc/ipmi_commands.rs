@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ironlease_drivers::ipmi::message::{Function, code, control};
 use ironlease_drivers::ipmi::{BOOT_FLAGS, BootFlags};
-use ironlease_model::hardware::{BootMode, BootOverride, Power};
+use ironlease_types::hardware::{BootMode, BootOverride, Power};
 use tokio::time::Instant;
 
 use super::{Bmc, Fault};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use ironlease_model::hardware::RaidLevel;
+use ironlease_types::hardware::RaidLevel;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 

@@ -8,7 +8,7 @@ mod login;
 mod parts;
 mod resources;
 
-use ironlease_model::hardware::Power;
+use ironlease_types::hardware::Power;
 use std::collections::VecDeque;
 use std::time::Duration;
 

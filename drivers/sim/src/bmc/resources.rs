@@ -1,7 +1,7 @@
 //! What a BMC shows.
 
 use http::StatusCode;
-use ironlease_model::hardware::{BootDevice, BootMode, Power};
+use ironlease_types::hardware::{BootDevice, BootMode, Power};
 use serde_json::{Value, json};
 
 use super::{Bmc, DISK_PATH, Fault, Refusal};

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use ironlease_drivers::validate;
-use ironlease_model::hardware::{
+use ironlease_sim::{CommandKind, MachineFault, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::{
     Action, BootDevice, BootMode, BootOverride, Driver, Machine, Observation, Power,
 };
-use ironlease_model::verdict::Cause;
-use ironlease_sim::{CommandKind, MachineFault, Sim};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;

@@ -1,9 +1,8 @@
 //! The conductor's side of ironic-python-agent's commands, against a script that answers as its source does.
 
 use ironlease_drivers::{Agent, DriverError};
-use ironlease_model::agent::{Address, Call, Request};
-use ironlease_model::secret::Sealed;
-use ironlease_model::verdict::Cause;
+use ironlease_types::agent::{Address, Call, Request};
+use ironlease_types::{Cause, Sealed};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use ironlease_drivers::NoPermit;
-use ironlease_model::hardware::Action::{EjectConfigDrive, EjectMedia};
-use ironlease_model::hardware::Driver;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::MachineFault::{self, NoUsbDrive, RefusesMedia};
 use ironlease_sim::{CommandKind, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::Action::{EjectConfigDrive, EjectMedia};
+use ironlease_types::hardware::Driver;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;

@@ -3,8 +3,8 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use http::Request;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust};
-use ironlease_model::hardware::Action;
 use ironlease_sim::{MachineFault, MachineView, Sim};
+use ironlease_types::hardware::Action;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

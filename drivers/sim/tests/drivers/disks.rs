@@ -9,10 +9,10 @@ use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust};
 use ironlease_drivers::{
     DriverError, Hardware, HttpTransport, MAX_DISK_BYTES, NoPermit, Transport, fake_disk,
 };
-use ironlease_model::hardware::Driver;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::MachineFault::{self, DiskReadFails, NoDiskAccess, StallsDiskRead};
 use ironlease_sim::Sim;
+use ironlease_types::Cause;
+use ironlease_types::hardware::Driver;
 use strum::IntoEnumIterator;
 use tokio::net::TcpListener;
 use tokio::time::timeout;

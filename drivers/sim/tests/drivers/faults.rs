@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use ironlease_model::hardware::{Action, BootMode, Power};
-use ironlease_model::verdict::Cause;
 use ironlease_sim::MachineFault::{self, *};
 use ironlease_sim::{CommandKind, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Action, BootMode, Power};
 use strum::IntoEnumIterator;
 use tokio::time::{Instant, advance, timeout};
 

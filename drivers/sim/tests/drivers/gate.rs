@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use ironlease_drivers::{Hardware, Terms};
-use ironlease_model::hardware::Action::ReadPower;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::{MachineFault, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::Action::ReadPower;
 use tokio::time::{Instant, sleep};
 
 use crate::rig::{BASE, OFF, Rig};

@@ -7,10 +7,9 @@ use futures_util::future::try_join_all;
 use http::{Request, Response};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, Transport, TransportError};
 use ironlease_drivers::{ImageChecker, ImageLimits};
-use ironlease_model::hardware::BootMode;
-use ironlease_model::image_check::{ImageFormat, ImageSource};
-use ironlease_model::verdict::Cause;
 use ironlease_sim::Sim;
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Cause, ImageFormat, ImageSource};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use ironlease_drivers::ipmi::{Datagrams, Link};
 use ironlease_drivers::{Drivers, Hardware, NoPermit};
-use ironlease_model::hardware::{Action, BootDevice, BootMode, BootOverride, Management, Power};
-use ironlease_model::verdict::Cause;
 use ironlease_sim::MachineFault::*;
 use ironlease_sim::{CommandKind, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Action, BootDevice, BootMode, BootOverride, Management, Power};
 use prometheus::Registry;
 use tokio::time::{Instant, sleep};
 

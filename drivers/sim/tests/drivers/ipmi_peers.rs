@@ -1,9 +1,9 @@
 //! Other people's IPMI: OpenIPMI's BMC for the driver, and ipmitool for cipher suite 17, which that BMC lacks.
 
 use ironlease_drivers::Drivers;
-use ironlease_model::hardware::{Action, BootDevice, BootMode, Power};
-use ironlease_model::verdict::Cause;
 use ironlease_sim::{OpenIpmi, Sim};
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Action, BootDevice, BootMode, Power};
 use prometheus::Registry;
 use tokio::net::UdpSocket;
 use tokio::process::Command;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use ironlease_drivers::DriverError;
-use ironlease_model::Object;
-use ironlease_model::hardware::{Action, Driver, Job, Listing, Observation, Submitted};
-use ironlease_model::node::{DriverStep, Interface, NodeSettings, Step, bmc_steps};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_model::node::bmc_steps;
+use ironlease_model::{NodeSettings, Step};
 use ironlease_sim::CommandKind::{self, *};
 use ironlease_sim::MachineFault::*;
+use ironlease_types::hardware::{Action, Driver, Interface, Job, Listing, Observation, Submitted};
+use ironlease_types::{Cause, DriverStep, Evidence, Object};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 

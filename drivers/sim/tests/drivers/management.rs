@@ -1,7 +1,6 @@
-use ironlease_model::hardware::{Action, Light, Listed, Listing, Management, MediaDevice};
-use ironlease_model::secret::Sealed;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::{CommandKind, MachineFault, Sim};
+use ironlease_types::hardware::{Action, Light, Listed, Listing, Management, MediaDevice};
+use ironlease_types::{Cause, Sealed};
 use serde_json::{Value, json};
 
 use crate::ipmi::NMI;

@@ -1,6 +1,6 @@
 use ironlease_drivers::NoPermit;
-use ironlease_model::hardware::Action;
 use ironlease_sim::{CommandKind, MachineFault};
+use ironlease_types::hardware::Action;
 
 use crate::rig::{FROM_CD, Grants, LEGACY, OFF, ON, Rig, deploy, insert};
 

@@ -10,9 +10,9 @@ use futures_util::{StreamExt, stream};
 use http::{Request, Response};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Bmc, DriverError, Drivers, Hardware, NoPermit, Permit, Permits, Terms, Transport};
-use ironlease_model::hardware::{Action, BootDevice, BootMode, Driver, Observation, Power};
-use ironlease_model::verdict::Evidence;
 use ironlease_sim::{CommandKind, MachineFault, Sim, SimConfig};
+use ironlease_types::Evidence;
+use ironlease_types::hardware::{Action, BootDevice, BootMode, Driver, Observation, Power};
 use prometheus::Registry;
 
 pub const BASE: &str = "http://sim.test";

@@ -1,8 +1,8 @@
 use futures_util::future::try_join_all;
 use ironlease_drivers::Hardware;
-use ironlease_model::hardware::Action::ReadPower;
-use ironlease_model::verdict::Cause;
 use ironlease_sim::{MachineFault, Sim, SimConfig};
+use ironlease_types::Cause;
+use ironlease_types::hardware::Action::ReadPower;
 
 use crate::rig::{BASE, Rig};
 

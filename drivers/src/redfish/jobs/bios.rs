@@ -1,7 +1,7 @@
 //! BIOS settings.
 
-use ironlease_model::names::quoted;
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::names::quoted;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use ironlease_model::hardware::{Job, Readings, Submitted};
-use ironlease_model::secret::Sealed;
-use ironlease_model::verdict::Cause;
+use ironlease_types::hardware::{Job, Readings, Submitted};
+use ironlease_types::{Cause, Sealed};
 use serde_json::json;
 use url::Url;
 

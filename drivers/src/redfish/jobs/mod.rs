@@ -16,8 +16,8 @@ mod watch;
 use std::sync::atomic::Ordering;
 
 use http::StatusCode;
-use ironlease_model::hardware::{Job, Readings, Submitted};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Job, Readings, Submitted};
+use ironlease_types::{Cause, Evidence};
 use tokio::time::Instant;
 
 use super::client::Client;

@@ -1,7 +1,7 @@
 //! RAID volumes.
 
-use ironlease_model::hardware::LogicalDisk;
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
+use ironlease_types::hardware::LogicalDisk;
 use serde_json::{Value, json};
 
 use super::volume_plan::{self, GIB};

@@ -1,6 +1,6 @@
 //! The evidence for jobs whose request does not say what their result will look like.
 
-use ironlease_model::hardware::{Job, Readings};
+use ironlease_types::hardware::{Job, Readings};
 
 use super::bios;
 use crate::pursuit::Setback;

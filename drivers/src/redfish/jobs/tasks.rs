@@ -1,7 +1,7 @@
 //! The tasks by which a BMC reports on its jobs. A task is named by its path.
 
 use http::{Method, StatusCode};
-use ironlease_model::verdict::Cause;
+use ironlease_types::Cause;
 
 use crate::pursuit::Setback;
 use crate::redfish::client::Client;

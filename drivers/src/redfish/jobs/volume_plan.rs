@@ -1,6 +1,6 @@
 //! Chooses the drives for a volume.
 
-use ironlease_model::hardware::LogicalDisk;
+use ironlease_types::hardware::LogicalDisk;
 use serde_json::{Value, json};
 
 use crate::redfish::reply::Reply;

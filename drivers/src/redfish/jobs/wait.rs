@@ -1,7 +1,7 @@
 //! The wait for a job's end. Success needs evidence: a task that has completed, or a result that shows.
 
-use ironlease_model::hardware::{Job, Readings, Submitted};
-use ironlease_model::verdict::{Cause, Evidence};
+use ironlease_types::hardware::{Job, Readings, Submitted};
+use ironlease_types::{Cause, Evidence};
 
 use super::tasks::{self, Stage};
 use super::watch::Watch;

@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
-use ironlease_model::Fleet;
-use ironlease_model::ownership::Member;
+use ironlease_model::{Fleet, Member};
 
 use super::Finding;
 

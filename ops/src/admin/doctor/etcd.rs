@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures_util::future::join_all;
 use ironlease_cluster::store::{EtcdConfig, EtcdStore, Survey};
-use ironlease_model::secret::mask_url;
+use ironlease_types::secret::mask_url;
 
 use super::Finding;
 use crate::config::Config;

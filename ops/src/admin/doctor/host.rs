@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use ironlease_cluster::backup::Backup;
 use ironlease_drivers::objects::ImageStore;
 use ironlease_model::Fleet;
-use ironlease_model::secret::NO_KEY;
 use ironlease_model::upload::mark::Standing;
+use ironlease_types::secret::NO_KEY;
 
 use super::Finding;
 use crate::admin::image_store::survey;

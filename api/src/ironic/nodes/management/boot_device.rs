@@ -1,8 +1,9 @@
 //! The boot device.
 
 use ironlease_drivers::supported_boot_devices;
-use ironlease_model::hardware::{Action, BootDevice};
-use ironlease_model::{Refusal, node};
+use ironlease_model::node;
+use ironlease_types::Refusal;
+use ironlease_types::hardware::{Action, BootDevice};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

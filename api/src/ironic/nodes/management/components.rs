@@ -1,9 +1,9 @@
 //! BIOS settings and firmware versions. Ironic keeps a copy of them; here the BMC is asked each time.
 
-use ironlease_model::Refusal;
-use ironlease_model::hardware::Listing;
-use ironlease_model::names::quoted;
-use ironlease_model::node::{Interface, Node, State};
+use ironlease_model::Node;
+use ironlease_types::hardware::{Interface, Listing};
+use ironlease_types::names::quoted;
+use ironlease_types::{Refusal, State};
 use serde_json::{Value, json};
 
 use crate::call::{Call, ok};

@@ -1,9 +1,9 @@
 //! A machine's lights.
 
-use ironlease_model::Refusal;
-use ironlease_model::hardware::{Action, Driver, Indicator, Listed, Listing, Management};
-use ironlease_model::names::{MAX_NAME_CHARS, check_length, quoted};
-use ironlease_model::node::{self, Node};
+use ironlease_model::{Node, node};
+use ironlease_types::Refusal;
+use ironlease_types::hardware::{Action, Driver, Indicator, Listed, Listing, Management};
+use ironlease_types::names::{MAX_NAME_CHARS, check_length, quoted};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

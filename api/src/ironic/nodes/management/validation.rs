@@ -1,8 +1,8 @@
 //! Whether a node's settings suffice for each of its interfaces. No BMC is asked.
 
-use ironlease_model::Refusal;
-use ironlease_model::hardware::Driver;
-use ironlease_model::node::{BootRequest, Interface, Node};
+use ironlease_model::{BootRequest, Node};
+use ironlease_types::Refusal;
+use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 

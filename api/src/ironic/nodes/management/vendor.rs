@@ -2,8 +2,9 @@
 
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
-use ironlease_model::Refusal;
-use ironlease_model::node::{Interface, Node};
+use ironlease_model::Node;
+use ironlease_types::Refusal;
+use ironlease_types::hardware::Interface;
 use serde_json::{Map, Value, json};
 
 use crate::call::{Call, ok};

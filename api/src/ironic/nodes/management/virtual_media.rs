@@ -1,9 +1,8 @@
 //! Virtual media that an operator attaches. The BMC fetches an image itself; no conductor does.
 
-use ironlease_model::hardware::{Listing, Management, MediaDevice};
-use ironlease_model::image_url::MAX_URL_BYTES;
-use ironlease_model::secret::Sealed;
-use ironlease_model::{Refusal, node};
+use ironlease_model::node;
+use ironlease_types::hardware::{Listing, Management, MediaDevice};
+use ironlease_types::{MAX_URL_BYTES, Refusal, Sealed};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,0 +1,116 @@
+//! Every live record as of one revision, indexed so that no decision has to scan the fleet.
+
+mod ownership;
+mod pool;
+mod subjects;
+mod table;
+mod tables;
+mod twins;
+mod unreadable;
+
+pub use self::ownership::*;
+pub(crate) use self::pool::*;
+pub use self::table::*;
+pub use self::tables::*;
+pub(crate) use self::twins::*;
+pub use self::unreadable::*;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use ironlease_types::{Id, Policy, Refusal};
+use uuid::Uuid;
+
+use crate::records::{Key, Node, Record, Revision, Stored, Subject, Tag};
+
+#[derive(Default)]
+pub struct Fleet {
+    /// The last revision applied.
+    pub revision: Revision,
+    tables: Tables,
+    tagged: BTreeMap<Tag, BTreeSet<(Revision, Uuid)>>,
+    pub(crate) pool: Pool,
+    pub(crate) twins: TwinIndex,
+    unreadable: Unreadables,
+}
+
+impl Fleet {
+    pub fn new(policy: &Policy) -> Self {
+        Self { pool: Pool::new(policy.failure_domains.clone()), ..Self::default() }
+    }
+
+    pub fn table<T: Record>(&self) -> &Table<T> {
+        self.tables.of()
+    }
+
+    pub fn get<T: Record>(&self, id: Id<T>) -> Option<&T> {
+        self.table().get(id)
+    }
+
+    /// By UUID or by name.
+    pub fn require<T: Record>(&self, ident: &str) -> Result<&T, Refusal> {
+        self.table().find(ident).ok_or_else(|| self.missing::<T>(ident))
+    }
+
+    /// Oldest first.
+    pub fn tagged<T>(&self, tag: &Tag) -> impl DoubleEndedIterator<Item = Id<T>> + use<'_, T> {
+        self.tagged_between(tag, Bound::Unbounded, Bound::Unbounded).map(|(_, id)| id)
+    }
+
+    /// Oldest first, so that a page of a filtered list costs the same in a fleet of any size.
+    pub fn tagged_between<T>(
+        &self,
+        tag: &Tag,
+        from: Bound<Position<T>>,
+        to: Bound<Position<T>>,
+    ) -> impl DoubleEndedIterator<Item = Position<T>> + use<'_, T> {
+        let [from, to] = [from, to].map(|bound| bound.map(|(created, id)| (created, id.uuid())));
+        let listed = self.tagged.get(tag).into_iter().flat_map(move |listed| listed.range((from, to)));
+        listed.map(|&(created, uuid)| (created, Id::new(uuid)))
+    }
+
+    pub(crate) fn is_tagged(&self, key: Key, tag: &Tag) -> bool {
+        let listed = self.tagged.get(tag).zip(self.created(key));
+        listed.is_some_and(|(listed, created)| listed.contains(&(created, key.uuid)))
+    }
+
+    pub fn count(&self, tag: &Tag) -> usize {
+        self.tagged.get(tag).map_or(0, BTreeSet::len)
+    }
+
+    /// The highest tag in a range that lists anything.
+    pub(crate) fn last_tag(&self, range: std::ops::RangeInclusive<Tag>) -> Option<&Tag> {
+        self.tagged.range(range).next_back().map(|(tag, _)| tag)
+    }
+
+    pub(crate) fn set<T: Record>(&mut self, id: Id<T>, new: Option<Stored<T>>) -> Vec<Subject> {
+        let kept = |stored: &Stored<T>| (stored.created, stored.record.clone());
+        let new_version = new.as_ref().map(kept);
+        let old_version = self.tables.of_mut().set(id, new).as_ref().map(kept);
+        let [before, after] = [&old_version, &new_version].map(|version| {
+            let listings = version.iter().flat_map(|(created, record)| {
+                record.tags().into_iter().map(|tag| (tag, (*created, id.uuid())))
+            });
+            listings.collect::<BTreeSet<_>>()
+        });
+        for (tag, place) in before.difference(&after) {
+            if self.tagged.get_mut(tag).is_some_and(|listed| listed.remove(place) && listed.is_empty()) {
+                self.tagged.remove(tag);
+            }
+        }
+        for (tag, place) in after.into_iter().filter(|listing| !before.contains(listing)) {
+            self.tagged.entry(tag).or_default().insert(place);
+        }
+        let versions =
+            [&old_version, &new_version].map(|version| version.as_ref().map(|(_, record)| &**record));
+        let [old_node, new_node] = versions.map(|record| record.and_then(as_node));
+        self.pool.replace(old_node, new_node);
+        self.twins.replace(old_node, new_node);
+        self.unreadable.remove(&Key::of(id));
+        versions.into_iter().flatten().flat_map(T::concerns).collect()
+    }
+}
+
+fn as_node<T: Record>(record: &T) -> Option<&Node> {
+    (record as &dyn std::any::Any).downcast_ref()
+}

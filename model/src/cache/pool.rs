@@ -1,0 +1,137 @@
+//! The nodes, grouped by what requests filter on. A request looks at each group once, so its cost
+//! follows the variety of a fleet and not its size. Failure domains would multiply that variety by
+//! thousands, so they are columns of small numbers within a group, which only a spread has to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexSet;
+use ironlease_types::{Id, Object, State};
+use serde_json::Value;
+
+use super::Fleet;
+use crate::records::Node;
+
+/// Whether a node can be chosen now and, if not, the first reason why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    InMaintenance,
+    CoolingOff,
+    InUse,
+    NotAvailable,
+    Observed,
+    FreeWithPowerUnknown,
+    Free,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Profile {
+    pub standing: Standing,
+    pub resource_class: Option<String>,
+    pub traits: BTreeSet<String>,
+    pub owner: Option<String>,
+    pub lessee: Option<String>,
+    pub conductor_group: String,
+}
+
+/// The place of a domain's name in the pool's list of them.
+pub(crate) type Domain = u32;
+
+#[derive(Default)]
+pub(crate) struct Group {
+    pub ids: IndexSet<Id<Node>>,
+    /// One column for each of the pool's failure domains, in the order of `ids`.
+    pub domains: Vec<Vec<Option<Domain>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub(crate) failure_domains: Vec<String>,
+    /// Every rack, row and so on that a node has been in.
+    pub(crate) domain_names: IndexSet<String>,
+    pub(crate) groups: BTreeMap<Profile, Group>,
+}
+
+impl Pool {
+    pub(crate) fn new(failure_domains: Vec<String>) -> Self {
+        Self { failure_domains, ..Self::default() }
+    }
+
+    pub(crate) fn replace(&mut self, old: Option<&Node>, new: Option<&Node>) {
+        let [old, new] =
+            [old, new].map(|node| node.map(|node| (Profile::of(node), node.id, &node.settings.properties)));
+        if old == new {
+            return;
+        }
+        if let Some((profile, id, _)) = old
+            && let Some(group) = self.groups.get_mut(&profile)
+            && let Some((index, _)) = group.ids.swap_remove_full(&id)
+        {
+            group.domains.iter_mut().for_each(|column| _ = column.swap_remove(index));
+            if group.ids.is_empty() {
+                self.groups.remove(&profile);
+            }
+        }
+        if let Some((profile, id, properties)) = new {
+            let domains = self.domains(properties);
+            let group = self.groups.entry(profile).or_default();
+            group.domains.resize_with(domains.len(), Vec::new);
+            if group.ids.insert(id) {
+                group.domains.iter_mut().zip(domains).for_each(|(column, domain)| column.push(domain));
+            }
+        }
+    }
+
+    fn domains(&mut self, properties: &Object) -> Vec<Option<Domain>> {
+        let names_a_domain = self.failure_domains.iter().any(|key| properties.text().contains(key));
+        let properties = if names_a_domain { properties.to_map() } else { serde_json::Map::new() };
+        let name = |key: &String| match properties.get(key)? {
+            Value::String(text) => {
+                Some(text.trim().to_lowercase()).filter(|text| (1..=255).contains(&text.len()))
+            }
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        };
+        self.failure_domains
+            .iter()
+            .map(|key| self.domain_names.insert_full(name(key)?).0.try_into().ok())
+            .collect()
+    }
+}
+
+impl Profile {
+    pub(crate) fn of(node: &Node) -> Self {
+        let settings = &node.settings;
+        Self {
+            standing: standing(node),
+            resource_class: settings.resource_class.clone(),
+            traits: settings.traits.clone(),
+            owner: settings.owner.clone(),
+            lessee: settings.lessee.clone(),
+            conductor_group: settings.conductor_group.clone(),
+        }
+    }
+}
+
+impl Fleet {
+    pub(crate) fn has_resource_class(&self, class: &str) -> bool {
+        self.pool.groups.keys().any(|profile| profile.resource_class.as_deref() == Some(class))
+    }
+}
+
+fn standing(node: &Node) -> Standing {
+    if node.in_maintenance() {
+        Standing::InMaintenance
+    } else if node.cooling.is_some() {
+        Standing::CoolingOff
+    } else if node.is_claimed() {
+        Standing::InUse
+    } else if node.state != State::Available || node.work.is_some() {
+        Standing::NotAvailable
+    } else if node.observed {
+        Standing::Observed
+    } else if node.power.is_none() {
+        Standing::FreeWithPowerUnknown
+    } else {
+        Standing::Free
+    }
+}

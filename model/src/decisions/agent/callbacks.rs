@@ -1,0 +1,133 @@
+//! An agent's calls. Any conductor takes them, and writes only what is news.
+
+use ironlease_types::agent::Address;
+use ironlease_types::names::{MAX_NAME_CHARS, check_length, normalize_mac};
+use ironlease_types::{Id, ImageUrl, Refusal, RefusalKind, Sealed};
+
+use crate::cache::Fleet;
+use crate::decisions::node::BootOffer;
+use crate::records::{Node, Port, Step};
+use crate::transaction::Draft;
+
+const MAX_CERTIFICATE_BYTES: usize = 16 << 10;
+
+/// What an agent that has no token yet says about its machine.
+pub struct Identity {
+    pub node: Option<Id<Node>>,
+    pub mac_addresses: Vec<String>,
+}
+
+/// Why a caller is taken for a machine's agent. Addresses and UUIDs are no reason: they are no secret.
+pub enum Proof {
+    None,
+    /// It has this key from its kernel line.
+    Key(Sealed),
+    /// The boot with this secret is from an ISO that takes no kernel parameters, so its agent has nothing
+    /// to show.
+    UnpatchedIso(Sealed),
+}
+
+impl Proof {
+    pub(crate) fn holds_for(&self, node: &Node) -> bool {
+        match self {
+            Self::None => node.has_keyless_agent(),
+            Self::Key(key) => node.agent().is_some_and(|agent| agent.boot_key().matches(key.expose())),
+            Self::UnpatchedIso(secret) => {
+                node.netboot.as_ref().is_some_and(|netboot| netboot.secret == *secret)
+            }
+        }
+    }
+}
+
+impl Identity {
+    fn node(&self, fleet: &Fleet) -> Option<Id<Node>> {
+        let ports = fleet.table::<Port>();
+        let owners = self
+            .mac_addresses
+            .iter()
+            .filter_map(|address| ports.with("address", &normalize_mac(address).ok()?));
+        let mut owners = owners.map(|port| port.settings.node);
+        self.node.or_else(|| owners.next().filter(|&first| owners.all(|other| other == first)))
+    }
+
+    /// What its machine is starting an agent from, if that is virtual media.
+    pub fn starting_medium(&self, fleet: &Fleet) -> Option<BootOffer> {
+        let node = fleet.get(self.node(fleet)?)?;
+        node.boot_offer(fleet).filter(|_| node.boots_from_media() && node.is_starting_agent())
+    }
+
+    /// The refusal is the same whatever its reason, so that it tells a stranger nothing.
+    pub(crate) fn awaited_node(
+        &self,
+        draft: &mut Draft,
+        is_awaited: impl Fn(&Node) -> bool,
+    ) -> Result<Node, Refusal> {
+        let node = self
+            .node(draft.fleet)
+            .and_then(|id| draft.get(id))
+            .filter(|node| !node.observed && is_awaited(node));
+        node.ok_or_else(|| {
+            Refusal::new(
+                RefusalKind::NotFound,
+                "No node with that UUID or those addresses awaits this agent.",
+            )
+        })
+    }
+}
+
+/// Returns the node, and its agent's token if the medium cannot carry that and nobody has had it yet.
+pub fn look_up(
+    draft: &mut Draft,
+    identity: &Identity,
+    proof: &Proof,
+) -> Result<(Node, Option<Sealed>), Refusal> {
+    // Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.
+    let is_stale = |node: &Node| {
+        let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
+        let mut steps = node.work.iter().flat_map(|work| &work.steps);
+        let next = steps.find(|step| precedes_boot(step) || step.waits());
+        node.agent_address().is_none() && next.is_some_and(precedes_boot)
+    };
+    let is_refuted = |node: &Node| !matches!(proof, Proof::None) && !proof.holds_for(node);
+    let mut node = identity
+        .awaited_node(draft, |node| node.agent().is_some() && !is_stale(node) && !is_refuted(node))?;
+    let needs_token = match proof {
+        Proof::None | Proof::Key(_) => proof.holds_for(&node) && !node.boots_from_media(),
+        Proof::UnpatchedIso(_) => true,
+    };
+    let token = node.agent_mut().filter(|agent| needs_token && !agent.token_is_out).map(|agent| {
+        agent.token_is_out = true;
+        agent.token.clone()
+    });
+    if token.is_some() {
+        draft.put(node.clone());
+    }
+    Ok((node, token))
+}
+
+pub struct Heartbeat {
+    pub token: Sealed,
+    pub address: Address,
+}
+
+pub fn heartbeat(draft: &mut Draft, ident: &str, beat: &Heartbeat) -> Result<(), Refusal> {
+    let address = &beat.address;
+    address.url.parse::<ImageUrl>().map_err(|why| Refusal::invalid(format!("callback_url {why}.")))?;
+    check_length("agent_version", address.version.as_deref(), MAX_NAME_CHARS)?;
+    check_length("agent_verify_ca", address.certificate.as_deref(), MAX_CERTIFICATE_BYTES)?;
+    let mut node = draft.require::<Node>(ident)?;
+    // As in Ironic, one that nothing waits for is let pass.
+    let Some(agent) = node.agent_mut() else { return Ok(()) };
+    if !agent.token.matches(beat.token.expose()) {
+        return Err(Refusal::invalid("The agent token is not that of this node's current boot."));
+    }
+    match &agent.address {
+        Some(known) if known.url == address.url => {}
+        Some(_) => return Err(Refusal::invalid("The agent's callback_url cannot change while it runs.")),
+        None => {
+            (agent.address, agent.token_is_out) = (Some(address.clone()), true);
+            draft.put(node);
+        }
+    }
+    Ok(())
+}

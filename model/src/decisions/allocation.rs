@@ -1,0 +1,155 @@
+//! Ironic's allocations: a node set aside for a client that then deploys it itself.
+
+use ironlease_types::names::check_name;
+use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Unknown};
+
+use crate::decisions::placement::{Search, place};
+use crate::decisions::subject::Next;
+use crate::records::{Allocation, AllocationState, Claim, Needs, Node};
+use crate::transaction::Draft;
+
+impl Allocation {
+    fn take(&mut self, node: &mut Node) {
+        self.node = Some(node.id);
+        node.set_claim(Some(Claim::Allocation(self.id)));
+        node.settings.set_instance_traits(Some(&self.needs.traits));
+    }
+}
+
+pub fn create(
+    draft: &mut Draft,
+    id: Option<Id<Allocation>>,
+    name: Option<String>,
+    needs: Needs,
+    extra: Object,
+) -> Result<Allocation, Refusal> {
+    let id = id.unwrap_or_else(|| draft.new_id());
+    if let Some(taken) = uuid_taken(draft, id) {
+        return Err(Refusal::conflict(taken));
+    }
+    record(draft, id, name, needs, extra)
+}
+
+/// Makes an allocation for a node that is deployed already. It takes the node's `instance_uuid`, if there is one.
+pub fn backfill(
+    draft: &mut Draft,
+    id: Option<Id<Allocation>>,
+    name: Option<String>,
+    mut needs: Needs,
+    extra: Object,
+    mut node: Node,
+) -> Result<Allocation, Refusal> {
+    node.require_idle(draft.fleet)?;
+    let (settings, label) = (&node.settings, node.label());
+    needs.resource_class = needs.resource_class.or_else(|| settings.resource_class.clone());
+    let mismatches = [
+        (node.state != State::Active, "it is not active"),
+        (needs.resource_class != settings.resource_class, "it has another resource class"),
+        (!needs.traits.is_subset(&settings.traits), "it lacks one of the traits"),
+        (
+            !needs.candidate_nodes.is_empty() && !needs.candidate_nodes.contains(&node.id),
+            "it is no candidate",
+        ),
+    ];
+    if let Some((_, why)) = mismatches.into_iter().find(|(holds, _)| *holds) {
+        return Err(Refusal::invalid(format!("Node {label} cannot be given this allocation: {why}.")));
+    }
+    let id = id.or(settings.instance_uuid.map(Id::new)).unwrap_or_else(|| draft.new_id());
+    if let Some(instance) = settings.instance_uuid.filter(|&uuid| node.claim.is_some() || uuid != id.uuid()) {
+        return Err(Refusal::conflict(format!("Node {label} is associated with {instance} already.")));
+    }
+    let mut allocation = record(draft, id, name, needs, extra)?;
+    allocation.take(&mut node);
+    draft.put_announced(node);
+    Ok(draft.put_announced(allocation))
+}
+
+pub fn update(
+    draft: &mut Draft,
+    allocation: Allocation,
+    name: Option<String>,
+    extra: Object,
+) -> Result<Allocation, Refusal> {
+    name.as_deref().map_or(Ok(()), |name| check_name("allocation name", name))?;
+    Ok(draft.put_announced(Allocation { name, extra, ..allocation }))
+}
+
+pub(crate) fn record(
+    draft: &mut Draft,
+    id: Id<Allocation>,
+    name: Option<String>,
+    needs: Needs,
+    extra: Object,
+) -> Result<Allocation, Refusal> {
+    name.as_deref().map_or(Ok(()), |name| check_name("allocation name", name))?;
+    needs.check(draft.policy)?;
+    let (created_at, unknown) = (draft.now, Unknown::new());
+    draft.create(Allocation {
+        id,
+        name,
+        needs,
+        extra,
+        node: None,
+        hint: None,
+        created_at,
+        updated_at: None,
+        unknown,
+    })
+}
+
+/// An allocation's UUID becomes its node's `instance_uuid`, which no two nodes share.
+fn uuid_taken(draft: &Draft, id: Id<Allocation>) -> Option<String> {
+    let node = draft.fleet.table::<Node>().with("instance_uuid", &id.to_string())?;
+    Some(format!("The UUID {id} is already the instance_uuid of node {}. Choose another.", node.label()))
+}
+
+pub fn delete(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
+    let allocation = draft.require::<Allocation>(ident)?;
+    if let Some(mut node) = allocation.node.and_then(|id| draft.get(id)) {
+        node.require_idle(draft.fleet)?;
+        node.require_releasable()?;
+        node.set_claim(None);
+        node.settings.set_instance_traits(None);
+        draft.put(node);
+    }
+    draft.delete(allocation.id);
+    Ok(())
+}
+
+pub(crate) fn next(allocation: &Allocation) -> Next {
+    if allocation.state() == AllocationState::Allocating { Next::Decide } else { Next::Idle }
+}
+
+/// A node that has the allocation's name comes first.
+fn choose(draft: &mut Draft, Allocation { name, needs, .. }: &Allocation) -> Result<Id<Node>, Evidence> {
+    let namesake =
+        name.as_deref().and_then(|name| draft.fleet.table::<Node>().find(name)).map(|node| node.id);
+    let mut search = |needs: &Needs| {
+        place(draft, &Search { needs, tried: &[], needs_known_power: true }).map(|(node, _)| node)
+    };
+    let preferred = namesake
+        .filter(|node| needs.candidate_nodes.is_empty() || needs.candidate_nodes.contains(node))
+        .and_then(|node| search(&Needs { candidate_nodes: vec![node], ..needs.clone() }).ok());
+    preferred.map_or_else(|| search(needs), Ok)
+}
+
+pub(crate) fn step(draft: &mut Draft, id: Id<Allocation>) {
+    let Some(mut allocation) = draft.get(id) else { return };
+    let placed = match uuid_taken(draft, id) {
+        Some(taken) => Err(Evidence::new(Cause::NoMatchingNode, taken).in_field("uuid")),
+        None => choose(draft, &allocation),
+    };
+    match placed.map(|node| draft.get(node)) {
+        Ok(None) => return,
+        Ok(Some(mut node)) => {
+            allocation.take(&mut node);
+            draft.put(node);
+        }
+        Err(evidence) => {
+            let hint = Hint::new(&evidence, None, draft.now);
+            draft.publish(&hint);
+            allocation.hint = Some(hint);
+        }
+    }
+    draft.put(allocation);
+}

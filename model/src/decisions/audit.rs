@@ -1,0 +1,187 @@
+//! Compares what exists with what is recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ironlease_types::Id;
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::cache::Fleet;
+use crate::records::{
+    Claim, Image, Instance, KeyPair, Network, Node, Part, Record, Resource, Revision, Snapshot, Stack,
+    Subnet, Tag, Template, Upload, UploadState, Vif,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    /// What exists with no owner.
+    pub leaks: Vec<Finding>,
+    /// What is recorded and gone.
+    pub missing: Vec<Finding>,
+    /// The records that cannot be read. While there is one, a repair deletes nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<Finding>,
+    /// How many objects in the image store are outside this cluster's folder.
+    pub foreign_objects: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Finding {
+    /// `object`, `template`, `setting`, or a kind of record.
+    pub kind: &'static str,
+    pub name: String,
+    pub detail: String,
+    /// Only an object that this cluster named is ever deleted by a repair.
+    pub repairable: bool,
+}
+
+/// What was seen outside the replica, before the replica was read.
+pub struct Listing {
+    /// A revision from before the listing began.
+    pub since: Revision,
+    /// Sizes by name. `None` if this conductor has no image store.
+    pub objects: Option<BTreeMap<String, u64>>,
+    pub template_keys: BTreeSet<String>,
+}
+
+fn finding(kind: &'static str, name: impl ToString, detail: impl Into<String>) -> Finding {
+    Finding { kind, name: name.to_string(), detail: detail.into(), repairable: false }
+}
+
+/// Whatever is created is recorded first, so nothing new can pass for a leak. Something that is being
+/// deleted can, which is why a caller that finds anything looks twice.
+pub fn audit(fleet: &Fleet, listing: &Listing) -> Report {
+    let mut report = Report::default();
+    match &listing.objects {
+        Some(objects) => audit_objects(fleet, objects, listing.since, &mut report),
+        None if fleet.table::<Upload>().iter().next().is_some() => report.missing.push(finding(
+            "setting",
+            "--image-store",
+            "There are images, and this conductor cannot check them. Give it the others' image store.",
+        )),
+        None => {}
+    }
+    audit_templates(fleet, listing, &mut report);
+    audit_records(fleet, &mut report);
+    let remedy = "Mend it, or discard it with `ironlease audit --discard`.";
+    report.unreadable.extend(fleet.unreadable().map(|key| finding(key.kind.word(), key, remedy)));
+    if !report.unreadable.is_empty() {
+        // What seems to have no owner may be such a record's.
+        report.leaks.clear();
+    }
+    report
+}
+
+fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision, report: &mut Report) {
+    let folder = fleet.object_folder();
+    let disks = fleet.table::<Image>().iter().filter_map(|image| image.disk.as_ref());
+    let of_images: BTreeSet<_> = disks.map(|disk| disk.upload).collect();
+    for name in objects.keys() {
+        let Some(file) = name.strip_prefix(&folder) else {
+            report.foreign_objects += 1;
+            continue;
+        };
+        let id = file.strip_suffix(".img").and_then(|stem| Uuid::try_parse(stem).ok()).map(Id::<Upload>::new);
+        let id = id.filter(|&id| fleet.object_name(id) == *name);
+        let detail = match (id, id.and_then(|id| fleet.get(id)).map(|upload| upload.state)) {
+            (None, _) => {
+                "It is in this cluster's folder, and this cluster did not make it. Move it away by hand."
+            }
+            (Some(id), None) if of_images.contains(&id) => continue,
+            (_, None) => "No snapshot owns it.",
+            (_, Some(UploadState::Tombstone { .. })) => {
+                "An upload finished after it had been given up. The next sweep removes it."
+            }
+            _ => continue,
+        };
+        // The conductors that a restored fleet came from may still be making snapshots here.
+        let repairable = id.is_some() && fleet.count(&Tag::Restored) == 0;
+        report.leaks.push(Finding { repairable, ..finding("object", name, detail) });
+    }
+    let images = fleet.table::<Image>();
+    for image in images.iter().filter(|image| images.revision(image.id) <= since) {
+        let Some((disk, content)) = image.disk.as_ref().and_then(|disk| Some((disk, disk.content.as_ref()?)))
+        else {
+            continue;
+        };
+        let name = fleet.object_name(disk.upload);
+        let problem = match objects.get(&name) {
+            None => "is gone".to_owned(),
+            Some(&size) if size != content.size_bytes => {
+                format!("has {size} bytes in place of {}", content.size_bytes)
+            }
+            Some(_) => continue,
+        };
+        report.missing.push(finding(
+            "object",
+            name,
+            format!("The object of the image {} {problem}.", image.name),
+        ));
+    }
+}
+
+fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut Report) {
+    let (stacks, snapshots) = (fleet.table::<Stack>(), fleet.table::<Snapshot>());
+    let of_stacks =
+        stacks.iter().flat_map(|stack| stack.templates().map(|id| (id, stacks.revision(stack.id))));
+    let of_snapshots = snapshots.iter().map(|snapshot| (snapshot.template, snapshots.revision(snapshot.id)));
+    let owned: BTreeMap<_, _> =
+        of_stacks.chain(of_snapshots).map(|(id, revision)| (Template::key(id), revision)).collect();
+    let unowned = listing.template_keys.iter().filter(|key| !owned.contains_key(*key));
+    report.leaks.extend(unowned.map(|key| finding("template", key, "No stack or snapshot owns it.")));
+    let gone = owned
+        .iter()
+        .filter(|(key, revision)| **revision <= listing.since && !listing.template_keys.contains(*key));
+    report.missing.extend(gone.map(|(key, _)| finding("template", key, "A stack or snapshot needs it.")));
+}
+
+fn audit_records(fleet: &Fleet, report: &mut Report) {
+    fn orphans<T: Record>(fleet: &Fleet, report: &mut Report, is_orphan: impl Fn(&T) -> bool) {
+        let orphans = fleet.table::<T>().iter().filter(|record| is_orphan(record));
+        report.leaks.extend(
+            orphans.map(|record| finding(T::KIND.word(), record.id(), "Its owner no longer knows it.")),
+        );
+    }
+    let resources = fleet.table::<Resource>();
+    let made: BTreeSet<_> = resources
+        .iter()
+        .flat_map(|resource| resource.physicals().map(|physical| (resource.stack, physical.id)))
+        .collect();
+    let is_forgotten =
+        |stack: Option<Id<Stack>>, id: Uuid| stack.is_some_and(|stack| !made.contains(&(stack, id)));
+    let has_no_instance = |instance: Option<Id<Instance>>| instance.and_then(|id| fleet.get(id)).is_none();
+
+    orphans(fleet, report, |it: &Instance| is_forgotten(it.stack, it.id.uuid()));
+    orphans(fleet, report, |it: &Vif| {
+        let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());
+        is_forgotten(it.stack, it.id.uuid()) || (it.is_implicit && has_no_instance(it.instance) && !lingers)
+    });
+    orphans(fleet, report, |it: &Subnet| is_forgotten(it.stack, it.id.uuid()));
+    orphans(fleet, report, |it: &Network| is_forgotten(it.stack, it.id.uuid()));
+    orphans(fleet, report, |it: &KeyPair| is_forgotten(it.stack, it.id.uuid()));
+    orphans(fleet, report, |it: &Resource| fleet.get(it.stack).is_none());
+    orphans(fleet, report, |it: &Snapshot| fleet.get(it.stack).is_none());
+    orphans(fleet, report, |it: &Part| fleet.get(it.snapshot).is_none());
+    orphans(fleet, report, |it: &Image| {
+        it.disk.as_ref().is_some_and(|disk| fleet.get(disk.upload).is_none())
+    });
+    orphans(fleet, report, |it: &Upload| {
+        matches!(it.state, UploadState::Open | UploadState::Stored) && fleet.get(it.snapshot).is_none()
+    });
+    orphans(
+        fleet,
+        report,
+        |it: &Node| matches!(it.claim, Some(Claim::Instance(id)) if has_no_instance(Some(id))),
+    );
+
+    for resource in resources.iter() {
+        let is_known = |id| fleet.unreadable().all(|key| key.uuid != id);
+        let gone = resource.current.as_ref().filter(|current| current.attributes(fleet).is_none());
+        if let Some(gone) = gone.filter(|gone| is_known(gone.id)) {
+            let stack = fleet.get(resource.stack).map_or("", |stack| &stack.name);
+            let detail =
+                format!("It was the resource {} of the stack {stack}. Update that stack.", resource.path);
+            report.missing.push(finding("resource", gone.id, detail));
+        }
+    }
+}

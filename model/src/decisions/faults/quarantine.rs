@@ -1,0 +1,49 @@
+//! The cap on automatic holds, which keeps one shared cause from draining a fleet.
+
+use ironlease_types::{Cause, Evidence, Hint, Unknown};
+
+use crate::records::{Quarantine, Record, Tag, Ticket};
+use crate::transaction::Draft;
+
+impl Quarantine {
+    fn load(draft: &mut Draft, group: &str) -> Self {
+        let fresh =
+            || Self { conductor_group: group.into(), generation: 0, ticket: None, unknown: Unknown::new() };
+        draft.get(Self::id_for(group)).unwrap_or_else(fresh)
+    }
+
+    /// Takes a place for one more hold and returns its generation, or says why there is none.
+    pub(super) fn admit(draft: &mut Draft, group: &str) -> Result<u64, Evidence> {
+        let quarantine = Self::load(draft, group);
+        let (id, generation) = (quarantine.id(), quarantine.generation);
+        let nodes = draft.fleet.count(&Tag::InGroup(id));
+        let held = draft.fleet.count(&Tag::Counted(id, generation));
+        // The small addition keeps 0.29 x 100 from rounding down to 28.
+        let cap = draft.policy.min_nodes.max((draft.policy.max_share * nodes as f64 + 1e-9) as usize);
+        if held < cap {
+            draft.put(quarantine);
+            return Ok(generation);
+        }
+        let detail = format!(
+            "Automation already holds {held} of the {nodes} nodes in this conductor group, its limit."
+        );
+        let cool_off = u32::try_from(draft.policy.cool_off.as_secs()).unwrap_or(u32::MAX);
+        Err(Evidence::new(Cause::ManyHostsFailing, detail).retry_after(cool_off))
+    }
+
+    /// Opens the group's ticket, unless it has one.
+    pub(super) fn report_full(draft: &mut Draft, group: &str, evidence: &Evidence) {
+        let quarantine = Self::load(draft, group);
+        if quarantine.ticket.is_none() {
+            let hint = Hint::new(evidence, None, draft.now);
+            let ticket = Ticket::open_for_group(draft, group, hint, evidence.clone());
+            draft.put(Self { ticket: Some(ticket), ..quarantine });
+        }
+    }
+
+    /// The standing holds stay, and no longer count.
+    pub(super) fn accept_holds(draft: &mut Draft, group: &str) {
+        let quarantine = Self::load(draft, group);
+        draft.put(Self { generation: quarantine.generation + 1, ticket: None, ..quarantine });
+    }
+}

@@ -1,0 +1,139 @@
+//! What users ask of an instance: create, rebuild and delete.
+
+mod condition;
+mod interfaces;
+mod links;
+mod payload;
+mod rivals;
+mod step;
+
+use ironlease_types::names::check_name;
+use ironlease_types::{BootCheck, Id, Refusal, State, Unknown};
+
+pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_running};
+pub use self::interfaces::Attachment;
+pub(crate) use self::interfaces::take_ports;
+pub use self::payload::{MAX_GUEST_DATA_BYTES, PayloadRequest, concealed};
+pub(crate) use self::step::{lose_node, next, step};
+use crate::records::{Instance, InstanceState, Needs, Node, Payload, Stack};
+use crate::transaction::Draft;
+
+pub const DEFAULT_ATTEMPTS: usize = 3;
+pub const MAX_ATTEMPTS: usize = 10;
+
+pub struct InstanceRequest<'a> {
+    pub name: &'a str,
+    pub payload: PayloadRequest<'a>,
+    pub needs: Needs,
+    pub attachments: &'a [Attachment],
+    pub max_attempts: usize,
+    pub boot_check: Option<&'a str>,
+}
+
+impl Instance {
+    /// Not yet written, although its addresses are. It may share those of an outgoing instance of its stack.
+    pub(crate) fn new(
+        draft: &mut Draft,
+        request: InstanceRequest,
+        stack: Option<Id<Stack>>,
+        is_outgoing: &dyn Fn(Id<Self>) -> bool,
+    ) -> Result<Self, Refusal> {
+        check_name("instance name", request.name)?;
+        request.needs.check(draft.policy)?;
+        if let Some(Err(why)) = request.boot_check.map(str::parse::<BootCheck>) {
+            return Err(Refusal::invalid(format!("boot_check {why}.")));
+        }
+        if !(1..=MAX_ATTEMPTS).contains(&request.max_attempts) {
+            return Err(Refusal::invalid(format!("max_attempts must be from 1 to {MAX_ATTEMPTS}.")));
+        }
+        let mut instance = Self {
+            id: draft.new_id(),
+            name: request.name.to_owned(),
+            state: InstanceState::Building,
+            needs: request.needs,
+            max_attempts: request.max_attempts,
+            payload: Payload::new(draft, &request.payload)?,
+            rebuild: None,
+            checked: None,
+            hostname: None,
+            boot_check: request.boot_check.map(Into::into),
+            interfaces: Vec::new(),
+            former_interfaces: None,
+            stack,
+            node: None,
+            slot: None,
+            attempts: Vec::new(),
+            hint: None,
+            created_at: draft.now,
+            updated_at: None,
+            unknown: Unknown::new(),
+        };
+        interfaces::attach(draft, &mut instance, request.attachments, is_outgoing)?;
+        Ok(instance)
+    }
+}
+
+pub fn create(draft: &mut Draft, request: InstanceRequest) -> Result<Id<Instance>, Refusal> {
+    let instance = Instance::new(draft, request, None, &|_| false)?;
+    Ok(draft.create(instance)?.id)
+}
+
+/// Has an instance deployed again on its node. The caller writes it.
+pub(crate) fn rebuild(
+    draft: &mut Draft,
+    instance: &mut Instance,
+    payload: &PayloadRequest,
+    attachments: &[Attachment],
+    is_outgoing: &dyn Fn(Id<Instance>) -> bool,
+) -> Result<(), Refusal> {
+    instance.node.and_then(|id| draft.fleet.get(id)).map_or(Ok(()), Node::require_rebuildable)?;
+    instance.rebuild = Some(Box::new(Payload::new(draft, payload)?));
+    if !instance.is_down() {
+        instance.hint = None;
+    }
+    instance.state = InstanceState::Building;
+    let former = instance.interfaces.clone();
+    interfaces::attach(draft, instance, attachments, is_outgoing)?;
+    instance.former_interfaces = (former != instance.interfaces).then_some(former);
+    Ok(())
+}
+
+/// Has an instance that is down started again. The caller writes it.
+pub(crate) fn restart(draft: &mut Draft, instance: &mut Instance) -> Result<(), Refusal> {
+    if instance.node.and_then(|id| draft.get(id)).is_some_and(|node| node.may_restart()) {
+        instance.state = InstanceState::Building;
+        return Ok(());
+    }
+    let why = instance.hint.as_ref().map_or("", |hint| &hint.message);
+    Err(Refusal::conflict(format!(
+        "The server is down, and its node is held or not active. Have the node mended, or delete the instance {} \
+         so that an update replaces it. {why}",
+        instance.id
+    )))
+}
+
+impl Node {
+    fn may_restart(&self) -> bool {
+        self.state == State::Active && !self.in_maintenance()
+    }
+
+    fn require_rebuildable(&self) -> Result<(), Refusal> {
+        self.require_unprotected()?;
+        if self.in_maintenance() || self.state == State::Deleting {
+            return Err(Refusal::conflict(format!(
+                "Node {} is in maintenance or being undeployed, so its server cannot be rebuilt.",
+                self.label()
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Accepted in any state. The record goes when its node has been given back.
+pub fn delete(draft: &mut Draft, ident: &str) -> Result<Instance, Refusal> {
+    let instance = draft.require::<Instance>(ident)?;
+    if let Some(node) = instance.node.and_then(|id| draft.get(id)) {
+        node.require_unprotected()?;
+    }
+    Ok(draft.put_announced(Instance { state: InstanceState::Deleting, ..instance }))
+}

@@ -1,0 +1,29 @@
+//! Pure decisions: each reads the cache, and writes into a draft.
+
+pub mod agent;
+pub mod allocation;
+pub mod audit;
+pub mod chassis;
+pub mod deploy_template;
+pub mod faults;
+pub mod image;
+pub mod import;
+pub mod inspection;
+pub mod instance;
+pub mod keypair;
+pub mod network;
+pub mod node;
+pub mod obstacle;
+pub mod outbox;
+pub mod ownership;
+pub mod placement;
+pub mod plain;
+pub mod port;
+pub mod receipt;
+pub mod restore;
+pub mod runbook;
+pub mod stack;
+pub mod subject;
+pub mod upkeep;
+pub mod upload;
+pub mod volume;

@@ -1,0 +1,76 @@
+//! Judges a deploy's request against its image, and against what failed.
+
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Cause, Evidence, Id, ImageFormat, ImageSource};
+
+use crate::decisions::subject::Effect;
+use crate::records::{BootFiles, BootRequest, BootSource, KERNEL, NodeSettings, RAMDISK, Trial, Work};
+
+impl BootRequest {
+    /// The check of whatever the machine is to be given.
+    pub(super) fn check_of_files(self) -> Option<Effect> {
+        match self.method {
+            BootSource::Kernel { files: BootFiles::Kernel { kernel, ramdisk } } => {
+                Some(Effect::CheckBootFiles([(KERNEL, kernel), (RAMDISK, ramdisk)]))
+            }
+            _ => self.image().cloned().map(Effect::CheckImage),
+        }
+    }
+
+    /// Accepts only an image that suits the way of deploying, and names its trial. A rehearsal may come
+    /// before the check.
+    pub(super) fn accept(&self, work: &Work, current_mode: Option<BootMode>) -> Result<Id<Trial>, Evidence> {
+        let digest = work.image.as_ref().map(|image| image.digest.clone()).unwrap_or_default();
+        let format = work.image.as_ref().map(|image| image.format);
+        let unsuited = |source: &ImageSource, why| {
+            let format = format.map(|format| format.to_string()).unwrap_or_default();
+            Err(Evidence::new(Cause::ImageInvalid, format!("{} is a {format} image, and {why}.", source.url)))
+        };
+        // A restore writes the saved disk, and not the image that it once came from.
+        if let (BootSource::Direct(source), Some(image), None) = (&self.method, &work.image, &work.disk)
+            && let Some((needed, mode)) = image.only_boots_by.zip(self.mode().or(current_mode))
+            && needed != mode
+        {
+            let lacks = if mode == BootMode::Uefi { "EFI system partition" } else { "boot code" };
+            let detail = format!(
+                "{} has no {lacks}, and the machine boots by {mode}. Use an image for {mode}, or ask for the \
+                 boot_mode {needed}.",
+                source.url
+            );
+            return Err(Evidence::new(Cause::ImageInvalid, detail));
+        }
+        let source = match &self.method {
+            BootSource::Iso(source) if format.is_some_and(|format| format != ImageFormat::Iso) => {
+                return unsuited(source, "a ramdisk deploy boots an ISO");
+            }
+            BootSource::Direct(source) if format == Some(ImageFormat::Iso) => {
+                return unsuited(source, "a direct deploy writes a disk image");
+            }
+            // The BMC may fetch the image itself, so success from one server says nothing of another.
+            BootSource::Iso(source) => source.url.expose().origin().ascii_serialization(),
+            BootSource::Kernel { files } => format!("{files:?} {}", self.parameters),
+            BootSource::Direct(_) | BootSource::Custom => {
+                work.requested.iter().map(|step| step.shown().to_string()).collect()
+            }
+        };
+        let mode = self.requested_mode.map(|mode| mode.to_string()).unwrap_or_default();
+        Ok(Id::derived(&[digest.as_bytes(), mode.as_bytes(), source.as_bytes()]))
+    }
+
+    /// Neither a driver nor an agent can know whether the request or the node chose what failed.
+    pub(super) fn attribute(settings: &NodeSettings, mut evidence: Evidence) -> Evidence {
+        match evidence.cause {
+            Cause::BootModeUnsupported
+                if Self::parse(settings).is_ok_and(|request| request.requested_mode.is_none()) =>
+            {
+                evidence.cause = Cause::BootModeMisconfigured;
+            }
+            Cause::RootDiskMissing if settings.instance_info.expose().contains_key("root_device") => {
+                evidence.cause = Cause::InstanceInfoInvalid;
+                evidence.field = Some("instance_info.root_device".into());
+            }
+            _ => {}
+        }
+        Self::locate(settings, evidence)
+    }
+}

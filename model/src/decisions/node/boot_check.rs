@@ -1,0 +1,71 @@
+//! Proof that a deployed system came up, without which its node does not become active.
+
+use ironlease_types::hardware::Interface;
+use ironlease_types::{
+    BootCheck, ConfigDrive, Evidence, Refusal, first_address, invalid_field, may_fetch_from,
+};
+use serde_json::json;
+
+use crate::cache::Fleet;
+use crate::records::{BOOT_CHECK, Node, Step, Work};
+use crate::transaction::Draft;
+
+/// Ends a deploy's steps with this check.
+pub(super) fn plan(
+    check: BootCheck,
+    draft: &mut Draft,
+    node: &Node,
+    work: &mut Work,
+) -> Result<(), Evidence> {
+    let drive = ConfigDrive::requested(&node.settings.instance_info.expose())?;
+    let parts = match &drive {
+        Some(ConfigDrive::Parts(parts)) => parts.open(),
+        Some(_) => None,
+        None => Some(json!({})),
+    };
+    match check {
+        BootCheck::None => {}
+        // cloud-init calls once for each instance, and a restored disk has done so.
+        BootCheck::PhoneHome if work.disk.is_some() => {}
+        BootCheck::PhoneHome => {
+            let gets_drive = match node.settings.implementation(Interface::Deploy) {
+                "ramdisk" => node.boots_from_media(),
+                other => other == "direct",
+            };
+            if !gets_drive || parts.is_none_or(|parts| !parts["vendor_data"]["cloud-init"].is_null()) {
+                let problem = "is phone_home, which needs a config drive in JSON with no cloud-init vendor data \
+                                   of its own, and a direct deploy or virtual media";
+                return Err(invalid_field(BOOT_CHECK, problem));
+            }
+            work.home_token = Some(draft.new_secret());
+            work.steps.push_back(Step::AwaitPhoneHome);
+        }
+        BootCheck::Tcp(address, port) => {
+            let address =
+                address.or_else(|| first_address(&parts?)).filter(|&address| may_fetch_from(address));
+            let problem = "needs an address that is not link-local: give one, or a config drive whose network_data has one";
+            let address = address.ok_or_else(|| invalid_field(BOOT_CHECK, problem))?;
+            work.steps.push_back(Step::AwaitPort((address, port).into()));
+        }
+    }
+    Ok(())
+}
+
+impl Node {
+    pub(super) fn phone_home_config(&self, fleet: &Fleet, work: &Work) -> Option<String> {
+        let path =
+            format!("/fleet/v1/nodes/{}/phone_home?token={}", self.id, work.home_token.as_ref()?.expose());
+        let url = self.conductor_urls(fleet, &path).first()?.parse::<url::Url>().ok()?;
+        let config = json!({"phone_home": {"url": url.as_str(), "post": ["instance_id"], "tries": 20}});
+        Some(format!("#cloud-config\n{config}\n"))
+    }
+}
+
+pub fn phone_home(draft: &mut Draft, ident: &str, token: &str) -> Result<(), Refusal> {
+    let not_awaited = || Refusal::not_found("A deploy that waits for this call on node", ident);
+    let mut node = draft.require::<Node>(ident).map_err(|_| not_awaited())?;
+    let work = node.work.as_mut().ok_or_else(not_awaited)?;
+    work.home_token.take_if(|awaited| awaited.matches(token)).ok_or_else(not_awaited)?;
+    draft.put(node);
+    Ok(())
+}

@@ -1,0 +1,259 @@
+//! How a node's operation ends.
+
+mod tenant;
+
+use ironlease_types::hardware::{Driver, Power};
+use ironlease_types::{Cause, Evidence, Fault, Guarded, State};
+
+use super::verbs::start_cleaning;
+use super::{capture, start_undeploy};
+use crate::decisions::{faults, instance};
+use crate::records::{BootRequest, Claim, Goal, HoldKind, Instance, InstanceState, Node, Step, Vif, Work};
+use crate::transaction::Draft;
+
+/// Replaces the steps of an operation that has failed with those that collect evidence and leave the
+/// machine safe. A step after `Judge` is never taken: it says what could not be done.
+pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
+    let mut undone = work.left_undone(node, evidence.cause);
+    // Tidying up is not worth a second failure: the first is the one to judge, unless the second is what
+    // keeps a tenant down.
+    if let Some(first) = &mut work.failure {
+        if matches!(work.goal, Goal::Capture { .. }) {
+            let again = if first.detail == evidence.detail { "" } else { &evidence.detail };
+            let detail = format!("The server could not be started again. {} {again}", first.detail);
+            let logs = first.logs.take();
+            *first = Evidence::new(evidence.cause, detail.trim_end());
+            first.logs = logs;
+        }
+        work.steps = [Step::Judge].into_iter().chain(undone).collect();
+        return;
+    }
+    let cause = evidence.cause;
+    let has_touched = match work.goal {
+        Goal::Deploy => work.trial.is_some(),
+        Goal::Capture { .. } => undone.is_some(),
+        _ => node.agent().is_some(),
+    };
+    let mut steps = Vec::new();
+    if cause != Cause::Aborted && cause != Cause::AgentLost {
+        steps.extend(node.agent_address().map(|_| Step::CollectLogs));
+    }
+    if cause.verdict().fault == Fault::Host
+        && (bmc_still_obeys(cause) || cause == Cause::JobFailed)
+        && (has_touched || work.job.is_some())
+    {
+        steps.push(Step::ReadEventLog);
+    }
+    match work.goal {
+        _ if !has_touched || work.job_may_be_running() => {}
+        // A running server is worth another try, even of a BMC that has just failed.
+        Goal::Capture { .. } => {
+            steps.extend(Step::BACK_TO_TENANT);
+            undone = None;
+        }
+        // The tenant's machine stays as it is, for an operator to look at.
+        Goal::Service | Goal::Rescue => {}
+        _ if bmc_still_obeys(cause) => {
+            steps.extend(Step::SHUT_DOWN);
+            undone.take_if(|step| *step == Step::PowerOff && !node.settings.disable_power_off);
+        }
+        _ => {}
+    }
+    if matches!(cause, Cause::AgentSilent | Cause::AgentLost)
+        || (cause == Cause::AgentStepFailed && work.trial.is_none())
+    {
+        work.trial = node.netboot.as_ref().map(|netboot| netboot.trial());
+    }
+    work.steps = steps.into_iter().chain([Step::Judge]).chain(undone).collect();
+    work.failure = Some(evidence);
+}
+
+/// Whether even a poll would fail.
+fn bmc_is_silent(cause: Cause) -> bool {
+    use Cause::*;
+    matches!(
+        cause,
+        DriverInfoInvalid
+            | BmcUnreachable
+            | BmcTimeout
+            | BmcTlsFailed
+            | BmcLoginRefused
+            | BmcSessionsFull
+            | BmcError
+            | BmcBadReply
+            | BmcSystemNotFound
+            | WrongMachine
+    )
+}
+
+fn bmc_still_obeys(cause: Cause) -> bool {
+    use Cause::*;
+    !bmc_is_silent(cause)
+        && !matches!(cause, BmcCommandRefused | VirtualMediaMissing | PowerOffFailed | JobFailed | JobInDoubt)
+}
+
+pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
+    work.trial.into_iter().for_each(|trial| faults::record_success(draft, trial));
+    match work.goal {
+        // The undeploy had to wait for a step that turned out to be the last.
+        _ if work.then_undeploy => start_undeploy(draft, node),
+        Goal::Verify | Goal::Clean => node.set_state(State::Manageable, draft.now),
+        Goal::Inspect => {
+            node.set_state(State::Manageable, draft.now);
+            node.inspection_finished_at = Some(draft.now);
+        }
+        Goal::Provide => {
+            node.set_state(node.state_when_clean(), draft.now);
+            if node.is_known_off() || node.needs_cleaning(draft) {
+                Vif::free_lingering(draft, node.id, &[]);
+            }
+            node.disk_is_written = false;
+        }
+        Goal::Deploy | Goal::Adopt => {
+            node.set_state(State::Active, draft.now);
+            node.occupied = true;
+            // A system that runs from a ramdisk can write to the disks too.
+            node.disk_is_written |= node.settings.driver != Driver::FakeHardware;
+            node.cooling = None;
+            if work.goal == Goal::Deploy {
+                Vif::free_lingering(draft, node.id, &node.told_addresses().unwrap_or_default());
+                instance::note_rebuilt(draft, node, work.image);
+            }
+        }
+        Goal::Rescue => node.set_state(State::Rescue, draft.now),
+        Goal::Unrescue | Goal::Service => {
+            node.set_state(State::Active, draft.now);
+            instance::note_running(draft, node);
+        }
+        Goal::Undeploy => return_to_pool(draft, node),
+        Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
+        Goal::Repair { ticket, note, returns_to_pool } => {
+            faults::finish_repair(draft, node, ticket, note);
+            if node.owes_restart(draft.fleet) && node.power == Some(Power::On) {
+                instance::note_running(draft, node);
+            }
+            if returns_to_pool {
+                return_to_pool(draft, node);
+            }
+        }
+        Goal::Recheck => {
+            node.cooling = None;
+            node.failure.take_if(|_| !node.state.is_failed());
+        }
+    }
+}
+
+/// The failed state, the hint, and any hold and ticket all go into this one draft. `probed` is what the
+/// supervisor made of the evidence.
+pub(super) fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>) {
+    let Some(evidence) = probed.or(work.failure) else { return };
+    node.netboot.take_if(|netboot| netboot.agent.is_some());
+    let undone = work.steps.get(1);
+    // The last command about the power may or may not have landed.
+    if undone == Some(&Step::PowerOff) {
+        node.power = None;
+    }
+    if work.then_undeploy {
+        return start_undeploy(draft, node);
+    }
+    let instance = node.instance(draft.fleet);
+    let is_refused = work.goal == Goal::Deploy && work.trial.is_none();
+    let is_down = undone == Some(&Step::StartTenant) || (work.goal == Goal::Deploy && !is_refused);
+    if let Some(instance) = instance.filter(|_| work.goal == Goal::Deploy && !is_refused) {
+        if undone.is_some() {
+            instance.leave_addresses_on(draft, node);
+        } else {
+            Vif::free_lingering(draft, node.id, &[]);
+        }
+    }
+    // An instance abandons a node on which its own deploy has failed, and the node is then erased. One
+    // whose machine was not touched goes on running. Ironic's clients take `active` for success.
+    if is_refused && node.occupied && instance.is_some_and(Instance::is_deploying) {
+        node.set_state(State::Active, draft.now);
+    } else if node.state.on_failure() != node.state {
+        node.set_state(node.state.on_failure(), draft.now);
+    }
+    // An abandoned node would otherwise start the same undeploy again at once.
+    if matches!(evidence.cause, Cause::Aborted | Cause::InternalError) {
+        node.abandoned = false;
+    }
+    let (kind, evidence) = match &work.goal {
+        Goal::Repair { ticket, .. } => return faults::fail_repair(draft, node, *ticket, &evidence),
+        Goal::Deploy => (Some(HoldKind::DeployFault), BootRequest::attribute(&node.settings, evidence)),
+        Goal::Provide | Goal::Undeploy => (Some(HoldKind::CleanFault), evidence),
+        Goal::Clean => (Some(HoldKind::CleanFault), evidence.in_field("clean_steps")),
+        Goal::Service => (None, evidence.in_field("service_steps")),
+        Goal::Recheck => (node.cooling.take().map(|cooling| cooling.kind), evidence),
+        Goal::Verify
+        | Goal::Inspect
+        | Goal::Adopt
+        | Goal::Rescue
+        | Goal::Unrescue
+        | Goal::Power(_)
+        | Goal::BootSettings => (None, evidence),
+        &Goal::Capture { image, upload } => {
+            capture::fail(draft, image, upload);
+            (None, evidence.in_field("flavor"))
+        }
+    };
+    if matches!(work.goal, Goal::Power(_))
+        && instance.is_some_and(|it| it.state == InstanceState::Active)
+        && is_down
+    {
+        node.forget_refused_rebuild(draft);
+    }
+    // No failed state shows that this tenant is down, so a hold and a ticket must.
+    let is_stranded = is_down
+        && node.state == State::Active
+        && instance.is_some_and(|it| it.state != InstanceState::Deleting);
+    let kind = kind.or(is_stranded.then(|| tenant::hold_for(evidence.cause)));
+    let evidence = match instance {
+        Some(instance) => instance.payload.conceal(evidence),
+        None => evidence,
+    };
+    faults::judge(draft, node, kind, evidence, work.trial);
+    if is_down {
+        instance::note_down(draft, node);
+    } else if is_refused {
+        instance::note_refusal(draft, node);
+    }
+}
+
+/// Ends the tenancy of a machine that is off. It is available once its disks are clean.
+fn return_to_pool(draft: &mut Draft, node: &mut Node) {
+    if !node.settings.disable_power_off {
+        Vif::free_lingering(draft, node.id, &[]);
+    } else if let Some(instance) = node.instance(draft.fleet) {
+        // This machine runs on until it is cleaned.
+        instance.leave_addresses_on(draft, node);
+    }
+    node.end_tenancy(draft);
+    node.abandoned = false;
+    node.failure = None;
+    if node.needs_cleaning(draft) {
+        start_cleaning(draft, node);
+    } else {
+        node.disk_is_written = false;
+        node.set_state(node.state_when_clean(), draft.now);
+    }
+}
+
+impl Node {
+    pub(super) fn end_tenancy(&mut self, draft: &mut Draft) {
+        match self.claim {
+            Some(Claim::Allocation(allocation)) => draft.delete(allocation),
+            Some(Claim::Instance(instance)) => instance::lose_node(draft, instance, self),
+            None => {}
+        }
+        self.forget_tenant();
+    }
+
+    pub(crate) fn forget_tenant(&mut self) {
+        self.set_claim(None);
+        self.occupied = false;
+        self.config_drive_token = None;
+        self.netboot = None;
+        self.settings.instance_name = None;
+        self.settings.instance_info = Guarded::default();
+    }
+}

@@ -1,0 +1,70 @@
+//! A managed machine: its record, what can be asked of it, and how its operations advance.
+
+pub mod bmc_steps;
+mod boot;
+mod boot_check;
+mod boot_options;
+mod capture;
+mod config_drive;
+mod cutover;
+mod deploy;
+mod edit;
+mod effect;
+mod ending;
+mod firmware;
+mod image_options;
+pub mod ipxe;
+mod jobs;
+mod netboot;
+mod network_data;
+mod offer;
+mod poll;
+mod queries;
+mod raid;
+mod requests;
+mod schedule;
+mod settings;
+mod step;
+mod twins;
+mod verbs;
+
+use ironlease_types::hardware::Observation;
+
+pub use self::boot_check::phone_home;
+pub(crate) use self::capture::start_capture;
+pub use self::cutover::{Grounds, Trust, cut_over, observe};
+pub(crate) use self::edit::admitted;
+pub use self::edit::{Deletion, create, delete, force_delete, update};
+pub(crate) use self::netboot::names_agent_image;
+pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
+pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
+pub use self::requests::{
+    PowerTarget, manage, set_boot_device, set_boot_mode, set_maintenance, set_power, set_target_raid_config,
+};
+pub(crate) use self::step::{claim, give_up, inspected_by_agent, next, step};
+pub use self::verbs::{Order, provision};
+pub(crate) use self::verbs::{start_deploy, start_undeploy};
+use crate::records::Node;
+
+impl Node {
+    /// Returns whether any of it was news.
+    fn observe(&mut self, seen: Observation) -> bool {
+        fn learn<T: PartialEq>(known: &mut Option<T>, seen: Option<T>) -> bool {
+            seen.is_some() && *known != seen && {
+                *known = seen;
+                true
+            }
+        }
+        if self.is_outdated_by(&seen) {
+            self.mark_restored();
+        }
+        let short = |text: String| text.chars().filter(|c| !c.is_control()).take(255).collect();
+        seen.machine.is_some_and(|machine| self.learn_machine(machine))
+            | learn(&mut self.power, seen.power)
+            | learn(&mut self.boot_mode, seen.boot_mode)
+            | learn(&mut self.secure_boot, seen.secure_boot)
+            | learn(&mut self.health, seen.health.map(short))
+            | learn(&mut self.vendor, seen.vendor.map(short))
+            | learn(&mut self.serial_number, seen.serial_number.map(short))
+    }
+}

@@ -1,0 +1,164 @@
+//! Starts a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
+
+use ironlease_types::hardware::{BootDevice, Driver, Interface, Management};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed, Unknown};
+use serde_json::Value;
+
+use crate::records::{
+    AgentSession, BootFiles, BootRequest, BootWindow, Goal, Netboot, Node, Step, Work, kernel_parameters,
+};
+use crate::transaction::Draft;
+
+/// A BMC acknowledges a restart before the running system is gone, and no power state shows when it is.
+const RESTART_SECS: u32 = 5;
+
+impl Netboot {
+    fn new(draft: &mut Draft, files: &BootFiles, parameters: &str, agent: Option<AgentSession>) -> Box<Self> {
+        let urls = match files {
+            BootFiles::Iso(iso) => vec![iso],
+            BootFiles::Kernel { kernel, ramdisk } => vec![kernel, ramdisk],
+        };
+        let member_urls = (0..urls.len()).filter(|&at| urls[at].chooser() == Chooser::Member).collect();
+        let urls = urls.into_iter().map(|url| Sealed::new(url.expose().as_str())).collect();
+        Box::new(Self {
+            urls,
+            member_urls,
+            digest: None,
+            parameters: parameters.to_owned(),
+            secret: draft.new_secret(),
+            agent,
+            window: Some(BootWindow::default()),
+            unknown: Unknown::new(),
+        })
+    }
+}
+
+/// The node's own, or else the conductor's. Virtual media prefers an ISO, and the network a kernel.
+pub(super) fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(BootFiles, String), Evidence> {
+    let (info, defaults) = (node.settings.driver_info.expose(), &draft.policy.provisioning);
+    let wrong =
+        |key: &str, why: String| Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {why}."));
+    let text = |key: &str| info.get(key).and_then(Value::as_str).filter(|text| !text.trim().is_empty());
+    let url = |key: String| {
+        text(&key).map(|url| url.parse::<ImageUrl>().map_err(|why| wrong(&key, why.to_string()))).transpose()
+    };
+    let mut images = Vec::new();
+    for role in ["rescue", "deploy", "redfish_deploy"].into_iter().skip(usize::from(*goal != Goal::Rescue)) {
+        images.push((
+            url(format!("{role}_iso"))?,
+            url(format!("{role}_kernel"))?.zip(url(format!("{role}_ramdisk"))?),
+        ));
+    }
+    images.push((
+        defaults.agent_iso.clone(),
+        defaults.agent_kernel.clone().zip(defaults.agent_ramdisk.clone()),
+    ));
+    let files = images.into_iter().find_map(|(iso, kernel)| {
+        let (iso, kernel) =
+            (iso.map(BootFiles::Iso), kernel.map(|(kernel, ramdisk)| BootFiles::Kernel { kernel, ramdisk }));
+        if node.boots_from_media() { iso.or(kernel) } else { kernel }
+    });
+    let missing = format!(
+        "Node {} needs an agent for this, and has no image of one that its boot interface can start.",
+        node.label()
+    );
+    let parameters =
+        text("kernel_append_params").unwrap_or("%default%").replace("%default%", &defaults.agent_parameters);
+    Ok((
+        files.ok_or_else(|| Evidence::new(Cause::AgentImageMissing, missing))?,
+        kernel_parameters(&parameters).map_err(|why| wrong("kernel_append_params", why))?,
+    ))
+}
+
+/// One that is named wrongly counts, so that the mistake shows.
+pub(crate) fn names_agent_image(draft: &Draft, node: &Node) -> bool {
+    agent_image(draft, node, &Goal::Deploy)
+        .map_or_else(|evidence| evidence.cause != Cause::AgentImageMissing, |_| true)
+}
+
+pub(super) fn require_agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(), Refusal> {
+    match agent_image(draft, node, goal) {
+        Err(evidence) if node.settings.driver != Driver::FakeHardware => {
+            Err(Refusal::invalid(format!("{evidence} {}", evidence.cause.verdict().remedy)))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn offer_ramdisk(
+    draft: &mut Draft,
+    node: &mut Node,
+    files: &BootFiles,
+    parameters: &str,
+    digest: Option<String>,
+) {
+    node.netboot.insert(Netboot::new(draft, files, parameters, None)).digest = digest;
+}
+
+/// Each boot has its own token, so an agent from an earlier one can do nothing.
+pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
+    let (files, parameters) = agent_image(draft, node, &work.goal)?;
+    if node.boots_from_media() {
+        node.require_bmc_reaches_owner(draft.fleet)?;
+    }
+    let session = AgentSession::new(draft);
+    node.netboot = Some(Netboot::new(draft, &files, &parameters, Some(session)));
+    let wait = if work.goal == Goal::Inspect { Step::AwaitInventory } else { Step::AwaitAgent };
+    let list = work.goal.phase().map(|_| Step::ListAgentSteps);
+    work.insert(node.steps_to_agent().into_iter().chain([wait]).chain(list));
+    Ok(())
+}
+
+impl Node {
+    /// Whether its tenant's system is on its disk, as far as its way of deploying tells.
+    pub(crate) fn boots_from_disk(&self) -> bool {
+        matches!(self.settings.implementation(Interface::Deploy), "direct" | "custom-agent")
+    }
+
+    pub(crate) fn boots_from_media(&self) -> bool {
+        self.settings.implementation(Interface::Boot).ends_with("virtual-media")
+    }
+
+    /// The next tenant's image, and the agent's, may not be signed.
+    pub(super) fn step_to_unsecure(&self) -> Option<Step> {
+        self.is_secured_for_tenant.then_some(Step::Manage(Management::SecureBoot(false)))
+    }
+
+    /// Whether its agent was started before kernel lines had a key.
+    pub(crate) fn has_keyless_agent(&self) -> bool {
+        self.netboot.as_ref().is_some_and(|netboot| netboot.agent.is_some() && netboot.window.is_none())
+    }
+
+    /// Whether its machine is being powered on for an agent, which has yet to report.
+    pub(crate) fn is_starting_agent(&self) -> bool {
+        let step = self.work.as_ref().and_then(|work| work.steps.front());
+        self.agent().is_some_and(|agent| agent.address.is_none())
+            && matches!(
+                step,
+                Some(Step::PowerOn | Step::Pause { .. } | Step::AwaitAgent | Step::AwaitInventory)
+            )
+    }
+
+    /// For one boot only, so that a machine whose operation fails starts from its disk again.
+    pub(super) fn steps_to_agent(&self) -> Vec<Step> {
+        let mut steps = vec![Step::PowerOff];
+        steps.extend(self.step_to_unsecure());
+        if self.boots_from_media() {
+            steps.push(Step::InsertBootMedium);
+            // An agent must not take a tenant's drive for its own.
+            let stale = self.config_drive_token.as_ref().map(|_| Step::EjectConfigDrive);
+            steps.extend(
+                (self.settings.network_data != Default::default())
+                    .then_some(Step::InsertConfigDrive)
+                    .or(stale),
+            );
+        }
+        let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
+        steps.push(Step::SetBootDevice { device, persistent: false });
+        let requested = BootRequest::parse(&self.settings).ok().and_then(|request| request.mode());
+        steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
+        steps.push(Step::PowerOn);
+        steps.extend(self.settings.disable_power_off.then_some(Step::Pause { secs: RESTART_SECS }));
+        steps
+    }
+}

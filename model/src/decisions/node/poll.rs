@@ -1,0 +1,61 @@
+//! What power polls record. They take no reservation, and write only when they have news.
+
+use ironlease_types::hardware::{Observation, Power};
+use ironlease_types::{Evidence, Id, Timestamp, after, is_from_the_future};
+
+use crate::decisions::faults;
+use crate::records::{Goal, HoldKind, Node, Revision, Step};
+use crate::transaction::Draft;
+
+/// This many failed polls in a row make a power fault.
+pub const POLL_FAILURE_LIMIT: u32 = 3;
+
+impl Node {
+    /// A hold never changes a machine's power, so a held node is not guarded.
+    pub fn guards_power(&self, now: Timestamp) -> bool {
+        let latest = after(now, super::step::POWER_GUARD);
+        self.guard_power_until.is_some_and(|until| now < until && !is_from_the_future(until, latest))
+            && self.is_polled()
+            && !self.in_maintenance()
+            && !self.observed
+    }
+}
+
+/// What a poll saw says nothing about a node that has changed since it began.
+fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node> {
+    draft.get(id).filter(|node| node.work.is_none() && draft.fleet.table().revision(id) == read_at)
+}
+
+pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Observation) {
+    let Some(mut node) = unchanged(draft, id, read_at) else { return };
+    let is_guarded = node.guards_power(draft.now);
+    let restore =
+        node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
+    let has_news = node.observe(seen) | faults::lift_power_fault(draft, &mut node);
+    let restarts =
+        !node.observed && node.holds.is_empty() && node.cooling.is_none() && node.owes_restart(draft.fleet);
+    if restarts {
+        node.restart_tenant(draft);
+    } else if let Some(power) = restore {
+        // Once only: a machine that goes its own way again is not being moved by a late command.
+        node.guard_power_until = None;
+        node.start(
+            draft,
+            Goal::Power(power),
+            &[if power == Power::On { Step::PowerOn } else { Step::PowerOff }],
+        );
+    }
+    if has_news || restarts || restore.is_some() {
+        draft.put(node);
+    }
+}
+
+/// For the poll that reaches [`POLL_FAILURE_LIMIT`].
+pub fn record_poll_failure(draft: &mut Draft, id: Id<Node>, read_at: Revision, evidence: Evidence) {
+    let Some(mut node) = unchanged(draft, id, read_at) else { return };
+    if !node.observed && node.holds.is_empty() && node.cooling.is_none() {
+        node.power = None;
+        faults::judge(draft, &mut node, Some(HoldKind::PowerFault), evidence, None);
+        draft.put(node);
+    }
+}

@@ -1,0 +1,262 @@
+//! The provisioning verbs. Any conductor records the intent; the owner carries it out.
+
+use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::names::{MAX_NAME_CHARS, check_length};
+use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Unknown, Verb};
+
+use super::netboot;
+use super::schedule::{self, runs};
+use crate::records::{Goal, Node, SavedDisk, Step, Subject, Work};
+use crate::transaction::Draft;
+
+/// What came with a verb.
+#[derive(Clone, Default)]
+pub struct Order {
+    /// The clean, deploy or service steps, as the verb has them.
+    pub steps: Vec<DriverStep>,
+    /// Only a BMC's steps may run.
+    pub without_ramdisk: bool,
+    pub rescue_password: Option<Sealed>,
+}
+
+impl Node {
+    /// Says what can be done in place of `verb`, which may be one that we do not know.
+    pub fn wrong_state(&self, verb: &str) -> Refusal {
+        let allowed: Vec<_> = self.state.allowed_verbs().map(|verb| verb.to_string()).collect();
+        let allowed =
+            if allowed.is_empty() { "none until its operation has ended".into() } else { allowed.join(", ") };
+        Refusal::invalid(format!(
+            "The requested action \"{verb}\" can not be performed on node \"{}\" while it is in state \"{}\". \
+             Allowed verbs: {allowed}.",
+            self.label(),
+            self.state
+        ))
+    }
+
+    pub fn require_interface(&self, interface: Interface) -> Result<(), Refusal> {
+        if !self.settings.lacks(interface) {
+            return Ok(());
+        }
+        Err(Refusal::invalid(format!(
+            "Driver {} does not support {interface} (disabled or not implemented). Its {interface}_interface can be: {}.",
+            self.settings.driver,
+            interface.offered(self.settings.driver).join(", ")
+        )))
+    }
+
+    fn require_fit_for(&self, verb: Verb) -> Result<(), Refusal> {
+        use Verb::*;
+        if matches!(verb, Rebuild | Undeploy) || (self.occupied && verb == Deploy) {
+            self.require_unprotected()?;
+        }
+        if self.in_maintenance()
+            && matches!(verb, Provide | Clean | Deploy | Rebuild | Rescue | Unrescue | Service)
+        {
+            return Err(Refusal::invalid(format!(
+                "Node {} is in maintenance, so it cannot {verb}. Resolve its ticket, or unset maintenance.",
+                self.label()
+            )));
+        }
+        match verb {
+            Provide if self.settings.retired => Err(Refusal::conflict(format!(
+                "Node {} is retired. Unset `retired` to provide it.",
+                self.label()
+            ))),
+            Deploy | Rebuild => self.settings.instance_traits().map(drop),
+            Inspect => self.require_interface(Interface::Inspect),
+            Rescue | Unrescue => self.require_interface(Interface::Rescue),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
+    let next = node.state.after(verb).ok_or_else(|| node.wrong_state(&verb.to_string()));
+    if let Ok(next) = next
+        && node.state.course().is_some()
+        && node.work.is_some()
+        && !node.observed
+    {
+        return steer(draft, node, verb, next);
+    }
+    if let Err(mut refusal) = node.require_ready(draft) {
+        if let Err(wrong_state) = next {
+            refusal.message = format!("{} {}", refusal.message, wrong_state.message);
+        }
+        return Err(refusal);
+    }
+    let next = next?;
+    node.require_fit_for(verb)?;
+    node.abandoned = false;
+    node.failure = None;
+    node.kept_back = verb == Verb::Clean;
+    let from = node.state;
+    node.set_state(next, draft.now);
+    match verb {
+        Verb::Manage if next == State::Verifying => _ = node.start(draft, Goal::Verify, &[Step::CheckBmc]),
+        Verb::Manage | Verb::Unhold => {}
+        Verb::Provide => {
+            node.require_cleanable(draft)?;
+            start_cleaning(draft, &mut node);
+        }
+        Verb::Inspect => start_inspection(draft, &mut node)?,
+        Verb::Adopt => _ = node.start(draft, Goal::Adopt, &[Step::CheckBmc]),
+        Verb::Clean => schedule::start_chosen(draft, &mut node, Goal::Clean, order, from)?,
+        Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order, from)?,
+        Verb::Abort => _ = node.start(draft, Goal::Service, &Step::BACK_TO_TENANT),
+        Verb::Deploy | Verb::Rebuild => {
+            if node.boots_from_disk() {
+                netboot::require_agent_image(draft, &node, &Goal::Deploy)?;
+            }
+            start_deploy(draft, &mut node, None, None, &order.steps);
+        }
+        Verb::Undeploy => start_undeploy(draft, &mut node),
+        Verb::Rescue => start_rescue(draft, &mut node, order)?,
+        Verb::Unrescue => _ = node.start(draft, Goal::Unrescue, &Step::BACK_TO_TENANT),
+    }
+    Ok(draft.put_announced(node))
+}
+
+/// The verbs that are addressed to an operation under way.
+fn steer(draft: &mut Draft, mut node: Node, verb: Verb, next: State) -> Result<Node, Refusal> {
+    if verb == Verb::Undeploy {
+        node.require_unprotected()?;
+    }
+    let Some(work) = &mut node.work else { return Ok(node) };
+    if verb == Verb::Unhold {
+        work.steps.pop_front();
+        // Its owner may not have given the reservation up yet.
+        work.claimed = draft.get(Subject::Node(node.id).reservation_id()).is_some();
+        node.set_state(next, draft.now);
+    } else {
+        work.abort = true;
+        work.then_undeploy |= verb == Verb::Undeploy;
+    }
+    Ok(draft.put_announced(node))
+}
+
+/// An instance passes what its own check found, so that the image is not fetched again.
+pub(crate) fn start_deploy(
+    draft: &mut Draft,
+    node: &mut Node,
+    image: Option<CheckedImage>,
+    disk: Option<SavedDisk>,
+    steps: &[DriverStep],
+) {
+    node.failure = None;
+    node.set_state(State::Deploying, draft.now);
+    let is_fake = node.settings.driver == Driver::FakeHardware;
+    node.fake_disk = is_fake.then(|| draft.new_id::<()>().uuid());
+    let requested = schedule::requested_for_deploy(draft.fleet, node, steps);
+    let work = node.start(draft, Goal::Deploy, &[Step::CheckImage]);
+    if is_fake {
+        work.steps.extend(disk.is_some().then_some(Step::RestoreDisk).into_iter().chain(runs(requested)));
+    } else {
+        work.requested = requested;
+    }
+    (work.image, work.disk) = (image, disk);
+}
+
+pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
+    node.occupied = false;
+    node.kept_back = false;
+    node.netboot = None;
+    node.set_state(State::Deleting, draft.now);
+    let unsecure = node.step_to_unsecure();
+    node.start(draft, Goal::Undeploy, &Step::SHUT_DOWN.into_iter().chain(unsecure).collect::<Vec<_>>());
+}
+
+impl Node {
+    pub(crate) fn needs_cleaning(&self, draft: &Draft) -> bool {
+        self.settings.driver != Driver::FakeHardware
+            && self.settings.automated_clean.unwrap_or(draft.policy.provisioning.automated_clean)
+    }
+
+    fn require_cleanable(&self, draft: &Draft) -> Result<(), Refusal> {
+        if !self.needs_cleaning(draft) {
+            return Ok(());
+        }
+        netboot::require_agent_image(draft, self, &Goal::Provide).map_err(|refusal| {
+            Refusal::invalid(format!(
+                "Its disks cannot be erased. {refusal} To hand it out with whatever is on them, set its \
+                 automated_clean, or clean.automated, to false."
+            ))
+        })
+    }
+}
+
+pub(super) fn start_cleaning(draft: &mut Draft, node: &mut Node) {
+    node.set_state(State::Cleaning, draft.now);
+    if node.needs_cleaning(draft) {
+        let steps = [Step::NeedAgent, Step::DropAgent, Step::PowerOff, Step::EjectMedia];
+        node.start(draft, Goal::Provide, &steps).takes_agent_steps = true;
+    } else {
+        node.start(draft, Goal::Provide, &[Step::PowerOff]);
+    }
+}
+
+fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
+    (node.inspection_started_at, node.inspection_finished_at) = (Some(draft.now), None);
+    if node.settings.implementation(Interface::Inspect) != "agent" {
+        node.start(draft, Goal::Inspect, &[Step::Inspect]);
+        return Ok(());
+    }
+    netboot::require_agent_image(draft, node, &Goal::Inspect)?;
+    let finds_ports = !node.boots_from_media() && node.ports(draft.fleet).next().is_none();
+    if finds_ports && node.settings.driver == Driver::Ipmi {
+        return Err(Refusal::invalid(format!(
+            "Node {} boots from the network, and has no port to be known by. Create the one that it boots from.",
+            node.label()
+        )));
+    }
+    let steps = [Step::FindPorts, Step::NeedAgent, Step::DropAgent, Step::PowerOff, Step::EjectMedia];
+    node.start(draft, Goal::Inspect, &steps[usize::from(!finds_ports)..]);
+    Ok(())
+}
+
+fn start_rescue(draft: &mut Draft, node: &mut Node, order: &Order) -> Result<(), Refusal> {
+    let password = order.rescue_password.clone().filter(|password| !password.expose().trim().is_empty());
+    let password = password
+        .ok_or_else(|| Refusal::invalid("The verb rescue needs a rescue_password that is not empty."))?;
+    check_length("rescue_password", Some(password.expose()), MAX_NAME_CHARS)?;
+    netboot::require_agent_image(draft, node, &Goal::Rescue)?;
+    let steps = [Step::DropAgent, Step::NeedAgent, Step::FinishRescue(password), Step::DropAgent];
+    node.start(draft, Goal::Rescue, &steps);
+    Ok(())
+}
+
+impl Node {
+    pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
+        // As in Ironic, provisioning a fake node leaves its power alone.
+        let is_fake = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
+        // One that follows on from another runs under the same reservation.
+        let claimed = draft.peek(Subject::Node(self.id).reservation_id()).is_some();
+        // A machine is identified before it is commanded.
+        let is_unread = self.machine.is_none() && self.settings.driver != Driver::FakeHardware;
+        let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);
+        let steps = check.into_iter().chain(steps);
+        self.work.insert(Box::new(Work {
+            id: draft.new_id(),
+            goal,
+            started_at: draft.now,
+            steps: steps.filter(|step| !is_fake || step.applies_to_fakes()).cloned().collect(),
+            timeout_secs: None,
+            image: None,
+            disk: None,
+            trial: None,
+            failure: None,
+            claimed,
+            handed_over: false,
+            abort: false,
+            then_undeploy: false,
+            requested: Vec::new(),
+            running: None,
+            takes_agent_steps: false,
+            job: None,
+            firmware: Vec::new(),
+            owed_retry: false,
+            home_token: None,
+            unknown: Unknown::new(),
+        }))
+    }
+}

@@ -1,0 +1,154 @@
+//! What a subject must wait for because the records cannot be trusted: a cutover, an unreadable record, or
+//! a tenant whose machine is not known.
+
+use std::fmt;
+
+use ironlease_types::Id;
+
+use crate::cache::Fleet;
+use crate::decisions::placement::awaits_cutover;
+use crate::records::{
+    Goal, Identity, Instance, InstanceState, Key, Kind, Node, Stack, StackTag, Subject, Tag, UploadState,
+};
+
+/// Any of these may be what keeps a snapshot's image, or an address, alive. The identity names the images.
+const OWNERS: [Kind; 9] = {
+    use Kind::*;
+    [Identity, Image, Instance, Part, Resource, Snapshot, Stack, Upload, Vif]
+};
+
+/// Without one of these, a snapshot would be taken or restored in part.
+const CONTENTS: [Kind; 4] = [Kind::Image, Kind::Part, Kind::Resource, Kind::Upload];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Of the node with this name, or else of any that would do.
+    Cutover(Option<String>),
+    Unreadable(Key),
+    /// The node with this name has a tenant, and its BMC has yet to say on which machine.
+    Unidentified(String),
+}
+
+/// Completes "It is waiting for".
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cutover(Some(node)) => {
+                write!(f, "the cutover of the node {node}, which is only observed. Run `ironlease cutover`")
+            }
+            Self::Cutover(None) => {
+                write!(f, "the cutover of restored nodes, which are only observed. Run `ironlease cutover`")
+            }
+            Self::Unreadable(key) => {
+                write!(f, "the record {key}, which cannot be read. Run `ironlease audit`")
+            }
+            Self::Unidentified(node) => write!(
+                f,
+                "a poll of the node {node}, whose tenant may be what runs on this machine. If its BMC cannot be \
+                 read, look at this machine and power it off"
+            ),
+        }
+    }
+}
+
+impl Fleet {
+    fn unreadable_among(&self, kinds: &[Kind]) -> Option<Obstacle> {
+        self.unreadable().find(|key| kinds.contains(&key.kind)).map(Obstacle::Unreadable)
+    }
+
+    fn unreadable_owner(&self) -> Option<Obstacle> {
+        self.unreadable_among(&OWNERS)
+    }
+
+    fn unreadable_content(&self, stack: &Stack) -> Option<Obstacle> {
+        self.unreadable_among(&CONTENTS).filter(|_| stack.takes_or_restores_snapshot())
+    }
+
+    /// Until a first cutover the old conductors may be alive, and using the same images.
+    fn first_cutover(&self) -> Option<Obstacle> {
+        let restored_at = self.get(Identity::ID).and_then(|identity| identity.restored_at);
+        let is_newer = |node: &Node| restored_at.is_some_and(|time| node.created_at > time);
+        let is_awaited = self.count(&Tag::Restored) > 0
+            && self.table::<Node>().iter().all(|node| node.observed || is_newer(node));
+        is_awaited.then_some(Obstacle::Cutover(None))
+    }
+
+    fn obstacle_at(&self, id: Id<Node>) -> Option<Obstacle> {
+        match self.get(id) {
+            Some(node) => node.observed.then(|| Obstacle::Cutover(Some(node.label()))),
+            None => self.is_unreadable(Key::of(id)).then(|| Obstacle::Unreadable(Key::of(id))),
+        }
+    }
+
+    /// A node that may be its twin, and that cannot be compared with it.
+    fn possible_twin(&self, node: &Node) -> Option<Obstacle> {
+        let work = node.work.as_deref().filter(|work| !work.abort && work.failure.is_none())?;
+        let is_at_risk = node.is_about_to_stop_a_stranger();
+        let unreadable =
+            self.unreadable_among(&[Kind::Node]).filter(|_| is_at_risk || work.goal == Goal::Verify);
+        unreadable.or_else(|| {
+            let other = self.tagged::<Node>(&Tag::Unidentified).next().filter(|_| is_at_risk)?;
+            Some(Obstacle::Unidentified(self.get(other)?.label()))
+        })
+    }
+
+    fn servers<'a>(&'a self, stack: &Stack) -> impl Iterator<Item = &'a Instance> {
+        let physicals = stack.resources(self).flat_map(|resource| resource.physicals());
+        physicals.filter_map(|physical| self.get(Id::new(physical.id)))
+    }
+
+    fn is_all_trusted(&self) -> bool {
+        self.count(&Tag::Observed) + self.count(&Tag::Unidentified) == 0 && self.unreadable().next().is_none()
+    }
+}
+
+impl Stack {
+    /// What its run, or one of its parts, waits for.
+    pub fn obstacle(&self, fleet: &Fleet) -> Option<Obstacle> {
+        if fleet.is_all_trusted() || !self.is_running() {
+            return None;
+        }
+        let resources = fleet.tagged(&Tag::Stack(self.id, StackTag::Resource));
+        let servers = fleet.servers(self).filter(|server| server.is_busy());
+        let parts =
+            resources.map(Subject::Resource).chain(servers.map(|server| Subject::Instance(server.id)));
+        [Subject::Stack(self.id)].into_iter().chain(parts).find_map(|subject| subject.obstacle(fleet))
+    }
+}
+
+impl Subject {
+    /// What keeps it from doing the next thing, if it has one to do.
+    pub fn obstacle(self, fleet: &Fleet) -> Option<Obstacle> {
+        if fleet.is_all_trusted() {
+            return None;
+        }
+        let for_any_node = |needs| awaits_cutover(fleet, needs).then_some(Obstacle::Cutover(None));
+        match self {
+            Self::Node(id) => fleet.possible_twin(fleet.get(id)?),
+            Self::Instance(id) => match fleet.get(id)? {
+                &Instance { node: Some(node), .. } => fleet.obstacle_at(node),
+                Instance { state: InstanceState::Building, needs, .. } => for_any_node(needs),
+                _ => None,
+            },
+            Self::Allocation(id) => for_any_node(&fleet.get(id)?.needs),
+            Self::Stack(id) => {
+                let stack = fleet.get(id)?;
+                let at_server = || fleet.servers(stack).find_map(|server| fleet.obstacle_at(server.node?));
+                let owner = fleet.unreadable_owner().filter(|_| stack.is_purging());
+                owner.or_else(|| fleet.unreadable_content(stack)).or_else(at_server)
+            }
+            Self::Resource(id) => {
+                let resource = fleet.get(id)?;
+                let is_its = |key: &Key| resource.physicals().any(|physical| physical.id == key.uuid);
+                let own = fleet.unreadable().find(is_its).map(Obstacle::Unreadable);
+                own.or_else(|| fleet.unreadable_content(fleet.get(resource.stack)?))
+            }
+            Self::Snapshot(id) if !fleet.get(id)?.is_deleting() => None,
+            Self::Snapshot(_) => fleet.unreadable_owner().or_else(|| fleet.first_cutover()),
+            Self::Upload(id) => {
+                let may_be_in_use = fleet.get(id)?.state == UploadState::Released;
+                fleet.unreadable_owner().filter(|_| may_be_in_use).or_else(|| fleet.first_cutover())
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Takes work away from a conductor: one operation, or all.
+
+use ironlease_types::{Id, Refusal};
+use serde_json::json;
+
+use crate::records::{Member, Node, Subject};
+use crate::transaction::Draft;
+
+/// Takes a node's operation away from its owner. With no operation there is nothing to break.
+pub fn break_reservation(draft: &mut Draft, ident: &str, abort: bool) -> Result<Id<Node>, Refusal> {
+    let mut node = draft.require::<Node>(ident)?;
+    let (id, subject) = (node.id, Subject::Node(node.id));
+    let reservation = draft.get(subject.reservation_id());
+    let Some(work) = &mut node.work else { return Ok(id) };
+    work.abort |= abort;
+    if reservation.is_some() {
+        work.handed_over = true;
+        draft.delete(subject.reservation_id());
+    }
+    // An owner that froze before it could claim is barred too.
+    let owner = draft.fleet.owner(subject);
+    if let Some(owner) = owner {
+        let is_live = |bar| draft.fleet.live_members().any(|member| member.incarnation == bar);
+        node.barred.retain(|&bar| bar != owner.incarnation && is_live(bar));
+        node.barred.push(owner.incarnation);
+    }
+    let data = json!({"uuid": id, "holder": owner.map(|owner| &owner.name), "abort": abort});
+    draft.emit("node.reservation_broken", id.uuid(), data);
+    draft.put(node);
+    Ok(id)
+}
+
+/// The first half of an eviction: from this commit on the member that has `lease` is fenced.
+pub fn mark_evicted(draft: &mut Draft, name: &str, lease: i64) -> Result<(), Refusal> {
+    let member = draft.get(Member::id_for(name)).filter(|member| member.lease == lease);
+    let member = member.ok_or_else(|| Refusal::not_found("Conductor", name))?;
+    draft.put_announced(Member { evicted: true, ..member });
+    Ok(())
+}

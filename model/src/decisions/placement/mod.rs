@@ -1,0 +1,234 @@
+//! Choosing a node. Instances and allocations both place through here.
+
+mod request;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ironlease_types::{Cause, Evidence, Id};
+use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
+
+pub use self::request::{MAX_LISTED_NODES, resolve_nodes};
+use crate::cache::{Fleet, Group, Pool, Profile, Standing};
+use crate::records::{Instance, Needs, Node, Slot, Spread};
+use crate::transaction::Draft;
+
+/// In the order in which they are applied. Up to `ExcludeNodes`, waiting will not help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumCount, EnumIter)]
+#[strum(serialize_all = "snake_case")]
+enum Filter {
+    CandidateNodes,
+    ResourceClass,
+    Traits,
+    Owner,
+    FailureDomain,
+    ExcludeNodes,
+    AlreadyTried,
+    Maintenance,
+    CoolingOff,
+    InUse,
+    NotAvailable,
+    Observed,
+    PowerUnknown,
+    NoConductor,
+    AntiAffinity,
+}
+
+pub struct Search<'a> {
+    pub needs: &'a Needs,
+    /// Nodes on which this request has already failed.
+    pub tried: &'a [Id<Node>],
+    /// Ironic allocates only nodes whose power state is known.
+    pub needs_known_power: bool,
+}
+
+/// How many nodes each filter removed.
+type Removed = [usize; Filter::COUNT];
+
+/// A group whose profile meets the request.
+struct Match<'a> {
+    group: &'a Group,
+    /// The nodes that are ruled out one by one, by their places in the group.
+    skipped: BTreeMap<usize, Filter>,
+    /// Why none of it can be had at present.
+    unavailable: Option<Filter>,
+}
+
+/// Chooses at random among the best nodes, so that conductors rarely race for one. The caller writes
+/// the node in this draft, which is what settles a race.
+pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slot>), Evidence> {
+    let (fleet, needs) = (draft.fleet, search.needs);
+    let mut removed = Removed::default();
+    let mut candidates = Pool::new(fleet.pool.failure_domains.clone());
+    needs.candidate_nodes.iter().for_each(|&id| candidates.replace(None, fleet.get(id)));
+    let pool = if needs.candidate_nodes.is_empty() { &fleet.pool } else { &candidates };
+    let in_pool: usize = pool.groups.values().map(|group| group.ids.len()).sum();
+    removed[Filter::CandidateNodes as usize] = fleet.table::<Node>().len() - in_pool;
+
+    let (unwanted, mut served) = (unwanted(fleet, search), BTreeMap::new());
+    let mut matches = Vec::new();
+    for (profile, group) in &pool.groups {
+        if let Some(filter) = mismatch(needs, profile) {
+            removed[filter as usize] += group.ids.len();
+            continue;
+        }
+        let conductors = profile.conductor_group.as_str();
+        let unavailable = match profile.standing {
+            Standing::InMaintenance => Some(Filter::Maintenance),
+            Standing::CoolingOff => Some(Filter::CoolingOff),
+            Standing::InUse => Some(Filter::InUse),
+            Standing::NotAvailable => Some(Filter::NotAvailable),
+            Standing::Observed => Some(Filter::Observed),
+            Standing::FreeWithPowerUnknown if search.needs_known_power => Some(Filter::PowerUnknown),
+            _ => (!*served.entry(conductors).or_insert_with(|| fleet.serves_group(conductors)))
+                .then_some(Filter::NoConductor),
+        };
+        let skipped = unwanted
+            .get(profile)
+            .into_iter()
+            .flatten()
+            .filter_map(|(id, filter)| Some((group.ids.get_index_of(id)?, *filter)));
+        matches.push(Match { group, skipped: skipped.collect(), unavailable });
+    }
+
+    let placed = match &needs.spread {
+        None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
+        Some(spread) => {
+            choose_apart(draft, pool, spread, &matches, &mut removed).map(|(id, slot)| (id, Some(slot)))
+        }
+    };
+    placed.ok_or_else(|| explain(needs, &removed))
+}
+
+/// Whether no node is free for a request now, and a restored one will be after its cutover.
+pub(crate) fn awaits_cutover(fleet: &Fleet, needs: &Needs) -> bool {
+    let is_wanted = |id: &&Id<Node>| {
+        !needs.exclude_nodes.contains(id)
+            && (needs.candidate_nodes.is_empty() || needs.candidate_nodes.contains(id))
+    };
+    let wanted = |standings: &'static [Standing]| {
+        let groups = fleet.pool.groups.iter();
+        let groups =
+            groups.filter(|(it, _)| standings.contains(&it.standing) && mismatch(needs, it).is_none());
+        groups.flat_map(|(_, group)| &group.ids).filter(is_wanted).filter_map(|&id| fleet.get(id))
+    };
+    wanted(&[Standing::Observed]).any(|node| node.restored)
+        && wanted(&[Standing::Free, Standing::FreeWithPowerUnknown]).next().is_none()
+}
+
+fn choose_any(draft: &mut Draft, matches: &[Match], removed: &mut Removed) -> Option<Id<Node>> {
+    let usable = |found: &Match| found.group.ids.len() - found.skipped.len();
+    for found in matches {
+        found.skipped.values().for_each(|&filter| removed[filter as usize] += 1);
+        found.unavailable.into_iter().for_each(|filter| removed[filter as usize] += usable(found));
+    }
+    let free = matches.iter().filter(|found| found.unavailable.is_none());
+    let mut n = draft.choose(free.clone().map(usable).sum())?;
+    for found in free {
+        if n < usable(found) {
+            return Some(
+                found.group.ids
+                    [found.skipped.keys().fold(n, |place, &skipped| place + usize::from(skipped <= place))],
+            );
+        }
+        n -= usable(found);
+    }
+    None
+}
+
+/// Chooses among the nodes whose domain has the fewest instances of the spread's group.
+fn choose_apart(
+    draft: &mut Draft,
+    pool: &Pool,
+    spread: &Spread,
+    matches: &[Match],
+    removed: &mut Removed,
+) -> Option<(Id<Node>, Slot)> {
+    let taken = taken_slots(draft.fleet, spread);
+    let mut loads = vec![0; pool.domain_names.len()];
+    for (name, numbers) in &taken {
+        pool.domain_names.get_index_of(name).into_iter().for_each(|domain| loads[domain] = numbers.len());
+    }
+    let column = pool.failure_domains.iter().position(|key| *key == spread.over);
+    let (mut best, mut least_load) = (Vec::new(), usize::MAX);
+    for Match { group, skipped, unavailable } in matches {
+        for place in 0..group.ids.len() {
+            let domain = column.and_then(|column| group.domains[column][place]).map(|domain| domain as usize);
+            match (domain, skipped.get(&place).or(unavailable.as_ref())) {
+                (None, _) => removed[Filter::FailureDomain as usize] += 1,
+                (_, Some(&filter)) => removed[filter as usize] += 1,
+                (Some(domain), None) if spread.strict && loads[domain] > 0 => {
+                    removed[Filter::AntiAffinity as usize] += 1
+                }
+                (Some(domain), None) if loads[domain] <= least_load => {
+                    if loads[domain] < std::mem::replace(&mut least_load, loads[domain]) {
+                        best.clear();
+                    }
+                    best.push((&group.ids[place], domain));
+                }
+                (Some(_), None) => {}
+            }
+        }
+    }
+    let (&id, domain) = best[draft.choose(best.len())?];
+    let domain = pool.domain_names[domain].clone();
+    let number = (0..).find(|number| !taken.get(&domain).is_some_and(|numbers| numbers.contains(number)))?;
+    Some((id, Slot { domain, number }))
+}
+
+/// The first reason why nodes of this profile could never meet the request.
+fn mismatch(needs: &Needs, profile: &Profile) -> Option<Filter> {
+    if needs.resource_class.is_some() && needs.resource_class != profile.resource_class {
+        Some(Filter::ResourceClass)
+    } else if !needs.traits.is_subset(&profile.traits) {
+        Some(Filter::Traits)
+    } else if needs.owner.is_some() && needs.owner != profile.owner && needs.owner != profile.lessee {
+        Some(Filter::Owner)
+    } else {
+        None
+    }
+}
+
+/// The nodes that are ruled out one by one, by the profile under which the pool keeps them.
+fn unwanted(fleet: &Fleet, search: &Search) -> BTreeMap<Profile, BTreeMap<Id<Node>, Filter>> {
+    let excluded = search.needs.exclude_nodes.iter().map(|&id| (id, Filter::ExcludeNodes));
+    let mut unwanted = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (id, filter) in search.tried.iter().map(|&id| (id, Filter::AlreadyTried)).chain(excluded) {
+        if let Some(node) = fleet.get(id) {
+            unwanted.entry(Profile::of(node)).or_default().insert(id, filter);
+        }
+    }
+    unwanted
+}
+
+/// The slot numbers that a group's instances have, by domain.
+fn taken_slots(fleet: &Fleet, spread: &Spread) -> BTreeMap<String, BTreeSet<usize>> {
+    let prefix = format!("{}/{}/{}/", Slot::FIELD, spread.group, spread.over);
+    let mut taken = BTreeMap::<_, BTreeSet<_>>::new();
+    for (number, domain) in
+        fleet.table::<Instance>().unique_keys_under(&prefix).filter_map(|key| key.split_once('/'))
+    {
+        taken.entry(domain.to_owned()).or_default().extend(number.parse::<usize>());
+    }
+    taken
+}
+
+fn explain(needs: &Needs, removed: &Removed) -> Evidence {
+    let removed: BTreeMap<_, _> =
+        Filter::iter().zip(removed.iter().copied()).filter(|(_, count)| *count > 0).collect();
+    let Some(&last) = removed.keys().next_back() else {
+        return Evidence::new(Cause::NoFreeNode, "No node is enrolled.");
+    };
+    let counts: Vec<_> = removed.iter().map(|(filter, count)| format!("{filter} {count}")).collect();
+    let total: usize = removed.values().sum();
+    let detail = format!("None of the {total} nodes fits. Removed by each filter: {}.", counts.join(", "));
+    match (last, &needs.spread) {
+        (Filter::FailureDomain, Some(spread)) => {
+            let detail = format!("{detail} The nodes that match have no {} property.", spread.over);
+            Evidence::new(Cause::NoMatchingNode, detail).in_field(spread.field())
+        }
+        _ if last <= Filter::ExcludeNodes => {
+            Evidence::new(Cause::NoMatchingNode, detail).in_field(last.to_string())
+        }
+        _ => Evidence::new(Cause::NoFreeNode, detail),
+    }
+}

@@ -1,0 +1,113 @@
+//! Ironic's VIFs: which of a node's ports or port groups carries each virtual interface of its tenant.
+//! It is a record for whoever programs the switches; nothing here does.
+
+use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal};
+
+use crate::cache::Fleet;
+use crate::records::{Node, Port, PortGroup, Record, Tag};
+use crate::transaction::Draft;
+
+/// As many as one transaction can detach.
+pub const MAX_VIFS_PER_NODE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    Port(Id<Port>),
+    Group(Id<PortGroup>),
+}
+
+/// Oldest first.
+fn listed<'a, T: Record>(fleet: &'a Fleet, index: &Tag) -> Vec<&'a T> {
+    fleet.tagged(index).filter_map(|id| fleet.get(id)).collect()
+}
+
+pub fn attached(fleet: &Fleet, node: Id<Node>) -> Vec<(&str, Carrier)> {
+    let ports = listed::<Port>(fleet, &Tag::PortOf(node)).into_iter();
+    let groups = listed::<PortGroup>(fleet, &Tag::PortGroupOf(node)).into_iter();
+    let ports = ports.filter_map(|port| Some((port.settings.vif.as_deref()?, Carrier::Port(port.id))));
+    let groups = groups.filter_map(|group| Some((group.settings.vif.as_deref()?, Carrier::Group(group.id))));
+    ports.chain(groups).collect()
+}
+
+/// Best first: groups, then ports that boot, then other ports. A group and its ports exclude each other.
+fn free(fleet: &Fleet, node: Id<Node>) -> Vec<Carrier> {
+    let is_free = |group: &&PortGroup| {
+        group.settings.vif.is_none()
+            && group.ports(fleet).next().is_some()
+            && group.ports(fleet).all(|port| port.settings.vif.is_none())
+    };
+    let groups = listed::<PortGroup>(fleet, &Tag::PortGroupOf(node)).into_iter().filter(is_free);
+    let mut ports = listed::<Port>(fleet, &Tag::PortOf(node));
+    ports.retain(|port| {
+        let group = port.settings.group.and_then(|id| fleet.get(id)).map(|group| &group.settings);
+        port.settings.vif.is_none()
+            && group.is_none_or(|group| group.vif.is_none() && group.standalone_ports_supported)
+    });
+    ports.sort_by_key(|port| !port.settings.pxe_enabled);
+    groups
+        .map(|group| Carrier::Group(group.id))
+        .chain(ports.iter().map(|port| Carrier::Port(port.id)))
+        .collect()
+}
+
+fn set(draft: &mut Draft, carrier: Carrier, vif: Option<&str>) {
+    let (vif, now) = (vif.map(str::to_owned), Some(draft.now));
+    match carrier {
+        Carrier::Port(id) => {
+            let Some(mut port) = draft.get(id) else { return };
+            (port.settings.vif, port.updated_at) = (vif, now);
+            draft.put(port);
+        }
+        Carrier::Group(id) => {
+            let Some(mut group) = draft.get(id) else { return };
+            (group.settings.vif, group.updated_at) = (vif, now);
+            draft.put(group);
+        }
+    }
+}
+
+/// To `wanted`, or else to the best that is free.
+pub fn attach(draft: &mut Draft, node: Node, vif: &str, wanted: Option<Carrier>) -> Result<(), Refusal> {
+    node.require_editable(draft.fleet)?;
+    let (attached, label, shown) = (attached(draft.fleet, node.id), node.label(), quoted(vif));
+    if attached.iter().any(|(other, _)| *other == vif) {
+        return Err(Refusal::conflict(format!("The VIF {shown} is attached to node {label} already.")));
+    }
+    if attached.len() >= MAX_VIFS_PER_NODE {
+        return Err(Refusal::invalid(format!(
+            "A node has at most {MAX_VIFS_PER_NODE} VIFs. Detach one first."
+        )));
+    }
+    let carrier =
+        free(draft.fleet, node.id).into_iter().find(|&free| wanted.is_none_or(|wanted| wanted == free));
+    let carrier = carrier.ok_or_else(|| {
+        Refusal::invalid(format!(
+            "Node {label} has no such free port or port group for the VIF {shown}. Add one, or detach another VIF."
+        ))
+    })?;
+    set(draft, carrier, Some(vif));
+    node.put_edited(draft, &["vifs"]);
+    Ok(())
+}
+
+pub fn detach(draft: &mut Draft, node: Node, vif: &str) -> Result<(), Refusal> {
+    node.require_editable(draft.fleet)?;
+    let found = attached(draft.fleet, node.id).into_iter().find(|(other, _)| *other == vif);
+    let (_, carrier) = found.ok_or_else(|| {
+        Refusal::invalid(format!("The VIF {} is not attached to node {}.", quoted(vif), node.label()))
+    })?;
+    set(draft, carrier, None);
+    node.put_edited(draft, &["vifs"]);
+    Ok(())
+}
+
+/// For when the tenant leaves. Returns false if the commit had no room for the rest of the leaving.
+pub(crate) fn detach_all(draft: &mut Draft, node: Id<Node>) -> bool {
+    attached(draft.fleet, node).into_iter().enumerate().all(|(done, (_, carrier))| {
+        done < MAX_VIFS_PER_NODE && {
+            set(draft, carrier, None);
+            draft.has_room()
+        }
+    })
+}

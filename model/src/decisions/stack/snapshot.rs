@@ -1,0 +1,221 @@
+//! Takes snapshots, and deletes them.
+
+use ironlease_hot::Kind as ResourceKind;
+use ironlease_types::{Evidence, Id, Refusal, RefusalKind, State, Unknown};
+
+use super::build::Job;
+use crate::cache::Fleet;
+use crate::decisions::node::start_capture;
+use crate::decisions::subject::Next;
+use crate::records::{
+    Image, Instance, InstanceState, Node, Part, Progress, Purpose, Record, Resource, Saved, Snapshot, Stack,
+    StackAction, Stage, Status, Tag, Template, Upload, UploadState, Vif,
+};
+use crate::transaction::Draft;
+
+const PARTS_AT_ONCE: usize = 24;
+
+impl Part {
+    /// `None` also if its capture failed.
+    pub fn image<'a>(&self, fleet: &'a Fleet) -> Option<&'a Image> {
+        if let Saved::Image(image) = self.saved { fleet.get(image) } else { None }
+    }
+
+    fn upload<'a>(&self, fleet: &'a Fleet) -> Option<&'a Upload> {
+        fleet.get(self.image(fleet)?.disk.as_ref()?.upload)
+    }
+}
+
+impl Snapshot {
+    /// By UUID or by name.
+    pub fn find<'a>(fleet: &'a Fleet, stack: &Stack, ident: &str) -> Result<&'a Self, Refusal> {
+        let is_meant =
+            |snapshot: &&Self| snapshot.id.to_string() == ident || snapshot.name.as_deref() == Some(ident);
+        match stack.snapshots(fleet).filter(is_meant).collect::<Vec<_>>()[..] {
+            [snapshot] => Ok(snapshot),
+            [] => Err(Refusal::not_found("Snapshot", ident)),
+            _ => Err(Refusal::invalid("Several snapshots have that name. Give the id.")),
+        }
+    }
+
+    pub fn parts<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Part> + use<'a> {
+        fleet.tagged(&Tag::PartOf(self.id)).filter_map(|id| fleet.get(id))
+    }
+
+    fn uploads<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Upload> + use<'a> {
+        fleet.tagged(&Tag::UploadOf(self.id)).filter_map(|id| fleet.get(id))
+    }
+
+    /// Why its deletion is taking so long.
+    pub fn trouble<'a>(&self, fleet: &'a Fleet) -> Option<&'a Evidence> {
+        self.uploads(fleet)
+            .find_map(|upload| Some(&upload.trouble.as_ref()?.evidence))
+            .filter(|_| self.is_deleting())
+    }
+
+    pub(super) fn begin(
+        draft: &mut Draft,
+        stack: Id<Stack>,
+        name: Option<String>,
+        template: Id<Template>,
+    ) -> Id<Self> {
+        let (id, status) =
+            (draft.new_id(), Status::new(StackAction::Snapshot, Stage::InProgress, "Stack SNAPSHOT started"));
+        draft
+            .put_announced(Self {
+                id,
+                stack,
+                name,
+                template,
+                status,
+                created_at: draft.now,
+                unknown: Unknown::new(),
+            })
+            .id
+    }
+
+    pub(super) fn finish(draft: &mut Draft, id: Id<Self>, status: Status) {
+        draft.get(id).into_iter().for_each(|snapshot| draft.put(Self { status: status.clone(), ..snapshot }));
+    }
+
+    pub fn delete(draft: &mut Draft, stack: &Stack, snapshot: Self) -> Result<(), Refusal> {
+        draft.depend_on(stack.id);
+        match stack.run.map(|run| run.purpose) {
+            Some(Purpose::Snapshot(id)) if id == snapshot.id => {
+                Err(Refusal::invalid("The snapshot is still being taken. Delete it when that has ended."))
+            }
+            Some(Purpose::Converge { restores }) if restores == Some(snapshot.id) => Err(Refusal::new(
+                RefusalKind::Busy,
+                "The snapshot is being restored. Delete it when that has ended.",
+            )),
+            _ => {
+                snapshot.begin_deleting(draft);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn begin_deleting(self, draft: &mut Draft) {
+        draft.put_announced(Self {
+            status: Status::new(StackAction::Delete, Stage::InProgress, "Its images are being deleted"),
+            ..self
+        });
+    }
+
+    /// A part whose disk is still being copied waits for the copy to end, one way or the other.
+    fn releasable_parts<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Part> + use<'a> {
+        self.parts(fleet)
+            .filter(|part| part.upload(fleet).is_none_or(|upload| upload.state != UploadState::Open))
+    }
+
+    pub(crate) fn next(&self, fleet: &Fleet) -> Next {
+        if !self.is_deleting() {
+            Next::Idle
+        } else if self.releasable_parts(fleet).next().is_none()
+            && self.uploads(fleet).any(|upload| upload.holds_up_deletion(fleet))
+        {
+            Next::Wait
+        } else {
+            Next::Decide
+        }
+    }
+
+    pub(crate) fn step(draft: &mut Draft, id: Id<Self>) {
+        let Some(snapshot) = draft.get(id) else { return };
+        let fleet = draft.fleet;
+        if snapshot.parts(fleet).next().is_none() {
+            Template::discard(draft, snapshot.template);
+            return draft.delete(id);
+        }
+        for part in snapshot.releasable_parts(fleet).take(PARTS_AT_ONCE) {
+            part.upload(fleet)
+                .into_iter()
+                .for_each(|upload| Upload::set_state(draft, upload.id, UploadState::Released));
+            draft.delete(part.id());
+        }
+    }
+}
+
+fn node_of<'a>(resource: &Resource, fleet: &'a Fleet) -> Option<&'a Node> {
+    fleet.get(resource.current.as_ref().filter(|current| !current.is_external)?.instance(fleet)?.node?)
+}
+
+/// With its capture, or with something that the capture has to wait for.
+pub(super) fn node_is_busy(resource: &Resource, fleet: &Fleet) -> bool {
+    node_of(resource, fleet).is_some_and(|node| node.work.is_some())
+}
+
+/// Saves one resource into a snapshot.
+pub(super) fn save(draft: &mut Draft, stack: &Stack, resource: &mut Resource, snapshot: Id<Snapshot>) {
+    let fleet = draft.fleet;
+    if resource.progress == Progress::Working {
+        return match fleet.get(Part::id_for(snapshot, resource.id())).and_then(|part| part.image(fleet)) {
+            Some(_) => {
+                resource.progress = Progress::Done;
+                resource.report(
+                    draft,
+                    stack,
+                    Status::new(StackAction::Snapshot, Stage::Complete, "state changed"),
+                );
+            }
+            None => {
+                let hint = node_of(resource, fleet)
+                    .and_then(|node| node.failure.as_ref())
+                    .map(|failure| failure.hint.clone());
+                resource.fail(
+                    draft,
+                    stack,
+                    StackAction::Snapshot,
+                    hint.map_or_else(|| Refusal::conflict("The copy of its disk was stopped."), Into::into),
+                );
+            }
+        };
+    }
+    resource.progress = Progress::Done;
+    let Some(current) = resource.current.as_ref().filter(|current| !current.is_external) else { return };
+    let saved = match current.kind {
+        ResourceKind::Port => {
+            fleet.get::<Vif>(Id::new(current.id)).map(|vif| Saved::Addresses(vif.addresses.clone()))
+        }
+        ResourceKind::RandomString => current.attributes.clone().map(Saved::Attributes),
+        ResourceKind::Server => {
+            let instance = draft
+                .get(Id::<Instance>::new(current.id))
+                .filter(|instance| instance.state == InstanceState::Active);
+            let node = node_of(resource, fleet)
+                .and_then(|node| draft.get(node.id))
+                .map(|mut node| {
+                    node.forget_refused_rebuild(draft);
+                    node
+                })
+                .filter(|node| node.state == State::Active);
+            let (Some(instance), Some(mut node)) = (instance, node) else {
+                let refusal = Refusal::conflict(
+                    "The server is not active, so it has no disk to save. Update the stack first.",
+                );
+                return resource.fail(draft, stack, StackAction::Snapshot, refusal);
+            };
+            let name = Job { stack, resource, saved: None }.made_up_name(draft);
+            let (image, upload) = Image::for_snapshot(draft, name, instance.payload.image, snapshot);
+            start_capture(draft, &mut node, image, upload);
+            draft.put(node);
+            resource.progress = Progress::Working;
+            resource.report(
+                draft,
+                stack,
+                Status::new(StackAction::Snapshot, Stage::InProgress, "state changed"),
+            );
+            Some(Saved::Image(image))
+        }
+        _ => None,
+    };
+    if let Some(saved) = saved {
+        draft.put(Part {
+            snapshot,
+            resource: resource.id(),
+            path: resource.path.clone(),
+            saved,
+            unknown: Unknown::new(),
+        });
+    }
+}

@@ -1,0 +1,113 @@
+//! Deletes the objects that uploads have put into the image store.
+//!
+//! Invariant: an object is written only under the name of an upload that is already recorded, and
+//! that record goes only after the object has. Each attempt has a name of its own, so a fenced
+//! uploader that finishes late can spoil nothing; it leaves an object that a tombstone still names.
+
+pub mod mark;
+
+use std::time::Duration;
+
+use ironlease_types::{Id, Timestamp, Unknown, after, is_from_the_future};
+
+use crate::cache::Fleet;
+use crate::decisions::subject::{Effect, Next, Outcome, Task};
+use crate::records::{Identity, Image, Snapshot, Tag, Trouble, Upload, UploadState};
+use crate::transaction::Draft;
+
+/// How long after its deletion an unsettled upload's object is deleted again, each time.
+const SWEEPS: [Duration; 3] = [Duration::from_secs(30), Duration::from_mins(10), Duration::from_hours(24)];
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_mins(1);
+
+impl Fleet {
+    /// All of this cluster's objects are in one folder, so clusters can share an image store.
+    pub fn object_folder(&self) -> String {
+        format!("{}/", self.get(Identity::ID).map_or(Identity::ID, |identity| identity.cluster))
+    }
+
+    pub fn object_name(&self, upload: Id<Upload>) -> String {
+        format!("{}{upload}.img", self.object_folder())
+    }
+}
+
+impl Upload {
+    pub(crate) fn open(draft: &mut Draft, image: Id<Image>, snapshot: Id<Snapshot>) -> Id<Self> {
+        let id = draft.new_id();
+        draft.put(Self {
+            id,
+            image,
+            snapshot,
+            state: UploadState::Open,
+            trouble: None,
+            unknown: Unknown::new(),
+        });
+        id
+    }
+
+    pub(crate) fn set_state(draft: &mut Draft, id: Id<Self>, state: UploadState) {
+        if let Some(upload) = draft.get(id) {
+            draft.put(Self { state, ..upload });
+        }
+    }
+
+    pub(crate) fn is_in_use(&self, fleet: &Fleet) -> bool {
+        fleet.count(&Tag::Runs(self.image)) > 0
+    }
+
+    /// Whether the deletion of its snapshot has to wait for it.
+    pub(crate) fn holds_up_deletion(&self, fleet: &Fleet) -> bool {
+        match self.state {
+            UploadState::Tombstone { .. } => false,
+            UploadState::Released => !self.is_in_use(fleet),
+            _ => true,
+        }
+    }
+}
+
+pub(crate) fn next(upload: &Upload, fleet: &Fleet, now: Timestamp) -> Next {
+    let due = match upload.state {
+        UploadState::Open | UploadState::Stored => return Next::Idle,
+        UploadState::Released => return if upload.is_in_use(fleet) { Next::Wait } else { Next::Decide },
+        UploadState::Doomed { .. } => None,
+        UploadState::Tombstone { next_sweep, .. } => Some(next_sweep),
+    };
+    let retry_at = upload.trouble.as_ref().map(|trouble| trouble.retry_at);
+    let is_plausible = |&time: &Timestamp| !is_from_the_future(time, after(now, LONGEST_RETRY_PAUSE));
+    match retry_at.map_or(due, |time| Some(time).filter(is_plausible)) {
+        Some(time) if time > now => Next::At(time),
+        _ => Task::single(
+            upload.id.uuid(),
+            "delete_object",
+            Effect::DeleteObject(fleet.object_name(upload.id)),
+        ),
+    }
+}
+
+pub(crate) fn step(draft: &mut Draft, id: Id<Upload>, outcome: Option<Outcome>) {
+    let Some(mut upload) = draft.get(id) else { return };
+    let trouble = upload.trouble.take();
+    let sweeps = match (upload.state, outcome) {
+        (UploadState::Released, _) => {
+            draft.delete(upload.image);
+            return draft.put(Upload { state: UploadState::Doomed { unsettled: false }, ..upload });
+        }
+        (_, Some(Outcome::Failed(evidence))) => {
+            let since = trouble.map_or(draft.now, |trouble| trouble.since);
+            let pause =
+                (draft.now.duration_since(since).unsigned_abs() / 4).clamp(RETRY_PAUSE, LONGEST_RETRY_PAUSE);
+            let trouble = Some(Trouble { evidence, since, retry_at: after(draft.now, pause) });
+            return draft.put(Upload { trouble, ..upload });
+        }
+        (UploadState::Doomed { unsettled: true }, _) => 0,
+        (UploadState::Tombstone { sweeps, .. }, _) => sweeps + 1,
+        _ => SWEEPS.len(),
+    };
+    match SWEEPS.get(sweeps) {
+        Some(&pause) => draft.put(Upload {
+            state: UploadState::Tombstone { sweeps, next_sweep: after(draft.now, pause) },
+            ..upload
+        }),
+        None => draft.delete(id),
+    }
+}

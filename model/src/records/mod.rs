@@ -1,0 +1,41 @@
+//! The records, as they are stored, and what follows from each alone.
+
+mod cluster;
+mod event;
+mod faults;
+pub(crate) mod format;
+mod image;
+mod instance;
+mod keypair;
+mod kind;
+mod network;
+mod node;
+mod outbox;
+mod placement;
+mod plain;
+mod receipt;
+mod record;
+mod stack;
+mod subject;
+mod tag;
+mod upload;
+
+pub use self::cluster::*;
+pub use self::event::*;
+pub use self::faults::*;
+pub use self::format::FORMAT;
+pub use self::image::*;
+pub use self::instance::*;
+pub use self::keypair::*;
+pub use self::kind::*;
+pub use self::network::*;
+pub use self::node::*;
+pub use self::outbox::*;
+pub use self::placement::*;
+pub use self::plain::*;
+pub use self::receipt::*;
+pub use self::record::*;
+pub use self::stack::*;
+pub use self::subject::*;
+pub use self::tag::*;
+pub use self::upload::*;

@@ -1,0 +1,137 @@
+//! Networks, their subnets, and the holders of their addresses.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use ironlease_types::{Id, Timestamp, Unknown, is_default};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Instance, Node, Record, Stack, Tag};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Network {
+    pub id: Id<Network>,
+    pub name: String,
+    /// The stack that will delete it.
+    pub stack: Option<Id<Stack>>,
+    pub created_at: Timestamp,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Network {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({"uuid": self.id, "name": self.name}))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subnet {
+    pub id: Id<Subnet>,
+    pub network: Id<Network>,
+    pub settings: SubnetSettings,
+    /// The stack that will delete it.
+    pub stack: Option<Id<Stack>>,
+    /// It hands out no more addresses. Deleting takes two commits, because the first cannot see an
+    /// address that another conductor is handing out at that moment.
+    pub(crate) closing: bool,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Subnet {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        vec![Tag::SubnetOf(self.network)]
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({"uuid": self.id, "network": self.network, "cidr": self.settings.cidr}))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubnetSettings {
+    pub name: Option<String>,
+    pub cidr: IpNet,
+    pub gateway: Option<IpAddr>,
+    /// First and last address of each range that is handed out unasked. Empty means all.
+    pub pools: Vec<(IpAddr, IpAddr)>,
+    pub dns_nameservers: Vec<IpAddr>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vif {
+    pub id: Id<Vif>,
+    pub name: Option<String>,
+    pub network: Id<Network>,
+    pub mac_address: String,
+    pub addresses: Vec<FixedAddress>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lingering: Vec<Lingering>,
+    /// The instance that it is attached to.
+    pub instance: Option<Id<Instance>>,
+    /// It was made for that instance, and goes with it.
+    pub is_implicit: bool,
+    /// That instance's request named its address, so it can be given no other.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_fixed_ip: bool,
+    /// The stack that will delete it.
+    pub stack: Option<Id<Stack>>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Vif {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        self.addresses.iter().map(|fixed| ("address", unique_address(self.network, fixed.address))).collect()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let lingering = || self.lingering.iter().flat_map(|entry| &entry.addresses);
+        let subnets = self.addresses.iter().chain(lingering()).map(|fixed| Tag::VifOn(fixed.subnet));
+        let nodes = self.lingering.iter().map(|entry| Tag::LingersOn(entry.node));
+        subnets
+            .chain(nodes)
+            .chain(lingering().map(|fixed| Tag::Lingering(self.network, fixed.address)))
+            .collect()
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(
+            json!({"uuid": self.id, "network": self.network, "addresses": self.addresses, "instance": self.instance}),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixedAddress {
+    pub subnet: Id<Subnet>,
+    pub address: IpAddr,
+}
+
+pub(crate) fn unique_address(network: Id<Network>, address: IpAddr) -> String {
+    format!("{network}/{address}")
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lingering {
+    pub node: Id<Node>,
+    pub addresses: Vec<FixedAddress>,
+}

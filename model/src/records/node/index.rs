@@ -1,0 +1,76 @@
+//! How the replica indexes a node, and what its events say.
+
+use ironlease_types::{Id, Timestamp};
+use serde_json::{Value, json};
+
+use crate::records::{Facet, Kind, Node, Record, Tag};
+
+impl Node {
+    fn facets(&self) -> impl Iterator<Item = (Facet, &str)> {
+        let settings = &self.settings;
+        let single = [
+            (Facet::Driver, Some(settings.driver.into())),
+            (Facet::ResourceClass, settings.resource_class.as_deref()),
+            (Facet::Shard, settings.shard.as_deref()),
+            (Facet::Project, settings.owner.as_deref()),
+            (Facet::Project, settings.lessee.as_deref()),
+            (Facet::Associated, settings.instance_uuid.map(|_| "")),
+            (Facet::Retired, settings.retired.then_some("")),
+            (Facet::Faulty, self.automatic_hold().map(|_| "")),
+        ];
+        let traits = settings.traits.iter().map(|name| (Facet::Trait, name.as_str()));
+        single.into_iter().filter_map(|(facet, value)| Some((facet, value?))).chain(traits)
+    }
+}
+
+impl Record for Node {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.settings.name.as_deref()
+    }
+
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        self.settings.instance_uuid.iter().map(|uuid| ("instance_uuid", uuid.to_string())).collect()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let group = self.quarantine_id();
+        let counted = self.automatic_hold().map(|hold| Tag::Counted(group, hold.generation));
+        let attended = self.work.is_some() || self.should_return_to_pool() || self.review_time().is_some();
+        let mut tags = vec![Tag::InState(self.state), Tag::InGroup(group)];
+        tags.extend(counted);
+        tags.extend(self.facets().map(|(facet, value)| facet.tag(value)));
+        tags.extend(self.settings.chassis.map(Tag::InChassis));
+        tags.extend(self.settings.parent.map(Tag::ChildOf));
+        tags.extend(self.doubt().map(|doubt| Tag::Awaits(doubt.trial)));
+        tags.extend(attended.then_some(Tag::Attended(Kind::Node)));
+        tags.extend(self.is_polled().then_some(Tag::Polled));
+        tags.extend(self.in_maintenance().then_some(Tag::InMaintenance));
+        tags.extend(self.observed.then_some(Tag::Observed));
+        tags.extend(self.is_unidentified().then_some(Tag::Unidentified));
+        tags.extend(self.restored.then_some(Tag::Restored));
+        tags
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({
+            "uuid": self.id,
+            "name": self.settings.name,
+            "provision_state": self.state,
+            "target_provision_state": self.target_state(),
+            "power_state": self.power,
+            "target_power_state": self.target_power(),
+            "maintenance": self.in_maintenance(),
+            "instance_uuid": self.settings.instance_uuid,
+            "last_error": self.last_error(),
+        }))
+    }
+
+    fn touch(&mut self, now: Timestamp) {
+        self.updated_at = Some(now);
+        self.restored &= self.observed;
+    }
+}

@@ -1,0 +1,174 @@
+//! A managed machine.
+
+mod choosers;
+mod hold;
+mod index;
+mod netboot;
+mod queries;
+mod request;
+mod settings;
+mod step;
+mod work;
+
+pub use self::hold::*;
+pub(crate) use self::netboot::*;
+pub use self::request::*;
+pub use self::settings::*;
+pub use self::step::*;
+pub use self::work::*;
+
+use ironlease_types::hardware::{BootMode, Machine, Power};
+use ironlease_types::{Id, Object, Sealed, State, Timestamp, Unknown, is_default};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use uuid::Uuid;
+
+use super::{Allocation, Incarnation, Instance};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub id: Id<Node>,
+    pub created_at: Timestamp,
+    pub updated_at: Option<Timestamp>,
+    pub settings: NodeSettings,
+    pub state: State,
+    pub state_changed_at: Option<Timestamp>,
+    pub work: Option<Box<Work>>,
+    /// Of the last operation, or of the polls. The next request clears it.
+    pub failure: Option<Box<Failure>>,
+
+    /// Last seen.
+    pub power: Option<Power>,
+    /// Last set or, while it is observed, what its record said before.
+    pub intended_power: Option<Power>,
+    pub boot_mode: Option<BootMode>,
+    pub vendor: Option<String>,
+    pub serial_number: Option<String>,
+    /// Unset until its BMC has been read.
+    pub(crate) machine: Option<Box<Machine>>,
+
+    /// The node is in maintenance while there is one.
+    pub holds: Vec<Hold>,
+    pub cooling: Option<Box<Cooling>>,
+    /// When its latest tickets were opened.
+    pub ticket_times: Vec<Timestamp>,
+
+    /// Set when `settings.instance_uuid` names one of our own records.
+    pub claim: Option<Claim>,
+    /// A tenant was deployed and has not been undeployed, even if a rebuild failed since.
+    pub occupied: bool,
+    /// An instance left it in a failed state, so it returns to the pool when nothing holds it.
+    pub abandoned: bool,
+
+    /// The secret in the URL from which its BMC reads its config drive.
+    pub config_drive_token: Option<Sealed>,
+    /// A fake machine has no memory, so this stands for what is on its disk.
+    pub(crate) fake_disk: Option<Uuid>,
+
+    /// Members whose reservation on it was broken, oldest first.
+    pub barred: Vec<Id<Incarnation>>,
+    /// Until then a late command of a former owner is feared, and polls undo its effect on the power.
+    pub guard_power_until: Option<Timestamp>,
+    /// Imported or restored, and not yet cut over: another master may command its machine, so we only look.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed: bool,
+    /// It is observed because of a restore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
+    /// The `last_error` that it was imported with, until its state changes.
+    pub(crate) imported_error: Option<String>,
+    pub secure_boot: Option<bool>,
+    /// Only a fake machine has a console.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub console_enabled: bool,
+    pub health: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub raid_config: Object,
+    pub inspection_started_at: Option<Timestamp>,
+    pub inspection_finished_at: Option<Timestamp>,
+    pub(crate) netboot: Option<Box<Netboot>>,
+    /// A tenant's data may have been put on its disks since they were last cleaned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) disk_is_written: bool,
+    /// An operator took it out of the pool to clean it, so a repair does not put it back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) kept_back: bool,
+    /// Its secure boot is on because a deploy asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_secured_for_tenant: bool,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    Instance(Id<Instance>),
+    Allocation(Id<Allocation>),
+}
+
+impl Claim {
+    pub fn uuid(self) -> Uuid {
+        match self {
+            Self::Instance(id) => id.uuid(),
+            Self::Allocation(id) => id.uuid(),
+        }
+    }
+}
+
+impl Node {
+    pub(crate) fn new(id: Id<Self>, settings: NodeSettings, state: State, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            created_at,
+            updated_at: None,
+            settings,
+            state,
+            state_changed_at: None,
+            work: None,
+            failure: None,
+            power: None,
+            intended_power: None,
+            boot_mode: None,
+            vendor: None,
+            serial_number: None,
+            machine: None,
+            holds: Vec::new(),
+            cooling: None,
+            ticket_times: Vec::new(),
+            claim: None,
+            occupied: false,
+            abandoned: false,
+            config_drive_token: None,
+            fake_disk: None,
+            barred: Vec::new(),
+            guard_power_until: None,
+            observed: false,
+            restored: false,
+            imported_error: None,
+            secure_boot: None,
+            console_enabled: false,
+            health: None,
+            raid_config: Object::default(),
+            inspection_started_at: None,
+            inspection_finished_at: None,
+            netboot: None,
+            disk_is_written: false,
+            kept_back: false,
+            is_secured_for_tenant: false,
+            unknown: Unknown::new(),
+        }
+    }
+
+    pub(crate) fn set_state(&mut self, state: State, now: Timestamp) {
+        self.state = state;
+        self.state_changed_at = Some(now);
+        self.imported_error = None;
+    }
+
+    pub(crate) fn set_claim(&mut self, claim: Option<Claim>) {
+        self.claim = claim;
+        self.settings.instance_uuid = claim.map(Claim::uuid);
+    }
+}

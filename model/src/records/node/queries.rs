@@ -1,0 +1,87 @@
+//! What follows from a node's record alone.
+
+use ironlease_types::hardware::{Driver, Machine, Power};
+use ironlease_types::{Id, MASK, State};
+use serde_json::Value;
+
+use crate::records::{Goal, Hold, Node, Quarantine};
+
+impl Node {
+    /// What to call it in a message.
+    pub fn label(&self) -> String {
+        self.settings.name.clone().unwrap_or_else(|| self.id.to_string())
+    }
+
+    pub fn in_maintenance(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    pub fn target_state(&self) -> Option<State> {
+        let work = self.work.as_ref()?;
+        match work.goal {
+            _ if work.then_undeploy => Some(self.state_when_clean()),
+            Goal::Verify | Goal::Inspect | Goal::Clean => Some(State::Manageable),
+            Goal::Deploy | Goal::Adopt | Goal::Unrescue | Goal::Service => Some(State::Active),
+            Goal::Rescue => Some(State::Rescue),
+            Goal::Provide | Goal::Undeploy => Some(self.state_when_clean()),
+            _ => None,
+        }
+    }
+
+    pub fn target_power(&self) -> Option<Power> {
+        match self.work.as_ref()?.goal {
+            Goal::Power(power) => Some(power),
+            _ => None,
+        }
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.failure.as_ref().map(|failure| failure.hint.one_line()).or_else(|| self.imported_error.clone())
+    }
+
+    /// Whether a tenant, an instance or an allocation has a right to it.
+    pub fn is_claimed(&self) -> bool {
+        self.occupied || self.settings.instance_uuid.is_some()
+    }
+
+    /// A held node is left alone, unless a poll can lift its hold, or has yet to identify its machine.
+    pub fn is_polled(&self) -> bool {
+        self.settings.driver != Driver::FakeHardware
+            && self.state != State::Enroll
+            && !self.lacks_credentials()
+            && (self.holds.is_empty()
+                || self.holds.iter().any(Hold::is_power_fault)
+                || self.is_unidentified())
+    }
+
+    pub(crate) fn quarantine_id(&self) -> Id<Quarantine> {
+        Quarantine::id_for(&self.settings.conductor_group)
+    }
+
+    pub(crate) fn state_when_clean(&self) -> State {
+        if self.settings.retired { State::Manageable } else { State::Available }
+    }
+
+    pub(crate) fn should_return_to_pool(&self) -> bool {
+        self.abandoned && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
+    }
+
+    /// It was imported with its tenant, or got it from a release that kept no identities.
+    pub(crate) fn is_unidentified(&self) -> bool {
+        self.machine.is_none()
+            && self.occupied
+            && self.settings.driver != Driver::FakeHardware
+            && self.settings.checks_identity()
+    }
+
+    /// The identity that its BMC must show. A node that has yet to be managed has no claim to one.
+    pub fn expected_machine(&self) -> Option<Machine> {
+        let is_managed = !matches!(self.state, State::Enroll | State::Verifying);
+        self.machine.as_deref().filter(|machine| is_managed && **machine != Machine::default()).cloned()
+    }
+
+    /// Whether it still has a mask where its source had a secret. A login with that could lock the BMC's account.
+    pub fn lacks_credentials(&self) -> bool {
+        self.observed && Value::from(self.settings.driver_info.expose()).to_string().contains(MASK)
+    }
+}

@@ -1,0 +1,152 @@
+//! An operation under way on a node.
+
+use std::collections::VecDeque;
+
+use ironlease_types::hardware::{Job, Power, Readings};
+use ironlease_types::{
+    CheckedImage, DriverStep, Evidence, Id, ImageUrl, Phase, Sealed, Timestamp, Unknown, is_default,
+};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use strum::IntoStaticStr;
+
+use crate::records::{Image, SavedDisk, Step, Ticket, Trial, Upload};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    pub id: Id<Work>,
+    pub goal: Goal,
+    pub started_at: Timestamp,
+    /// The first is under way.
+    pub steps: VecDeque<Step>,
+    /// The request's own limit for each step's wait.
+    pub timeout_secs: Option<u32>,
+    /// What the check of a deploy's image found.
+    pub image: Option<CheckedImage>,
+    /// What a deploy writes to the disk before the machine starts.
+    pub disk: Option<SavedDisk>,
+    /// Names what a deploy boots, once the image has passed its check.
+    pub trial: Option<Id<Trial>>,
+    /// Once this is set, the remaining steps tidy up and judge.
+    pub failure: Option<Evidence>,
+    /// A conductor has reserved the node for it, so the next to do that takes over.
+    pub claimed: bool,
+    /// Its reservation was broken, and nobody has claimed it since.
+    pub handed_over: bool,
+    pub abort: bool,
+    /// The abort was an undeploy's, which follows it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) then_undeploy: bool,
+    /// A deploy's steps from its request and its templates, until its image has passed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) requested: Vec<DriverStep>,
+    /// The clean, deploy or service step that the first `steps` carry out.
+    pub(crate) running: Option<DriverStep>,
+    /// The agent's own steps have yet to be added to these, by priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) takes_agent_steps: bool,
+    pub(crate) job: Option<JobProgress>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) firmware: Vec<VerifiedFirmware>,
+    /// Set by a takeover. The machine may have been sent to the conductor that is gone, so its next
+    /// silence is not held against it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) owed_retry: bool,
+    /// Set until the deployed system has phoned home with it.
+    pub(crate) home_token: Option<Sealed>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantNames))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Goal {
+    Verify,
+    Provide,
+    Deploy,
+    Undeploy,
+    Inspect,
+    /// With steps that an operator chose.
+    Clean,
+    Adopt,
+    Rescue,
+    Unrescue,
+    Service,
+    Power(Power),
+    BootSettings,
+    /// Checks that what the ticket reports has been mended.
+    Repair {
+        ticket: Id<Ticket>,
+        note: Option<String>,
+        returns_to_pool: bool,
+    },
+    /// Judges again a node that the quarantine cap spared.
+    Recheck,
+    /// Copies the disk of a running machine into the image store.
+    Capture {
+        image: Id<Image>,
+        upload: Id<Upload>,
+    },
+}
+
+impl Goal {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    pub(crate) fn phase(&self) -> Option<Phase> {
+        match self {
+            Self::Provide | Self::Clean => Some(Phase::Clean),
+            Self::Deploy => Some(Phase::Deploy),
+            Self::Service => Some(Phase::Service),
+            _ => None,
+        }
+    }
+
+    /// Whether deleting the tenant makes it pointless.
+    pub(crate) fn serves_tenant(&self) -> bool {
+        matches!(self, Self::Deploy | Self::Capture { .. } | Self::Rescue | Self::Service)
+    }
+}
+
+impl Work {
+    pub(crate) fn ends_tenancy(&self) -> bool {
+        matches!(self.goal, Goal::Undeploy | Goal::Repair { returns_to_pool: true, .. })
+    }
+
+    /// Puts `steps` before the others.
+    pub(crate) fn insert(&mut self, steps: impl IntoIterator<Item = Step>) {
+        let rest = std::mem::replace(&mut self.steps, steps.into_iter().collect());
+        self.steps.extend(rest);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JobProgress {
+    pub(crate) job: Job,
+    pub(crate) earlier_tasks: Option<Vec<String>>,
+    /// A former owner may have submitted it.
+    pub(crate) resumed: bool,
+    pub(crate) task: Option<String>,
+    #[serde(default, skip_serializing_if = "Readings::is_empty")]
+    pub(crate) before: Readings,
+}
+
+/// A file that has passed its check. The conductors serve it until the operation ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerifiedFirmware {
+    pub(crate) url: Sealed,
+    /// Such as `sha256:<hex>`.
+    pub digest: String,
+    /// Opens this file, and nothing else.
+    pub secret: Sealed,
+}
+
+impl VerifiedFirmware {
+    pub fn url(&self) -> Option<ImageUrl> {
+        self.url.expose().parse().ok()
+    }
+}

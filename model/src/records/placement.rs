@@ -1,0 +1,116 @@
+//! What a placement asks for, and Ironic's allocations.
+
+use std::collections::BTreeSet;
+
+use ironlease_types::{Hint, Id, Object, Timestamp, Unknown};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use strum::{Display, EnumIter};
+
+use super::{Kind, Node, Record, Tag};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: Id<Allocation>,
+    pub name: Option<String>,
+    pub needs: Needs,
+    pub extra: Object,
+    pub node: Option<Id<Node>>,
+    /// Why no node was found.
+    pub hint: Option<Hint>,
+    pub created_at: Timestamp,
+    pub updated_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Allocation {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        (self.state() == AllocationState::Allocating)
+            .then_some(Tag::Attended(Kind::Allocation))
+            .into_iter()
+            .collect()
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(json!({"uuid": self.id, "name": self.name, "state": self.state(), "node": self.node}))
+    }
+
+    fn touch(&mut self, now: Timestamp) {
+        self.updated_at = Some(now);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, EnumIter)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum AllocationState {
+    Allocating,
+    Active,
+    Error,
+}
+
+impl Allocation {
+    pub fn state(&self) -> AllocationState {
+        match (self.node, &self.hint) {
+            (Some(_), _) => AllocationState::Active,
+            (None, Some(_)) => AllocationState::Error,
+            (None, None) => AllocationState::Allocating,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Needs {
+    pub resource_class: Option<String>,
+    pub traits: BTreeSet<String>,
+    /// Empty means any.
+    pub candidate_nodes: Vec<Id<Node>>,
+    pub exclude_nodes: Vec<Id<Node>>,
+    /// Only nodes with this owner or lessee.
+    pub owner: Option<String>,
+    pub spread: Option<Spread>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// Keeps the instances of a group apart.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spread {
+    pub group: String,
+    /// The node property that names the failure domain.
+    pub over: String,
+    /// Anti-affinity: fail rather than share a domain.
+    pub strict: bool,
+}
+
+impl Spread {
+    /// The request's field.
+    pub fn field(&self) -> &'static str {
+        if self.strict { "anti_affinity" } else { "spread" }
+    }
+}
+
+/// An instance's place in a failure domain. It is a unique value, so two conductors cannot both
+/// believe that they took the first place in one rack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub domain: String,
+    pub number: usize,
+}
+
+impl Slot {
+    pub(crate) const FIELD: &str = "slot";
+
+    pub(crate) fn unique_value(&self, spread: &Spread) -> String {
+        format!("{}/{}/{}/{}", spread.group, spread.over, self.number, self.domain)
+    }
+}

@@ -1,0 +1,131 @@
+//! A node's network ports, and their bonds.
+
+use ironlease_types::{Id, Object, Unknown, is_default};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::records::{Fields, Node, Plain, Tag};
+
+pub type Port = Plain<PortSettings>;
+
+/// What users set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortSettings {
+    pub node: Id<Node>,
+    /// Stored in lower case, with colons.
+    pub address: String,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub vendor: Option<String>,
+    pub category: Option<String>,
+    pub physical_network: Option<String>,
+    pub pxe_enabled: bool,
+    pub local_link_connection: Object,
+    pub extra: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<Id<PortGroup>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_smartnic: bool,
+    /// The opposite of Ironic's `available_for_dynamic_portgroup`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shuns_dynamic_groups: bool,
+    /// The tenant's virtual interface that is attached to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vif: Option<String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Fields for PortSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"node": self.node, "address": self.address})
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        vec![("address", self.address.clone())]
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        [Tag::PortOf(self.node)].into_iter().chain(self.group.map(Tag::InPortGroup)).collect()
+    }
+
+    fn node(&self) -> Option<Id<Node>> {
+        Some(self.node)
+    }
+}
+
+impl PortSettings {
+    pub fn new(node: Id<Node>, address: String) -> Self {
+        Self {
+            node,
+            address,
+            name: None,
+            description: None,
+            vendor: None,
+            category: None,
+            physical_network: None,
+            pxe_enabled: true,
+            local_link_connection: Object::default(),
+            extra: Object::default(),
+            group: None,
+            is_smartnic: false,
+            shuns_dynamic_groups: false,
+            vif: None,
+            unknown: Unknown::new(),
+        }
+    }
+}
+
+pub type PortGroup = Plain<PortGroupSettings>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortGroupSettings {
+    pub node: Id<Node>,
+    pub name: Option<String>,
+    pub address: Option<String>,
+    pub mode: String,
+    pub standalone_ports_supported: bool,
+    /// Its ports all have the same.
+    pub physical_network: Option<String>,
+    pub category: Option<String>,
+    pub properties: Object,
+    pub extra: Object,
+    /// The tenant's virtual interface that is attached to it.
+    pub vif: Option<String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Fields for PortGroupSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"node": self.node, "name": self.name, "address": self.address})
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn unique_values(&self) -> Vec<(&'static str, String)> {
+        self.address.iter().map(|address| ("address", address.clone())).collect()
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        vec![Tag::PortGroupOf(self.node)]
+    }
+
+    fn node(&self) -> Option<Id<Node>> {
+        Some(self.node)
+    }
+}

@@ -1,0 +1,95 @@
+//! Stored lists of steps: deploy templates, runbooks and inspection rules.
+
+use std::collections::BTreeSet;
+
+use ironlease_types::{DriverStep, Object, Sealed, Unknown};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::records::{Fields, Plain};
+
+pub type DeployTemplate = Plain<DeployTemplateSettings>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeployTemplateSettings {
+    pub name: String,
+    pub steps: Vec<DriverStep>,
+    pub extra: Object,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Fields for DeployTemplateSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"name": self.name})
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+}
+
+pub type Runbook = Plain<RunbookSettings>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunbookSettings {
+    pub name: String,
+    pub description: Option<String>,
+    /// As they were given. Each one's `priority` is its `order`.
+    pub steps: Vec<DriverStep>,
+    pub disable_ramdisk: bool,
+    pub traits: BTreeSet<String>,
+    pub public: bool,
+    pub owner: Option<String>,
+    pub extra: Object,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Fields for RunbookSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"name": self.name})
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+}
+
+pub type InspectionRule = Plain<RuleSettings>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuleSettings {
+    pub description: Option<String>,
+    /// The highest runs first.
+    pub priority: i64,
+    /// Its conditions and actions are never shown.
+    pub sensitive: bool,
+    /// They may hold a BMC's password.
+    pub script: Script,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Fields for RuleSettings {
+    fn unknown(&mut self) -> &mut Unknown {
+        &mut self.unknown
+    }
+
+    fn summary(&self) -> Value {
+        json!({"description": self.description, "priority": self.priority})
+    }
+}
+
+/// Conditions and actions that have been checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Script(pub(crate) Sealed);

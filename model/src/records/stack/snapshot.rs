@@ -1,0 +1,86 @@
+//! Snapshots. One owns its images through parts that are written before any byte is, so it needs
+//! neither the stack's resources nor its template to restore them or to delete them.
+
+use ironlease_types::{Id, Sealed, Timestamp, Unknown};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::records::{
+    FixedAddress, Image, Kind, Record, Resource, Stack, StackAction, StackTag, Status, Subject, Tag, Template,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub id: Id<Snapshot>,
+    pub stack: Id<Stack>,
+    pub name: Option<String>,
+    pub template: Id<Template>,
+    pub status: Status,
+    pub created_at: Timestamp,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Snapshot {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let attended = self.is_deleting().then_some(Tag::Attended(Kind::Snapshot));
+        attended.into_iter().chain([Tag::Stack(self.stack, StackTag::Snapshot)]).collect()
+    }
+
+    fn summary(&self) -> Option<Value> {
+        Some(
+            json!({"uuid": self.id, "name": self.name, "stack": self.stack, "status": self.status.to_string()}),
+        )
+    }
+
+    fn concerns(&self) -> Vec<Subject> {
+        vec![Subject::Stack(self.stack)]
+    }
+}
+
+/// What a snapshot has of one resource.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub snapshot: Id<Snapshot>,
+    pub(crate) resource: Id<Resource>,
+    pub path: String,
+    pub(crate) saved: Saved,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Part {
+    fn id(&self) -> Id<Self> {
+        Self::id_for(self.snapshot, self.resource)
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        vec![Tag::PartOf(self.snapshot)]
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Saved {
+    Image(Id<Image>),
+    /// A restored disk may have these written into it, so a restored port prefers them.
+    Addresses(Vec<FixedAddress>),
+    /// Likewise a random string.
+    Attributes(Sealed),
+}
+
+impl Snapshot {
+    pub(crate) fn is_deleting(&self) -> bool {
+        self.status.action == StackAction::Delete
+    }
+}
+
+impl Part {
+    pub(crate) fn id_for(snapshot: Id<Snapshot>, resource: Id<Resource>) -> Id<Self> {
+        Id::derived(&[snapshot.uuid().as_bytes(), resource.uuid().as_bytes()])
+    }
+}

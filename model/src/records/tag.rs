@@ -1,0 +1,91 @@
+//! The indexes that records ask to be listed in.
+
+use std::net::IpAddr;
+
+use ironlease_types::{Id, State};
+use uuid::Uuid;
+
+use super::{
+    Chassis, Image, Kind, Network, Node, Outbox, PortGroup, Quarantine, Snapshot, Stack, Subnet, Trial,
+};
+
+/// An index. Each lists records of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tag {
+    /// Records of this kind that have work under way or a timer set.
+    Attended(Kind),
+    /// Nodes whose power is polled.
+    Polled,
+    InState(State),
+    InGroup(Id<Quarantine>),
+    /// Nodes whose automatic hold counts against this generation of a group's cap.
+    Counted(Id<Quarantine>, u64),
+    /// Nodes whose judgement waits for this trial.
+    Awaits(Id<Trial>),
+    InMaintenance,
+    /// Nodes with a value that lists are often filtered by.
+    NodeWith(Facet, Box<str>),
+    Observed,
+    /// Nodes with a tenant whose BMC has never been asked for its machine's identity.
+    Unidentified,
+    /// Nodes that are observed because their records are from a backup, or were rolled back.
+    Restored,
+    PortOf(Id<Node>),
+    PortGroupOf(Id<Node>),
+    InPortGroup(Id<PortGroup>),
+    ConnectorOf(Id<Node>),
+    TargetOf(Id<Node>),
+    ChildOf(Id<Node>),
+    InChassis(Id<Chassis>),
+    TicketOf(Id<Node>),
+    OpenTicket,
+    SubnetOf(Id<Network>),
+    VifOn(Id<Subnet>),
+    /// Vifs that note this address as lingering on a machine.
+    Lingering(Id<Network>, IpAddr),
+    /// Vifs with an address that lingers on this node's machine.
+    LingersOn(Id<Node>),
+    Stack(Id<Stack>, StackTag),
+    /// Resources that wait for the resource, instance or other record with this UUID.
+    Follows(Uuid),
+    PartOf(Id<Snapshot>),
+    UploadOf(Id<Snapshot>),
+    /// Instances that keep this image of a snapshot alive.
+    Runs(Id<Image>),
+    /// Dead letters that are to be delivered again.
+    Requeued(Id<Outbox>),
+}
+
+/// A field that has an index for each of its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Facet {
+    Driver,
+    ResourceClass,
+    Shard,
+    /// The owner or the lessee.
+    Project,
+    Trait,
+    /// Its one value is the empty one, as are those below.
+    Associated,
+    Retired,
+    Faulty,
+}
+
+impl Facet {
+    pub fn tag(self, value: &str) -> Tag {
+        Tag::NodeWith(self, value.into())
+    }
+}
+
+/// The indexes of a stack's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StackTag {
+    Resource,
+    Snapshot,
+    /// Resources that have yet to finish in this run.
+    Unsettled,
+    Working,
+    Failed,
+    /// Resources that have something of this rank to delete.
+    Leftover(u32),
+}

@@ -1,0 +1,85 @@
+//! The records behind the objects in the image store.
+
+use ironlease_types::{Evidence, Id, Timestamp, Unknown};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Image, Kind, Record, Snapshot, Subject, Tag};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    pub id: Id<Upload>,
+    pub image: Id<Image>,
+    pub snapshot: Id<Snapshot>,
+    pub state: UploadState,
+    /// Set while the image store refuses to delete the object.
+    pub trouble: Option<Trouble>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for Upload {
+    fn id(&self) -> Id<Self> {
+        self.id
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let is_attended = !matches!(self.state, UploadState::Open | UploadState::Stored);
+        [Tag::UploadOf(self.snapshot)]
+            .into_iter()
+            .chain(is_attended.then_some(Tag::Attended(Kind::Upload)))
+            .collect()
+    }
+
+    fn concerns(&self) -> Vec<Subject> {
+        vec![Subject::Snapshot(self.snapshot)]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UploadState {
+    /// Bytes may be on their way.
+    Open,
+    Stored,
+    /// Its snapshot is being deleted. It goes when no instance runs its image.
+    Released,
+    Doomed {
+        /// The uploader never reported, so it may yet finish.
+        unsettled: bool,
+    },
+    Tombstone {
+        sweeps: usize,
+        next_sweep: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trouble {
+    pub evidence: Evidence,
+    pub(crate) since: Timestamp,
+    pub(crate) retry_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoreMark {
+    /// Of the object.
+    pub name: String,
+    pub generation: u64,
+    /// As the conductor that made the mark was configured.
+    pub(crate) location: String,
+    /// The cluster's epoch at the time.
+    pub(crate) epoch: u32,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Record for StoreMark {
+    fn id(&self) -> Id<Self> {
+        Self::ID
+    }
+}
+
+impl StoreMark {
+    pub const ID: Id<Self> = Id::new(Uuid::nil());
+}

@@ -1,0 +1,78 @@
+//! A command for an agent, in no protocol's words. Sending it twice is the same as sending it once: the
+//! driver first looks whether the agent already has it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CheckedImage, ConfigDrive, DriverStep, Phase, Sealed};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub address: Address,
+    pub token: Sealed,
+    pub commands_settled: usize,
+    /// `{"node": …, "ports": …}` as Ironic shows them, without secrets.
+    pub subject: Value,
+    pub versions: Value,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    ListSteps(Phase),
+    RunStep(Phase, DriverStep),
+    WriteImage(DiskImage, Option<ConfigDrive>),
+    InstallBootloader,
+    SyncDisks,
+    FinishRescue(Sealed),
+    /// With the secrets that the logs may hold, and that must be taken out of them.
+    CollectLogs(Vec<Sealed>),
+    /// The root disk, compressed, into the image store under this name.
+    CaptureDisk(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiskImage {
+    pub node: uuid::Uuid,
+    /// The agent tries each in turn.
+    pub urls: Vec<Sealed>,
+    pub checked: CheckedImage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub commands_settled: usize,
+    pub catalogue: Option<Catalogue>,
+    pub log: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    /// In PEM, if the agent made its own.
+    pub certificate: Option<String>,
+    pub version: Option<String>,
+}
+
+/// The steps that an agent advertises for one phase.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalogue {
+    pub steps: Vec<Advertised>,
+    /// Of its hardware managers. It refuses a step once they have changed.
+    pub versions: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advertised {
+    pub step: DriverStep,
+    pub required_args: Vec<String>,
+    /// The machine must be started again after it.
+    pub reboots: bool,
+    pub abortable: bool,
+}
+
+impl Catalogue {
+    pub fn find(&self, wanted: &DriverStep) -> Option<&Advertised> {
+        self.steps.iter().find(|advertised| advertised.step.is_same_as(wanted))
+    }
+}

@@ -1,0 +1,73 @@
+//! What an operator can see and change through a BMC, beside the power and the boot.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::{Display, EnumIter};
+
+use crate::Sealed;
+
+/// A change that one command makes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Management {
+    /// For a machine whose power must never be cut; one that is off is powered on. It cannot be looked at.
+    Restart,
+    SecureBoot(bool),
+    /// Puts back the maker's keys, or else deletes them all.
+    ResetSecureBootKeys {
+        to_default: bool,
+    },
+    InjectNmi,
+    SetIndicator {
+        name: String,
+        state: Light,
+    },
+    /// The BMC fetches the image itself.
+    AttachMedia {
+        device: MediaDevice,
+        url: Sealed,
+    },
+    DetachMedia(Vec<MediaDevice>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum MediaDevice {
+    Disk,
+    Cdrom,
+    Floppy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Light {
+    Blinking,
+    Off,
+    On,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Indicator {
+    /// Its own name, `@`, and the kind of part that has it.
+    pub name: String,
+    pub is_read_only: bool,
+    pub states: Vec<Light>,
+    pub state: Option<Light>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Indicators,
+    VirtualMedia,
+    BiosSettings { in_detail: bool },
+    Firmware,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listed {
+    Indicators(Vec<Indicator>),
+    /// Objects with Ironic's names for their fields.
+    Rows(Vec<Value>),
+}
