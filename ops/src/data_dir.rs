@@ -2,16 +2,20 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ironlease_cluster::store::LeaseId;
+use serde::de::IgnoredAny;
 
-use crate::memo::{self, Memo};
+use crate::state_file::{self, StateFile};
 
 /// A process that has just been killed may take a moment to let go of the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK: &str = "lock";
+const LEASE: &str = "lease";
+const WATERMARK: &str = "watermark";
 
 pub struct DataDir {
     path: PathBuf,
@@ -25,7 +29,7 @@ impl DataDir {
         Ok(data_home.context("there is no home directory; pass --data-dir")?.join("ironlease"))
     }
 
-    /// The lock ends with the process, however that ends.
+    /// Makes the directory if need be, and locks it. The lock ends with the process, however that ends.
     pub fn lock(path: PathBuf) -> Result<Self> {
         let unusable = || {
             format!(
@@ -34,7 +38,14 @@ impl DataDir {
             )
         };
         DirBuilder::new().recursive(true).mode(0o700).create(&path).with_context(unusable)?;
-        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        for name in [LOCK, LEASE, WATERMARK] {
+            ensure!(
+                is_ours_or_absent(&path, name).with_context(unusable)?,
+                "{} was not made by Ironlease; move it away, or pass another --data-dir",
+                path.join(name).display()
+            );
+        }
+        let lock = File::options().create(true).append(true).open(path.join(LOCK)).with_context(unusable)?;
         let began = Instant::now();
         loop {
             match lock.try_lock() {
@@ -51,7 +62,7 @@ impl DataDir {
         }
     }
 
-    pub fn store_in(directory: &std::path::Path) -> PathBuf {
+    pub fn store_in(directory: &Path) -> PathBuf {
         directory.join("store.redb")
     }
 
@@ -59,7 +70,7 @@ impl DataDir {
         Self::store_in(&self.path)
     }
 
-    pub fn images_in(directory: &std::path::Path) -> PathBuf {
+    pub fn images_in(directory: &Path) -> PathBuf {
         directory.join("images")
     }
 
@@ -68,24 +79,40 @@ impl DataDir {
     }
 
     pub fn watermark_file(&self) -> PathBuf {
-        self.path.join("watermark")
+        self.path.join(WATERMARK)
     }
 
     /// Only a lease whose process has surely ended: one that had this very directory locked, under this kernel.
     pub fn last_lease(&self) -> Option<LeaseId> {
-        let Memo { value: (lease, boot), is_copy } = memo::read::<(i64, _)>(&self.path.join("lease"))?;
+        let StateFile { value: (lease, boot), is_copy } =
+            state_file::read::<(i64, _)>(&self.path.join(LEASE))?;
         (!is_copy && boot_id() == boot).then_some(LeaseId(lease))
     }
 
     /// Losing this costs only a wait of one lease after a crash, so it is not synced.
     pub fn remember_lease(&self, lease: LeaseId) {
-        if let Err(error) = memo::write(&self.path.join("lease"), (lease.0, boot_id())) {
+        if let Err(error) = state_file::write(&self.path.join(LEASE), (lease.0, boot_id())) {
             tracing::warn!(%error, "cannot record the lease in the data directory");
         }
     }
 }
 
-/// A machine that was cloned with its disk has the same inodes, and another boot.
+/// Whether a conductor may use the name in this directory without harm to somebody else's file.
+fn is_ours_or_absent(directory: &Path, name: &str) -> std::io::Result<bool> {
+    const MAX_BYTES: u64 = 4096;
+    let path = directory.join(name);
+    let Ok(found) = fs::symlink_metadata(&path) else { return Ok(true) };
+    if !found.is_file() || found.len() > if name == LOCK { 0 } else { MAX_BYTES } {
+        return Ok(false);
+    }
+    // A power cut can leave a file blank, and 0.1.0 wrote its lease as a bare number. Both come after a lock.
+    let content = fs::read(&path)?;
+    let is_bare = content.iter().all(|&byte| byte == 0)
+        || (name == LEASE && serde_json::from_slice::<i64>(&content).is_ok());
+    Ok(state_file::read::<IgnoredAny>(&path).is_some() || (is_bare && directory.join(LOCK).exists()))
+}
+
+/// Names this boot of the kernel. A machine that was cloned with its disk has the same inodes, and another boot.
 fn boot_id() -> Option<String> {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }

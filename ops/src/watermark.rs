@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::memo::{self, Memo};
+use crate::state_file::{self, StateFile};
 
 /// A rollback of no more than this much of the last work before a crash does not show in the file.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -52,7 +52,8 @@ impl WatermarkFile {
     }
 
     pub fn past(&self) -> Past {
-        let Some(Memo { value: Seen { etcd, watermark }, is_copy }) = memo::read(&self.path) else {
+        let Some(StateFile { value: Seen { etcd, watermark }, is_copy }) = state_file::read(&self.path)
+        else {
             return Past::default();
         };
         let was_elsewhere = etcd != self.etcd;
@@ -67,7 +68,7 @@ impl WatermarkFile {
             let revision = stop.run_until_cancelled(has_moved).await;
             let (path, seen) =
                 (self.path.clone(), cluster.watermark().map(|watermark| Seen { etcd: self.etcd, watermark }));
-            let saving = spawn_blocking(move || seen.map_or(Ok(()), |seen| memo::write(&path, seen)));
+            let saving = spawn_blocking(move || seen.map_or(Ok(()), |seen| state_file::write(&path, seen)));
             if let Ok(Err(error)) = saving.await
                 && !std::mem::replace(&mut has_failed, true)
             {

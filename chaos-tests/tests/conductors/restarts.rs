@@ -78,6 +78,46 @@ async fn a_second_process_on_one_data_directory_is_refused(plan: Plan) {
 }
 
 #[tokio::test]
+async fn a_start_leaves_alone_the_files_that_it_did_not_make() {
+    let mut stage = Plan { conductors: 0, ..embedded() }.start().await.unwrap();
+    let files = stage.files.path().to_owned();
+    let plant = |conductor: &str, name: &str, content: &str| {
+        std::fs::create_dir_all(files.join(conductor)).unwrap();
+        std::fs::write(files.join(conductor).join(name), content).unwrap();
+        files.join(conductor).join(name)
+    };
+    for (name, content) in [("lock", "mine"), ("lease", "mine"), ("lease", "4711\n"), ("watermark", "{}")] {
+        let file = plant("refused", name, content);
+        // The first attempt must leave nothing that makes the second take the file for its own.
+        for _ in 0..2 {
+            let refusal = refusal_of(stage.command("refused")).await;
+            assert_says(&refusal, &format!("{} was not made by Ironlease; move it away", file.display()));
+        }
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), content);
+        std::fs::remove_file(file).unwrap();
+    }
+    for content in ["", "mine"] {
+        let file = plant("refused", "store.redb", content);
+        assert_says(&refusal_of(stage.command("refused")).await, &file.display().to_string());
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), content);
+    }
+
+    // The lease is as 0.1.0 wrote it, and the watermark as a power cut may leave it.
+    for (name, content) in [("lock", ""), ("lease", "4711\n"), ("watermark", "\0\0")] {
+        plant("admitted", name, content);
+    }
+    let bystanders = ["lease.new", "watermark.new"].map(|name| plant("admitted", name, "mine"));
+    let socket = files.join("admitted/admin.sock");
+    let listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    stage.add_conductor("admitted").await.unwrap();
+    stage.conductors[0].signal(Signal::SIGTERM).unwrap();
+    stage.conductors[0].exited().await.unwrap();
+    assert_eq!(bystanders.map(|file| std::fs::read_to_string(file).unwrap()), ["mine"; 2]);
+    std::os::unix::net::UnixStream::connect(socket).expect("the socket is still the other program's");
+    drop(listener);
+}
+
+#[tokio::test]
 async fn a_live_namesake_is_refused_and_a_dead_one_is_waited_out() {
     let mut stage = on_etcd(1).start().await.unwrap();
     let elsewhere = stage.files.path().join("elsewhere");

@@ -31,9 +31,12 @@ fn address(directory: &Path) -> std::io::Result<(PathBuf, File)> {
 pub fn offer(directory: &Path, store: EncryptedStore) -> Result<()> {
     let (path, _open) = address(directory)?;
     if let Ok(found) = fs::symlink_metadata(&path) {
+        // Only a socket that nobody listens on can be one that an earlier conductor left.
+        let is_dead = std::os::unix::net::UnixStream::connect(&path)
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused);
         ensure!(
-            found.file_type().is_socket(),
-            "{NAME} in {} is not a socket; move it away",
+            found.file_type().is_socket() && is_dead,
+            "{NAME} in {} was not made by Ironlease; move it away",
             directory.display()
         );
         fs::remove_file(&path)?;
