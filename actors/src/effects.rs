@@ -72,7 +72,12 @@ impl Job {
                     }
                     _ => Terms { settle_for: conductor.timeouts.agent_step, ..terms },
                 };
-                let agent = Agent { transport: &*conductor.transport, call, terms: &terms };
+                let agent = Agent {
+                    transport: &*conductor.transport,
+                    images: &conductor.images,
+                    call,
+                    terms: &terms,
+                };
                 match &call.request {
                     Request::CaptureDisk(object) => {
                         conductor.capture_disk(object, true, async || agent.read_disk().await).await

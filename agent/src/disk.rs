@@ -1,7 +1,7 @@
 //! An open disk. Every access is checked against its end, and stops when the power is cut.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -178,14 +178,6 @@ impl Cursor<'_> {
         let count = wanted.min(length(&(offset..self.range.end)));
         self.position += count as u64;
         (offset, count)
-    }
-}
-
-impl Read for Cursor<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (offset, count) = self.advance(buffer.len());
-        self.disk.read(offset, &mut buffer[..count])?;
-        Ok(count)
     }
 }
 

@@ -1,12 +1,11 @@
 //! Tells UEFI firmware to boot the disk that was just written.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use fatfs::{FileSystem, FsOptions};
-
-use crate::disk::{Cursor, Disk};
+use crate::disk::Disk;
 use crate::error::{ErrorKind, Result};
+use crate::loaders;
 use crate::partitions::{Partition, Signature, Table};
 
 const GLOBAL_VARIABLES: &str = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
@@ -14,8 +13,6 @@ const GLOBAL_VARIABLES: &str = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
 const ATTRIBUTES: [u8; 4] = [7, 0, 0, 0];
 const ACTIVE: [u8; 4] = [1, 0, 0, 0];
 const DESCRIPTION: &str = "ironlease";
-/// A damaged directory can be a loop.
-const MAX_FILE_SYSTEM_READS: u32 = 200_000;
 
 /// Returns the loader's path, or `None` if the disk has no EFI system partition with a loader.
 pub fn add_boot_entry(disk: &Disk, variables: &Path, architecture: &str) -> Result<Option<String>> {
@@ -31,46 +28,11 @@ pub fn add_boot_entry(disk: &Disk, variables: &Path, architecture: &str) -> Resu
 pub fn find_loader(disk: &Disk, architecture: &str) -> Result<Option<(Partition, String)>> {
     let partitions = Table::read(disk)?.map_or(Vec::new(), |table| table.partitions(disk));
     for partition in partitions.into_iter().filter(Partition::is_efi_system) {
-        let volume =
-            Volume { cursor: disk.cursor(partition.bytes.clone()), reads_left: MAX_FILE_SYSTEM_READS };
-        let found = best_loader(volume, &loader_names(architecture))
-            .map_err(|error| crate::Error::from_parser(error, "The image's EFI system partition"))?;
-        if let Some(loader) = found {
+        if let Some(loader) = loaders::best(disk, &partition, architecture)? {
             return Ok(Some((partition, loader)));
         }
     }
     Ok(None)
-}
-
-/// The best first. A distribution's shim passes Secure Boot, and does not reboot as the removable path's may.
-pub fn loader_names(architecture: &str) -> [String; 4] {
-    let suffix = if architecture == "aarch64" { "aa64" } else { "x64" };
-    ["shim{}.efi", "boot{}.efi", "grub{}.efi", "systemd-boot{}.efi"].map(|name| name.replace("{}", suffix))
-}
-
-fn best_loader(volume: Volume<'_>, preferred: &[String]) -> io::Result<Option<String>> {
-    let file_system = FileSystem::new(volume, FsOptions::new())?;
-    let efi = match file_system.root_dir().open_dir("EFI") {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        efi => efi?,
-    };
-    let mut loaders = Vec::new();
-    for vendor in efi.iter() {
-        let vendor = vendor?;
-        if !vendor.is_dir() || vendor.file_name().starts_with('.') {
-            continue;
-        }
-        for file in vendor.to_dir().iter() {
-            let file = file?;
-            let name = file.file_name();
-            if file.len() > 0
-                && let Some(rank) = preferred.iter().position(|loader| loader.eq_ignore_ascii_case(&name))
-            {
-                loaders.push((rank, format!("\\EFI\\{}\\{name}", vendor.file_name())));
-            }
-        }
-    }
-    Ok(loaders.into_iter().min().map(|(_, path)| path))
 }
 
 /// An EFI_LOAD_OPTION whose device path names only the partition and the file, which leaves the
@@ -129,35 +91,5 @@ fn read_variable(path: &Path) -> io::Result<Vec<u8>> {
         Ok(content) => Ok(content.get(ATTRIBUTES.len()..).unwrap_or_default().to_vec()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(error),
-    }
-}
-
-/// A partition that can only be read, and not without end.
-struct Volume<'a> {
-    cursor: Cursor<'a>,
-    reads_left: u32,
-}
-
-impl Read for Volume<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reads_left =
-            self.reads_left.checked_sub(1).ok_or_else(|| io::Error::other("a directory has no end"))?;
-        self.cursor.read(buffer)
-    }
-}
-
-impl Seek for Volume<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.cursor.seek(to)
-    }
-}
-
-impl Write for Volume<'_> {
-    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
-        Err(io::ErrorKind::ReadOnlyFilesystem.into())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CheckedImage, ConfigDrive, DriverStep, Phase, Sealed};
+use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Phase, Sealed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -21,7 +21,7 @@ pub struct Call {
 pub enum Request {
     ListSteps(Phase),
     RunStep(Phase, DriverStep),
-    WriteImage(DiskImage, Option<ConfigDrive>),
+    WriteImage(Box<DiskImage>, Option<ConfigDrive>),
     InstallBootloader,
     SyncDisks,
     FinishRescue(Sealed),
@@ -37,6 +37,8 @@ pub struct DiskImage {
     /// The agent tries each in turn.
     pub urls: Vec<Sealed>,
     pub checked: CheckedImage,
+    /// `None` for a snapshot's.
+    pub source: Option<ImageSource>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -43,7 +43,7 @@ pub struct CheckedImage {
     /// Changes when the content does: `sha256:<hex>` or the like for an image that was read whole,
     /// else `probe:<hex>`, a hash of its first bytes, its size and the server's validator.
     pub digest: String,
-    /// Set if the start of a disk image shows that it cannot boot in the other mode.
+    /// Set if a disk image cannot boot in the other mode.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only_boots_by: Option<BootMode>,
 }

@@ -4,8 +4,8 @@ use crate::disk::{Content, Disk};
 use crate::error::Result;
 use crate::inventory::BootMode;
 use crate::partitions::Table;
-use crate::partitions::layout::{Layout, damaged_table, unbootable};
-use crate::uefi;
+use crate::partitions::layout::{Layout, check_sectors, damaged_table, unbootable};
+use crate::{loaders, uefi};
 
 pub struct Firmware {
     /// A conductor boots the agent in the mode in which the image is to boot.
@@ -22,7 +22,7 @@ impl Firmware {
         disk: &Disk,
     ) -> Result<Layout> {
         let layout = Layout::read(image, disk.sector_bytes)?;
-        layout.check_sectors(disk.sector_bytes, bytes)?;
+        layout.sector_bytes(image, bytes)?.map_or(Ok(()), |own| check_sectors(own, disk.sector_bytes))?;
         bytes.map_or(Ok(()), |bytes| layout.check_length(bytes))?;
         layout.check_mode(self.mode).map(|()| layout)
     }
@@ -37,7 +37,7 @@ impl Firmware {
                 "has no boot loader for {} in its EFI system partition. Use an image for that architecture, \
                  with one of {} in a directory under \\EFI",
                 self.architecture,
-                uefi::loader_names(&self.architecture).join(", ")
+                loaders::names(&self.architecture).join(", ")
             )));
         }
         Ok(())

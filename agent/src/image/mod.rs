@@ -10,6 +10,7 @@ mod firmware;
 mod preview;
 mod qcow2;
 mod sink;
+mod sparse;
 mod transfer;
 
 use std::io::{self, Read};
@@ -22,7 +23,7 @@ pub use self::checksum::Checksum;
 use self::compression::decompress;
 pub(crate) use self::download::Download;
 pub(crate) use self::firmware::Firmware;
-pub use self::preview::{QCOW2_PREVIEW_BYTES, preview_image};
+pub use self::preview::{Preview, Previewer};
 use self::sink::Sink;
 use self::transfer::Transfer;
 use crate::disk::{Disk, MIB};

@@ -1,52 +1,105 @@
-//! Judges an image by its first bytes, for a conductor that has not yet touched a machine.
+//! Judges an image by a few of its parts, for a conductor that has not yet touched a machine.
+//!
+//! Invariant: a verdict rests only on bytes that were seen. What is not at hand counts in the image's favour,
+//! so the caller may stop fetching at any point.
 
 use std::io::Read;
+use std::ops::Range;
 
 use super::compression::decompress;
-use super::{START_BYTES, qcow2, refuse_unsupported};
+use super::qcow2::{self, Header};
+use super::sparse::Sparse;
+use super::{START_BYTES, refuse_unsupported};
 use crate::error::{Error, Result};
 use crate::inventory::BootMode;
+use crate::loaders;
 use crate::partitions::layout::{Layout, unbootable};
 
 /// Past every signature that `Layout` looks for.
-const ENOUGH_BYTES: usize = 36 << 10;
+const ENOUGH_BYTES: u64 = 36 << 10;
+/// Of a compressed file. qemu-img puts a qcow2's first data at 320 KiB.
+const UNPACKED_BYTES: u64 = 1 << 20;
 
-/// How much of a qcow2 is worth a preview. qemu-img puts the disk's start after its first tables, which
-/// end at 320 KiB with the usual clusters.
-pub const QCOW2_PREVIEW_BYTES: usize = 1 << 20;
-
-/// Refuses a disk image that the agent would refuse on any machine, and returns the boot mode that it needs
-/// if it suits only one. What cannot be told from `start` passes.
-pub fn preview_image(start: &[u8], file_bytes: Option<u64>) -> Result<Option<BootMode>> {
-    let (is_compressed, mut stream) = decompress(start)?;
-    let mut content = Vec::new();
-    // A decoder fails where `start` ends, and keeps what it has unpacked until then.
-    if let Err(error) = (&mut stream).take(START_BYTES as u64).read_to_end(&mut content) {
-        if let Ok(refusal) = error.downcast::<Error>() {
-            return Err(refusal);
-        }
-        if content.len() < ENOUGH_BYTES && !content.starts_with(qcow2::MAGIC) {
-            return Ok(None);
-        }
-    }
-    if !content.starts_with(qcow2::MAGIC) {
-        refuse_unsupported(&content)?;
-        return preview_disk(&content, file_bytes.filter(|_| !is_compressed));
-    }
-    let _ = stream.take((QCOW2_PREVIEW_BYTES - content.len()) as u64).read_to_end(&mut content);
-    qcow2::disk_start(&content, START_BYTES)
-        .map_or(Ok(None), |(start, bytes)| preview_disk(&start, Some(bytes)))
+/// What an image asks of a machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preview {
+    pub only_boots_by: Option<BootMode>,
+    /// The size of the sectors that its MBR counts in.
+    pub mbr_sector_bytes: Option<u64>,
 }
 
-fn preview_disk(start: &[u8], disk_bytes: Option<u64>) -> Result<Option<BootMode>> {
-    let layout = Layout::read(&start, 512)?;
-    disk_bytes.map_or(Ok(()), |bytes| layout.check_length(bytes))?;
-    match [BootMode::Uefi, BootMode::Bios].map(|mode| layout.check_mode(mode).is_ok()) {
-        [true, true] => Ok(None),
-        [true, false] => Ok(Some(BootMode::Uefi)),
-        [false, true] => Ok(Some(BootMode::Bios)),
-        [false, false] => Err(unbootable(
-            "has no EFI system partition and no boot code in its first sector. Install a boot loader in it",
-        )),
+/// Does no I/O: the caller judges, adds what is [`wanted`](Self::wanted), and judges again.
+pub struct Previewer {
+    file: Sparse,
+    /// Then only its start can be read.
+    is_compressed: bool,
+    /// With the disk in it.
+    qcow2: Option<(Header, Sparse)>,
+}
+
+impl Previewer {
+    /// `start` is the file's first 64 KiB.
+    pub fn new(start: &[u8], file_bytes: Option<u64>) -> Result<Self> {
+        let (is_compressed, stream) = decompress(start)?;
+        let mut content = Vec::new();
+        // A decoder fails where `start` ends, and keeps what it has unpacked until then.
+        let is_whole = match stream.take(UNPACKED_BYTES).read_to_end(&mut content) {
+            Ok(count) => count < UNPACKED_BYTES as usize && start.len() < START_BYTES,
+            Err(error) => error.downcast::<Error>().map_or(Ok(false), Err)?,
+        };
+        if is_whole || !content.is_empty() {
+            refuse_unsupported(&content)?;
+        }
+        let size = file_bytes.filter(|_| !is_compressed).or(is_whole.then_some(content.len() as u64));
+        let qcow2 = Header::parse(&content).ok().filter(|_| content.starts_with(qcow2::MAGIC));
+        let qcow2 = qcow2.map(|header| (header, Sparse::new(Vec::new(), Some(header.virtual_bytes))));
+        Ok(Self { file: Sparse::new(content, size), is_compressed, qcow2 })
     }
+
+    /// Refuses a disk image that no machine can boot.
+    pub fn judge(&mut self) -> Result<Preview> {
+        let Some((header, disk)) = &mut self.qcow2 else {
+            let is_unreadable = self.file.exactly(0, qcow2::MAGIC.len() as u64) == Some(qcow2::MAGIC);
+            return if is_unreadable { Ok(Preview::default()) } else { judge_disk(&self.file) };
+        };
+        qcow2::check_length(&self.file, header)?;
+        loop {
+            let preview = judge_disk(disk)?;
+            let Some(range) = disk.wanted() else { return Ok(preview) };
+            let Some(bytes) = qcow2::read_disk(&self.file, header, range.clone()) else { return Ok(preview) };
+            disk.add(range, bytes);
+        }
+    }
+
+    /// The range of the file that would let the last judgement go further.
+    pub fn wanted(&self) -> Option<Range<u64>> {
+        self.file.wanted().filter(|_| !self.is_compressed)
+    }
+
+    pub fn add(&mut self, range: Range<u64>, bytes: Vec<u8>) {
+        self.file.add(range, bytes);
+    }
+}
+
+fn judge_disk(disk: &Sparse) -> Result<Preview> {
+    if disk.up_to(0, ENOUGH_BYTES).is_none() {
+        return Ok(Preview::default());
+    }
+    let layout = Layout::read(disk, 512)?;
+    disk.size.map_or(Ok(()), |bytes| layout.check_length(bytes))?;
+    let mbr_sector_bytes = layout.sector_bytes(disk, disk.size)?.filter(|_| !layout.has_gpt());
+    let by_uefi =
+        layout.check_mode(BootMode::Uefi).is_ok() && (loaders::may_have_any(disk)? || disk.has_missed());
+    let only_boots_by = match (by_uefi, layout.check_mode(BootMode::Bios).is_ok()) {
+        (true, true) => None,
+        (true, false) => Some(BootMode::Uefi),
+        (false, true) => Some(BootMode::Bios),
+        (false, false) => {
+            return Err(unbootable(
+                "has no EFI system partition with a loader, and no boot code in its first sector. \
+                 Install a boot loader in it",
+            ));
+        }
+    };
+    Ok(Preview { only_boots_by, mbr_sector_bytes })
 }

@@ -1,5 +1,7 @@
 //! What the start of a disk image says about the machines that can boot it.
 
+use std::collections::BTreeSet;
+
 use super::gpt::{Found, Gpt};
 use super::mbr::Mbr;
 use super::{Partition, SECTOR_SIZES};
@@ -8,12 +10,14 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::inventory::BootMode;
 
 const BOOT_CODE_BYTES: usize = 440;
+/// Past the signatures of the file systems below.
+const VOLUME_START_BYTES: usize = 2048;
 const ISO_MAGIC: (u64, &[u8]) = (32769, b"CD001");
 const EXT_SUPERBLOCK: u64 = 1024;
 const EXT_MAGIC: (u64, &[u8]) = (EXT_SUPERBLOCK + 56, b"\x53\xef");
 
 /// What is often taken for a disk image. Some end their first sector as an MBR does.
-const NOT_DISKS: [((u64, &[u8]), &str); 10] = [
+const NOT_DISKS: [((u64, &[u8]), &str); 12] = [
     ((257, b"ustar"), "a tar archive"),
     ((0, b"07070"), "a cpio archive"),
     (EXT_MAGIC, "a bare ext file system"),
@@ -22,6 +26,8 @@ const NOT_DISKS: [((u64, &[u8]), &str); 10] = [
     ((54, b"FAT1"), "a bare FAT file system"),
     ((82, b"FAT32"), "a bare FAT file system"),
     ((3, b"NTFS    "), "a bare NTFS file system"),
+    ((512, b"LABELONE"), "a bare LVM volume"),
+    ((0, b"LUKS\xba\xbe"), "a bare LUKS volume"),
     ((514, b"HdrS"), "a Linux kernel"),
     (ISO_MAGIC, "an ISO that boots only from a CD"),
 ];
@@ -60,10 +66,8 @@ impl Layout {
         {
             return Ok(Self { least_bytes, ..Self::of(&[], None, true) });
         }
-        for ((offset, magic), name) in NOT_DISKS {
-            if image.has(offset, magic)? {
-                return Err(not_a_disk(&format!("is {name}")));
-            }
+        if let Some(name) = volume_name(image)? {
+            return Err(not_a_disk(&format!("is {name}")));
         }
         Err(not_a_disk(if mbr.is_some() { "has no partitions" } else { "has no partition table" }))
     }
@@ -107,17 +111,32 @@ impl Layout {
         )))
     }
 
-    /// Refuses an image that was made for sectors of another size than the disk's.
-    pub fn check_sectors(&self, sector_bytes: u64, image_bytes: Option<u64>) -> Result<()> {
-        let fits_only_small_sectors =
-            |bytes| (self.least_bytes / (sector_bytes / 512)..self.least_bytes).contains(&bytes);
-        match self.gpt_sector_bytes.or(image_bytes.is_some_and(fits_only_small_sectors).then_some(512)) {
-            Some(own) if own != sector_bytes => Err(unbootable(&format!(
-                "is made for {own}-byte sectors, and the disk's have {sector_bytes} bytes. \
-                 Use an image for that size, or choose another disk with root_device"
-            ))),
-            _ => Ok(()),
+    /// The size of the sectors that the image was made for, if that can be told. An MBR does not state it, but
+    /// only one size may fit its partitions into the image, or put a known volume at the start of one.
+    pub fn sector_bytes(&self, image: &impl Content, image_bytes: Option<u64>) -> Result<Option<u64>> {
+        let (None, Some(image_bytes)) = (self.gpt_sector_bytes, image_bytes) else {
+            return Ok(self.gpt_sector_bytes);
+        };
+        let mut fitting = Vec::new();
+        for sector_bytes in SECTOR_SIZES {
+            let partitions = Mbr::find(image, sector_bytes)?.map_or(Vec::new(), |mbr| mbr.listed());
+            if partitions.iter().all(|partition| partition.bytes.end <= image_bytes) {
+                fitting.push((sector_bytes, partitions));
+            }
         }
+        if let [(only, _)] = fitting[..] {
+            return Ok(Some(only));
+        }
+        let mut with_volume = BTreeSet::new();
+        for (sector_bytes, partitions) in fitting {
+            for partition in partitions {
+                let Some(start) = image.bytes_at(partition.bytes.start, VOLUME_START_BYTES)? else {
+                    return Ok(None);
+                };
+                with_volume.extend(volume_name(&&start[..])?.map(|_| sector_bytes));
+            }
+        }
+        Ok(with_volume.pop_first().filter(|_| with_volume.is_empty()))
     }
 
     pub fn check_mode(&self, mode: BootMode) -> Result<()> {
@@ -137,6 +156,26 @@ impl Layout {
     pub fn has_gpt(&self) -> bool {
         self.gpt_sector_bytes.is_some()
     }
+}
+
+/// Refuses an image that was made for sectors of another size than the disk's.
+pub fn check_sectors(image_sector_bytes: u64, disk_sector_bytes: u64) -> Result<()> {
+    if image_sector_bytes == disk_sector_bytes {
+        return Ok(());
+    }
+    Err(unbootable(&format!(
+        "is made for {image_sector_bytes}-byte sectors, and the disk's have {disk_sector_bytes} bytes. \
+         Use an image for that size, or choose another disk with root_device"
+    )))
+}
+
+fn volume_name(content: &impl Content) -> Result<Option<&'static str>> {
+    for ((offset, magic), name) in NOT_DISKS {
+        if content.has(offset, magic)? {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
 }
 
 /// The size of the ext2, ext3 or ext4 file system that the image starts with, if it does.

@@ -11,7 +11,7 @@ use uuid::Uuid;
 pub use self::gpt::{EFI_SYSTEM, LINUX_DATA};
 use self::gpt::{Found, Gpt};
 use self::mbr::Mbr;
-use crate::disk::{Disk, MIB};
+use crate::disk::{Content, Disk, MIB};
 use crate::error::{Error, ErrorKind, Result};
 
 const SECTOR_SIZES: [u64; 2] = [512, 4096];
@@ -127,6 +127,18 @@ pub fn in_any_table(disk: &Disk) -> Result<Vec<Partition>> {
                 partitions.extend(gpt.listed());
                 break;
             }
+        }
+    }
+    Ok(partitions)
+}
+
+/// The partitions of an image, for each size that its sectors may have.
+pub fn of_any_sector_size(image: &impl Content) -> Result<Vec<Partition>> {
+    let mut partitions = Vec::new();
+    for sector_bytes in SECTOR_SIZES {
+        partitions.extend(Mbr::find(image, sector_bytes)?.iter().flat_map(Mbr::listed));
+        if let Found::Table(gpt) = Gpt::find(image, sector_bytes, 1)? {
+            partitions.extend(gpt.listed());
         }
     }
     Ok(partitions)

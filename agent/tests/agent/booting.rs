@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
+use ironlease_agent::Previewer;
 use ironlease_agent::inventory::BootMode::{self, Bios, Uefi};
-use ironlease_agent::preview_image;
 use ironlease_agent::simulated::FileMachine;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use crate::partitions::{gpt_image, mbr_image};
 use crate::qcow2_builder::Section::{Data, Gap, L1, L2};
 use crate::qcow2_builder::{Packing, build};
-use crate::rig::{MIB, Rig, SDA, assert_fails, config_drive, gzip, is_zero, patched};
+use crate::rig::{MIB, Rig, SDA, assert_fails, config_drive, gzip, is_zero, patched, pattern};
 
 async fn machine(mode: BootMode, sector_bytes: u64) -> Rig {
     let adjust = |machine: &mut FileMachine| {
@@ -27,11 +27,21 @@ fn in_each_container(image: &[u8]) -> [Vec<u8>; 3] {
 
 /// As a conductor does it.
 fn preview(file: &[u8]) -> Result<Option<BootMode>, String> {
-    preview_image(&file[..file.len().min(64 << 10)], Some(file.len() as u64)).map_err(|error| error.details)
+    let start = &file[..file.len().min(64 << 10)];
+    let mut previewer = Previewer::new(start, Some(file.len() as u64)).map_err(|error| error.details)?;
+    loop {
+        let preview = previewer.judge().map_err(|error| error.details)?;
+        let Some(range) = previewer.wanted() else { return Ok(preview.only_boots_by) };
+        previewer.add(range.clone(), file[range.start as usize..range.end as usize].to_vec());
+    }
 }
 
 fn mbr_with_efi() -> Vec<u8> {
     patched(&patched(&mbr_image(2), 450, &[0xef]), MIB, &gpt_image(512)[MIB..2 * MIB])
+}
+
+fn mbr_for_large_sectors() -> Vec<u8> {
+    patched(&patched(&mbr_image(1), 454, &[0, 1, 0, 0, 0, 1, 0, 0]), MIB, &ext4())
 }
 
 /// Of one MiB.
@@ -75,6 +85,7 @@ async fn an_image_that_cannot_boot_fails_in_any_container_and_leaves_no_table() 
         (Uefi, 512, gpt_image(4096), "4096-byte sectors"),
         (Uefi, 4096, gpt.clone(), "512-byte sectors"),
         (Uefi, 4096, mbr_with_efi(), "512-byte sectors"),
+        (Bios, 512, mbr_for_large_sectors(), "4096-byte sectors"),
         (Uefi, 512, mbr_image(2), "no EFI system partition"),
         (Uefi, 512, ext4_with_extlinux(), "no EFI system partition"),
         (Uefi, 512, patched(&gpt, MIB, &[0; 512]), "EFI system partition is damaged"),
@@ -112,6 +123,7 @@ async fn every_layout_that_boots_is_written() {
         (Uefi, 512, gpt_image(512)[..3 * MIB].to_vec()),
         (Uefi, 512, mbr_with_efi()),
         (Bios, 512, mbr_image(1)),
+        (Bios, 4096, mbr_for_large_sectors()),
         (Uefi, 512, hybrid.clone()),
         (Bios, 512, hybrid),
         (Bios, 512, ext4_with_extlinux()),
@@ -164,7 +176,8 @@ fn a_qcow2_is_previewed_as_the_disk_in_it() {
             assert_eq!(preview(&gzip(&packed(&image))), preview(&image), "{packing:?}");
         }
         assert!(preview(&packed(&gpt_image(512)[..2 * MIB])).unwrap_err().contains("cut short"));
-        // Its first sector lies beyond what a conductor reads.
-        assert_eq!(preview(&build(&ext4(), packing, &[L1, L2, Gap, Data])), Ok(None));
+        assert!(preview(&build(&ext4(), packing, &[Data, Gap, L2, L1])).unwrap_err().contains("bare ext"));
+        let whole = packed(&pattern(3 * MIB));
+        assert!(preview(&whole[..whole.len() / 2]).unwrap_err().contains("qcow2 image is cut short"));
     }
 }

@@ -17,7 +17,6 @@ pub struct Command {
 
 impl Command {
     pub fn of(call: &Call) -> Result<Self, Evidence> {
-        let plain = |name: &str, params| Self { name: name.to_owned(), params, title: name.to_owned() };
         Ok(match &call.request {
             Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), call.subject.clone()),
             Request::RunStep(phase, step) => {
@@ -42,11 +41,15 @@ impl Command {
             Request::FinishRescue(password) => {
                 plain("rescue.finalize_rescue", json!({"rescue_password": password.expose()}))
             }
-            Request::CollectLogs(_) => plain("log.collect_system_logs", json!({})),
+            Request::CollectLogs(_) => Self::collect_logs(),
             Request::CaptureDisk(_) => {
                 return Err(Evidence::new(Cause::InternalError, "A capture is no command."));
             }
         })
+    }
+
+    pub fn collect_logs() -> Self {
+        plain("log.collect_system_logs", json!({}))
     }
 
     fn step(call: &Call, phase: Phase, step: Value) -> Self {
@@ -56,6 +59,10 @@ impl Command {
         params[format!("{phase}_version")] = call.versions.clone();
         Self { name: format!("{phase}.execute_{phase}_step"), params, title }
     }
+}
+
+fn plain(name: &str, params: Value) -> Command {
+    Command { name: name.to_owned(), params, title: name.to_owned() }
 }
 
 fn image_info(image: &DiskImage) -> Value {

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Response, StatusCode};
-use ironlease_types::agent::{Answer, Call, Request};
+use ironlease_types::agent::{Answer, Call, DiskImage, Request};
 use ironlease_types::{Cause, Evidence};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ use crate::disk::gather;
 use crate::objects::Chunks;
 use crate::patience::Patience;
 use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed};
-use crate::{DriverError, NoPermit, Permit, Terms, Transport};
+use crate::{DriverError, ImageChecker, NoPermit, Permit, Terms, Transport};
 
 /// The list of commands holds their results, the logs among them.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -35,6 +35,7 @@ const DISK_SILENCE: Duration = Duration::from_mins(10);
 
 pub struct Agent<'a> {
     pub transport: &'a dyn Transport,
+    pub images: &'a ImageChecker,
     pub call: &'a Call,
     /// `retry_for` is how long the agent may be out of reach, and `settle_for` how long its command may run.
     pub terms: &'a Terms,
@@ -54,12 +55,40 @@ impl Agent<'_> {
     /// Dropping the future sends nothing more. The agent goes on with what it has.
     pub async fn run(&self) -> Result<Answer, DriverError> {
         let command = Command::of(self.call)?;
+        let (ended, mut commands_settled) = self.follow(&command).await?;
+        let answer = ended.answer(self.call, &command)?;
+        if let (Request::WriteImage(image, _), Some(disk)) = (&self.call.request, ended.written_disk()) {
+            commands_settled = self.check_sectors(image, disk).await?.unwrap_or(commands_settled);
+        }
+        Ok(Answer { commands_settled, ..answer })
+    }
+
+    /// ironic-python-agent writes an MBR to a disk with sectors of any size, and tells that size only in its
+    /// logs. Returns how many commands it lists, if it was asked for them.
+    async fn check_sectors(&self, image: &DiskImage, disk: &str) -> Result<Option<usize>, DriverError> {
+        let Some(source) = &image.source else { return Ok(None) };
+        let Some(needed) = self.images.mbr_sector_bytes(source, &image.checked).await else {
+            return Ok(None);
+        };
+        let (logs, commands) = match self.follow(&Command::collect_logs()).await {
+            Err(DriverError::Failed(_)) => return Ok(None),
+            ended => ended?,
+        };
+        if let Some(found) = logs.packed_logs().and_then(|packed| logs::sector_bytes(packed, disk)) {
+            ironlease_agent::check_sectors(needed, found)
+                .map_err(|error| Evidence::new(Cause::ImageInvalid, error.details))?;
+        }
+        Ok(Some(commands))
+    }
+
+    /// Sees a command through to its end. Also returns how many commands the agent then lists.
+    async fn follow(&self, command: &Command) -> Result<(Listed, usize), DriverError> {
         let mut polls = Patience::for_polls(Instant::now(), self.terms.settle_for);
         let mut retries = None;
         loop {
             let began = Instant::now();
-            match self.pass(&command).await {
-                Ok(Some(answer)) => return Ok(answer),
+            match self.pass(command).await {
+                Ok(Some(ended)) => return Ok(ended),
                 Ok(None) if polls.try_again().await => retries = None,
                 Ok(None) => {
                     let detail =
@@ -81,7 +110,7 @@ impl Agent<'_> {
     }
 
     /// Looks, and sends the command if the agent neither has it nor is busy. `None` while it has not ended.
-    async fn pass(&self, command: &Command) -> Result<Option<Answer>, Setback> {
+    async fn pass(&self, command: &Command) -> Result<Option<(Listed, usize)>, Setback> {
         #[derive(Deserialize)]
         struct List {
             commands: Vec<Listed>,
@@ -94,11 +123,11 @@ impl Agent<'_> {
         if listed.last().is_some_and(Listed::is_running) {
             return Ok(None);
         }
-        if let Some(ours) = listed.iter().skip(self.call.commands_settled).rfind(|listed| listed.is(command))
+        let count = listed.len();
+        if let Some(ours) =
+            listed.into_iter().skip(self.call.commands_settled).rfind(|listed| listed.is(command))
         {
-            let answer =
-                ours.answer(self.call, command).map_err(|evidence| Setback::Final(evidence.into()))?;
-            return Ok(Some(Answer { commands_settled: listed.len(), ..answer }));
+            return Ok(Some((ours, count)));
         }
         let body = json!({"name": command.name, "params": command.params}).to_string();
         // Held until the answer has come, so that a conductor which is stopping waits for it.
@@ -109,10 +138,7 @@ impl Agent<'_> {
             (&self.call.request, serde_json::from_slice::<Listed>(&reply))
             && !ours.is_running()
         {
-            return ours
-                .answer(self.call, command)
-                .map(Some)
-                .map_err(|evidence| Setback::Final(evidence.into()));
+            return Ok(Some((ours, count + 1)));
         }
         match status {
             _ if status.is_success() || status == StatusCode::CONFLICT => Ok(None),

@@ -31,6 +31,16 @@ impl Listed {
         self.command_name.rsplit('.').next() == command.name.rsplit('.').next()
     }
 
+    pub fn packed_logs(&self) -> Option<&str> {
+        self.command_result["system_logs"].as_str()
+    }
+
+    /// The disk that ironic-python-agent says it has written an image to.
+    pub fn written_disk(&self) -> Option<&str> {
+        let message = self.command_result["deploy_result"]["result"].as_str()?;
+        message.split_once(" written to device ")?.1.split(' ').next()
+    }
+
     pub fn answer(&self, call: &Call, command: &Command) -> Result<Answer, Evidence> {
         if self.command_status != "SUCCEEDED" {
             return Err(failure(call, command, &self.command_error, Cause::AgentStepFailed));
@@ -50,7 +60,7 @@ impl Listed {
                 ));
             }
             Request::CollectLogs(secrets) => {
-                let log = self.command_result["system_logs"].as_str().and_then(logs::unpack);
+                let log = self.packed_logs().and_then(logs::unpack);
                 answer.log = log.map(|log| without(log, secrets.iter().map(|secret| secret.expose())));
             }
             _ => {}

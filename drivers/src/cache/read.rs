@@ -101,7 +101,7 @@ impl Content {
                 format!("{url} changed while it was being read."),
             ));
         }
-        Ok(part(download, range))
+        Ok(download.part(range))
     }
 
     async fn read_through_checked(&self, range: Range<u64>, blocks: Blocks) -> Result<Chunks, Evidence> {
@@ -110,7 +110,7 @@ impl Content {
         let wide = first * block..end.saturating_mul(block).min(self.head.size_bytes.unwrap_or(u64::MAX));
         let (url, _, download) = self.reopen(&wide).await?;
         let entry = self.entry.clone();
-        let checked = blocks.check(url.clone(), first as usize..end as usize, part(download, wide.clone()));
+        let checked = blocks.check(url.clone(), first as usize..end as usize, download.part(wide.clone()));
         let checked = checked.inspect_err(move |evidence| {
             if evidence.cause == Cause::ChecksumMismatch {
                 entry.mark_outdated();
@@ -137,11 +137,6 @@ impl Content {
         }
         Ok((url, first, download))
     }
-}
-
-fn part(download: Download, range: Range<u64>) -> Chunks {
-    let offset = download.offset;
-    slice(download.into_chunks(), range.start - offset..range.end - offset)
 }
 
 async fn read_at(file: Arc<File>, range: Range<u64>) -> Result<Bytes, Evidence> {

@@ -12,6 +12,7 @@ use ironlease_types::{AllowedHosts, Cause, Chooser, Evidence, ImageUrl};
 use tokio::time::{Instant, timeout};
 
 use super::{ImageLimits, Version};
+use crate::cache::slice;
 use crate::objects::Chunks;
 use crate::retry_after;
 use crate::transport::{
@@ -189,6 +190,12 @@ impl Download {
     pub fn into_chunks(self) -> Chunks {
         let next = async |mut download: Self| Ok(download.next_chunk().await?.map(|chunk| (chunk, download)));
         stream::try_unfold(self, next).boxed()
+    }
+
+    /// That range of the file, which must not begin before `offset`.
+    pub(crate) fn part(self, range: Range<u64>) -> Chunks {
+        let offset = self.offset;
+        slice(self.into_chunks(), range.start - offset..range.end - offset)
     }
 
     /// Its first bytes, which are still to be read afterwards. It comes before any other read.

@@ -1,8 +1,6 @@
-//! Tells an image's format from its first bytes, and refuses what they show that no machine can boot.
+//! Tells an image's format from its first bytes.
 
-use ironlease_agent::{inventory, preview_image};
-use ironlease_types::hardware::BootMode;
-use ironlease_types::{Cause, CheckedImage, Evidence, ImageFormat, ImageUrl};
+use ironlease_types::{Cause, Evidence, ImageFormat, ImageUrl};
 
 const ISO_DESCRIPTORS_AT: usize = 32768;
 const ISO_DESCRIPTOR_BYTES: usize = 2048;
@@ -26,24 +24,7 @@ const SIGNATURES: &[(usize, &[u8], ImageFormat)] = &[
     (0, b"hsqs", ImageFormat::Raw), // SquashFS
 ];
 
-pub fn describe(
-    url: &ImageUrl,
-    start: &[u8],
-    size_bytes: Option<u64>,
-    digest: String,
-) -> Result<CheckedImage, Evidence> {
-    let format = identify(url, start, size_bytes)?;
-    let previewed = if format == ImageFormat::Iso { Ok(None) } else { preview_image(start, size_bytes) };
-    let mode = previewed
-        .map_err(|error| Evidence::new(Cause::ImageInvalid, format!("{url} cannot be used. {error}")))?;
-    let only_boots_by = mode.map(|mode| match mode {
-        inventory::BootMode::Bios => BootMode::Bios,
-        inventory::BootMode::Uefi => BootMode::Uefi,
-    });
-    Ok(CheckedImage { format, size_bytes, digest, only_boots_by })
-}
-
-fn identify(url: &ImageUrl, start: &[u8], size_bytes: Option<u64>) -> Result<ImageFormat, Evidence> {
+pub fn identify(url: &ImageUrl, start: &[u8], size_bytes: Option<u64>) -> Result<ImageFormat, Evidence> {
     let invalid = |problem: &str| Evidence::new(Cause::ImageInvalid, format!("{url} {problem}."));
     let (.., format) = SIGNATURES
         .iter()
@@ -85,8 +66,6 @@ fn describe_junk(start: &[u8]) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use ironlease_agent::simulated::sample_image;
-
     use super::*;
 
     fn with(parts: &[(usize, &[u8])]) -> Vec<u8> {
@@ -105,9 +84,8 @@ mod tests {
             (with(&[(510, b"\x55\xaa"), (32769, b"CD001")]), Ok(ImageFormat::Iso)),
             (with(&[(32768, PRIMARY_DESCRIPTOR)])[..32774].to_vec(), Ok(ImageFormat::Iso)),
             (with(&[(32769, b"BEA01")]), Ok(ImageFormat::Iso)),
-            (sample_image(b"root").unwrap(), Ok(ImageFormat::Raw)),
-            (with(&[(510, b"\x55\xaa")]), Err("no partitions")),
-            (with(&[(1080, b"\x53\xef")]), Err("bare ext")),
+            (with(&[(510, b"\x55\xaa")]), Ok(ImageFormat::Raw)),
+            (with(&[(1080, b"\x53\xef")]), Ok(ImageFormat::Raw)),
             (with(&[(0, b"QFI\xfb")]), Ok(ImageFormat::Qcow2)),
             (with(&[(0, b"\x1f\x8b\x08")]), Ok(ImageFormat::Gzip)),
             (long_iso, Err("cut short")),
@@ -116,10 +94,7 @@ mod tests {
             (b"{\"error\": 1}\n".to_vec(), Err("text")),
             (with(&[]), Err("binary")),
         ] {
-            match (
-                describe(&url, &bytes, Some(bytes.len() as u64), String::new()).map(|image| image.format),
-                expected,
-            ) {
+            match (identify(&url, &bytes, Some(bytes.len() as u64)), expected) {
                 (Err(evidence), Err(words)) => assert!(evidence.detail.contains(words), "{evidence}"),
                 (found, expected) => assert_eq!(found.ok(), expected.ok()),
             }

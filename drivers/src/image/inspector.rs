@@ -1,16 +1,17 @@
-//! One check of one image: probe its start, and read all of it only to verify a checksum.
+//! One check of one image: probe its start, preview the disk in it, and read all of it only to verify a checksum.
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use ironlease_agent::QCOW2_PREVIEW_BYTES;
+use ironlease_agent::inventory;
+use ironlease_types::hardware::BootMode;
 use ironlease_types::{Cause, CheckedImage, Evidence, Fault, ImageFormat, ImageSource, ImageUrl};
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
 use super::checksum::{Checksum, Digest};
-use super::{PROBE_BYTES, checksum_file, format, kernel};
+use super::{PROBE_BYTES, Version, checksum_file, format, kernel, preview};
 use crate::cache::ImageCache;
 use crate::patience::Patience;
 
@@ -25,14 +26,20 @@ pub struct Inspector {
     verified: Mutex<IndexMap<(ImageUrl, Digest), Verified>>,
 }
 
+#[derive(Clone)]
+pub struct Inspected {
+    pub image: CheckedImage,
+    pub mbr_sector_bytes: Option<u64>,
+}
+
 struct Verified {
     probe_digest: String,
     at: Instant,
-    image: CheckedImage,
+    found: Inspected,
 }
 
 struct Probe {
-    image: CheckedImage,
+    found: Inspected,
     has_validator: bool,
 }
 
@@ -41,34 +48,34 @@ impl Inspector {
         Self { cache, verified: Mutex::default() }
     }
 
-    pub async fn inspect(&self, source: &ImageSource) -> Result<CheckedImage, Evidence> {
+    pub async fn inspect(&self, source: &ImageSource) -> Result<Inspected, Evidence> {
         let url = &source.url;
         let checksum = source
             .checksum
             .as_deref()
             .map(|text| Checksum::parse(text, source.checksum_chooser))
             .transpose()?;
-        let probe = self.with_retries(|| self.probe(url)).await?;
-        let Some(checksum) = checksum else { return Ok(probe.image) };
+        let probe = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
+        let Some(checksum) = checksum else { return Ok(probe.found) };
 
         let key = (url.clone(), self.resolve(checksum, url).await?);
         if let Some(known) = self.verified.lock().get(&key)
-            && known.probe_digest == probe.image.digest
+            && known.probe_digest == probe.found.image.digest
             && (probe.has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
             && self.cache.has_verified(url, &key.1)
         {
-            return Ok(known.image.clone());
+            return Ok(known.found.clone());
         }
-        let image = self.with_retries(|| self.verify(url, &key.1, probe.image.format)).await?;
+        let found = self.with_retries(|| self.verify(url, &key.1)).await?;
         let mut verified = self.verified.lock();
         if verified.shift_remove(&key).is_none() && verified.len() >= MAX_VERIFIED_IMAGES {
             verified.shift_remove_index(0);
         }
         verified.insert(
             key,
-            Verified { probe_digest: probe.image.digest, at: Instant::now(), image: image.clone() },
+            Verified { probe_digest: probe.found.image.digest, at: Instant::now(), found: found.clone() },
         );
-        Ok(image)
+        Ok(found)
     }
 
     /// Together they count as one raw image.
@@ -121,12 +128,14 @@ impl Inspector {
         }
     }
 
-    async fn probe(&self, url: &ImageUrl) -> Result<Probe, Evidence> {
+    /// Reads beyond the start only if it `is_final`, and no verification follows.
+    async fn probe(&self, url: &ImageUrl, is_final: bool) -> Result<Probe, Evidence> {
         let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
         let start = download.read_up_to(PROBE_BYTES).await?;
         let size_bytes = download.size_bytes.or((start.len() < PROBE_BYTES).then_some(start.len() as u64));
 
-        let version = &download.version;
+        let version = &download.version.clone();
+        drop(download);
         let moved_to = Some(version.target.expose().path()).filter(|path| *path != url.expose().path());
         let digest = Sha256::new()
             .chain_update(&start)
@@ -134,32 +143,37 @@ impl Inspector {
             .chain_update(version.validator.as_deref().unwrap_or_default())
             .chain_update(moved_to.unwrap_or_default());
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
-        let mut image = format::describe(url, &start, size_bytes, digest)?;
-        // The disk in a qcow2 starts after its tables.
-        if image.format == ImageFormat::Qcow2 && start.len() == PROBE_BYTES {
-            let mut more = self.cache.fetcher().open(url, Some(0..QCOW2_PREVIEW_BYTES as u64)).await?;
-            image = format::describe(
-                url,
-                &more.read_up_to(QCOW2_PREVIEW_BYTES).await?,
-                size_bytes,
-                image.digest,
-            )?;
-        }
-        Ok(Probe { image, has_validator: version.is_reliable })
+        let found = self.describe(url, &start, size_bytes, is_final.then_some(version), digest).await?;
+        Ok(Probe { found, has_validator: version.is_reliable })
     }
 
-    async fn verify(
+    async fn verify(&self, url: &ImageUrl, expected: &Digest) -> Result<Inspected, Evidence> {
+        let mut download = self.cache.fetcher().open(url, None).await?;
+        let (start, version) = (download.peek(PROBE_BYTES).await?, download.version.clone());
+        let size_bytes = Some(self.cache.verify(url, expected, download).await?);
+        self.describe(url, &start, size_bytes, Some(&version), expected.to_string()).await
+    }
+
+    /// With a `version`, it fetches further parts of that.
+    async fn describe(
         &self,
         url: &ImageUrl,
-        expected: &Digest,
-        format: ImageFormat,
-    ) -> Result<CheckedImage, Evidence> {
-        let mut download = self.cache.fetcher().open(url, None).await?;
-        let start = download
-            .peek(if format == ImageFormat::Qcow2 { QCOW2_PREVIEW_BYTES } else { PROBE_BYTES })
-            .await?;
-        let size_bytes = Some(self.cache.verify(url, expected, download).await?);
-        format::describe(url, &start, size_bytes, expected.to_string())
+        start: &[u8],
+        size_bytes: Option<u64>,
+        version: Option<&Version>,
+        digest: String,
+    ) -> Result<Inspected, Evidence> {
+        let format = format::identify(url, start, size_bytes)?;
+        let needs = match format {
+            ImageFormat::Iso => Default::default(),
+            _ => preview::run(self.cache.fetcher(), url, start, size_bytes, version).await?,
+        };
+        let only_boots_by = needs.only_boots_by.map(|mode| match mode {
+            inventory::BootMode::Bios => BootMode::Bios,
+            inventory::BootMode::Uefi => BootMode::Uefi,
+        });
+        let image = CheckedImage { format, size_bytes, digest, only_boots_by };
+        Ok(Inspected { image, mbr_sector_bytes: needs.mbr_sector_bytes })
     }
 
     async fn look_up(&self, file: &ImageUrl, image: &ImageUrl) -> Result<Digest, Evidence> {

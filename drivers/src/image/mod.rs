@@ -6,6 +6,7 @@ mod fetch;
 mod format;
 mod inspector;
 mod kernel;
+mod preview;
 mod version;
 
 use std::collections::BTreeMap;
@@ -23,7 +24,7 @@ use crate::cache::ImageCache;
 pub use checksum::validate_checksum;
 pub(crate) use fetch::Download;
 pub use fetch::Fetcher;
-use inspector::Inspector;
+use inspector::{Inspected, Inspector};
 pub use kernel::read_kernel_file;
 pub(crate) use version::Version;
 
@@ -39,7 +40,7 @@ pub struct ImageLimits {
     pub retry_for: Duration,
 }
 
-type Check = BoxFuture<'static, Result<CheckedImage, Evidence>>;
+type Check = BoxFuture<'static, Result<Inspected, Evidence>>;
 
 #[derive(Clone)]
 pub struct ImageChecker(Arc<Flights>);
@@ -72,7 +73,13 @@ impl ImageChecker {
 
     /// Concurrent calls for one source share one check.
     pub async fn check(&self, source: &ImageSource) -> Result<CheckedImage, Evidence> {
-        self.join_or_start(source).await
+        Ok(self.join_or_start(source).await?.image)
+    }
+
+    /// The size of the sectors that the image's MBR counts in, if that can be told of the content `checked`.
+    pub(crate) async fn mbr_sector_bytes(&self, source: &ImageSource, checked: &CheckedImage) -> Option<u64> {
+        let found = self.join_or_start(source).await.ok()?;
+        found.mbr_sector_bytes.filter(|_| found.image.digest == checked.digest)
     }
 
     /// Sees that each file can be fetched, is not empty and, if a member chose it, is a kernel or a ramdisk.
@@ -99,7 +106,7 @@ impl ImageChecker {
 }
 
 impl Flight {
-    async fn run(self) -> Result<CheckedImage, Evidence> {
+    async fn run(self) -> Result<Inspected, Evidence> {
         self.flights.inspector.inspect(&self.source).await
     }
 }

@@ -7,7 +7,7 @@
 
 mod header;
 mod inflate;
-mod start;
+mod seek;
 mod tables;
 mod window;
 
@@ -15,9 +15,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Read;
 
-use self::header::Header;
+pub use self::header::Header;
 use self::inflate::Inflater;
-pub use self::start::disk_start;
+pub use self::seek::{check_length, read_disk};
 use self::tables::{Extent, Part, Role};
 use self::window::Window;
 use super::sink::Sink;

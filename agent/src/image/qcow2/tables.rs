@@ -32,7 +32,7 @@ pub enum Extent {
     Stored(Part),
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Extent) -> Result<()>;
+pub type Visit<'a> = &'a mut dyn FnMut(Extent) -> Result<()>;
 
 pub fn read_l1(header: &Header, table: &[u8], visit: Visit<'_>) -> Result<()> {
     for (entry, disk_offset) in table.chunks_exact(8).zip((0..).step_by(header.l2_span() as usize)) {
@@ -71,7 +71,7 @@ pub fn read_l2(header: &Header, table: &[u8], first_offset: u64, visit: Visit<'_
     runs.close()
 }
 
-fn cluster_offset(header: &Header, entry: u64) -> Result<Option<u64>> {
+pub fn cluster_offset(header: &Header, entry: u64) -> Result<Option<u64>> {
     match entry & OFFSET_MASK {
         0 => Ok(None),
         offset if header.is_cluster_start(offset) => Ok(Some(offset)),

@@ -35,7 +35,7 @@ async fn an_image_that_the_machine_cannot_boot_is_the_clients_fault() {
         ("half.img", "uefi", "cut short"),
         ("bios-only.img", "uefi", "no EFI system partition"),
         ("uefi-only.img", "bios", "no boot code"),
-        ("no-loader.img", "uefi", "EFI system partition is damaged"),
+        ("no-loader.img", "uefi", "no EFI system partition with a loader"),
     ] {
         let node = rack.deploy(0, image, booting_by(mode), "deploy failed").await;
         let hint = json!({"fault": "client", "code": "image_invalid", "field": "instance_info.image_source"});
@@ -50,12 +50,15 @@ async fn an_image_that_the_machine_cannot_boot_is_the_clients_fault() {
 }
 
 #[tokio::test]
-async fn what_the_start_of_an_image_shows_is_refused_before_the_machine_is_touched() {
+async fn an_image_that_cannot_boot_is_refused_before_the_machine_is_touched() {
     let rack = Rack::available(embedded().machines(1)).await;
     let boots = rack.stage.sim.machine(0).boots;
-    for (image, info) in
-        [("half.img", json!({})), ("bios-only.img", json!({})), ("uefi-only.img", booting_by("bios"))]
-    {
+    for (image, info) in [
+        ("half.img", json!({})),
+        ("bios-only.img", json!({})),
+        ("no-loader.img", json!({})),
+        ("uefi-only.img", booting_by("bios")),
+    ] {
         rack.deploy(0, image, info, "deploy failed").await;
         assert_eq!(rack.stage.sim.machine(0).boots, boots, "{image}");
     }

@@ -1,6 +1,6 @@
 //! The conductor's side of ironic-python-agent's commands, against a script that answers as its source does.
 
-use ironlease_drivers::{Agent, DriverError};
+use ironlease_drivers::{Agent, DriverError, ImageChecker};
 use ironlease_types::agent::{Address, Call, Request};
 use ironlease_types::{Cause, Sealed};
 use parking_lot::Mutex;
@@ -30,7 +30,9 @@ async fn a_missing_efi_partition_fails_a_deploy_as_the_images_fault() {
         versions: Value::Null,
         request: Request::InstallBootloader,
     };
-    let answer = Agent { transport: &*transport, call: &call, terms: &Rig::new(&[]).terms }.run().await;
+    let images = &ImageChecker::new(transport.clone(), crate::images::LIMITS);
+    let answer =
+        Agent { transport: &*transport, images, call: &call, terms: &Rig::new(&[]).terms }.run().await;
     let is_blamed = matches!(&answer, Err(DriverError::Failed(it)) if it.cause == Cause::ImageInvalid);
     assert!(is_blamed, "{answer:?}");
 }

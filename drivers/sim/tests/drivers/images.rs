@@ -8,7 +8,6 @@ use http::{Request, Response};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, Transport, TransportError};
 use ironlease_drivers::{ImageChecker, ImageLimits};
 use ironlease_sim::Sim;
-use ironlease_types::hardware::BootMode;
 use ironlease_types::{Cause, ImageFormat, ImageSource};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
@@ -169,41 +168,5 @@ async fn redirects_are_vetted_and_a_login_stays_with_its_origin() {
         let url = format!("http://me:p%40ss@first.test/{path}").parse().unwrap();
         let found = checker.check(&ImageSource::new(url, None)).await;
         assert_eq!(found.map(|image| image.size_bytes).map_err(|evidence| evidence.cause), expected);
-    }
-}
-
-/// Of one cluster, with its tables where qemu-img puts them.
-fn qcow2(disk: &[(usize, &[u8])]) -> Vec<u8> {
-    const CLUSTER: usize = 64 << 10;
-    let mut file = vec![0; 6 * CLUSTER];
-    let mut put = |at: usize, bytes: &[u8]| file[at..][..bytes.len()].copy_from_slice(bytes);
-    put(0, b"QFI\xfb\0\0\0\x03");
-    for (at, number) in [
-        (16, 16),
-        (24, CLUSTER),
-        (32, 1),
-        (40, 3 * CLUSTER),
-        (3 * CLUSTER, 4 * CLUSTER),
-        (4 * CLUSTER, 5 * CLUSTER),
-    ] {
-        put(at, &(number as u64).to_be_bytes());
-    }
-    for (at, bytes) in disk {
-        put(5 * CLUSTER + at, bytes);
-    }
-    file
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_qcow2_is_judged_by_the_disk_in_it() {
-    let bare_ext = qcow2(&[(1080, b"\x53\xef")]);
-    let for_bios = qcow2(&[(0, b"\x90"), (450, b"\x83\0\0\0\x01\0\0\0\x01"), (510, b"\x55\xaa")]);
-    for (file, expected) in [(bare_ext, Err(Cause::ImageInvalid)), (for_bios, Ok(Some(BootMode::Bios)))] {
-        let checksum = hex::encode(Sha256::digest(&file));
-        let checker = ImageChecker::new(script(move |_| reply(200, &[], file.clone())), LIMITS);
-        for checksum in [None, Some(checksum.as_str())] {
-            let checked = checker.check(&source("disk.qcow2", checksum)).await;
-            assert_eq!(checked.map(|image| image.only_boots_by).map_err(|evidence| evidence.cause), expected);
-        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod actions;
 mod agents;
+mod booting;
 mod config_drives;
 mod control;
 mod disks;

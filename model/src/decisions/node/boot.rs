@@ -31,7 +31,8 @@ impl BootRequest {
             && let Some((needed, mode)) = image.only_boots_by.zip(self.mode().or(current_mode))
             && needed != mode
         {
-            let lacks = if mode == BootMode::Uefi { "EFI system partition" } else { "boot code" };
+            let lacks =
+                if mode == BootMode::Uefi { "EFI system partition with a loader" } else { "boot code" };
             let detail = format!(
                 "{} has no {lacks}, and the machine boots by {mode}. Use an image for {mode}, or ask for the \
                  boot_mode {needed}.",

@@ -147,8 +147,12 @@ fn agent_request(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Result
                 node: node.id.uuid(),
                 urls: image_urls(node, work, fleet),
                 checked,
+                source: BootRequest::parse(&node.settings)
+                    .ok()
+                    .and_then(|request| request.image().cloned())
+                    .filter(|_| work.disk.is_none()),
             });
-            image.map(|image| Request::WriteImage(image, node.config_drive(fleet, Some(work))))
+            image.map(|image| Request::WriteImage(Box::new(image), node.config_drive(fleet, Some(work))))
         }
         (Step::InstallBootloader, _) => Some(Request::InstallBootloader),
         (Step::SyncDisks, _) => Some(Request::SyncDisks),
