@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use ironlease::local::Stage;
 use ironlease_cluster::store::{EtcdConfig, EtcdStore};
+use serde_json::Value;
 
 /// A stage's etcd, to look into behind its conductors' backs.
 pub fn etcd_store(stage: &Stage) -> EtcdStore {
@@ -25,4 +26,19 @@ pub fn etcd_store(stage: &Stage) -> EtcdStore {
         call_timeout: Duration::from_secs(30),
     };
     EtcdStore::new(config).expect("the configuration is valid")
+}
+
+/// The places where `now` lacks what `then` has. A later release may add fields.
+pub fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
+    match then {
+        Value::Object(fields) if now.is_object() => fields
+            .iter()
+            .flat_map(|(name, then)| losses(&format!("{place}.{name}"), then, &now[name]))
+            .collect(),
+        Value::Array(items) if now.as_array().map(Vec::len) == Some(items.len()) => {
+            (0..items.len()).flat_map(|index| losses(place, &then[index], &now[index])).collect()
+        }
+        _ if then == now => Vec::new(),
+        _ => vec![format!("{place} is {now}, and not {then}")],
+    }
 }

@@ -7,6 +7,7 @@ mod browsers;
 mod cutovers;
 mod encryption;
 mod etcd_upkeep;
+mod fixtures;
 mod limits;
 mod logins;
 mod memory;

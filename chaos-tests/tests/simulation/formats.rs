@@ -1,28 +1,19 @@
-//! What each format stored opens in this release, whole, and its operations go on.
-//!
-//! Each fixture was taken from a simulation with six machines and must never be regenerated.
+//! Stored formats in a simulation: format 2's fixture, fields of a later release, and records of an earlier one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use ironlease_chaos_tests::losses;
 use ironlease_chaos_tests::simulation::{Scenario, Simulation};
-use ironlease_cluster::store::{EmbeddedStore, Store, Values};
-use ironlease_model::{Event, FORMAT, Key, Logged, Row, Template};
+use ironlease_model::Key;
 use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-2");
 const MACHINES: usize = 6;
 const STACK: &str = "/heat/v1/tenant/stacks/app";
 
-fn fixture<T>(format: u32, name: &str) -> BTreeMap<String, T>
-where
-    T: serde::de::DeserializeOwned,
-{
-    serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/format-{format}/{name}")).unwrap()).unwrap()
-}
-
-fn records(format: u32) -> BTreeMap<String, String> {
-    fixture(format, "records.json")
+fn fixture<T: serde::de::DeserializeOwned>(name: &str) -> BTreeMap<String, T> {
+    serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/{name}")).unwrap()).unwrap()
 }
 
 /// As after a stop of every conductor.
@@ -31,60 +22,15 @@ fn without_leases(mut records: BTreeMap<String, String>) -> Scenario {
     Scenario { stored: records, ..Scenario::new(2, MACHINES) }
 }
 
-/// A later release may add fields.
-fn assert_kept(place: &str, then: &Value, now: &Value) {
-    match then {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, then)| assert_kept(&format!("{place}.{name}"), then, &now[name]))
-        }
-        Value::Array(items) => {
-            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{place}");
-            items.iter().enumerate().for_each(|(index, then)| assert_kept(place, then, &now[index]));
-        }
-        _ => assert_eq!(now, then, "{place}"),
-    }
-}
-
 #[test]
-fn every_record_event_and_template_is_read() {
-    let mut kinds = BTreeSet::new();
-    for (key, value) in (1..=FORMAT).flat_map(records) {
-        if let Some(key) = Key::parse(&key) {
-            assert!(Row::decode(key, value.as_bytes(), 1, 1).is_ok(), "{key}");
-            kinds.insert(key.kind);
-        } else if key.starts_with(Event::PREFIX) {
-            assert_eq!(Logged::read(value.as_bytes()).unwrap().event().unwrap().key(), key);
-        } else if key.starts_with(Template::PREFIX) {
-            assert!(Template::decode(value.as_bytes()).unwrap().compile().is_ok(), "{key}");
-        } else {
-            assert!(key == "head" || key.starts_with("unique/"), "{key} is of no known kind");
-        }
-    }
-    assert_eq!(kinds.len(), 24, "the fixtures have this many kinds of record: {kinds:?}");
-}
-
-#[tokio::test]
-async fn the_embedded_stores_file_opens_with_the_same_records() {
-    let copy = tempfile::NamedTempFile::new().unwrap();
-    std::fs::copy(format!("{FIXTURES}/format-1/store.redb"), &copy).unwrap();
-    let (_, entries) = EmbeddedStore::open(copy.path()).unwrap().scan("", Values::Include).await.unwrap();
-    let read = entries.into_iter().map(|entry| (entry.key, String::from_utf8(entry.value.to_vec()).unwrap()));
-    assert_eq!(read.collect::<BTreeMap<_, _>>(), records(1));
-}
-
-#[test]
-fn what_was_stored_reads_the_same_and_what_was_under_way_is_finished() {
-    (1..=FORMAT).for_each(open_and_finish);
-}
-
-fn open_and_finish(format: u32) {
-    let stamp = format!("{{\"format\":{format},");
-    assert!(records(format).values().any(|value| value.starts_with(&stamp)), "nothing is of format {format}");
-    without_leases(records(format)).run(async |world| {
-        for (path, then) in fixture::<Value>(format, "answers.json") {
+fn what_format_2_stored_reads_the_same_and_what_was_under_way_is_finished() {
+    let records = fixture::<String>("records.json");
+    assert!(records.values().any(|value| value.starts_with(r#"{"format":2,"#)));
+    without_leases(records).run(async |world| {
+        for (path, then) in fixture::<Value>("answers.json") {
             let (status, now) = world.get(&path).await;
             assert_eq!(status, 200, "{path}");
-            assert_kept(&path, &then, &now);
+            assert_eq!(losses(&path, &then, &now), [""; 0]);
         }
         let is_active = async || world.get("/fleet/v1/instances/in-flight").await.1["state"] == "active";
         world.wait_until("the deploy that was under way", is_active).await;
@@ -101,7 +47,7 @@ fn open_and_finish(format: u32) {
 #[test]
 fn fields_of_a_later_release_survive_a_rewrite() {
     const PLACES: [&str; 4] = ["", "/record", "/record/settings", "/record/holds/0"];
-    let mut records = records(1);
+    let mut records = fixture::<String>("records.json");
     let (key, text) = records
         .iter_mut()
         .find(|(key, text)| key.starts_with("live/node/") && text.contains("deploy_fault"))
