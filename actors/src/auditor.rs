@@ -3,23 +3,34 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_model::Fleet;
-use ironlease_model::audit::{Finding, Listing, Report, audit};
+use ironlease_model::audit::{Listing, audit};
+use ironlease_types::fleet::AuditReport;
 use ironlease_types::{Evidence, Hint, Refusal};
 use uuid::Uuid;
 
 use crate::conductor::Crew;
 
-pub struct Auditor<'a> {
-    pub cluster: &'a Cluster,
-    pub image_store: Option<&'a Arc<dyn ImageStore>>,
+#[derive(Clone)]
+pub struct Auditor {
+    pub cluster: Cluster,
+    pub image_store: Option<Arc<dyn ImageStore>>,
 }
 
-impl Auditor<'_> {
+impl Auditor {
+    /// A function for the API, which audits or, given `true`, repairs.
+    pub fn on_request(self) -> impl Fn(bool) -> BoxFuture<'static, Result<AuditReport, Error>> {
+        move |repair| {
+            let auditor = self.clone();
+            Box::pin(async move { if repair { auditor.repair().await } else { auditor.audit().await } })
+        }
+    }
+
     /// Reports only what two looks agree on, since one can catch a deletion half-way.
-    pub async fn audit(&self) -> Result<Report, Error> {
+    async fn audit(&self) -> Result<AuditReport, Error> {
         let first = self.look().await?;
         if first.leaks.is_empty() && first.missing.is_empty() {
             return Ok(first);
@@ -33,19 +44,19 @@ impl Auditor<'_> {
     }
 
     /// Returns what it deleted, and what is left.
-    pub async fn repair(&self) -> Result<(Vec<Finding>, Report), Error> {
+    async fn repair(&self) -> Result<AuditReport, Error> {
         let mut report = self.audit().await?;
         let repaired: Vec<_> = report.leaks.extract_if(.., |leak| leak.repairable).collect();
-        for (leak, store) in repaired.iter().filter_map(|leak| Some((leak, self.image_store?))) {
+        for (leak, store) in repaired.iter().filter_map(|leak| Some((leak, self.image_store.as_ref()?))) {
             store.delete(&leak.name).await.map_err(|evidence| self.refusal(&evidence))?;
             tracing::info!(object = leak.name, "deleted a leaked object");
         }
-        Ok((repaired, report))
+        Ok(AuditReport { repaired: Some(repaired), ..report })
     }
 
-    async fn look(&self) -> Result<Report, Error> {
+    async fn look(&self) -> Result<AuditReport, Error> {
         let since = self.cluster.read(|fleet| fleet.revision).await?;
-        let objects = match self.image_store {
+        let objects = match &self.image_store {
             Some(store) => Some(store.list().await.map_err(|evidence| self.refusal(&evidence))?),
             None => None,
         };
@@ -63,7 +74,8 @@ impl Auditor<'_> {
 impl Crew {
     /// One member audits, and the others report nothing, so that the metric sums over conductors.
     pub(crate) async fn keep_auditing(&self, interval: Duration) {
-        let auditor = Auditor { cluster: self.cluster(), image_store: self.conductor.image_store.as_ref() };
+        let auditor =
+            Auditor { cluster: self.cluster().clone(), image_store: self.conductor.image_store.clone() };
         let is_on_duty = |fleet: &Fleet| self.session.is_on_duty(Uuid::max(), fleet.live_members());
         while !interval.is_zero() {
             let audited = if self.cluster().peek(is_on_duty) { Some(auditor.audit().await) } else { None };

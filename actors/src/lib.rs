@@ -10,7 +10,7 @@ mod metrics;
 mod own_store;
 mod polls;
 mod supervisor;
-pub mod traces;
+mod traces;
 mod waits;
 mod webhooks;
 mod worker;

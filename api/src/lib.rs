@@ -24,23 +24,29 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::middleware::{from_fn, from_fn_with_state};
-use ironlease_cluster::Cluster;
+use futures_util::future::BoxFuture;
+use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::Hardware;
 use ironlease_drivers::objects::ImageStore;
 use ironlease_model::{Fleet, Key};
+use ironlease_types::fleet::AuditReport;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Gate;
 use crate::route::Route;
 
-/// What the handlers are handed.
+/// Runs an audit and, if given `true`, deletes what has leaked.
+pub type Audit = Box<dyn Fn(bool) -> BoxFuture<'static, Result<AuditReport, Error>> + Send + Sync>;
+
+/// What the handlers work with.
 pub struct Api {
     pub cluster: Cluster,
     /// For calls that only read a BMC.
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
     pub image_store: Option<Arc<dyn ImageStore>>,
+    pub audit: Audit,
     pub image_cache: ironlease_drivers::cache::ImageCache,
     /// Its files are served to anyone, at `/boot/files`.
     pub boot_directory: Option<std::path::PathBuf>,

@@ -5,7 +5,7 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::Response;
-use ironlease_actors::traces::{EXPORTED, TraceParent, mark_failed};
+use ironlease_cluster::traces::{EXPORTED, TraceParent, mark_failed};
 use tracing::field::Empty;
 use tracing::{Instrument, Span, error_span, info_span};
 

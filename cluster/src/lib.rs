@@ -16,6 +16,7 @@ mod session;
 pub mod store;
 mod sweep;
 mod templates;
+pub mod traces;
 mod unreadable;
 
 use std::sync::Arc;

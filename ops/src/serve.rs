@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use ironlease_actors::Conductor;
+use ironlease_actors::{Auditor, Conductor};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
 use ironlease_drivers::cache::ImageCache;
@@ -109,6 +109,7 @@ async fn serve(
     // A drain ends only the membership, and a stop ends that too.
     let leaving = stopping.child_token();
     let api = Api {
+        audit: Box::new(Auditor { cluster: cluster.clone(), image_store: image_store.clone() }.on_request()),
         image_cache: image_cache.clone(),
         boot_directory: config.boot_directory,
         cluster: cluster.clone(),

@@ -12,6 +12,7 @@ pub use self::job::*;
 pub use self::machine::*;
 pub use self::management::*;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -47,7 +48,7 @@ pub enum Driver {
     Ipmi,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 pub enum Power {
     #[serde(rename = "power on")]
     #[strum(serialize = "power on")]

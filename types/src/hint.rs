@@ -1,5 +1,6 @@
 //! What a program should do about a failure.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use uuid::Uuid;
@@ -9,7 +10,7 @@ use crate::{Cause, Certainty, Evidence, Fault, Logs, Timestamp, Unknown};
 /// Suggested when the failing party did not say how long to wait.
 const DEFAULT_RETRY_AFTER_SECS: u32 = 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Retry {
@@ -18,8 +19,8 @@ pub enum Retry {
     Later,
 }
 
-/// Stored, published and served in this one form.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Whose fault a failure was, and what to do about it. It is stored, published and served in this one form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hint {
     pub fault: Fault,
     pub certainty: Certainty,
@@ -31,6 +32,7 @@ pub struct Hint {
     pub exclude_nodes: Vec<Uuid>,
     pub field: Option<String>,
     pub retry_after_secs: Option<u32>,
+    #[schemars(with = "crate::fleet::Time")]
     pub at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<Box<Logs>>,

@@ -4,6 +4,7 @@ pub mod agent;
 mod boot_check;
 mod config_drive;
 mod driver_step;
+pub mod fleet;
 pub mod hardware;
 mod hint;
 mod id;

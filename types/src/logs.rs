@@ -1,8 +1,9 @@
 //! The last words of a failed machine, read before it is powered off.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Logs {
     pub agent: Option<String>,
     /// The BMC's event log.

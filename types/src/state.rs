@@ -1,5 +1,6 @@
 //! Ironic's provision state machine.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator, IntoStaticStr};
 
@@ -13,6 +14,7 @@ use strum::{Display, EnumIter, EnumString, IntoEnumIterator, IntoStaticStr};
     Ord,
     Serialize,
     Deserialize,
+    JsonSchema,
     Display,
     EnumIter,
     EnumString,

@@ -1,5 +1,6 @@
 //! The verdict table: every way in which an operation fails, and whose fault that is.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
@@ -15,6 +16,7 @@ use crate::{Logs, Unknown};
     Ord,
     Serialize,
     Deserialize,
+    JsonSchema,
     Display,
     EnumIter,
     EnumString,
@@ -28,7 +30,7 @@ pub enum Fault {
     Service,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Certainty {
@@ -48,7 +50,7 @@ pub struct Verdict {
 macro_rules! verdict_table {
     ($($cause:ident: $fault:ident, $certainty:ident, $meaning:literal, $remedy:literal;)*) => {
         /// Why an operation failed. Its name in snake case is the `code` of a hint.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
         #[derive(Display, EnumIter, IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]

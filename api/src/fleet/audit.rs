@@ -1,9 +1,8 @@
 //! The proof that nothing leaked.
 
-use ironlease_actors::Auditor;
 use ironlease_model::Key;
 use ironlease_types::Refusal;
-use serde_json::json;
+use ironlease_types::fleet::AuditReport;
 
 use crate::call::{Call, ok};
 use crate::error::Answer;
@@ -11,8 +10,10 @@ use crate::route::{Route, Rule, delete, get, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/audit", Rule::WholeFleet, audit, "List what has leaked, and what is missing"),
-        post("/fleet/v1/audit/repair", Rule::Admin, repair, "Delete what has leaked"),
+        get("/fleet/v1/audit", Rule::WholeFleet, |call| audit(call, false), "List leaks and losses")
+            .answers::<AuditReport>(),
+        post("/fleet/v1/audit/repair", Rule::Admin, |call| audit(call, true), "Delete leaks")
+            .answers::<AuditReport>(),
         delete(
             "/fleet/v1/audit/unreadable/{kind}/{id}",
             Rule::Admin,
@@ -22,19 +23,8 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn auditor(call: &Call) -> Auditor<'_> {
-    Auditor { cluster: &call.api.cluster, image_store: call.api.image_store.as_ref() }
-}
-
-async fn audit(call: Call) -> Answer {
-    Ok(ok(&auditor(&call).audit().await?))
-}
-
-async fn repair(call: Call) -> Answer {
-    let (repaired, left) = auditor(&call).repair().await?;
-    let mut report = json!(left);
-    report["repaired"] = json!(repaired);
-    Ok(ok(&report))
+async fn audit(call: Call, repair: bool) -> Answer {
+    Ok(ok(&(call.api.audit)(repair).await?))
 }
 
 async fn discard(call: Call) -> Answer<()> {

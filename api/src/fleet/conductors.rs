@@ -1,38 +1,35 @@
 //! The cluster's members.
 
 use ironlease_model::{Fleet, Member, Reservation};
-use serde_json::{Value, json};
+use ironlease_types::fleet::{ConductorView, Time};
 
-use super::{Shown, list_all};
+use super::{HasView, list_all};
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
-use crate::route::{Route, Rule, delete, get};
+use crate::route::{Route, Rule, delete};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/conductors", Rule::WholeFleet, list_all::<Member>, "List the cluster's members")
-            .pages::<Member>(),
+        list_all::<Member>("/fleet/v1/conductors", Rule::WholeFleet, "List the cluster's members"),
         delete("/fleet/v1/conductors/{name}", Rule::Admin, evict, "Evict a conductor"),
     ]
 }
 
-impl Shown for Member {
+impl HasView for Member {
     const PLURAL: &str = "conductors";
+    type View = ConductorView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
-        let held = fleet
-            .table::<Reservation>()
-            .iter()
-            .filter(|reservation| reservation.incarnation == self.incarnation);
-        json!({
-            "name": self.name,
-            "conductor_group": self.conductor_group,
-            "version": self.version,
-            "joined_at": self.joined_at,
-            "lease_ttl_secs": self.lease_ttl_secs,
-            "reservations": held.count(),
-            "evicted": self.evicted,
-        })
+    fn view(&self, fleet: &Fleet) -> ConductorView {
+        let reservations = fleet.table::<Reservation>().iter();
+        ConductorView {
+            name: self.name.clone(),
+            conductor_group: self.conductor_group.clone(),
+            version: self.version.clone(),
+            joined_at: Time(self.joined_at),
+            lease_ttl_secs: self.lease_ttl_secs,
+            reservations: reservations.filter(|held| held.incarnation == self.incarnation).count(),
+            evicted: self.evicted,
+        }
     }
 }
 

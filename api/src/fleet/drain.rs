@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Fleet, Key, Member};
-use ironlease_types::Refusal;
-use ironlease_types::names::quoted;
-use serde_json::json;
+use ironlease_model::{Fleet, Key, Member, drain};
+use ironlease_types::fleet::Drained;
 
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
@@ -21,25 +19,15 @@ pub fn routes() -> Vec<Route> {
             drain,
             "Have this conductor hand its work over until it restarts",
         )
-        .query("force:flag"),
+        .query("force:flag")
+        .answers::<Drained>(),
     ]
-}
-
-fn require_successor(fleet: &Fleet, name: &str) -> Result<(), Refusal> {
-    let Some(Member { conductor_group: group, .. }) = fleet.member(name) else { return Ok(()) };
-    if fleet.live_members().any(|other| other.name != name && other.conductor_group == *group) {
-        return Ok(());
-    }
-    Err(Refusal::conflict(format!(
-        "{name} is the last conductor of the group '{}', whose nodes would wait. Start another, or force it (--force).",
-        quoted(group)
-    )))
 }
 
 async fn drain(call: Call) -> Answer {
     let name = &call.api.name;
     if !call.flag("force")? {
-        call.read(|fleet| require_successor(fleet, name)).await?;
+        call.read(|fleet| drain::require_successor(fleet, name)).await?;
     }
     tracing::info!(by = call.origin.user.as_deref(), "draining: handing the work over until a restart");
     call.api.leaving.cancel();
@@ -48,5 +36,5 @@ async fn drain(call: Call) -> Answer {
     left.ok_or_else(|| {
         ApiError::unavailable("Its work has stopped, but the store has yet to end its lease.")
     })?;
-    Ok(ok(&json!({"name": name, "state": "drained"})))
+    Ok(ok(&Drained { name: name.clone(), state: "drained" }))
 }

@@ -4,7 +4,7 @@ use ironlease_model::{Event, Instance, Node};
 use ironlease_types::{Fault, Hint, Id};
 use serde_json::{Value, json};
 
-use super::filter_id;
+use super::{filter_id, page_schema};
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
 use crate::route::{Route, Rule, get};
@@ -14,7 +14,7 @@ pub fn routes() -> Vec<Route> {
         get("/fleet/v1/hints", Rule::OWN, list, "List past failures, newest first")
             .query("node instance limit:integer marker")
             .choice::<Fault>("fault")
-            .answer_schema(|_| crate::openapi::object("hints!:map[] next!:any"))
+            .answer_schema(|named| page_schema::<Hint>("hints", named))
             .reading_log(),
     ]
 }

@@ -6,12 +6,10 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use ironlease_drivers::objects::verified;
 use ironlease_model::{Fleet, Image, Location, image};
-use ironlease_types::{Hint, Refusal};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use ironlease_types::fleet::{ImageView, NewImage, SnapshotImage, Time};
+use ironlease_types::{Hint, ImageFormat, Refusal};
 
-use super::{Shown, created, list_all, show};
+use super::{HasView, created, list_all, show};
 use crate::access::policy::seen;
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
@@ -19,11 +17,12 @@ use crate::route::{Route, Rule, delete, get, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/images", Rule::OWN, list_all::<Image>, "List the catalogue").pages::<Image>(),
+        list_all::<Image>("/fleet/v1/images", Rule::OWN, "List the catalogue"),
         post("/fleet/v1/images", Rule::OWN, register, "Add an image to the catalogue")
             .body::<NewImage>()
-            .status(201),
-        get("/fleet/v1/images/{id}", Rule::own::<Image>(), show::<Image>, "Show an image"),
+            .status(201)
+            .answers::<ImageView>(),
+        show::<Image>("/fleet/v1/images/{id}", Rule::own::<Image>(), "Show an image"),
         delete("/fleet/v1/images/{id}", Rule::own::<Image>(), remove, "Delete an image"),
         get(
             "/fleet/v1/images/{id}/file",
@@ -36,43 +35,45 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-impl Shown for Image {
+impl HasView for Image {
     const PLURAL: &str = "images";
+    type View = ImageView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
+    fn view(&self, fleet: &Fleet) -> ImageView {
         let checked = self.checked.as_ref();
-        let mut view = json!({
-            "uuid": self.id,
-            "name": self.name,
-            "url": self.location.shown_url(),
-            "checksum": self.location.shown_checksum(),
-            "format": checked.map(|checked| checked.format),
-            "size_bytes": checked.and_then(|checked| checked.size_bytes),
-            "digest": checked.map(|checked| &checked.digest),
-            "state": "active",
-            "snapshot": null,
-            "created_at": self.created_at,
-        });
-        if let Some(disk) = &self.disk {
-            let (content, snapshot) = (disk.content.as_ref(), fleet.get(disk.snapshot));
-            view["boots"] = view["url"].take();
-            view["checksum"] = content.map(|content| format!("sha256:{}", content.sha256)).into();
-            view["digest"] = view["checksum"].clone();
-            view["format"] =
-                if content.is_some_and(|content| content.compressed) { "zstd" } else { "raw" }.into();
-            view["size_bytes"] = content.map(|content| content.size_bytes).into();
-            view["state"] = if content.is_none() {
-                "saving"
-            } else if snapshot.is_none() {
-                "released"
-            } else {
-                "active"
-            }
-            .into();
-            view["snapshot"] = json!(disk.snapshot);
-            view["stack"] = json!(snapshot.map(|snapshot| snapshot.stack));
+        let view = ImageView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            url: Some(self.location.shown_url()),
+            checksum: self.location.shown_checksum(),
+            format: checked.map(|checked| checked.format),
+            size_bytes: checked.and_then(|checked| checked.size_bytes),
+            digest: checked.map(|checked| checked.digest.clone()),
+            state: "active",
+            snapshot: None,
+            of_snapshot: None,
+            created_at: Time(self.created_at),
+        };
+        let Some(disk) = &self.disk else { return view };
+        let (content, snapshot) = (disk.content.as_ref(), fleet.get(disk.snapshot));
+        let digest = content.map(|content| format!("sha256:{}", content.sha256));
+        let is_compressed = content.is_some_and(|content| content.compressed);
+        let stack = snapshot.map(|snapshot| snapshot.stack.uuid());
+        ImageView {
+            url: None,
+            checksum: digest.clone(),
+            digest,
+            format: Some(if is_compressed { ImageFormat::Zstd } else { ImageFormat::Raw }),
+            size_bytes: content.map(|content| content.size_bytes),
+            state: match (content, snapshot) {
+                (None, _) => "saving",
+                (_, None) => "released",
+                _ => "active",
+            },
+            snapshot: Some(disk.snapshot.uuid()),
+            of_snapshot: Some(SnapshotImage { boots: self.location.shown_url(), stack }),
+            ..view
         }
-        view
     }
 }
 
@@ -89,14 +90,6 @@ pub(super) fn checked_checksum<'a>(
         }
         _ => Ok(checksum),
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct NewImage {
-    name: String,
-    url: String,
-    checksum: Option<String>,
 }
 
 async fn register(call: Call) -> Answer {

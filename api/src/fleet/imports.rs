@@ -6,25 +6,23 @@ mod enrol;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt};
-use ironlease_model::import::{self, Entry, EntryKind, MAX_GROUPS, Outcome, Report};
+use ironlease_model::import;
 use ironlease_model::plain::MAX_PER_NODE;
 use ironlease_model::{Draft, Node, Record};
+use ironlease_types::fleet::{Batch, BatchResult, Entry, EntryKind, EntryResult, MAX_GROUPS, Outcome};
 use ironlease_types::hardware::BmcAddress;
 use ironlease_types::{Id, MASK, Refusal};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::document::parse_uuid;
-use crate::openapi::{object, words};
 use crate::route::{Route, Rule, post};
 
-/// About what the store takes in one batch.
+/// How many groups are in progress at once: about what the store takes in one batch.
 const GROUPS_AT_ONCE: usize = 64;
-/// Of an entry's fields, when the one at fault is sought.
+/// How many of an entry's fields are tried, in the search for the one at fault.
 const MAX_SUSPECTS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,22 +37,7 @@ pub fn routes() -> Vec<Route> {
         post("/fleet/v1/enrolments", Rule::Admin, enrol, "Create or update the records of a roster"),
         post("/fleet/v1/imports", Rule::Admin, import, "Copy records that another service shows"),
     ];
-    routes.map(|route| route.body::<Batch>().answer_schema(|_| object("groups!:map[][]"))).into()
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Batch {
-    #[serde(default)]
-    dry_run: bool,
-    #[schemars(schema_with = "groups")]
-    groups: Vec<Vec<Entry>>,
-}
-
-fn groups(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let mut entry = Value::from(object("kind! fields!:map"));
-    entry["properties"]["kind"] = words::<EntryKind>(generator).into();
-    schemars::json_schema!({"type": "array", "maxItems": MAX_GROUPS, "items": {"type": "array", "items": entry}})
+    routes.map(|route| route.body::<Batch>().answers::<BatchResult>()).into()
 }
 
 async fn take(call: Call, mode: Mode) -> Answer {
@@ -73,27 +56,28 @@ async fn take(call: Call, mode: Mode) -> Answer {
         let shared = shared.map(str::to_owned).or_else(|| bmc_of(group.first()?));
         lanes.entry(shared.ok_or(index)).or_default().push(index);
     }
-    let taker = Taker { call: &call, mode, dry_run };
-    let running: Vec<_> = lanes.into_values().map(|lane| taker.lane(&groups, lane)).collect();
+    let importer = Importer { call: &call, mode, dry_run };
+    let running: Vec<_> = lanes.into_values().map(|lane| importer.lane(&groups, lane)).collect();
     let mut reports: Vec<_> =
         futures_util::stream::iter(running).buffer_unordered(GROUPS_AT_ONCE).try_concat().await?;
     reports.sort_by_key(|(index, _)| *index);
-    Ok(ok(&json!({"groups": reports.into_iter().map(|(_, reports)| reports).collect::<Vec<_>>()})))
+    Ok(ok(&BatchResult { groups: reports.into_iter().map(|(_, reports)| reports).collect() }))
 }
 
+/// Takes the groups of one request.
 #[derive(Clone, Copy)]
-struct Taker<'a> {
+struct Importer<'a> {
     call: &'a Call,
     mode: Mode,
     dry_run: bool,
 }
 
-impl Taker<'_> {
+impl Importer<'_> {
     async fn lane(
         self,
         groups: &[Vec<Entry>],
         lane: Vec<usize>,
-    ) -> Result<Vec<(usize, Vec<Report>)>, ApiError> {
+    ) -> Result<Vec<(usize, Vec<EntryResult>)>, ApiError> {
         let mut reports = Vec::new();
         for index in lane {
             reports.push((index, self.group(&groups[index]).await?));
@@ -102,7 +86,7 @@ impl Taker<'_> {
     }
 
     /// The first entry is a node if there are others, which are its parts.
-    async fn group(self, entries: &[Entry]) -> Result<Vec<Report>, ApiError> {
+    async fn group(self, entries: &[Entry]) -> Result<Vec<EntryResult>, ApiError> {
         let Some((head, parts)) = entries.split_first() else { return Ok(Vec::new()) };
         let is_crowded = |kind| parts.iter().filter(|part| part.kind == kind).count() > MAX_PER_NODE;
         if let Some(kind) = EntryKind::iter().find(|&kind| is_crowded(kind)) {
@@ -145,7 +129,7 @@ impl Taker<'_> {
         head: &Entry,
         parts: &[Entry],
         prune: impl Fn(&mut Draft) -> usize,
-    ) -> Result<Vec<Report>, ApiError> {
+    ) -> Result<Vec<EntryResult>, ApiError> {
         let mut reports = Vec::new();
         let decide = |draft: &mut Draft| {
             reports = vec![self.entry(draft, head)];
@@ -168,14 +152,14 @@ impl Taker<'_> {
         }
     }
 
-    fn decide(self, draft: &mut Draft, entry: &Entry) -> Result<Report, Refusal> {
+    fn decide(self, draft: &mut Draft, entry: &Entry) -> Result<EntryResult, Refusal> {
         match self.mode {
             Mode::Enrol => enrol::decide(draft, entry, self.call),
             Mode::Import => copy::decide(draft, entry, self.call),
         }
     }
 
-    fn entry(self, draft: &mut Draft, entry: &Entry) -> Report {
+    fn entry(self, draft: &mut Draft, entry: &Entry) -> EntryResult {
         import::attempt(draft, true, |draft| self.decide(draft, entry)).unwrap_or_else(|refusal| {
             let field = self.field_at_fault(draft, entry, &refusal);
             refused(refusal, field)
@@ -204,20 +188,20 @@ impl Taker<'_> {
     }
 }
 
-fn refused(refusal: Refusal, field: Option<String>) -> Report {
-    Report { message: Some(refusal.message), field, ..Outcome::Refused.into() }
+fn refused(refusal: Refusal, field: Option<String>) -> EntryResult {
+    EntryResult { message: Some(refusal.message), field, ..Outcome::Refused.into() }
 }
 
-fn stops(head: &Report) -> bool {
+fn stops(head: &EntryResult) -> bool {
     matches!(head.outcome, Outcome::Refused | Outcome::Kept)
 }
 
-fn stop_at(head: Report, parts: &[Entry]) -> Vec<Report> {
+fn stop_at(head: EntryResult, parts: &[Entry]) -> Vec<EntryResult> {
     let of_parts = if head.outcome == Outcome::Kept { Outcome::Kept } else { Outcome::Skipped };
     std::iter::once(head).chain(parts.iter().map(|_| of_parts.into())).collect()
 }
 
-fn note_pruning(node: &mut Report) {
+fn note_pruning(node: &mut EntryResult) {
     const NOTE: &str = "Its ports and other parts that the source no longer has are deleted.";
     if node.notes.last().is_none_or(|last| last != NOTE) {
         node.notes.push(NOTE.into());
@@ -228,11 +212,11 @@ fn id_of<T>(entry: &Entry) -> Result<Id<T>, Refusal> {
     parse_uuid("uuid", entry.text("uuid").unwrap_or_default()).map(Id::new)
 }
 
-fn compare<T: Record>(old: Option<&T>, new: &T) -> Report {
+fn compare<T: Record>(old: Option<&T>, new: &T) -> EntryResult {
     match old.map(|old| import::changed_fields(old, new)) {
         None => Outcome::Created.into(),
         Some(changed) if changed.is_empty() => Outcome::Unchanged.into(),
-        Some(changed) => Report { changed, ..Outcome::Updated.into() },
+        Some(changed) => EntryResult { changed, ..Outcome::Updated.into() },
     }
 }
 

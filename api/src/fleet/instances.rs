@@ -1,7 +1,5 @@
 //! Instances.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -10,13 +8,11 @@ use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequ
 use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::placement::resolve_nodes;
 use ironlease_model::{Fleet, Instance, InstanceState, Key, Needs, Spread, Subject};
-use ironlease_types::Refusal;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use ironlease_types::fleet::{AttemptView, InstanceView, NetworkChoice, NewInstance, SpreadGroup, Time};
+use ironlease_types::{Id, Refusal};
 
 use super::images::checked_checksum;
-use super::{Shown, page, show};
+use super::{HasView, page, show};
 use crate::call::{Call, json_response, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -38,24 +34,28 @@ pub fn routes() -> Vec<Route> {
             "Run an image on a node; with wait, 201 once it is active",
         )
         .query("wait:flag")
-        .body::<Body>()
+        .body::<NewInstance>()
         .status(202)
-        .answers::<serde_json::Map<String, Value>>(),
-        get("/fleet/v1/instances/{id}", own, show::<Instance>, "Show an instance"),
+        .answers::<InstanceView>(),
+        show::<Instance>("/fleet/v1/instances/{id}", own, "Show an instance"),
         delete("/fleet/v1/instances/{id}", own, remove, "Delete an instance; with wait, 204 once it is gone")
             .query("wait:flag")
             .status(202)
-            .answers::<serde_json::Map<String, Value>>(),
+            .answers::<InstanceView>(),
     ]
 }
 
-impl Shown for Instance {
+impl HasView for Instance {
     const PLURAL: &str = "instances";
+    type View = InstanceView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
-        let node = self.node.and_then(|id| fleet.get(id));
-        let attempts = self.attempts.iter().map(|attempt| {
-            json!({"node": attempt.node, "node_name": attempt.node_name, "started_at": attempt.started_at, "hint": attempt.hint})
+    fn view(&self, fleet: &Fleet) -> InstanceView {
+        let (node, needs) = (self.node.and_then(|id| fleet.get(id)), &self.needs);
+        let attempts = self.attempts.iter().map(|attempt| AttemptView {
+            node: attempt.node.uuid(),
+            node_name: attempt.node_name.clone(),
+            started_at: Time(attempt.started_at),
+            hint: attempt.hint.clone(),
         });
         let step = match node {
             Some(node) => node.work.as_ref().and_then(|work| work.steps.front()).map(<&str>::from),
@@ -63,36 +63,38 @@ impl Shown for Instance {
                 (self.state == InstanceState::Building && self.checked.is_none()).then_some("check_image")
             }
         };
-        let mut view = json!({
-            "uuid": self.id,
-            "name": self.name,
-            "state": self.state,
-            "step": step,
-            "waiting_for": self.is_busy().then(|| Subject::Instance(self.id).obstacle(fleet)).flatten().map(|it| it.to_string()),
-            "node": self.node,
-            "node_name": node.and_then(|node| node.settings.name.as_ref()),
-            "failure_domain": self.slot.as_ref().map(|slot| &slot.domain),
-            "attempts": attempts.collect::<Vec<_>>(),
-            "hint": self.hint,
-            "image": self.payload.shown_image(fleet),
-            "addresses": self.addresses(fleet),
-            "network_data": node.filter(|_| self.vifs(fleet).next().is_some()).map(|node| self.network_data(fleet, node)),
-            "stack": self.stack,
-            "resource_class": self.needs.resource_class,
-            "traits": self.needs.traits,
-            "candidate_nodes": self.needs.candidate_nodes,
-            "exclude_nodes": self.needs.exclude_nodes,
-            "owner": self.needs.owner,
-            "spread": null,
-            "anti_affinity": null,
-            "max_attempts": self.max_attempts,
-            "created_at": self.created_at,
-            "updated_at": self.updated_at,
-        });
-        if let Some(spread) = &self.needs.spread {
-            view[spread.field()] = json!({"group": spread.group, "over": spread.over});
+        let obstacle = self.is_busy().then(|| Subject::Instance(self.id).obstacle(fleet)).flatten();
+        let group = |strict: bool| {
+            let spread = needs.spread.clone().filter(|spread| spread.strict == strict)?;
+            Some(SpreadGroup { group: spread.group, over: Some(spread.over) })
+        };
+        let with_vifs = node.filter(|_| self.vifs(fleet).next().is_some());
+        InstanceView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            state: self.state,
+            step: step.map(Into::into),
+            waiting_for: obstacle.map(|obstacle| obstacle.to_string()),
+            node: self.node.map(Id::uuid),
+            node_name: node.and_then(|node| node.settings.name.clone()),
+            failure_domain: self.slot.as_ref().map(|slot| slot.domain.clone()),
+            attempts: attempts.collect(),
+            hint: self.hint.clone(),
+            image: self.payload.shown_image(fleet),
+            addresses: self.addresses(fleet),
+            network_data: with_vifs.map(|node| self.network_data(fleet, node)),
+            stack: self.stack.map(Id::uuid),
+            resource_class: needs.resource_class.clone(),
+            traits: needs.traits.clone(),
+            candidate_nodes: needs.candidate_nodes.iter().map(|id| id.uuid()).collect(),
+            exclude_nodes: needs.exclude_nodes.iter().map(|id| id.uuid()).collect(),
+            owner: needs.owner.clone(),
+            spread: group(false),
+            anti_affinity: group(true),
+            max_attempts: self.max_attempts,
+            created_at: Time(self.created_at),
+            updated_at: self.updated_at.map(Time),
         }
-        view
     }
 }
 
@@ -106,98 +108,49 @@ async fn list(call: Call) -> Answer {
     .await
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Body {
-    name: String,
-    image: String,
-    checksum: Option<String>,
-    resource_class: Option<String>,
-    traits: Option<BTreeSet<String>>,
-    candidate_nodes: Option<Vec<String>>,
-    exclude_nodes: Option<Vec<String>>,
-    owner: Option<String>,
-    spread: Option<Group>,
-    anti_affinity: Option<Group>,
-    max_attempts: Option<usize>,
-    boot_check: Option<String>,
-    user_data: Option<String>,
-    key_name: Option<String>,
-    networks: Option<Vec<Interface>>,
+fn attachment(choice: &NetworkChoice) -> Attachment {
+    let (network, address) = match choice {
+        NetworkChoice::Port { port } => return Attachment::Port(port.clone()),
+        NetworkChoice::Named(network) => (network, None),
+        NetworkChoice::OnNetwork { network, fixed_ip } => (network, *fixed_ip),
+    };
+    let addresses = address.map(|address| AddressRequest { subnet: None, address: Some(address) });
+    Attachment::New(VifRequest {
+        network: Some(network.clone()),
+        addresses: Vec::from_iter(addresses),
+        mac_address: None,
+    })
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    deny_unknown_fields,
-    expecting = "a network's name, or an object with network and fixed_ip, or with port"
-)]
-enum Interface {
-    Named(String),
-    Port {
-        port: String,
-    },
-    OnNetwork {
-        #[serde(alias = "uuid")]
-        network: String,
-        fixed_ip: Option<IpAddr>,
-    },
-}
-
-impl Interface {
-    fn attachment(&self) -> Attachment {
-        let (network, address) = match self {
-            Self::Port { port } => return Attachment::Port(port.clone()),
-            Self::Named(network) => (network, None),
-            Self::OnNetwork { network, fixed_ip } => (network, *fixed_ip),
-        };
-        let addresses = address.map(|address| AddressRequest { subnet: None, address: Some(address) });
-        Attachment::New(VifRequest {
-            network: Some(network.clone()),
-            addresses: Vec::from_iter(addresses),
-            mac_address: None,
-        })
+fn needs(body: &NewInstance, fleet: &Fleet) -> Result<Needs, Refusal> {
+    if body.spread.is_some() && body.anti_affinity.is_some() {
+        return Err(Refusal::invalid("An instance has spread or anti_affinity, not both."));
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Group {
-    group: String,
-    over: Option<String>,
-}
-
-impl Body {
-    fn needs(&self, fleet: &Fleet) -> Result<Needs, Refusal> {
-        if self.spread.is_some() && self.anti_affinity.is_some() {
-            return Err(Refusal::invalid("An instance has spread or anti_affinity, not both."));
-        }
-        let nodes = |field, idents: &Option<Vec<String>>, must_exist| {
-            resolve_nodes(fleet, field, idents.as_deref().unwrap_or_default(), must_exist)
-        };
-        Ok(Needs {
-            resource_class: self.resource_class.clone(),
-            traits: self.traits.clone().unwrap_or_default(),
-            candidate_nodes: nodes("candidate_nodes", &self.candidate_nodes, true)?,
-            exclude_nodes: nodes("exclude_nodes", &self.exclude_nodes, false)?,
-            owner: self.owner.clone(),
-            spread: self.spread.as_ref().or(self.anti_affinity.as_ref()).map(|Group { group, over }| {
-                Spread {
-                    group: group.clone(),
-                    over: over.clone().unwrap_or_else(|| "rack".into()),
-                    strict: self.anti_affinity.is_some(),
-                }
-            }),
-            ..Needs::default()
-        })
-    }
+    let nodes = |field, idents: &Option<Vec<String>>, must_exist| {
+        resolve_nodes(fleet, field, idents.as_deref().unwrap_or_default(), must_exist)
+    };
+    Ok(Needs {
+        resource_class: body.resource_class.clone(),
+        traits: body.traits.clone().unwrap_or_default(),
+        candidate_nodes: nodes("candidate_nodes", &body.candidate_nodes, true)?,
+        exclude_nodes: nodes("exclude_nodes", &body.exclude_nodes, false)?,
+        owner: body.owner.clone(),
+        spread: body.spread.as_ref().or(body.anti_affinity.as_ref()).map(|SpreadGroup { group, over }| {
+            Spread {
+                group: group.clone(),
+                over: over.clone().unwrap_or_else(|| "rack".into()),
+                strict: body.anti_affinity.is_some(),
+            }
+        }),
+        ..Needs::default()
+    })
 }
 
 async fn create(call: Call) -> Answer {
-    let (mut body, waits) = (call.json::<Body>()?, call.flag("wait")?);
+    let (mut body, waits) = (call.json::<NewInstance>()?, call.flag("wait")?);
     body.owner = body.owner.or_else(|| call.own_project());
     let checksum = checked_checksum(&call, body.checksum.as_deref())?;
-    let attachments: Vec<_> = body.networks.iter().flatten().map(Interface::attachment).collect();
+    let attachments: Vec<_> = body.networks.iter().flatten().map(attachment).collect();
     let creating = call.transact_once(|draft| {
         let request = InstanceRequest {
             name: &body.name,
@@ -209,7 +162,7 @@ async fn create(call: Call) -> Answer {
                 ..PayloadRequest::default()
             },
             attachments: &attachments,
-            needs: body.needs(draft.fleet)?,
+            needs: needs(&body, draft.fleet)?,
             max_attempts: body.max_attempts.unwrap_or(DEFAULT_ATTEMPTS),
             boot_check: body.boot_check.as_deref(),
         };
@@ -222,8 +175,7 @@ async fn create(call: Call) -> Answer {
         call.api.wait_for(Key::of(id), WAIT_TIMEOUT, |fleet| (!is_building(fleet)).then_some(())).await;
     }
 
-    let found =
-        call.api.cluster.peek(|fleet| fleet.get(id).map(|instance| (instance.clone(), instance.view(fleet))));
+    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|instance| instance.view(fleet)));
     let deleted = || {
         ApiError::new(
             StatusCode::GONE,
@@ -231,14 +183,14 @@ async fn create(call: Call) -> Answer {
             format!("The instance {id} was created and has been deleted."),
         )
     };
-    let ((instance, view), path) = (found.ok_or_else(deleted)?, format!("/fleet/v1/instances/{id}"));
-    let response = match (instance.state, &instance.hint) {
+    let (view, path) = (view.ok_or_else(deleted)?, format!("/fleet/v1/instances/{id}"));
+    let response = match (view.state, &view.hint) {
         (InstanceState::Active, _) if waits => json_response(StatusCode::CREATED, &view),
         (InstanceState::Deleting, _) if waits => return Err(deleted()),
         (_, Some(hint)) if waits => ApiError::from(hint)
             .with("instance", &path)
             .with("uuid", id)
-            .with("attempts", &view["attempts"])
+            .with("attempts", &view.attempts)
             .into_response(),
         _ => json_response(StatusCode::ACCEPTED, &view),
     };

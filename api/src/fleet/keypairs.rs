@@ -1,37 +1,39 @@
 //! Key pairs.
 
 use ironlease_model::{Fleet, KeyPair};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use ironlease_types::Id;
+use ironlease_types::fleet::{KeyPairView, NewKeyPair, Time};
 
-use super::{Shown, created, list_all, remove, show};
+use super::{HasView, created, list_all, remove, show};
 use crate::call::Call;
 use crate::error::Answer;
-use crate::route::{Route, Rule, delete, get, post};
+use crate::route::{Route, Rule, delete, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/keypairs", Rule::OWN, list_all::<KeyPair>, "List key pairs").pages::<KeyPair>(),
-        post("/fleet/v1/keypairs", Rule::OWN, create, "Add a public key").body::<NewKeyPair>().status(201),
-        get("/fleet/v1/keypairs/{id}", Rule::own::<KeyPair>(), show::<KeyPair>, "Show a key pair"),
+        list_all::<KeyPair>("/fleet/v1/keypairs", Rule::OWN, "List key pairs"),
+        post("/fleet/v1/keypairs", Rule::OWN, create, "Add a public key")
+            .body::<NewKeyPair>()
+            .status(201)
+            .answers::<KeyPairView>(),
+        show::<KeyPair>("/fleet/v1/keypairs/{id}", Rule::own::<KeyPair>(), "Show a key pair"),
         delete("/fleet/v1/keypairs/{id}", Rule::own::<KeyPair>(), remove::<KeyPair>, "Delete a key pair"),
     ]
 }
 
-impl Shown for KeyPair {
+impl HasView for KeyPair {
     const PLURAL: &str = "keypairs";
+    type View = KeyPairView;
 
-    fn view(&self, _: &Fleet) -> Value {
-        json!({"uuid": self.id, "name": self.name, "public_key": self.public_key, "stack": self.stack, "created_at": self.created_at})
+    fn view(&self, _: &Fleet) -> KeyPairView {
+        KeyPairView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            public_key: self.public_key.clone(),
+            stack: self.stack.map(Id::uuid),
+            created_at: Time(self.created_at),
+        }
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct NewKeyPair {
-    name: String,
-    public_key: String,
 }
 
 async fn create(call: Call) -> Answer {

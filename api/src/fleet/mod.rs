@@ -22,14 +22,16 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use ironlease_model::{Fleet, Record};
 use ironlease_types::{Id, Refusal};
-use serde_json::{Value, json};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::call::{Call, json_bytes, json_response, ok};
 use crate::error::Answer;
 use crate::openapi::object;
 use crate::paging::{MAX_PAGE_BYTES, Scope};
-use crate::route::Route;
+use crate::route::{Route, Rule, get};
 
 pub fn routes() -> impl Iterator<Item = Route> {
     [
@@ -55,43 +57,57 @@ pub fn routes() -> impl Iterator<Item = Route> {
     .flatten()
 }
 
-trait Shown: Record {
+/// A record that this API lists and shows.
+trait HasView: Record {
+    /// Its collection's name, in paths and in pages.
     const PLURAL: &str;
+    type View: Serialize + JsonSchema;
 
-    fn view(&self, fleet: &Fleet) -> Value;
+    fn view(&self, fleet: &Fleet) -> Self::View;
+}
+
+/// The schema of a page that has its items under `plural`.
+fn page_schema<T: JsonSchema>(plural: &str, generator: &mut SchemaGenerator) -> Schema {
+    let mut page = object(&format!("{plural}! next!"));
+    page.ensure_object()["properties"] = json!({plural: generator.subschema_for::<Vec<T>>(), "next": generator.subschema_for::<Option<String>>()});
+    page
 }
 
 impl Route {
     /// For a list that answers with a [`page`] of `T`.
-    fn pages<T: Shown>(self) -> Self {
-        self.query("limit:integer marker")
-            .answer_schema(|_| object(&format!("{}!:map[] next!:any", T::PLURAL)))
+    fn pages<T: HasView>(self) -> Self {
+        self.query("limit:integer marker").answer_schema(|named| page_schema::<T::View>(T::PLURAL, named))
     }
 }
 
-async fn show<T: Shown>(call: Call) -> Answer {
-    call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await
+/// The route that shows the `T` that its path names.
+fn show<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
+    let show =
+        async |call: Call| call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await;
+    get(path, rule, show, summary).answers::<T::View>()
+}
+
+/// The route that lists every `T`, with no filters.
+fn list_all<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
+    let list = async |call: Call| call.read(|fleet| page::<T>(&call, fleet, Scope::All, |_| true)).await;
+    get(path, rule, list, summary).pages::<T>()
 }
 
 /// Answers the POST that made a record.
-fn created<T: Shown>(call: &Call, id: Id<T>) -> Answer {
+fn created<T: HasView>(call: &Call, id: Id<T>) -> Answer {
     let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|record| record.view(fleet)));
     let view = view.ok_or_else(|| Refusal::not_found(T::KIND.noun(), id))?;
     Ok(call.located(&format!("/fleet/v1/{}/{id}", T::PLURAL), json_response(StatusCode::CREATED, &view)))
 }
 
-/// For records that nothing else depends on.
-async fn remove<T: Shown>(call: Call) -> Answer<()> {
+/// Deletes a record that nothing else depends on.
+async fn remove<T: HasView>(call: Call) -> Answer<()> {
     call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await?;
     Ok(())
 }
 
-async fn list_all<T: Shown>(call: Call) -> Answer {
-    call.read(|fleet| page::<T>(&call, fleet, Scope::All, |_| true)).await
-}
-
-/// Oldest first. `next` is set only if more records match.
-fn page<T: Shown>(
+/// One page of the records that match, oldest first. `next` is set only if more records match.
+fn page<T: HasView>(
     call: &Call,
     fleet: &Fleet,
     scope: Scope<T>,

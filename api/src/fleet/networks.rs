@@ -1,14 +1,13 @@
 //! Networks, and the addresses that have been handed out.
 
-use std::net::IpAddr;
-
 use ironlease_model::node::Deletion;
-use ironlease_model::{Fleet, Network, Subnet, SubnetSettings, Vif};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use ironlease_model::{FixedAddress, Fleet, Network, Subnet, SubnetSettings, Vif};
+use ironlease_types::Id;
+use ironlease_types::fleet::{
+    AddressView, LingeringView, NetworkView, NewNetwork, SubnetView, Time, VifView,
+};
 
-use super::{Shown, created, filter_id, list_all, page, show};
+use super::{HasView, created, filter_id, list_all, page, show};
 use crate::call::Call;
 use crate::error::Answer;
 use crate::paging::Scope;
@@ -16,65 +15,71 @@ use crate::route::{Route, Rule, delete, get, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/networks", Rule::OWN, list_all::<Network>, "List networks").pages::<Network>(),
-        post("/fleet/v1/networks", Rule::OWN, create, "Add a network").body::<NewNetwork>().status(201),
-        get("/fleet/v1/networks/{id}", Rule::own::<Network>(), show::<Network>, "Show a network"),
+        list_all::<Network>("/fleet/v1/networks", Rule::OWN, "List networks"),
+        post("/fleet/v1/networks", Rule::OWN, create, "Add a network")
+            .body::<NewNetwork>()
+            .status(201)
+            .answers::<NetworkView>(),
+        show::<Network>("/fleet/v1/networks/{id}", Rule::own::<Network>(), "Show a network"),
         delete("/fleet/v1/networks/{id}", Rule::own::<Network>(), remove, "Delete a network"),
         get("/fleet/v1/vifs", Rule::OWN, list_vifs, "List the addresses in use")
             .query("network")
             .pages::<Vif>(),
-        get("/fleet/v1/vifs/{id}", Rule::own::<Vif>(), show::<Vif>, "Show a network's port"),
+        show::<Vif>("/fleet/v1/vifs/{id}", Rule::own::<Vif>(), "Show a network's port"),
         delete("/fleet/v1/vifs/{id}", Rule::own::<Vif>(), delete_vif, "Release a port that a stack has left"),
     ]
 }
 
-impl Shown for Network {
+impl HasView for Network {
     const PLURAL: &str = "networks";
+    type View = NetworkView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
+    fn view(&self, fleet: &Fleet) -> NetworkView {
         let subnets = self.subnets(fleet);
         let first = subnets.last().map(|subnet| &subnet.settings);
-        let views = subnets.iter().rev().map(|Subnet { id, settings, .. }| {
-            json!({"uuid": id, "name": settings.name, "cidr": settings.cidr, "gateway": settings.gateway, "dns_nameservers": settings.dns_nameservers})
+        let views = subnets.iter().rev().map(|Subnet { id, settings, .. }| SubnetView {
+            uuid: id.uuid(),
+            name: settings.name.clone(),
+            cidr: settings.cidr.to_string(),
+            gateway: settings.gateway,
+            dns_nameservers: settings.dns_nameservers.clone(),
         });
-        json!({
-            "uuid": self.id,
-            "name": self.name,
-            "cidr": first.map(|settings| settings.cidr),
-            "gateway": first.and_then(|settings| settings.gateway),
-            "subnets": views.collect::<Vec<_>>(),
-            "stack": self.stack,
-            "created_at": self.created_at,
-        })
+        NetworkView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            cidr: first.map(|settings| settings.cidr.to_string()),
+            gateway: first.and_then(|settings| settings.gateway),
+            subnets: views.collect(),
+            stack: self.stack.map(Id::uuid),
+            created_at: Time(self.created_at),
+        }
     }
 }
 
-impl Shown for Vif {
+impl HasView for Vif {
     const PLURAL: &str = "vifs";
+    type View = VifView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
-        json!({
-            "uuid": self.id,
-            "name": self.name,
-            "network": self.network,
-            "network_name": fleet.get(self.network).map(|network| &network.name),
-            "address": self.addresses.first().map(|fixed| fixed.address),
-            "addresses": self.addresses,
-            "lingering": self.lingering,
-            "mac_address": self.mac_address,
-            "instance": self.instance,
-            "stack": self.stack,
-        })
+    fn view(&self, fleet: &Fleet) -> VifView {
+        let address =
+            |fixed: &FixedAddress| AddressView { subnet: fixed.subnet.uuid(), address: fixed.address };
+        let lingering = self.lingering.iter().map(|on| LingeringView {
+            node: on.node.uuid(),
+            addresses: on.addresses.iter().map(address).collect(),
+        });
+        VifView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            network: self.network.uuid(),
+            network_name: fleet.get(self.network).map(|network| network.name.clone()),
+            address: self.addresses.first().map(|fixed| fixed.address),
+            addresses: self.addresses.iter().map(address).collect(),
+            lingering: lingering.collect(),
+            mac_address: self.mac_address.clone(),
+            instance: self.instance.map(Id::uuid),
+            stack: self.stack.map(Id::uuid),
+        }
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct NewNetwork {
-    name: String,
-    cidr: String,
-    gateway: Option<String>,
-    dns_nameservers: Option<Vec<IpAddr>>,
 }
 
 async fn create(call: Call) -> Answer {

@@ -3,21 +3,21 @@
 use std::time::Duration;
 
 use ironlease_model::{Fleet, Key, Node, Subject, ownership};
-use serde_json::{Value, json};
+use ironlease_types::Id;
+use ironlease_types::fleet::{HoldView, NodeView, Time};
 
-use super::{Shown, list_all, show};
+use super::{HasView, list_all, show};
 use crate::call::Call;
 use crate::error::Answer;
-use crate::route::{Route, Rule, delete, get};
+use crate::route::{Route, Rule, delete};
 
 /// How long the answer to an abort waits for the operation to have failed.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/nodes", Rule::OWN, list_all::<Node>, "List nodes, with their owners and holds")
-            .pages::<Node>(),
-        get("/fleet/v1/nodes/{id}", Rule::OWN_NODE, show::<Node>, "Show a node"),
+        list_all::<Node>("/fleet/v1/nodes", Rule::OWN, "List nodes, with their owners and holds"),
+        show::<Node>("/fleet/v1/nodes/{id}", Rule::OWN_NODE, "Show a node"),
         delete(
             "/fleet/v1/nodes/{id}/reservation",
             Rule::Admin,
@@ -28,35 +28,40 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-impl Shown for Node {
+impl HasView for Node {
     const PLURAL: &str = "nodes";
+    type View = NodeView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
+    fn view(&self, fleet: &Fleet) -> NodeView {
         let (subject, work) = (Subject::Node(self.id), self.work.as_ref());
-        let holds = self.holds.iter().map(|hold| {
-            json!({"kind": hold.kind, "reason": hold.reason, "since": hold.since, "ticket": hold.ticket, "expires": hold.expires})
+        let holds = self.holds.iter().map(|hold| HoldView {
+            kind: hold.kind.to_string(),
+            reason: hold.reason.clone(),
+            since: Time(hold.since),
+            ticket: hold.ticket.map(Id::uuid),
+            expires: hold.expires.map(Time),
         });
-        json!({
-            "uuid": self.id,
-            "name": self.settings.name,
-            "provision_state": self.state,
-            "power_state": self.power,
-            "instance_uuid": self.settings.instance_uuid,
-            "serial_number": self.serial_number,
-            "conductor_group": self.settings.conductor_group,
-            "observed": self.observed,
-            "restored": self.restored,
-            "waiting_for": subject.obstacle(fleet).map(|obstacle| obstacle.to_string()),
-            "owner": fleet.owner(subject).map(|owner| &owner.name),
-            "reservation": fleet.reservation(subject).map(|reservation| &reservation.holder),
-            "reserved_since": fleet.reservation(subject).map(|reservation| reservation.since),
-            "operation": work.map(|work| work.goal.name()),
-            "operation_started_at": work.map(|work| work.started_at),
-            "step": work.and_then(|work| work.steps.front()).map(<&str>::from),
-            "holds": holds.collect::<Vec<_>>(),
-            "cooling_off_until": self.cooling.as_ref().map(|cooling| cooling.until),
-            "hint": self.failure.as_ref().map(|failure| &failure.hint),
-        })
+        NodeView {
+            uuid: self.id.uuid(),
+            name: self.settings.name.clone(),
+            provision_state: self.state,
+            power_state: self.power,
+            instance_uuid: self.settings.instance_uuid,
+            serial_number: self.serial_number.clone(),
+            conductor_group: self.settings.conductor_group.clone(),
+            observed: self.observed,
+            restored: self.restored,
+            waiting_for: subject.obstacle(fleet).map(|obstacle| obstacle.to_string()),
+            owner: fleet.owner(subject).map(|owner| owner.name.clone()),
+            reservation: fleet.reservation(subject).map(|reservation| reservation.holder.clone()),
+            reserved_since: fleet.reservation(subject).map(|reservation| Time(reservation.since)),
+            operation: work.map(|work| work.goal.name().into()),
+            operation_started_at: work.map(|work| Time(work.started_at)),
+            step: work.and_then(|work| work.steps.front()).map(|step| <&str>::from(step).into()),
+            holds: holds.collect(),
+            cooling_off_until: self.cooling.as_ref().map(|cooling| Time(cooling.until)),
+            hint: self.failure.as_ref().map(|failure| failure.hint.clone()),
+        }
     }
 }
 

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use ironlease_model::faults::{self, Resolution};
+use ironlease_model::faults;
 use ironlease_model::{Fleet, Key, Node, Tag, Ticket, TicketEvent};
 use ironlease_types::Refusal;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use ironlease_types::fleet::{Resolution, TicketView};
 
-use super::{Shown, filter_id, page, show};
+use super::{HasView, filter_id, page, show};
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -24,21 +22,23 @@ pub fn routes() -> Vec<Route> {
         get("/fleet/v1/tickets", Rule::OWN, list, "List repair tickets")
             .query("state:open|resolved node")
             .pages::<Ticket>(),
-        get("/fleet/v1/tickets/{id}", Rule::own::<Ticket>(), show::<Ticket>, "Show a ticket"),
+        show::<Ticket>("/fleet/v1/tickets/{id}", Rule::own::<Ticket>(), "Show a ticket"),
         post(
             "/fleet/v1/tickets/{id}/resolve",
             Rule::Admin,
             resolve,
             "Check a node, and return it to service",
         )
-        .body::<Resolve>(),
+        .body::<Resolution>()
+        .answers::<TicketView>(),
     ]
 }
 
-impl Shown for Ticket {
+impl HasView for Ticket {
     const PLURAL: &str = "tickets";
+    type View = TicketView;
 
-    fn view(&self, _: &Fleet) -> Value {
+    fn view(&self, _: &Fleet) -> TicketView {
         self.published()
     }
 }
@@ -58,17 +58,8 @@ async fn list(call: Call) -> Answer {
     .await
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Resolve {
-    note: Option<String>,
-    #[serde(default)]
-    inspected: bool,
-}
-
 async fn resolve(call: Call) -> Answer {
-    let Resolve { note, inspected } = call.json()?;
-    let resolution = Resolution { note, inspected };
+    let resolution: Resolution = call.json()?;
     let id = call.transact_once(|draft| faults::resolve(draft, call.ident(), resolution.clone())).await?;
 
     let last_entry = |ticket: &Ticket| ticket.history.last().map(|entry| (entry.event, entry.note.clone()));

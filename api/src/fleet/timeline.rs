@@ -2,8 +2,9 @@
 
 use ironlease_model::{Cursor, Kind, Node};
 use ironlease_types::Hint;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
+use super::page_schema;
 use crate::call::{Call, ok};
 use crate::error::Answer;
 use crate::route::{Route, Rule, get};
@@ -12,7 +13,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/fleet/v1/nodes/{id}/events", Rule::OWN_NODE, list, "List a node's events, newest first")
             .query("limit:integer marker")
-            .answer_schema(|_| crate::openapi::object("events!:map[] next!:any"))
+            .answer_schema(|named| page_schema::<Map<String, Value>>("events", named))
             .reading_log(),
     ]
 }

@@ -1,60 +1,60 @@
 //! The state of webhook delivery. Webhooks themselves are set in the configuration.
 
 use ironlease_model::{DeadLetter, Fleet, Outbox};
-use serde_json::{Value, json};
+use ironlease_types::fleet::{DeadLetterView, Time, WebhookView};
+use serde_json::json;
 
-use super::{Shown, list_all, remove, show};
+use super::{HasView, list_all, remove, show};
 use crate::call::Call;
 use crate::error::Answer;
-use crate::route::{Route, Rule, delete, get, post};
+use crate::route::{Route, Rule, delete, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get(
-            "/fleet/v1/webhooks",
-            Rule::WholeFleet,
-            list_all::<Outbox>,
-            "List webhooks, and how far each has got",
-        )
-        .pages::<Outbox>(),
-        get("/fleet/v1/dead_letters", Rule::WholeFleet, list_all::<DeadLetter>, "List undelivered events")
-            .pages::<DeadLetter>(),
-        get("/fleet/v1/dead_letters/{id}", Rule::WholeFleet, show::<DeadLetter>, "Show a dead letter"),
+        list_all::<Outbox>("/fleet/v1/webhooks", Rule::WholeFleet, "List webhooks, and how far each has got"),
+        list_all::<DeadLetter>("/fleet/v1/dead_letters", Rule::WholeFleet, "List undelivered events"),
+        show::<DeadLetter>("/fleet/v1/dead_letters/{id}", Rule::WholeFleet, "Show a dead letter"),
         delete("/fleet/v1/dead_letters/{id}", Rule::Admin, remove::<DeadLetter>, "Drop a dead letter"),
         post("/fleet/v1/dead_letters/{id}/retry", Rule::Admin, retry, "Deliver a dead letter again")
             .status(202),
     ]
 }
 
-impl Shown for Outbox {
+impl HasView for Outbox {
     const PLURAL: &str = "webhooks";
+    type View = WebhookView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
+    fn view(&self, fleet: &Fleet) -> WebhookView {
         let conductors = fleet.live_members().filter(|member| member.webhooks.contains(&self.id));
-        json!({
-            "uuid": self.id,
-            "url": self.shown_url(),
-            "events": self.events,
-            "cursor": self.cursor.to_string(),
-            "conductors": conductors.map(|member| &member.name).collect::<Vec<_>>(),
-            "dead_letters": fleet.table::<DeadLetter>().iter().filter(|letter| letter.outbox == self.id).count(),
-        })
+        WebhookView {
+            uuid: self.id.uuid(),
+            url: self.shown_url(),
+            events: self.events.clone(),
+            cursor: self.cursor.to_string(),
+            conductors: conductors.map(|member| member.name.clone()).collect(),
+            dead_letters: fleet
+                .table::<DeadLetter>()
+                .iter()
+                .filter(|letter| letter.outbox == self.id)
+                .count(),
+        }
     }
 }
 
-impl Shown for DeadLetter {
+impl HasView for DeadLetter {
     const PLURAL: &str = "dead_letters";
+    type View = DeadLetterView;
 
-    fn view(&self, fleet: &Fleet) -> Value {
-        json!({
-            "uuid": self.id,
-            "url": fleet.get(self.outbox).map(Outbox::shown_url),
-            "webhook": self.outbox,
-            "event": self.event,
-            "error": self.error,
-            "at": self.at,
-            "requeued": self.requeued,
-        })
+    fn view(&self, fleet: &Fleet) -> DeadLetterView {
+        DeadLetterView {
+            uuid: self.id.uuid(),
+            url: fleet.get(self.outbox).map(Outbox::shown_url),
+            webhook: self.outbox.uuid(),
+            event: json!(self.event),
+            error: self.error.clone(),
+            at: Time(self.at),
+            requeued: self.requeued,
+        }
     }
 }
 

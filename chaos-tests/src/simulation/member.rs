@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use ironlease::Fittings;
-use ironlease_actors::{Conductor, Webhook};
+use ironlease_actors::{Auditor, Conductor, Webhook};
 use ironlease_api::Api;
 use ironlease_cluster::store::LeaseId;
 use ironlease_cluster::{Applicant, Cluster, Environment, Past, Renewer};
@@ -58,6 +58,9 @@ impl Member {
         let fetcher =
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
         let api = Api {
+            audit: Box::new(
+                Auditor { cluster: cluster.clone(), image_store: Some(objects.clone()) }.on_request(),
+            ),
             image_cache: ironlease_drivers::cache::ImageCache::disabled(fetcher),
             boot_directory: None,
             cluster: cluster.clone(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_types::Id;
-use serde::Serialize;
+use ironlease_types::fleet::{AuditReport, Finding};
 use uuid::Uuid;
 
 use crate::cache::Fleet;
@@ -11,29 +11,6 @@ use crate::records::{
     Claim, Image, Instance, KeyPair, Network, Node, Part, Record, Resource, Revision, Snapshot, Stack,
     Subnet, Tag, Template, Upload, UploadState, Vif,
 };
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Report {
-    /// What exists with no owner.
-    pub leaks: Vec<Finding>,
-    /// What is recorded and gone.
-    pub missing: Vec<Finding>,
-    /// The records that cannot be read. While there is one, a repair deletes nothing.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unreadable: Vec<Finding>,
-    /// How many objects in the image store are outside this cluster's folder.
-    pub foreign_objects: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
-    /// `object`, `template`, `setting`, or a kind of record.
-    pub kind: &'static str,
-    pub name: String,
-    pub detail: String,
-    /// Only an object that this cluster named is ever deleted by a repair.
-    pub repairable: bool,
-}
 
 /// What was seen outside the replica, before the replica was read.
 pub struct Listing {
@@ -44,14 +21,14 @@ pub struct Listing {
     pub template_keys: BTreeSet<String>,
 }
 
-fn finding(kind: &'static str, name: impl ToString, detail: impl Into<String>) -> Finding {
-    Finding { kind, name: name.to_string(), detail: detail.into(), repairable: false }
+fn finding(kind: &str, name: impl ToString, detail: impl Into<String>) -> Finding {
+    Finding { kind: kind.into(), name: name.to_string(), detail: detail.into(), repairable: false }
 }
 
 /// Whatever is created is recorded first, so nothing new can pass for a leak. Something that is being
 /// deleted can, which is why a caller that finds anything looks twice.
-pub fn audit(fleet: &Fleet, listing: &Listing) -> Report {
-    let mut report = Report::default();
+pub fn audit(fleet: &Fleet, listing: &Listing) -> AuditReport {
+    let mut report = AuditReport::default();
     match &listing.objects {
         Some(objects) => audit_objects(fleet, objects, listing.since, &mut report),
         None if fleet.table::<Upload>().iter().next().is_some() => report.missing.push(finding(
@@ -72,7 +49,7 @@ pub fn audit(fleet: &Fleet, listing: &Listing) -> Report {
     report
 }
 
-fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision, report: &mut Report) {
+fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision, report: &mut AuditReport) {
     let folder = fleet.object_folder();
     let disks = fleet.table::<Image>().iter().filter_map(|image| image.disk.as_ref());
     let of_images: BTreeSet<_> = disks.map(|disk| disk.upload).collect();
@@ -120,7 +97,7 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
     }
 }
 
-fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut Report) {
+fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut AuditReport) {
     let (stacks, snapshots) = (fleet.table::<Stack>(), fleet.table::<Snapshot>());
     let of_stacks =
         stacks.iter().flat_map(|stack| stack.templates().map(|id| (id, stacks.revision(stack.id))));
@@ -135,8 +112,8 @@ fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut Report) {
     report.missing.extend(gone.map(|(key, _)| finding("template", key, "A stack or snapshot needs it.")));
 }
 
-fn audit_records(fleet: &Fleet, report: &mut Report) {
-    fn orphans<T: Record>(fleet: &Fleet, report: &mut Report, is_orphan: impl Fn(&T) -> bool) {
+fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
+    fn orphans<T: Record>(fleet: &Fleet, report: &mut AuditReport, is_orphan: impl Fn(&T) -> bool) {
         let orphans = fleet.table::<T>().iter().filter(|record| is_orphan(record));
         report.leaks.extend(
             orphans.map(|record| finding(T::KIND.word(), record.id(), "Its owner no longer knows it.")),

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-pub use self::batch::{Entry, EntryKind, MAX_GROUPS, Outcome, Report, attempt, changed_fields};
+pub use self::batch::{attempt, changed_fields};
 use crate::decisions::plain::Settings;
 use crate::decisions::{allocation, node, plain};
 use crate::records::{

@@ -5,6 +5,7 @@ pub mod allocation;
 pub mod audit;
 pub mod chassis;
 pub mod deploy_template;
+pub mod drain;
 pub mod faults;
 pub mod image;
 pub mod import;

@@ -1,9 +1,9 @@
 //! What is kept about faults: repair tickets, how requests have fared, and the cap on holds.
 
+use ironlease_types::fleet::{EvidenceView, TicketView, Time};
+pub use ironlease_types::fleet::{TicketEntry, TicketEvent};
 use ironlease_types::{Cause, Evidence, Hint, Id, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use strum::Display;
 
 use super::{Node, Record, Tag};
 
@@ -39,23 +39,6 @@ impl Record for Ticket {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TicketEntry {
-    pub at: Timestamp,
-    pub event: TicketEvent,
-    pub note: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum TicketEvent {
-    Opened,
-    CheckStarted,
-    CheckFailed,
-    Resolved,
-}
-
 impl Ticket {
     pub fn is_open(&self) -> bool {
         self.resolved_at.is_none()
@@ -66,23 +49,24 @@ impl Ticket {
     }
 
     /// The form in which it is both served and published.
-    pub fn published(&self) -> Value {
-        json!({
-            "uuid": self.id,
-            "state": self.state(),
-            "node": self.node,
-            "node_name": self.node_name,
-            "vendor": self.vendor,
-            "serial_number": self.serial_number,
-            "conductor_group": self.conductor_group,
-            "hint": self.hint,
-            "evidence": {"code": self.evidence.cause, "detail": self.evidence.detail, "logs": self.evidence.logs},
-            "needs_person": self.needs_person,
-            "earlier_tickets": self.earlier_tickets,
-            "opened_at": self.opened_at,
-            "resolved_at": self.resolved_at,
-            "history": self.history,
-        })
+    pub fn published(&self) -> TicketView {
+        let Evidence { cause, detail, logs, .. } = self.evidence.clone();
+        TicketView {
+            uuid: self.id.uuid(),
+            state: self.state().into(),
+            node: self.node.map(Id::uuid),
+            node_name: self.node_name.clone(),
+            vendor: self.vendor.clone(),
+            serial_number: self.serial_number.clone(),
+            conductor_group: self.conductor_group.clone(),
+            hint: self.hint.clone(),
+            evidence: EvidenceView { code: cause.to_string(), detail, logs },
+            needs_person: self.needs_person,
+            earlier_tickets: self.earlier_tickets.iter().copied().map(Time).collect(),
+            opened_at: Time(self.opened_at),
+            resolved_at: self.resolved_at.map(Time),
+            history: self.history.clone(),
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! An instance: an image running on whichever node can take it.
 
+pub use ironlease_types::fleet::InstanceState;
 use ironlease_types::{CheckedImage, Hint, Id, Sealed, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::{Display, EnumIter};
 
 use super::{Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Tag, Trial, Vif};
 
@@ -76,16 +76,6 @@ impl Record for Instance {
     fn touch(&mut self, now: Timestamp) {
         self.updated_at = Some(now);
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum InstanceState {
-    Building,
-    Active,
-    Error,
-    Deleting,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

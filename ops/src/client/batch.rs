@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
-use ironlease_model::import::{Entry, MAX_GROUPS, Outcome, Report};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use ironlease_types::fleet::{Batch, BatchResult, Entry, EntryResult, MAX_GROUPS, Outcome};
+use serde_json::json;
 
-use super::Client;
+use super::{Client, typed};
 
 /// Leaves room under the 1 MiB that a body may have.
 const MAX_BATCH_BYTES: usize = 900 << 10;
@@ -14,8 +14,13 @@ const MAX_BATCH_BYTES: usize = 900 << 10;
 /// Entries that are taken in order, such as a node and then its ports.
 pub type Group = Vec<Entry>;
 
-/// One report for each entry. The groups are taken in any order.
-async fn send(client: &Client, route: &str, dry_run: bool, groups: &[&Group]) -> Result<Vec<Vec<Report>>> {
+/// Returns one result for each entry. The groups are taken in any order.
+async fn send(
+    client: &Client,
+    route: &str,
+    dry_run: bool,
+    groups: &[Group],
+) -> Result<Vec<Vec<EntryResult>>> {
     let (mut reports, mut rest) = (Vec::new(), groups);
     while !rest.is_empty() {
         let mut bytes = 0;
@@ -25,10 +30,8 @@ async fn send(client: &Client, route: &str, dry_run: bool, groups: &[&Group]) ->
         });
         let batch;
         (batch, rest) = rest.split_at(fitting.count().max(1));
-        let mut answer = client.post(route, json!({"dry_run": dry_run, "groups": batch})).await?;
-        let answered: Vec<Vec<Report>> =
-            serde_json::from_value(answer.get_mut("groups").map(Value::take).into())
-                .context("the answer is not a list of reports; is the server an Ironlease conductor?")?;
+        let body = Batch { dry_run, groups: batch.to_vec() };
+        let BatchResult { groups: answered } = typed(&client.post(route, json!(body)).await?)?;
         ensure!(
             answered.iter().map(Vec::len).eq(batch.iter().map(|group| group.len())),
             "the answer is incomplete"
@@ -45,7 +48,7 @@ pub async fn send_in_order(
     route: &str,
     dry_run: bool,
     groups: &[Group],
-) -> Result<Vec<Vec<Report>>> {
+) -> Result<Vec<Vec<EntryResult>>> {
     const REFERENCES: [&str; 2] = ["chassis_uuid", "parent_node"];
     let mut reports = vec![Vec::new(); groups.len()];
     let mut waiting: BTreeMap<usize, Group> = groups.iter().cloned().enumerate().collect();
@@ -70,11 +73,12 @@ pub async fn send_in_order(
         for (group, field) in (0..wave.len()).flat_map(|group| REFERENCES.map(|field| (group, field))) {
             // A dry run has not made what it refers to.
             let first_report = referred(&wave[group], field).and_then(|place| reports[place].first());
-            if dry_run && first_report.is_some_and(|report: &Report| report.outcome == Outcome::Created) {
+            if dry_run && first_report.is_some_and(|report: &EntryResult| report.outcome == Outcome::Created)
+            {
                 wave[group][0].fields.remove(field);
             }
         }
-        let answered = send(client, route, dry_run, &wave.iter().collect::<Vec<_>>()).await?;
+        let answered = send(client, route, dry_run, &wave).await?;
         for (place, report) in ready.into_iter().zip(answered) {
             reports[place] = report;
         }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use ironlease_types::fleet::{InstanceState, InstanceView, NetworkChoice, NewInstance, SpreadGroup};
 use reqwest::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::output::{Columns, cell, hint_line};
-use super::{Console, Failure, POLL_PERIOD, path_of};
+use super::output::{Columns, hint_line};
+use super::{Console, Failure, POLL_PERIOD, path_of, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
@@ -104,7 +105,7 @@ impl Action {
                 if no_wait {
                     return console.show(&deleting);
                 }
-                match follow(console, deleting, "deleting").await {
+                match follow(console, deleting, InstanceState::Deleting).await {
                     Err(error) if status_of(&error) == Some(StatusCode::NOT_FOUND) => {
                         console.done(&format!("Deleted {instance}."))
                     }
@@ -119,33 +120,33 @@ impl Create {
     async fn run(self, console: &Console) -> Result<()> {
         let read = |path: &PathBuf| text_file::read(path, text_file::MAX_BYTES);
         let user_data = self.user_data.as_ref().map(read).transpose()?;
-        let group =
-            |group: &Option<String>| group.as_ref().map(|group| json!({"group": group, "over": self.over}));
-        let body = json!({
-            "name": self.name,
-            "image": self.image,
-            "checksum": self.checksum,
-            "resource_class": self.resource_class,
-            "traits": self.traits,
-            "candidate_nodes": self.candidate_nodes,
-            "exclude_nodes": self.exclude_nodes,
-            "owner": self.owner,
-            "spread": group(&self.spread),
-            "anti_affinity": group(&self.anti_affinity),
-            "max_attempts": self.max_attempts,
-            "networks": self.networks,
-            "key_name": self.key_name,
+        let group = |group| SpreadGroup { group, over: Some(self.over.clone()) };
+        let body = NewInstance {
+            name: self.name,
+            image: self.image,
+            checksum: self.checksum,
+            resource_class: self.resource_class,
+            traits: Some(self.traits.into_iter().collect()),
+            candidate_nodes: Some(self.candidate_nodes),
+            exclude_nodes: Some(self.exclude_nodes),
+            owner: self.owner,
+            spread: self.spread.map(group),
+            anti_affinity: self.anti_affinity.map(group),
+            max_attempts: Some(self.max_attempts),
+            boot_check: None,
+            networks: Some(self.networks.into_iter().map(NetworkChoice::Named).collect()),
+            key_name: self.key_name,
             // cloud-init would not recognise `#cloud-config` behind a byte-order mark.
-            "user_data": user_data.as_deref().map(|text| text.trim_start_matches('\u{feff}')),
-        });
+            user_data: user_data.map(|text| text.trim_start_matches('\u{feff}').into()),
+        };
         let request = console.client.request(Method::POST, "/fleet/v1/instances").json(&body);
         let request =
             self.idempotency_key.iter().fold(request, |request, key| request.header("Idempotency-Key", key));
         let mut instance: Value = console.client.send(request).await?.json().await?;
         if !self.no_wait {
-            instance = follow(console, instance, "building").await?;
+            instance = follow(console, instance, InstanceState::Building).await?;
         }
-        if instance["state"] == "error" {
+        if typed::<InstanceView<Value>>(&instance)?.state == InstanceState::Error {
             return Err(Failure { status: None, body: instance }.into());
         }
         console.show(&instance)
@@ -158,31 +159,30 @@ fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
 
 /// Reports each step and each failed attempt for as long as the instance is in `state`. It polls, and
 /// bears with a conductor that is away for a while, since the work goes on without it.
-async fn follow(console: &Console, mut instance: Value, state: &str) -> Result<Value> {
+async fn follow(console: &Console, mut answer: Value, state: InstanceState) -> Result<Value> {
     const MOST_FAILED_POLLS: usize = 150;
-    let path = path_of("instances", &cell(&instance["uuid"]));
     let (mut last_line, mut attempts_reported, mut failed_polls) = (String::new(), 0, 0);
     loop {
-        let attempts = instance["attempts"].as_array().map_or(&[][..], Vec::as_slice);
-        for line in attempts.iter().skip(attempts_reported).map_while(|attempt| hint_line(&attempt["hint"])) {
+        let instance: InstanceView<Value> = typed(&answer)?;
+        let unreported = instance.attempts.iter().skip(attempts_reported);
+        for line in unreported.map_while(|attempt| hint_line(attempt.hint.as_ref()?)) {
             attempts_reported += 1;
             console.progress(&format!("attempt {attempts_reported} failed: {line}"));
         }
-        if instance["state"] != state {
-            return Ok(instance);
+        if instance.state != state {
+            return Ok(answer);
         }
-        let node =
-            instance["node_name"].as_str().or(instance["node"].as_str()).map(|node| format!(" on {node}"));
-        let step = instance["step"].as_str().map(|step| format!(": {}", step.replace('_', " ")));
-        let step = instance["waiting_for"].as_str().map(|what| format!(": waiting for {what}")).or(step);
+        let node = instance.node_name.or(instance.node.map(Into::into)).map(|node| format!(" on {node}"));
+        let step = instance.step.map(|step| format!(": {}", step.replace('_', " ")));
+        let step = instance.waiting_for.map(|what| format!(": waiting for {what}")).or(step);
         let line = format!("{state}{}{}", node.unwrap_or_default(), step.unwrap_or_default());
         if line != last_line {
             console.progress(&line);
             last_line = line;
         }
         tokio::time::sleep(POLL_PERIOD).await;
-        match console.client.get(&path).await {
-            Ok(latest) => (instance, failed_polls) = (latest, 0),
+        match console.client.get(&path_of("instances", &instance.uuid.to_string())).await {
+            Ok(latest) => (answer, failed_polls) = (latest, 0),
             Err(error)
                 if status_of(&error).is_none_or(|status| status.is_server_error())
                     && failed_polls < MOST_FAILED_POLLS =>

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use ironlease_model::Key;
-use serde_json::{Value, json};
+use ironlease_types::fleet::{AuditReport, NewKeyPair, NewNetwork};
+use serde_json::json;
 
 use super::output::{Columns, table};
-use super::{Connection, Console, path_of, say};
+use super::{Connection, Console, say, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
@@ -52,16 +53,16 @@ impl NetworkAction {
         ];
         match self {
             Self::Add { name, cidr, gateway, dns } => {
-                let body = json!({"name": name, "cidr": cidr, "gateway": gateway, "dns_nameservers": dns});
-                console.show(&console.client.post("/fleet/v1/networks", body).await?)
+                console
+                    .create("networks", NewNetwork { name, cidr, gateway, dns_nameservers: Some(dns) })
+                    .await
             }
             Self::List => console.list("networks", &[], NETWORKS).await,
             Self::Addresses { network } => {
                 console.list("vifs", &[("network", network.as_deref())], VIFS).await
             }
             Self::Delete { network } => {
-                console.client.delete(&path_of("networks", &network)).await?;
-                console.done(&format!("Deleted the network {network}."))
+                console.delete("networks", &network, &format!("Deleted the network {network}.")).await
             }
         }
     }
@@ -83,6 +84,7 @@ pub enum KeypairAction {
 
 impl KeypairAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[("name", "/name"), ("stack", "/stack"), ("created", "/created_at")];
         match self {
             Self::Add { name, file } => {
                 let key = text_file::read(&file, text_file::MAX_BYTES)?;
@@ -91,25 +93,11 @@ impl KeypairAction {
                     "{} is a private key, and was not sent; give its .pub file",
                     file.display()
                 );
-                console.show(
-                    &console
-                        .client
-                        .post("/fleet/v1/keypairs", json!({"name": name, "public_key": key}))
-                        .await?,
-                )
+                console.create("keypairs", NewKeyPair { name, public_key: key }).await
             }
-            Self::List => {
-                console
-                    .list(
-                        "keypairs",
-                        &[],
-                        &[("name", "/name"), ("stack", "/stack"), ("created", "/created_at")],
-                    )
-                    .await
-            }
+            Self::List => console.list("keypairs", &[], COLUMNS).await,
             Self::Delete { keypair } => {
-                console.client.delete(&path_of("keypairs", &keypair)).await?;
-                console.done(&format!("Deleted the key pair {keypair}."))
+                console.delete("keypairs", &keypair, &format!("Deleted the key pair {keypair}.")).await
             }
         }
     }
@@ -141,22 +129,17 @@ impl Audit {
         } else {
             client.get("/fleet/v1/audit").await?
         };
-        let findings = |key: &str| report[key].as_array().map_or(&[][..], Vec::<Value>::as_slice);
-        let left = findings("leaks").len() + findings("missing").len() + findings("unreadable").len();
+        let AuditReport { leaks, missing, unreadable, repaired, .. } = typed(&report)?;
+        let left = leaks.len() + missing.len() + unreadable.len();
         if console.as_json {
             console.show(&report)?;
         } else {
-            for (key, heading) in [
-                ("repaired", "Deleted"),
-                ("leaks", "Leaked"),
-                ("missing", "Missing"),
-                ("unreadable", "Unreadable"),
-            ] {
-                if !findings(key).is_empty() {
-                    say(format!(
-                        "{heading}:\n{}",
-                        table(findings(key), &[("kind", "/kind"), ("name", "/name"), ("detail", "/detail")])
-                    ))?;
+            const COLUMNS: &Columns = &[("kind", "/kind"), ("name", "/name"), ("detail", "/detail")];
+            let lists = [repaired.unwrap_or_default(), leaks, missing, unreadable];
+            for (heading, findings) in ["Deleted", "Leaked", "Missing", "Unreadable"].into_iter().zip(lists) {
+                let rows = Vec::from_iter(findings.iter().map(|finding| json!(finding)));
+                if !rows.is_empty() {
+                    say(format!("{heading}:\n{}", table(&rows, COLUMNS)))?;
                 }
             }
             if left == 0 {

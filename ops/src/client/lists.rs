@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use serde_json::{Value, json};
+use ironlease_types::fleet::NewImage;
+use serde_json::Value;
 
 use super::output::Columns;
 use super::{Console, path_of, query};
@@ -32,14 +33,12 @@ impl ImageAction {
             &[("name", "/name"), ("format", "/format"), ("bytes", "/size_bytes"), ("url", "/url")];
         match self {
             Self::Add { name, location, checksum } => {
-                let body = json!({"name": name, "url": location, "checksum": checksum});
-                console.show(&console.client.post("/fleet/v1/images", body).await?)
+                console.create("images", NewImage { name, url: location, checksum }).await
             }
             Self::List => console.list("images", &[], COLUMNS).await,
             Self::Show { image } => console.get("images", &image).await,
             Self::Delete { image } => {
-                console.client.delete(&path_of("images", &image)).await?;
-                console.done(&format!("Deleted the image {image}."))
+                console.delete("images", &image, &format!("Deleted the image {image}.")).await
             }
         }
     }
@@ -154,8 +153,13 @@ impl ConductorAction {
                 console.show(&console.client.call(reqwest::Method::POST, &path, None).await?)
             }
             Self::Evict { conductor } => {
-                console.client.delete(&path_of("conductors", &conductor)).await?;
-                console.done(&format!("Evicted {conductor}. If it is alive, it joins again."))
+                console
+                    .delete(
+                        "conductors",
+                        &conductor,
+                        &format!("Evicted {conductor}. If it is alive, it joins again."),
+                    )
+                    .await
             }
         }
     }
@@ -199,10 +203,7 @@ impl WebhookAction {
                     .await?;
                 console.done("It will be tried once more, and leaves the list if it arrives.")
             }
-            Self::Discard { dead_letter } => {
-                console.client.delete(&path_of("dead_letters", &dead_letter)).await?;
-                console.done("Discarded.")
-            }
+            Self::Discard { dead_letter } => console.delete("dead_letters", &dead_letter, "Discarded.").await,
         }
     }
 }

@@ -11,8 +11,10 @@ pub(crate) mod tickets;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::events::EventStream;
@@ -107,33 +109,19 @@ pub(crate) struct Console {
 impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
-            Self::Instance(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
-            Self::Image(group) => group.connection.run(async |console| group.action.run(console).await).await,
-            Self::Ticket(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
-            Self::Hint(group) => group.connection.run(async |console| group.action.run(console).await).await,
-            Self::Node(group) => group.connection.run(async |console| group.action.run(console).await).await,
-            Self::Conductor(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
-            Self::Webhook(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
-            Self::Network(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
-            Self::Keypair(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
+            Self::Instance(group) => group.run(instances::Action::run).await,
+            Self::Image(group) => group.run(lists::ImageAction::run).await,
+            Self::Network(group) => group.run(inventory::NetworkAction::run).await,
+            Self::Keypair(group) => group.run(inventory::KeypairAction::run).await,
+            Self::Ticket(group) => group.run(tickets::Action::run).await,
+            Self::Hint(group) => group.run(lists::HintAction::run).await,
+            Self::Node(group) => group.run(lists::NodeAction::run).await,
+            Self::Conductor(group) => group.run(lists::ConductorAction::run).await,
+            Self::Webhook(group) => group.run(lists::WebhookAction::run).await,
             Self::Audit(audit) => audit.connection.run(async |console| audit.run(console).await).await,
             Self::Enroll(enroll) => enroll.connection.run(async |console| enroll.run(console).await).await,
             Self::Export(export) => export.connection.run(async |console| export.run(console).await).await,
-            Self::Import(group) => {
-                group.connection.run(async |console| group.action.run(console).await).await
-            }
+            Self::Import(group) => group.run(crate::import::Action::run).await,
             Self::Cutover(cutover) => {
                 cutover.selection.connection.run(async |console| cutover.run(console).await).await
             }
@@ -142,6 +130,12 @@ impl Command {
                 options.connection.run(async |console| options.follow(console).await).await
             }
         }
+    }
+}
+
+impl<A: Subcommand> Group<A> {
+    async fn run(self, run: impl AsyncFnOnce(A, &Console) -> Result<()>) -> Result<()> {
+        self.connection.run(async |console| run(self.action, console).await).await
     }
 }
 
@@ -171,6 +165,12 @@ pub(crate) fn query(parameters: &[(&str, Option<&str>)]) -> String {
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(set).finish()
 }
 
+/// Reads an answer as its type. What is printed is the answer itself, which may have more members.
+pub(crate) fn typed<T: DeserializeOwned>(answer: &Value) -> Result<T> {
+    T::deserialize(answer)
+        .context("the answer cannot be read; is the server an Ironlease conductor of this release?")
+}
+
 impl Console {
     fn show(&self, item: &Value) -> Result<()> {
         say(if self.as_json { format!("{item:#}") } else { output::record(item) })
@@ -188,7 +188,16 @@ impl Console {
         self.show_all(&self.client.list(&format!("/fleet/v1/{plural}?{}", query(filters))).await?, columns)
     }
 
-    /// For a command whose answer has no body.
+    async fn create(&self, plural: &str, body: impl Serialize) -> Result<()> {
+        self.show(&self.client.post(&format!("/fleet/v1/{plural}"), json!(body)).await?)
+    }
+
+    async fn delete(&self, plural: &str, ident: &str, done: &str) -> Result<()> {
+        self.client.delete(&path_of(plural, ident)).await?;
+        self.done(done)
+    }
+
+    /// Says what was done, for a command whose answer has no body.
     fn done(&self, what: &str) -> Result<()> {
         say(if self.as_json { json!({"done": what}).to_string() } else { printable(what) })
     }

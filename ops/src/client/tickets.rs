@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use serde_json::json;
+use ironlease_types::fleet::{Resolution, TicketEvent, TicketView};
+use serde_json::{Value, json};
 
 use super::output::Columns;
-use super::{Console, Failure, POLL_PERIOD, path_of};
+use super::{Console, Failure, POLL_PERIOD, path_of, typed};
 
 pub(crate) const COLUMNS: &Columns = &[
     ("uuid", "/uuid"),
@@ -45,27 +46,20 @@ impl Action {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
         match self {
             Self::List { all, node } => {
-                console
-                    .list(
-                        "tickets",
-                        &[("state", (!all).then_some("open")), ("node", node.as_deref())],
-                        COLUMNS,
-                    )
-                    .await
+                let filters = [("state", (!all).then_some("open")), ("node", node.as_deref())];
+                console.list("tickets", &filters, COLUMNS).await
             }
             Self::Show { ticket } => console.get("tickets", &ticket).await,
             Self::Resolve { ticket, note, inspected } => {
                 let path = path_of("tickets", &ticket);
                 console.progress("Checking the node...");
-                let mut ticket = console
-                    .client
-                    .post(&format!("{path}/resolve"), json!({"note": note, "inspected": inspected}))
-                    .await?;
-                while ticket["state"] == "open" {
-                    let last = ticket["history"].as_array().and_then(|history| history.last());
-                    if let Some(failed) = last.filter(|entry| entry["event"] == "check_failed") {
-                        let body =
-                            json!({"code": "still_broken", "detail": failed["note"], "ticket": ticket});
+                let resolution = json!(Resolution { note, inspected });
+                let mut ticket = console.client.post(&format!("{path}/resolve"), resolution).await?;
+                while let TicketView::<Value> { resolved_at: None, history, .. } = typed(&ticket)? {
+                    if let Some(failed) =
+                        history.last().filter(|entry| entry.event == TicketEvent::CheckFailed)
+                    {
+                        let body = json!({"code": "still_broken", "detail": failed.note, "ticket": ticket});
                         return Err(Failure { status: None, body }.into());
                     }
                     tokio::time::sleep(POLL_PERIOD).await;

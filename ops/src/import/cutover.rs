@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use futures_util::StreamExt;
+use ironlease_types::fleet::NodeView;
 use reqwest::StatusCode;
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::client::{Client, Connection, Console, Failure, path_of, printable, query, say};
+use crate::client::{Client, Connection, Console, Failure, path_of, printable, query, say, typed};
 
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -29,24 +29,10 @@ pub struct Selection {
     all: bool,
 }
 
-#[derive(Deserialize)]
-pub struct Node {
-    pub uuid: String,
-    name: Option<String>,
-    conductor_group: String,
-    pub observed: bool,
-    #[serde(default)]
-    restored: bool,
-}
-
-impl Node {
-    pub fn label(&self) -> &str {
-        self.name.as_deref().unwrap_or(&self.uuid)
-    }
-}
+type Node = NodeView<Value>;
 
 pub async fn nodes_in(client: &Client, group: Option<&str>) -> Result<Vec<Node>> {
-    let mut nodes: Vec<Node> = serde_json::from_value(client.list("/fleet/v1/nodes").await?.into())?;
+    let mut nodes: Vec<Node> = typed(&client.list("/fleet/v1/nodes").await?.into())?;
     nodes.retain(|node| group.is_none_or(|group| node.conductor_group.eq_ignore_ascii_case(group)));
     Ok(nodes)
 }
@@ -92,7 +78,7 @@ impl Selection {
         }
         let mut nodes = Vec::new();
         for ident in &self.nodes {
-            nodes.push(serde_json::from_value(client.get(&path_of("nodes", ident)).await?)?);
+            nodes.push(typed(&client.get(&path_of("nodes", ident)).await?)?);
         }
         Ok(nodes)
     }
@@ -102,7 +88,7 @@ impl Selection {
         let chosen = self.chosen(&console.client).await?;
         let (already, due): (Vec<_>, Vec<_>) = chosen.iter().partition(|node| node.observed == observed);
         let requests = due.iter().map(|node| async move {
-            let path = format!("{}/{action}", path_of("nodes", &node.uuid));
+            let path = format!("{}/{action}", path_of("nodes", &node.uuid.to_string()));
             (node.label(), console.client.post(&path, json!({})).await)
         });
         let mut answers = futures_util::stream::iter(requests).buffered(REQUESTS_AT_ONCE);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use ironlease_model::import::{self, EntryKind, Outcome};
+use ironlease_types::fleet::{EntryKind, EntryResult, Outcome};
 use reqwest::StatusCode;
 use serde::Serialize;
 use serde_json::json;
@@ -39,7 +39,7 @@ impl Report {
         self.notes.push(Remark { kind: kind.into(), name: name.into(), message: message.into() });
     }
 
-    pub fn add_outcomes(&mut self, groups: &[Group], reports: &[Vec<import::Report>]) {
+    pub fn add_outcomes(&mut self, groups: &[Group], reports: &[Vec<EntryResult>]) {
         for (entry, report) in groups.iter().flatten().zip(reports.iter().flatten()) {
             self.counts.add(entry, report.outcome);
             let (kind, name) = (entry.kind.to_string(), entry.label());
@@ -67,10 +67,10 @@ impl Report {
         let listed: BTreeSet<_> =
             source.of(EntryKind::Node).filter_map(|node| node["uuid"].as_str()).collect();
         for node in super::cutover::nodes_in(conductor, group).await? {
-            if node.observed && !listed.contains(node.uuid.as_str()) {
+            if node.observed && !listed.contains(node.uuid.to_string().as_str()) {
                 let message =
                     "It is observed here, and the source does not list it. If it is gone, delete it here.";
-                self.note("node", node.label(), message);
+                self.note("node", &node.label(), message);
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Reads a fleet through Ironic's API, with nothing but GET.
 
 use anyhow::{Context, Result, anyhow};
-use ironlease_model::import::EntryKind;
+use ironlease_types::fleet::EntryKind;
 use ironlease_types::secret::mask_url;
 use reqwest::StatusCode;
 use serde_json::Value;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use ironlease_model::import::{Entry, EntryKind};
 use ironlease_types::MASK;
+use ironlease_types::fleet::{Entry, EntryKind};
 use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value};
 

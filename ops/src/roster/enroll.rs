@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ironlease_model::import::{Outcome, Report};
+use ironlease_types::fleet::{EntryResult, Outcome};
 use serde_json::json;
 
 use super::plan::Plan;
@@ -56,7 +56,7 @@ impl Enroll {
         self.show(console, &groups, &reports)
     }
 
-    fn show(&self, console: &Console, groups: &[Group], reports: &[Vec<Report>]) -> Result<()> {
+    fn show(&self, console: &Console, groups: &[Group], reports: &[Vec<EntryResult>]) -> Result<()> {
         let (mut tally, mut changes, mut lines) = (Tally::default(), Vec::new(), Vec::new());
         for (entry, report) in groups.iter().flatten().zip(reports.iter().flatten()) {
             tally.add(entry, report.outcome);
@@ -85,10 +85,10 @@ impl Enroll {
 
 impl Roster {
     /// `reports` are those of a [`Plan`]'s groups.
-    fn refusals(&self, reports: &[Vec<Report>]) -> impl Iterator<Item = Problem> {
+    fn refusals(&self, reports: &[Vec<EntryResult>]) -> impl Iterator<Item = Problem> {
         let (of_chassis, of_rows) = reports.split_at(self.chassis.len());
         let refusal =
-            |report: &Report| Some((report.field.clone().unwrap_or_default(), report.message.clone()?));
+            |report: &EntryResult| Some((report.field.clone().unwrap_or_default(), report.message.clone()?));
         let chassis = self.chassis.iter().zip(of_chassis).filter_map(move |(chassis, reports)| {
             refusal(reports.first()?).map(|(field, message)| Problem::new(&chassis.place, &field, message))
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ironlease_model::import::{Entry, EntryKind};
+use ironlease_types::fleet::{Entry, EntryKind};
 use ironlease_types::hardware::BmcAddress;
 use ironlease_types::names::quoted;
 use serde_json::{Map, Value};

@@ -7,7 +7,7 @@ mod outgoing;
 use std::time::Duration;
 
 use anyhow::Result;
-use ironlease_actors::traces::EXPORTED;
+use ironlease_cluster::traces::EXPORTED;
 use opentelemetry::trace::{Link, SpanKind, TraceId, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::{Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig};

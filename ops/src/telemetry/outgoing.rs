@@ -1,7 +1,7 @@
 //! A span for each HTTP request to a BMC, an agent or an image server.
 
 use async_trait::async_trait;
-use ironlease_actors::traces::{EXPORTED, mark_failed};
+use ironlease_cluster::traces::{EXPORTED, mark_failed};
 use ironlease_drivers::Transport;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use opentelemetry_http::{Request, Response};

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::import::{self, Entry, EntryKind, Outcome, Report, Times};
+use ironlease_model::import::{self, Times};
 use ironlease_model::{
     Allocation, ChassisSettings, ConnectorSettings, DeployTemplateSettings, Draft, Node, Plain,
     PortGroupSettings, PortSettings, RunbookSettings, TargetSettings,
 };
+use ironlease_types::fleet::{Entry, EntryKind, EntryResult, Outcome};
 use ironlease_types::names::quoted;
 use ironlease_types::{Object, Refusal, Timestamp};
 use serde::de::DeserializeOwned;
@@ -19,7 +20,7 @@ use crate::ironic::document::Document;
 use crate::ironic::nodes;
 use crate::ironic::resource::{Resource, Scene};
 
-pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
     let vif = entry.fields.get("internal_info").and_then(|info| info["tenant_vif_port_id"].as_str());
     ironlease_types::names::check_length("A VIF's id", vif, ironlease_types::names::MAX_NAME_CHARS)?;
     let vif = vif.map(str::to_owned);
@@ -60,10 +61,10 @@ fn report<T: Resource>(
     old: Option<&T>,
     new: &T,
     updated_at: fn(&T) -> Option<Timestamp>,
-) -> Report {
+) -> EntryResult {
     let mut report = compare(old, new);
     if report.outcome == Outcome::Unchanged && old.is_some_and(|old| updated_at(old) < updated_at(new)) {
-        report = Report { changed: vec!["updated_at".into()], ..Outcome::Updated.into() };
+        report = EntryResult { changed: vec!["updated_at".into()], ..Outcome::Updated.into() };
     }
     let is_lost = |(name, value): &(&String, &Value)| {
         T::field(name).is_none()
@@ -83,7 +84,7 @@ fn plain<S: Parsed>(
     entry: &Entry,
     call: &Call,
     complete: impl FnOnce(&mut S),
-) -> Result<Report, Refusal>
+) -> Result<EntryResult, Refusal>
 where
     Plain<S>: Editable,
 {
@@ -111,13 +112,13 @@ where
     Ok(report(entry, old.as_ref(), &new, |record| record.updated_at))
 }
 
-fn allocation(draft: &mut Draft, entry: &Entry) -> Result<Report, Refusal> {
+fn allocation(draft: &mut Draft, entry: &Entry) -> Result<EntryResult, Refusal> {
     let old = draft.get(id_of::<Allocation>(entry)?);
     let new = import::allocation(draft, read(entry)?, read(entry)?)?;
     Ok(report(entry, old.as_ref(), &new, |allocation| allocation.updated_at))
 }
 
-fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
     let (id, scene) = (id_of::<Node>(entry)?, Scene { fleet: draft.fleet, call });
     let old = draft.get(id);
     if old.as_ref().is_some_and(|old| !old.follows_imports()) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::import::{Entry, EntryKind, Outcome, Report};
 use ironlease_model::{Chassis, Draft, Node, Port, PortGroup, node};
+use ironlease_types::fleet::{Entry, EntryKind, EntryResult, Outcome};
 use ironlease_types::names::quoted;
 use ironlease_types::{Refusal, State};
 use serde_json::{Map, Value, json};
@@ -18,7 +18,7 @@ use crate::ironic::resource::{Access, Scene};
 /// Their keys are set one by one.
 const MERGED: [&str; 4] = ["driver_info", "instance_info", "properties", "extra"];
 
-pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+pub fn decide(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
     match entry.kind {
         EntryKind::Node => node(draft, entry, call),
         EntryKind::Port => other::<Port>(draft, entry, call),
@@ -64,7 +64,7 @@ fn overlay<T: Editable>(
     Ok((Document::complete::<T>(changed, values)?, differs))
 }
 
-fn other<T: Editable>(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+fn other<T: Editable>(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
     let old = draft.get(id_of::<T>(entry)?);
     let new =
         match (overlay(entry.fields.clone(), old.as_ref(), Scene { fleet: draft.fleet, call })?, old.clone())
@@ -76,7 +76,7 @@ fn other<T: Editable>(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<R
     Ok(compare(old.as_ref(), &new))
 }
 
-fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal> {
+fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
     let (id, scene) = (id_of::<Node>(entry)?, Scene { fleet: draft.fleet, call });
     let (old, mut given) = (draft.get(id), entry.fields.clone());
     let notes = drop_masks(&mut given, old.as_ref());
@@ -100,7 +100,7 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<Report, Refusal
     if document.flag("maintenance")? == Some(true) && !new.in_maintenance() {
         new = node::set_maintenance(draft, new, true, None)?;
     }
-    Ok(Report { notes, ..compare(old.as_ref(), &new) })
+    Ok(EntryResult { notes, ..compare(old.as_ref(), &new) })
 }
 
 /// A mask stands for whatever the node has. Returns a note for each key at which it has nothing.

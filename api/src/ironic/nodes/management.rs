@@ -157,16 +157,12 @@ struct Console {
 
 async fn set_console(call: Call) -> Answer {
     let wanted = flag("enabled", &call.json::<Console>()?.enabled)?;
-    let asking = call.on_node(|draft, mut node| {
+    let asking = call.on_node(|draft, node| {
         // A node whose driver was changed can still turn off the console that it had.
         if node.settings.lacks(Interface::Console) && (wanted || !node.console_enabled) {
             return Err(unsupported(node.settings.driver, Interface::Console));
         }
-        let id = node.id;
-        if std::mem::replace(&mut node.console_enabled, wanted) != wanted {
-            draft.put_announced(node);
-        }
-        Ok(id)
+        Ok(node::set_console(draft, node, wanted).id)
     });
     let id = asking.await?;
     Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))

@@ -8,6 +8,6 @@ mod trial;
 
 pub(crate) use self::judgement::{judge, needs_review, review};
 pub(crate) use self::repair::lift_holds;
-pub use self::repair::{Resolution, resolve};
+pub use self::repair::resolve;
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_power_fault};
 pub(crate) use self::trial::{blame_request, record_success, record_unwatched_boot};

@@ -1,18 +1,12 @@
 //! Resolving tickets: a node returns to service only after it has been checked.
 
+use ironlease_types::fleet::Resolution;
 use ironlease_types::names::{MAX_TEXT_CHARS, check_length};
 use ironlease_types::{Cause, Evidence, Id, Refusal, State};
 
 use super::judgement::hosts_instance;
 use crate::records::{Goal, Hold, Node, Quarantine, Step, Ticket, TicketEvent};
 use crate::transaction::Draft;
-
-#[derive(Clone, Debug, Default)]
-pub struct Resolution {
-    pub note: Option<String>,
-    /// A person has looked at the machine, as a flagged ticket demands.
-    pub inspected: bool,
-}
 
 /// Resolves a group's ticket at once, and starts the check of a node's. Asking again changes nothing.
 pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result<Id<Ticket>, Refusal> {

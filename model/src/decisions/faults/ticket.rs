@@ -69,7 +69,7 @@ impl Ticket {
         }
         self.history.push(TicketEntry { at: draft.now, event, note });
         self.resolved_at = (event == TicketEvent::Resolved).then_some(draft.now);
-        draft.emit(&format!("ticket.{event}"), id.uuid(), self.published());
+        draft.emit(&format!("ticket.{event}"), id.uuid(), serde_json::json!(self.published()));
         draft.put(self);
         id
     }

@@ -141,3 +141,9 @@ pub fn set_maintenance(
     }
     Ok(draft.put_announced(node))
 }
+
+/// Records that the console is on or off. No machine is commanded.
+pub fn set_console(draft: &mut Draft, mut node: Node, enabled: bool) -> Node {
+    let changes = std::mem::replace(&mut node.console_enabled, enabled) != enabled;
+    if changes { draft.put_announced(node) } else { node }
+}

@@ -1,0 +1,116 @@
+//! What instances are made from: images, networks and key pairs.
+
+use std::net::IpAddr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Time;
+use crate::ImageFormat;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewImage {
+    pub name: String,
+    pub url: String,
+    pub checksum: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ImageView {
+    pub uuid: Uuid,
+    pub name: String,
+    pub url: Option<String>,
+    pub checksum: Option<String>,
+    pub format: Option<ImageFormat>,
+    pub size_bytes: Option<u64>,
+    pub digest: Option<String>,
+    #[schemars(extend("enum" = ["active", "saving", "released"]))]
+    pub state: &'static str,
+    pub snapshot: Option<Uuid>,
+    #[serde(flatten)]
+    pub of_snapshot: Option<SnapshotImage>,
+    pub created_at: Time,
+}
+
+/// The members that only a snapshot's image has.
+#[derive(Serialize, JsonSchema)]
+pub struct SnapshotImage {
+    /// The URL of the image that its server was deployed from.
+    pub boots: String,
+    pub stack: Option<Uuid>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewNetwork {
+    pub name: String,
+    pub cidr: String,
+    pub gateway: Option<String>,
+    pub dns_nameservers: Option<Vec<IpAddr>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct NetworkView {
+    pub uuid: Uuid,
+    pub name: String,
+    pub cidr: Option<String>,
+    pub gateway: Option<IpAddr>,
+    pub subnets: Vec<SubnetView>,
+    pub stack: Option<Uuid>,
+    pub created_at: Time,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SubnetView {
+    pub uuid: Uuid,
+    pub name: Option<String>,
+    pub cidr: String,
+    pub gateway: Option<IpAddr>,
+    pub dns_nameservers: Vec<IpAddr>,
+}
+
+/// A network's port.
+#[derive(Serialize, JsonSchema)]
+pub struct VifView {
+    pub uuid: Uuid,
+    pub name: Option<String>,
+    pub network: Uuid,
+    pub network_name: Option<String>,
+    pub address: Option<IpAddr>,
+    pub addresses: Vec<AddressView>,
+    pub lingering: Vec<LingeringView>,
+    pub mac_address: String,
+    pub instance: Option<Uuid>,
+    pub stack: Option<Uuid>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AddressView {
+    pub subnet: Uuid,
+    pub address: IpAddr,
+}
+
+/// Addresses that a machine may still be using.
+#[derive(Serialize, JsonSchema)]
+pub struct LingeringView {
+    pub node: Uuid,
+    pub addresses: Vec<AddressView>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewKeyPair {
+    pub name: String,
+    pub public_key: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct KeyPairView {
+    pub uuid: Uuid,
+    pub name: String,
+    pub public_key: String,
+    pub stack: Option<Uuid>,
+    pub created_at: Time,
+}

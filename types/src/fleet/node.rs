@@ -1,0 +1,108 @@
+//! Nodes and their repair tickets.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use uuid::Uuid;
+
+use super::Time;
+use crate::hardware::Power;
+use crate::{Hint, Logs, State, Timestamp};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct NodeView<H = Hint> {
+    pub uuid: Uuid,
+    pub name: Option<String>,
+    pub provision_state: State,
+    pub power_state: Option<Power>,
+    pub instance_uuid: Option<Uuid>,
+    pub serial_number: Option<String>,
+    pub conductor_group: String,
+    pub observed: bool,
+    #[serde(default)]
+    pub restored: bool,
+    pub waiting_for: Option<String>,
+    /// The conductor that owns it.
+    pub owner: Option<String>,
+    pub reservation: Option<String>,
+    pub reserved_since: Option<Time>,
+    pub operation: Option<String>,
+    pub operation_started_at: Option<Time>,
+    pub step: Option<String>,
+    pub holds: Vec<HoldView>,
+    pub cooling_off_until: Option<Time>,
+    pub hint: Option<H>,
+}
+
+impl<H> NodeView<H> {
+    /// What to call it in a message.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.uuid.to_string())
+    }
+}
+
+/// One reason for maintenance.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HoldView {
+    pub kind: String,
+    pub reason: Option<String>,
+    pub since: Time,
+    pub ticket: Option<Uuid>,
+    pub expires: Option<Time>,
+}
+
+/// A repair ticket, as it is both served and published.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TicketView<H = Hint> {
+    pub uuid: Uuid,
+    #[schemars(extend("enum" = ["open", "resolved"]))]
+    pub state: String,
+    pub node: Option<Uuid>,
+    pub node_name: Option<String>,
+    pub vendor: Option<String>,
+    pub serial_number: Option<String>,
+    pub conductor_group: String,
+    pub hint: H,
+    pub evidence: EvidenceView,
+    pub needs_person: bool,
+    pub earlier_tickets: Vec<Time>,
+    pub opened_at: Time,
+    pub resolved_at: Option<Time>,
+    pub history: Vec<TicketEntry>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct EvidenceView {
+    pub code: String,
+    pub detail: String,
+    pub logs: Option<Box<Logs>>,
+}
+
+/// An entry of a ticket's history. It is stored in this form too.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TicketEntry {
+    #[schemars(with = "Time")]
+    pub at: Timestamp,
+    pub event: TicketEvent,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TicketEvent {
+    Opened,
+    CheckStarted,
+    CheckFailed,
+    Resolved,
+}
+
+/// A request to resolve a ticket.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resolution {
+    pub note: Option<String>,
+    /// A person has looked at the machine, as a flagged ticket demands.
+    #[serde(default)]
+    pub inspected: bool,
+}
