@@ -15,6 +15,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::Api;
@@ -76,7 +77,8 @@ impl FromRequest<Arc<Api>> for Call {
             origin: Origin {
                 project: caller.and_then(|caller| caller.grant.project()).map(Into::into),
                 user: caller.map(|caller| caller.user.as_str().into()),
-                trace: header("traceparent").filter(|text| is_traceparent(text)).map(Into::into),
+                // `traces::trace` has checked it.
+                trace: header("traceparent").map(Into::into),
             },
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             body: body.map_err(|error| ApiError::invalid(format!("The body cannot be read: {error}.")))?,
@@ -93,11 +95,6 @@ impl FromRequest<Arc<Api>> for Call {
     }
 }
 
-fn is_traceparent(text: &str) -> bool {
-    text.split('-').map(str::len).eq([2, 32, 16, 2])
-        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
-}
-
 /// Booleans as Ironic's clients write them.
 pub fn parse_flag(field: &str, text: &str) -> Result<bool, Refusal> {
     match text.trim().to_ascii_lowercase().as_str() {
@@ -105,6 +102,11 @@ pub fn parse_flag(field: &str, text: &str) -> Result<bool, Refusal> {
         "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
         _ => Err(Refusal::invalid(format!("{field} must be true or false, not '{}'.", quoted(text)))),
     }
+}
+
+/// A flag in a body, which clients send as JSON's own or as text.
+pub fn json_flag(field: &str, value: &Value) -> Result<bool, Refusal> {
+    value.as_str().map_or_else(|| parse_flag(field, &value.to_string()), |text| parse_flag(field, text))
 }
 
 /// Parses one of an enum's words, or lists them.
@@ -175,7 +177,7 @@ impl Call {
         Err(Refusal::invalid(format!("Unknown argument: \"{}\". This route takes: {allowed}.", quoted(name))))
     }
 
-    /// An empty body reads as `{}`. Only a PATCH takes a list.
+    /// Parses the body. An empty one reads as `{}`, and only a PATCH takes a list.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         let bytes = self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body).trim_ascii();
         // serde would otherwise take a list's items for a struct's fields.
@@ -212,18 +214,18 @@ impl Call {
         self.origin.project.as_deref().map(Into::into)
     }
 
-    /// Every list asks this of every record.
+    /// Whether the caller may see a record. Every list must ask this of each.
     pub fn sees<T: Record>(&self, fleet: &Fleet, record: &T) -> bool {
         self.origin.project.as_deref().is_none_or(|project| fleet.shows_to(project, Key::of(record.id())))
     }
 
-    /// By UUID or by name. Another project's is as good as missing.
+    /// Finds a record by its UUID or name. Another project's is as good as missing.
     pub fn require<'a, T: Record>(&self, fleet: &'a Fleet, ident: &str) -> Result<&'a T, Refusal> {
         let record = fleet.table().find(ident).filter(|record| self.sees(fleet, *record));
         record.ok_or_else(|| fleet.missing::<T>(ident))
     }
 
-    /// Every reader of the event log asks this of every event's projects.
+    /// Whether the caller may see an event of these projects. Every reader of the log must ask this of each.
     pub fn is_among(&self, projects: &[String]) -> bool {
         self.origin.project.as_deref().is_none_or(|project| projects.iter().any(|one| one == project))
     }
@@ -235,7 +237,7 @@ impl Call {
         Ok(self.api.cluster.transact(&self.origin, decide).await?)
     }
 
-    /// For a POST, which honours `Idempotency-Key`.
+    /// Commits the decision of a POST, only once for each `Idempotency-Key`.
     pub async fn transact_once<T>(
         &self,
         mut decide: impl FnMut(&mut Draft) -> Result<Id<T>, Refusal>,
@@ -247,12 +249,12 @@ impl Call {
             )));
         }
         // The same JSON with its keys in another order is the same request.
-        let body = self.json::<serde_json::Value>()?.to_string();
+        let body = self.json::<Value>()?.to_string();
         let request = key.map(|key| KeyedRequest::new(key, self.uri.path(), body.as_bytes()));
         self.transact(|draft| receipt::once(draft, request.as_ref(), &mut decide)).await
     }
 
-    /// Adds `Location`.
+    /// Adds a `Location` header to a response.
     pub fn located(&self, path: &str, response: impl IntoResponse) -> Response {
         ([("location", format!("{}{path}", self.base_url))], response).into_response()
     }

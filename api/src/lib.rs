@@ -42,13 +42,13 @@ pub type Audit = Box<dyn Fn(bool) -> BoxFuture<'static, Result<AuditReport, Erro
 /// What the handlers work with.
 pub struct Api {
     pub cluster: Cluster,
-    /// For calls that only read a BMC.
+    /// The drivers, for calls that only read a BMC.
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
     pub image_store: Option<Arc<dyn ImageStore>>,
     pub audit: Audit,
     pub image_cache: ironlease_drivers::cache::ImageCache,
-    /// Its files are served to anyone, at `/boot/files`.
+    /// The directory whose files are served to anyone, at `/boot/files`.
     pub boot_directory: Option<std::path::PathBuf>,
     /// Whether templates may have security groups, which nothing enforces.
     pub unenforced_security_groups: bool,

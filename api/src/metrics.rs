@@ -16,10 +16,10 @@ use crate::Api;
 use crate::error::{Answer, ApiError};
 use crate::gauges::{FleetGauges, Series};
 
-/// Well within Prometheus's default timeout, so that a scrape still tells of a store that is down.
+/// How long a scrape waits for the store: well within Prometheus's default timeout, so that it tells of an outage.
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Its name after `ironlease_`, its help, and its label if it has one.
+/// A gauge's name after `ironlease_`, its help, and its label if it has one.
 type Gauge = (&'static str, &'static str, Option<(&'static str, String)>);
 
 pub async fn scrape(api: Arc<Api>, fleet_gauges: Arc<OnceLock<FleetGauges>>) -> Answer {

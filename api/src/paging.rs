@@ -22,7 +22,7 @@ pub enum Scope<T> {
 }
 
 impl<T: Record> Scope<T> {
-    /// For a record that must be in all of these indexes.
+    /// The smallest of these indexes, for records that must be in all of them.
     pub fn narrowest(fleet: &Fleet, tags: impl IntoIterator<Item = Tag>) -> Self {
         tags.into_iter().min_by_key(|tag| fleet.count(tag)).map_or(Self::All, Self::Tagged)
     }
@@ -84,13 +84,9 @@ impl Call {
         self.param("marker").map(position).transpose()
     }
 
-    /// This request again, for the page after `marker`.
-    pub fn next_url(&self, limit: usize, marker: impl ToString) -> String {
-        self.next_url_with(limit, marker, None)
-    }
-
-    /// `place` says where the marker stands, in case it is deleted or changed meanwhile.
-    pub fn next_url_with(&self, limit: usize, marker: impl ToString, place: Option<String>) -> String {
+    /// This request again, for the page after `marker`. `place` says where the marker stands, in case it is
+    /// deleted or changed meanwhile.
+    pub fn next_url(&self, limit: usize, marker: impl ToString, place: Option<String>) -> String {
         let kept = self.query.iter().filter(|(name, _)| !matches!(name.as_str(), "limit" | "marker" | PLACE));
         let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs(kept)

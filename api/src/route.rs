@@ -118,7 +118,7 @@ constructors! {
 }
 
 impl Route {
-    /// For a success other than 200, or 204 from a handler that gives `()`. Only 200 and 201 have a body,
+    /// Sets the status, which is otherwise 200, or 204 if the handler gives `()`. Only 200 and 201 have a body,
     /// unless [`answers`](Self::answers) follows.
     pub fn status(self, status: u16) -> Self {
         let answer = self.answer.filter(|_| matches!(status, 200 | 201));
@@ -163,12 +163,12 @@ impl Route {
         Self { answer: Some((JSON, describe)), ..self }
     }
 
-    /// For an answer that is not JSON.
+    /// Sets the media type of an answer that is not JSON.
     pub fn streams(self, media_type: &'static str) -> Self {
         Self { answer: Some((media_type, |_| schema("text"))), ..self }
     }
 
-    /// For a handler that reads the event log, which admission counts as several lists.
+    /// Says that the handler reads the event log, which admission counts as several lists.
     pub fn reading_log(self) -> Self {
         Self { reads_log: true, ..self }
     }

@@ -37,7 +37,7 @@ const STREAMS: Limit = Limit { total: 3000, share: 2000 };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// For each lane. One client has up to three quarters.
+    /// How many requests each lane works on at once. One client has up to three quarters.
     pub requests: usize,
     /// How long a request waits for its turn, or for memory.
     pub queue_time: Duration,
@@ -92,7 +92,7 @@ pub(crate) async fn turn_at_log(stream: &Permit) -> Option<Permit> {
     stream.account().take(Resource::Lists, LISTS_PER_LOG_READ).await
 }
 
-/// It admits everything.
+/// An admission without limits.
 impl Default for Admission {
     fn default() -> Self {
         let endless = || Pool::new(|_| Limit { total: u32::MAX, share: u32::MAX });
@@ -251,7 +251,7 @@ impl Visit {
     }
 }
 
-/// `None` too for a stream, which is made only as fast as it is read.
+/// An answer's size, if it is large. `None` too for a stream, which is made only as fast as it is read.
 fn large_size(response: &Response) -> Option<usize> {
     usize::try_from(response.body().size_hint().exact()?).ok().filter(|&size| size > SMALL_BYTES)
 }

@@ -6,7 +6,7 @@ use ironlease_types::names::MAX_NAME_CHARS;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grant {
-    /// Of everything, or of one project.
+    /// A reader of everything, or of one project.
     Reader(Option<String>),
     Member(String),
     Admin,
@@ -43,7 +43,7 @@ pub(super) fn is_word(text: &str) -> bool {
         && !text.contains(|c: char| c.is_whitespace() || c.is_control())
 }
 
-/// As the login files have it.
+/// Writes a grant as the login files have it.
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

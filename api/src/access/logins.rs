@@ -30,7 +30,7 @@ pub struct LoginFiles<'a> {
 pub struct Logins {
     passwords: Passwords,
     roles: Option<BTreeMap<String, Grant>>,
-    /// By their digests. A token is random, so it needs no slow hash.
+    /// The tokens, by their digests. A token is random, so it needs no slow hash.
     tokens: BTreeMap<String, (String, Grant)>,
     revoked: CancellationToken,
 }

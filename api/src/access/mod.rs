@@ -40,9 +40,9 @@ use crate::route::Route;
 /// How a request came in. The server puts it among the request's extensions.
 #[derive(Clone, Copy, Default)]
 pub struct Arrival {
-    /// On the port without TLS that serves only what needs no login.
+    /// It came on the port without TLS that serves only what needs no login.
     pub is_for_machines: bool,
-    /// On a connection that there is no room for.
+    /// It came on a connection that there is no room for.
     pub is_beyond_limit: bool,
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn peer(request: &Parts) -> IpAddr {
 
 #[derive(Default)]
 pub struct Gate {
-    /// With none, every caller is an admin.
+    /// Who may log in. With `None`, every caller is an admin.
     logins: RwLock<Option<Arc<Logins>>>,
     /// The names by which a browser may reach an API that has no login.
     host_names: Vec<String>,

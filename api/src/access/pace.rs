@@ -11,7 +11,7 @@ use super::shares::Permit;
 /// Fewer bytes than this are no progress, so that a trickle counts as a stall.
 const PROGRESS_BYTES: usize = 64 << 10;
 
-/// The server puts one for each connection among its requests' extensions.
+/// A connection's progress with its client. The server puts it among each request's extensions.
 pub struct Pace(Mutex<State>);
 
 struct State {

@@ -19,7 +19,7 @@ pub(super) enum Client {
 pub(super) enum Resource {
     /// Requests that are being worked on.
     Turns,
-    /// Those of them that make a list.
+    /// Requests in progress that make a list.
     Lists,
     /// Bytes that large bodies take once they are parsed.
     Parsed,
@@ -40,7 +40,7 @@ type Each<T> = [T; Resource::COUNT];
 pub(super) struct Pool {
     limits: Each<Limit>,
     free: Each<Semaphore>,
-    /// Only those of clients that hold or await something.
+    /// The accounts of the clients that hold or await something.
     accounts: Mutex<BTreeMap<Client, Weak<Account>>>,
 }
 

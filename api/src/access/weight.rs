@@ -11,10 +11,10 @@ const PARSER_DEPTH: usize = 128;
 /// A B-tree's node, which even one member needs.
 const OBJECT_BYTES: usize = 640;
 const LIST_BYTES: usize = 128;
-/// With its key, and the slack of a list that has grown.
+/// The bytes of one value, with its key and the slack of a list that has grown.
 const VALUE_BYTES: usize = 96;
 
-/// In bytes, at most. It only counts punctuation, and leaves what is malformed to the parser.
+/// The most bytes that it takes once parsed. It counts punctuation, and leaves errors to the parser.
 pub fn weigh(json: &[u8]) -> Result<usize, ApiError> {
     let (mut objects, mut lists, mut commas, mut depth) = (0, 0, 0, 0_usize);
     let (mut bytes, mut is_in_string) = (json.iter(), false);

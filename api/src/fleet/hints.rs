@@ -37,7 +37,7 @@ async fn list(call: Call) -> Answer {
         call.api.cluster.history((Hint::TOPIC, node.map(Id::uuid)), before, limit + 1, is_wanted).await?;
     let has_more = found.len() > limit;
     found.truncate(limit);
-    let next = found.last().filter(|_| has_more).map(|(cursor, _)| call.next_url(limit, cursor));
+    let next = found.last().filter(|_| has_more).map(|(cursor, _)| call.next_url(limit, cursor, None));
     let hints: Vec<Value> = found.into_iter().map(|(_, event)| event.data).collect();
     Ok(ok(&json!({"hints": hints, "next": next})))
 }

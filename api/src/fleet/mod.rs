@@ -74,7 +74,7 @@ fn page_schema<T: JsonSchema>(plural: &str, generator: &mut SchemaGenerator) -> 
 }
 
 impl Route {
-    /// For a list that answers with a [`page`] of `T`.
+    /// Says that the route answers with a [`page`] of `T`.
     fn pages<T: HasView>(self) -> Self {
         self.query("limit:integer marker").answer_schema(|named| page_schema::<T::View>(T::PLURAL, named))
     }
@@ -124,7 +124,8 @@ fn page<T: HasView>(
         let _ = serde_json::to_writer(&mut out, &record.view(fleet));
         place + 1 == limit || out.len() > MAX_PAGE_BYTES
     });
-    let next = last.filter(|_| matching.next().is_some()).map(|(_, last)| call.next_url(limit, last.id()));
+    let next =
+        last.filter(|_| matching.next().is_some()).map(|(_, last)| call.next_url(limit, last.id(), None));
     out.extend(format!(r#"],"next":{}}}"#, json!(next)).bytes());
     Ok(json_bytes(StatusCode::OK, out))
 }

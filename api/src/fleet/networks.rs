@@ -109,7 +109,7 @@ async fn list_vifs(call: Call) -> Answer {
     .await
 }
 
-/// For a port that a stack has handed over.
+/// Releases a port that a stack has handed over.
 async fn delete_vif(call: Call) -> Answer<()> {
     call.transact(|draft| Vif::release(draft, call.ident())).await?;
     Ok(())

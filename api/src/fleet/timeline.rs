@@ -18,7 +18,7 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// Its own events and its hints, newest first.
+/// Lists a node's own events and its hints, newest first.
 async fn list(call: Call) -> Answer {
     let (limit, before) = (call.limit()?, call.param("marker").map(str::parse::<Cursor>).transpose()?);
     let id = call.read(|fleet| Ok(fleet.require::<Node>(call.ident())?.id)).await?;
@@ -32,7 +32,7 @@ async fn list(call: Call) -> Answer {
         );
     }
     found.sort_unstable_by_key(|(cursor, _)| std::cmp::Reverse(*cursor));
-    let next = found.get(limit).map(|_| call.next_url(limit, found[limit - 1].0));
+    let next = found.get(limit).map(|_| call.next_url(limit, found[limit - 1].0, None));
     let events: Vec<_> = found.into_iter().take(limit).map(|(_, event)| event).collect();
     Ok(ok(&json!({"events": events, "next": next})))
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::call::{Call, parse_flag};
+use crate::call::{Call, json_flag};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -58,7 +58,7 @@ impl Body {
     pub fn options(&self, former: &StackOptions) -> Result<StackOptions, Refusal> {
         let mut options = former.clone();
         if let Some(flag) = &self.disable_rollback {
-            options.rolls_back = !parse_flag("disable_rollback", &as_text(flag))?;
+            options.rolls_back = !json_flag("disable_rollback", flag)?;
         }
         if let Some(mins) = &self.timeout_mins {
             let mins = as_text(mins)
@@ -77,7 +77,7 @@ impl Body {
         Ok(options)
     }
 
-    /// For a stack that does not exist yet.
+    /// The template of a stack that does not exist yet.
     pub fn new_template(&self, call: &Call) -> Result<Template, Refusal> {
         check_length("The project", Some(call.project()), MAX_NAME_CHARS)?;
         if call.project().contains('/') {

@@ -49,7 +49,7 @@ fn segment(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
-/// Only the id finds the stack. The name is for people and clients to read.
+/// A stack's path. Only the id finds the stack; the name is for people and clients to read.
 fn stack_path(project: &str, name: &str, id: impl std::fmt::Display) -> String {
     format!("/heat/v1/{}/stacks/{}/{id}", segment(project), segment(name))
 }

@@ -32,7 +32,7 @@ pub(super) fn reaches(call: &Call) -> Result<impl Fn(&str) -> bool + use<>, Refu
     Ok(move |path: &str| path.matches('/').count() <= depth)
 }
 
-/// Its own name, and the path of what it is in.
+/// Splits a resource's path into its own name and its parent's path.
 pub(super) fn split(path: &str) -> (&str, Option<&str>) {
     path.rsplit_once('/').map_or((path, None), |(parent, name)| (name, Some(parent)))
 }

@@ -246,7 +246,7 @@ async fn template(call: Call) -> Answer {
     Ok(ok(&blueprint.template))
 }
 
-/// Without the environment files, which can hold hidden parameters.
+/// Shows a stack's files, without the environment files, which can hold hidden parameters.
 async fn files(call: Call) -> Answer {
     let (_, (template, _)) = call.stack_with_template().await?;
     let mut files = template.source.files.clone();

@@ -88,7 +88,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Only admins write.
+    /// The rules of a collection that only admins write.
     pub fn to_read(list: Rule, show: Rule) -> Self {
         Self { list, show, create: Rule::Admin, update: Rule::Admin, delete: Rule::Admin }
     }
@@ -121,7 +121,7 @@ pub fn routes<T: Editable>(rules: Rules, others: impl IntoIterator<Item = Route>
 }
 
 impl Route {
-    /// For a route that answers with one `T`.
+    /// Says that the route answers with one `T`.
     pub(super) fn shows<T: Resource>(self) -> Self {
         self.since(T::SINCE).query("fields").answer_schema(schemas::record::<T>)
     }
@@ -167,7 +167,7 @@ async fn remove<T: Editable>(call: Call) -> Answer<()> {
     Ok(())
 }
 
-/// If the record has changed again already, its ETag is one that matches nothing.
+/// Answers with a record just written. If it has changed again already, its ETag matches nothing.
 fn show_written<T: Resource>(call: &Call, status: StatusCode, record: &T) -> Answer {
     let selection = Selection::of(call, false)?;
     Ok(call.api.cluster.peek(|fleet| {

@@ -139,12 +139,12 @@ async fn call_vendor_method(call: Call) -> Answer {
     Err(no_handler(call.param("method")).into())
 }
 
-/// In the words that Ironic's clients look for.
+/// The refusal of what a driver cannot do, in the words that Ironic's clients look for.
 pub(super) fn unsupported(driver: Driver, what: impl std::fmt::Display) -> Refusal {
     Refusal::invalid(format!("Driver {driver} does not support {what} (disabled or not implemented)."))
 }
 
-/// For a call whose method is missing or unknown.
+/// The refusal of a call whose vendor method is missing or unknown.
 pub(super) fn no_handler(name: Option<&str>) -> Refusal {
     Refusal::invalid(match name {
         Some(name) => {

@@ -37,7 +37,7 @@ pub fn items(list: &str) -> Vec<String> {
     list.split(',').map(|item| item.trim().to_owned()).collect()
 }
 
-/// Without regard to case, as Ironic's databases search.
+/// Whether a text has a part, without regard to case, as Ironic's databases search.
 pub fn contains(text: &Option<String>, lower_case_part: &str) -> bool {
     text.as_ref().is_some_and(|text| text.to_lowercase().contains(lower_case_part))
 }
@@ -127,7 +127,7 @@ async fn list<T: Listed>(call: Call) -> Answer {
         let scene = Scene { fleet, call: &call };
         let records = order.page(scene, limit)?;
         let next = |last: &T| {
-            call.next_url_with(limit, last.ident(), serde_json::to_string(&order.place(last, scene)).ok())
+            call.next_url(limit, last.ident(), serde_json::to_string(&order.place(last, scene)).ok())
         };
         Ok(selection.answer_page(&records, limit, next, scene))
     })
@@ -147,7 +147,7 @@ enum Rank {
 type Place<T> = (Rank, Position<T>);
 
 struct Order<T: 'static> {
-    /// `None` for creation alone.
+    /// The field to sort by. `None` sorts by creation alone.
     field: Option<&'static Field<T>>,
     descending: bool,
 }

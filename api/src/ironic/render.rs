@@ -59,7 +59,7 @@ impl<T: Resource> Selection<T> {
     }
 }
 
-/// Only for names that are in the source.
+/// Writes a member's name unescaped, so it is only for names that are in the source.
 fn write_name(out: &mut Vec<u8>, name: &'static str) {
     out.push(b'"');
     out.extend_from_slice(name.as_bytes());

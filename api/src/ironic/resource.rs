@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::version::since;
 use crate::call::Call;
 
+/// What a field is read in the light of: the fleet, and the request.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub fleet: &'a Fleet,
@@ -42,7 +43,7 @@ impl Shown<'_> {
         Self::Json(Value::Object(serde_json::Map::new()))
     }
 
-    /// For sorting and comparing. `None` for null, and for what has no order.
+    /// The value as text, for sorting and comparing. `None` for null, and for what has no order.
     pub fn text(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Text(text) => Some(Cow::Borrowed(text)),
@@ -198,7 +199,7 @@ pub trait Resource: Record {
 pub struct Selection<T: 'static>(Vec<&'static Field<T>>);
 
 impl<T: Resource> Selection<T> {
-    /// By the `fields` parameter or, without one, by `brief`.
+    /// Chooses fields by the `fields` parameter or, without one, by `brief`.
     pub fn of(call: &Call, brief: bool) -> Result<Self, Refusal> {
         let Some(names) = call.param("fields") else {
             let is_wanted = |field: &Field<T>| {
@@ -238,14 +239,14 @@ pub fn unknown<T: Resource>(ident: &str) -> Refusal {
     }
 }
 
-/// By UUID or by name.
+/// Finds a record by its UUID or name.
 pub fn find<'a, T: Resource>(fleet: &'a Fleet, ident: &str) -> Result<&'a T, Refusal> {
     T::id_of(fleet, ident)
         .and_then(|id| fleet.get(id))
         .ok_or_else(|| fleet.unreadable_as::<T>(ident).unwrap_or_else(|| unknown::<T>(ident)))
 }
 
-/// For a record that a body refers to: its absence makes the request invalid, and not the route unknown.
+/// Finds a record that a body refers to. Its absence is a 400, and not a 404.
 pub fn referred<T: Resource>(fleet: &Fleet, ident: &str) -> Result<Id<T>, Refusal> {
     find(fleet, ident).map(T::id).map_err(|missing| Refusal::invalid(missing.message))
 }

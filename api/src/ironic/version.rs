@@ -87,7 +87,7 @@ impl Version {
         self.0 >= since
     }
 
-    /// For a field, filter or verb.
+    /// Refuses a field, filter or verb that came after this version.
     pub fn require(self, since: u32, what: &str) -> Result<(), Refusal> {
         if self.has(since) {
             return Ok(());
@@ -98,7 +98,7 @@ impl Version {
         ))
     }
 
-    /// To an older version a route does not exist.
+    /// Refuses a route that came after this version, as one that does not exist.
     pub fn require_route(self, since: u32) -> Result<(), Refusal> {
         self.require(since, "This route")
             .map_err(|refusal| Refusal { kind: RefusalKind::NotFound, ..refusal })

@@ -23,7 +23,7 @@ pub struct Client {
     login: Option<Login>,
 }
 
-/// It holds a secret, so it has no `Debug`.
+/// How a client logs in. It holds a secret, so it has no `Debug`.
 #[derive(Clone)]
 enum Login {
     Token(String),
@@ -112,7 +112,7 @@ impl Client {
         Self { login: Some(Login::Password { username: username.into(), password: password.into() }), ..self }
     }
 
-    /// As a command's options say: a token, a user name and a password, each of which may be unset or empty.
+    /// A client with a command's login: a token, a user name and a password, each perhaps unset or empty.
     pub(crate) fn logging_in(url: &str, ca_file: Option<&Path>, login: [&Option<String>; 3]) -> Result<Self> {
         let client = ca_file.map_or_else(|| Self::new(url), |ca_file| Self::trusting(url, ca_file))?;
         Ok(match login.map(|text| text.as_deref().filter(|text| !text.is_empty())) {

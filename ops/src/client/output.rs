@@ -7,7 +7,7 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
 
-/// Each as (heading, JSON pointer).
+/// A table's columns, each a heading and a JSON pointer.
 pub type Columns = [(&'static str, &'static str)];
 
 /// Unlike `println!`, this survives a reader that has gone.

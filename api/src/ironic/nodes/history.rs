@@ -69,7 +69,7 @@ fn difference(before: &Value, after: &Value) -> Option<(&'static str, String)> {
     Some((*kinds.first()?, sentences.join(" ")))
 }
 
-/// `None` for a write that changed nothing worth telling.
+/// An event's kind and its sentence. `None` for a write that changed nothing worth telling.
 fn tell(event: &Event, before: &Value) -> Option<(&'static str, String)> {
     let data = &event.data;
     let list = |key| Vec::from_iter(data[key].as_array().into_iter().flatten().map(word));
@@ -193,7 +193,7 @@ async fn list(call: Call) -> Answer {
     let mut body =
         json!({"history": Vec::from_iter(page.iter().map(|entry| view(&call, node, entry, in_detail)))});
     if let Some(last) = page.last().filter(|_| page.len() == limit) {
-        body["next"] = call.next_url(limit, last.event.id).into();
+        body["next"] = call.next_url(limit, last.event.id, None).into();
     }
     Ok(ok(&body))
 }

@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bmc;
-use super::states::require_addressable;
-use crate::call::{Call, ok, parse_flag};
+use super::states::{accepted, require_addressable};
+use crate::call::{Call, json_flag, ok};
 use crate::error::{Answer, ApiError};
 use crate::ironic::drivers::unsupported;
 use crate::ironic::version::since;
@@ -74,13 +74,8 @@ fn bmc_failed(cause: Option<Cause>, message: String) -> ApiError {
     }
 }
 
-/// Clients send a flag as JSON's own or as text.
-fn flag(field: &str, value: &Value) -> Result<bool, Refusal> {
-    value.as_str().map_or_else(|| parse_flag(field, &value.to_string()), |text| parse_flag(field, text))
-}
-
 impl Call {
-    /// Only reads, so whichever conductor took the request asks the BMC.
+    /// Reads from a node's BMC. That needs no reservation, so any conductor does it.
     async fn read_bmc(&self, node: &Node, action: Action) -> Result<Observation, ApiError> {
         require_addressable(node)?;
         let terms = Terms::one_read(self.api.bmc_request_timeout);
@@ -133,13 +128,12 @@ struct SecureBoot {
 }
 
 async fn set_secure_boot(call: Call) -> Answer {
-    let wanted = flag("target", &call.json::<SecureBoot>()?.target)?;
+    let wanted = json_flag("target", &call.json::<SecureBoot>()?.target)?;
     let asking = call.on_node(|draft, node| {
         require_redfish(&node, "set_secure_boot_state")?;
         node::manage(draft, node, Management::SecureBoot(wanted))
     });
-    let id = asking.await?.id;
-    Ok(call.located(&format!("/v1/nodes/{id}/states"), StatusCode::ACCEPTED))
+    accepted(&call, &asking.await?)
 }
 
 /// Only a fake machine has a console, and as in Ironic there is nothing to connect to.
@@ -156,7 +150,7 @@ struct Console {
 }
 
 async fn set_console(call: Call) -> Answer {
-    let wanted = flag("enabled", &call.json::<Console>()?.enabled)?;
+    let wanted = json_flag("enabled", &call.json::<Console>()?.enabled)?;
     let asking = call.on_node(|draft, node| {
         // A node whose driver was changed can still turn off the console that it had.
         if node.settings.lacks(Interface::Console) && (wanted || !node.console_enabled) {

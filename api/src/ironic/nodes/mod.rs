@@ -28,7 +28,7 @@ use crate::call::{Call, parse_word};
 use crate::error::ApiError;
 use crate::route::{Route, Rule};
 
-/// They are, or in Ironic would be, routes below `/v1/nodes`.
+/// The names that no node may have: they are, or in Ironic would be, routes below `/v1/nodes`.
 const RESERVED_NAMES: [&str; 8] =
     ["detail", "maintenance", "management", "ports", "states", "traits", "validate", "vendor_passthru"];
 
@@ -85,7 +85,7 @@ fn check_name(name: &str, call: &Call) -> Result<(), Refusal> {
     Err(Refusal::invalid(format!("The word '{}' {why}, and cannot be a node's name.", quoted(name))))
 }
 
-/// Those that the request names, and those chosen before unless it resets them.
+/// A node's interfaces: those that the request names, and those chosen before unless it resets them.
 fn interfaces(
     document: &Document,
     old: &NodeSettings,

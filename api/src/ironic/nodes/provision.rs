@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::states::{accepted, require_addressable};
 use crate::access::policy::seen;
-use crate::call::{Call, parse_flag};
+use crate::call::{Call, json_flag};
 use crate::error::Answer;
 use crate::ironic::Version;
 use crate::ironic::version::since;
@@ -127,7 +127,7 @@ impl Body {
                 since::CLEAN_WITHOUT_RAMDISK
             };
             require("disable_ramdisk", &[Verb::Clean, Verb::Service], since)?;
-            order.without_ramdisk = parse_flag("disable_ramdisk", flag.to_string().trim_matches('"'))?;
+            order.without_ramdisk = json_flag("disable_ramdisk", flag)?;
         }
         if let Some(password) = &self.rescue_password {
             require("rescue_password", &[Verb::Rescue], 1)?;

@@ -89,7 +89,7 @@ async fn raid(call: Call) -> Answer<()> {
 #[serde(deny_unknown_fields)]
 struct Target {
     target: String,
-    /// Only for power.
+    /// The seconds that a change of power may take.
     #[schemars(with = "Option<u32>")]
     timeout: Option<serde_json::Value>,
 }

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{flag, require_addressable};
-use crate::call::{Call, ok, parse_word};
+use super::require_addressable;
+use crate::call::{Call, json_flag, ok, parse_word};
 use crate::error::Answer;
 use crate::openapi::words;
 use crate::route::{Route, Rule, get, put};
@@ -42,7 +42,7 @@ struct Body {
 async fn set(call: Call) -> Answer<()> {
     let body: Body = call.json()?;
     let device = parse_word("boot device", &body.boot_device)?;
-    let persistent = body.persistent.map_or(Ok(false), |value| flag("persistent", &value))?;
+    let persistent = body.persistent.map_or(Ok(false), |value| json_flag("persistent", &value))?;
     let asking = call.on_node(|draft, node| {
         require_addressable(&node)?;
         let driver = node.settings.driver;

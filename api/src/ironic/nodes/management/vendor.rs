@@ -14,7 +14,7 @@ use crate::route::{Route, Rule, get};
 
 struct FakeMethod {
     name: &'static str,
-    /// It answers whether its argument `bar` is this.
+    /// The word that the method compares its argument `bar` with.
     word: Option<&'static str>,
     is_async: bool,
     is_exclusive: bool,
