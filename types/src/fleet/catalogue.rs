@@ -17,6 +17,7 @@ pub struct NewImage {
     pub checksum: Option<String>,
 }
 
+/// An image of the catalogue.
 #[derive(Serialize, JsonSchema)]
 pub struct ImageView {
     pub uuid: Uuid,
@@ -34,7 +35,7 @@ pub struct ImageView {
     pub created_at: Time,
 }
 
-/// The members that only a snapshot's image has.
+// The members that only a snapshot's image has.
 #[derive(Serialize, JsonSchema)]
 pub struct SnapshotImage {
     /// The URL of the image that its server was deployed from.
