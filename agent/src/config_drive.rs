@@ -1,6 +1,7 @@
 //! The partition from which cloud-init reads a server's metadata and user data.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::bufread::MultiGzDecoder;
@@ -68,6 +69,12 @@ impl ConfigDrive {
             .map_err(|error| Error::from_parser(error, "The config drive"))?;
         table.write(disk)
     }
+}
+
+/// Where on the disk a guest would find its config drive.
+pub fn find_config_drive(disk: &Disk) -> Result<Option<Range<u64>>> {
+    let Some(table) = Table::read(disk)? else { return Ok(None) };
+    Ok(find(disk, &table)?.pop().map(|partition| partition.bytes))
 }
 
 pub fn find(disk: &Disk, table: &Table) -> Result<Vec<Partition>> {

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise};
@@ -12,7 +11,6 @@ use nix::unistd::{Whence, lseek};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::power::Power;
-use crate::simulated::DiskFaults;
 
 pub const MIB: u64 = 1 << 20;
 /// One request to zero is kept short, since it cannot be stopped.
@@ -27,28 +25,23 @@ pub struct Disk {
     pub(crate) size: u64,
     pub(crate) sector_bytes: u64,
     pub(crate) power: Power,
-    pub(crate) faults: Option<Arc<DiskFaults>>,
 }
 
 impl Disk {
     pub fn new(mut file: File, name: &str, sector_bytes: u64) -> Result<Self> {
         let size = file.seek(SeekFrom::End(0)).map_err(|error| failure(name, "measured", &error))?;
         let sector_bytes = sector_bytes.max(512);
-        Ok(Self { file, name: name.into(), size, sector_bytes, power: Power::default(), faults: None })
+        Ok(Self { file, name: name.into(), size, sector_bytes, power: Power::default() })
     }
 
     pub(crate) fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.power.check()?;
-        let admitted = self.faults.as_ref().map_or(Ok(()), |faults| faults.admit_read());
-        admitted
-            .and_then(|()| self.file.read_exact_at(buffer, offset))
+        self.file
+            .read_exact_at(buffer, offset)
             .map_err(|error| failure(&self.name, &format!("read at byte {offset}"), &error))
     }
 
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        if let Some(faults) = &self.faults {
-            faults.hold(bytes.len() as u64, &self.power)?;
-        }
         self.change(offset, bytes.len() as u64, || self.file.write_all_at(bytes, offset))
     }
 
@@ -105,7 +98,6 @@ impl Disk {
             if offset.checked_add(length).is_none_or(|end| end > self.size) {
                 return Err(io::Error::other("that is past its end"));
             }
-            self.faults.as_ref().map_or(Ok(()), |faults| faults.admit_write())?;
             change()
         })?;
         outcome.map_err(|error| failure(&self.name, &format!("written at byte {offset}"), &error))

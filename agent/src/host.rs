@@ -47,7 +47,7 @@ impl Host {
     fn open_path(&self, facts: &DiskFacts) -> Result<Disk> {
         let file = self.machine.open(facts).map_err(|error| failure(&facts.name, "opened", &error))?;
         let mut disk = Disk::new(file, &facts.name, facts.logical_sectors)?;
-        (disk.power, disk.faults) = (self.power.clone(), self.machine.faults());
+        disk.power = self.power.clone();
         Ok(disk)
     }
 

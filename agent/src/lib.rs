@@ -1,22 +1,8 @@
 //! The program that runs on a machine to inspect, clean, deploy and capture it, speaking
 //! ironic-python-agent's protocol.
 //!
-//! All of its logic is here, behind [`Machine`]. The binary supplies a real Linux machine, and
-//! [`simulated::FileMachine`] is one made of files:
-//!
-//! ```no_run
-//! # use std::sync::Arc;
-//! # use ironlease_agent::{Agent, Callback, Parameters, Trust, simulated::FileMachine};
-//! # async fn boot(directory: &std::path::Path) -> anyhow::Result<()> {
-//! let machine = Arc::new(FileMachine::create(directory, &["52:54:00:00:00:01"], &[1 << 30])?);
-//! let parameters = Parameters::parse("ipa-api-url=http://127.0.0.1:6385")?;
-//! let agent = Agent::new(machine, parameters, &Trust::Anyone)?;
-//! let listener = tokio::net::TcpListener::bind("127.0.0.1:9999").await?;
-//! tokio::spawn(axum::serve(listener, agent.router()).into_future());
-//! agent.run(Callback { url: "http://127.0.0.1:9999".into(), certificate: None }).await;
-//! # Ok(())
-//! # }
-//! ```
+//! All of its logic is here, behind [`Machine`]. The binary supplies a real Linux machine, and the simulator
+//! one made of files.
 
 mod agent;
 mod api;
@@ -39,12 +25,12 @@ mod machine;
 mod parameters;
 mod partitions;
 mod power;
-pub mod simulated;
 mod storage;
 mod tls;
 mod uefi;
 
 pub use agent::{Agent, Callback};
+pub use config_drive::find_config_drive;
 pub use disk::Disk;
 pub use error::{Error, ErrorKind};
 pub use hints::root_disk;

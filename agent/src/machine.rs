@@ -3,10 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::inventory::{DiskFacts, Inventory};
-use crate::simulated::DiskFaults;
 
 /// Every method may block.
 pub trait Machine: Send + Sync + 'static {
@@ -34,10 +32,6 @@ pub trait Machine: Send + Sync + 'static {
     /// Logs besides the agent's own, by file name.
     fn logs(&self) -> Vec<(&'static str, Vec<u8>)> {
         Vec::new()
-    }
-
-    fn faults(&self) -> Option<Arc<DiskFaults>> {
-        None
     }
 }
 

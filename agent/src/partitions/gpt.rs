@@ -11,7 +11,7 @@ use crate::disk::{Content, Disk};
 use crate::error::Result;
 
 pub const EFI_SYSTEM: Uuid = uuid!("c12a7328-f81f-11d2-ba4b-00a0c93ec93b");
-pub const LINUX_DATA: Uuid = uuid!("0fc63daf-8483-4772-8e79-3d69d8477de4");
+const LINUX_DATA: Uuid = uuid!("0fc63daf-8483-4772-8e79-3d69d8477de4");
 const ENTRY_BYTES: u32 = 128;
 const MAX_ENTRIES: u32 = 4096;
 

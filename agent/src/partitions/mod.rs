@@ -8,8 +8,7 @@ use std::ops::Range;
 
 use uuid::Uuid;
 
-pub use self::gpt::{EFI_SYSTEM, LINUX_DATA};
-use self::gpt::{Found, Gpt};
+use self::gpt::{EFI_SYSTEM, Found, Gpt};
 use self::mbr::Mbr;
 use crate::disk::{Content, Disk, MIB};
 use crate::error::{Error, ErrorKind, Result};

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use ironlease_agent::Previewer;
 use ironlease_agent::inventory::BootMode::{self, Bios, Uefi};
-use ironlease_agent::simulated::FileMachine;
+use ironlease_sim::FileMachine;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use ironlease_agent::simulated::sample_image;
+use ironlease_sim::sample_image;
 use mbrman::MBR;
 use serde_json::{Value, json};
 
@@ -24,9 +24,7 @@ async fn each_step_uses_the_best_method_that_the_disk_has() {
         (false, "erase_devices", "overwrite"),
         (false, "erase_devices_express", "metadata"),
     ] {
-        let adjust = |machine: &mut ironlease_agent::simulated::FileMachine| {
-            machine.has_secure_erase = has_secure_erase
-        };
+        let adjust = |machine: &mut ironlease_sim::FileMachine| machine.has_secure_erase = has_secure_erase;
         let rig = Rig::boot(&[20, 2, 2], adjust, |api| format!("ipa-api-url={api}")).await;
         for disk in [SDA, "/dev/sdb", "/dev/sdc"] {
             rig.soil(disk);
@@ -71,7 +69,7 @@ async fn erasing_metadata_follows_logical_partitions_even_round_a_loop() {
 #[tokio::test]
 async fn a_disk_that_cannot_be_erased_fails_every_step() {
     let rig = Rig::new(&[2]).await;
-    rig.machine.faults.fail_writes(true);
+    rig.machine.fail_writes(true);
     for step in ["erase_devices", "erase_devices_express", "erase_devices_metadata"] {
         assert_fails(clean(&rig, step, json!({})).await, "BlockDeviceEraseError", SDA);
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 
 use gptman::GPT;
 use ironlease_agent::inventory::DiskFacts;
-use ironlease_agent::simulated::{FileMachine, sample_image};
+use ironlease_sim::{FileMachine, sample_image};
 use serde_json::{Value, json};
 use uuid::uuid;
 

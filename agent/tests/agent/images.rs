@@ -1,6 +1,6 @@
 //! Downloading, checking and decompressing.
 
-use ironlease_agent::simulated::sample_image;
+use ironlease_sim::sample_image;
 use md5::Digest;
 use serde_json::json;
 
@@ -131,6 +131,6 @@ async fn a_compressed_image_that_is_cut_or_too_large_is_refused() {
 #[tokio::test]
 async fn a_failing_disk_is_blamed_and_not_the_image() {
     let rig = Rig::new(&[4]).await;
-    rig.machine.faults.fail_writes(true);
-    assert_fails(rig.deploy(&pattern(2 * MIB), None).await, "ImageWriteError", "Input/output error");
+    rig.machine.fail_writes(true);
+    assert_fails(rig.deploy(&pattern(2 * MIB), None).await, "ImageWriteError", "Bad file descriptor");
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gptman::{GPT, GPTHeader};
-use ironlease_agent::simulated::{SAMPLE_PAYLOAD_OFFSET, sample_image};
+use ironlease_sim::{SAMPLE_PAYLOAD_OFFSET, sample_image};
 use mbrman::{CHS, MBR, MBRPartitionEntry};
 use serde_json::json;
 
@@ -123,7 +123,7 @@ async fn a_capture_restores_with_a_new_config_drive_in_place_of_the_old() {
 async fn a_read_error_breaks_a_capture() {
     let rig = Rig::new(&[4]).await;
     rig.soil(SDA);
-    rig.machine.faults.fail_reads(true);
+    rig.machine.fail_reads(true);
     let url = format!("{}/v1/disk?agent_token={}", rig.url, crate::rig::TOKEN);
     assert!(async { rig.client.get(url).send().await?.bytes().await }.await.is_err());
 }

@@ -6,23 +6,25 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ironlease_agent::simulated::FileMachine;
 use ironlease_agent::{Agent, Parameters, Shutdown, TlsListener, Trust};
+use ironlease_sim::FileMachine;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
 
 use crate::rig::{MAC, MIB, Rig, SDA, TOKEN, assert_fails, is_zero, pattern, until, write_step};
 use crate::server::{FileServer, serve};
 
-/// Returns when the write is held, with two MiB on the disk.
-async fn hold_a_write(rig: &Rig) -> FileServer {
+/// Returns when two MiB are on the disk, with the token that lets the download go on.
+async fn hold_a_write(rig: &Rig) -> Arc<CancellationToken> {
     let server = FileServer::new(&pattern(6 * MIB)).await;
-    rig.machine.faults.hold_writes_after(2 * MIB as u64);
+    let resumed = Arc::<CancellationToken>::default();
+    server.behaviour.lock().pause = Some((3 * MIB, resumed.clone()));
     let step = write_step(json!({"image_info": {"urls": [server.url]}}));
     let (_, report) = rig.send("deploy.execute_deploy_step", step, false).await;
     assert_eq!([&report["command_name"], &report["command_status"]], ["execute_deploy_step", "RUNNING"]);
-    until(|| rig.machine.faults.is_holding()).await;
-    server
+    until(|| rig.disk(SDA)[MIB..3 * MIB] == pattern(3 * MIB)[MIB..]).await;
+    resumed
 }
 
 #[tokio::test]
@@ -109,7 +111,7 @@ async fn the_nodes_hints_choose_the_disk() {
 #[tokio::test]
 async fn a_busy_agent_gives_only_its_logs_and_beats_as_soon_as_it_is_done() {
     let rig = Rig::new(&[8]).await;
-    let _server = hold_a_write(&rig).await;
+    let resumed = hold_a_write(&rig).await;
     assert_eq!(rig.send("standby.sync", json!({}), true).await.0, 409);
     assert_eq!(rig.get("disk").await.status(), 409);
 
@@ -121,7 +123,7 @@ async fn a_busy_agent_gives_only_its_logs_and_beats_as_soon_as_it_is_done() {
     archive.entries().unwrap().next().unwrap().unwrap().read_to_string(&mut journal).unwrap();
     assert!(journal.contains("writing the image to /dev/sda") && !journal.contains(TOKEN), "{journal}");
 
-    rig.machine.faults.release();
+    resumed.cancel();
     until(|| rig.heard.lock().heartbeats.len() == 2).await;
     let listed: Value = rig.get("commands/").await.json().await.unwrap();
     let shown = |command: &Value| json!([command["command_status"], command["command_result"].is_null()]);
@@ -136,11 +138,12 @@ async fn a_busy_agent_gives_only_its_logs_and_beats_as_soon_as_it_is_done() {
 async fn losing_power_stops_a_write_and_leaves_nothing_to_boot() {
     let mut rig = Rig::new(&[8]).await;
     rig.soil(SDA);
-    let _server = hold_a_write(&rig).await;
+    let resumed = hold_a_write(&rig).await;
     rig.running.abort();
     assert!((&mut rig.running).await.unwrap_err().is_cancelled());
     let at_power_off = rig.disk(SDA);
-    until(|| !rig.machine.faults.is_holding()).await;
+    // The server lets go of the token when the agent has ended the download.
+    until(|| Arc::strong_count(&resumed) == 1).await;
     assert_eq!(rig.get("commands/").await.status(), 503);
     assert!(rig.disk(SDA) == at_power_off);
     assert!(is_zero(&at_power_off[..MIB]) && at_power_off[MIB..3 * MIB] == pattern(3 * MIB)[MIB..]);

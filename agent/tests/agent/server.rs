@@ -1,4 +1,4 @@
-//! A server of one file, which can break its connections.
+//! A server of one file, which can break its connections or pause.
 
 use std::io;
 use std::sync::Arc;
@@ -13,6 +13,9 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+const PIECE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Behaviour {
@@ -22,6 +25,8 @@ pub struct Behaviour {
     /// For each request in turn, the offset at which its connection breaks.
     pub breaks: Vec<usize>,
     pub ignores_ranges: bool,
+    /// An answer that has sent this much waits until the token is cancelled. It holds the token meanwhile.
+    pub pause: Option<(usize, Arc<CancellationToken>)>,
     /// The offset that each request asked for.
     pub requests: Vec<usize>,
 }
@@ -74,12 +79,19 @@ async fn file(State(behaviour): State<Arc<Mutex<Behaviour>>>, headers: HeaderMap
         response = response.status(206).header("content-range", range);
     }
     let sent = content.slice(start..end.unwrap_or(content.len()));
-    let pieces: Vec<_> = sent.chunks(16 << 10).map(|piece| Ok(sent.slice_ref(piece))).collect();
+    let pieces: Vec<_> = sent.chunks(PIECE_BYTES).map(|piece| Ok(sent.slice_ref(piece))).collect();
     let pieces = pieces.into_iter().chain(end.map(|_| Err(io::Error::other("broken"))));
-    // Yielding lets each piece leave before the error closes the connection.
-    let body = futures_util::stream::iter(pieces).then(async |piece| {
-        tokio::task::yield_now().await;
-        piece
+    let mut pause = behaviour.pause.take();
+    let body = futures_util::stream::iter(pieces.enumerate()).then(move |(index, piece)| {
+        let pause = pause.take_if(|(offset, _)| index * PIECE_BYTES >= *offset);
+        async move {
+            if let Some((_, resumed)) = pause {
+                resumed.cancelled().await;
+            }
+            // Yielding lets each piece leave before the error closes the connection.
+            tokio::task::yield_now().await;
+            piece
+        }
     });
     response.body(Body::from_stream(body)).unwrap()
 }

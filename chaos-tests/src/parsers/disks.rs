@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use ironlease_agent::inventory::DiskFacts;
-use ironlease_agent::simulated::{FileMachine, sample_image};
 use ironlease_agent::{Disk, Image, ImageClient, Trust, root_disk, write_image};
 use ironlease_drivers::config_drive::{self, ConfigDrive};
+use ironlease_sim::{FileMachine, sample_image};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;

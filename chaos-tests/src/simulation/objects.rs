@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_drivers::objects::{Chunks, ImageStore, Listed, Uploaded, memory_image_store};
+use ironlease_drivers::objects::{Chunks, ImageStore, Listed, Uploaded};
 use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 
@@ -20,7 +20,7 @@ pub struct Objects {
 impl Default for Objects {
     fn default() -> Self {
         Self {
-            contents: memory_image_store(),
+            contents: Arc::new(ironlease_test_backends::MemoryImages::default()),
             is_failing: AtomicBool::new(false),
             upload_time: Mutex::new(Duration::from_secs(1)),
         }

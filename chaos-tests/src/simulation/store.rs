@@ -10,10 +10,11 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use ironlease_cluster::Cluster;
 use ironlease_cluster::store::{
-    BatchOutcome, Change, Changes, Entry, LeaseId, MemoryStore, Revision, Select, Snapshot, Store,
-    StoreError, Txn, Values, Write,
+    BatchOutcome, Change, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn,
+    Values, Write,
 };
 use ironlease_model::{Event, matches_pattern};
+use ironlease_test_backends::MemoryStore;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

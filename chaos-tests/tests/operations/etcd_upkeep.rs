@@ -2,7 +2,7 @@
 
 use ironlease::local::{Stage, wait_for};
 use ironlease_cluster::store::{Store, Txn, Values, Write};
-use ironlease_local_etcd::{LocalEtcd, Options};
+use ironlease_sim::local::{LocalEtcd, Options};
 use serde_json::{Value, json};
 
 use crate::secured::*;

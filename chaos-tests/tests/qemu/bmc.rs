@@ -10,7 +10,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use bytes::Bytes;
-use ironlease_sim::OpenIpmi;
+use ironlease_test_backends::OpenIpmi;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use ironlease::local::{Plan, Stage};
-use ironlease_sim::OpenIpmi;
+use ironlease_test_backends::OpenIpmi;
 use serde_json::{Value, json};
 use tokio::process::Child;
 

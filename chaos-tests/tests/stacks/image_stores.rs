@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use ironlease::local::{Plan, wait_for};
 use ironlease_chaos_tests::etcd_store;
 use ironlease_cluster::store::{Store, Txn, Write};
-use ironlease_local_s3::LocalS3;
+use ironlease_test_backends::LocalS3;
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::json;

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use ironlease::local::{Plan, wait_for};
-use ironlease_local_s3::LocalS3;
 use ironlease_sim::MachineFault;
+use ironlease_test_backends::LocalS3;
 use nix::sys::signal::Signal;
 
 use crate::cloud::{Cloud, plan, text};

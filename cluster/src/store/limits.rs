@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{Guard, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, Select, StoreError, Txn, Write};
 
-pub(super) fn check_selections(selections: &[Select]) -> Result<(), StoreError> {
+pub fn check_selections(selections: &[Select]) -> Result<(), StoreError> {
     at_most(MAX_TXN_OPS, selections.len(), "selections in one read")
 }
 
-pub(super) fn check_batch(batch: &[Txn]) -> Result<(), StoreError> {
+pub fn check_batch(batch: &[Txn]) -> Result<(), StoreError> {
     at_most(MAX_BATCH_TXNS, batch.len(), "transactions in one batch")?;
     let mut bytes = 0;
     let mut writers = BTreeMap::new();

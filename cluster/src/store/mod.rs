@@ -5,7 +5,6 @@ mod embedded;
 mod encrypted;
 mod etcd;
 mod limits;
-mod memory;
 
 use std::time::Duration;
 
@@ -13,10 +12,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
-pub use embedded::EmbeddedStore;
+pub use embedded::{EmbeddedStore, Leases};
 pub use encrypted::{EncryptedStore, Keyring, key_id};
 pub use etcd::{EtcdConfig, EtcdStore, Survey};
-pub use memory::MemoryStore;
+pub use limits::{check_batch, check_selections};
 
 /// Counts the store's writes, from 1. A key that does not exist has revision 0.
 pub type Revision = i64;

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use ironlease_cluster::store::{
-    EmbeddedStore, Guard, LeaseId, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, MemoryStore, Select, Store,
-    StoreError, Txn, Values, Write,
+    EmbeddedStore, Guard, LeaseId, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, Select, Store, StoreError,
+    Txn, Values, Write,
 };
-use ironlease_local_etcd::LocalEtcd;
+use ironlease_sim::local::LocalEtcd;
+use ironlease_test_backends::MemoryStore;
 use tokio::time::Instant;
 
 use crate::against_model::random_histories_match_the_model;
@@ -38,7 +39,7 @@ macro_rules! on_every_store {
             async fn on_etcd() {
                 // A lone member need not wait out a full election timeout.
                 let flags = vec!["--heartbeat-interval=10".into(), "--election-timeout=100".into()];
-                let options = ironlease_local_etcd::Options { flags, tls: None };
+                let options = ironlease_sim::local::Options { flags, tls: None };
                 $check(&store_on(&LocalEtcd::start_with(1, options).await.unwrap())).await;
             }
         }

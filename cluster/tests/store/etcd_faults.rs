@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use etcd_client::Client;
 use ironlease_cluster::store::{EtcdConfig, EtcdStore, Guard, Store, StoreError, Txn, Values};
-use ironlease_local_etcd::{LocalEtcd, Options};
+use ironlease_sim::local::{LocalEtcd, Options};
 use tokio::time::Instant;
 
 use crate::support::*;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use etcd_client::{Client, ConnectOptions, Permission};
 use ironlease_cluster::store::{EtcdConfig, EtcdStore, Store, StoreError};
-use ironlease_local_etcd::{LocalEtcd, Options, Tls};
+use ironlease_sim::local::{LocalEtcd, Options, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::support::*;

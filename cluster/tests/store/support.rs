@@ -10,7 +10,7 @@ use ironlease_cluster::store::{
     Change, Changes, Entry, EtcdConfig, EtcdStore, LeaseId, Revision, Select, Store, StoreError, Txn, Values,
     Write,
 };
-use ironlease_local_etcd::LocalEtcd;
+use ironlease_sim::local::LocalEtcd;
 
 pub type Watch = BoxStream<'static, Result<Changes, StoreError>>;
 

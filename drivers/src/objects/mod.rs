@@ -1,8 +1,7 @@
-//! Where the images of snapshots are kept: a directory, an S3 bucket, or memory.
+//! Where the images of snapshots are kept: a directory, or an S3 bucket.
 
 mod digest;
 mod directory;
-mod memory;
 mod s3;
 mod s3_settings;
 
@@ -72,11 +71,6 @@ pub fn open_image_store_with(
     }
 }
 
-/// Uses no thread and no clock, so it is deterministic.
-pub fn memory_image_store() -> Arc<dyn ImageStore> {
-    Arc::new(memory::Memory::default())
-}
-
 fn is_name(name: &str) -> bool {
     let is_segment = |segment: &str| {
         !matches!(segment, "" | "." | "..")
@@ -86,7 +80,8 @@ fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME_BYTES && name.split('/').all(is_segment)
 }
 
-fn check_name(name: &str) -> Result<(), Evidence> {
+/// Refuses a name that [`ImageStore`] does not allow.
+pub fn check_name(name: &str) -> Result<(), Evidence> {
     is_name(name).then_some(()).ok_or_else(|| failed(format!("No image can have the name {name:?}.")))
 }
 
@@ -94,7 +89,8 @@ fn failed(detail: impl AsRef<str>) -> Evidence {
     Evidence::new(Cause::ImageStoreFailed, detail)
 }
 
-fn missing(name: &str) -> Evidence {
+/// The error for an absent object.
+pub fn missing(name: &str) -> Evidence {
     Evidence::new(Cause::SnapshotImageMissing, format!("The image store has no {name}."))
 }
 

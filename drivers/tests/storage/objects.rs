@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_drivers::objects::{
-    Chunks, ImageStore, memory_image_store, open_image_store, open_image_store_with, verified,
-};
-use ironlease_local_s3::LocalS3;
+use ironlease_drivers::objects::{Chunks, ImageStore, open_image_store, open_image_store_with, verified};
+use ironlease_test_backends::LocalS3;
 use ironlease_types::{Cause, Evidence};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -113,7 +111,7 @@ fn open_s3(
 
 #[tokio::test(start_paused = true)]
 async fn memory_conforms() {
-    conforms(memory_image_store()).await;
+    conforms(Arc::new(ironlease_test_backends::MemoryImages::default())).await;
 }
 
 #[tokio::test]

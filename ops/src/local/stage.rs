@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use ironlease_local_etcd::LocalEtcd;
+use ironlease_sim::local::LocalEtcd;
 use ironlease_sim::{Sim, SimConfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;

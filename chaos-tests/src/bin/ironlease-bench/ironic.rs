@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use ironlease::local::Plan;
-use ironlease_local_etcd::Port;
+use ironlease_sim::local::Port;
 use serde_json::Value;
 use tokio::process::Command;
 

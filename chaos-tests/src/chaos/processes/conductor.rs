@@ -9,7 +9,7 @@ use std::process::{ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use ironlease::client::Client;
 use ironlease::local::{PATIENCE, Stage};
-use ironlease_local_etcd::Port;
+use ironlease_sim::local::Port;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, StatusResponse};
 use ironlease::local::wait_for;
-use ironlease_local_etcd::LocalEtcd;
+use ironlease_sim::local::LocalEtcd;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 

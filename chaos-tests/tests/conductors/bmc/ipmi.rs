@@ -1,4 +1,4 @@
-use ironlease_sim::OpenIpmi;
+use ironlease_test_backends::OpenIpmi;
 use serde_json::json;
 
 use crate::support::*;

@@ -6,8 +6,8 @@ use super::*;
 #[tokio::test]
 async fn a_disk_error_is_the_hosts_and_its_ticket_has_the_logs() {
     let rack = Rack::available(embedded().machines(1)).await;
-    let (client, faults) = (rack.stage.client(), &rack.agents.machine(0).faults);
-    faults.fail_writes(true);
+    let (client, machine) = (rack.stage.client(), rack.agents.machine(0));
+    machine.fail_writes(true);
     let node = rack.deploy(0, "good.img", json!({}), "deploy failed").await;
     assert_has(&node["hint"], json!({"fault": "host", "certainty": "confirmed", "code": "disk_failed"}));
     assert_says(text(&node["hint"]["logs"]["agent"]), "failed");
@@ -18,7 +18,7 @@ async fn a_disk_error_is_the_hosts_and_its_ticket_has_the_logs() {
     assert!(logs["bmc"].is_string(), "{ticket}");
 
     // What the failed deploy left is erased before the node is offered again.
-    faults.fail_writes(false);
+    machine.fail_writes(false);
     rack.change_system(0, "half written");
     client.post(&format!("/fleet/v1/tickets/{}/resolve", text(&ticket["uuid"])), json!({})).await.unwrap();
     rack.reaches(0, "available").await;
@@ -29,7 +29,7 @@ async fn a_disk_error_is_the_hosts_and_its_ticket_has_the_logs() {
 async fn a_disk_that_cannot_be_erased_never_becomes_available() {
     let rack = Rack::available(embedded().machines(1)).await;
     rack.deploy(0, "good.img", json!({}), "active").await;
-    rack.agents.machine(0).faults.fail_writes(true);
+    rack.agents.machine(0).fail_writes(true);
     let node = rack.run(0, json!({"target": "undeploy"}), "clean failed").await;
     assert_has(&node["hint"], json!({"code": "disk_failed"}));
     assert_eq!(node["holds"][0]["kind"], "clean_fault");

@@ -13,7 +13,6 @@ mod tokens;
 use std::os::unix::fs::FileExt;
 
 use ironlease::local::{Plan, Stage};
-use ironlease_agent::simulated::SAMPLE_PAYLOAD_OFFSET;
 use ironlease_sim::Agents;
 use serde_json::{Value, json};
 
@@ -127,13 +126,11 @@ impl Rack {
 
     /// What the root partition starts with: at first, the name of its image.
     fn system(&self, index: usize) -> String {
-        let mut start = [0; 32];
-        self.disk(index).read_exact_at(&mut start, SAMPLE_PAYLOAD_OFFSET).unwrap();
-        String::from_utf8_lossy(&start).trim_end_matches('\0').to_owned()
+        self.agents.machine(index).payload().unwrap()
     }
 
     fn change_system(&self, index: usize, text: &str) {
-        self.disk(index).write_all_at(format!("{text:\0<32}").as_bytes(), SAMPLE_PAYLOAD_OFFSET).unwrap();
+        self.agents.machine(index).set_payload(text).unwrap();
     }
 
     fn is_blank(&self, index: usize) -> bool {

@@ -162,16 +162,15 @@ async fn a_rescue_that_the_agent_cannot_do_fails_and_can_be_undone() {
 #[tokio::test]
 async fn an_undeploy_ends_a_deploy_that_is_waiting() {
     let rack = Rack::available(embedded().machines(1)).await;
-    let faults = &rack.agents.machine(0).faults;
-    faults.hold_writes_after(0);
+    rack.stage.sim.set_faults(0, &[ironlease_sim::MachineFault::StallsDiskRead]);
     rack.choose(0, "good.img", json!({})).await;
     rack.ask(0, json!({"target": "deploy"})).await.is(202);
-    until("the write", async || faults.is_holding()).await;
+    until("the write", async || rack.agents.machine(0).is_stalled()).await;
     assert_has(&rack.node(0).await, json!({"provision_state": "wait call-back"}));
     assert_eq!(rack.node(0).await["deploy_step"]["step"], "write_image");
     rack.ask(0, json!({"target": "undeploy"})).await.is(202);
     rack.reaches(0, "clean wait").await;
-    faults.release();
+    rack.stage.sim.set_faults(0, &[]);
     let node = assert_ends_as(&rack.stage, 0, "available").await;
     assert_has(&node, json!({"hint": null}));
     assert!(rack.is_blank(0));

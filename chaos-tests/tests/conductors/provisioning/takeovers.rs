@@ -15,13 +15,13 @@ impl Rack {
 #[tokio::test]
 async fn a_conductor_killed_during_the_write_costs_no_second_boot_of_the_agent() {
     let mut rack = Rack::available(on_etcd(2).machines(1).set("lease-ttl", "2s")).await;
-    let (faults, boots) = (rack.agents.machine(0).faults.clone(), rack.stage.sim.machine(0).boots);
-    faults.hold_writes_after(0);
+    let boots = rack.stage.sim.machine(0).boots;
+    rack.stage.sim.set_faults(0, &[MachineFault::StallsDiskRead]);
     rack.choose(0, "good.img", json!({})).await;
     rack.ask(0, json!({"target": "deploy"})).await.is(202);
-    until("the write", async || faults.is_holding()).await;
+    until("the write", async || rack.agents.machine(0).is_stalled()).await;
     rack.kill_owner().await;
-    faults.release();
+    rack.stage.sim.set_faults(0, &[]);
     assert_has(&assert_ends_as(&rack.stage, 0, "active").await, json!({"hint": null}));
     assert_eq!((rack.system(0), rack.stage.sim.machine(0).boots), ("good.img".into(), boots + 2));
 }

@@ -20,7 +20,7 @@ struct Lease {
 }
 
 /// A lapsed lease cannot be renewed or used, but stays listed until its keys are gone.
-pub(in crate::store) struct Leases {
+pub struct Leases {
     listed: BTreeMap<LeaseId, Lease>,
     last_id: i64,
     no_sweep_before: Option<Instant>,

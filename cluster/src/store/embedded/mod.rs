@@ -22,7 +22,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::file::StoreFile;
 use self::history::History;
-pub(super) use self::leases::Leases;
+pub use self::leases::Leases;
 use self::tables::View;
 use self::writer::Writer;
 use super::limits::{check_batch, check_selections};

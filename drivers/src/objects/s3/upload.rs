@@ -212,7 +212,7 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use futures_util::stream;
-    use ironlease_local_s3::LocalS3;
+    use ironlease_test_backends::LocalS3;
 
     use super::*;
     use crate::objects::{ImageStore, Listed, verified};

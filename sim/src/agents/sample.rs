@@ -4,9 +4,11 @@ use std::io::{self, Cursor, Write};
 
 use fatfs::{FileSystem, FormatVolumeOptions, FsOptions};
 use gptman::{GPT, GPTPartitionEntry};
+use uuid::{Uuid, uuid};
 
-use crate::disk::MIB;
-use crate::partitions::{EFI_SYSTEM, LINUX_DATA};
+const MIB: u64 = 1 << 20;
+const EFI_SYSTEM: Uuid = uuid!("c12a7328-f81f-11d2-ba4b-00a0c93ec93b");
+const LINUX_DATA: Uuid = uuid!("0fc63daf-8483-4772-8e79-3d69d8477de4");
 
 /// Where `sample_image` puts its payload.
 pub const SAMPLE_PAYLOAD_OFFSET: u64 = 2 * MIB;

@@ -1,17 +1,13 @@
 //! A throwaway etcd on free loopback ports, whose members can be killed, frozen and restarted.
 
-mod member;
-mod port;
-
-use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
-use std::{env, io};
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::member::Member;
-pub use crate::port::Port;
+use super::etcd_member::Member;
+use super::find_program;
 
 const MAX_MEMBERS: usize = 9;
 const SNAPSHOT: &str = "snapshot.db";
@@ -52,7 +48,7 @@ impl LocalEtcd {
                 "a local etcd has 1 to {MAX_MEMBERS} members, not {members}"
             )));
         }
-        let binary = find_binary()?;
+        let binary = find_program("etcd", "ETCD_BINARY", "scripts/with-etcd")?;
         let directory = tempfile::Builder::new().prefix("ironlease-etcd-").tempdir()?;
         let members = (0..members).map(|index| Member::new(index, &binary, directory.path(), &options));
         let mut etcd = Self { members: members.collect::<io::Result<_>>()?, directory };
@@ -146,37 +142,5 @@ impl LocalEtcd {
 
     fn member(&mut self, index: usize) -> io::Result<&mut Member> {
         self.members.get_mut(index).ok_or_else(|| io::Error::other(format!("etcd has no member {index}")))
-    }
-}
-
-fn find_binary() -> io::Result<PathBuf> {
-    locate(env::var_os("ETCD_BINARY"), env::var_os("PATH").unwrap_or_default())
-}
-
-fn locate(configured: Option<OsString>, search_path: OsString) -> io::Result<PathBuf> {
-    let (found, problem) = match configured.filter(|path| !path.is_empty()).map(PathBuf::from) {
-        Some(path) => (path.is_file().then_some(path), "ETCD_BINARY does not name a file"),
-        None => (
-            env::split_paths(&search_path)
-                .map(|directory| directory.join("etcd"))
-                .find(|path| path.is_file()),
-            "etcd is not on PATH",
-        ),
-    };
-    let remedy = "put scripts/with-etcd before the command to fetch etcd, or set ETCD_BINARY to its path";
-    std::path::absolute(found.ok_or(io::Error::new(io::ErrorKind::NotFound, format!("{problem}: {remedy}")))?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_missing_binary_names_the_script_that_fetches_one() {
-        let empty = tempfile::tempdir().unwrap();
-        for configured in [None, Some(empty.path().join("etcd").into())] {
-            let error = locate(configured, empty.path().into()).unwrap_err();
-            assert!(error.to_string().contains("scripts/with-etcd"), "{error}");
-        }
     }
 }

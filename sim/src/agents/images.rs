@@ -1,9 +1,9 @@
 //! The images of the agent, and of systems for it to write. Each disk image holds its own name.
 
 use bytes::Bytes;
-use ironlease_agent::simulated::sample_image;
 use ironlease_drivers::media::PARAMETER_MARK;
 
+use super::sample_image;
 use crate::images::{ISO_BLOCKS, iso};
 
 pub const KERNEL: &[u8] = b"MZ: the simulated agent's kernel.";

@@ -10,14 +10,14 @@ mod datagrams;
 mod disk;
 mod fault;
 mod images;
+pub mod local;
 mod machine;
 mod message;
-mod openipmi;
 mod serve;
 mod sim;
 
-pub use agents::{Agents, DISK_BYTES};
+pub use agents::{Agents, DISK_BYTES, FileMachine, SAMPLE_PAYLOAD_OFFSET, sample_image};
+pub use bmc::{PASSWORD, USERNAME};
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
-pub use openipmi::OpenIpmi;
 pub use sim::{Sim, SimConfig, machine_name};

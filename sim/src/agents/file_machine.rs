@@ -1,33 +1,39 @@
 //! A machine made of files, on which the simulator runs the agent.
 
-mod faults;
-mod sample;
-
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use parking_lot::Mutex;
+use ironlease_agent::inventory::{BootMode, Cpu, DiskFacts, Interface, Inventory, Memory};
+use ironlease_agent::{Disk, EraseMethods, Machine, Shutdown, find_config_drive};
+use parking_lot::{Condvar, Mutex};
 
-pub use self::faults::DiskFaults;
-pub use self::sample::{SAMPLE_PAYLOAD_OFFSET, sample_image};
-use crate::config_drive;
-use crate::disk::{Disk, length};
-use crate::inventory::{BootMode, Cpu, DiskFacts, Interface, Inventory, Memory};
-use crate::machine::{EraseMethods, Machine, Shutdown};
-use crate::partitions::Table;
+use super::SAMPLE_PAYLOAD_OFFSET;
 
 const MEMORY_MIB: u64 = 16 << 10;
+const FIRST_DISK: &str = "/dev/sda";
+const PAYLOAD_BYTES: usize = 32;
 
-/// It outlives the agents that boot on it. Change its fields before it is shared. A disk whose file is
+/// They apply to a disk from the next time that it is opened.
+#[derive(Default)]
+struct DiskFaults {
+    fails_reads: bool,
+    fails_writes: bool,
+    stalls: bool,
+    /// How many threads a stall holds.
+    stalled: usize,
+}
+
+/// A machine whose disks are files. It outlives the agents that boot on it. Change its fields before it is shared. A disk whose file is
 /// read-only is write-protected, and one whose file is gone has been pulled out.
 pub struct FileMachine {
     pub inventory: Inventory,
     /// Whether its disks can erase themselves, which keeps their files sparse.
     pub has_secure_erase: bool,
     pub diskless_namespaces: Vec<DiskFacts>,
-    pub faults: Arc<DiskFaults>,
+    faults: Mutex<DiskFaults>,
+    stall_changed: Condvar,
     directory: PathBuf,
     /// Overrides the inventory's.
     boot_mode: Mutex<Option<BootMode>>,
@@ -42,7 +48,8 @@ impl FileMachine {
             inventory: inventory(macs, disk_sizes),
             has_secure_erase: true,
             diskless_namespaces: Vec::new(),
-            faults: Arc::default(),
+            faults: Mutex::default(),
+            stall_changed: Condvar::new(),
             directory: directory.into(),
             boot_mode: Mutex::default(),
             shutdown: Mutex::default(),
@@ -62,6 +69,39 @@ impl FileMachine {
         *self.boot_mode.lock() = Some(mode);
     }
 
+    pub fn fail_reads(&self, fails: bool) {
+        self.faults.lock().fails_reads = fails;
+    }
+
+    /// Erasing fails too.
+    pub fn fail_writes(&self, fails: bool) {
+        self.faults.lock().fails_writes = fails;
+    }
+
+    /// Holds whoever opens a disk, until the stall is ended.
+    pub(super) fn stall(&self, stalls: bool) {
+        self.faults.lock().stalls = stalls;
+        self.stall_changed.notify_all();
+    }
+
+    /// Whether a stall holds the agent now.
+    pub fn is_stalled(&self) -> bool {
+        self.faults.lock().stalled > 0
+    }
+
+    /// The text that a sample image's root partition starts with, on the first disk.
+    pub fn payload(&self) -> io::Result<String> {
+        let mut start = [0; PAYLOAD_BYTES];
+        File::open(self.path(FIRST_DISK))?.read_exact_at(&mut start, SAMPLE_PAYLOAD_OFFSET)?;
+        Ok(String::from_utf8_lossy(&start).trim_end_matches('\0').to_owned())
+    }
+
+    /// Changes that text, as a tenant would.
+    pub fn set_payload(&self, text: &str) -> io::Result<()> {
+        let disk = File::options().write(true).open(self.path(FIRST_DISK))?;
+        disk.write_all_at(format!("{text:\0<PAYLOAD_BYTES$}").as_bytes(), SAMPLE_PAYLOAD_OFFSET)
+    }
+
     /// The file behind a disk such as `/dev/sda`.
     pub fn path(&self, disk_name: &str) -> PathBuf {
         self.directory.join(disk_name.rsplit('/').next().unwrap_or(disk_name))
@@ -69,11 +109,12 @@ impl FileMachine {
 
     /// The content of the partition labelled `config-2`, as a guest would find it.
     pub fn config_drive(&self, disk_name: &str) -> io::Result<Option<Vec<u8>>> {
-        let disk = Disk::new(File::open(self.path(disk_name))?, disk_name, 512)?;
-        let Some(table) = Table::read(&disk)? else { return Ok(None) };
-        let Some(drive) = config_drive::find(&disk, &table)?.pop() else { return Ok(None) };
-        let mut content = vec![0; length(&drive.bytes)];
-        disk.read(drive.bytes.start, &mut content)?;
+        let file = File::open(self.path(disk_name))?;
+        let Some(drive) = find_config_drive(&Disk::new(file.try_clone()?, disk_name, 512)?)? else {
+            return Ok(None);
+        };
+        let mut content = vec![0; (drive.end - drive.start) as usize];
+        file.read_exact_at(&mut content, drive.start)?;
         Ok(Some(content))
     }
 
@@ -124,15 +165,20 @@ impl Machine for FileMachine {
         self.diskless_namespaces.clone()
     }
 
+    /// A faulty disk is a file that is open the wrong way, so that the kernel itself fails the agent's calls.
     fn open(&self, disk: &DiskFacts) -> io::Result<File> {
-        File::options().read(true).write(!disk.is_read_only).open(self.path(&disk.name))
+        let mut faults = self.faults.lock();
+        faults.stalled += 1;
+        self.stall_changed.wait_while(&mut faults, |faults| faults.stalls);
+        faults.stalled -= 1;
+        let is_writable = !disk.is_read_only && !faults.fails_writes;
+        File::options().read(!faults.fails_reads).write(is_writable).open(self.path(&disk.name))
     }
 
     fn secure_erase(&self, disk: &DiskFacts, _: EraseMethods) -> io::Result<Option<&'static str>> {
         if !self.has_secure_erase {
             return Ok(None);
         }
-        self.faults.admit_write()?;
         let file = self.open(disk)?;
         file.set_len(0)?;
         file.set_len(disk.size).map(|()| Some("truncation"))
@@ -149,9 +195,5 @@ impl Machine for FileMachine {
 
     fn console(&self, line: &str) {
         tracing::debug!(machine = %self.directory.display(), "{line}");
-    }
-
-    fn faults(&self) -> Option<Arc<DiskFaults>> {
-        Some(self.faults.clone())
     }
 }

@@ -1,7 +1,8 @@
 //! Other people's IPMI: OpenIPMI's BMC for the driver, and ipmitool for cipher suite 17, which that BMC lacks.
 
 use ironlease_drivers::Drivers;
-use ironlease_sim::{OpenIpmi, Sim};
+use ironlease_sim::Sim;
+use ironlease_test_backends::OpenIpmi;
 use ironlease_types::Cause;
 use ironlease_types::hardware::{Action, BootDevice, BootMode, Power};
 use prometheus::Registry;

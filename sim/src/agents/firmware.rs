@@ -1,13 +1,11 @@
 //! One boot: what firmware, a boot loader and cloud-init would do.
 
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::Method;
-use ironlease_agent::simulated::{FileMachine, SAMPLE_PAYLOAD_OFFSET};
 use ironlease_agent::{Agent, Callback, Parameters, TlsListener, inventory};
 use ironlease_drivers::media::PARAMETER_MARK;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
@@ -16,6 +14,7 @@ use ironlease_types::hardware::{BootDevice, BootMode};
 use serde_json::Value;
 use tokio::net::TcpListener;
 
+use super::FileMachine;
 use super::images::{KERNEL, NEVER_BOOTS};
 use crate::MachineView;
 
@@ -74,9 +73,8 @@ async fn chain(boot_server: &str, mac_address: &str) -> Result<String> {
 
 /// The system on the disk does only what cloud-init would do to phone home.
 async fn start_system(machine: &FileMachine) -> Result<()> {
-    let mut name = [0; NEVER_BOOTS.len()];
-    std::fs::File::open(machine.path(DISK))?.read_exact_at(&mut name, SAMPLE_PAYLOAD_OFFSET)?;
-    let Some(drive) = machine.config_drive(DISK)?.filter(|_| name != NEVER_BOOTS.as_bytes()) else {
+    let boots = machine.payload()? != NEVER_BOOTS;
+    let Some(drive) = machine.config_drive(DISK)?.filter(|_| boots) else {
         return Ok(());
     };
     let vendor_data = config_drive::read(&drive)?.vendor_data.unwrap_or_default();

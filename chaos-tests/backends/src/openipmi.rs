@@ -8,13 +8,11 @@ use std::{fs, io};
 
 use ironlease_drivers::ipmi::message::{Function, Message};
 use ironlease_drivers::ipmi::packet;
+use ironlease_sim::{PASSWORD, Sim, USERNAME};
 use serde_json::{Map, Value};
 use tokio::net::UdpSocket;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
-
-use crate::Sim;
-use crate::bmc::{PASSWORD, USERNAME};
 
 const START_TIME: Duration = Duration::from_secs(60);
 const PROBE_TIME: Duration = Duration::from_millis(50);

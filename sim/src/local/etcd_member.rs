@@ -1,6 +1,6 @@
 //! One etcd process.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -14,14 +14,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Options;
-use crate::port::Port;
+use super::{Options, Port, failure};
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(1);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_HEALTH_BYTES: u64 = 4096;
-const LOG_LINES_IN_ERRORS: usize = 10;
 
 pub struct Member {
     name: String,
@@ -155,10 +153,7 @@ impl Member {
     }
 
     fn failure(&self, what: &str) -> io::Error {
-        let log = fs::read_to_string(&self.log).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
-        let tail = lines[lines.len().saturating_sub(LOG_LINES_IN_ERRORS)..].join("\n");
-        io::Error::other(format!("etcd's {} {what}. Its log ends:\n{tail}", self.name))
+        failure(&format!("etcd's {} {what}", self.name), &self.log)
     }
 }
 

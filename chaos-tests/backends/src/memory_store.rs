@@ -13,11 +13,9 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
-use super::embedded::Leases;
-use super::limits::{check_batch, check_selections};
-use super::{
-    BatchOutcome, Change, Changes, Entry, Guard, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn,
-    Values, Write,
+use ironlease_cluster::store::{
+    BatchOutcome, Change, Changes, Entry, Guard, LeaseId, Leases, Revision, Select, Snapshot, Store,
+    StoreError, Txn, Values, Write, check_batch, check_selections,
 };
 
 /// Clones share their contents. It keeps its whole history until it is compacted.

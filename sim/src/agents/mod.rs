@@ -3,20 +3,23 @@
 //! This is the one part of the simulator that runs in the background and makes connections: to the
 //! conductors, as a machine would.
 
+mod file_machine;
 mod firmware;
 pub(crate) mod images;
+mod sample;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use ironlease_agent::simulated::FileMachine;
 use ironlease_types::hardware::Power;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+pub use self::file_machine::FileMachine;
+pub use self::sample::{SAMPLE_PAYLOAD_OFFSET, sample_image};
 use crate::{MachineFault, Sim};
 
 /// The files are sparse.
@@ -64,9 +67,22 @@ async fn follow_power(
     machine: Arc<FileMachine>,
     boot_server: Arc<Mutex<Option<String>>>,
 ) {
-    let mut last_boot = 0;
-    loop {
+    /// A runtime cannot end while a stall holds one of its threads.
+    struct Unstall(Arc<FileMachine>);
+    impl Drop for Unstall {
+        fn drop(&mut self) {
+            self.0.stall(false);
+        }
+    }
+    let (_unstall, mut last_boot) = (Unstall(machine.clone()), 0);
+    let look = || {
         let view = sim.machine(index);
+        machine.fail_reads(view.faults.contains(&MachineFault::DiskReadFails));
+        machine.stall(view.faults.contains(&MachineFault::StallsDiskRead));
+        view
+    };
+    loop {
+        let view = look();
         let is_held = [MachineFault::SilentBoot, MachineFault::StallsBoot]
             .iter()
             .any(|fault| view.faults.contains(fault));
@@ -76,7 +92,7 @@ async fn follow_power(
         }
         last_boot = view.boots;
         let is_same_boot =
-            || Some(sim.machine(index)).is_some_and(|now| now.power == Power::On && now.boots == last_boot);
+            || Some(look()).is_some_and(|now| now.power == Power::On && now.boots == last_boot);
         let power_cut = async {
             while is_same_boot() {
                 sleep(LOOK_PERIOD).await;

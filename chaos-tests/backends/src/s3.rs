@@ -1,13 +1,13 @@
 //! A throwaway SeaweedFS that serves one S3 bucket on loopback.
 
 use std::fs::{self, File};
+use std::io;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
-use std::{env, io};
 
-use ironlease_local_etcd::Port;
+use ironlease_sim::local::{Port, failure, find_program};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -20,7 +20,6 @@ const START_TIMEOUT: Duration = Duration::from_secs(90);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
-const LOG_LINES_IN_ERRORS: usize = 10;
 
 /// Dropping it kills the server and deletes its data.
 pub struct LocalS3 {
@@ -39,7 +38,7 @@ struct Service {
 impl LocalS3 {
     /// Returns once the bucket can be written to.
     pub async fn start() -> io::Result<Self> {
-        let binary = find_binary()?;
+        let binary = find_program("weed", "WEED_BINARY", "scripts/with-seaweedfs")?;
         let directory = tempfile::Builder::new().prefix("ironlease-s3-").tempdir()?;
         let claim = |name| io::Result::Ok(Service { name, http: Port::claim()?, grpc: Port::claim()? });
         let services = [claim("master")?, claim("volume")?, claim("filer")?, claim("s3")?];
@@ -101,10 +100,7 @@ impl LocalS3 {
     }
 
     fn failure(&self, what: &str) -> io::Error {
-        let log = fs::read_to_string(self.directory.path().join("log")).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
-        let tail = lines[lines.len().saturating_sub(LOG_LINES_IN_ERRORS)..].join("\n");
-        io::Error::other(format!("SeaweedFS {what}. Its log ends:\n{tail}"))
+        failure(&format!("SeaweedFS {what}"), &self.directory.path().join("log"))
     }
 }
 
@@ -166,16 +162,4 @@ fn is_whole(reply: &str) -> bool {
 
 fn status(reply: &str) -> &str {
     reply.split(' ').nth(1).unwrap_or_default()
-}
-
-fn find_binary() -> io::Result<PathBuf> {
-    let found = match env::var_os("WEED_BINARY").filter(|path| !path.is_empty()) {
-        Some(path) => Some(PathBuf::from(path)),
-        None => env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .map(|directory| directory.join("weed"))
-            .find(|path| path.is_file()),
-    };
-    let problem = "SeaweedFS's weed is not on PATH: put scripts/with-seaweedfs before the command to fetch it, \
-                   or set WEED_BINARY to its path";
-    std::path::absolute(found.ok_or(io::Error::new(io::ErrorKind::NotFound, problem))?)
 }
