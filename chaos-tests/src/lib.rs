@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use ironlease::local::Stage;
 use ironlease_cluster::store::{EtcdConfig, EtcdStore};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A stage's etcd, to look into behind its conductors' backs.
 pub fn etcd_store(stage: &Stage) -> EtcdStore {
@@ -41,4 +41,15 @@ pub fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
         _ if then == now => Vec::new(),
         _ => vec![format!("{place} is {now}, and not {then}")],
     }
+}
+
+/// Makes an available `fake-hardware` node, whose snapshots need no agent.
+pub async fn add_fake_node(stage: &Stage, name: &str, resource_class: &str) -> anyhow::Result<()> {
+    let node = json!({"name": name, "driver": "fake-hardware", "resource_class": resource_class});
+    stage.client().post("/v1/nodes", node).await?;
+    for verb in ["manage", "provide"] {
+        stage.client().put(&format!("/v1/nodes/{name}/states/provision"), json!({"target": verb})).await?;
+        stage.settled().await?;
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
 use ironlease_types::hardware::{Action, BootDevice, Driver, Observation};
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
@@ -11,7 +12,7 @@ use crate::durations::Durations;
 use crate::ipmi::{self, Datagrams, Ipmi};
 use crate::objects::Chunks;
 use crate::redfish::{self, Redfish};
-use crate::{Bmc, DriverError, Hardware, Terms, Transport, disk, fake};
+use crate::{Bmc, DriverError, Hardware, Terms, Transport, fake};
 
 pub struct Drivers {
     redfish: Redfish,
@@ -47,22 +48,14 @@ impl Hardware for Drivers {
         }
     }
 
-    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
-        Ok(disk::in_chunks(match bmc.driver {
-            Driver::FakeHardware => fake::fake_disk(seed),
-            Driver::Ipmi => return Err(no_disk_by_ipmi()),
-            Driver::Redfish | Driver::Idrac => self.redfish.read_disk(&bmc.driver_info, terms).await?,
-        }))
+    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, _: &Terms) -> Result<Chunks, DriverError> {
+        require_fake(bmc)?;
+        Ok(stream::iter([Ok(fake::fake_disk(seed))]).boxed())
     }
 
-    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
-        match bmc.driver {
-            Driver::FakeHardware => Ok(Some(fake::seed_of(data).await?)),
-            Driver::Ipmi => Err(no_disk_by_ipmi()),
-            Driver::Redfish | Driver::Idrac => {
-                self.redfish.write_disk(&bmc.driver_info, data, terms).await.map(|()| None)
-            }
-        }
+    async fn write_disk(&self, bmc: &Bmc, data: Chunks, _: &Terms) -> Result<Option<Uuid>, DriverError> {
+        require_fake(bmc)?;
+        Ok(Some(fake::seed_of(data).await?))
     }
 
     async fn close(&self) {
@@ -71,8 +64,9 @@ impl Hardware for Drivers {
     }
 }
 
-fn no_disk_by_ipmi() -> DriverError {
-    Evidence::new(Cause::CaptureUnsupported, "IPMI gives no access to a machine's disk.").into()
+fn require_fake(bmc: &Bmc) -> Result<(), Evidence> {
+    let detail = "The server runs from a ramdisk, and its BMC gives no access to its disk.";
+    (bmc.driver == Driver::FakeHardware).then_some(()).ok_or(Evidence::new(Cause::CaptureUnsupported, detail))
 }
 
 /// Checks that `driver_info` says how to reach the BMC, without any I/O.

@@ -7,7 +7,7 @@ use ironlease_types::hardware::{
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
-use crate::disk::gather;
+use crate::gather::gather;
 use crate::objects::Chunks;
 
 const DISK_BYTES: usize = 64 << 10;

@@ -72,12 +72,10 @@ pub trait Hardware: Send + Sync {
     /// Dropping the future stops the action: nothing is sent afterwards.
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError>;
 
-    /// The machine's disk, or `CaptureUnsupported`. A fake machine remembers nothing, so its disk is made
-    /// from `seed`; other drivers ignore that.
+    /// The disk that a fake machine has with this `seed`. Only an agent can read a real one.
     async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError>;
 
-    /// Replaces the machine's disk, once all of `data` has come without an error. For a fake machine it
-    /// returns the seed with which `read_disk` gives these bytes.
+    /// Returns the seed with which a fake machine has `data` as its disk.
     async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError>;
 
     /// Closes the sessions that are open on BMCs, as far as that goes quickly.

@@ -27,11 +27,6 @@ fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Response, Refusa
         machine
     };
     let body: Result<Value, Refusal> = match (request.method().as_str(), path) {
-        ("GET", ["machines", name, "disk"]) => return Ok(message::binary(sim.disk(find(name)?))),
-        ("PUT", ["machines", name, "disk"]) => {
-            sim.set_disk(find(name)?, request.body().clone());
-            Ok(json!({"size_bytes": request.body().len()}))
-        }
         ("GET", ["machines"]) => Ok((0..sim.machine_count()).map(describe).collect()),
         ("GET", ["machines", name]) => Ok(describe(find(name)?)),
         ("PUT", ["machines", name, "faults"]) => {
@@ -54,7 +49,7 @@ fn route(sim: &Sim, path: &[&str], request: &Request) -> Result<Response, Refusa
         _ => Err((
             StatusCode::NOT_FOUND,
             "the calls are GET /sim/machines, GET /sim/machines/{name}, PUT /sim/machines/{name}/faults, \
-             GET and PUT /sim/machines/{name}/disk, PUT /sim/latency and GET /sim/images"
+             PUT /sim/latency and GET /sim/images"
                 .into(),
         )),
     };

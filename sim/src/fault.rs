@@ -40,9 +40,7 @@ pub enum MachineFault {
     UefiOnly,
     /// Has no virtual USB drive, so it takes no config drive.
     NoUsbDrive,
-    /// Has no link to its disk, as a real BMC has none.
-    NoDiskAccess,
-    /// Breaks off every read of its disk half-way.
+    /// Fails its agent's reads of its disk.
     DiskReadFails,
 
     // Stalls, which hold a machine at one step until they are cleared.
@@ -52,7 +50,7 @@ pub enum MachineFault {
     StallsBoot,
     /// Neither attaches an image nor answers the request for it.
     StallsMedia,
-    /// Does not answer a read of its disk.
+    /// Keeps its agent waiting for its disk.
     StallsDiskRead,
 
     // Quirks of real BMCs, which a driver must survive.

@@ -7,7 +7,6 @@ mod agents;
 mod bmc;
 mod control;
 mod datagrams;
-mod disk;
 mod fault;
 mod images;
 pub mod local;

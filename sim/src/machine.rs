@@ -1,15 +1,13 @@
-//! A machine behind its BMC: power, boot settings, virtual drives, disk, and what came of its boots.
+//! A machine behind its BMC: power, boot settings, virtual drives, and what came of its boots.
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use ironlease_types::hardware::{BootDevice, BootMode, Power};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::MachineFault::{self, SilentBoot, StallsBoot, StallsMedia, StallsPowerOn};
 use crate::SimConfig;
-use crate::disk::Disk;
 use crate::images::NEVER_BOOTS;
 
 /// A machine at one moment.
@@ -69,7 +67,6 @@ pub enum CommandKind {
     EjectMedia,
     InsertConfigDrive,
     EjectConfigDrive,
-    WriteDisk,
     SetBootDevice,
     SetBootMode,
     Restart,
@@ -114,7 +111,6 @@ pub struct Machine {
     pub pending_boot: Option<BootSettings>,
     pub cd: Drive,
     pub usb: Drive,
-    pub disk: Disk,
     pub booted_from: Option<BootDevice>,
     pub boots: u64,
     pub booted_image: Option<String>,
@@ -136,7 +132,6 @@ impl Machine {
             pending_boot: None,
             cd: Drive::default(),
             usb: Drive::default(),
-            disk: Disk::Written(Bytes::new()),
             boots: 0,
             booted_from: None,
             booted_image: None,
@@ -165,7 +160,6 @@ impl Machine {
     pub fn catch_up(&mut self) {
         if !self.has(StallsMedia) {
             if let Some(image) = self.cd.pending.take() {
-                self.disk = Disk::installed(self.index, &image);
                 self.cd.image = Some(image);
             }
             if let Some(image) = self.usb.pending.take() {

@@ -28,10 +28,6 @@ pub fn json(status: StatusCode, body: &Value) -> Response {
     content(status, "application/json", body.to_string())
 }
 
-pub fn binary(body: Bytes) -> Response {
-    content(StatusCode::OK, "application/octet-stream", body)
-}
-
 pub fn web_page() -> Response {
     content(StatusCode::OK, "text/html", "<!DOCTYPE html>\n<html><body>Please sign in.</body></html>\n")
 }

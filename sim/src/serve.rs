@@ -9,13 +9,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use http::header::CONTENT_LENGTH;
-use http::{Method, Request, Response};
+use http::{Request, Response};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use ironlease_drivers::MAX_DISK_BYTES;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, Transport, TransportError};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -62,9 +61,7 @@ impl Sim {
         request: Request<Incoming>,
     ) -> io::Result<Response<StreamBody<impl Stream<Item = Result<Frame<Bytes>, Infallible>>>>> {
         let (head, body) = request.into_parts();
-        let is_disk = head.method == Method::PUT && head.uri.path().to_ascii_lowercase().ends_with("/disk");
-        let limit = if is_disk { MAX_DISK_BYTES } else { MAX_REQUEST_BYTES };
-        let body = Limited::new(body, limit).collect().await.map_err(io::Error::other)?;
+        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(io::Error::other)?;
         let response = self.answer(Request::from_parts(head, body.to_bytes())).await;
         let response = response.ok_or(io::ErrorKind::ConnectionAborted)?;
         // As a stream, the body may be shorter than the length that a handler states.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::StatusCode;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Map, Value, json};
@@ -104,15 +103,6 @@ impl Sim {
 
     pub fn machine(&self, index: usize) -> MachineView {
         self.0.slots[index].bmc.lock().view()
-    }
-
-    pub fn disk(&self, index: usize) -> Bytes {
-        self.0.slots[index].bmc.lock().disk()
-    }
-
-    /// Changes a machine's disk, as its tenant would.
-    pub fn set_disk(&self, index: usize, bytes: impl Into<Bytes>) {
-        self.0.slots[index].bmc.lock().set_disk(bytes.into());
     }
 
     /// Switches a machine, as somebody at its button would.

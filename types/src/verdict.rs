@@ -82,7 +82,7 @@ verdict_table! {
         "Leave out user data, keys and networks, or build them into the image.";
     CaptureUnsupported: Client, Confirmed,
         "The machine's driver cannot read or write its disk.",
-        "Use snapshots only with servers that an agent deployed, or on fake or simulated machines.";
+        "Use snapshots only with servers that an agent deployed, or on fake-hardware.";
     InspectionRuleFailed: Client, Confirmed,
         "An inspection rule refused the machine, or could not be carried out.",
         "Correct the rule or the machine, and inspect again.";

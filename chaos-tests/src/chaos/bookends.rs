@@ -40,8 +40,15 @@ impl<W: World> Run<'_, W> {
             let node = json!({"name": name, "driver": "redfish", "driver_info": driver_info, "resource_class": "sim", "automated_clean": false});
             self.insist(Method::POST, "/v1/nodes", node).await?;
         }
+        // No agent runs on the simulated machines here, so only these have disks for snapshots.
+        let fakes: Vec<_> =
+            (0..self.plan.machines.div_ceil(2)).map(|index| format!("fake-{index}")).collect();
+        for name in &fakes {
+            let node = json!({"name": name, "driver": "fake-hardware", "resource_class": "fake"});
+            self.insist(Method::POST, "/v1/nodes", node).await?;
+        }
         for (verb, wanted) in [("manage", "manageable"), ("provide", "available")] {
-            for name in &self.nodes {
+            for name in self.nodes.iter().chain(&fakes) {
                 self.insist(
                     Method::PUT,
                     &format!("/v1/nodes/{name}/states/provision"),
@@ -51,7 +58,8 @@ impl<W: World> Run<'_, W> {
             }
             if !self
                 .until(|state| {
-                    state.nodes().filter(|(_, node)| node.state == wanted).count() == self.nodes.len()
+                    state.nodes().filter(|(_, node)| node.state == wanted).count()
+                        == self.nodes.len() + fakes.len()
                 })
                 .await
             {

@@ -22,7 +22,7 @@ const CUTS: [Cut; 3] = [Cut::Closed, Cut::Stalled, Cut::RepliesStalled];
 const MOMENTS: [Moment; 4] =
     [Moment::BeforeCommit, Moment::AfterCommit, Moment::BeforeCommand, Moment::AfterCommand];
 const JUMPS_SECS: [i64; 6] = [-365 * 86_400, -3600, -30, 30, 3600, 365 * 86_400];
-const FAILURES: [MachineFault; 6] = [Hung, Dead, ServerErrors, Garbage, CutsConnections, DiskReadFails];
+const FAILURES: [MachineFault; 5] = [Hung, Dead, ServerErrors, Garbage, CutsConnections];
 const LIES: [MachineFault; 4] = [WillNotPowerOn, WillNotPowerOff, IgnoresBootSettings, SilentBoot];
 /// Keeps the lanes' random numbers apart from the clients'.
 const FIRST_STREAM: usize = 1 << 16;

@@ -117,11 +117,11 @@ fn pick<'a>(random: &mut StdRng, choices: &[&'a str]) -> &'a str {
 }
 
 fn stack_body(name: &str, random: &mut StdRng) -> Value {
-    let mut resources = json!({});
+    let (mut resources, flavor) = (json!({}), pick(random, &["sim", "fake"]));
     for server in ["a", "b"].into_iter().take(random.random_range(1..=3_usize).div_ceil(2)) {
         let port = format!("{server}_port");
         let properties = json!({
-            "image": "good", "flavor": "sim", "user_data": pick(random, &["", "", "x"]),
+            "image": "good", "flavor": flavor, "user_data": pick(random, &["", "", "x"]),
             "networks": [{"port": {"get_resource": port}}],
         });
         resources[server] = json!({"type": "OS::Nova::Server", "properties": properties});
@@ -164,7 +164,8 @@ impl<W: World> Run<'_, W> {
             _ => true,
         };
         let heedless = random.random_bool(0.1);
-        let node = &state.nodes().filter(|(_, node)| heedless || fits(node)).choose(random)?.1.name;
+        let with_bmcs = state.nodes().filter(|(_, node)| self.nodes.contains(&node.name));
+        let node = &with_bmcs.filter(|(_, node)| heedless || fits(node)).choose(random)?.1.name;
         let instance = format!("web-{}", random.random_range(0..self.plan.machines.div_ceil(4)));
         let stack = format!("app-{}", random.random_range(0..self.plan.machines.div_ceil(6)));
         let named = |kind, wanted: &str| {
@@ -197,7 +198,7 @@ impl<W: World> Run<'_, W> {
                 Request::plain(operation, &conductor_name(random.random_range(0..self.plan.conductors)))
             }
             CreateInstance if heedless || !has_instance => {
-                let body = json!({"name": instance, "image": image, "networks": ["private"]});
+                let body = json!({"name": instance, "image": image, "resource_class": "sim", "networks": ["private"]});
                 Request::new(operation, &instance, Method::POST, "/fleet/v1/instances".into(), body)
             }
             DeleteInstance if has_instance => Request::plain(operation, &instance),

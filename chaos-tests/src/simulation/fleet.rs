@@ -39,10 +39,15 @@ impl Simulation {
 
     /// Makes an available node, of resource class `sim`, for every machine. There is no agent to clean them.
     pub async fn enrol(&self) {
+        self.enrol_as(|_| "redfish").await;
+    }
+
+    /// The same, with a driver for each index. No agent runs here, so only `fake-hardware` has snapshots.
+    pub async fn enrol_as(&self, driver: impl Fn(usize) -> &'static str) {
         let machines = 0..self.sim.machine_count();
         for index in machines.clone() {
             let driver_info = self.sim.driver_info(SIM_URL, index);
-            let node = json!({"name": self.name(index), "driver": "redfish", "driver_info": driver_info, "resource_class": "sim", "automated_clean": false});
+            let node = json!({"name": self.name(index), "driver": driver(index), "driver_info": driver_info, "resource_class": "sim", "automated_clean": false});
             let (status, body) = self.post("/v1/nodes", node).await;
             assert_eq!(status, 201, "{body}");
         }

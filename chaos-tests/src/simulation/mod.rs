@@ -31,7 +31,7 @@ pub(crate) use self::client::read;
 pub(crate) use self::member::{Member, Start};
 pub use self::mishaps::{Mishap, Schedule};
 pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
-pub use self::objects::Objects;
+pub use self::objects::{Objects, Upload};
 pub(crate) use self::store::Link;
 pub use self::store::SharedStore;
 

@@ -118,8 +118,8 @@ async fn a_deploy_from_the_past_does_not_restart_a_machine_that_runs_the_same_is
 #[tokio::test]
 async fn no_image_is_deleted_before_the_first_cutover_although_a_node_was_enrolled_since() {
     let images = tempfile::tempdir().unwrap();
-    let mut stage =
-        enrolled(embedded().machines(1).set("image-store", images.path().to_str().unwrap())).await;
+    let mut stage = embedded().set("image-store", images.path().to_str().unwrap()).start().await.unwrap();
+    ironlease_chaos_tests::add_fake_node(&stage, "fake", "sim").await.unwrap();
     let stack =
         create_stack(stage.client(), "demo", "web", json!({"it": server(&stage.image("good.iso"))})).await;
     let snapshots = format!("/heat/v1/demo/stacks/web/{}/snapshots", text(&stack["id"]));

@@ -125,6 +125,8 @@ async fn a_members_instances_and_allocations_land_only_on_its_nodes() {
 async fn a_members_stack_uses_only_what_its_project_has() {
     let Tenants { stage, blue, red, .. } = Tenants::start(embedded()).await;
     let (image, nodes) = ("common", stage.nodes().await.unwrap());
+    // Its snapshot needs no agent then.
+    stage.client().patch("/v1/nodes/sim-0002", add("/driver", "fake-hardware")).await.unwrap();
     stage
         .client()
         .post("/fleet/v1/images", json!({"name": image, "url": stage.image("good.iso")}))

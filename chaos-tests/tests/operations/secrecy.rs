@@ -34,7 +34,8 @@ async fn no_secret_reaches_a_log_a_metric_an_event_an_answer_the_store_or_a_back
 
     let signed = |image| format!("{}?X-Amz-Signature={SECRET}", with_login(&stage.image(image)));
     let node = stage.nodes().await.unwrap()[3]["uuid"].take();
-    let server = json!({"image": "i", "flavor": "sim", "admin_pass": {"get_param": "word"}, "user_data": {"get_param": "word"}});
+    ironlease_chaos_tests::add_fake_node(&stage, "fake", "fake").await.unwrap();
+    let server = json!({"image": "i", "flavor": "fake", "admin_pass": {"get_param": "word"}, "user_data": {"get_param": "word"}});
     let template = json!({"heat_template_version": "wallaby", "parameters": {"word": {"type": "string", "hidden": true}},
         "resources": {"it": {"type": "OS::Nova::Server", "properties": server}}});
     let mut places = BTreeMap::new();
@@ -53,7 +54,11 @@ async fn no_secret_reaches_a_log_a_metric_an_event_an_answer_the_store_or_a_back
             json!({"target": "active", "configdrive": {"user_data": SECRET}}),
             202,
         ),
-        ("POST /fleet/v1/instances?wait=true", json!({"name": "c", "image": "i", "user_data": SECRET}), 201),
+        (
+            "POST /fleet/v1/instances?wait=true",
+            json!({"name": "c", "image": "i", "resource_class": "sim", "user_data": SECRET}),
+            201,
+        ),
         (
             "POST /heat/v1/demo/stacks",
             json!({"stack_name": "s", "template": template, "parameters": {"word": SECRET}}),
@@ -70,7 +75,7 @@ async fn no_secret_reaches_a_log_a_metric_an_event_an_answer_the_store_or_a_back
     }
     assert_eq!(settled_stack(&client, "demo", "s").await["stack_status"], "CREATE_COMPLETE");
     client.post("/heat/v1/demo/stacks/s/snapshots", json!({"name": "kept"})).await.unwrap();
-    settled_stack(&client, "demo", "s").await;
+    assert_eq!(settled_stack(&client, "demo", "s").await["stack_status"], "SNAPSHOT_COMPLETE");
     until("a dead letter", async || !client.list("/fleet/v1/dead_letters").await.unwrap().is_empty()).await;
     ask(&anonymous(&stage).with_password(SECRET, SECRET), "GET /v1/nodes").await.is(401);
     ask(&client, &format!("GET /boot/nodes/{}/{SECRET}/boot.iso", text(&node))).await.is(404);

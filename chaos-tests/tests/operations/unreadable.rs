@@ -23,7 +23,8 @@ async fn damage(stage: &Stage, kind: &str) -> (String, Write) {
 
 #[tokio::test]
 async fn its_image_outlasts_a_repair_a_restore_and_the_deletion_of_its_stack() {
-    let stage = enrolled(on_etcd(1).machines(1)).await;
+    let stage = on_etcd(1).start().await.unwrap();
+    ironlease_chaos_tests::add_fake_node(&stage, "fake", "sim").await.unwrap();
     let client = stage.client();
     let stack = create_stack(client, "demo", "web", json!({"it": server(&stage.image("good.iso"))})).await;
     let path = format!("/heat/v1/demo/stacks/web/{}", text(&stack["id"]));
@@ -83,7 +84,8 @@ async fn it_is_not_answered_as_missing_and_can_be_made_again_once_deleted() {
 
 #[tokio::test]
 async fn a_snapshot_is_not_restored_without_its_part_and_no_image_is_forgotten_without_the_identity() {
-    let stage = enrolled(on_etcd(1).machines(1)).await;
+    let stage = on_etcd(1).start().await.unwrap();
+    ironlease_chaos_tests::add_fake_node(&stage, "fake", "sim").await.unwrap();
     let client = stage.client();
     let stack = create_stack(client, "demo", "web", json!({"it": server(&stage.image("good.iso"))})).await;
     let path = format!("/heat/v1/demo/stacks/web/{}", text(&stack["id"]));

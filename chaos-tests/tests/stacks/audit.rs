@@ -31,7 +31,7 @@ async fn metric_shows(cloud: &Cloud, leaks: usize, missing: usize) -> Result<()>
 
 #[tokio::test]
 async fn a_stray_object_and_a_removed_one_are_reported_and_only_the_stray_is_deleted() -> Result<()> {
-    let cloud = Cloud::start(plan(2).set("audit-interval", "200ms")).await?;
+    let cloud = Cloud::fake(plan(2).set("audit-interval", "200ms")).await?;
     cloud.create("s", example("two-servers.yaml")?).await?;
     cloud.snapshot("s", "before").await?;
     assert!(audit(&cloud, &[]).await?.0);
@@ -71,7 +71,7 @@ async fn a_stray_object_and_a_removed_one_are_reported_and_only_the_stray_is_del
 
 #[tokio::test]
 async fn a_conductor_without_the_image_store_does_not_call_it_clean() -> Result<()> {
-    let mut cloud = Cloud::start(plan(1)).await?;
+    let mut cloud = Cloud::fake(plan(1)).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
     cloud.snapshot("s", "before").await?;
     cloud.stage.plan.flags.insert("image-store".into(), String::new());

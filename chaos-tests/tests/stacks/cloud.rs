@@ -8,7 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use ironlease::client::Failure;
 use ironlease::local::{Plan, Stage, wait_for};
+use ironlease_chaos_tests::add_fake_node;
 use ironlease_drivers::config_drive::{self, ConfigDrive};
+use ironlease_sim::{Agents, FileMachine};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ironlease-under-test");
 pub const HEAT: &str = "/heat/v1/demo";
 
 pub struct Cloud {
+    agents: Option<Agents>,
     pub stage: Stage,
     /// What the store held before any stack did.
     pub first_keys: BTreeSet<String>,
@@ -71,15 +74,46 @@ pub fn refusal(answer: Result<Value>) -> Result<(StatusCode, String)> {
 }
 
 impl Cloud {
+    /// Its servers run an ISO, and so have no snapshots.
     pub async fn start(plan: Plan) -> Result<Self> {
-        let stage = plan.start().await?;
-        stage.enrol().await?;
-        let client = stage.client();
-        client.post("/fleet/v1/images", json!({"name": "debian", "url": stage.image("good.iso")})).await?;
-        client.post("/fleet/v1/networks", json!({"name": "private", "cidr": "10.0.0.0/24"})).await?;
-        let mut cloud = Self { stage, first_keys: BTreeSet::new() };
+        Self::open(plan.start().await?, None, "good.iso").await
+    }
+
+    /// An agent writes its servers' disks, and reads them for snapshots.
+    pub async fn with_agents(plan: Plan) -> Result<Self> {
+        let mut stage = Plan { conductors: 0, ..plan }.start().await?;
+        stage.plan.flags.insert("agent-iso".into(), stage.image("agent.iso"));
+        for number in 1..=plan.conductors {
+            stage.add_conductor(&format!("conductor-{number}")).await?;
+        }
+        let agents = Agents::start(&stage.sim, &stage.files.path().join("disks"))?;
+        Self::open(stage, Some(agents), "good.img").await
+    }
+
+    /// With `fake-hardware` in place of the plan's machines.
+    pub async fn fake(plan: Plan) -> Result<Self> {
+        let machines = plan.sim.machines;
+        let mut cloud = Self::start(plan.machines(0)).await?;
+        for index in 0..machines {
+            add_fake_node(&cloud, &format!("fake-{index}"), "sim").await?;
+        }
         cloud.first_keys = cloud.keys().await?;
         Ok(cloud)
+    }
+
+    async fn open(stage: Stage, agents: Option<Agents>, image: &str) -> Result<Self> {
+        stage.enrol().await?;
+        let client = stage.client();
+        client.post("/fleet/v1/images", json!({"name": "debian", "url": stage.image(image)})).await?;
+        client.post("/fleet/v1/networks", json!({"name": "private", "cidr": "10.0.0.0/24"})).await?;
+        let mut cloud = Self { agents, stage, first_keys: BTreeSet::new() };
+        cloud.first_keys = cloud.keys().await?;
+        Ok(cloud)
+    }
+
+    /// The files that are a machine's disks.
+    pub fn disks(&self, machine: usize) -> Result<&FileMachine> {
+        Ok(self.agents.as_ref().context("the cloud has no agents")?.machine(machine))
     }
 
     /// `path` starts with a stack's name.
@@ -198,7 +232,10 @@ impl Cloud {
     }
 
     pub async fn config_drive(&self, stack: &str, path: &str) -> Result<ConfigDrive> {
-        let image = self.download(&self.config_drive_path(stack, path).await?).await?;
+        let image = match self.disks(self.machine(stack, path).await?) {
+            Ok(disks) => disks.config_drive("/dev/sda")?.context("the disk has no config drive")?.into(),
+            Err(_) => self.download(&self.config_drive_path(stack, path).await?).await?,
+        };
         config_drive::read(&image).map_err(|evidence| anyhow!("{evidence}"))
     }
 

@@ -18,7 +18,7 @@ use crate::cloud::{Cloud, HEAT, PROGRAM, example, plan, refusal, text};
 const NOT_OURS: &str = "is not this cluster's";
 
 async fn with_a_snapshot(plan: Plan) -> Result<Cloud> {
-    let cloud = Cloud::start(plan.set("timeouts-image-retry", "0s")).await?;
+    let cloud = Cloud::fake(plan.set("timeouts-image-retry", "0s")).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
     cloud.snapshot("s", "before").await?;
     Ok(cloud)
@@ -117,7 +117,7 @@ async fn nothing_is_done_with_an_empty_mount_point_before_or_after_a_restart() -
 
 #[tokio::test]
 async fn a_conductor_with_another_store_cannot_join_until_it_is_alone() -> Result<()> {
-    let mut cloud = Cloud::start(plan(1)).await?;
+    let mut cloud = Cloud::fake(plan(1)).await?;
     let other = cloud.files.path().join("other");
     cloud.use_store(&other);
     let refused = cloud.stage.add_conductor("second").await.err().context("it joined")?.to_string();

@@ -7,7 +7,7 @@ use crate::cloud::{Cloud, of, plan, server, with};
 
 #[tokio::test]
 async fn an_external_server_is_never_saved_changed_or_deleted() -> Result<()> {
-    let cloud = Cloud::start(plan(2)).await?;
+    let cloud = Cloud::with_agents(plan(2)).await?;
     let theirs = cloud.create_instance(json!({"name": "theirs", "image": "debian"})).await?;
     let machine = cloud.machine_of(&theirs).await?;
     let commands = cloud.sim.machine(machine).commands;
@@ -32,7 +32,7 @@ async fn an_external_server_is_never_saved_changed_or_deleted() -> Result<()> {
 
 #[tokio::test]
 async fn a_retained_server_is_handed_over_with_the_address_that_it_uses() -> Result<()> {
-    let cloud = Cloud::start(plan(1)).await?;
+    let cloud = Cloud::fake(plan(1)).await?;
     let on_port = server(json!({"networks": [{"port": {"get_resource": "port"}}]}));
     let resources = json!({
         "port": {"type": "OS::Neutron::Port", "properties": {"network": "private"}},

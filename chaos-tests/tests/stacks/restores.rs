@@ -1,33 +1,36 @@
 //! What a snapshot brings back, and how long its images live.
 
 use anyhow::Result;
-use bytes::Bytes;
 use ironlease::local::wait_for;
-use ironlease_sim::MachineFault;
+use ironlease_chaos_tests::add_fake_node;
 use reqwest::StatusCode;
 use serde_json::json;
 
-use crate::cloud::{Cloud, HEAT, example, plan, refusal};
+use crate::cloud::{Cloud, HEAT, example, of, plan, refusal, server};
 
 #[tokio::test]
 async fn a_restore_brings_back_a_dropped_server_with_its_disk_and_address() -> Result<()> {
-    let cloud = Cloud::start(plan(2)).await?;
+    let cloud = Cloud::with_agents(plan(2)).await?;
     cloud.create("s", example("two-servers.yaml")?).await?;
-    let disks = [("server_1", Bytes::from("one")), ("server_2", (0..=250).cycle().take(300_000).collect())];
-    for (server, disk) in &disks {
-        cloud.sim.set_disk(cloud.machine("s", server).await?, disk.clone());
+    for server in ["server_1", "server_2"] {
+        cloud.disks(cloud.machine("s", server).await?)?.set_payload(server)?;
     }
     let (kept, address) = (cloud.physical_id("s", "server_1").await?, cloud.output("s", "address_2").await?);
     cloud.snapshot("s", "before").await?;
     cloud.update("s", example("one-server.yaml")?, "UPDATE_COMPLETE").await?;
-    (0..2).for_each(|machine| cloud.sim.set_disk(machine, "written since"));
+    for machine in 0..2 {
+        cloud.disks(machine)?.set_payload("written since")?;
+    }
 
     let id = cloud.stack("snapshot list s -f value -c id").await?;
     cloud.stack(&format!("snapshot restore s {id}")).await?;
     cloud.ends("s", "RESTORE_COMPLETE").await?;
-    for (server, disk) in &disks {
+    for server in ["server_1", "server_2"] {
         let machine = cloud.machine("s", server).await?;
-        assert!(cloud.sim.disk(machine) == disk && cloud.sim.machine(machine).os_running, "{server}");
+        assert!(
+            cloud.disks(machine)?.payload()? == server && cloud.sim.machine(machine).os_running,
+            "{server}"
+        );
     }
     assert_eq!(cloud.physical_id("s", "server_1").await?, kept);
     assert_eq!(cloud.output("s", "address_2").await?, address);
@@ -42,19 +45,7 @@ async fn a_restore_brings_back_a_dropped_server_with_its_disk_and_address() -> R
 
 #[tokio::test]
 async fn a_fake_machine_is_restored_to_the_bytes_that_were_saved() -> Result<()> {
-    let mut cloud = Cloud::start(plan(0)).await?;
-    for name in ["fake-1", "fake-2"] {
-        let node = json!({"name": name, "driver": "fake-hardware", "resource_class": "sim"});
-        cloud.client().post("/v1/nodes", node).await?;
-        for verb in ["manage", "provide"] {
-            cloud
-                .client()
-                .put(&format!("/v1/nodes/{name}/states/provision"), json!({"target": verb}))
-                .await?;
-            cloud.settled().await?;
-        }
-    }
-    cloud.first_keys = cloud.keys().await?;
+    let cloud = Cloud::fake(plan(2)).await?;
     let capture = async |name: &str| {
         cloud.snapshot("s", name).await?;
         let image = cloud.saved_image("s", name, "server_2").await?;
@@ -74,16 +65,18 @@ async fn a_fake_machine_is_restored_to_the_bytes_that_were_saved() -> Result<()>
 
 #[tokio::test]
 async fn an_image_stays_for_as_long_as_an_instance_runs_it() -> Result<()> {
-    let cloud = Cloud::start(plan(2)).await?;
+    let cloud = Cloud::with_agents(plan(2)).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
-    cloud.sim.set_disk(cloud.machine("s", "server_1").await?, "golden");
+    cloud.disks(cloud.machine("s", "server_1").await?)?.set_payload("golden")?;
     cloud.snapshot("s", "golden").await?;
     let image = cloud.saved_image("s", "golden", "server_1").await?;
     let clone = cloud.create_instance(json!({"name": "clone", "image": image})).await?;
-    assert_eq!(cloud.sim.disk(cloud.machine_of(&clone).await?), "golden");
+    assert_eq!(cloud.disks(cloud.machine_of(&clone).await?)?.payload()?, "golden");
+    let file = format!("/fleet/v1/images/{image}/file");
+    let saved = cloud.download(&file).await?;
 
     cloud.delete("s").await?;
-    assert_eq!(cloud.download(&format!("/fleet/v1/images/{image}/file")).await?, "golden");
+    assert_eq!(cloud.download(&file).await?, saved);
     cloud.assert_audit_is_clean().await?;
     let another = cloud.client().post("/fleet/v1/instances", json!({"name": "late", "image": image})).await;
     assert_eq!(refusal(another)?.0, StatusCode::UNPROCESSABLE_ENTITY);
@@ -95,23 +88,26 @@ async fn an_image_stays_for_as_long_as_an_instance_runs_it() -> Result<()> {
 
 #[tokio::test]
 async fn a_damaged_image_fails_the_restore_and_harms_neither_its_server_nor_the_delete() -> Result<()> {
-    let cloud = Cloud::start(plan(1)).await?;
+    let cloud = Cloud::with_agents(plan(1)).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
-    cloud.sim.set_disk(0, "as saved");
+    cloud.disks(0)?.set_payload("as saved")?;
     cloud.snapshot("s", "before").await?;
+    let boots = cloud.sim.machine(0).boots;
     std::fs::write(cloud.image_dir().join(&cloud.objects().await?[0]), "AS SAVED")?;
     cloud.client().post(&format!("{HEAT}/stacks/s/snapshots/before/restore"), json!({})).await?;
     assert_eq!(cloud.ends("s", "RESTORE_FAILED").await?["hint"]["code"], "snapshot_image_corrupt");
     let machine = cloud.sim.machine(0);
-    assert_eq!((cloud.sim.disk(0), machine.boots, machine.os_running), ("as saved".into(), 1, true));
+    assert_eq!(
+        (cloud.disks(0)?.payload()?, machine.boots, machine.os_running),
+        ("as saved".into(), boots, true)
+    );
     cloud.delete("s").await?;
     cloud.assert_nothing_is_left().await
 }
 
 #[tokio::test]
-async fn a_machine_whose_disk_cannot_be_read_says_so_and_keeps_running() -> Result<()> {
+async fn a_server_that_runs_an_iso_has_no_snapshot_and_keeps_running() -> Result<()> {
     let cloud = Cloud::start(plan(1)).await?;
-    cloud.sim.set_faults(0, &[MachineFault::NoDiskAccess]);
     cloud.create("s", example("one-server.yaml")?).await?;
     cloud.client().post(&format!("{HEAT}/stacks/s/snapshots"), json!({"name": "before"})).await?;
     assert_eq!(cloud.ends("s", "SNAPSHOT_FAILED").await?["hint"]["code"], "capture_unsupported");
@@ -122,8 +118,21 @@ async fn a_machine_whose_disk_cannot_be_read_says_so_and_keeps_running() -> Resu
 }
 
 #[tokio::test]
-async fn a_restore_whose_image_is_gone_stops_no_server() -> Result<()> {
+async fn a_saved_disk_is_refused_for_a_ramdisk_before_the_machine_is_touched() -> Result<()> {
     let cloud = Cloud::start(plan(1)).await?;
+    add_fake_node(&cloud, "fake", "fake").await?;
+    cloud.create("s", of(json!({"it": server(json!({"flavor": "fake"}))}))).await?;
+    cloud.snapshot("s", "before").await?;
+    let body = json!({"name": "clone", "image": cloud.saved_image("s", "before", "it").await?});
+    let (_, answer) = refusal(cloud.client().post("/fleet/v1/instances?wait=true", body).await)?;
+    assert!(answer.contains("capture_unsupported"), "{answer}");
+    assert_eq!(cloud.sim.machine(0).boots, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_restore_whose_image_is_gone_stops_no_server() -> Result<()> {
+    let cloud = Cloud::with_agents(plan(1)).await?;
     cloud.create("s", example("one-server.yaml")?).await?;
     cloud.snapshot("s", "before").await?;
     let commands = cloud.sim.machine(0).commands;

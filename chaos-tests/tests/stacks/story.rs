@@ -8,8 +8,7 @@ use nix::sys::signal::Signal;
 
 use crate::cloud::{Cloud, plan, text};
 
-async fn two_servers(plan: Plan) -> Result<Cloud> {
-    let cloud = Cloud::start(plan).await?;
+async fn two_servers(cloud: Cloud) -> Result<Cloud> {
     cloud.stack("create -t two-servers.yaml s").await?;
     cloud.ends("s", "CREATE_COMPLETE").await?;
     assert_eq!((cloud.fleet("instances").await?.len(), cloud.fleet("vifs").await?.len()), (2, 2));
@@ -40,14 +39,14 @@ async fn stall_a_snapshot(cloud: &Cloud) -> Result<usize> {
     cloud.stack("snapshot create s --name before").await?;
     let is_half_way = async || {
         let is_saved = cloud.resource("s", "server_1").await?["resource_status"] == "SNAPSHOT_COMPLETE";
-        Ok((is_saved && !cloud.nodes().await?[machine]["reservation"].is_null()).then_some(machine))
+        Ok((is_saved && cloud.disks(machine)?.is_stalled()).then_some(machine))
     };
     wait_for("one disk to be saved, and the other being read", is_half_way).await
 }
 
 #[tokio::test]
 async fn the_image_of_a_dropped_server_goes_with_the_stack() -> Result<()> {
-    let cloud = two_servers(plan(2)).await?;
+    let cloud = two_servers(Cloud::with_agents(plan(2)).await?).await?;
     snapshot(&cloud, "SNAPSHOT_COMPLETE").await?;
     let printed = cloud.stack("update --wait -t one-server.yaml s").await?;
     assert!(printed.contains("[s]: UPDATE_COMPLETE"), "{printed}");
@@ -60,7 +59,7 @@ async fn the_image_of_a_dropped_server_goes_with_the_stack() -> Result<()> {
 async fn nothing_is_left_in_s3() -> Result<()> {
     let s3 = LocalS3::start().await?;
     let plan = Plan { environment: s3.environment(), ..plan(2) }.set("image-store", &s3.location());
-    let cloud = two_servers(plan).await?;
+    let cloud = two_servers(Cloud::fake(plan).await?).await?;
     snapshot(&cloud, "SNAPSHOT_COMPLETE").await?;
     drop_server_2(&cloud).await?;
     assert_eq!(cloud.objects().await?.len(), 2);
@@ -72,7 +71,7 @@ async fn nothing_is_left_in_s3() -> Result<()> {
 
 #[tokio::test]
 async fn the_image_of_a_replaced_server_goes_with_the_stack() -> Result<()> {
-    let cloud = two_servers(plan(3)).await?;
+    let cloud = two_servers(Cloud::fake(plan(3)).await?).await?;
     let (old, address) = (cloud.physical_id("s", "server_2").await?, cloud.output("s", "address_2").await?);
     snapshot(&cloud, "SNAPSHOT_COMPLETE").await?;
     cloud.stack("update --existing --parameter greeting=again s").await?;
@@ -86,7 +85,7 @@ async fn the_image_of_a_replaced_server_goes_with_the_stack() -> Result<()> {
 
 #[tokio::test]
 async fn a_snapshot_that_failed_half_way_goes_with_the_stack() -> Result<()> {
-    let cloud = two_servers(plan(2).set("timeouts-bmc-retry", "2s")).await?;
+    let cloud = two_servers(Cloud::with_agents(plan(2).set("timeouts-bmc-retry", "2s")).await?).await?;
     let machine = cloud.machine("s", "server_2").await?;
     cloud.sim.set_faults(machine, &[MachineFault::DiskReadFails]);
     snapshot(&cloud, "SNAPSHOT_FAILED").await?;
@@ -102,7 +101,7 @@ async fn a_snapshot_that_failed_half_way_goes_with_the_stack() -> Result<()> {
 #[tokio::test]
 async fn a_delete_interrupts_a_snapshot_that_is_stuck() -> Result<()> {
     // The stall is never lifted and outlasts the test, so the delete cannot just wait for the copy.
-    let cloud = two_servers(plan(2).set("timeouts-bmc-request", "10m")).await?;
+    let cloud = two_servers(Cloud::with_agents(plan(2).set("timeouts-bmc-request", "10m")).await?).await?;
     stall_a_snapshot(&cloud).await?;
     delete(&cloud).await?;
     cloud.assert_only_tombstones_are_left(1).await
@@ -110,9 +109,9 @@ async fn a_delete_interrupts_a_snapshot_that_is_stuck() -> Result<()> {
 
 #[tokio::test]
 async fn a_snapshot_outlives_the_conductor_that_was_taking_it() -> Result<()> {
-    let mut cloud = two_servers(Plan { conductors: 2, ..plan(2) }).await?;
+    let mut cloud = two_servers(Cloud::with_agents(Plan { conductors: 2, ..plan(2) }).await?).await?;
     let disk = "what the tenant wrote";
-    cloud.sim.set_disk(cloud.machine("s", "server_2").await?, disk);
+    cloud.disks(cloud.machine("s", "server_2").await?)?.set_payload(disk)?;
     let machine = stall_a_snapshot(&cloud).await?;
     let owner = text(&cloud.nodes().await?[machine]["reservation"])?;
     let mut killed = cloud.stage.take_conductor(&owner)?;
@@ -121,8 +120,9 @@ async fn a_snapshot_outlives_the_conductor_that_was_taking_it() -> Result<()> {
     cloud.sim.set_faults(machine, &[]);
 
     cloud.ends("s", "SNAPSHOT_COMPLETE").await?;
-    let image = cloud.saved_image("s", "before", "server_2").await?;
-    assert_eq!(cloud.download(&format!("/fleet/v1/images/{image}/file")).await?, disk);
+    cloud.disks(machine)?.set_payload("written since")?;
+    cloud.restore("s", "before").await?;
+    assert_eq!(cloud.disks(machine)?.payload()?, disk);
     drop_server_2(&cloud).await?;
     delete(&cloud).await?;
     cloud.assert_only_tombstones_are_left(1).await

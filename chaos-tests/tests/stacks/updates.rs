@@ -82,7 +82,7 @@ async fn a_preview_names_each_change_and_makes_none() -> Result<()> {
 #[tokio::test]
 async fn a_hidden_parameter_reaches_the_machine_and_no_answer_or_log() -> Result<()> {
     const SECRET: &str = "hunter2-hunter2";
-    let cloud = Cloud::start(plan(1).set("log-level", "debug")).await?;
+    let cloud = Cloud::with_agents(plan(1).set("log-level", "debug")).await?;
     let sent = json!({
         "files": {"env.yaml": format!("parameters: {{token: {SECRET}}}")},
         "environment_files": ["env.yaml"],

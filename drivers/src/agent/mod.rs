@@ -22,7 +22,7 @@ use tokio::time::{Instant, timeout};
 
 use self::commands::Command;
 use self::results::Listed;
-use crate::disk::gather;
+use crate::gather::gather;
 use crate::objects::Chunks;
 use crate::patience::Patience;
 use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed};

@@ -43,21 +43,21 @@ impl<'a> Client<'a> {
         wire: &'a Wire,
         account: &'a Account,
         settings: &'a Settings,
-        action: Option<&Action>,
+        action: &Action,
         terms: &'a Terms,
     ) -> Self {
         let login = &account.login;
         let mut secrets = vec![login.password.clone()];
         let basic = login.username.as_ref().and_then(|name| basic_auth(name, &login.password));
         secrets.extend(basic.and_then(|basic| Some(basic.to_str().ok()?.rsplit(' ').next()?.to_owned())));
-        secrets.extend(action.map(secrets_in).unwrap_or_default());
+        secrets.extend(secrets_in(action));
         Self {
             wire,
             account,
             settings,
             terms,
             observation: Observation::default(),
-            is_poll: action == Some(&Action::ReadPower),
+            is_poll: *action == Action::ReadPower,
             secrets,
             caller: Caller::new(
                 &[login.username.as_deref().unwrap_or_default().as_bytes(), login.password.as_bytes()],

@@ -2,7 +2,6 @@
 
 mod boot;
 mod client;
-mod disk;
 mod event_log;
 mod indicators;
 mod inspect;
@@ -21,17 +20,13 @@ mod wire;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use ironlease_types::hardware::{Action, Light, Listing, Management, Observation, Power};
 use ironlease_types::{Cause, Evidence};
-use serde_json::{Map, Value};
 
 use crate::crowd::Crowd;
-use crate::disk::gather;
 use crate::durations::Durations;
-use crate::objects::Chunks;
 use crate::pursuit::{Progress, Pursuit, Setback};
-use crate::{Bmc, DriverError, MAX_DISK_BYTES, Terms, Transport};
+use crate::{Bmc, DriverError, Terms, Transport};
 use boot::BootChange;
 use client::Client;
 use jobs::{Submission, Wait};
@@ -49,8 +44,6 @@ enum Goal<'a> {
     Media(MediaChange),
     Boot(BootChange),
     Booted,
-    ReadDisk(&'a mut Bytes),
-    WriteDisk(Bytes),
     Inspect,
     EventLog,
     List(Listing),
@@ -128,8 +121,6 @@ impl<'a> Goal<'a> {
             Self::Media(change) => change.pass(client).await,
             Self::Boot(change) => change.pass(client).await,
             Self::Booted => boot::look_for_operating_system(client).await,
-            Self::ReadDisk(into) => disk::read(client, into).await,
-            Self::WriteDisk(bytes) => disk::write(client, bytes).await,
             Self::Inspect => inspect::read(client).await,
             Self::EventLog => event_log::read(client).await,
             Self::List(listing) => listings::read(client, *listing).await,
@@ -184,40 +175,10 @@ impl Redfish {
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
         }
-        self.reach(Goal::of(action)?, &settings, Some(action), terms).await
-    }
-
-    pub async fn read_disk(
-        &self,
-        driver_info: &Map<String, Value>,
-        terms: &Terms,
-    ) -> Result<Bytes, DriverError> {
-        let mut bytes = Bytes::new();
-        self.reach(Goal::ReadDisk(&mut bytes), &Settings::parse(driver_info)?, None, terms).await?;
-        Ok(bytes)
-    }
-
-    pub async fn write_disk(
-        &self,
-        driver_info: &Map<String, Value>,
-        data: Chunks,
-        terms: &Terms,
-    ) -> Result<(), DriverError> {
-        let settings = Settings::parse(driver_info)?;
-        let bytes = gather(data, MAX_DISK_BYTES).await?.ok_or_else(disk::too_large)?;
-        self.reach(Goal::WriteDisk(bytes), &settings, None, terms).await.map(drop)
-    }
-
-    async fn reach(
-        &self,
-        mut goal: Goal<'_>,
-        settings: &Settings,
-        action: Option<&Action>,
-        terms: &Terms,
-    ) -> Result<Observation, DriverError> {
+        let mut goal = Goal::of(action)?;
         let account = self.sessions.account(&self.wire, &settings.login).await;
-        let mut client = Client::new(&self.wire, &account, settings, action, terms);
-        let is_long = matches!(action, Some(Action::AwaitBoot | Action::AwaitJob { .. }));
+        let mut client = Client::new(&self.wire, &account, &settings, action, terms);
+        let is_long = matches!(action, Action::AwaitBoot | Action::AwaitJob { .. });
         let crowd = if is_long { &self.long_waits } else { &self.short_waits };
         let mut pursuit = Pursuit::begin(terms, crowd).await;
         while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}

@@ -17,16 +17,15 @@ use super::Setback;
 use super::reply::Reply;
 use super::sessions::Account;
 use super::settings::{Login, resolve};
-use crate::disk::gather;
 use crate::durations::Durations;
 use crate::gate::Caller;
+use crate::gather::gather;
 use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text};
-use crate::{MAX_DISK_BYTES, Permit, Terms, pursuit};
+use crate::{Permit, Terms, pursuit};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REGISTRY_BYTES: usize = 8 << 20;
 const JSON: &str = "application/json";
-const BINARY: &str = "application/octet-stream";
 const MAX_REDIRECTS: usize = 3;
 
 #[derive(Clone)]
@@ -34,9 +33,7 @@ pub struct Call {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    /// The content type and the content.
-    body: Option<(&'static str, Bytes)>,
-    expects_disk: bool,
+    body: Option<Bytes>,
     max_json_bytes: usize,
     pub timeout: Duration,
     /// `None` for a logout, which no refusal holds back.
@@ -52,7 +49,6 @@ impl Call {
             url,
             headers: HeaderMap::new(),
             body: None,
-            expects_disk: false,
             max_json_bytes: MAX_REPLY_BYTES,
             timeout,
             caller: None,
@@ -61,19 +57,11 @@ impl Call {
     }
 
     pub fn with_body(self, body: Value) -> Self {
-        Self { body: Some((JSON, body.to_string().into())), ..self }
-    }
-
-    pub fn with_disk(self, disk: Bytes) -> Self {
-        Self { body: Some((BINARY, disk)), ..self }
+        Self { body: Some(body.to_string().into()), ..self }
     }
 
     pub fn for_registry(self) -> Self {
         Self { max_json_bytes: MAX_REGISTRY_BYTES, ..self }
-    }
-
-    pub fn for_disk(self) -> Self {
-        Self { expects_disk: true, ..self }
     }
 }
 
@@ -171,21 +159,20 @@ impl Wire {
             .method(call.method.clone())
             .uri(call.url.as_str())
             .header(USER_AGENT, &self.user_agent)
-            .header(ACCEPT, if call.expects_disk { BINARY } else { JSON })
+            .header(ACCEPT, JSON)
             .header("odata-version", "4.0");
-        if let Some((content_type, _)) = call.body {
-            request = request.header(CONTENT_TYPE, content_type);
+        if call.body.is_some() {
+            request = request.header(CONTENT_TYPE, JSON);
         }
-        let body = RequestBody::new(call.body.clone().map(|(_, body)| body).unwrap_or_default(), permit);
+        let body = RequestBody::new(call.body.clone().unwrap_or_default(), permit);
         let mut request =
             request.body(body).map_err(|error| TransportError::ConnectFailed(error.to_string()))?;
         request.headers_mut().extend(call.headers.clone());
 
         let route = Route::new(Peer::Operator, login.trust.clone(), call.timeout);
         let (head, chunks) = self.transport.exchange(request, &route).await?.into_parts();
-        let bytes =
-            gather(chunks, if call.expects_disk { MAX_DISK_BYTES } else { call.max_json_bytes }).await?;
-        let json = bytes.as_deref().filter(|json| json.len() <= call.max_json_bytes).unwrap_or_default();
+        let bytes = gather(chunks, call.max_json_bytes).await?;
+        let json = bytes.as_deref().unwrap_or_default();
         let body = serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
         let body = body.unwrap_or(Value::Null);
         Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body, bytes })

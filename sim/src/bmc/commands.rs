@@ -41,10 +41,6 @@ impl Bmc {
             CommandKind::EjectMedia => self.eject(|machine| &mut machine.cd, &body),
             CommandKind::InsertConfigDrive => self.insert(|machine| &mut machine.usb, &body),
             CommandKind::EjectConfigDrive => self.eject(|machine| &mut machine.usb, &body),
-            CommandKind::WriteDisk => {
-                self.set_disk(request.body().clone());
-                Ok(())
-            }
             CommandKind::Restart => {
                 self.restart();
                 Ok(())
@@ -87,7 +83,6 @@ impl Bmc {
             }
             ("PATCH", ["Systems", "1"]) if body["IndicatorLED"].is_string() => CommandKind::SetIndicator,
             ("PATCH", ["Chassis", "1"]) => CommandKind::SetIndicator,
-            ("PUT", _) if self.is_disk(path) => CommandKind::WriteDisk,
             (method, [owner, "1", "VirtualMedia", slot, rest @ ..]) if self.owns_media(owner) => {
                 let (insert, eject) = match *slot {
                     "Cd" => (CommandKind::InsertMedia, CommandKind::EjectMedia),

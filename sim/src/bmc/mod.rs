@@ -12,13 +12,11 @@ use ironlease_types::hardware::Power;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{Method, StatusCode};
 use serde_json::json;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
-use crate::disk::Disk;
 use crate::machine::Machine;
 use crate::message::{self, Request, Response};
 use crate::sim::machine_name;
@@ -29,7 +27,6 @@ pub use login::{PASSWORD, USERNAME};
 const RELOAD_TIME: Duration = Duration::from_secs(25);
 const HELD_REQUEST_TIME: Duration = Duration::from_secs(70);
 const CUT_EVERY: u64 = 3;
-const DISK_PATH: [&str; 5] = ["Systems", "1", "Oem", "Ironlease", "Disk"];
 
 /// Many BMCs share one port, so each has its service root under a path of its own.
 pub fn path_prefix(index: usize) -> String {
@@ -137,19 +134,9 @@ impl Bmc {
         }
     }
 
-    pub fn disk(&mut self) -> Bytes {
-        self.machine.catch_up();
-        self.machine.disk.bytes()
-    }
-
     pub fn press_power_button(&mut self, wanted: Power) {
         self.machine.catch_up();
         self.machine.request_power(wanted);
-    }
-
-    pub fn set_disk(&mut self, bytes: Bytes) {
-        self.machine.catch_up();
-        self.machine.disk = Disk::Written(bytes);
     }
 
     /// `path` is what follows the service root.
@@ -186,13 +173,9 @@ impl Bmc {
         let awaits_media = request.method() != Method::GET
             && path.contains(&"VirtualMedia")
             && (self.machine.cd.pending.is_some() || self.machine.usb.pending.is_some());
-        let reads_disk = request.method() == Method::GET && self.is_disk(path);
         Answer {
             response: (!is_cut).then_some(response),
-            held_by: awaits_media
-                .then_some(Fault::StallsMedia)
-                .or(reads_disk.then_some(Fault::StallsDiskRead))
-                .or(is_job.then_some(Fault::StallsJobAnswer)),
+            held_by: awaits_media.then_some(Fault::StallsMedia).or(is_job.then_some(Fault::StallsJobAnswer)),
             delay: if is_first && self.has(Fault::HoldsNextRequest) {
                 HELD_REQUEST_TIME
             } else {
@@ -213,7 +196,6 @@ impl Bmc {
         match (request.method().as_str(), path) {
             ("DELETE", ["SessionService", "Sessions", id]) => self.log_out(id),
             (_, ["Systems", _, ..]) if self.has(Fault::SystemMissing) => Err(Refusal::not_found()),
-            ("GET", _) if self.is_disk(path) => Ok(self.read_disk()),
             ("GET" | "HEAD", _) => self.read(path),
             _ => self.command(path, request),
         }

@@ -4,7 +4,7 @@ use http::StatusCode;
 use ironlease_types::hardware::{BootDevice, BootMode, Power};
 use serde_json::{Value, json};
 
-use super::{Bmc, DISK_PATH, Fault, Refusal};
+use super::{Bmc, Fault, Refusal};
 use crate::machine::{BootSettings, Drive};
 use crate::message::{self, Response, with_header};
 
@@ -42,20 +42,6 @@ impl Bmc {
             }
         }
         Ok(with_header(message::json(StatusCode::OK, &body), "etag", &self.etag()))
-    }
-
-    pub(super) fn is_disk(&self, path: &[&str]) -> bool {
-        path == DISK_PATH && !self.has(Fault::NoDiskAccess)
-    }
-
-    pub(super) fn read_disk(&self) -> Response {
-        let disk = self.machine.disk.bytes();
-        if !self.has(Fault::DiskReadFails) {
-            return message::binary(disk);
-        }
-        // A body that is shorter than its stated length breaks the connection, for an empty disk too.
-        let half = message::binary(disk.slice(..disk.len() / 2));
-        with_header(half, "content-length", &disk.len().max(1).to_string())
     }
 
     pub(super) fn etag(&self) -> String {
@@ -132,9 +118,6 @@ impl Bmc {
         }
         if self.has(Fault::BootInSettings) || self.has(Fault::EmptySettings) {
             system["@Redfish.Settings"] = json!({"SettingsObject": self.link("Systems/1/Settings")});
-        }
-        if !self.has(Fault::NoDiskAccess) {
-            system["Oem"] = json!({"Ironlease": {"Disk": self.link(&DISK_PATH.join("/"))}});
         }
         self.with_media_link("Systems", system)
     }

@@ -6,7 +6,7 @@ mod agents;
 mod booting;
 mod config_drives;
 mod control;
-mod disks;
+mod fake_disks;
 mod faults;
 mod gate;
 mod images;

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
-use ironlease_sim::MachineFault::{DiskReadFails, StallsDiskRead};
-use serde_json::json;
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation, Upload};
+use serde_json::{Value, json};
 
 use super::{Heat, STACK, brisk, template};
-use crate::support::{Point, YEAR_SECS};
+use crate::support::{Point, YEAR_SECS, text};
 
 const ONE: (&str, &str, &str) = ("server_1", "good", "");
 const TWO: (&str, &str, &str) = ("server_2", "good", "");
@@ -19,35 +18,49 @@ enum Story {
     RestoresADroppedServer,
     SnapshotFailsHalfWay,
     DeleteInterruptsASnapshot,
+    /// The only one on machines with BMCs. They run ISOs.
+    SnapshotIsUnsupported,
+}
+
+/// What the disk of a server on a fake machine is made from.
+async fn seed_of(heat: &Heat<'_>, server: &str) -> String {
+    let node = heat.instance_of(server).await["node"].take();
+    let stored: Value =
+        serde_json::from_str(&heat.0.store.contents()[&format!("live/node/{}", text(&node))]).unwrap();
+    text(&stored["record"]["fake_disk"]).to_owned()
 }
 
 /// `new_chapter` is called before each request that sets the stack to work.
 async fn tell(world: &Simulation, story: Story, new_chapter: impl Fn()) {
-    let heat = Heat::prepare(world).await;
+    let driver = if matches!(story, Story::SnapshotIsUnsupported) { "redfish" } else { "fake-hardware" };
+    let heat = Heat::prepare_as(world, |_| driver).await;
     new_chapter();
     heat.create(json!({"template": template(&[ONE, TWO])})).await;
     heat.expect("CREATE_COMPLETE").await;
     let second = heat.machine_of("server_2").await;
-    world.sim.set_disk(second, &b"what the tenant wrote"[..]);
 
     new_chapter();
     match story {
-        Story::SnapshotFailsHalfWay => {
-            // A stack that has failed starts nothing more, so the other server must come first.
-            world.sim.set_faults(second, &[StallsDiskRead, DiskReadFails]);
+        Story::SnapshotIsUnsupported => {
             heat.snapshot().await;
-            world.wait_until("the other image", async || !world.objects.names().await.is_empty()).await;
-            world.sim.set_faults(second, &[DiskReadFails]);
-            assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["fault"], "host");
+            assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["code"], "capture_unsupported");
+            new_chapter();
+            heat.update(json!({"template": template(&[ONE, ("server_2", "good", "new")])})).await;
+            heat.expect("UPDATE_COMPLETE").await;
+        }
+        Story::SnapshotFailsHalfWay => {
+            world.objects.set_other_disks(Upload::Fails);
+            heat.snapshot().await;
+            assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["code"], "image_store_failed");
             assert_eq!(world.list("/fleet/v1/images").await.len(), 4, "the other server's image was saved");
         }
         Story::DeleteInterruptsASnapshot => {
-            world.sim.set_faults(second, &[StallsDiskRead]);
+            world.objects.set_other_disks(Upload::Hangs);
             heat.snapshot().await;
             world.wait_until("one of the two images", async || !world.objects.names().await.is_empty()).await;
         }
         Story::DropsAServer | Story::ReplacesAServer | Story::RestoresADroppedServer => {
-            let snapshot = heat.snapshot().await;
+            let (disk, snapshot) = (seed_of(&heat, "server_2").await, heat.snapshot().await);
             heat.expect("SNAPSHOT_COMPLETE").await;
             let address = heat.resource("server_2_port").await["attributes"]["fixed_ips"].take();
             let servers: &[_] = if matches!(story, Story::ReplacesAServer) {
@@ -65,7 +78,7 @@ async fn tell(world: &Simulation, story: Story, new_chapter: impl Fn()) {
                 new_chapter();
                 heat.restore(&snapshot).await;
                 heat.expect("RESTORE_COMPLETE").await;
-                assert_eq!(world.sim.disk(heat.machine_of("server_2").await), "what the tenant wrote");
+                assert_eq!(seed_of(&heat, "server_2").await, disk);
                 assert_eq!(heat.resource("server_2_port").await["attributes"]["fixed_ips"], address);
             }
         }
@@ -76,21 +89,36 @@ async fn tell(world: &Simulation, story: Story, new_chapter: impl Fn()) {
 }
 
 /// One run strikes at the same place in every chapter, so it takes only as many as the longest has places.
-fn at_every(point: Point, story: Story, mishap: Mishap) {
+fn crashes_at_every(point: Point, story: Story, mishap: Mishap) -> usize {
     let crashes_at = |passing| {
         println!("{story:?}: {mishap:?} at {point:?} {passing} of each chapter");
-        brisk(11, 3).run(async |world| {
+        let mut scenario = brisk(11, 3);
+        scenario.timeouts.image_retry = Duration::from_secs(20);
+        scenario.run(async |world| {
             tell(world, story, || point.of(world).replace(passing, mishap)).await;
             assert_eq!(world.crashes(), point.of(world).struck());
             world.crashes()
         })
     };
-    point.require_many((0..).map(crashes_at).take_while(|&crashes| crashes > 0).sum());
+    (0..).map(crashes_at).take_while(|&crashes| crashes > 0).sum()
+}
+
+fn at_every(point: Point, story: Story, mishap: Mishap) {
+    point.require_many(crashes_at_every(point, story, mishap));
 }
 
 #[test]
 fn a_dropped_server_is_restored_and_leaves_nothing_whichever_effect_is_hit() {
-    at_every(Point::Effect, Story::RestoresADroppedServer, Mishap::CrashAfter);
+    let uploads_and_deletes =
+        crashes_at_every(Point::Effect, Story::RestoresADroppedServer, Mishap::CrashAfter);
+    assert!(uploads_and_deletes >= 4, "{uploads_and_deletes}");
+}
+
+#[test]
+fn a_stack_on_machines_with_bmcs_leaves_nothing_whichever_effect_or_commit_is_hit() {
+    for point in [Point::Effect, Point::Commit] {
+        at_every(point, Story::SnapshotIsUnsupported, Mishap::CrashAfter);
+    }
 }
 
 #[test]
@@ -126,7 +154,7 @@ fn a_delete_during_a_snapshot_leaves_nothing_whichever_commit_is_hit() {
 #[test]
 fn a_delete_does_not_wait_for_a_retry_that_a_wrong_clock_has_set() {
     brisk(1, 1).run(async |world| {
-        let heat = Heat::prepare(world).await;
+        let heat = Heat::prepare_fake(world).await;
         heat.create(json!({"template": template(&[ONE])})).await;
         heat.expect("CREATE_COMPLETE").await;
         heat.snapshot().await;
@@ -146,7 +174,7 @@ fn a_delete_does_not_wait_for_a_retry_that_a_wrong_clock_has_set() {
 #[test]
 fn a_delete_waits_out_a_failing_image_store_and_says_why() {
     Scenario::new(1, 2).run(async |world| {
-        let heat = Heat::prepare(world).await;
+        let heat = Heat::prepare_fake(world).await;
         heat.create(json!({"template": template(&[ONE, TWO])})).await;
         heat.expect("CREATE_COMPLETE").await;
         heat.snapshot().await;
@@ -173,7 +201,7 @@ fn a_delete_waits_out_a_failing_image_store_and_says_why() {
 #[test]
 fn a_snapshot_outlasts_a_brief_failure_of_the_image_store_and_blames_no_host_for_a_long_one() {
     Scenario::new(1, 1).run(async |world| {
-        let heat = Heat::prepare(world).await;
+        let heat = Heat::prepare_fake(world).await;
         heat.create(json!({"template": template(&[ONE])})).await;
         heat.expect("CREATE_COMPLETE").await;
         world.objects.set_failing(true);
@@ -186,7 +214,6 @@ fn a_snapshot_outlasts_a_brief_failure_of_the_image_store_and_blames_no_host_for
         tokio::time::sleep(Duration::from_mins(1)).await;
         world.objects.set_failing(false);
         heat.expect("SNAPSHOT_COMPLETE").await;
-        assert_eq!(world.sim.machine(0).boots, 1);
         heat.delete().await;
         heat.assert_nothing_is_left().await;
     });
@@ -195,7 +222,7 @@ fn a_snapshot_outlasts_a_brief_failure_of_the_image_store_and_blames_no_host_for
 #[test]
 fn an_upload_that_lands_after_its_stack_has_gone_is_swept_and_its_tombstone_expires() {
     Scenario::new(1, 1).run(async |world| {
-        let heat = Heat::prepare(world).await;
+        let heat = Heat::prepare_fake(world).await;
         heat.create(json!({"template": template(&[ONE])})).await;
         heat.expect("CREATE_COMPLETE").await;
         world.objects.set_upload_time(Duration::from_mins(5));

@@ -60,7 +60,15 @@ struct Heat<'a>(&'a Simulation);
 impl<'a> Heat<'a> {
     /// Enrols the machines, and adds the network `private` and the images `good`, `good2` and `page`.
     async fn prepare(world: &'a Simulation) -> Self {
-        world.enrol().await;
+        Self::prepare_as(world, |_| "redfish").await
+    }
+
+    async fn prepare_fake(world: &'a Simulation) -> Self {
+        Self::prepare_as(world, |_| "fake-hardware").await
+    }
+
+    async fn prepare_as(world: &'a Simulation, driver: impl Fn(usize) -> &'static str) -> Self {
+        world.enrol_as(driver).await;
         assert_eq!(
             world.post("/fleet/v1/networks", json!({"name": "private", "cidr": "10.0.0.0/24"})).await.0,
             201

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::{Mishap, Simulation};
-use ironlease_sim::MachineFault::DiskReadFails;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -60,10 +59,10 @@ async fn act(world: &Simulation, heat: &Heat<'_>, random: &mut StdRng) {
 /// Returns the statuses that the stack went through.
 fn run_sequence(seed: u64) -> Vec<String> {
     brisk(seed, MACHINES).run(async |world| {
-        let (heat, mut random) = (Heat::prepare(world).await, StdRng::seed_from_u64(seed));
+        // A server on a machine with a BMC fails its snapshot, and its restore.
+        let driver = |index| if index < seed as usize % 3 { "redfish" } else { "fake-hardware" };
+        let (heat, mut random) = (Heat::prepare_as(world, driver).await, StdRng::seed_from_u64(seed));
         for _ in 0..16 {
-            let faults = if random.random_bool(0.2) { &[DiskReadFails][..] } else { &[] };
-            world.sim.set_faults(random.random_range(0..MACHINES), faults);
             if random.random_bool(0.3) {
                 let mishap =
                     [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::LostReply].choose(&mut random).unwrap();

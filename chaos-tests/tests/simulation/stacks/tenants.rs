@@ -29,7 +29,8 @@ fn a_rebuild_through_ironics_api_fails_or_succeeds_for_all_to_see() {
         assert_eq!(rebuild("page.iso").await, json!(["deploy failed", "active", "good", "image_invalid"]));
         assert_eq!((world.sim.machine(0).boots, world.sim.machine(0).os_running), (1, true));
         heat.snapshot().await;
-        heat.expect("SNAPSHOT_COMPLETE").await;
+        // It gets as far as for any active server that runs an ISO.
+        assert_eq!(heat.expect("SNAPSHOT_FAILED").await["hint"]["code"], "capture_unsupported");
 
         let new = world.image("good2.iso");
         assert_eq!(rebuild("good2.iso").await, json!(["active", "active", new, null]));

@@ -1,7 +1,7 @@
 //! The steps of a deploy: Ironic's core steps, and those that start the tenant's system.
 
 use ironlease_types::hardware::{BootDevice, BootMode, Driver, Management};
-use ironlease_types::{DriverStep, Evidence, Guarded};
+use ironlease_types::{Cause, DriverStep, Evidence, Guarded};
 
 use super::netboot;
 use super::schedule::{needs_agent, runs};
@@ -36,6 +36,10 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
     let request = BootRequest::parse(&node.settings)?;
     let trial = request.accept(work, node.boot_mode)?;
     let is_ramdisk = matches!(request.method, BootSource::Iso(_) | BootSource::Kernel { .. });
+    if is_ramdisk && work.disk.is_some() {
+        let detail = "The image is a saved disk, and a ramdisk deploy has no agent to write it.";
+        return Err(Evidence::new(Cause::CaptureUnsupported, detail));
+    }
     if is_ramdisk {
         let (before, after) =
             std::mem::take(&mut work.requested).into_iter().partition(|step| step.priority > CORE[0].1);
@@ -115,7 +119,6 @@ pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) 
                 steps.push(Step::InsertBootMedium);
             }
             steps.extend(node.renew_config_drive(draft, work));
-            steps.extend(work.disk.is_some().then_some(Step::RestoreDisk));
             steps.push(Step::BOOT_FROM_CD);
         }
         Some((request, files)) => {
