@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ironlease_types::Backoff;
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
@@ -22,8 +23,7 @@ const MAX_ANSWER_BYTES: usize = 4 << 20;
 const HIDDEN_TOKEN: &str = "******";
 /// A quick machine can report before its node is marked as waiting for that.
 const MAX_REFUSED_INSPECTIONS: u32 = 8;
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 
 pub struct Conductors<'a> {
     pub client: &'a Client,
@@ -58,7 +58,7 @@ impl Retry {
             host.log(&format!("{call} failed, and will be tried again: {}", failure.why));
             self.last = failure.why;
         }
-        tokio::time::sleep(LONGEST_WAIT.min(FIRST_WAIT * (1 << self.failures.min(8)))).await;
+        tokio::time::sleep(BACKOFF.pause(self.failures)).await;
         self.failures = self.failures.saturating_add(1);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use ironlease_types::{Id, Timestamp};
+use ironlease_types::{Backoff, Id, Timestamp};
 use parking_lot::Mutex;
+use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
 /// Deadlines never depend on the wall clock: they use tokio's, which is monotonic and can be paused.
@@ -50,7 +50,6 @@ impl Environment {
 
     /// A random pause that doubles with each failure, from `first` up to `longest`.
     pub fn back_off(&self, failures: u32, first: Duration, longest: Duration) -> Duration {
-        let limit = first.saturating_mul(2_u32.saturating_pow(failures)).min(longest);
-        limit.mul_f64(self.random.lock().random_range(0.5..=1.0))
+        Backoff::new(first, longest).jittered(failures, &mut *self.random.lock())
     }
 }

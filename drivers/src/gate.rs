@@ -4,7 +4,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use ironlease_types::{Cause, Evidence};
+use ironlease_types::{Backoff, Cause, Evidence};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -22,8 +22,7 @@ const LONGEST_TURN: Duration = Duration::from_secs(15);
 /// Somebody has asked for an operation, and may have unlocked the account first.
 const FREE_TRIES_OF_OPERATIONS: u32 = 3;
 const OPERATION_PAUSE: Duration = Duration::from_secs(30);
-const FIRST_READ_PAUSE: Duration = Duration::from_mins(2);
-const LONGEST_READ_PAUSE: Duration = Duration::from_mins(30);
+const READ_BACKOFF: Backoff = Backoff::new(Duration::from_mins(2), Duration::from_mins(30));
 /// Several nodes can share a BMC, each with a login of its own.
 const MAX_REFUSED_LOGINS: usize = 16;
 
@@ -103,7 +102,7 @@ impl Gate {
         let pause = match refused.times {
             ..FREE_TRIES_OF_OPERATIONS if caller.is_operation => Duration::ZERO,
             _ if caller.is_operation => OPERATION_PAUSE,
-            times => LONGEST_READ_PAUSE.min(FIRST_READ_PAUSE * (1 << (times - 1).min(8))),
+            times => READ_BACKOFF.pause(times - 1),
         };
         let left = pause.saturating_sub(refused.at.elapsed());
         if left.is_zero() {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ironlease_types::Backoff;
 use tokio::time::{Instant, sleep};
 
 use crate::crowd::Crowd;
@@ -12,22 +13,22 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 pub struct Patience {
     since: Instant,
     limit: Duration,
-    pause: Duration,
-    usual_pause: Duration,
+    backoff: Backoff,
+    pauses: u32,
     last_try_begun: bool,
 }
 
 impl Patience {
     /// For a peer that fails, and should not be pressed.
     pub fn for_retries(since: Instant, limit: Duration) -> Self {
-        let (pause, usual_pause) = (Duration::from_millis(200), Duration::from_secs(5));
-        Self { since, limit, pause, usual_pause, last_try_begun: limit.is_zero() }
+        let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5)).growing_by(1.5);
+        Self { since, limit, backoff, pauses: 0, last_try_begun: limit.is_zero() }
     }
 
     /// For a machine that is on its way to a state.
     pub fn for_polls(since: Instant, limit: Duration) -> Self {
-        let (pause, usual_pause) = (Duration::from_millis(20), Duration::from_secs(1));
-        Self { since, limit, pause, usual_pause, last_try_begun: false }
+        let backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1)).growing_by(1.5);
+        Self { since, limit, backoff, pauses: 0, last_try_begun: false }
     }
 
     /// Waits until the next try is due, or returns false if there is none.
@@ -54,9 +55,9 @@ impl Patience {
             self.last_try_begun = true;
         } else {
             // A server's self-test takes minutes, and a look every second would gain little.
-            let pause = self.pause.max(waited / 8).max(least_pause);
+            let pause = self.backoff.pause(self.pauses).max(waited / 8).max(least_pause);
             sleep(pause.min(LONGEST_PAUSE).min(left)).await;
-            self.pause = (self.pause * 3 / 2).min(self.usual_pause);
+            self.pauses += 1;
         }
         true
     }

@@ -1,6 +1,7 @@
 //! The plain types that every other crate shares. It depends on none of them.
 
 pub mod agent;
+mod backoff;
 mod boot_check;
 mod config_drive;
 mod driver_step;
@@ -21,6 +22,7 @@ mod verdict;
 
 pub use jiff::Timestamp;
 
+pub use self::backoff::*;
 pub use self::boot_check::*;
 pub use self::config_drive::*;
 pub use self::driver_step::*;

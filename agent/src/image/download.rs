@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ironlease_types::ImageUrl;
+use ironlease_types::{Backoff, ImageUrl};
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, LAST_MODIFIED, RANGE};
 use reqwest::{Response, StatusCode};
 
@@ -15,8 +15,7 @@ use crate::http::{ImageClient, describe};
 const MAX_FAILURES: u32 = 12;
 /// Before the first byte there is no work to save, and perhaps a mirror to try.
 const MAX_FAILURES_AT_START: u32 = 6;
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 pub struct Download {
     client: ImageClient,
@@ -59,9 +58,7 @@ impl Download {
                 Ok(chunk) => return Ok(chunk),
                 Err(Setback::Final(error)) => return Err(error),
                 Err(Setback::Passing(why)) if failures + 1 == allowed => return Err(self.failed(&why)),
-                Err(Setback::Passing(_)) => {
-                    tokio::time::sleep(LONGEST_WAIT.min(FIRST_WAIT * (1 << failures))).await
-                }
+                Err(Setback::Passing(_)) => tokio::time::sleep(BACKOFF.pause(failures)).await,
             }
             failures += 1;
         }

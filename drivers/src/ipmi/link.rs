@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ironlease_types::Cause;
+use ironlease_types::{Backoff, Cause};
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::{Instant, timeout_at};
 
@@ -13,7 +13,7 @@ use super::packet::MAX_DATAGRAM_BYTES;
 use crate::pursuit::Setback;
 
 /// Some BMCs take a repeat after one second for an attack.
-const FIRST_WAIT: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_hours(1));
 
 #[async_trait]
 pub trait Datagrams: Send + Sync {
@@ -85,13 +85,13 @@ pub async fn ask<T>(
     mut write: impl FnMut() -> Vec<u8>,
     read: impl Fn(&[u8]) -> Option<T> + Sync,
 ) -> Result<Option<T>, Setback> {
-    let (end, mut wait) = (Instant::now() + limit, FIRST_WAIT);
+    let (end, mut repeats) = (Instant::now() + limit, 0);
     loop {
         link.send(&write()).map_err(unreachable)?;
-        let answer = await_answer(link, end.min(Instant::now() + wait), &read).await?;
+        let answer = await_answer(link, end.min(Instant::now() + BACKOFF.pause(repeats)), &read).await?;
         if answer.is_some() || Instant::now() >= end {
             return Ok(answer);
         }
-        wait *= 2;
+        repeats += 1;
     }
 }

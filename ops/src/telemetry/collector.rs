@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
 use ironlease_drivers::{HttpTransport, Transport, retry_after};
+use ironlease_types::Backoff;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use tokio::runtime::{Builder, Runtime};
 use url::Url;
@@ -18,8 +19,7 @@ const TRACES_PATH: &str = "/v1/traces";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long one batch is tried.
 const RETRY_TIME: Duration = Duration::from_mins(5);
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// OTLP forbids a retry after any other status.
 const RETRYABLE_STATUSES: [u16; 4] = [429, 502, 503, 504];
 
@@ -76,7 +76,7 @@ impl Collector {
 
     /// Later spans wait in the queue meanwhile.
     async fn deliver(&self, batch: Request<Bytes>) -> Result<()> {
-        let (began, mut back_off) = (Instant::now(), FIRST_PAUSE);
+        let (began, mut failures) = (Instant::now(), 0);
         while let Err(Failure { error, pause }) = self.post(&batch).await {
             if !self.is_failing.swap(true, Ordering::Relaxed) {
                 tracing::warn!(%error, "the trace collector takes no spans, so some may be lost; check tracing.endpoint");
@@ -84,11 +84,12 @@ impl Collector {
             let Some(pause) = pause else { return Err(error) };
             let is_last = began.elapsed() >= RETRY_TIME;
             // Also after the last try, since the next batch goes to the same collector.
-            tokio::time::sleep(pause.max(back_off.mul_f64(rand::random_range(0.5..=1.0)))).await;
+            let pause = pause.max(BACKOFF.jittered(failures, &mut rand::rng()));
+            tokio::time::sleep(pause).await;
             if is_last {
                 return Err(error);
             }
-            back_off = (back_off * 2).min(LONGEST_PAUSE);
+            failures += 1;
         }
         if self.is_failing.swap(false, Ordering::Relaxed) {
             tracing::info!("the trace collector takes spans again");

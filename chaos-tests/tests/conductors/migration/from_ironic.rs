@@ -44,7 +44,8 @@ struct Ironic {
 
 impl Ironic {
     async fn start(stage: &Stage) -> Self {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let claimed = ironlease_sim::local::Port::claim().unwrap();
+        let port = claimed.number;
         let config = include_str!("../../../clients/ironic.conf").replace("PORT", &port.to_string());
         write(stage, "ironic.conf", config.replace("DIRECTORY", stage.files.path().to_str().unwrap()));
         write(stage, "htpasswd", HTPASSWD);
