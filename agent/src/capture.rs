@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{Sender, channel};
 use crate::disk::{Disk, MIB, length, pieces};
 use crate::power::Power;
 
-/// Faster than most disks.
+/// zstd's level, which is faster than most disks.
 const LEVEL: i32 = 1;
 const CHUNK_BYTES: usize = 256 << 10;
 

@@ -33,6 +33,7 @@ pub struct Conductors<'a> {
     pub preferred: usize,
 }
 
+/// What a lookup told the agent.
 pub struct Enrolment {
     pub node: Value,
     pub uuid: String,

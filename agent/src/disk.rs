@@ -67,20 +67,20 @@ impl Disk {
         pieces(range, MIB).try_for_each(|piece| self.write(piece.start, &zeros[..length(&piece)]))
     }
 
-    /// Also empties the kernel's cache, so that later reads see the device itself.
+    /// Flushes the disk, and empties the kernel's cache, so that later reads see the device itself.
     pub(crate) fn sync(&self) -> Result<()> {
         self.file.sync_data().map_err(|error| failure(&self.name, "flushed", &error))?;
         self.start_flushing(0..self.size);
         Ok(())
     }
 
-    /// Only advice: `sync` reports any failure.
+    /// Advises the kernel to write a range out. `sync` reports any failure.
     pub(crate) fn start_flushing(&self, range: Range<u64>) {
         let advice = PosixFadviseAdvice::POSIX_FADV_DONTNEED;
         let _ = posix_fadvise(&self.file, range.start as i64, length(&range) as i64, advice);
     }
 
-    /// Only a file knows its holes. On a device this is `offset`.
+    /// The first offset from `offset` on that is not in a hole. A device has no holes.
     pub(crate) fn next_data(&self, offset: u64) -> u64 {
         match lseek(&self.file, offset as i64, Whence::SeekData) {
             Ok(found) => found as u64,

@@ -13,6 +13,7 @@ use crate::machine::Machine;
 use crate::power::Power;
 use crate::{hints, storage};
 
+/// The machine, with the log, the image client and the settings that every command uses.
 pub struct Host {
     pub machine: Arc<dyn Machine>,
     pub power: Power,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::inventory::{DiskFacts, Inventory};
 
-/// Every method may block.
+/// The hardware that the agent runs on. Every method may block.
 pub trait Machine: Send + Sync + 'static {
     /// Its disks are block devices as the kernel has them, with every path and any virtual media.
     fn inventory(&self) -> Inventory;
@@ -35,7 +35,7 @@ pub trait Machine: Send + Sync + 'static {
     }
 }
 
-/// A secure discard is always allowed.
+/// Which of its own erase commands a device may be sent. A secure discard is always allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct EraseMethods {
     pub nvme: bool,

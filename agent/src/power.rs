@@ -7,6 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The agent's cancellation token.
+///
 /// Invariant: once `cut` has returned, no disk changes, as on a machine that has lost power. A
 /// simulated machine's next boot relies on that.
 #[derive(Clone, Default)]

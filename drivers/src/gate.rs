@@ -1,4 +1,4 @@
-//! Spares one BMC: its requests go one at a time and at a bounded rate, and a password that it has
+//! Limits the load on one BMC: its requests go one at a time and at a bounded rate, and a password that it has
 //! refused is not offered again and again, which would lock the account.
 
 use std::pin::pin;
@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::Terms;
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 
 /// Beyond this many, a driver forgets a BMC.
 pub const MAX_BMCS: usize = 1 << 17;
@@ -49,6 +49,7 @@ struct Refused {
     at: Instant,
 }
 
+/// The rate limit of one BMC, and the logins that it has refused.
 #[derive(Default)]
 pub struct Gate {
     /// When the next request would be due if none had come early. Locked for a request's turn.
@@ -65,11 +66,11 @@ impl Gate {
     pub async fn in_turn<T>(
         &self,
         limit: Duration,
-        request: impl Future<Output = Result<T, Setback>>,
-    ) -> Result<T, Setback> {
+        request: impl Future<Output = Result<T, PassError>>,
+    ) -> Result<T, PassError> {
         let mut turn = timeout(limit, self.due.lock()).await.map_err(|_| {
             let detail = format!("The BMC did not answer earlier requests within {limit:?}.");
-            Setback::passing(Cause::BmcTimeout, detail)
+            PassError::transient(Cause::BmcTimeout, detail)
         })?;
         let now = Instant::now();
         let due = turn.map_or(now, |due| due.max(now));
@@ -94,7 +95,7 @@ impl Gate {
     }
 
     /// Repeats the BMC's refusal of these credentials, until another try is due.
-    pub fn admit(&self, caller: Caller) -> Result<(), Setback> {
+    pub fn admit(&self, caller: Caller) -> Result<(), PassError> {
         let refused = self.refused.lock();
         let Some(refused) = refused.iter().find(|refused| refused.login == caller.login) else {
             return Ok(());
@@ -111,7 +112,7 @@ impl Gate {
         let detail =
             "The BMC has refused the node's login, which is held back so as not to lock the account.";
         let evidence = Evidence::new(Cause::BmcLoginRefused, detail).retry_after(left.as_secs() as u32 + 1);
-        Err(Setback::Final(evidence.into()))
+        Err(PassError::Fatal(evidence.into()))
     }
 
     pub fn note_refusal(&self, caller: Caller) {

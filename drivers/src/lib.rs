@@ -1,9 +1,9 @@
 //! Everything that talks to machines, image servers and the image store. Failures come back as typed evidence.
 
+mod action_loop;
 mod agent;
 pub mod cache;
 pub mod config_drive;
-mod crowd;
 mod driver_info;
 mod drivers;
 mod durations;
@@ -15,10 +15,10 @@ mod image;
 pub mod ipmi;
 pub mod media;
 pub mod objects;
-mod patience;
-mod pursuit;
+mod pacer;
 mod redfish;
 mod retry_after;
+mod throttle;
 pub mod transport;
 
 pub use agent::Agent;

@@ -46,7 +46,7 @@ impl Default for SimConfig {
     }
 }
 
-/// A handle: clones share the machines. A method that takes an index panics if it is out of range.
+/// The simulator. Clones share the machines. A method that takes an index panics if it is out of range.
 #[derive(Clone)]
 pub struct Sim(Arc<Fleet>);
 

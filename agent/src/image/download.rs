@@ -10,7 +10,7 @@ use reqwest::{Response, StatusCode};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{ImageClient, describe};
 
-/// In a row, without a new byte. The waits between them add up to about a minute, which outlasts
+/// Failed requests in a row, without a new byte. The waits between them add up to about a minute, which outlasts
 /// the restart of a conductor that serves the image.
 const MAX_FAILURES: u32 = 12;
 /// Before the first byte there is no work to save, and perhaps a mirror to try.
@@ -34,9 +34,10 @@ struct Version {
     tag: Option<HeaderValue>,
 }
 
-enum Setback {
-    Passing(String),
-    Final(Error),
+/// Why one request failed.
+enum AttemptError {
+    Transient(String),
+    Fatal(Error),
 }
 
 impl Download {
@@ -56,21 +57,21 @@ impl Download {
         loop {
             match self.try_next().await {
                 Ok(chunk) => return Ok(chunk),
-                Err(Setback::Final(error)) => return Err(error),
-                Err(Setback::Passing(why)) if failures + 1 == allowed => return Err(self.failed(&why)),
-                Err(Setback::Passing(_)) => tokio::time::sleep(BACKOFF.pause(failures)).await,
+                Err(AttemptError::Fatal(error)) => return Err(error),
+                Err(AttemptError::Transient(why)) if failures + 1 == allowed => return Err(self.failed(&why)),
+                Err(AttemptError::Transient(_)) => tokio::time::sleep(BACKOFF.pause(failures)).await,
             }
             failures += 1;
         }
     }
 
-    async fn try_next(&mut self) -> std::result::Result<Option<Bytes>, Setback> {
+    async fn try_next(&mut self) -> std::result::Result<Option<Bytes>, AttemptError> {
         let mut response = match self.response.take() {
             Some(response) => response,
             None => self.request().await?,
         };
         while let Some(mut chunk) =
-            response.chunk().await.map_err(|error| Setback::Passing(describe(error)))?
+            response.chunk().await.map_err(|error| AttemptError::Transient(describe(error)))?
         {
             self.repeated -= chunk.split_to(chunk.len().min(self.repeated as usize)).len() as u64;
             if chunk.is_empty() {
@@ -79,40 +80,40 @@ impl Download {
             self.delivered += chunk.len() as u64;
             if self.delivered > self.limit {
                 let details = format!("{} is larger than {} bytes.", self.name(), self.limit);
-                return Err(Setback::Final(ErrorKind::ImageTooLarge.because(details)));
+                return Err(AttemptError::Fatal(ErrorKind::ImageTooLarge.because(details)));
             }
             self.response = Some(response);
             return Ok(Some(chunk));
         }
         if self.repeated > 0 || self.stated_bytes().is_some_and(|bytes| self.delivered < bytes) {
-            return Err(Setback::Passing("the answer ended early".into()));
+            return Err(AttemptError::Transient("the answer ended early".into()));
         }
         Ok(None)
     }
 
-    async fn request(&mut self) -> std::result::Result<Response, Setback> {
+    async fn request(&mut self) -> std::result::Result<Response, AttemptError> {
         let mut request = self.client.0.get(self.url.expose().clone());
         if self.delivered > 0 {
             request = request.header(RANGE, format!("bytes={}-", self.delivered));
         }
         let response = request.send().await.map_err(|error| match error.is_redirect() {
-            true => Setback::Final(self.failed(&describe(error))),
-            false => Setback::Passing(describe(error)),
+            true => AttemptError::Fatal(self.failed(&describe(error))),
+            false => AttemptError::Transient(describe(error)),
         })?;
         let (start, bytes) = match response.status() {
             StatusCode::OK => (0, response.content_length()),
             StatusCode::PARTIAL_CONTENT => {
                 content_range(&response).filter(|(start, _)| *start <= self.delivered).ok_or_else(|| {
-                    Setback::Final(self.failed("the server sent a range that was not asked for"))
+                    AttemptError::Fatal(self.failed("the server sent a range that was not asked for"))
                 })?
             }
             status => {
                 let why = format!("the server answered {status}");
-                let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-                return Err(if is_passing {
-                    Setback::Passing(why)
+                let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+                return Err(if is_transient {
+                    AttemptError::Transient(why)
                 } else {
-                    Setback::Final(self.failed(&why))
+                    AttemptError::Fatal(self.failed(&why))
                 });
             }
         };
@@ -121,7 +122,7 @@ impl Download {
         match &self.version {
             Some(first) if self.delivered > 0 => {
                 if differ(&first.bytes, &found.bytes) || differ(&first.tag, &found.tag) {
-                    return Err(Setback::Final(self.failed("the file changed during the download")));
+                    return Err(AttemptError::Fatal(self.failed("the file changed during the download")));
                 }
             }
             _ => self.version = Some(found),

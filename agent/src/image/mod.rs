@@ -30,7 +30,7 @@ use crate::disk::{Disk, MIB};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::ImageClient;
 
-/// Each is at most one read of a socket, some 400 KiB.
+/// Between the download and the write. Each chunk is at most one read of a socket, some 400 KiB.
 const QUEUED_CHUNKS: usize = 8;
 /// Enough to tell the format, and to hold the usual partition table.
 const START_BYTES: usize = 64 << 10;
@@ -94,27 +94,27 @@ fn write_from(
     disk: &Disk,
     firmware: Option<&Firmware>,
 ) -> Result<Written> {
-    let mut job =
-        Job { sink: Sink::new(disk), firmware, conversion: None, downloads: 0, limit: stream_limit(disk) };
+    let mut writer =
+        Writer { sink: Sink::new(disk), firmware, conversion: None, downloads: 0, limit: stream_limit(disk) };
     let mut first_fingerprint = None;
     let outcome = loop {
-        let download = Download::new(client, url, job.limit);
-        let fingerprint = match job.pass(download, checksum, disk) {
+        let download = Download::new(client, url, writer.limit);
+        let fingerprint = match writer.pass(download, checksum, disk) {
             Ok(fingerprint) => fingerprint,
             Err(error) => break Err(error),
         };
         if *first_fingerprint.get_or_insert(fingerprint) != fingerprint {
             break Err(ErrorKind::Download.because("The image changed while it was being written."));
         }
-        if job.conversion.as_ref().is_none_or(qcow2::Conversion::is_done) {
+        if writer.conversion.as_ref().is_none_or(qcow2::Conversion::is_done) {
             let check = |bytes| firmware.map_or(Ok(()), |firmware| firmware.check_written(disk, bytes));
-            break job.sink.commit().and_then(|bytes| check(bytes).map(|()| bytes));
+            break writer.sink.commit().and_then(|bytes| check(bytes).map(|()| bytes));
         }
     };
     if outcome.is_err() {
-        job.sink.abandon();
+        writer.sink.abandon();
     }
-    outcome.map(|bytes| Written { bytes, downloads: job.downloads })
+    outcome.map(|bytes| Written { bytes, downloads: writer.downloads })
 }
 
 /// A qcow2 can outgrow its disk, through snapshots and tables, but not without end.
@@ -122,7 +122,8 @@ fn stream_limit(disk: &Disk) -> u64 {
     disk.size.saturating_mul(4).saturating_add(1024 * MIB)
 }
 
-struct Job<'a> {
+/// The write of one image to one disk, over one download or several.
+struct Writer<'a> {
     sink: Sink<'a>,
     firmware: Option<&'a Firmware>,
     conversion: Option<qcow2::Conversion>,
@@ -130,7 +131,7 @@ struct Job<'a> {
     limit: u64,
 }
 
-impl Job<'_> {
+impl Writer<'_> {
     /// Downloads the image once, and returns its CRC. Hashing has a thread of its own.
     fn pass(&mut self, download: Download, checksum: Option<&Checksum>, disk: &Disk) -> Result<u32> {
         self.downloads += 1;

@@ -35,7 +35,7 @@ sel_enable 0x20 1000 0x0a
 mc_enable 0x20
 ";
 
-/// Dropping it ends the process.
+/// A running `ipmi_sim`. Dropping it ends the process.
 pub struct OpenIpmi {
     /// On 127.0.0.1.
     pub port: u16,

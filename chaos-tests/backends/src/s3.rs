@@ -21,7 +21,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
-/// Dropping it kills the server and deletes its data.
+/// A running S3 server. Dropping it kills the server and deletes its data.
 pub struct LocalS3 {
     process: Child,
     /// The master, the volume server, the filer and the S3 gateway.

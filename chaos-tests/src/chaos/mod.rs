@@ -1,7 +1,6 @@
 //! Clients and faults at once, a record of all that happened, and a verdict on it. One workload and one
 //! checker serve both worlds: real processes, and the simulation.
 
-mod bookends;
 mod check;
 mod faults;
 mod figures;
@@ -10,6 +9,7 @@ mod nemesis;
 pub mod processes;
 pub mod records;
 mod run;
+mod setup_and_cleanup;
 pub mod simulated;
 mod timeline;
 mod workload;

@@ -24,7 +24,7 @@ use self::commands::Command;
 use self::results::Listed;
 use crate::gather::gather;
 use crate::objects::Chunks;
-use crate::patience::Patience;
+use crate::pacer::Pacer;
 use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed};
 use crate::{DriverError, ImageChecker, NoPermit, Permit, Terms, Transport};
 
@@ -33,6 +33,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 /// A disk of zeroes compresses so well that its stream can be silent for long.
 const DISK_SILENCE: Duration = Duration::from_mins(10);
 
+/// The client for one call to one agent.
 pub struct Agent<'a> {
     pub transport: &'a dyn Transport,
     pub images: &'a ImageChecker,
@@ -41,8 +42,9 @@ pub struct Agent<'a> {
     pub terms: &'a Terms,
 }
 
-enum Setback {
-    Final(DriverError),
+/// Why one exchange with an agent failed.
+enum CallError {
+    Fatal(DriverError),
     /// Worth trying again.
     Unreachable(String),
 }
@@ -83,7 +85,7 @@ impl Agent<'_> {
 
     /// Sees a command through to its end. Also returns how many commands the agent then lists.
     async fn follow(&self, command: &Command) -> Result<(Listed, usize), DriverError> {
-        let mut polls = Patience::for_polls(Instant::now(), self.terms.settle_for);
+        let mut polls = Pacer::for_polls(Instant::now(), self.terms.settle_for);
         let mut retries = None;
         loop {
             let began = Instant::now();
@@ -95,22 +97,22 @@ impl Agent<'_> {
                         format!("The agent did not finish {} in {:?}.", command.title, self.terms.settle_for);
                     return Err(Evidence::new(Cause::AgentStepFailed, detail).into());
                 }
-                Err(Setback::Unreachable(why)) => {
+                Err(CallError::Unreachable(why)) => {
                     if !retries
-                        .get_or_insert_with(|| Patience::for_retries(began, self.terms.retry_for))
+                        .get_or_insert_with(|| Pacer::for_retries(began, self.terms.retry_for))
                         .try_again()
                         .await
                     {
                         return Err(lost(why).into());
                     }
                 }
-                Err(Setback::Final(error)) => return Err(error),
+                Err(CallError::Fatal(error)) => return Err(error),
             }
         }
     }
 
     /// Looks, and sends the command if the agent neither has it nor is busy. `None` while it has not ended.
-    async fn pass(&self, command: &Command) -> Result<Option<(Listed, usize)>, Setback> {
+    async fn pass(&self, command: &Command) -> Result<Option<(Listed, usize)>, CallError> {
         #[derive(Deserialize)]
         struct List {
             commands: Vec<Listed>,
@@ -118,7 +120,7 @@ impl Agent<'_> {
         let (status, list) = self.ask(Method::GET, RequestBody::default()).await?;
         let list = serde_json::from_slice::<List>(&list);
         let listed = list
-            .map_err(|_| Setback::Unreachable(format!("it answered {status} with no list of commands")))?
+            .map_err(|_| CallError::Unreachable(format!("it answered {status} with no list of commands")))?
             .commands;
         if listed.last().is_some_and(Listed::is_running) {
             return Ok(None);
@@ -131,7 +133,7 @@ impl Agent<'_> {
         }
         let body = json!({"name": command.name, "params": command.params}).to_string();
         // Held until the answer has come, so that a conductor which is stopping waits for it.
-        let permit = self.permit().await.map_err(|error| Setback::Final(error.into()))?;
+        let permit = self.permit().await.map_err(|error| CallError::Fatal(error.into()))?;
         let (status, reply) = self.ask(Method::POST, RequestBody::new(body, Some(permit.clone()))).await?;
         // ironic-python-agent stops its API once it has finished a rescue, so this is its last word.
         if let (Request::FinishRescue(_), Ok(ours)) =
@@ -144,9 +146,9 @@ impl Agent<'_> {
             _ if status.is_success() || status == StatusCode::CONFLICT => Ok(None),
             _ if status.is_client_error() => {
                 let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-                Err(Setback::Final(results::refusal(self.call, command, &reply).into()))
+                Err(CallError::Fatal(results::refusal(self.call, command, &reply).into()))
             }
-            _ => Err(Setback::Unreachable(format!("it answered {status} to {}", command.title))),
+            _ => Err(CallError::Unreachable(format!("it answered {status} to {}", command.title))),
         }
     }
 
@@ -154,15 +156,15 @@ impl Agent<'_> {
         self.terms.permits.as_ref().ok_or(NoPermit)?.grant().await
     }
 
-    async fn ask(&self, method: Method, body: RequestBody) -> Result<(StatusCode, Bytes), Setback> {
+    async fn ask(&self, method: Method, body: RequestBody) -> Result<(StatusCode, Bytes), CallError> {
         let response = self.send(method, "commands/", body).await?;
         let (status, limit) = (response.status(), self.terms.request_timeout);
         let reply = timeout(limit, gather(response.into_body(), MAX_REPLY_BYTES)).await;
         let reply = reply
             .unwrap_or(Err(TransportError::Timeout(limit)))
-            .map_err(|error| Setback::Unreachable(error.to_string()))?;
+            .map_err(|error| CallError::Unreachable(error.to_string()))?;
         let too_long =
-            || Setback::Final(lost(format!("its answer is longer than {MAX_REPLY_BYTES} bytes")).into());
+            || CallError::Fatal(lost(format!("its answer is longer than {MAX_REPLY_BYTES} bytes")).into());
         Ok((status, reply.ok_or_else(too_long)?))
     }
 
@@ -171,7 +173,7 @@ impl Agent<'_> {
         method: Method,
         path: &str,
         body: RequestBody,
-    ) -> Result<Response<ResponseBody>, Setback> {
+    ) -> Result<Response<ResponseBody>, CallError> {
         let (address, limit) = (&self.call.address, self.terms.request_timeout);
         let url = format!(
             "{}/v1/{path}?wait=false&agent_token={}",
@@ -181,7 +183,8 @@ impl Agent<'_> {
         let request = url.parse().ok().and_then(|url| {
             addressed(&url).method(method).header(CONTENT_TYPE, "application/json").body(body).ok()
         });
-        let request = request.ok_or_else(|| Setback::Final(lost("its callback URL is malformed").into()))?;
+        let request =
+            request.ok_or_else(|| CallError::Fatal(lost("its callback URL is malformed").into()))?;
         let route = Route::new(
             Peer::Operator,
             address.certificate.clone().map_or(Trust::SystemRoots, Trust::Pinned),
@@ -192,17 +195,17 @@ impl Agent<'_> {
             .unwrap_or(Err(TransportError::Timeout(limit)))
         {
             Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
-                Err(Setback::Final(lost("it no longer knows its token, so it has started again").into()))
+                Err(CallError::Fatal(lost("it no longer knows its token, so it has started again").into()))
             }
             Ok(response) => Ok(response),
-            Err(TransportError::PermitLapsed) => Err(Setback::Final(NoPermit.into())),
-            Err(error) => Err(Setback::Unreachable(error.to_string())),
+            Err(TransportError::PermitLapsed) => Err(CallError::Fatal(NoPermit.into())),
+            Err(error) => Err(CallError::Unreachable(error.to_string())),
         }
     }
 
     /// The root disk, in zstd.
     pub async fn read_disk(&self) -> Result<Chunks, DriverError> {
-        let mut retries = Patience::for_retries(Instant::now(), self.terms.retry_for);
+        let mut retries = Pacer::for_retries(Instant::now(), self.terms.retry_for);
         let body = loop {
             let why = match self.send(Method::GET, "disk", RequestBody::default()).await {
                 Ok(response) if response.status().is_success() => break response.into_body(),
@@ -213,8 +216,8 @@ impl Agent<'_> {
                 }
                 // It may still be serving a former owner.
                 Ok(response) => format!("it answered {} when asked for its disk", response.status()),
-                Err(Setback::Unreachable(why)) => why,
-                Err(Setback::Final(error)) => return Err(error),
+                Err(CallError::Unreachable(why)) => why,
+                Err(CallError::Fatal(error)) => return Err(error),
             };
             if !retries.try_again().await {
                 return Err(lost(why).into());

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::index::{Key, Room};
 use super::verify::{Blocks, Verifier};
-use super::{Expected, Shelf, Supply};
+use super::{Expected, Shared, Supply};
 use crate::image::Version;
 
 pub struct Entry {
@@ -113,7 +113,7 @@ impl Entry {
     /// A file with a checksum is read to its end even if it cannot be kept. Returns how much was read.
     pub(super) async fn fill(
         &self,
-        shelf: &Shelf,
+        shared: &Shared,
         supply: Supply,
         expected: Expected,
     ) -> Result<u64, Evidence> {
@@ -128,7 +128,7 @@ impl Entry {
         } else {
             None
         };
-        let mut file = self.or_go_without(self.make_file(shelf, size_bytes.unwrap_or(0).max(1)));
+        let mut file = self.or_go_without(self.make_file(shared, size_bytes.unwrap_or(0).max(1)));
         let mut read = 0;
         loop {
             if file.is_none() && verifier.is_none() {
@@ -141,7 +141,7 @@ impl Entry {
             let offset = read;
             read += chunk.len() as u64;
             if let Some(open) = file {
-                file = self.or_go_without(self.append(shelf, open, offset, chunk).await);
+                file = self.or_go_without(self.append(shared, open, offset, chunk).await);
             }
             if file.is_some() {
                 // The last byte waits for the checks below, so that no reader takes a bad file for whole.
@@ -166,27 +166,27 @@ impl Entry {
         Ok(read)
     }
 
-    fn make_file(&self, shelf: &Shelf, bytes: u64) -> Result<Arc<File>, Shortage> {
-        self.grow(shelf, bytes)?;
-        let file = Arc::new(tempfile::tempfile_in(&shelf.directory).map_err(disk_refused)?);
+    fn make_file(&self, shared: &Shared, bytes: u64) -> Result<Arc<File>, Shortage> {
+        self.grow(shared, bytes)?;
+        let file = Arc::new(tempfile::tempfile_in(&shared.directory).map_err(disk_refused)?);
         self.update(|progress| progress.file = Some(file.clone()));
         Ok(file)
     }
 
     async fn append(
         &self,
-        shelf: &Shelf,
+        shared: &Shared,
         file: Arc<File>,
         offset: u64,
         chunk: Bytes,
     ) -> Result<Arc<File>, Shortage> {
-        self.grow(shelf, offset + chunk.len() as u64)?;
+        self.grow(shared, offset + chunk.len() as u64)?;
         let writing = spawn_blocking(move || file.write_all_at(&chunk, offset).map(|()| file));
         writing.await.unwrap_or_else(|error| Err(error.into())).map_err(disk_refused)
     }
 
-    fn grow(&self, shelf: &Shelf, bytes: u64) -> Result<(), Shortage> {
-        let mut index = shelf.index.lock();
+    fn grow(&self, shared: &Shared, bytes: u64) -> Result<(), Shortage> {
+        let mut index = shared.index.lock();
         let shortage = if bytes > index.capacity_bytes { Shortage::TooLarge } else { Shortage::NoRoom };
         if index.grow(&self.room, bytes) { Ok(()) } else { Err(shortage) }
     }

@@ -28,9 +28,9 @@ use crate::objects::Chunks;
 const WORK_PREFIX: &str = "ironlease-work-";
 
 #[derive(Clone)]
-pub struct ImageCache(Arc<Shelf>);
+pub struct ImageCache(Arc<Shared>);
 
-struct Shelf {
+struct Shared {
     fetcher: Fetcher,
     directory: PathBuf,
     index: Mutex<Index>,
@@ -83,7 +83,7 @@ impl ImageCache {
     }
 
     fn new(fetcher: Fetcher, directory: PathBuf, capacity_bytes: u64) -> Self {
-        Self(Arc::new(Shelf { fetcher, directory, index: Mutex::new(Index::new(capacity_bytes)) }))
+        Self(Arc::new(Shared { fetcher, directory, index: Mutex::new(Index::new(capacity_bytes)) }))
     }
 
     pub(crate) fn fetcher(&self) -> &Fetcher {
@@ -211,11 +211,11 @@ impl ImageCache {
     ) -> Arc<Entry> {
         let (entry, is_new) = self.0.index.lock().find_or_add(key);
         if is_new {
-            let (shelf, entry) = (self.0.clone(), entry.clone());
+            let (shared, entry) = (self.0.clone(), entry.clone());
             tokio::spawn(async move {
-                let outcome = async { entry.fill(&shelf, supply.await?, expected).await.map(drop) }.await;
+                let outcome = async { entry.fill(&shared, supply.await?, expected).await.map(drop) }.await;
                 if outcome.is_err() || entry.is_of_no_use() {
-                    shelf.index.lock().remove(&entry);
+                    shared.index.lock().remove(&entry);
                 }
                 entry.finish(outcome);
             });

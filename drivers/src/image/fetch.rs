@@ -24,7 +24,7 @@ const MAX_REDIRECTS: usize = 10;
 /// A server must send this much in each timeout, so that a trickle cannot hold a check for ever.
 const MIN_PROGRESS_BYTES: usize = 64 << 10;
 
-/// Every fetch of an image, a checksum file or a boot file goes through this, and so follows one policy.
+/// The HTTP client for images, checksum files and boot files, so that all follow one policy.
 #[derive(Clone)]
 pub struct Fetcher {
     transport: Arc<dyn Transport>,
@@ -118,15 +118,15 @@ impl Fetcher {
         let request = request.body(RequestBody::default()).map_err(|error| {
             Evidence::new(Cause::ImageUrlRefused, format!("{url} cannot be requested: {error}."))
         })?;
-        let patience = self.limits.request_timeout;
+        let limit = self.limits.request_timeout;
         let peer = match url.chooser() {
             Chooser::Admin => Peer::ImageServer,
             Chooser::Member => Peer::MembersImageServer,
         };
-        let route = Route::new(peer, Trust::SystemRoots, patience);
-        timeout(patience, self.transport.exchange(request, &route))
+        let route = Route::new(peer, Trust::SystemRoots, limit);
+        timeout(limit, self.transport.exchange(request, &route))
             .await
-            .unwrap_or(Err(TransportError::Timeout(patience)))
+            .unwrap_or(Err(TransportError::Timeout(limit)))
             .map_err(|error| transport_failure(url, error))
     }
 
@@ -171,10 +171,10 @@ impl Fetcher {
 
 impl Download {
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Evidence> {
-        let (began, patience) = (Instant::now(), self.limits.request_timeout);
-        let chunk = timeout(patience.saturating_sub(self.waited), self.body.try_next())
+        let (began, limit) = (Instant::now(), self.limits.request_timeout);
+        let chunk = timeout(limit.saturating_sub(self.waited), self.body.try_next())
             .await
-            .unwrap_or(Err(TransportError::Timeout(patience)))
+            .unwrap_or(Err(TransportError::Timeout(limit)))
             .map_err(|error| transport_failure(&self.url, error))?;
         self.waited += began.elapsed();
         let length = chunk.as_ref().map_or(0, Bytes::len);

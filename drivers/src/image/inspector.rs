@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::checksum::{Checksum, Digest};
 use super::{PROBE_BYTES, Version, checksum_file, format, kernel, preview};
 use crate::cache::ImageCache;
-use crate::patience::Patience;
+use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
 const MAX_VERIFIED_IMAGES: usize = 1024;
@@ -78,7 +78,7 @@ impl Inspector {
         Ok(found)
     }
 
-    /// Together they count as one raw image.
+    /// Checks a kernel and its ramdisk, which together count as one raw image.
     pub async fn inspect_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
         let mut digest = Sha256::new();
         for (field, url) in files {
@@ -115,14 +115,14 @@ impl Inspector {
     where
         F: Future<Output = Result<T, Evidence>>,
     {
-        let mut patience = Patience::for_retries(Instant::now(), self.cache.fetcher().limits.retry_for);
+        let mut pacer = Pacer::for_retries(Instant::now(), self.cache.fetcher().limits.retry_for);
         loop {
             let evidence = match attempt().await {
                 Ok(found) => return Ok(found),
                 Err(evidence) => evidence,
             };
             let may_pass = matches!(evidence.cause, Cause::ImageServerUnreachable | Cause::ImageServerError);
-            if !may_pass || !patience.try_again().await {
+            if !may_pass || !pacer.try_again().await {
                 return Err(evidence);
             }
         }

@@ -14,9 +14,9 @@ use super::message::{Function, code};
 use super::rakp::Suite;
 use super::session::{Answer, Session};
 use super::settings::Settings;
+use crate::action_loop::{self, PassError};
 use crate::durations::Durations;
 use crate::gate::{Caller, Gate};
-use crate::pursuit::{self, Setback};
 use crate::{DriverError, Terms};
 
 /// A BMC ends an idle session after about a minute, and has few slots. Each also holds a socket here.
@@ -73,7 +73,7 @@ pub struct Client<'a> {
 
 impl Client<'_> {
     /// Sends a request that changes nothing. Any code but "busy" and "no privilege" is the caller's to judge.
-    pub async fn read(&self, function: Function, data: &[u8]) -> Result<Answer, Setback> {
+    pub async fn read(&self, function: Function, data: &[u8]) -> Result<Answer, PassError> {
         let limit = self.terms.request_timeout;
         self.in_turn(async {
             let mut state = self.state().await?;
@@ -89,13 +89,13 @@ impl Client<'_> {
     }
 
     /// Sends a command once, and returns its completion code.
-    pub async fn command(&self, function: Function, data: &[u8]) -> Result<u8, Setback> {
+    pub async fn command(&self, function: Function, data: &[u8]) -> Result<u8, PassError> {
         let limit = self.terms.request_timeout.min(SILENCE_OF_A_LOST_SESSION);
         let answer = self.in_turn(async {
             let mut state = self.state().await?;
             // A login can be slow, so it comes before the permit.
             let session = self.session(&mut state).await?;
-            let permit = pursuit::permit(self.terms).await?;
+            let permit = action_loop::permit(self.terms).await?;
             session.command(function, data, &*permit, limit).await
         });
         Ok(answer.await?.0)
@@ -103,27 +103,29 @@ impl Client<'_> {
 
     async fn in_turn(
         &self,
-        request: impl Future<Output = Result<Option<Answer>, Setback>>,
-    ) -> Result<Answer, Setback> {
+        request: impl Future<Output = Result<Option<Answer>, PassError>>,
+    ) -> Result<Answer, PassError> {
         let gate = &self.controller.gate;
         gate.in_turn(self.terms.request_timeout, async {
             let began = Instant::now();
             let answer = request.await;
             let (outcome, result) = match answer {
-                Ok(None) => ("timeout", Err(Setback::passing(Cause::BmcTimeout, "The BMC did not answer."))),
+                Ok(None) => {
+                    ("timeout", Err(PassError::transient(Cause::BmcTimeout, "The BMC did not answer.")))
+                }
                 Ok(Some((code, _))) if code::BUSY.contains(&code) => {
                     gate.leave_alone(PAUSE_AFTER_BUSY);
                     let detail = format!("The BMC answered that it is busy (code {code:#04x}).");
-                    ("server_error", Err(Setback::passing(Cause::BmcError, detail)))
+                    ("server_error", Err(PassError::transient(Cause::BmcError, detail)))
                 }
                 Ok(Some((code::NO_PRIVILEGE, _))) => {
                     let detail = "The BMC answered that the session lacks the privilege.";
-                    ("refused", Err(Setback::last(Cause::BmcLoginRefused, detail)))
+                    ("refused", Err(PassError::fatal(Cause::BmcLoginRefused, detail)))
                 }
                 Ok(Some(answer)) => (if answer.0 == code::OK { "ok" } else { "refused" }, Ok(answer)),
-                Err(Setback::PermitLapsed) => ("permit_lapsed", Err(Setback::PermitLapsed)),
-                Err(setback @ Setback::Passing(_)) => ("unreachable", Err(setback)),
-                Err(setback) => ("refused", Err(setback)),
+                Err(PassError::PermitLapsed) => ("permit_lapsed", Err(PassError::PermitLapsed)),
+                Err(error @ PassError::Transient(_)) => ("unreachable", Err(error)),
+                Err(error) => ("refused", Err(error)),
             };
             self.durations.observe(outcome, began);
             result
@@ -132,15 +134,16 @@ impl Client<'_> {
     }
 
     /// Ends a session that was opened with other credentials.
-    async fn state(&self) -> Result<MutexGuard<'_, State>, Setback> {
+    async fn state(&self) -> Result<MutexGuard<'_, State>, PassError> {
         let state = timeout(self.terms.request_timeout, self.controller.state.lock()).await;
-        let mut state = state
-            .map_err(|_| Setback::passing(Cause::BmcTimeout, "The BMC did not answer an earlier request."))?;
+        let mut state = state.map_err(|_| {
+            PassError::transient(Cause::BmcTimeout, "The BMC did not answer an earlier request.")
+        })?;
         state.session.take_if(|session| session.login != self.settings.login);
         Ok(state)
     }
 
-    async fn session<'s>(&self, state: &'s mut State) -> Result<&'s mut Session, Setback> {
+    async fn session<'s>(&self, state: &'s mut State) -> Result<&'s mut Session, PassError> {
         let session = match state.session.take() {
             Some(session) => session,
             None => self.open(state.suite).await?,
@@ -152,7 +155,7 @@ impl Client<'_> {
         Ok(state.session.insert(session))
     }
 
-    async fn open(&self, worked_before: Option<Suite>) -> Result<Session, Setback> {
+    async fn open(&self, worked_before: Option<Suite>) -> Result<Session, PassError> {
         let (Settings { host, port, login, .. }, gate) = (self.settings, &self.controller.gate);
         let (limit, bmc_key) = (self.terms.request_timeout, login.bmc_key.as_deref().unwrap_or_default());
         let credentials = [login.username.as_bytes(), login.password.as_bytes(), bmc_key, &[login.privilege]];
@@ -163,12 +166,12 @@ impl Client<'_> {
         let session = log_in(link, login, worked_before, limit).await;
         match &session {
             Ok(_) => gate.note_acceptance(caller),
-            Err(Setback::Final(DriverError::Failed(evidence)))
+            Err(PassError::Fatal(DriverError::Failed(evidence)))
                 if evidence.cause == Cause::BmcLoginRefused =>
             {
                 gate.note_refusal(caller);
             }
-            Err(Setback::Passing(evidence)) if evidence.cause == Cause::BmcSessionsFull => {
+            Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcSessionsFull => {
                 gate.leave_alone(PAUSE_AFTER_BUSY);
             }
             Err(_) => {}
@@ -177,6 +180,6 @@ impl Client<'_> {
     }
 }
 
-pub fn refused(cause: Cause, what: &str, code: u8) -> Setback {
-    Setback::passing(cause, format!("The BMC answered {what} with the code {code:#04x}."))
+pub fn refused(cause: Cause, what: &str, code: u8) -> PassError {
+    PassError::transient(cause, format!("The BMC answered {what} with the code {code:#04x}."))
 }

@@ -11,7 +11,7 @@ use super::packet::{self, Packet, kind};
 use super::rakp::{Exchange, Suite, status};
 use super::session::Session;
 use super::settings::Login;
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 
 /// Some BMCs pass over a suite that they lack in silence.
 const SUITE_WAIT: Duration = Duration::from_secs(5);
@@ -31,7 +31,7 @@ pub async fn log_in(
     login: &Login,
     worked_before: Option<Suite>,
     limit: Duration,
-) -> Result<Session, Setback> {
+) -> Result<Session, PassError> {
     let mut handshake = Handshake { link, limit, console_id: [0; 4] };
     handshake.require_version_2(login.privilege).await?;
     let mut suites = login.suite.map_or(Suite::ALL.to_vec(), |suite| vec![suite]);
@@ -44,11 +44,11 @@ pub async fn log_in(
         }
     }
     let detail = format!("The BMC does not take the cipher suite {}.", refusals.join(" or "));
-    Err(Setback::passing(Cause::BmcBadReply, detail))
+    Err(PassError::transient(Cause::BmcBadReply, detail))
 }
 
 impl Handshake {
-    async fn require_version_2(&mut self, privilege: u8) -> Result<(), Setback> {
+    async fn require_version_2(&mut self, privilege: u8) -> Result<(), PassError> {
         let data = vec![THIS_CHANNEL_IN_DETAIL, privilege];
         let request = Message { function: Function::CAPABILITIES, is_answer: false, sequence: 0, data };
         let write = || packet::sessionless(&request.write());
@@ -56,10 +56,10 @@ impl Handshake {
         match link::ask(&mut *self.link, self.limit, write, read).await? {
             None => {
                 let detail = format!("Nothing answered as a BMC at the IPMI port within {:?}.", self.limit);
-                Err(Setback::passing(Cause::BmcUnreachable, detail))
+                Err(PassError::transient(Cause::BmcUnreachable, detail))
             }
             Some((code::OK, data)) if data.get(3).is_some_and(|versions| versions & 2 == 0) => {
-                Err(Setback::last(Cause::BmcBadReply, "The BMC does not offer IPMI 2.0."))
+                Err(PassError::fatal(Cause::BmcBadReply, "The BMC does not offer IPMI 2.0."))
             }
             Some(_) => Ok(()),
         }
@@ -71,7 +71,7 @@ impl Handshake {
         kind: u8,
         body: &[u8],
         limit: Duration,
-    ) -> Result<Option<(u8, Vec<u8>)>, Setback> {
+    ) -> Result<Option<(u8, Vec<u8>)>, PassError> {
         let (tag, console_id) = (self.console_id[0], self.console_id);
         let write = || packet::unsigned(kind, &[&[tag][..], body].concat());
         let read = |datagram: &[u8]| {
@@ -87,14 +87,14 @@ impl Handshake {
         };
         match link::ask(&mut *self.link, limit, write, read).await? {
             Some((status::NO_RESOURCES | status::NO_RESOURCES_FOR_ROLE, _)) => {
-                Err(Setback::passing(Cause::BmcSessionsFull, "The BMC has no free session slot."))
+                Err(PassError::transient(Cause::BmcSessionsFull, "The BMC has no free session slot."))
             }
             answer => Ok(answer),
         }
     }
 
     /// The BMC's name for the session, or why it does not take the suite.
-    async fn propose(&mut self, suite: Suite, privilege: u8) -> Result<Result<[u8; 4], String>, Setback> {
+    async fn propose(&mut self, suite: Suite, privilege: u8) -> Result<Result<[u8; 4], String>, PassError> {
         // The first byte is the tag, by which a late refusal of the last proposal is told apart.
         let [a, b, c]: [u8; 3] = rand::random();
         self.console_id = [self.console_id[0] + 1, a, b, c];
@@ -109,11 +109,11 @@ impl Handshake {
         })
     }
 
-    async fn prove(&mut self, kind: u8, body: &[u8]) -> Result<Vec<u8>, Setback> {
+    async fn prove(&mut self, kind: u8, body: &[u8]) -> Result<Vec<u8>, PassError> {
         match self.step(kind, body, self.limit).await? {
             Some((status::OK, rest)) => Ok(rest),
             None | Some((status::INVALID_SESSION | status::INACTIVE_SESSION, _)) => {
-                Err(Setback::passing(Cause::BmcTimeout, "The BMC broke off a login."))
+                Err(PassError::transient(Cause::BmcTimeout, "The BMC broke off a login."))
             }
             Some((status::UNKNOWN_NAME, _)) => Err(refused("it has no such user")),
             Some((status::INVALID_ROLE | status::UNAUTHORIZED_ROLE, _)) => {
@@ -128,14 +128,17 @@ impl Handshake {
         suite: Suite,
         bmc_id: [u8; 4],
         login: &Login,
-    ) -> Result<Session, Setback> {
+    ) -> Result<Session, PassError> {
         let (password, username) = (login.password.as_bytes(), login.username.as_bytes().to_vec());
         let (console_nonce, role): ([u8; 16], _) = (rand::random(), login.privilege | LOOK_UP_BY_NAME_ONLY);
         let user = [role, 0, 0, username.len() as u8];
         let body = [&[0; 3][..], &bmc_id, &console_nonce, &user, &username].concat();
         let answer = self.prove(kind::RAKP_1, &body).await?;
         let ([bmc_nonce, bmc_guid, ..], _) = answer.as_chunks() else {
-            return Err(Setback::passing(Cause::BmcBadReply, "The BMC's answer to a login is cut short."));
+            return Err(PassError::transient(
+                Cause::BmcBadReply,
+                "The BMC's answer to a login is cut short.",
+            ));
         };
         let (console_id, bmc_nonce, bmc_guid) = (self.console_id, *bmc_nonce, *bmc_guid);
         let exchange =
@@ -162,7 +165,7 @@ impl Handshake {
             Some((code, _)) if !code::BUSY.contains(&code) => {
                 Err(refused("the user lacks the privilege level"))
             }
-            _ => Err(Setback::passing(Cause::BmcTimeout, "The BMC broke off a login.")),
+            _ => Err(PassError::transient(Cause::BmcTimeout, "The BMC broke off a login.")),
         }
     }
 }
@@ -171,6 +174,6 @@ fn begins_with(answer: &[u8], proof: &[u8]) -> bool {
     answer.get(..proof.len()).is_some_and(|given| given.ct_eq(proof).into())
 }
 
-fn refused(why: &str) -> Setback {
-    Setback::last(Cause::BmcLoginRefused, format!("The BMC refused the node's login: {why}."))
+fn refused(why: &str) -> PassError {
+    PassError::fatal(Cause::BmcLoginRefused, format!("The BMC refused the node's login: {why}."))
 }

@@ -23,10 +23,10 @@ use ironlease_types::{Cause, Evidence};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::crowd::Crowd;
+use crate::action_loop::{ActionLoop, PassError, Progress};
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
-use crate::pursuit::{Progress, Pursuit, Setback};
+use crate::throttle::Throttle;
 use crate::{Bmc, DriverError, Terms};
 use boot::BootChange;
 pub use boot::{BOOT_FLAGS, BootFlags};
@@ -68,7 +68,7 @@ impl Goal {
         }))
     }
 
-    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         match self {
             Self::Read => {
                 power::read(client).await?;
@@ -80,7 +80,7 @@ impl Goal {
                 Power::On => power::pulse(client, control::RESET, "a reset").await,
                 Power::Off => {
                     *self = Self::Power(PowerChange::to(Power::On));
-                    Err(Setback::Rephrase)
+                    Err(PassError::Rephrase)
                 }
             },
             Self::Interrupt => {
@@ -93,13 +93,13 @@ impl Goal {
 }
 
 /// The command is optional, and a BMC that lacks it identifies nothing.
-async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Result<(), Setback> {
+async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Result<(), PassError> {
     let (code, guid) = client.read(Function::SYSTEM_GUID, &[]).await?;
     let guid = guid.first_chunk().filter(|_| code == code::OK);
     let machine = Machine::new(guid.map(|bytes| Uuid::from_u128(u128::from_le_bytes(*bytes))), None, None);
     expected
         .map_or(Ok(()), |own| own.require(&machine))
-        .map_err(|evidence| Setback::Final(evidence.into()))?;
+        .map_err(|evidence| PassError::Fatal(evidence.into()))?;
     client.observation.machine = Some(machine);
     Ok(())
 }
@@ -108,7 +108,7 @@ pub(crate) struct Ipmi {
     pub datagrams: Arc<dyn Datagrams>,
     durations: Durations,
     controllers: Mutex<BTreeMap<(String, u16), Arc<Controller>>>,
-    crowd: Crowd,
+    throttle: Throttle,
 }
 
 impl Ipmi {
@@ -117,7 +117,7 @@ impl Ipmi {
             datagrams: Arc::new(link::Udp),
             durations,
             controllers: Mutex::default(),
-            crowd: Crowd::default(),
+            throttle: Throttle::default(),
         }
     }
 
@@ -133,7 +133,7 @@ impl Ipmi {
         let (datagrams, durations, controller) =
             (&*self.datagrams, &self.durations, self.controller(settings));
         let mut client = Client { datagrams, durations, controller, settings, terms, observation };
-        let mut pursuit = Pursuit::begin(terms, &self.crowd).await;
+        let mut passes = ActionLoop::begin(terms, &self.throttle).await;
         let identifies = *action == Action::ReadPower || bmc.machine.is_some();
         let mut pass = async || {
             if identifies && client.observation.machine.is_none() {
@@ -141,7 +141,7 @@ impl Ipmi {
             }
             goal.pass(&mut client).await
         };
-        while pursuit.goes_on_after(pass().await).await? {}
+        while passes.goes_on_after(pass().await).await? {}
         Ok(client.observation)
     }
 

@@ -5,9 +5,9 @@ use ironlease_types::{Cause, Evidence};
 
 use super::client::{Client, refused};
 use super::message::{Function, code, control};
-use crate::pursuit::{Progress, Setback};
+use crate::action_loop::{PassError, Progress};
 
-pub async fn read(client: &mut Client<'_>) -> Result<Power, Setback> {
+pub async fn read(client: &mut Client<'_>) -> Result<Power, PassError> {
     let (code, status) = client.read(Function::CHASSIS_STATUS, &[]).await?;
     let state = status.first().filter(|_| code == code::OK);
     let state = state.ok_or_else(|| refused(Cause::BmcBadReply, "a read of the power", code))?;
@@ -33,7 +33,7 @@ impl PowerChange {
         Self { control: control::SHUT_DOWN, ..Self::to(Power::Off) }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         let cause = if self.wanted == Power::On { Cause::PowerOnFailed } else { Cause::PowerOffFailed };
         if read(client).await? == self.wanted {
             return Ok(Progress::Done);
@@ -55,16 +55,16 @@ impl PowerChange {
 }
 
 /// A reset or an interrupt leaves nothing to look at, so one that may have arrived is not sent again.
-pub async fn pulse(client: &Client<'_>, control: u8, what: &str) -> Result<Progress, Setback> {
+pub async fn pulse(client: &Client<'_>, control: u8, what: &str) -> Result<Progress, PassError> {
     match client.command(Function::CHASSIS_CONTROL, &[control]).await {
         Ok(code::OK) => Ok(Progress::Done),
         Ok(code::UNKNOWN_COMMAND | code::INVALID_DATA) => {
-            Err(Setback::last(Cause::Unsupported, format!("The BMC does not offer {what}.")))
+            Err(PassError::fatal(Cause::Unsupported, format!("The BMC does not offer {what}.")))
         }
         Ok(code) => Err(refused(Cause::BmcCommandRefused, what, code)),
-        Err(Setback::Passing(evidence)) if evidence.cause == Cause::BmcTimeout => {
-            Err(Setback::Final(evidence.into()))
+        Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcTimeout => {
+            Err(PassError::Fatal(evidence.into()))
         }
-        Err(setback) => Err(setback),
+        Err(error) => Err(error),
     }
 }

@@ -10,7 +10,7 @@ use super::packet::Keys;
 use super::rakp::{Exchange, Suite};
 use super::settings::Login;
 use crate::Permit;
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 
 /// A completion code and its data.
 pub type Answer = (u8, Vec<u8>);
@@ -52,7 +52,7 @@ impl Session {
         function: Function,
         data: &[u8],
         limit: Duration,
-    ) -> Result<Option<Answer>, Setback> {
+    ) -> Result<Option<Answer>, PassError> {
         let request = self.request(function, data);
         let Self { link, keys, console_id, bmc_id, packets, .. } = self;
         let write = || keys.seal(*bmc_id, next(packets), &request.write());
@@ -67,11 +67,11 @@ impl Session {
         data: &[u8],
         permit: &dyn Permit,
         limit: Duration,
-    ) -> Result<Option<Answer>, Setback> {
+    ) -> Result<Option<Answer>, PassError> {
         let request = self.request(function, data);
         let datagram = self.seal(&request);
         if !permit.is_live() {
-            return Err(Setback::PermitLapsed);
+            return Err(PassError::PermitLapsed);
         }
         self.link.send(&datagram).map_err(link::unreachable)?;
         let Self { link, keys, console_id, .. } = self;

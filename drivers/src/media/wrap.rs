@@ -17,7 +17,7 @@ use crate::cache::{Content, ImageCache, Supply, local_failure, work_directory};
 use crate::read_kernel_file;
 
 const SCRIPT: &str = include_str!("make-iso.sh");
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const CHUNK_BYTES: usize = 128 << 10;
 
 /// The work takes twice the ISO's size on disk, outside the cache's limit.
@@ -54,7 +54,7 @@ async fn run_script(work: &Path) -> io::Result<File> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SCRIPT, "make-iso", "kernel", "ramdisk", "boot.iso"]).current_dir(work);
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(PATIENCE, running).await??;
+    let output = tokio::time::timeout(TIMEOUT, running).await??;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
         return Err(io::Error::other(complaint.trim().lines().last().unwrap_or("a tool failed").to_owned()));

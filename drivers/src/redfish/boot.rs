@@ -7,7 +7,7 @@ use serde_json::json;
 use super::client::Client;
 use super::power::{self, PowerState};
 use super::reply::Reply;
-use super::{Progress, Setback, system};
+use super::{PassError, Progress, system};
 
 const TARGET: &str = "/Boot/BootSourceOverrideTarget";
 const ALLOWED_TARGETS: &str = "/Boot/BootSourceOverrideTarget@Redfish.AllowableValues";
@@ -55,7 +55,7 @@ impl BootChange {
         Self { device: None, mode: Some(mode), device_accepted: false, mode_accepted: false }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         let system = system::read(client).await?;
         let pending = match system.link("/@Redfish.Settings/SettingsObject/@odata.id")? {
             Some(url) => client.get(&url).await?,
@@ -105,7 +105,7 @@ impl BootChange {
         holder: &Reply,
         target: &str,
         persistent: bool,
-    ) -> Result<Progress, Setback> {
+    ) -> Result<Progress, PassError> {
         let enabled = if persistent { "Continuous" } else { "Once" };
         if self.device_accepted {
             return Ok(ignored(&format!("boot device {target} ({enabled})")));
@@ -127,7 +127,7 @@ impl BootChange {
         holder: &Reply,
         allowed: &[&str],
         wanted: BootMode,
-    ) -> Result<Progress, Setback> {
+    ) -> Result<Progress, PassError> {
         let name = match wanted {
             BootMode::Uefi => "UEFI",
             BootMode::Bios => "Legacy",
@@ -138,7 +138,8 @@ impl BootChange {
         // Only a mode that the client asked for can be the client's fault.
         let cause =
             if self.device.is_none() { Cause::BootModeUnsupported } else { Cause::BootSettingIgnored };
-        let unsupported = Setback::last(cause, format!("The machine does not offer the boot mode {wanted}."));
+        let unsupported =
+            PassError::fatal(cause, format!("The machine does not offer the boot mode {wanted}."));
         if !allowed.is_empty() && !allowed.contains(&name) {
             return Err(unsupported);
         }
@@ -177,7 +178,7 @@ fn target_name(device: BootDevice, system: &Reply) -> &'static str {
     }
 }
 
-pub async fn look_for_operating_system(client: &mut Client<'_>) -> Result<Progress, Setback> {
+pub async fn look_for_operating_system(client: &mut Client<'_>) -> Result<Progress, PassError> {
     let (system, power) = power::read_state(client).await?;
     let stage = system.text("/BootProgress/LastState").unwrap_or("not reported");
     // A machine that is off may still show the end of its last boot.

@@ -10,7 +10,7 @@ use url::Url;
 use super::reply::{Reply, quote};
 use super::sessions::{Account, Proof};
 use super::wire::{Call, Wire};
-use super::{Setback, Settings};
+use super::{PassError, Settings};
 use crate::Terms;
 use crate::gate::Caller;
 use crate::transport::{basic_auth, split_login};
@@ -69,17 +69,17 @@ impl<'a> Client<'a> {
     }
 
     /// Reads a resource. `None` if the BMC does not have it.
-    pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
+    pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, PassError> {
         self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout)).await
     }
 
     /// For a registry, which can be far larger than any other resource.
-    pub async fn get_large(&mut self, url: &Url) -> Result<Option<Reply>, Setback> {
+    pub async fn get_large(&mut self, url: &Url) -> Result<Option<Reply>, PassError> {
         self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout).for_registry()).await
     }
 
     /// Those that the BMC has.
-    pub async fn get_all(&mut self, urls: Vec<Url>) -> Result<Vec<Reply>, Setback> {
+    pub async fn get_all(&mut self, urls: Vec<Url>) -> Result<Vec<Reply>, PassError> {
         let mut resources = Vec::new();
         for url in urls {
             resources.extend(self.get(&url).await?);
@@ -88,7 +88,7 @@ impl<'a> Client<'a> {
     }
 
     /// The resource that a field of `owner` links to.
-    pub async fn follow(&mut self, owner: &Reply, field: &str) -> Result<Option<Reply>, Setback> {
+    pub async fn follow(&mut self, owner: &Reply, field: &str) -> Result<Option<Reply>, PassError> {
         match owner.link(&format!("/{field}/@odata.id"))? {
             Some(url) => self.get(&url).await,
             None => Ok(None),
@@ -96,31 +96,31 @@ impl<'a> Client<'a> {
     }
 
     /// The members of the collection that a field of `owner` links to.
-    pub async fn members(&mut self, owner: &Reply, field: &str) -> Result<Vec<Reply>, Setback> {
+    pub async fn members(&mut self, owner: &Reply, field: &str) -> Result<Vec<Reply>, PassError> {
         match self.follow(owner, field).await? {
             Some(collection) => self.get_all(collection.links("/Members")?).await,
             None => Ok(Vec::new()),
         }
     }
 
-    async fn fetch(&mut self, call: Call) -> Result<Option<Reply>, Setback> {
+    async fn fetch(&mut self, call: Call) -> Result<Option<Reply>, PassError> {
         let url = call.url.clone();
         let reply = self.read(call).await?;
         let answered = || format!("The BMC answered {} for {}.", self.describe(&reply), url.path());
         match reply.status {
             StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::NOT_IMPLEMENTED => Ok(None),
-            _ if reply.is_passing_failure() => Err(Setback::passing(Cause::BmcError, answered())),
-            status if !status.is_success() => Err(Setback::passing(Cause::BmcBadReply, answered())),
+            _ if reply.is_passing_failure() => Err(PassError::transient(Cause::BmcError, answered())),
+            status if !status.is_success() => Err(PassError::transient(Cause::BmcBadReply, answered())),
             _ if reply.body.is_object() => Ok(Some(reply)),
             _ => {
                 let detail = format!("The answer for {} is not a JSON object, or is too long.", url.path());
-                Err(Setback::passing(Cause::BmcBadReply, detail))
+                Err(PassError::transient(Cause::BmcBadReply, detail))
             }
         }
     }
 
     /// Sends a request that changes nothing. Any answer but a refused login is returned as a reply.
-    pub async fn read(&mut self, call: Call) -> Result<Reply, Setback> {
+    pub async fn read(&mut self, call: Call) -> Result<Reply, PassError> {
         let reply = self.read_logged_in(call).await?;
         match reply.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.account.refusal(reply.status)),
@@ -128,7 +128,7 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn read_logged_in(&mut self, unsigned: Call) -> Result<Reply, Setback> {
+    async fn read_logged_in(&mut self, unsigned: Call) -> Result<Reply, PassError> {
         let mut may_log_in_again = true;
         loop {
             let mut call = unsigned.clone();
@@ -166,7 +166,7 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a command once. A refusal whose meaning depends on the command is returned as a reply.
-    pub async fn command(&mut self, mut call: Call) -> Result<Reply, Setback> {
+    pub async fn command(&mut self, mut call: Call) -> Result<Reply, PassError> {
         let (proof, _) = self.sign(&mut call).await?;
         let reply = self.wire.write(self.account, &call, Some(self.terms)).await?;
 
@@ -175,7 +175,7 @@ impl<'a> Client<'a> {
         match reply.status {
             StatusCode::UNAUTHORIZED if proof != Proof::Password && !was_unauthorized => {
                 self.account.forget(&proof).await;
-                Err(Setback::Rephrase)
+                Err(PassError::Rephrase)
             }
             StatusCode::UNAUTHORIZED => Err(self.account.refusal(reply.status)),
             StatusCode::FORBIDDEN if lacks_privilege(&reply) => Err(self.account.refusal(reply.status)),
@@ -187,7 +187,7 @@ impl<'a> Client<'a> {
                     EtagForm::AsReceived if is_weak => EtagForm::Strong,
                     _ => EtagForm::Omitted,
                 };
-                Err(Setback::Rephrase)
+                Err(PassError::Rephrase)
             }
             StatusCode::PRECONDITION_FAILED | StatusCode::PRECONDITION_REQUIRED => {
                 // The first form may have failed only because the resource had just changed.
@@ -199,17 +199,17 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a command whose refusal has no meaning of its own.
-    pub async fn accepted(&mut self, call: Call, what: &str) -> Result<(), Setback> {
+    pub async fn accepted(&mut self, call: Call, what: &str) -> Result<(), PassError> {
         let reply = self.command(call).await?;
         if reply.status.is_success() { Ok(()) } else { Err(self.rejected(what, &reply)) }
     }
 
-    pub fn refused(&self, cause: Cause, what: &str, reply: &Reply) -> Setback {
-        Setback::passing(cause, format!("The BMC answered {} to {what}.", self.describe(reply)))
+    pub fn refused(&self, cause: Cause, what: &str, reply: &Reply) -> PassError {
+        PassError::transient(cause, format!("The BMC answered {} to {what}.", self.describe(reply)))
     }
 
     /// For a command whose failure has no cause of its own.
-    pub fn rejected(&self, what: &str, reply: &Reply) -> Setback {
+    pub fn rejected(&self, what: &str, reply: &Reply) -> PassError {
         let cause = if reply.is_passing_failure() { Cause::BmcError } else { Cause::BmcCommandRefused };
         self.refused(cause, what, reply)
     }
@@ -226,7 +226,7 @@ impl<'a> Client<'a> {
         quote(message, &self.secrets)
     }
 
-    async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), Setback> {
+    async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), PassError> {
         let (proof, is_new) = self.account.proof(self.wire, self.caller, self.terms.request_timeout).await?;
         call.caller = Some(self.caller);
         self.account.sign(&proof, &mut call.headers);

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::client::Client;
 use super::reply::{Reply, label};
-use super::{Progress, Setback, system};
+use super::{PassError, Progress, system};
 
-pub async fn read(client: &mut Client<'_>) -> Result<Progress, Setback> {
+pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
     let system = system::read(client).await?;
     let mut logs = client.members(&system, "LogServices").await?;
     if !logs.iter().any(is_hardware_log) {
@@ -20,7 +20,7 @@ pub async fn read(client: &mut Client<'_>) -> Result<Progress, Setback> {
     }
     let log = logs.iter().filter(|log| log.text("/Entries/@odata.id").is_some());
     let log = log.min_by_key(|log| !is_hardware_log(log));
-    let none = || Setback::last(Cause::Unsupported, "The BMC has no event log.");
+    let none = || PassError::fatal(Cause::Unsupported, "The BMC has no event log.");
     let first = client.follow(log.ok_or_else(none)?, "Entries").await?.ok_or_else(none)?;
 
     // The newest entries come first on some BMCs and last on others, so both ends are read.

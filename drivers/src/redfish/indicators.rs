@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{Progress, Setback, storage, system};
+use super::{PassError, Progress, storage, system};
 
 /// It has three states. Its successor has two.
 const LED: &str = "IndicatorLED";
@@ -14,7 +14,7 @@ const LOCATOR: &str = "LocationIndicatorActive";
 const WORDS: [(Light, &str); 3] = [(Light::Blinking, "Blinking"), (Light::Off, "Off"), (Light::On, "Lit")];
 
 /// Each with the resource that has it. They are named as in Ironic.
-pub async fn list(client: &mut Client<'_>) -> Result<Vec<(Indicator, Reply)>, Setback> {
+pub async fn list(client: &mut Client<'_>) -> Result<Vec<(Indicator, Reply)>, PassError> {
     let system = system::read(client).await?;
     let by_uuid = |resource: &Reply| resource.label("/UUID").unwrap_or_else(|| resource.id());
     let chassis = client.get_all(system.links("/Links/Chassis")?).await?;
@@ -44,11 +44,11 @@ pub async fn set(
     name: &str,
     wanted: Light,
     accepted: &mut bool,
-) -> Result<Progress, Setback> {
+) -> Result<Progress, PassError> {
     let found =
         list(client).await?.into_iter().find(|(it, _)| it.name == name && it.states.contains(&wanted));
     let (indicator, owner) = found.ok_or_else(|| {
-        Setback::last(
+        PassError::fatal(
             Cause::Unsupported,
             format!("The machine has no indicator {name} that can be {wanted}."),
         )

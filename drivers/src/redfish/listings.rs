@@ -9,9 +9,9 @@ use super::client::Client;
 use super::jobs::bios;
 use super::reply::{Reply, below};
 use super::slots::Survey;
-use super::{Progress, Setback, indicators, system};
+use super::{PassError, Progress, indicators, system};
 
-pub async fn read(client: &mut Client<'_>, listing: Listing) -> Result<Progress, Setback> {
+pub async fn read(client: &mut Client<'_>, listing: Listing) -> Result<Progress, PassError> {
     client.observation.listed = Some(match listing {
         Listing::Indicators => {
             Listed::Indicators(indicators::list(client).await?.into_iter().map(|(it, _)| it).collect())
@@ -39,7 +39,7 @@ fn medium(drive: &Reply) -> Value {
     json!({"media_types": drive.texts("/MediaTypes"), "inserted": drive.body["Inserted"], "image": image})
 }
 
-async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Result<Vec<Value>, Setback> {
+async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Result<Vec<Value>, PassError> {
     let system = system::read(client).await?;
     let Some(bios) = client.follow(&system, "Bios").await? else { return Ok(Vec::new()) };
     // The values are worth having without their descriptions.
@@ -70,7 +70,7 @@ async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Result<Vec<V
 }
 
 /// The registry that describes the BIOS's attributes.
-async fn registry(client: &mut Client<'_>, bios: &Reply) -> Result<Option<Reply>, Setback> {
+async fn registry(client: &mut Client<'_>, bios: &Reply) -> Result<Option<Reply>, PassError> {
     let Some(name) = bios.text("/AttributeRegistry") else { return Ok(None) };
     let Some(all) = client.get(&below(&client.account.login.root, "Registries")).await? else {
         return Ok(None);
@@ -87,7 +87,7 @@ async fn registry(client: &mut Client<'_>, bios: &Reply) -> Result<Option<Reply>
 }
 
 /// By the names that Ironic's firmware step takes.
-pub async fn firmware(client: &mut Client<'_>) -> Result<Vec<Value>, Setback> {
+pub async fn firmware(client: &mut Client<'_>) -> Result<Vec<Value>, PassError> {
     let system = system::read(client).await?;
     let row = |component: String, version: Option<String>, part: &Reply| {
         version.map(|version| {

@@ -8,7 +8,7 @@ use url::Url;
 use super::client::Client;
 use super::reply::Reply;
 use super::slots::{INSERT_ACTION, Slot, Survey};
-use super::{Progress, Setback};
+use super::{PassError, Progress};
 use crate::transport::split_login;
 
 const EJECT_ACTION: &str = "/Actions/#VirtualMedia.EjectMedia/target";
@@ -32,7 +32,7 @@ impl MediaChange {
         Self(slots.iter().map(|slot| SlotChange::new(*slot, None)).collect())
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         // One survey serves every slot, until a command ends the pass.
         let mut survey = None;
         while let Some(change) = self.0.first() {
@@ -53,7 +53,7 @@ impl MediaChange {
         Ok(Progress::Done)
     }
 
-    async fn locate(&mut self, client: &mut Client<'_>) -> Result<Survey, Setback> {
+    async fn locate(&mut self, client: &mut Client<'_>) -> Result<Survey, PassError> {
         let survey = Survey::make(client, self.0.iter().map(|change| change.slot).collect()).await?;
         for change in &mut self.0 {
             change.drive = survey.drive(change.slot).map(|drive| drive.url.clone());
@@ -89,7 +89,7 @@ impl SlotChange {
         }
     }
 
-    async fn pass(&mut self, client: &mut Client<'_>, drive: Option<&Reply>) -> Result<Progress, Setback> {
+    async fn pass(&mut self, client: &mut Client<'_>, drive: Option<&Reply>) -> Result<Progress, PassError> {
         let Some(drive) = drive else {
             let cause = match self.slot {
                 _ if self.wanted.is_none() && !self.only_looks => return Ok(Progress::Done),
@@ -97,7 +97,7 @@ impl SlotChange {
                 Slot::ConfigDrive => Cause::UserDataUnsupported,
                 Slot::Usb | Slot::Floppy => Cause::Unsupported,
             };
-            return Err(Setback::last(
+            return Err(PassError::fatal(
                 cause,
                 format!("Neither the system nor its managers list a {}.", self.slot),
             ));
@@ -114,7 +114,7 @@ impl SlotChange {
         }
     }
 
-    async fn eject(&mut self, client: &mut Client<'_>, drive: &Reply) -> Result<Progress, Setback> {
+    async fn eject(&mut self, client: &mut Client<'_>, drive: &Reply) -> Result<Progress, PassError> {
         if self.eject_accepted {
             let detail = format!("The BMC accepted an eject, and its {} is still loaded.", self.slot);
             return Ok(Progress::Waiting(Evidence::new(Cause::BmcCommandRefused, detail)));
@@ -133,7 +133,7 @@ impl SlotChange {
         client: &mut Client<'_>,
         drive: &Reply,
         url: &Url,
-    ) -> Result<Progress, Setback> {
+    ) -> Result<Progress, PassError> {
         // A login, a query or a folder can hold a secret.
         let image = format!(
             "{} from {}",
@@ -163,8 +163,8 @@ impl SlotChange {
 
         let reply = match client.command(call).await {
             // It has just answered a read, so the BMC is alive and the image is what it waits for.
-            Err(Setback::Passing(evidence)) if evidence.cause == Cause::BmcTimeout => {
-                return Err(Setback::passing(
+            Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcTimeout => {
+                return Err(PassError::transient(
                     Cause::MediaRefused,
                     format!("The BMC did not attach {image} in time."),
                 ));
@@ -177,14 +177,14 @@ impl SlotChange {
         }
         let is_clear = !reply.is_passing_failure() && reply.status != StatusCode::CONFLICT;
         if is_clear && self.learn_demands(&reply, address.scheme()) {
-            return Err(Setback::Rephrase);
+            return Err(PassError::Rephrase);
         }
         self.clear_refusals += u32::from(is_clear);
         let detail = format!("The BMC answered {} when asked to attach {image}.", client.describe(&reply));
         if self.clear_refusals >= MAX_CLEAR_REFUSALS {
-            return Err(Setback::last(Cause::MediaRefused, detail));
+            return Err(PassError::fatal(Cause::MediaRefused, detail));
         }
-        Err(Setback::passing(Cause::MediaRefused, detail))
+        Err(PassError::transient(Cause::MediaRefused, detail))
     }
 
     /// Returns whether the refusal names a field that was not sent.

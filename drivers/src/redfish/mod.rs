@@ -23,9 +23,9 @@ use std::sync::Arc;
 use ironlease_types::hardware::{Action, Light, Listing, Management, Observation, Power};
 use ironlease_types::{Cause, Evidence};
 
-use crate::crowd::Crowd;
+use crate::action_loop::{ActionLoop, PassError, Progress};
 use crate::durations::Durations;
-use crate::pursuit::{Progress, Pursuit, Setback};
+use crate::throttle::Throttle;
 use crate::{Bmc, DriverError, Terms, Transport};
 use boot::BootChange;
 use client::Client;
@@ -107,7 +107,7 @@ impl<'a> Goal<'a> {
         })
     }
 
-    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         match self {
             Self::Read => {
                 let (system, _) = power::read_state(client).await?;
@@ -128,7 +128,7 @@ impl<'a> Goal<'a> {
                 (system, PowerState::On) => power::pulse(client, &system, "ForceRestart").await,
                 _ => {
                     *self = Self::Power(PowerChange::to(Power::On));
-                    Err(Setback::Rephrase)
+                    Err(PassError::Rephrase)
                 }
             },
             Self::Interrupt => {
@@ -150,9 +150,9 @@ impl<'a> Goal<'a> {
 pub struct Redfish {
     wire: Wire,
     sessions: Sessions,
-    /// Apart, so that thousands of boots do not make a change of power slow to be noticed.
-    long_waits: Crowd,
-    short_waits: Crowd,
+    /// A throttle of their own, so that thousands of boots do not make a change of power slow to be noticed.
+    long_waits: Throttle,
+    short_waits: Throttle,
 }
 
 impl Redfish {
@@ -179,9 +179,9 @@ impl Redfish {
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, &settings, action, terms);
         let is_long = matches!(action, Action::AwaitBoot | Action::AwaitJob { .. });
-        let crowd = if is_long { &self.long_waits } else { &self.short_waits };
-        let mut pursuit = Pursuit::begin(terms, crowd).await;
-        while pursuit.goes_on_after(goal.pass(&mut client).await).await? {}
+        let throttle = if is_long { &self.long_waits } else { &self.short_waits };
+        let mut passes = ActionLoop::begin(terms, throttle).await;
+        while passes.goes_on_after(goal.pass(&mut client).await).await? {}
         Ok(client.observation)
     }
 

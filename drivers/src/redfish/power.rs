@@ -8,7 +8,7 @@ use serde_json::json;
 use super::client::Client;
 use super::reply::{Reply, below};
 use super::wire::Call;
-use super::{Progress, Setback, system};
+use super::{PassError, Progress, system};
 
 const RESET_TYPES: &str = "/Actions/#ComputerSystem.Reset/ResetType@Redfish.AllowableValues";
 
@@ -40,29 +40,29 @@ impl PowerState {
     }
 }
 
-pub async fn read_state(client: &mut Client<'_>) -> Result<(Reply, PowerState), Setback> {
+pub async fn read_state(client: &mut Client<'_>) -> Result<(Reply, PowerState), PassError> {
     let system = system::read(client).await?;
     let state = PowerState::of(&system).ok_or_else(|| {
-        Setback::passing(Cause::BmcBadReply, format!("{} has no known PowerState.", system.url.path()))
+        PassError::transient(Cause::BmcBadReply, format!("{} has no known PowerState.", system.url.path()))
     })?;
     Ok((system, state))
 }
 
-fn reset(client: &Client<'_>, system: &Reply, reset_type: &str) -> Result<Call, Setback> {
+fn reset(client: &Client<'_>, system: &Reply, reset_type: &str) -> Result<Call, PassError> {
     let target = system.link("/Actions/#ComputerSystem.Reset/target")?;
     let target = target.unwrap_or_else(|| below(&system.url, "Actions/ComputerSystem.Reset"));
     Ok(client.post(target, json!({"ResetType": reset_type})))
 }
 
 /// A restart or an interrupt leaves nothing to look at, so one that may have arrived is not sent again.
-pub async fn pulse(client: &mut Client<'_>, system: &Reply, reset_type: &str) -> Result<Progress, Setback> {
+pub async fn pulse(client: &mut Client<'_>, system: &Reply, reset_type: &str) -> Result<Progress, PassError> {
     let allowed = system.texts(RESET_TYPES);
     if !allowed.is_empty() && !allowed.contains(&reset_type) {
-        return Err(Setback::last(Cause::Unsupported, format!("The BMC does not offer {reset_type}.")));
+        return Err(PassError::fatal(Cause::Unsupported, format!("The BMC does not offer {reset_type}.")));
     }
     match client.accepted(reset(client, system, reset_type)?, reset_type).await {
-        Err(Setback::Passing(evidence)) if evidence.cause != Cause::BmcCommandRefused => {
-            Err(Setback::Final(evidence.into()))
+        Err(PassError::Transient(evidence)) if evidence.cause != Cause::BmcCommandRefused => {
+            Err(PassError::Fatal(evidence.into()))
         }
         accepted => accepted.map(|()| Progress::Done),
     }
@@ -84,7 +84,7 @@ impl PowerChange {
         Self { is_graceful: true, ..Self::to(Power::Off) }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         let (system, state) = read_state(client).await?;
         if let Some(progress) = self.without_command(state) {
             return Ok(progress);

@@ -6,7 +6,7 @@ use ironlease_types::Cause;
 use serde_json::Value;
 use url::Url;
 
-use super::Setback;
+use super::PassError;
 use super::settings::resolve;
 use crate::transport::header_text;
 
@@ -57,20 +57,20 @@ impl Reply {
     }
 
     /// The URL at a JSON pointer.
-    pub fn link(&self, pointer: &str) -> Result<Option<Url>, Setback> {
+    pub fn link(&self, pointer: &str) -> Result<Option<Url>, PassError> {
         self.text(pointer).map(|link| self.follow(link)).transpose()
     }
 
     /// The resources that the list at a JSON pointer refers to.
-    pub fn links(&self, pointer: &str) -> Result<Vec<Url>, Setback> {
+    pub fn links(&self, pointer: &str) -> Result<Vec<Url>, PassError> {
         let members = self.body.pointer(pointer).into_iter().flat_map(one_or_many).take(MAX_MEMBERS);
         members.filter_map(|member| member["@odata.id"].as_str()).map(|link| self.follow(link)).collect()
     }
 
-    pub fn follow(&self, link: &str) -> Result<Url, Setback> {
+    pub fn follow(&self, link: &str) -> Result<Url, PassError> {
         resolve(&self.url, link).ok_or_else(|| {
             let detail = format!("{} links to another host, where the login is not sent.", self.url.path());
-            Setback::last(Cause::BmcBadReply, detail)
+            PassError::fatal(Cause::BmcBadReply, detail)
         })
     }
 

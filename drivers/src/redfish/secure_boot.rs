@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{Progress, Setback, system};
+use super::{PassError, Progress, system};
 
 /// Records its state, as part of the action's observation.
 pub async fn observe(client: &mut Client<'_>, system: &Reply) {
@@ -15,16 +15,16 @@ pub async fn observe(client: &mut Client<'_>, system: &Reply) {
     client.observation.secure_boot = resource.as_ref().and_then(|it| it.body["SecureBootEnable"].as_bool());
 }
 
-async fn require(client: &mut Client<'_>) -> Result<Reply, Setback> {
+async fn require(client: &mut Client<'_>) -> Result<Reply, PassError> {
     let system = system::read(client).await?;
     let resource = client.follow(&system, "SecureBoot").await?;
     let resource =
-        resource.ok_or_else(|| Setback::last(Cause::Unsupported, "The machine has no secure boot."))?;
+        resource.ok_or_else(|| PassError::fatal(Cause::Unsupported, "The machine has no secure boot."))?;
     client.observation.secure_boot = resource.body["SecureBootEnable"].as_bool();
     Ok(resource)
 }
 
-pub async fn set(client: &mut Client<'_>, wanted: bool, accepted: &mut bool) -> Result<Progress, Setback> {
+pub async fn set(client: &mut Client<'_>, wanted: bool, accepted: &mut bool) -> Result<Progress, PassError> {
     let resource = require(client).await?;
     if client.observation.secure_boot == Some(wanted) {
         return Ok(Progress::Done);
@@ -35,7 +35,7 @@ pub async fn set(client: &mut Client<'_>, wanted: bool, accepted: &mut bool) -> 
         return Ok(Progress::Waiting(Evidence::new(Cause::BootSettingIgnored, detail)));
     }
     if wanted && client.observation.boot_mode == Some(BootMode::Bios) {
-        return Err(Setback::last(Cause::Unsupported, "Secure boot needs the boot mode uefi."));
+        return Err(PassError::fatal(Cause::Unsupported, "Secure boot needs the boot mode uefi."));
     }
     let call = client.patch(&resource, json!({"SecureBootEnable": wanted}));
     client.accepted(call, "a change of secure boot").await?;
@@ -44,10 +44,10 @@ pub async fn set(client: &mut Client<'_>, wanted: bool, accepted: &mut bool) -> 
 }
 
 /// Doing it twice is the same as doing it once.
-pub async fn reset_keys(client: &mut Client<'_>, to_default: bool) -> Result<Progress, Setback> {
+pub async fn reset_keys(client: &mut Client<'_>, to_default: bool) -> Result<Progress, PassError> {
     let target = require(client).await?.link("/Actions/#SecureBoot.ResetKeys/target")?;
     let target = target
-        .ok_or_else(|| Setback::last(Cause::Unsupported, "The BMC cannot reset secure boot's keys."))?;
+        .ok_or_else(|| PassError::fatal(Cause::Unsupported, "The BMC cannot reset secure boot's keys."))?;
     let kind = if to_default { "ResetAllKeysToDefault" } else { "DeleteAllKeys" };
     client.accepted(client.post(target, json!({"ResetKeysType": kind})), kind).await?;
     Ok(Progress::Done)

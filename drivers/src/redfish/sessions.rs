@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::timeout;
 use url::Url;
 
-use super::Setback;
+use super::PassError;
 use super::reply::{Reply, below};
 use super::settings::{AuthType, Login};
 use super::wire::{Call, Wire};
@@ -95,12 +95,15 @@ impl Account {
         wire: &Wire,
         caller: Caller,
         limit: Duration,
-    ) -> Result<(Proof, bool), Setback> {
+    ) -> Result<(Proof, bool), PassError> {
         if !self.may_use_sessions() {
             return Ok((Proof::Password, true));
         }
         let mut proof = timeout(limit, self.proof.lock()).await.map_err(|_| {
-            Setback::passing(Cause::BmcTimeout, format!("The BMC did not answer a login within {limit:?}."))
+            PassError::transient(
+                Cause::BmcTimeout,
+                format!("The BMC did not answer a login within {limit:?}."),
+            )
         })?;
         match &*proof {
             Some(known) => Ok((known.clone(), false)),
@@ -126,13 +129,13 @@ impl Account {
         }
     }
 
-    pub fn refusal(&self, status: StatusCode) -> Setback {
+    pub fn refusal(&self, status: StatusCode) -> PassError {
         let whom =
             if self.login.username.is_some() { "the node's login" } else { "a request without a login" };
-        Setback::last(Cause::BmcLoginRefused, format!("The BMC answered {status} to {whom}."))
+        PassError::fatal(Cause::BmcLoginRefused, format!("The BMC answered {status} to {whom}."))
     }
 
-    async fn log_in(&self, wire: &Wire, caller: Caller, limit: Duration) -> Result<Proof, Setback> {
+    async fn log_in(&self, wire: &Wire, caller: Caller, limit: Duration) -> Result<Proof, PassError> {
         self.gate.admit(caller)?;
         let refused = |status| {
             self.gate.note_refusal(caller);
@@ -143,7 +146,7 @@ impl Account {
         let root = wire.read(self, Call::new(Method::GET, login.root.clone(), limit)).await?;
         if root.is_passing_failure() {
             let detail = format!("The BMC answered {} for its service root.", root.status);
-            return Err(Setback::passing(Cause::BmcError, detail));
+            return Err(PassError::transient(Cause::BmcError, detail));
         }
         let sessions =
             match (root.link("/Links/Sessions/@odata.id")?, root.link("/SessionService/@odata.id")?) {
@@ -166,17 +169,17 @@ impl Account {
                 Ok(Proof::Session { token, url: session_url(&reply).map(Box::new) })
             }
             _ if reply.message_ids().any(|id| SESSIONS_FULL_MESSAGES.contains(&id)) => {
-                Err(Setback::passing(Cause::BmcSessionsFull, "The BMC has no free session slot."))
+                Err(PassError::transient(Cause::BmcSessionsFull, "The BMC has no free session slot."))
             }
             _ if matches!(reply.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 refused(reply.status)
             }
             _ if reply.is_passing_failure() && reply.status != StatusCode::NOT_IMPLEMENTED => {
-                Err(Setback::passing(Cause::BmcError, detail))
+                Err(PassError::transient(Cause::BmcError, detail))
             }
             _ if may_fall_back => Ok(Proof::Password),
             _ if reply.status == StatusCode::BAD_REQUEST => refused(reply.status),
-            _ => Err(Setback::last(Cause::BmcBadReply, detail)),
+            _ => Err(PassError::fatal(Cause::BmcBadReply, detail)),
         }
     }
 

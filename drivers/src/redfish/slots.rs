@@ -4,7 +4,7 @@ use ironlease_types::hardware::MediaDevice;
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{Setback, system};
+use super::{PassError, system};
 
 pub const INSERT_ACTION: &str = "/Actions/#VirtualMedia.InsertMedia/target";
 
@@ -38,12 +38,12 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub async fn of_all(client: &mut Client<'_>) -> Result<Vec<Reply>, Setback> {
+    pub async fn of_all(client: &mut Client<'_>) -> Result<Vec<Reply>, PassError> {
         Ok(Self::make(client, Vec::new()).await?.drives)
     }
 
     /// With no slots it reads every drive.
-    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Result<Self, Setback> {
+    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Result<Self, PassError> {
         let mut survey = Self { drives: Vec::new(), slots };
         let system = system::read(client).await?;
         survey.add_drives_of(client, &system).await?;
@@ -85,7 +85,7 @@ impl Survey {
         usable.min_by_key(|drive| (!takes_usb_sticks(drive), !has_action(drive)))
     }
 
-    async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Result<(), Setback> {
+    async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Result<(), PassError> {
         let Some(drives) = client.follow(owner, "VirtualMedia").await? else { return Ok(()) };
         for url in drives.links("/Members")? {
             self.drives.extend(client.get(&url).await?);

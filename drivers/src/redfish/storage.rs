@@ -2,20 +2,20 @@
 
 use ironlease_types::Cause;
 
-use super::Setback;
+use super::PassError;
 use super::client::Client;
 use super::reply::Reply;
 
-pub async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, Setback> {
+pub async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, PassError> {
     client.members(system, "Storage").await
 }
 
 /// For a reader that can do without them: some BMCs answer 500 for storage that they know nothing of.
-pub async fn known_controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, Setback> {
+pub async fn known_controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Reply>, PassError> {
     for _ in 0..2 {
         match controllers(client, system).await {
             // If the whole BMC is in trouble, this read fails too.
-            Err(Setback::Passing(evidence)) if evidence.cause == Cause::BmcError => {
+            Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcError => {
                 client.get(&system.url).await?
             }
             result => return result,
@@ -24,14 +24,14 @@ pub async fn known_controllers(client: &mut Client<'_>, system: &Reply) -> Resul
     Ok(Vec::new())
 }
 
-pub async fn drives(client: &mut Client<'_>, controller: &Reply) -> Result<Vec<Reply>, Setback> {
+pub async fn drives(client: &mut Client<'_>, controller: &Reply) -> Result<Vec<Reply>, PassError> {
     let mut drives = client.get_all(controller.links("/Drives")?).await?;
     drives.retain(Reply::is_present);
     Ok(drives)
 }
 
 /// Some controllers also list each bare drive as a volume. Those are left out.
-pub async fn volumes(client: &mut Client<'_>, controller: &Reply) -> Result<Vec<Reply>, Setback> {
+pub async fn volumes(client: &mut Client<'_>, controller: &Reply) -> Result<Vec<Reply>, PassError> {
     let mut volumes = client.members(controller, "Volumes").await?;
     volumes.retain(|it| it.text("/VolumeType") != Some("RawDevice") && it.text("/RAIDType") != Some("None"));
     Ok(volumes)

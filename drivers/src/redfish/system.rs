@@ -7,10 +7,10 @@ use url::Url;
 use super::client::Client;
 use super::power::PowerState;
 use super::reply::{Reply, below};
-use super::{Setback, boot};
+use super::{PassError, boot};
 
 /// Also records what the resource shows, as the action's observation.
-pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
+pub async fn read(client: &mut Client<'_>) -> Result<Reply, PassError> {
     let known = client.settings.system.clone().or_else(|| client.account.only_system.lock().clone());
     let url = match known {
         Some(url) => url,
@@ -19,12 +19,15 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
     let Some(system) = client.get(&url).await? else {
         client.account.only_system.lock().take();
         // A BMC that is starting serves its root before its systems, so this can pass.
-        return Err(Setback::passing(Cause::BmcSystemNotFound, format!("The BMC has no {}.", url.path())));
+        return Err(PassError::transient(
+            Cause::BmcSystemNotFound,
+            format!("The BMC has no {}.", url.path()),
+        ));
     };
     let uuid = system.text("/UUID").and_then(|uuid| uuid.trim().parse().ok());
     let machine = Machine::new(uuid, system.text("/SerialNumber"), system.text("/Id"));
     if let Some(Err(evidence)) = client.settings.machine.as_ref().map(|own| own.require(&machine)) {
-        return Err(Setback::Final(evidence.into()));
+        return Err(PassError::Fatal(evidence.into()));
     }
     client.observation = Observation {
         machine: Some(machine),
@@ -39,24 +42,24 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, Setback> {
     Ok(system)
 }
 
-async fn find_only_system(client: &mut Client<'_>) -> Result<Url, Setback> {
+async fn find_only_system(client: &mut Client<'_>) -> Result<Url, PassError> {
     let url = below(&client.account.login.root, "Systems");
     let systems = client.get(&url).await?.filter(|systems| systems.body["Members"].is_array());
     let systems = systems.ok_or_else(|| {
-        Setback::passing(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
+        PassError::transient(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
     })?;
     match systems.links("/Members")?.as_slice() {
         [only] => Ok(client.account.only_system.lock().insert(only.clone()).clone()),
-        [] => Err(Setback::passing(Cause::BmcSystemNotFound, "The BMC lists no system.")),
+        [] => Err(PassError::transient(Cause::BmcSystemNotFound, "The BMC lists no system.")),
         [first, ..] => {
             let detail =
                 format!("The BMC has several systems, such as {}, and the node names none.", first.path());
-            Err(Setback::last(Cause::BmcSystemNotFound, detail))
+            Err(PassError::fatal(Cause::BmcSystemNotFound, detail))
         }
     }
 }
 
-pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Url>, Setback> {
+pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Url>, PassError> {
     let managers = system.links("/Links/ManagedBy")?;
     if managers.is_empty()
         && let Some(all) = client.get(&below(&client.account.login.root, "Managers")).await?

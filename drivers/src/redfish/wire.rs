@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::Setback;
+use super::PassError;
 use super::reply::Reply;
 use super::sessions::Account;
 use super::settings::{Login, resolve};
@@ -21,7 +21,7 @@ use crate::durations::Durations;
 use crate::gate::Caller;
 use crate::gather::gather;
 use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text};
-use crate::{Permit, Terms, pursuit};
+use crate::{Permit, Terms, action_loop};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REGISTRY_BYTES: usize = 8 << 20;
@@ -81,14 +81,14 @@ impl Wire {
     }
 
     /// For a request that is safe to repeat. It follows redirects within the BMC's origin.
-    pub async fn read(&self, account: &Account, mut call: Call) -> Result<Reply, Setback> {
+    pub async fn read(&self, account: &Account, mut call: Call) -> Result<Reply, PassError> {
         for _ in 0..=MAX_REDIRECTS {
             let reply = match self.exchange(account, &call, None).await? {
                 // Some BMCs cut a kept-alive connection when it is used again.
                 Err(TransportError::Dropped(_)) => self.exchange(account, &call, None).await?,
                 first => first,
             };
-            let reply = reply.map_err(|error| setback(&account.login, error))?;
+            let reply = reply.map_err(|error| pass_error(&account.login, error))?;
             let location = header_text(&reply.headers, "location");
             let Some(location) = location.filter(|_| reply.status.is_redirection()) else {
                 return Ok(reply);
@@ -96,10 +96,10 @@ impl Wire {
             call.url = resolve(&call.url, location).ok_or_else(|| {
                 let detail =
                     "The BMC redirects to another scheme, host or port, where its login is not sent.";
-                Setback::last(Cause::BmcBadReply, detail)
+                PassError::fatal(Cause::BmcBadReply, detail)
             })?;
         }
-        Err(Setback::passing(
+        Err(PassError::transient(
             Cause::BmcBadReply,
             format!("The BMC redirects more than {MAX_REDIRECTS} times."),
         ))
@@ -111,8 +111,8 @@ impl Wire {
         account: &Account,
         call: &Call,
         terms: Option<&Terms>,
-    ) -> Result<Reply, Setback> {
-        self.exchange(account, call, terms).await?.map_err(|error| setback(&account.login, error))
+    ) -> Result<Reply, PassError> {
+        self.exchange(account, call, terms).await?.map_err(|error| pass_error(&account.login, error))
     }
 
     async fn exchange(
@@ -120,12 +120,12 @@ impl Wire {
         Account { login, gate, .. }: &Account,
         call: &Call,
         terms: Option<&Terms>,
-    ) -> Result<Result<Reply, TransportError>, Setback> {
+    ) -> Result<Result<Reply, TransportError>, PassError> {
         gate.in_turn(call.timeout, async {
             call.caller.map_or(Ok(()), |caller| gate.admit(caller))?;
             // A permit is short, so it is asked for when the wait is over.
             let permit = match terms {
-                Some(terms) => Some(pursuit::permit(terms).await?),
+                Some(terms) => Some(action_loop::permit(terms).await?),
                 None => None,
             };
             let began = Instant::now();
@@ -191,13 +191,13 @@ fn outcome(result: &Result<Reply, TransportError>) -> &'static str {
     }
 }
 
-fn setback(login: &Login, error: TransportError) -> Setback {
+fn pass_error(login: &Login, error: TransportError) -> PassError {
     let detail = format!("The BMC at {} failed: {error}.", login.root.origin().ascii_serialization());
     match error {
-        TransportError::PermitLapsed => Setback::PermitLapsed,
-        TransportError::Timeout(_) => Setback::passing(Cause::BmcTimeout, detail),
-        TransportError::Tls(_) => Setback::last(Cause::BmcTlsFailed, detail),
-        TransportError::TrustUnusable(_) => Setback::last(
+        TransportError::PermitLapsed => PassError::PermitLapsed,
+        TransportError::Timeout(_) => PassError::transient(Cause::BmcTimeout, detail),
+        TransportError::Tls(_) => PassError::fatal(Cause::BmcTlsFailed, detail),
+        TransportError::TrustUnusable(_) => PassError::fatal(
             Cause::DriverInfoInvalid,
             format!("driver_info.redfish_verify_ca is unusable: {error}."),
         ),
@@ -205,6 +205,6 @@ fn setback(login: &Login, error: TransportError) -> Setback {
         | TransportError::LookupFailed(_)
         | TransportError::ForbiddenAddress
         | TransportError::ConnectFailed(_)
-        | TransportError::Dropped(_) => Setback::passing(Cause::BmcUnreachable, detail),
+        | TransportError::Dropped(_) => PassError::transient(Cause::BmcUnreachable, detail),
     }
 }

@@ -22,11 +22,11 @@ pub use self::file_machine::FileMachine;
 pub use self::sample::{SAMPLE_PAYLOAD_OFFSET, sample_image};
 use crate::{MachineFault, Sim};
 
-/// The files are sparse.
+/// The size of each machine's disk. The files are sparse.
 pub const DISK_BYTES: u64 = 96 << 20;
 const LOOK_PERIOD: Duration = Duration::from_millis(20);
 
-/// Dropping it stops every machine's agent.
+/// Runs the agent on each machine that boots it. Dropping it stops them all.
 pub struct Agents {
     machines: Vec<Arc<FileMachine>>,
     boot_server: Arc<Mutex<Option<String>>>,

@@ -29,7 +29,7 @@ pub struct Tls {
     pub client_ca_file: Option<PathBuf>,
 }
 
-/// Dropping it kills the members and deletes their data.
+/// A running etcd. Dropping it kills the members and deletes their data.
 pub struct LocalEtcd {
     // Declared first, so that the processes end before their directory goes.
     members: Vec<Member>,

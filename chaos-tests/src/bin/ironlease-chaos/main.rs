@@ -14,7 +14,7 @@ use clap::{Args, Parser, Subcommand};
 use ironlease_chaos_tests::chaos::{Fault, Plan, processes};
 use ironlease_chaos_tests::rig::Switch;
 
-use self::report::Report;
+use self::report::RunSummary;
 use self::seeds::Seeds;
 
 /// Puts Ironlease under faults and checks its invariants. Exits with 1 if one is broken, and with 2 if
@@ -152,5 +152,5 @@ async fn on_processes(plan: &Plan, common: &Common) -> Result<bool> {
     );
     let progress = |line: &str| eprintln!("{line}");
     let (history, gauges) = processes::run(plan, &std::env::current_exe()?, &common.out, progress).await?;
-    Report { plan, history: &history, gauges }.publish(&common.out)
+    RunSummary { plan, history: &history, gauges }.publish(&common.out)
 }

@@ -9,7 +9,7 @@ use ironlease_chaos_tests::chaos::history::History;
 use ironlease_chaos_tests::chaos::processes::Gauges;
 use ironlease_chaos_tests::chaos::{Figures, Plan, check, timeline};
 
-pub struct Report<'a> {
+pub struct RunSummary<'a> {
     pub plan: &'a Plan,
     pub history: &'a History,
     pub gauges: Gauges,
@@ -20,7 +20,7 @@ pub fn make_directory(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot make {} (choose another with --out)", path.display()))
 }
 
-impl Report<'_> {
+impl RunSummary<'_> {
     /// Returns whether the run has passed.
     pub fn publish(&self, directory: &Path) -> Result<bool> {
         let (violations, growing, mut figures) =

@@ -10,7 +10,7 @@ use ironlease_chaos_tests::chaos::{Figures, Plan, check, simulated};
 use parking_lot::Mutex;
 
 use crate::Common;
-use crate::report::{Report, make_directory};
+use crate::report::{RunSummary, make_directory};
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(30);
 const MAX_FAILURES_SHOWN: usize = 20;
@@ -43,7 +43,7 @@ impl Seeds {
             let plan = self.plan(self.common.seed);
             make_directory(&self.common.out)?;
             let history = simulated::run(&plan);
-            return Report { plan: &plan, history: &history, gauges: Gauges::default() }
+            return RunSummary { plan: &plan, history: &history, gauges: Gauges::default() }
                 .publish(&self.common.out);
         }
         let (next, tally, began) = (AtomicUsize::new(0), Mutex::default(), Instant::now());

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::objects::digest::Tally;
 use crate::objects::{Chunks, Uploaded};
-use crate::patience::Patience;
+use crate::pacer::Pacer;
 
 const MAX_SEGMENTS: usize = 4096;
 /// A request that carries data gets more time, at this rate.
@@ -94,7 +94,7 @@ impl S3 {
                 Ok(Err(error)) => (explain(&error), is_passing(&error)),
                 Err(_) => (format!("it did not answer within {limit:?}"), None),
             };
-            let retries = retries.get_or_insert_with(|| Patience::for_retries(Instant::now(), RETRY_TIME));
+            let retries = retries.get_or_insert_with(|| Pacer::for_retries(Instant::now(), RETRY_TIME));
             if !may_pass.unwrap_or(stake == Stake::SentParts) || !retries.try_again().await {
                 return Err(self.failure(&problem));
             }

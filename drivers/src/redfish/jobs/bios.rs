@@ -6,15 +6,15 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Look, Request, Trace};
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
 
 const RESET_PENDING: &str = "ResetBiosToDefaultsPending";
 
-async fn read(client: &mut Client<'_>, system: &Reply) -> Result<Reply, Setback> {
+async fn read(client: &mut Client<'_>, system: &Reply) -> Result<Reply, PassError> {
     let bios = client.follow(system, "Bios").await?;
-    bios.ok_or_else(|| Setback::last(Cause::Unsupported, "The BMC offers no BIOS settings."))
+    bios.ok_or_else(|| PassError::fatal(Cause::Unsupported, "The BMC offers no BIOS settings."))
 }
 
 /// Clients write `4` and `"4"` alike, and Ironic shows every value as text.
@@ -48,13 +48,13 @@ pub(super) async fn apply(
     client: &mut Client<'_>,
     system: &Reply,
     wanted: &Map<String, Value>,
-) -> Result<Look, Setback> {
+) -> Result<Look, PassError> {
     let bios = read(client, system).await?;
     let pending = client.follow(&bios, "@Redfish.Settings/SettingsObject").await?;
     let mut changes = Map::new();
     for (name, value) in wanted {
         let unknown =
-            || Setback::last(Cause::StepInvalid, format!("The BIOS has no setting '{}'.", quoted(name)));
+            || PassError::fatal(Cause::StepInvalid, format!("The BIOS has no setting '{}'.", quoted(name)));
         let current = bios.body["Attributes"].get(name).ok_or_else(unknown)?;
         // Somebody else's pending value would undo one that is right at present.
         let is_threatened = pending
@@ -83,7 +83,7 @@ pub(super) async fn shows(
     client: &mut Client<'_>,
     system: &Reply,
     wanted: &Map<String, Value>,
-) -> Result<Option<bool>, Setback> {
+) -> Result<Option<bool>, PassError> {
     let bios = read(client, system).await?;
     let is_hidden = |name: &str| bios.body["Attributes"].get(name).is_some_and(Value::is_null);
     let shown = wanted.iter().filter(|(name, _)| !is_hidden(name));
@@ -91,14 +91,15 @@ pub(super) async fn shows(
 }
 
 /// Changes whenever a setting does.
-pub(super) async fn digest(client: &mut Client<'_>, system: &Reply) -> Result<String, Setback> {
+pub(super) async fn digest(client: &mut Client<'_>, system: &Reply) -> Result<String, PassError> {
     Ok(hex::encode(Sha256::digest(read(client, system).await?.body["Attributes"].to_string())))
 }
 
-pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Result<Look, Setback> {
+pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Result<Look, PassError> {
     let bios = read(client, system).await?;
     let target = bios.link("/Actions/#Bios.ResetBios/target")?;
-    let target = target.ok_or_else(|| Setback::last(Cause::Unsupported, "The BMC cannot reset the BIOS."))?;
+    let target =
+        target.ok_or_else(|| PassError::fatal(Cause::Unsupported, "The BMC cannot reset the BIOS."))?;
     let trace = match bios.body[RESET_PENDING].as_bool() {
         Some(true) => return Ok(Look::Staged),
         Some(false) => Trace::Setting,
@@ -107,6 +108,6 @@ pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Result<Loo
     Ok(Look::Wanted(Box::new(Request { call: client.post(target, json!({})), needs_reboot: true, trace })))
 }
 
-pub(super) async fn awaits_reset(client: &mut Client<'_>, system: &Reply) -> Result<bool, Setback> {
+pub(super) async fn awaits_reset(client: &mut Client<'_>, system: &Reply) -> Result<bool, PassError> {
     Ok(read(client, system).await?.body[RESET_PENDING] == true)
 }

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use super::client::Client;
 use super::reply::Reply;
 use super::wire::Call;
-use super::{Progress, Setback, system};
+use super::{PassError, Progress, system};
 use tasks::{Stage, Task};
 pub use wait::Wait;
 use watch::{SHORTEST_WATCH, Watch};
@@ -54,8 +54,8 @@ enum Trace {
     Perhaps,
 }
 
-/// A request that may have arrived.
-enum Doubt {
+/// A request for a job that the BMC may or may not have taken.
+enum Unconfirmed {
     /// A former owner may have sent it.
     Inherited,
     /// It was sent to `path`, and `answer` says what came of that.
@@ -64,7 +64,7 @@ enum Doubt {
     Declined { until: Instant, evidence: Evidence },
 }
 
-pub async fn list_tasks(client: &mut Client<'_>) -> Result<Progress, Setback> {
+pub async fn list_tasks(client: &mut Client<'_>) -> Result<Progress, PassError> {
     client.observation.tasks = tasks::list(client).await?;
     Ok(Progress::Done)
 }
@@ -72,7 +72,7 @@ pub async fn list_tasks(client: &mut Client<'_>) -> Result<Progress, Setback> {
 pub struct Submission<'a> {
     job: &'a Job,
     earlier_tasks: Option<&'a [String]>,
-    doubt: Option<Doubt>,
+    unconfirmed: Option<Unconfirmed>,
     watch: Watch,
     before: Option<Readings>,
     /// Of the requests that delete volumes, the paths that the BMC has accepted and the last one's result.
@@ -82,24 +82,26 @@ pub struct Submission<'a> {
 
 impl<'a> Submission<'a> {
     pub fn new(job: &'a Job, earlier_tasks: Option<&'a [String]>, resumed: bool) -> Self {
-        let (doubt, (watch, before, deleted, last)) =
-            (resumed.then_some(Doubt::Inherited), Default::default());
-        Self { job, earlier_tasks, doubt, watch, before, deleted, last }
+        let (unconfirmed, (watch, before, deleted, last)) =
+            (resumed.then_some(Unconfirmed::Inherited), Default::default());
+        Self { job, earlier_tasks, unconfirmed, watch, before, deleted, last }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         let pass = self.look_and_send(client).await;
         if pass.is_err() {
             self.watch = Watch::default();
         }
-        match (pass, &self.doubt) {
+        match (pass, &self.unconfirmed) {
             // A BMC that has taken a job may be away for minutes.
-            (Err(Setback::Passing(_)), Some(Doubt::Sent { .. })) => Ok(Progress::Waiting(self.in_doubt())),
+            (Err(PassError::Transient(_)), Some(Unconfirmed::Sent { .. })) => {
+                Ok(Progress::Waiting(self.in_doubt()))
+            }
             (pass, _) => pass,
         }
     }
 
-    async fn look_and_send(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    async fn look_and_send(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         // Tasks come first: one that ends between the two looks then shows in the second.
         let new_tasks = self.new_tasks(client).await?;
         let system = system::read(client).await?;
@@ -132,7 +134,7 @@ impl<'a> Submission<'a> {
                 if let Some(task) = newest(&ours) {
                     (Some(task), needs_reboot)
                 } else if is_update
-                    && self.doubt.is_some()
+                    && self.unconfirmed.is_some()
                     && readings::have_changed(client, self.job, &before).await?
                 {
                     (None, needs_reboot)
@@ -156,12 +158,12 @@ impl<'a> Submission<'a> {
         let same = |target: &String| {
             target.trim_end_matches('/').eq_ignore_ascii_case(request.trim_end_matches('/'))
         };
-        tasks.retain(|task| task.target.as_ref().map_or(self.doubt.is_some(), same));
+        tasks.retain(|task| task.target.as_ref().map_or(self.unconfirmed.is_some(), same));
         tasks
     }
 
     /// Those made since the job began. `None` if the BMC cannot show them.
-    async fn new_tasks(&self, client: &mut Client<'_>) -> Result<Option<Vec<Task>>, Setback> {
+    async fn new_tasks(&self, client: &mut Client<'_>) -> Result<Option<Vec<Task>>, PassError> {
         let Some(earlier) = self.earlier_tasks else { return Ok(None) };
         let Some(all) = tasks::list(client).await? else { return Ok(None) };
         let (kept, new): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| earlier.contains(path));
@@ -182,58 +184,59 @@ impl<'a> Submission<'a> {
         client: &Client<'_>,
         request: &Request,
         shows_tasks: bool,
-    ) -> Result<bool, Setback> {
-        let may_send = match &self.doubt {
-            Some(Doubt::Inherited) => {
+    ) -> Result<bool, PassError> {
+        let may_send = match &self.unconfirmed {
+            Some(Unconfirmed::Inherited) => {
                 request.trace == Trace::Setting || (request.trace == Trace::Task && shows_tasks)
             }
-            Some(Doubt::Sent { path, .. }) if path == request.call.url.path() => false,
-            Some(Doubt::Declined { until, evidence }) if Instant::now() < *until => {
-                return Err(Setback::Passing(evidence.clone()));
+            Some(Unconfirmed::Sent { path, .. }) if path == request.call.url.path() => false,
+            Some(Unconfirmed::Declined { until, evidence }) if Instant::now() < *until => {
+                return Err(PassError::Transient(evidence.clone()));
             }
             _ => return Ok(false),
         };
         match self.watch.is_over(client.terms) {
-            true if !may_send => Err(Setback::Final(self.in_doubt().into())),
+            true if !may_send => Err(PassError::Fatal(self.in_doubt().into())),
             is_over => Ok(!is_over),
         }
     }
 
     fn in_doubt(&self) -> Evidence {
         let detail = format!("The BMC may have received {}, and does not show whether it has.", self.job);
-        let answer = if let Some(Doubt::Sent { answer, .. }) = &self.doubt { answer } else { "" };
+        let answer = if let Some(Unconfirmed::Sent { answer, .. }) = &self.unconfirmed { answer } else { "" };
         Evidence::new(Cause::JobInDoubt, format!("{detail} {answer}").trim_end())
     }
 
     /// Returns the task that the BMC names.
-    async fn send(&mut self, client: &mut Client<'_>, call: Call) -> Result<Option<String>, Setback> {
+    async fn send(&mut self, client: &mut Client<'_>, call: Call) -> Result<Option<String>, PassError> {
         let (path, is_unanswered) = (call.url.path().to_owned(), call.is_unanswered.clone());
-        self.doubt = None;
-        let reply = client.command(call).await.inspect_err(|setback| {
-            if let (Setback::Passing(evidence), true) = (setback, is_unanswered.load(Ordering::Relaxed)) {
-                self.doubt = Some(Doubt::Sent { path: path.clone(), answer: evidence.to_string() });
+        self.unconfirmed = None;
+        let reply = client.command(call).await.inspect_err(|error| {
+            if let (PassError::Transient(evidence), true) = (error, is_unanswered.load(Ordering::Relaxed)) {
+                self.unconfirmed =
+                    Some(Unconfirmed::Sent { path: path.clone(), answer: evidence.to_string() });
             }
         })?;
         let (task, job) = (tasks::announced_in(&reply), self.job.to_string());
         let detail = format!("The BMC answered {} to {job}.", client.describe(&reply));
-        self.doubt = match reply.status {
+        self.unconfirmed = match reply.status {
             // Nothing else would tell when the update has ended.
             StatusCode::ACCEPTED if task.is_none() && self.is_update() => {
-                Some(Doubt::Sent { path, answer: detail })
+                Some(Unconfirmed::Sent { path, answer: detail })
             }
             status if status.is_success() => return Ok(task),
             StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY => {
-                return Err(Setback::last(Cause::StepInvalid, detail));
+                return Err(PassError::fatal(Cause::StepInvalid, detail));
             }
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {
-                return Err(Setback::last(Cause::Unsupported, detail));
+                return Err(PassError::fatal(Cause::Unsupported, detail));
             }
             StatusCode::SERVICE_UNAVAILABLE => {
                 let evidence = Evidence::new(Cause::BmcError, detail);
-                Some(Doubt::Declined { until: Instant::now() + SHORTEST_WATCH, evidence })
+                Some(Unconfirmed::Declined { until: Instant::now() + SHORTEST_WATCH, evidence })
             }
             status if status.is_client_error() && status != StatusCode::REQUEST_TIMEOUT => None,
-            _ => Some(Doubt::Sent { path, answer: detail }),
+            _ => Some(Unconfirmed::Sent { path, answer: detail }),
         };
         Err(client.rejected(&job, &reply))
     }
@@ -245,7 +248,7 @@ impl<'a> Submission<'a> {
         client: &mut Client<'_>,
         system: &Reply,
         new_tasks: Option<Vec<Task>>,
-    ) -> Result<Progress, Setback> {
+    ) -> Result<Progress, PassError> {
         let shows_tasks = new_tasks.is_some();
         let mut tasks = new_tasks.unwrap_or_default();
         tasks.retain(|task| task.target.as_ref().is_none_or(|target| target.contains("/Volumes/")));
@@ -279,9 +282,9 @@ impl<'a> Submission<'a> {
     }
 }
 
-fn require_no_failure(job: &Job, task: &Task) -> Result<(), Setback> {
+fn require_no_failure(job: &Job, task: &Task) -> Result<(), PassError> {
     let Stage::Failed(why) = &task.stage else { return Ok(()) };
-    Err(Setback::last(Cause::JobFailed, format!("The BMC's task {} for {job} failed: {why}", task.path)))
+    Err(PassError::fatal(Cause::JobFailed, format!("The BMC's task {} for {job} failed: {why}", task.path)))
 }
 
 fn unfinished(job: &Job) -> Progress {

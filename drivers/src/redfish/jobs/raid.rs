@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::volume_plan::{self, GIB};
 use super::{Look, Request, Trace};
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
 use crate::redfish::{storage, wire};
@@ -27,7 +27,7 @@ impl Controller {
     }
 }
 
-async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Controller>, Setback> {
+async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Controller>, PassError> {
     let mut controllers = Vec::new();
     for resource in storage::controllers(client, system).await? {
         if let Some(collection) = client.follow(&resource, "Volumes").await? {
@@ -36,7 +36,7 @@ async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Cont
         }
     }
     if controllers.is_empty() {
-        return Err(Setback::last(
+        return Err(PassError::fatal(
             Cause::Unsupported,
             "The BMC shows no storage controller that has volumes.",
         ));
@@ -50,7 +50,7 @@ pub async fn create(
     system: &Reply,
     disk: &LogicalDisk,
     is_under_way: bool,
-) -> Result<Look, Setback> {
+) -> Result<Look, PassError> {
     let controllers = controllers(client, system).await?;
     let mut volumes = controllers.iter().flat_map(|controller| &controller.volumes);
     if let Some(volume) = volumes.find(|volume| volume.text("/Name") == Some(&disk.name)) {
@@ -63,7 +63,7 @@ pub async fn create(
         }
         let detail =
             format!("There is another volume named '{}'. Delete it, or choose another name.", disk.name);
-        return Err(Setback::last(Cause::StepInvalid, detail));
+        return Err(PassError::fatal(Cause::StepInvalid, detail));
     }
     for controller in &controllers {
         if disk.controller.as_ref().is_some_and(|named| *named != controller.resource.id()) {
@@ -86,10 +86,10 @@ pub async fn create(
     }
     let detail =
         format!("No controller has the RAID level and the free drives for the volume '{}'.", disk.name);
-    Err(Setback::last(Cause::StepInvalid, detail))
+    Err(PassError::fatal(Cause::StepInvalid, detail))
 }
 
-pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Request>, Setback> {
+pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Request>, PassError> {
     let mut requests = Vec::new();
     for controller in controllers(client, system).await? {
         requests.extend(controller.volumes.iter().map(|volume| {
@@ -106,7 +106,7 @@ pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<R
 }
 
 /// Returns the volumes as Ironic's logical disks, and records them as the action's observation.
-pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, Setback> {
+pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, PassError> {
     let mut disks = Vec::new();
     for Controller { resource, volumes, .. } in controllers(client, system).await? {
         disks.extend(volumes.iter().map(|volume| {
@@ -143,6 +143,6 @@ pub async fn shows_volume(
     client: &mut Client<'_>,
     system: &Reply,
     disk: &LogicalDisk,
-) -> Result<bool, Setback> {
+) -> Result<bool, PassError> {
     Ok(observe(client, system).await?.iter().any(|volume| volume["name"] == disk.name))
 }

@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 use ironlease_types::Cause;
 
-use crate::pursuit::Setback;
+use crate::action_loop::PassError;
 use crate::redfish::client::Client;
 use crate::redfish::reply::{Reply, below};
 use crate::redfish::settings::resolve;
@@ -41,7 +41,7 @@ impl Task {
 }
 
 /// `None` unless the BMC shows every task.
-pub async fn list(client: &mut Client<'_>) -> Result<Option<Vec<String>>, Setback> {
+pub async fn list(client: &mut Client<'_>) -> Result<Option<Vec<String>>, PassError> {
     let mut next = Some(below(&client.account.login.root, "TaskService/Tasks"));
     let mut paths = Vec::new();
     for _ in 0..MAX_PAGES {
@@ -73,9 +73,9 @@ pub fn announced_in(reply: &Reply) -> Option<String> {
 }
 
 /// `path` may be that of a task, of its monitor, of a vendor's job, or of the resource that a request made.
-pub async fn read(client: &mut Client<'_>, path: &str) -> Result<Task, Setback> {
+pub async fn read(client: &mut Client<'_>, path: &str) -> Result<Task, PassError> {
     let url = resolve(&client.account.login.root, path)
-        .ok_or_else(|| Setback::last(Cause::BmcBadReply, "The BMC names a task on another host."))?;
+        .ok_or_else(|| PassError::fatal(Cause::BmcBadReply, "The BMC names a task on another host."))?;
     let reply = client.read(Call::new(Method::GET, url, client.terms.request_timeout)).await?;
     let state = ["/Oem/Dell/JobState", "/JobState", "/TaskState"].into_iter().find_map(|at| reply.text(at));
     let asks_for_restart = reply.message_ids().any(|id| matches!(id, "ResetRequired" | "AwaitToActivate"));

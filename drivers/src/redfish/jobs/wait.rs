@@ -6,7 +6,7 @@ use ironlease_types::{Cause, Evidence};
 use super::tasks::{self, Stage};
 use super::watch::Watch;
 use super::{bios, raid, readings, require_no_failure, unfinished};
-use crate::pursuit::{Progress, Setback};
+use crate::action_loop::{PassError, Progress};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
 use crate::redfish::system;
@@ -26,9 +26,9 @@ impl<'a> Wait<'a> {
     }
 
     /// A BMC may be away for minutes during a job, so its failures are waited out as the job is.
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         match self.look(client).await {
-            Err(Setback::Passing(evidence)) => {
+            Err(PassError::Transient(evidence)) => {
                 self.watch = Watch::default();
                 let detail = format!("The end of {} was not seen. {evidence}", self.job);
                 Ok(Progress::Waiting(Evidence::new(Cause::JobFailed, detail)))
@@ -37,7 +37,7 @@ impl<'a> Wait<'a> {
         }
     }
 
-    async fn look(&mut self, client: &mut Client<'_>) -> Result<Progress, Setback> {
+    async fn look(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
         let (job, mut is_dropped, mut is_staged) = (self.job, false, false);
         if let Some(path) = self.task.filter(|_| !self.has_completed) {
             let task = tasks::read(client, path).await?;
@@ -71,7 +71,7 @@ impl<'a> Wait<'a> {
                 let detail =
                     format!("The BMC has dropped its task for {job}, and does not show that it was done.");
                 if self.watch.is_over(client.terms) {
-                    return Err(Setback::last(Cause::JobInDoubt, detail));
+                    return Err(PassError::fatal(Cause::JobInDoubt, detail));
                 }
                 Ok(Progress::Waiting(Evidence::new(Cause::JobInDoubt, detail)))
             }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::Terms;
 
-/// However little patience there is for a failing BMC, a job may take this long to show.
+/// However briefly a failing BMC is tried, a job may take this long to show.
 pub const SHORTEST_WATCH: Duration = Duration::from_secs(15);
 
 /// It runs from the first look that shows nothing. Replace it whenever the BMC cannot be looked at.

@@ -5,12 +5,13 @@ use std::time::Duration;
 use ironlease_types::Backoff;
 use tokio::time::{Instant, sleep};
 
-use crate::crowd::Crowd;
+use crate::throttle::Throttle;
 
 /// However long a wait has lasted, its end is noticed within this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-pub struct Patience {
+/// The timer of a loop of retries or polls.
+pub struct Pacer {
     since: Instant,
     limit: Duration,
     backoff: Backoff,
@@ -18,7 +19,7 @@ pub struct Patience {
     last_try_begun: bool,
 }
 
-impl Patience {
+impl Pacer {
     /// For a peer that fails, and should not be pressed.
     pub fn for_retries(since: Instant, limit: Duration) -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5)).growing_by(1.5);
@@ -40,8 +41,8 @@ impl Patience {
     }
 
     /// The same, but later when many wait: looking at them all would leave no time for other work.
-    pub async fn try_again_among(&mut self, crowd: &Crowd) -> bool {
-        let (least_pause, _counted) = crowd.join_waiters();
+    pub async fn try_again_throttled(&mut self, throttle: &Throttle) -> bool {
+        let (least_pause, _counted) = throttle.join_waiters();
         self.try_again_after(least_pause).await
     }
 

@@ -5,23 +5,23 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-/// Each waiting machine adds this to the pauses of all, which keeps a crowd to 500 looks a second.
+/// Each waiting machine adds this to the pauses of all, which keeps them to 500 looks a second.
 const PAUSE_PER_WAITER: Duration = Duration::from_millis(2);
 const ADMITTED_PER_ROUND: usize = 8;
 
-/// The actions of one kind that a driver has under way.
-pub struct Crowd {
+/// Limits how fast the actions of one kind are started and polled.
+pub struct Throttle {
     waiters: Arc<()>,
     turnstile: Semaphore,
 }
 
-impl Default for Crowd {
+impl Default for Throttle {
     fn default() -> Self {
         Self { waiters: Arc::default(), turnstile: Semaphore::new(ADMITTED_PER_ROUND) }
     }
 }
 
-impl Crowd {
+impl Throttle {
     /// Lets a few through for each round of the runtime's queue, so that a round stays short.
     ///
     /// A command needs several rounds from its permit to the socket. With all actions in the queue the
@@ -51,11 +51,11 @@ mod tests {
 
     /// The most of 1,000 actions that were at `work` at once.
     async fn peak<F: Future + Send + 'static>(work: fn() -> F) -> usize {
-        let (shared, mut actions) = (Arc::new((Crowd::default(), AtomicUsize::new(0))), JoinSet::new());
+        let (shared, mut actions) = (Arc::new((Throttle::default(), AtomicUsize::new(0))), JoinSet::new());
         for shared in vec![shared; 1000] {
             actions.spawn(async move {
-                let (crowd, working) = &*shared;
-                crowd.admission().await;
+                let (throttle, working) = &*shared;
+                throttle.admission().await;
                 let now_working = working.fetch_add(1, Relaxed) + 1;
                 work().await;
                 working.fetch_sub(1, Relaxed);
