@@ -21,10 +21,11 @@ pub enum LogFormat {
 
 /// Keep the result until the conductor has stopped.
 pub fn start(config: &Config) -> Result<Option<Exporter>> {
-    let (level, format) = (config.log_level, config.log_format);
-    let start_exporter = |url| Exporter::start(url, config.tracing_sample_ratio, &config.name);
+    let settings = &config.settings;
+    let (level, format) = (settings.log_level, settings.log_format);
+    let start_exporter = |url| Exporter::start(url, settings.tracing_sample_ratio, &config.name);
     let exporter =
-        config.tracing_endpoint.as_ref().map(start_exporter).transpose().context("cannot export traces")?;
+        settings.tracing_endpoint.as_ref().map(start_exporter).transpose().context("cannot export traces")?;
     // Libraries stay quiet at every level: their debug output can hold headers, and so passwords.
     let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("ironlease", level);
     let layer = fmt::layer().with_writer(stderr).log_internal_errors(false);

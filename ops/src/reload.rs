@@ -59,13 +59,13 @@ impl<T: Send + 'static, const N: usize> Files<T, N> {
     pub fn new(
         what: &'static str,
         label: &str,
-        paths: [Option<PathBuf>; N],
+        paths: [&Option<PathBuf>; N],
         parse: fn(&Texts<N>) -> Result<T>,
     ) -> Result<Self> {
         let help = "1 while the latest change to these files could not be taken whole";
         let has_failed =
             IntGauge::with_opts(Opts::new("ironlease_reload_failed", help).const_label("files", label))?;
-        Ok(Self { what, paths, parse, salvage: None, has_failed })
+        Ok(Self { what, paths: paths.map(Clone::clone), parse, salvage: None, has_failed })
     }
 
     /// After a change that cannot be used whole, what `salvage` makes of it is in force, and not the last good one.

@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use ironlease_actors::{Auditor, Conductor};
 use ironlease_api::Api;
-use ironlease_cluster::{Applicant, Cluster, Environment, Renewer};
+use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
-use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
+use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker, ImageLimits};
 use ironlease_types::secret::mask_url;
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
@@ -47,7 +47,7 @@ fn open_storage(config: &Config) -> Result<Storage> {
     let store = storage.store.clone();
     config.security.keys.follow(move |keyring| store.set_keyring(keyring))?;
     match config.embedded_dir()? {
-        None => storage.data_dir = config.data_dir.clone().map(DataDir::lock).transpose()?,
+        None => storage.data_dir = config.settings.data_dir.clone().map(DataDir::lock).transpose()?,
         Some(directory) => {
             if let Err(error) = admin::socket::offer(&directory, storage.store.clone()) {
                 tracing::warn!(%error, "cannot make a socket in the data directory; stop this conductor to back it up");
@@ -72,6 +72,7 @@ async fn serve(
     let Storage { store, for_renewals: lease_store, data_dir } = open_storage(&config)?;
     let images = config.open_images()?;
     let front = Front::open(&config)?;
+    let settings = &config.settings;
     let public_url = front.public_url.clone();
     let environment = fittings.environment(Environment::system());
     let watermark = WatermarkFile::of(&config, data_dir.as_ref())
@@ -84,7 +85,7 @@ async fn serve(
         .ok();
     let past = watermark.as_ref().map(WatermarkFile::past).unwrap_or_default();
     let cluster =
-        Cluster::start(fittings.store(Arc::new(store)), config.policy, environment, past, &registry);
+        Cluster::start(fittings.store(Arc::new(store)), settings.policy(), environment, past, &registry);
     let watermarking = watermark.map(|file| api_threads.spawn(file.follow(cluster.clone(), stopped.clone())));
     drop(on_api_threads);
     tracing::info!(
@@ -102,21 +103,27 @@ async fn serve(
     let drivers = Drivers::new(fittings.transport(transport.clone()), &registry).with_user_agent(&user_agent);
     let hardware = fittings.hardware(Arc::new(drivers));
     let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
-    let fetcher = Fetcher::new(transport.clone(), config.image_limits, config.allowed_image_hosts);
+    let image_limits = ImageLimits {
+        max_size_bytes: settings.images_max_size,
+        request_timeout: settings.timeouts_image_request,
+        retry_for: settings.timeouts_image_retry,
+    };
+    let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
+    let fetcher = Fetcher::new(transport.clone(), image_limits, allowed_hosts);
     let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
-    let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), config.image_cache_bytes)
+    let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), settings.images_cache_size)
         .context("cannot make the image cache in the data directory")?;
     // A drain ends only the membership, and a stop ends that too.
     let leaving = stopping.child_token();
     let api = Api {
         audit: Box::new(Auditor { cluster: cluster.clone(), image_store: image_store.clone() }.on_request()),
         image_cache: image_cache.clone(),
-        boot_directory: config.boot_directory,
+        boot_directory: settings.boot_directory.clone(),
         cluster: cluster.clone(),
         hardware: hardware.clone(),
-        bmc_request_timeout: config.timeouts.bmc_request,
+        bmc_request_timeout: settings.timeouts_bmc_request,
         image_store: image_store.clone(),
-        unenforced_security_groups: config.unenforced_security_groups,
+        unenforced_security_groups: settings.stacks_unenforced_security_groups,
         registry: registry.clone(),
         name: config.name.clone(),
         is_member: is_member.clone(),
@@ -130,10 +137,10 @@ async fn serve(
     let data_dir = Arc::new(data_dir);
     let applicant = Applicant {
         name: config.name,
-        conductor_group: config.conductor_group,
+        conductor_group: settings.conductor_group.clone().unwrap_or_default(),
         public_url,
         version: VERSION.into(),
-        lease_ttl: config.lease_ttl,
+        lease_ttl: settings.lease_ttl,
         webhooks: config
             .webhooks
             .iter()
@@ -151,12 +158,15 @@ async fn serve(
         hardware,
         images: ImageChecker::with_cache(image_cache),
         transport,
-        timeouts: config.timeouts,
+        timeouts: settings.timeouts(),
         image_store,
-        audit_interval: config.audit_interval,
-        poll_interval: config.poll_interval,
+        audit_interval: settings.audit_interval,
+        poll_interval: settings.polls_interval,
         webhooks: config.webhooks,
-        retention: config.retention,
+        retention: Retention {
+            events_per_topic: settings.events_keep,
+            compact: settings.etcd_compaction && config.etcd.is_some(),
+        },
         is_member,
     };
 

@@ -58,7 +58,10 @@ pub async fn run_if_admitted(
 impl Config {
     /// `None` for a cluster.
     pub fn embedded_dir(&self) -> Result<Option<PathBuf>> {
-        self.etcd.is_none().then(|| self.data_dir.clone().map_or_else(DataDir::default_path, Ok)).transpose()
+        self.etcd
+            .is_none()
+            .then(|| self.settings.data_dir.clone().map_or_else(DataDir::default_path, Ok))
+            .transpose()
     }
 
     pub fn open_storage(&self) -> Result<Storage> {
@@ -88,6 +91,6 @@ impl Config {
                 open_image_store(&location).map_err(|why| anyhow!("cannot use --image-store: {why}"))?;
             Ok(Images { store, location })
         };
-        self.image_store.clone().or(default).map(open).transpose()
+        self.settings.image_store.clone().or(default).map(open).transpose()
     }
 }

@@ -38,9 +38,9 @@ fn the_manual_lists_every_code_with_its_meaning_and_remedy() -> Result<()> {
 
 #[test]
 fn the_manual_lists_every_setting_with_its_default() -> Result<()> {
-    let row = |Setting { key, default, help }: &Setting| {
+    let row = |setting @ Setting { default, help, .. }: &Setting| {
         let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
-        format!("| `{key}` | {default} | {help} |\n")
+        format!("| `{}` | {default} | {help} |\n", setting.key())
     };
     check_table(
         "configuration.md",

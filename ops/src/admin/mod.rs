@@ -44,7 +44,7 @@ fn hide_unless_about_storage(argument: clap::Arg) -> clap::Arg {
     let key = argument.get_id().as_str();
     let is_shown =
         ["data_dir", "etcd", "encryption", "image_store"].iter().any(|start| key.starts_with(start));
-    let is_hidden = !is_shown && SETTINGS.iter().any(|setting| setting.key == key);
+    let is_hidden = !is_shown && SETTINGS.iter().any(|setting| setting.name == key);
     argument.hide(is_hidden)
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::texts::{Text, Texts, Written};
+use super::text::{Text, Texts, Written};
 use crate::text_file;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -29,10 +29,7 @@ pub fn read(path: &Path, settings: &mut Texts, webhook_defaults: &Texts) -> Resu
         };
         for webhook in list.get_ref().as_array().ok_or_else(misshapen)?.iter() {
             let (mut texts, place) = (webhook_defaults.clone(), file.place(webhook.span().start));
-            texts
-                .0
-                .iter_mut()
-                .for_each(|(key, text)| text.place = format!("{key} of the webhook on {place}"));
+            texts.iter_mut().for_each(|(key, text)| text.place = format!("{key} of the webhook on {place}"));
             let table = webhook.get_ref().as_table().ok_or_else(misshapen)?;
             file.overlay(&mut texts, &mut BTreeMap::new(), "", table)?;
             webhooks.push(texts);
@@ -67,7 +64,6 @@ impl<'a> File<'a> {
                 text if text.contains(['“', '”', '‘', '’']) => {
                     "; it has curly quotes, so retype them"
                 }
-                text if text.starts_with("```") => "; remove the ``` lines",
                 _ => "",
             };
             anyhow!("line {line} is not valid TOML: {}{remedy}", error.message().trim())
@@ -85,12 +81,12 @@ impl<'a> File<'a> {
         for (key, value) in table {
             let (line, place) = (self.line(key.span().start), self.place(key.span().start));
             let key = format!("{section}{}", key.get_ref().to_lowercase().replace('-', "_"));
-            let Some(text) = texts.0.get_mut(&key) else {
+            let Some(text) = texts.get_mut(&key) else {
                 if let DeValue::Table(inner) = value.get_ref() {
                     self.overlay(texts, seen, &format!("{key}."), inner)?;
                     continue;
                 }
-                let meant = nearest(&key, texts.0.keys().cloned().chain([WEBHOOKS.to_owned()]));
+                let meant = nearest(&key, texts.keys().cloned().chain([WEBHOOKS.to_owned()]));
                 bail!("{place} has the unknown key `{key}`; did you mean `{}`?", meant.unwrap_or_default());
             };
             if let Some(other) = seen.insert(key.clone(), line) {

@@ -1,10 +1,12 @@
 //! The kinds of value that settings have. No message quotes the text.
 
+use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 const LONGEST_DURATION: Duration = Duration::from_hours(30 * 24);
 
@@ -31,8 +33,13 @@ pub fn switch(text: &str) -> Result<bool> {
     }
 }
 
-pub fn word<T: std::str::FromStr>(choices: &'static str) -> impl Fn(&str) -> Result<T> {
+pub fn word<T: FromStr>(choices: &'static str) -> impl Fn(&str) -> Result<T> {
     move |text| text.trim().to_lowercase().parse().ok().with_context(|| format!("write {choices}"))
+}
+
+/// A value whose own parser says what is wrong with it, as in "is not a URL".
+pub fn parsed<T: FromStr<Err: Display>>(text: &str) -> Result<T> {
+    text.parse().map_err(|why| anyhow!("it {why}"))
 }
 
 pub fn count(least: u32) -> impl Fn(&str) -> Result<usize> {
@@ -91,4 +98,14 @@ pub fn image_store(text: &str) -> Result<String> {
     let is_near_url = text.to_lowercase().starts_with("s3:") && !text.starts_with("s3://");
     ensure!(!is_near_url, "write a bucket as s3://bucket/prefix");
     path(text).map(|_| text.to_owned())
+}
+
+pub fn kernel_parameters(words: &[String]) -> Result<String> {
+    ironlease_model::kernel_parameters(&words.join(" ")).map_err(|why| anyhow!("it {why}"))
+}
+
+/// Patterns of event types. A misspelt one would silently match nothing.
+pub fn event_patterns(patterns: Vec<String>) -> Result<Vec<String>> {
+    patterns.iter().try_for_each(|pattern| ironlease_model::check_pattern(pattern))?;
+    Ok(patterns)
 }

@@ -7,8 +7,8 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::file;
-use super::settings::{SETTINGS, VARIABLE_PREFIX};
-use super::texts::{Text, Texts, Written};
+use super::settings::{SETTINGS, Setting, VARIABLE_PREFIX, WEBHOOK_SETTINGS};
+use super::text::{Text, Texts, Written};
 
 /// What the command line and the environment gave.
 pub struct Given {
@@ -25,7 +25,7 @@ impl clap::Args for Given {
             let default = Some(setting.default)
                 .filter(|text| !text.is_empty())
                 .map(|text| format!(" [default: {text}]"));
-            let arg = Arg::new(setting.key)
+            let arg = Arg::new(setting.name)
                 .long(setting.flag())
                 .env(setting.variable())
                 .hide_env(true)
@@ -44,15 +44,14 @@ impl clap::Args for Given {
 impl clap::FromArgMatches for Given {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let texts = SETTINGS.iter().filter_map(|setting| {
-            let is_variable = matches.value_source(setting.key)? == ValueSource::EnvVariable;
+            let is_variable = matches.value_source(setting.name)? == ValueSource::EnvVariable;
             let place = if is_variable { setting.variable() } else { format!("--{}", setting.flag()) };
-            let value = matches.get_one::<String>(setting.key)?;
+            let value = matches.get_one::<String>(setting.name)?;
             // Unit files and Compose pass on a variable that nobody set as an empty one.
             let is_unset = is_variable && value.trim().is_empty();
-            (!is_unset)
-                .then(|| (setting.key.to_owned(), Text { value: Written::String(value.clone()), place }))
+            (!is_unset).then(|| (setting.key(), Text { value: Written::String(value.clone()), place }))
         });
-        Ok(Self { file: matches.get_one("config").cloned(), texts: Texts(texts.collect()) })
+        Ok(Self { file: matches.get_one("config").cloned(), texts: texts.collect() })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -68,20 +67,20 @@ impl Given {
     /// The settings, and those of each webhook.
     pub(super) fn resolve(self) -> Result<(Texts, Vec<Texts>)> {
         refuse_misspelt_variables()?;
-        let mut texts = defaults(SETTINGS.iter().map(|setting| (setting.key, setting.default)));
-        let read = |path| file::read(path, &mut texts, &defaults(super::WEBHOOK_DEFAULTS));
+        let mut texts = defaults(SETTINGS);
+        let read = |path| file::read(path, &mut texts, &defaults(WEBHOOK_SETTINGS));
         let webhooks = self.file.as_deref().map(read).transpose()?.unwrap_or_default();
-        texts.0.extend(self.texts.0);
+        texts.extend(self.texts);
         Ok((texts, webhooks))
     }
 }
 
-fn defaults(settings: impl IntoIterator<Item = (&'static str, &'static str)>) -> Texts {
-    let text = |(key, default): (&str, &str)| {
+fn defaults(settings: &[Setting]) -> Texts {
+    let text = |setting @ &Setting { default, .. }: &Setting| {
         let value = if default.is_empty() { Written::Unset } else { Written::String(default.into()) };
-        (key.to_owned(), Text { value, place: key.into() })
+        (setting.key(), Text { value, place: setting.key() })
     };
-    Texts(settings.into_iter().map(text).collect())
+    settings.iter().map(text).collect()
 }
 
 /// Other programs may use the prefix too, so only a near miss is taken for a mistake.

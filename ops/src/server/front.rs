@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
-use ironlease_api::access::{Arrival, Gate};
+use ironlease_api::access::{self, Arrival, Gate};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -28,29 +28,34 @@ impl Front {
     /// Binds the ports, and follows the files on the current runtime.
     pub fn open(config: &Config) -> Result<Self> {
         let (security, host_name) = (&config.security, nix::unistd::gethostname()?.display().to_string());
-        let mut names = security.allowed_hosts.clone();
+        let settings = &config.settings;
+        let mut names = settings.allowed_hosts.clone().unwrap_or_default();
         names.push(host_name.clone());
-        names.extend(config.public_url.as_ref().and_then(|url| url.host_str()).map(Into::into));
-        let gate = Arc::new(Gate::new(security.logins.load()?, names, security.requests));
+        names.extend(settings.public_url.as_ref().and_then(|url| url.host_str()).map(Into::into));
+        let requests =
+            access::Limits { requests: settings.limits_requests, queue_time: settings.limits_queue_time };
+        let gate = Arc::new(Gate::new(security.logins.load()?, names, requests));
         let tls = Tls::new(security.tls.load()?.into());
         let (reloaded_gate, reloaded_tls) = (gate.clone(), tls.clone());
         security.logins.follow(move |logins| reloaded_gate.set_logins(logins))?;
         security.tls.follow(move |certificate| *reloaded_tls.write() = Some(certificate))?;
 
-        let listener = os::listen(config.listen)?;
-        let machines_listener = security.machine_listen.map(os::listen).transpose()?;
+        let listener = os::listen(settings.listen)?;
+        let machines_listener = settings.machine_listen.map(os::listen).transpose()?;
         let scheme = if security.tls.are_set() { "https" } else { "http" };
         let reachable = |scheme, address: SocketAddr| match address.ip().is_unspecified() {
             true => format!("{scheme}://{host_name}:{}", address.port()),
             false => format!("{scheme}://{address}"),
         };
-        let public_url = match (&config.public_url, &machines_listener) {
+        let public_url = match (&settings.public_url, &machines_listener) {
             (Some(url), _) => url.as_str().trim_end_matches('/').to_owned(),
             (None, Some(listener)) => reachable("http", listener.local_addr()?),
             (None, None) => reachable(scheme, listener.local_addr()?),
         };
         let url = format!("{scheme}://{}", listener.local_addr()?);
-        Ok(Self { url, public_url, gate, listener, machines_listener, tls, limits: security.connections })
+        let limits =
+            Limits { connections: settings.limits_connections, header_time: settings.limits_header_time };
+        Ok(Self { url, public_url, gate, listener, machines_listener, tls, limits })
     }
 
     pub async fn serve(self, router: Router, stopping: CancellationToken) {

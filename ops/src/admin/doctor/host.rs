@@ -18,7 +18,7 @@ const LOW_DISK_BYTES: u64 = 1 << 30;
 const PROBE: &[u8] = b"Written by `ironlease doctor`, and safe to delete.\n";
 
 pub fn security(config: &Config) -> Vec<Finding> {
-    let (listen, security) = (config.listen, &config.security);
+    let (listen, security) = (config.settings.listen, &config.security);
     let judge = |check, is_on: Result<bool>, remedy| match is_on {
         Ok(true) => Finding::new(check, format!("on at {listen}")),
         Ok(false) => {

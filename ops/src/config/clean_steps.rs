@@ -1,14 +1,11 @@
-//! The settings for agents, cleaning and the boot check.
+//! Reads `clean.priorities`.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use ironlease_model::kernel_parameters;
+use anyhow::{Context, Result, bail, ensure};
 use ironlease_types::names::quoted;
-use ironlease_types::{ImageUrl, Provisioning};
 
 use super::parse;
-use super::texts::Texts;
 
 /// The clean steps that Ironlease's agent and ironic-python-agent come with.
 #[rustfmt::skip]
@@ -18,29 +15,7 @@ const CLEAN_STEPS: &[&str] = &[
     "burnin_network",
 ];
 
-pub fn provisioning(texts: &Texts) -> Result<Provisioning> {
-    let url = |text: &str| text.parse::<ImageUrl>().map_err(|why| anyhow!("it {why}"));
-    let (agent_kernel, agent_ramdisk) =
-        (texts.optional("agent.kernel", url)?, texts.optional("agent.ramdisk", url)?);
-    ensure!(
-        agent_kernel.is_some() == agent_ramdisk.is_some(),
-        "agent.kernel and agent.ramdisk go together; set both"
-    );
-    let parameters = texts.strings("agent.kernel_parameters", |parameters| {
-        kernel_parameters(&parameters.join(" ")).map_err(|why| anyhow!("it {why}"))
-    })?;
-    Ok(Provisioning {
-        agent_iso: texts.optional("agent.iso", url)?,
-        agent_kernel,
-        agent_ramdisk,
-        agent_parameters: parameters.unwrap_or_default(),
-        automated_clean: texts.get("clean.automated", parse::switch)?,
-        clean_priorities: texts.entries("clean.priorities", priorities)?.unwrap_or_default(),
-        boot_check: texts.get("deploy.boot_check", |text| text.parse().map_err(|why| anyhow!("it {why}")))?,
-    })
-}
-
-fn priorities(entries: &[String]) -> Result<BTreeMap<String, u32>> {
+pub fn priorities(entries: &[String]) -> Result<BTreeMap<String, u32>> {
     let text = entries.join(",").split(['=', ':']).map(str::trim).collect::<Vec<_>>().join("=");
     let mut priorities = BTreeMap::new();
     for entry in parse::list(&text) {
