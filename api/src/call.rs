@@ -179,7 +179,10 @@ impl Call {
 
     /// Parses the body. An empty one reads as `{}`, and only a PATCH takes a list.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
-        let bytes = self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body).trim_ascii();
+        let (text, false) = encoding_rs::UTF_8.decode_with_bom_removal(&self.body) else {
+            return Err(Refusal::invalid("The body is not UTF-8. Send JSON in that encoding."));
+        };
+        let bytes = text.as_bytes().trim_ascii();
         // serde would otherwise take a list's items for a struct's fields.
         if bytes.starts_with(b"[") && self.method != Method::PATCH {
             return Err(Refusal::invalid("The body is a JSON list, and this route takes an object."));

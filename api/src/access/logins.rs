@@ -85,8 +85,7 @@ impl<T> Format<T> {
     /// password in it by mistake.
     fn read(&self, text: &str, problems: &mut Vec<String>) -> BTreeMap<String, T> {
         let mut parsed = BTreeMap::new();
-        // Files that were joined have a byte-order mark each.
-        for (line, number) in text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..) {
+        for (line, number) in text.lines().map(str::trim).zip(1..) {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }

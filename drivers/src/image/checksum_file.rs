@@ -6,8 +6,9 @@ use super::checksum::Digest;
 
 /// Prefers the entry whose whole path fits `image_path` to one that only has its file name, and then
 /// the strongest algorithm. A digest without a name counts only in a file that names nothing.
-pub fn find(file: &str, image_path: &str) -> Option<Digest> {
-    let entries = || file.trim_start_matches('\u{feff}').lines().filter_map(parse_line);
+pub fn find(file: &[u8], image_path: &str) -> Option<Digest> {
+    let (text, ..) = encoding_rs::UTF_8.decode(file);
+    let entries = || text.lines().filter_map(parse_line);
     let names_files = entries().any(|(_, name)| name.is_some());
     let fit = |name: Option<&str>| match name {
         None => (!names_files).then_some(0),
@@ -63,7 +64,7 @@ mod tests {
             (format!("SHA3-256 (my os.iso) = {other}"), false),
             ("<html>".into(), false),
         ] {
-            let found = find(&file, "/x86/my os.iso").map(|digest| digest.hex);
+            let found = find(file.as_bytes(), "/x86/my os.iso").map(|digest| digest.hex);
             assert_eq!(found, is_listed.then(|| ours.clone()), "{file}");
         }
     }

@@ -189,7 +189,7 @@ impl Inspector {
             return Err(invalid(format!("{file} is longer than {MAX_CHECKSUM_FILE_BYTES} bytes.")));
         }
         let path = percent_encoding::percent_decode_str(image.expose().path()).decode_utf8_lossy();
-        checksum_file::find(&String::from_utf8_lossy(&bytes), &path)
+        checksum_file::find(&bytes, &path)
             .ok_or_else(|| invalid(format!("{file} lists no checksum for {image}.")))
     }
 }

@@ -173,8 +173,7 @@ impl Wire {
         let (head, chunks) = self.transport.exchange(request, &route).await?.into_parts();
         let bytes = gather(chunks, call.max_json_bytes).await?;
         let json = bytes.as_deref().unwrap_or_default();
-        let body = serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
-        let body = body.unwrap_or(Value::Null);
+        let body = serde_json::from_str(&encoding_rs::UTF_8.decode(json).0).unwrap_or(Value::Null);
         Ok(Reply { url: call.url.clone(), status: head.status, headers: head.headers, body, bytes })
     }
 }

@@ -31,7 +31,7 @@ impl KeyPair {
 
 /// The message never quotes the text, because the usual mistake is to send the private key.
 pub(crate) fn checked_key(text: &str) -> Result<String, Refusal> {
-    let key = text.trim_start_matches('\u{feff}').trim();
+    let key = text.trim();
     let mut words = key.split_whitespace();
     let has_type = words
         .next()

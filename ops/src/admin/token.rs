@@ -34,11 +34,13 @@ impl Options {
         let append = || {
             let mut file =
                 std::fs::File::options().read(true).append(true).create(true).mode(0o600).open(&self.file)?;
+            let mut bytes = Vec::new();
+            (&file).take(text_file::MAX_BYTES).read_to_end(&mut bytes)?;
+            let (former, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
             // A line in UTF-8 would spoil a file in any other encoding.
-            let former = std::io::read_to_string((&file).take(text_file::MAX_BYTES))
-                .context("it must be UTF-8 text; save it as that")?;
+            ensure!(!is_malformed, "it must be UTF-8 text; save it as that");
             ensure!(
-                ((former.len() + line.len() + 2) as u64) <= text_file::MAX_BYTES,
+                ((bytes.len() + line.len() + 2) as u64) <= text_file::MAX_BYTES,
                 "it is as large as a conductor reads; remove the tokens that are no longer used"
             );
             let former = with_line_feeds(&former);

@@ -136,8 +136,7 @@ impl Create {
             boot_check: None,
             networks: Some(self.networks.into_iter().map(NetworkChoice::Named).collect()),
             key_name: self.key_name,
-            // cloud-init would not recognise `#cloud-config` behind a byte-order mark.
-            user_data: user_data.map(|text| text.trim_start_matches('\u{feff}').into()),
+            user_data,
         };
         let request = console.client.request(Method::POST, "/fleet/v1/instances").json(&body);
         let request =

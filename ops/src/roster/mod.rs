@@ -73,10 +73,6 @@ impl Roster {
         let text = text_file::with_line_feeds(&text_file::read(path, MAX_FILE_BYTES)?);
         let read = || {
             ensure!(!text.trim().is_empty(), "it is empty");
-            ensure!(
-                !text.trim_start().starts_with("```"),
-                "it starts with a code fence; remove the ``` lines"
-            );
             if format == Format::Csv { table::read(&text) } else { tree::read(&text) }
         };
         read().with_context(unreadable)

@@ -69,7 +69,7 @@ pub fn read_data(text: &str) -> Result<(Value, Lines)> {
 }
 
 fn parse(text: &str, rules: Rules) -> Result<(Value, Lines)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = encoding_rs::UTF_8.decode(text.as_bytes()).0.replace("\r\n", "\n");
     if let Some(at) = text.find('\0') {
         // The YAML scanner would take it for the end of the text.
         let error = TemplateError::new("the text contains a NUL character; save it as UTF-8");
