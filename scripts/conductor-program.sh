@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Sourced. Sets root, and CONDUCTOR_PROGRAM to a debug build of ironlease unless it is set.
 root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
 

@@ -1,7 +1,8 @@
+# shellcheck shell=sh
 # Sourced by scripts that take programs and files from Debian's packages. The packages are unpacked
 # under target/tools, and nothing is installed, so no root is needed. The script sets `root` first.
 
-debian=$root/target/tools/debian
+debian=${root:?}/target/tools/debian
 
 fail() {
     echo "$*" >&2
@@ -81,7 +82,7 @@ copy_modules() {
     [ -e "$base/lib/modules/$version/modules.dep" ] || depmod -b "$base" "$version"
     files=$(modprobe -C /dev/null -d "$base" -S "$version" --show-depends -a "$@")
     (
-        cd "$base"
+        cd "$base" || exit
         echo "$files" | sed -n "s|^insmod $base/*\([^ ]*\).*|\1|p" | sort -u | xargs cp --parents -t "$into"
         cp --parents -t "$into" "lib/modules/$version/modules.builtin"* "lib/modules/$version/modules.order"
     )

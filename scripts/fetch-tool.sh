@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Sourced by the with-* scripts, which fetch a program into target/tools without root.
 #
 # A script sets PROGRAM, SOURCES and ADVICE and defines is_usable. Each source is a function that works in

@@ -176,8 +176,9 @@ export async function follow(types, stop, onOpen, onEvent) {
   const response = await request(`/fleet/v1/events?types=${types}`, { signal: stop.signal });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   onOpen();
+  if (!reader) return;
   let rest = "";
-  while (reader) {
+  for (;;) {
     const watchdog = setTimeout(() => stop.abort(), SILENCE_MS);
     const { value } = await reader.read().finally(() => clearTimeout(watchdog));
     if (value === undefined) return;

@@ -172,7 +172,7 @@ export function stacksPage() {
         stacks,
         {
           Stack: stackLink,
-          Project: ({ project }) => project,
+          Project: (stack) => stack.project,
           Status: ({ stack_status }) => stateBadge(stack_status),
           Reason: ({ stack_status_reason }) => h("div", { class: "prose" }, stack_status_reason),
           Changed: ({ updated_time, creation_time }) => ago(updated_time ?? creation_time),

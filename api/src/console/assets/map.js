@@ -141,7 +141,7 @@ export class FleetMap {
     const [cells, cell] = [this.#rows.flat(), this.#chosenCell() ?? this.#rows[0]?.[0]];
     if (!cell) return;
     if (event.key === "Enter") return this.#open(cell);
-    const [place, row] = [cells.indexOf(cell), this.#rows.findIndex((cells) => cells.includes(cell))];
+    const [place, row] = [cells.indexOf(cell), this.#rows.findIndex((others) => others.includes(cell))];
     const inRow = (/** @type {number} */ index) => this.#rows[index]?.findLast(({ x }) => x <= cell.x);
     const moves = new Map([
       ["ArrowLeft", cells[place - 1]],
