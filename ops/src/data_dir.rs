@@ -82,14 +82,14 @@ impl DataDir {
         self.path.join(WATERMARK)
     }
 
-    /// Only a lease whose process has surely ended: one that had this very directory locked, under this kernel.
+    /// The last lease, if its process has surely ended: it had locked this very directory, in this boot.
     pub fn last_lease(&self) -> Option<LeaseId> {
         let StateFile { value: (lease, boot), is_copy } =
             state_file::read::<(i64, _)>(&self.path.join(LEASE))?;
         (!is_copy && boot_id() == boot).then_some(LeaseId(lease))
     }
 
-    /// Losing this costs only a wait of one lease after a crash, so it is not synced.
+    /// Records the lease for the next start. Losing it costs only a wait of one lease after a crash.
     pub fn remember_lease(&self, lease: LeaseId) {
         if let Err(error) = state_file::write(&self.path.join(LEASE), (lease.0, boot_id())) {
             tracing::warn!(%error, "cannot record the lease in the data directory");

@@ -27,7 +27,7 @@ const LEASE_TTL: &str = "5s";
 const DEAD_HOST: usize = 0;
 const BAD_IMAGE: usize = 1;
 const DEPLOYED: std::ops::Range<usize> = 2..10;
-/// Left free for the instance.
+/// The first of the machines that are left free for the instance.
 const FIRST_SPARE: usize = 10;
 const LAST_SPARE: usize = 11;
 

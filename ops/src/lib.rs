@@ -6,7 +6,6 @@ pub mod config;
 mod data_dir;
 mod demo;
 mod dnsmasq;
-mod fittings;
 mod import;
 pub mod local;
 mod logging;
@@ -22,13 +21,14 @@ mod storage;
 mod telemetry;
 mod text_file;
 mod watermark;
+mod wrappers;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use self::fittings::Fittings;
 pub use self::roster::Roster;
+pub use self::wrappers::Wrappers;
 
 /// With the C library's allocator, a fifth of a busy conductor's time went to allocating.
 #[global_allocator]
@@ -63,12 +63,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    main_with(&fittings::Standard)
+    main_with(&wrappers::Unwrapped)
 }
 
-pub fn main_with(fittings: &dyn Fittings) -> ExitCode {
+pub fn main_with(wrappers: &dyn Wrappers) -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(given) => config::Config::load(given).and_then(|config| serve::run(config, fittings)),
+        Command::Serve(given) => config::Config::load(given).and_then(|config| serve::run(config, wrappers)),
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Sim(options) => block_on(sim::run(options)),
         Command::Dnsmasq(options) => dnsmasq::run(&options),

@@ -19,7 +19,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// Keep the result until the conductor has stopped.
+/// Starts logging and tracing. Keep the result until the conductor has stopped.
 pub fn start(config: &Config) -> Result<Option<Exporter>> {
     let settings = &config.settings;
     let (level, format) = (settings.log_level, settings.log_format);

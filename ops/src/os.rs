@@ -7,7 +7,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// The thread then gets a third of what each of its rivals gets, so it is slowed and never starved.
+/// The niceness that gives a thread a third of another's time, so that it is slowed and never starved.
 #[cfg(target_os = "linux")]
 const BACKGROUND_NICENESS: i32 = 5;
 

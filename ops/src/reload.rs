@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::text_file;
 
-/// Comparing the text needs no help from the file system, so it also works over a network and
+/// How often the files are read. Comparing their text, unlike notifications, works over a network and
 /// through the links that Kubernetes swaps.
 const PERIOD: Duration = Duration::from_millis(500);
 /// A change waits for the files to come to rest, since one may be half written, but only for this many reads.
@@ -29,7 +29,7 @@ pub struct Files<T, const N: usize> {
 /// What the files held at one time.
 #[derive(Clone, PartialEq)]
 struct Reading<const N: usize> {
-    /// That of a file that cannot be read is empty.
+    /// Each file's text, which is empty if it cannot be read.
     texts: Texts<N>,
     failure: Option<String>,
 }
@@ -81,7 +81,7 @@ impl<T: Send + 'static, const N: usize> Files<T, N> {
         self.paths.iter().any(Option::is_some)
     }
 
-    /// `None` if no file is set.
+    /// Reads and parses the files. `None` if no file is set.
     pub fn load(&self) -> Result<Option<T>> {
         let load = || Reading::of(&self.paths).parse(self.parse);
         self.are_set().then(load).transpose().with_context(|| format!("cannot use the {}", self.what))

@@ -23,25 +23,25 @@ use crate::data_dir::DataDir;
 use crate::server::Front;
 use crate::storage::{Storage, run_if_admitted};
 use crate::watermark::WatermarkFile;
-use crate::{Fittings, admin, logging, os};
+use crate::{Wrappers, admin, logging, os};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long a stop waits for the requests in flight.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub fn run(config: Config, fittings: &dyn Fittings) -> Result<()> {
+pub fn run(config: Config, wrappers: &dyn Wrappers) -> Result<()> {
     config.require_key_for_remote_etcd()?;
     let _exporter = logging::start(&config)?;
     let api_threads = Builder::new_multi_thread().thread_name("api").enable_all().build()?;
     let lease_thread =
         Builder::new_multi_thread().thread_name("lease").worker_threads(1).enable_all().build()?;
-    let served = actix::System::new().block_on(serve(config, fittings, &api_threads, &lease_thread));
+    let served = actix::System::new().block_on(serve(config, wrappers, &api_threads, &lease_thread));
     api_threads.shutdown_timeout(Duration::from_secs(1));
     lease_thread.shutdown_background();
     served
 }
 
-/// Its keys follow their file, and an embedded one can be backed up while this process has it open.
+/// Opens the store, with keys that follow their file and, if it is embedded, a socket for backups.
 fn open_storage(config: &Config) -> Result<Storage> {
     let mut storage = config.open_storage()?;
     let store = storage.store.clone();
@@ -59,7 +59,7 @@ fn open_storage(config: &Config) -> Result<Storage> {
 
 async fn serve(
     config: Config,
-    fittings: &dyn Fittings,
+    wrappers: &dyn Wrappers,
     api_threads: &Runtime,
     lease_thread: &Runtime,
 ) -> Result<()> {
@@ -74,7 +74,7 @@ async fn serve(
     let front = Front::open(&config)?;
     let settings = &config.settings;
     let public_url = front.public_url.clone();
-    let environment = fittings.environment(Environment::system());
+    let environment = wrappers.environment(Environment::system());
     let watermark = WatermarkFile::of(&config, data_dir.as_ref())
         .inspect_err(|error| {
             tracing::warn!(
@@ -85,7 +85,7 @@ async fn serve(
         .ok();
     let past = watermark.as_ref().map(WatermarkFile::past).unwrap_or_default();
     let cluster =
-        Cluster::start(fittings.store(Arc::new(store)), settings.policy(), environment, past, &registry);
+        Cluster::start(wrappers.store(Arc::new(store)), settings.policy(), environment, past, &registry);
     let watermarking = watermark.map(|file| api_threads.spawn(file.follow(cluster.clone(), stopped.clone())));
     drop(on_api_threads);
     tracing::info!(
@@ -100,8 +100,8 @@ async fn serve(
     let image_store = own_store.clone().map(|store| store as _);
     let transport = Arc::new(crate::telemetry::Traced(HttpTransport::new()));
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
-    let drivers = Drivers::new(fittings.transport(transport.clone()), &registry).with_user_agent(&user_agent);
-    let hardware = fittings.hardware(Arc::new(drivers));
+    let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry).with_user_agent(&user_agent);
+    let hardware = wrappers.hardware(Arc::new(drivers));
     let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
     let image_limits = ImageLimits {
         max_size_bytes: settings.images_max_size,

@@ -18,7 +18,7 @@ pub struct Storage {
     pub store: EncryptedStore,
     /// The same store, on a connection that load cannot fill.
     pub for_renewals: Arc<dyn Store>,
-    /// Locked. The embedded store always has one.
+    /// The locked data directory. The embedded store always has one.
     pub data_dir: Option<DataDir>,
 }
 
@@ -56,7 +56,7 @@ pub async fn run_if_admitted(
 }
 
 impl Config {
-    /// `None` for a cluster.
+    /// The embedded store's directory, or `None` with etcd.
     pub fn embedded_dir(&self) -> Result<Option<PathBuf>> {
         self.etcd
             .is_none()

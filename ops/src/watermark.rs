@@ -31,7 +31,7 @@ pub struct WatermarkFile {
 }
 
 impl WatermarkFile {
-    /// In the data directory or, with none, in the user's directory for state.
+    /// The file in the data directory or, with none, in the user's directory for state.
     pub fn of(config: &Config, data_dir: Option<&DataDir>) -> Result<Self> {
         let etcd = config.etcd.as_ref().map(|etcd| {
             let mut parts: Vec<_> = etcd.endpoints.iter().map(|url| url.as_bytes()).collect();

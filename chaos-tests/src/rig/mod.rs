@@ -1,4 +1,4 @@
-//! What the chaos harness fits into a conductor, real or simulated: faults, switches, and the notes
+//! What the chaos harness adds to a conductor, real or simulated: faults, switches, and the notes
 //! that tell the checker who wrote and who commanded what.
 //!
 //! All of it wraps the product's parts from outside. `ironlease` does not depend on this crate, so no
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
-use ironlease::Fittings;
+use ironlease::Wrappers;
 use ironlease_cluster::Environment;
 use ironlease_cluster::store::Store;
 use ironlease_drivers::{Hardware, Transport};
@@ -112,7 +112,7 @@ impl Rig {
     }
 }
 
-impl Fittings for Rig {
+impl Wrappers for Rig {
     fn store(&self, inner: Arc<dyn Store>) -> Arc<dyn Store> {
         Arc::new(store::RiggedStore { rig: self.clone(), inner })
     }

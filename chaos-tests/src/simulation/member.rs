@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use ironlease::Fittings;
+use ironlease::Wrappers;
 use ironlease_actors::{Auditor, Conductor, Webhook};
 use ironlease_api::Api;
 use ironlease_cluster::store::LeaseId;
@@ -40,20 +40,20 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn start(simulation: &Simulation, start: Start, fittings: &dyn Fittings) -> Self {
+    pub fn start(simulation: &Simulation, start: Start, wrappers: &dyn Wrappers) -> Self {
         let (Simulation { scenario, began, .. }, Start { name, number, link, data_dir }) =
             (simulation, start);
-        let (registry, store) = (Registry::new(), fittings.store(link.clone()));
+        let (registry, store) = (Registry::new(), wrappers.store(link.clone()));
         let outlet = Arc::new(Outlet::new(simulation, link.clone()));
         let (network, objects) = (&outlet, &outlet);
         let environment = Environment::seeded(scenario.seed.rotate_left(32) ^ number as u64, *began);
-        let environment = fittings.environment(environment);
+        let environment = wrappers.environment(environment);
         let cluster =
             Cluster::start(store.clone(), scenario.policy.clone(), environment, Past::default(), &registry);
         link.serve(cluster.clone());
 
-        let drivers = Drivers::new(fittings.transport(network.clone()), &registry).with_user_agent(&name);
-        let hardware = fittings.hardware(Arc::new(drivers));
+        let drivers = Drivers::new(wrappers.transport(network.clone()), &registry).with_user_agent(&name);
+        let hardware = wrappers.hardware(Arc::new(drivers));
         let (is_member, stop) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
         let fetcher =
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use ironlease::Fittings;
+use ironlease::Wrappers;
 use ironlease_actors::Timeouts;
 use ironlease_cluster::{Environment, Retention};
 use ironlease_drivers::ImageLimits;
@@ -136,7 +136,7 @@ impl Scenario {
 #[derive(Default)]
 struct ClockError(Arc<AtomicI64>);
 
-impl Fittings for ClockError {
+impl Wrappers for ClockError {
     fn environment(&self, environment: Environment) -> Environment {
         let secs = self.0.clone();
         environment.with_clock_error(move || secs.load(Ordering::Relaxed))

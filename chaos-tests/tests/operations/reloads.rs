@@ -84,6 +84,9 @@ async fn login_files_are_read_as_people_save_them() {
     start_with(&mut stage, "conductor-1", |url| Client::new(url).unwrap().with_password("alice", "right"))
         .await;
     create_fake(stage.client(), "by-alice").await;
+    let tokens = stage.files.path().join("tokens");
+    std::fs::write(&tokens, "\u{feff}# tokens\r\n").unwrap();
+    new_token(&tokens, "robot", "admin").await;
 
     for (roles, remedy) in [("alice: admin", "only spaces"), ("alice member red,blue", "one project at most")]
     {

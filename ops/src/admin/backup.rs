@@ -37,7 +37,7 @@ fn summary(backup: &Backup) -> String {
     format!("nodes: {nodes}, instances: {instances}, stacks: {stacks}, as of {:.0}", backup.taken_at)
 }
 
-/// Only its owner can read it, and it appears whole or not at all.
+/// Writes a new file that only its owner can read, and that appears whole or not at all.
 fn write_new(backup: &Backup, path: &Path) -> Result<()> {
     ensure!(!path.exists(), "it exists already; choose another name, or move it away");
     let directory = std::path::absolute(path)?.parent().context("it names no file")?.to_owned();

@@ -68,12 +68,12 @@ impl Command {
 }
 
 enum Reached {
-    /// By the conductor that has the embedded store open.
+    /// The answer of the conductor that has the embedded store open.
     Answered(Vec<u8>),
     Opened(Storage),
 }
 
-/// Unlike `serve`, this makes no new store where a path was mistyped.
+/// Asks the running conductor, or else opens the store. It makes no new store where a path was mistyped.
 async fn reach(config: &Config, request: &str) -> Result<Reached> {
     if let Some(directory) = config.embedded_dir()? {
         if let Some(answer) = socket::ask(&directory, request).await? {

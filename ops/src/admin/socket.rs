@@ -17,7 +17,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
 const NAME: &str = "admin.sock";
-/// For a whole exchange.
+/// How long a whole exchange may take.
 const PATIENCE: Duration = Duration::from_mins(10);
 
 /// A socket's path may have only about 100 bytes, so a long one goes through the open directory.
@@ -77,7 +77,7 @@ async fn carry_out(request: &str, store: &EncryptedStore) -> Result<Vec<u8>> {
     }
 }
 
-/// `None` if no conductor listens there.
+/// Sends a request, and returns its result. `None` if no conductor listens there.
 pub async fn ask(directory: &Path, request: &str) -> Result<Option<Vec<u8>>> {
     let Ok((path, _open)) = address(directory) else { return Ok(None) };
     let Ok(mut socket) = UnixStream::connect(path).await else { return Ok(None) };

@@ -55,7 +55,7 @@ impl<'a> File<'a> {
         format!("line {} of {}", self.line(offset), self.path.display())
     }
 
-    /// The parser's own rendering of an error is not used, since it quotes a line that may hold a secret.
+    /// Parses the file. The parser's own rendering of an error quotes a line, which may hold a secret.
     fn parse(&self) -> Result<DeTable<'a>> {
         DeTable::parse(self.text).map(Spanned::into_inner).map_err(|error| {
             let line = self.line(error.span().map_or(0, |span| span.start));
@@ -134,7 +134,7 @@ impl<'a> File<'a> {
     }
 }
 
-/// A key under the wrong heading is nearer than a misspelt one.
+/// The known key that is most like `key`. One under the wrong heading is nearer than a misspelt one.
 fn nearest(key: &str, known: impl Iterator<Item = String>) -> Option<String> {
     let last_part = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
     let likeness = |known: &String| {

@@ -57,7 +57,7 @@ pub fn share(text: &str) -> Result<f64> {
         .context("write a number from 0 to 1, such as 0.1")
 }
 
-/// A bare number counts seconds.
+/// A duration from `least` to 30 days. A bare number counts seconds.
 pub fn duration(least: Duration) -> impl Fn(&str) -> Result<Duration> {
     move |text| {
         let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

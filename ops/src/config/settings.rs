@@ -29,7 +29,7 @@ const MOMENT: Duration = Duration::from_millis(10);
 /// What is declared of a setting, apart from its type.
 pub struct Setting {
     pub name: &'static str,
-    /// Empty if there is none, or if it depends on the machine.
+    /// The default's text. It is empty if there is none, or if it depends on the machine.
     pub default: &'static str,
     pub help: &'static str,
 }

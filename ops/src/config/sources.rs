@@ -83,7 +83,7 @@ fn defaults(settings: &[Setting]) -> Texts {
     settings.iter().map(text).collect()
 }
 
-/// Other programs may use the prefix too, so only a near miss is taken for a mistake.
+/// Refuses a variable that is nearly a setting's. Any other may be another program's, even with our prefix.
 fn refuse_misspelt_variables() -> Result<()> {
     let known: Vec<_> = SETTINGS.iter().map(|setting| setting.variable()).collect();
     // Comparing every variable with every setting would slow each start.

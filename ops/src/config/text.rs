@@ -15,7 +15,7 @@ pub enum Written {
     /// A number, a boolean or a date, without quotes.
     Bare(String),
     List(Vec<String>),
-    /// Its entries, each as `key=value`.
+    /// A table's entries, each as `key=value`.
     Table(Vec<String>),
 }
 

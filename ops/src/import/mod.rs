@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
 pub use self::cutover::{Cutover, Selection};
-use self::report::Report;
+use self::report::ImportSummary;
 use self::source::Source;
 use self::translate::{Mapping, Translator};
 use crate::client::{Client, Console, batch};
@@ -72,7 +72,7 @@ impl Action {
 
         let idents =
             credentials.rows.iter().filter_map(|row| Some((row.text("uuid").or(row.text("name"))?, row)));
-        let mut report = Report::new(options.dry_run);
+        let mut report = ImportSummary::new(options.dry_run);
         let translator =
             Translator { credentials: idents.collect::<BTreeMap<_, _>>(), mappings: &options.map };
         let groups = translator.groups(&source, &mut report);

@@ -12,11 +12,11 @@ use super::Source;
 use crate::client::batch::{Group, Tally};
 use crate::client::{Client, Console, Failure, printable, say};
 
-/// Of the records of which the same is said.
+/// How many records are named with one remark.
 const MAX_NAMES_SHOWN: usize = 10;
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct ImportSummary {
     dry_run: bool,
     counts: Tally,
     not_imported: Vec<Remark>,
@@ -30,7 +30,7 @@ struct Remark {
     message: String,
 }
 
-impl Report {
+impl ImportSummary {
     pub fn new(dry_run: bool) -> Self {
         Self { dry_run, ..Self::default() }
     }
@@ -57,7 +57,7 @@ impl Report {
         }
     }
 
-    /// Nothing shows that such a node came from this source, so it is not deleted.
+    /// Notes the observed nodes that the source lacks. They may have come from another, so none is deleted.
     pub async fn add_departed(
         &mut self,
         conductor: &Client,

@@ -25,7 +25,7 @@ const CHILD_NODES_SINCE: u32 = 83;
 const INSPECTION_RULES_SINCE: u32 = 96;
 
 pub struct Source {
-    /// Oldest first within each kind.
+    /// The source's records, oldest first within each kind.
     pub records: Vec<(EntryKind, Value)>,
     pub inspection_rules: Vec<Value>,
     /// Whether the nodes are those of one conductor group.

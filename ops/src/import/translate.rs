@@ -8,7 +8,7 @@ use ironlease_types::fleet::{Entry, EntryKind};
 use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value};
 
-use super::{Report, Source};
+use super::{ImportSummary, Source};
 use crate::client::batch::Group;
 use crate::roster::Row;
 
@@ -44,7 +44,7 @@ impl FromStr for Mapping {
 }
 
 pub struct Translator<'a> {
-    /// By UUID or by name.
+    /// The rows of the credentials file, by their node's UUID or name.
     pub credentials: BTreeMap<&'a str, &'a Row>,
     pub mappings: &'a [Mapping],
 }
@@ -54,8 +54,8 @@ fn entry(kind: EntryKind, record: &Value) -> Entry {
 }
 
 impl Translator<'_> {
-    /// One for each node with all that it has, and one for each record that belongs to no node.
-    pub fn groups(&self, source: &Source, report: &mut Report) -> Vec<Group> {
+    /// The groups to send: each node with all that it has, and each record that belongs to no node.
+    pub fn groups(&self, source: &Source, report: &mut ImportSummary) -> Vec<Group> {
         let mut parts = BTreeMap::<Option<&str>, Group>::new();
         for (kind, part) in PARTS.into_iter().flat_map(|kind| source.of(kind).map(move |part| (kind, part))) {
             parts.entry(part["node_uuid"].as_str()).or_default().push(entry(kind, part));
@@ -86,7 +86,7 @@ impl Translator<'_> {
         loners.into_iter().map(|entry| vec![entry]).chain(nodes).collect()
     }
 
-    fn node(&self, shown: &Value, report: &mut Report) -> Entry {
+    fn node(&self, shown: &Value, report: &mut ImportSummary) -> Entry {
         let mut node = entry(EntryKind::Node, shown);
         let label = node.label().to_owned();
         for Mapping { field, new, .. } in

@@ -16,7 +16,7 @@ use tokio::process::{Child, Command};
 use super::{PATIENCE, wait_for};
 use crate::client::Client;
 
-/// Dropping it kills the process.
+/// A conductor's process and its log. Dropping it kills the process.
 pub struct LocalConductor {
     pub name: String,
     child: Child,
@@ -67,7 +67,7 @@ impl LocalConductor {
         Ok(self)
     }
 
-    /// For a conductor that needs a login, or whose certificate needs trusting.
+    /// Replaces its client, as with one that has a login or trusts its certificate.
     pub fn set_client(&mut self, client: Client) {
         self.client = Some(client);
     }

@@ -19,7 +19,7 @@ pub struct Plan {
     /// The `ironlease` binary.
     pub program: PathBuf,
     pub conductors: usize,
-    /// Zero for the embedded store.
+    /// How many members its etcd has. Zero chooses the embedded store.
     pub etcd_members: usize,
     pub sim: SimConfig,
     /// Flags of `serve`, without their dashes.
@@ -121,7 +121,7 @@ impl Stage {
         self.conductors[0].client()
     }
 
-    /// Of a machine, and of its node.
+    /// The name of a machine, and of its node.
     pub fn name(&self, index: usize) -> String {
         self.sim.machine(index).name
     }
@@ -130,7 +130,7 @@ impl Stage {
         format!("{}/images/{file}", self.sim_url)
     }
 
-    /// As `/fleet/v1` shows them, in the order of their enrolment.
+    /// The nodes as `/fleet/v1` shows them, in the order of their enrolment.
     pub async fn nodes(&self) -> Result<Vec<Value>> {
         self.client().list("/fleet/v1/nodes").await
     }

@@ -21,7 +21,7 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
     Line,
-    /// May have several lines.
+    /// Text that may have several lines.
     Prose,
     Flag,
     Count,
@@ -39,7 +39,7 @@ pub struct Column {
     pub shape: Shape,
 }
 
-/// Each as its own name and then its other names.
+/// The known columns, each as its own name and then its other names.
 #[rustfmt::skip]
 const FIELDS: &[(&str, Shape)] = &[
     ("name hostname host_name host node node_name server machine", Shape::Line),
@@ -91,7 +91,7 @@ const DRIVER_KEYS: &str = "redfish_address redfish_username redfish_password red
 const MACS: &str = "mac macs mac_address mac_addresses boot_mac pxe_mac nics";
 const OBJECTS: [&str; 4] = ["driver_info", "properties", "extra", "instance_info"];
 
-/// `BMC address`, `bmc-address` and `bmcAddress` are one name.
+/// A name in the form in which `BMC address`, `bmc-address` and `bmcAddress` are equal.
 pub fn plain(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -18,9 +18,9 @@ const ROUTE: &str = "/fleet/v1/enrolments";
 pub struct Enroll {
     #[command(flatten)]
     pub connection: Connection,
-    /// With columns such as name, bmc_address, username, password, mac, rack and traits
+    /// The roster, with columns such as name, bmc_address, username, password, mac, rack and traits
     file: PathBuf,
-    /// By default, what the file's name says
+    /// The file's format; by default, what the file's name says
     #[arg(long)]
     format: Option<Format>,
     /// Check everything, say what would change, and change nothing
@@ -84,7 +84,7 @@ impl Enroll {
 }
 
 impl Roster {
-    /// `reports` are those of a [`Plan`]'s groups.
+    /// The problems in `reports`, which are those of a [`Plan`]'s groups.
     fn refusals(&self, reports: &[Vec<EntryResult>]) -> impl Iterator<Item = Problem> {
         let (of_chassis, of_rows) = reports.split_at(self.chassis.len());
         let refusal =

@@ -24,7 +24,7 @@ const NODE_FIELDS: &[&str] = &[
     "retired", "retired_reason", "network_data",
 ];
 
-/// In the order in which they are written, if any node has a value for them. The interfaces follow.
+/// The columns in their order, before the interfaces. Each is written only if a node has a value for it.
 #[rustfmt::skip]
 const COLUMNS: &[&str] = &[
     "name", "uuid", "driver", "bmc_address", "bmc_port", "system_id", "username", "password", "verify_ca", "mac",
@@ -38,9 +38,9 @@ const COLUMNS: &[&str] = &[
 pub struct Export {
     #[command(flatten)]
     pub connection: Connection,
-    /// By default, standard output
+    /// The file to write; by default, standard output
     file: Option<PathBuf>,
-    /// By default, what the file's name says, or else csv
+    /// The file's format; by default, what the file's name says, or else csv
     #[arg(long)]
     format: Option<Format>,
     /// Only the nodes of this conductor group

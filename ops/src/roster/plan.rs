@@ -29,7 +29,7 @@ impl Known {
         Ok(Self(entries.collect()))
     }
 
-    /// By the first of `keys` that is given.
+    /// Finds a record by the first of `keys` that `fields` has.
     fn find(&self, fields: &Fields, keys: &[&'static str]) -> Option<&Value> {
         let (key, value) = keys.iter().find_map(|&key| Some((key, fields.get(key)?.as_str()?)))?;
         self.0.get(&(key, if key == "uuid" { plain_uuid(value) } else { value.to_owned() }))

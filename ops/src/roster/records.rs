@@ -10,7 +10,7 @@ const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
 pub struct Record {
-    /// On which it starts.
+    /// The line on which it starts.
     pub line: usize,
     pub cells: Vec<Cell>,
 }

@@ -13,10 +13,10 @@ type Fields = Map<String, Value>;
 
 #[derive(Default)]
 pub struct Row {
-    /// Such as `row 7`.
+    /// Where it is in the file, such as `row 7`.
     pub place: String,
     pub fields: Fields,
-    /// Of `Roster::chassis`.
+    /// An index into `Roster::chassis`.
     pub chassis: Option<usize>,
     pub portgroups: Vec<Part>,
     pub ports: Vec<Part>,
@@ -29,7 +29,7 @@ pub struct Row {
 pub struct Part {
     pub column: String,
     pub fields: Fields,
-    /// Of `Row::portgroups`.
+    /// An index into `Row::portgroups`.
     pub portgroup: Option<usize>,
 }
 
@@ -190,7 +190,7 @@ impl Row {
         if has("driver_info.ipmi_address") || has_only_ipmi_login { "ipmi" } else { "redfish" }
     }
 
-    /// With the BMC's columns under the keys that `driver` reads.
+    /// The node's `driver_info`, with the BMC's columns under the keys that `driver` reads.
     pub fn driver_info(&self, driver: &str) -> Result<Fields, Problem> {
         let mut info = self.fields.get("driver_info").and_then(Value::as_object).cloned().unwrap_or_default();
         for (key, value) in &self.bmc {
@@ -237,7 +237,7 @@ fn checked_key(object: &str, key: &str, value: Value) -> Result<Value, String> {
     Shape::Count.read(value).map_err(|why| format!("{key}: {why}"))
 }
 
-/// Without its empty fields.
+/// A port's or port group's fields, with a normalised address and without the empty ones.
 fn with_plain_address(part: &Value) -> Result<Fields, String> {
     let mut fields = part.as_object().cloned().ok_or("a port must be a map, such as {\"address\": ...}")?;
     fields.retain(|_, value| !value.is_null());

@@ -130,7 +130,7 @@ fn tidy(cell: &str, is_secret: bool) -> String {
     ComposingNormalizerBorrowed::new_nfc().normalize(cell).into_owned()
 }
 
-/// Also if it has the apostrophes that make a formula text, so that those survive too.
+/// Whether a spreadsheet would run it. Apostrophes in front count too, so that they survive an export.
 fn looks_like_formula(text: &str) -> bool {
     text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
 }
@@ -153,7 +153,7 @@ pub fn cell_for(column: &str, value: &Value) -> Option<String> {
     (!cell.is_empty() && !cell.contains('\r') && read_back.as_ref() == Ok(value)).then_some(cell)
 }
 
-/// With escapes, which no tidying changes.
+/// JSON in ASCII with escapes, which no tidying changes.
 fn ascii_json(value: &Value) -> String {
     let escape = |c: char| match c {
         ' '..='~' => c.to_string(),

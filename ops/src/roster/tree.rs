@@ -37,7 +37,7 @@ pub fn read(text: &str) -> Result<Roster> {
     Ok(roster)
 }
 
-/// Empty if it is very long, as in JSON without line breaks, where a search for each key would take minutes.
+/// A value's line of the file. A very long one, as in minified JSON, reads as empty: searches would take minutes.
 fn source_line<'a>(source: &[&'a str], lines: &Lines) -> &'a str {
     source.get(lines.line().wrapping_sub(1)).copied().filter(|line| line.len() <= 4096).unwrap_or_default()
 }

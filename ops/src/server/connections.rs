@@ -71,7 +71,7 @@ impl Connections {
         Arc::new(Self { most, open: Mutex::default() })
     }
 
-    /// With no place free, it takes that of the connection which has been idle or stalled the longest.
+    /// Gives a new connection a place: a free one, or that of the one which has been idle or stalled the longest.
     pub fn admit(
         self: &Arc<Self>,
         address: IpAddr,

@@ -40,7 +40,7 @@ pub use self::tls::tls_config;
 const REFUSED_AT_ONCE: usize = 64;
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// For a request's head, and for what is queued ahead of a slow reader.
+/// The most that is buffered of a request's head, and of what is queued ahead of a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 const NOT_TLS: &[u8] =
@@ -49,11 +49,11 @@ const NOT_TLS: &[u8] =
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub connections: usize,
-    /// For a handshake, and for each request's head. It also ends a connection that is idle.
+    /// How long a handshake or a request's head may take, and how long a connection may be idle.
     pub header_time: Duration,
 }
 
-/// `None` for plain HTTP. A new certificate is used from the next connection on.
+/// The TLS settings for the next connection, or `None` for plain HTTP.
 type Tls = Arc<RwLock<Option<Arc<ServerConfig>>>>;
 
 #[derive(Clone)]

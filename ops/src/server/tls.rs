@@ -7,7 +7,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-/// From PEM. The parser's messages are dropped, because they can quote a key.
+/// A server's TLS settings, from PEM. The parser's messages are dropped, because they can quote a key.
 pub fn tls_config(chain: &str, key: &str) -> Result<Arc<ServerConfig>> {
     let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>();
     let chain =

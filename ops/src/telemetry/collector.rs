@@ -20,7 +20,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long one batch is tried.
 const RETRY_TIME: Duration = Duration::from_mins(5);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-/// OTLP forbids a retry after any other status.
+/// The only statuses after which OTLP allows a retry.
 const RETRYABLE_STATUSES: [u16; 4] = [429, 502, 503, 504];
 
 struct Failure {
@@ -38,7 +38,7 @@ impl Failure {
 pub struct Collector {
     url: Url,
     transport: HttpTransport,
-    /// Driven by the exporter's own thread, which has none.
+    /// A runtime for the exporter's thread, which has none of its own.
     runtime: Runtime,
     is_failing: AtomicBool,
 }
@@ -74,7 +74,7 @@ impl Collector {
         })
     }
 
-    /// Later spans wait in the queue meanwhile.
+    /// Sends a batch, with retries. Later spans wait in the queue meanwhile.
     async fn deliver(&self, batch: Request<Bytes>) -> Result<()> {
         let (began, mut failures) = (Instant::now(), 0);
         while let Err(Failure { error, pause }) = self.post(&batch).await {

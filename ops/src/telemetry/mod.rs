@@ -23,7 +23,7 @@ use self::collector::Collector;
 pub use self::outgoing::Traced;
 
 const MAX_QUEUED_SPANS: usize = 8192;
-/// Also how much a conductor that is killed can lose.
+/// How often spans are sent, and so how much a conductor that is killed can lose.
 const EXPORT_PERIOD: Duration = Duration::from_secs(1);
 const LAST_EXPORT_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -54,7 +54,7 @@ impl Exporter {
         Ok(Self(provider.build()))
     }
 
-    /// It sees no log line, since those hold free text.
+    /// The layer that makes spans. It sees no log line, since those hold free text.
     pub fn layer(&self) -> impl Layer<Registry> + use<> {
         tracing_opentelemetry::layer()
             .with_tracer(self.0.tracer("ironlease"))
@@ -74,7 +74,7 @@ impl Drop for Exporter {
     }
 }
 
-/// Only a request starts a trace. Otherwise every power poll would.
+/// A sampler that lets only requests start a trace. Otherwise every power poll would.
 #[derive(Clone, Debug)]
 struct RequestsOnly(f64);
 

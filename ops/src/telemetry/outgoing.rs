@@ -43,7 +43,7 @@ impl<T: Transport> Transport for Traced<T> {
     }
 }
 
-/// Any other path may be signed or secret, and some BMCs name a session by its token.
+/// The part of a path that a span may show. Others may be signed, and some BMCs name a session by its token.
 fn redfish_path(path: &str) -> Option<&str> {
     const SESSIONS: &str = "/sessions";
     let path = &path[path.find("/redfish/v1")?..];

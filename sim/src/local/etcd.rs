@@ -14,7 +14,7 @@ const SNAPSHOT: &str = "snapshot.db";
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Added to every member's command line.
+    /// Flags that are added to every member's command line.
     pub flags: Vec<String>,
     /// Serves clients over `https`.
     pub tls: Option<Tls>,
@@ -22,7 +22,7 @@ pub struct Options {
 
 #[derive(Clone, Debug)]
 pub struct Tls {
-    /// Must be valid for 127.0.0.1.
+    /// The server's certificate, which must be valid for 127.0.0.1.
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
     /// If set, clients must present a certificate signed by this CA.
@@ -69,7 +69,7 @@ impl LocalEtcd {
         self.members.iter().map(Member::client_url).collect()
     }
 
-    /// Of the members that have a process.
+    /// The process ids of the members that are running.
     pub fn pids(&self) -> Vec<u32> {
         self.members.iter().filter_map(Member::pid).collect()
     }
@@ -116,7 +116,7 @@ impl LocalEtcd {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
-    /// For an etcd of one member.
+    /// Saves a snapshot of an etcd that has one member.
     pub async fn save_snapshot(&self) -> io::Result<()> {
         self.etcdctl(&["snapshot", "save", SNAPSHOT]).await.map(drop)
     }

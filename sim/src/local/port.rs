@@ -4,12 +4,12 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::Range;
 
-/// Below the ports that kernels hand out by themselves, so no outgoing connection takes one meanwhile.
+/// The ports to choose from. Kernels hand out only higher ones, so no outgoing connection takes one.
 const CANDIDATES: Range<u16> = 20_000..30_000;
 
 pub struct Port {
     pub number: u16,
-    /// Holding the UDP port of the same number keeps other launchers, in any process, off this one.
+    /// The UDP port of the same number. Holding it keeps other launchers, in any process, off this one.
     _claim: UdpSocket,
 }
 

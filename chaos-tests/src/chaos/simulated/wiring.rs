@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::{Request, Response};
-use ironlease::Fittings;
+use ironlease::Wrappers;
 use ironlease_cluster::Environment;
 use ironlease_cluster::store::{
     BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values, Write,
@@ -76,7 +76,7 @@ pub(super) struct Wired {
     pub wiring: Arc<Wiring>,
 }
 
-impl Fittings for Wired {
+impl Wrappers for Wired {
     fn store(&self, inner: Arc<dyn Store>) -> Arc<dyn Store> {
         self.rig.store(Arc::new(Through { wiring: self.wiring.clone(), inner }))
     }

@@ -9,7 +9,7 @@ use ironlease_model::{Fleet, Member};
 
 use super::Finding;
 
-/// HTTP's `Date` has whole seconds.
+/// How far a conductor's clock may be from this machine's. HTTP's `Date` has whole seconds.
 const TOLERATED_SKEW: Duration = Duration::from_secs(2);
 
 pub fn http_client() -> reqwest::ClientBuilder {

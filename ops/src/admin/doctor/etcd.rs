@@ -42,7 +42,7 @@ pub async fn check(config: &Config) -> Vec<Finding> {
     join_all(members).await.into_iter().flatten().collect()
 }
 
-/// They need no login, and before 3.6 only they have the quota.
+/// A member's metrics page. It needs no login, and before 3.6 nothing else shows the quota.
 async fn metrics(etcd: &EtcdConfig, url: &str) -> Option<String> {
     let mut client = super::conductors::http_client();
     if let Some(path) = &etcd.ca_file {

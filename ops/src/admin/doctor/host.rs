@@ -71,7 +71,7 @@ pub fn encryption(config: &Config, contents: &Backup) -> Finding {
         )
 }
 
-/// Of the embedded store.
+/// Checks the free space on the embedded store's disk.
 pub fn disk(config: &Config) -> Option<Finding> {
     let directory = config.embedded_dir().ok()??;
     let space = nix::sys::statvfs::statvfs(&directory).ok()?;

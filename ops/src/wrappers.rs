@@ -8,8 +8,8 @@ use ironlease_cluster::Environment;
 use ironlease_cluster::store::Store;
 use ironlease_drivers::{Hardware, Transport};
 
-/// Each method is given the part that `ironlease serve` would use, and returns the one to use.
-pub trait Fittings {
+/// Wrappers around a conductor's parts. Each method gets the usual part, and returns the one to use.
+pub trait Wrappers {
     fn store(&self, store: Arc<dyn Store>) -> Arc<dyn Store> {
         store
     }
@@ -18,7 +18,7 @@ pub trait Fittings {
         environment
     }
 
-    /// For BMCs.
+    /// Wraps the transport to BMCs.
     fn transport(&self, transport: Arc<dyn Transport>) -> Arc<dyn Transport> {
         transport
     }
@@ -28,6 +28,6 @@ pub trait Fittings {
     }
 }
 
-pub(crate) struct Standard;
+pub(crate) struct Unwrapped;
 
-impl Fittings for Standard {}
+impl Wrappers for Unwrapped {}
