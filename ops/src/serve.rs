@@ -12,7 +12,7 @@ use ironlease_actors::{Auditor, Conductor};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
-use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker, ImageLimits};
+use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
 use ironlease_types::secret::mask_url;
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
@@ -103,13 +103,8 @@ async fn serve(
     let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry).with_user_agent(&user_agent);
     let hardware = wrappers.hardware(Arc::new(drivers));
     let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
-    let image_limits = ImageLimits {
-        max_size_bytes: settings.images_max_size,
-        request_timeout: settings.timeouts_image_request,
-        retry_for: settings.timeouts_image_retry,
-    };
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
-    let fetcher = Fetcher::new(transport.clone(), image_limits, allowed_hosts);
+    let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts);
     let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
     let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), settings.images_cache_size)
         .context("cannot make the image cache in the data directory")?;

@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use ironlease::Wrappers;
+use ironlease::config::Settings;
 use ironlease_actors::Timeouts;
 use ironlease_cluster::{Environment, Retention};
 use ironlease_drivers::ImageLimits;
@@ -63,7 +64,7 @@ pub struct Scenario {
 impl Scenario {
     /// Three conductors, and machines that take about as long as real ones.
     pub fn new(seed: u64, machines: usize) -> Self {
-        let (secs, mins) = (Duration::from_secs, Duration::from_mins);
+        let (secs, settings) = (Duration::from_secs, Settings::defaults().expect("the defaults are valid"));
         Self {
             seed,
             conductors: 3,
@@ -75,25 +76,12 @@ impl Scenario {
                 boot_delay: secs(30),
                 ..SimConfig::default()
             },
-            policy: Policy::default(),
-            timeouts: Timeouts {
-                agent_boot: Duration::from_mins(20),
-                agent_step: Duration::from_hours(24),
-                job: Duration::from_hours(2),
-                bmc_request: secs(30),
-                bmc_retry: mins(2),
-                power: mins(3),
-                boot: mins(20),
-                image_retry: mins(2),
-            },
-            poll_interval: mins(1),
-            lease_ttl: secs(5),
-            image_limits: ImageLimits {
-                max_size_bytes: 64 << 30,
-                request_timeout: secs(30),
-                retry_for: mins(2),
-            },
-            retention: Retention { events_per_topic: 50_000, compact: false },
+            policy: settings.policy(),
+            timeouts: settings.timeouts(),
+            poll_interval: settings.polls_interval,
+            lease_ttl: settings.lease_ttl,
+            image_limits: settings.image_limits(),
+            retention: Retention { events_per_topic: settings.events_keep, compact: false },
             webhook_events: vec!["ticket.*".into()],
             webhook_attempts: 20,
             stored: BTreeMap::new(),

@@ -39,7 +39,7 @@ fn the_manual_lists_every_code_with_its_meaning_and_remedy() -> Result<()> {
 #[test]
 fn the_manual_lists_every_setting_with_its_default() -> Result<()> {
     let row = |setting @ Setting { default, help, .. }: &Setting| {
-        let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
+        let default = default.map(|text| format!("`{text}`")).unwrap_or_default();
         format!("| `{}` | {default} | {help} |\n", setting.key())
     };
     check_table(

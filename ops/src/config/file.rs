@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use toml::Spanned;
+use serde::de::{Deserialize, IntoDeserializer};
 use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Value};
 
-use super::text::{Text, Texts, Written};
+use super::text::{Text, Texts};
 use crate::text_file;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -93,44 +94,11 @@ impl<'a> File<'a> {
                 bail!("{place} sets `{key}`, and so does line {other}; keep one of them");
             }
             let place = format!("{key} on {place}");
-            *text =
-                Text { value: self.written(value).with_context(|| format!("{place} is invalid"))?, place };
+            let value = Value::deserialize(value.clone().into_deserializer()).ok();
+            let value = value.with_context(|| format!("{place} is invalid: write a smaller number"))?;
+            *text = Text { value: Some(value), place };
         }
         Ok(())
-    }
-
-    fn written(&self, value: &Spanned<DeValue>) -> Result<Written> {
-        Ok(match value.get_ref() {
-            DeValue::String(text) => Written::String(text.to_string()),
-            DeValue::Array(items) => {
-                let strings = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
-                let strings = strings.collect::<Option<_>>();
-                Written::List(strings.context("a list may hold only strings; put each item in quotes")?)
-            }
-            DeValue::Table(table) => Written::Table(self.entries(table)?),
-            DeValue::Integer(number) => {
-                let number = i64::from_str_radix(number.as_str(), number.radix());
-                Written::Bare(number.context("write a smaller number")?.to_string())
-            }
-            DeValue::Float(number) => Written::Bare(number.as_str().to_owned()),
-            DeValue::Boolean(switch) => Written::Bare(switch.to_string()),
-            DeValue::Datetime(time) => Written::Bare(time.to_string()),
-        })
-    }
-
-    fn entries(&self, table: &DeTable) -> Result<Vec<String>> {
-        let mut entries = Vec::new();
-        for (key, value) in table {
-            let key = key.get_ref();
-            match self.written(value)? {
-                Written::String(value) | Written::Bare(value) => entries.push(format!("{key}={value}")),
-                Written::Table(inner) => entries.extend(inner.iter().map(|entry| format!("{key}.{entry}"))),
-                Written::List(_) | Written::Unset => {
-                    bail!("it cannot be a table of lists; write key = value")
-                }
-            }
-        }
-        Ok(entries)
     }
 }
 

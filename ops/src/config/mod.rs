@@ -1,6 +1,5 @@
 //! A conductor's configuration, checked.
 
-mod clean_steps;
 mod file;
 pub(crate) mod parse;
 mod security;
@@ -14,12 +13,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ironlease_actors::{Timeouts, Webhook};
 use ironlease_cluster::store::EtcdConfig;
+use ironlease_drivers::ImageLimits;
 use ironlease_types::names::check_name;
 use ironlease_types::{Policy, Provisioning, Sealed};
 
 use self::security::Security;
-pub use self::settings::{SETTINGS, Setting};
-use self::settings::{Settings, WebhookSettings};
+use self::settings::WebhookSettings;
+pub use self::settings::{SETTINGS, Setting, Settings};
 pub(crate) use self::sources::Given;
 use self::text::Texts;
 
@@ -38,7 +38,7 @@ pub(crate) struct Config {
 
 /// Whether a conductor would accept this configuration file.
 pub fn check_file(path: &Path) -> Result<()> {
-    Config::load(Given::only(path))?.require_key_for_remote_etcd()
+    Config::load(Given { file: Some(path.into()), texts: Texts::new() })?.require_key_for_remote_etcd()
 }
 
 impl Config {
@@ -62,6 +62,10 @@ impl Config {
 }
 
 impl Settings {
+    pub fn defaults() -> Result<Self> {
+        Self::read(&sources::defaults(SETTINGS))
+    }
+
     fn etcd(&self) -> Option<EtcdConfig> {
         Some(EtcdConfig {
             endpoints: self.etcd.clone()?,
@@ -85,6 +89,14 @@ impl Settings {
             agent_step: self.timeouts_agent_step,
             job: self.timeouts_job,
             image_retry: self.timeouts_image_retry,
+        }
+    }
+
+    pub fn image_limits(&self) -> ImageLimits {
+        ImageLimits {
+            max_size_bytes: self.images_max_size,
+            request_timeout: self.timeouts_image_request,
+            retry_for: self.timeouts_image_retry,
         }
     }
 

@@ -25,12 +25,11 @@ impl Security {
             users.is_some() || roles.is_none(),
             "auth.roles_file gives roles to users; set auth.htpasswd_file too"
         );
-        let logins =
-            Files::new("login files", "logins", [users, roles, &settings.auth_tokens_file], |texts| {
-                Logins::parse(&login_files(texts)).map_err(|why| anyhow!(why))
-            })?;
+        let paths = [users, roles, &settings.auth_tokens_file];
+        let parse = |texts: &_| Logins::parse(&login_files(texts)).map_err(|why| anyhow!(why));
         // Keeping the former logins would keep those that the change has revoked.
-        let logins = logins.salvaged_by(|texts| Logins::from_valid_lines(&login_files(texts)));
+        let logins = Files::new("login files", "logins", paths, parse)?
+            .salvaged_by(|texts| Logins::from_valid_lines(&login_files(texts)));
         ensure!(
             settings.allow_unauthenticated || logins.are_set() || listen.ip().is_loopback(),
             "the API has no login, and {listen} is not on loopback. Set --auth-htpasswd-file or \
@@ -80,9 +79,7 @@ impl Config {
 /// Whether an endpoint is off loopback as written: any name but `localhost` can come to lead elsewhere.
 /// The store refuses what is no URL.
 fn is_off_loopback(endpoint: &str) -> bool {
-    endpoint.parse::<hyper::Uri>().is_ok_and(|uri| {
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback = host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback());
-        !is_loopback && !host.eq_ignore_ascii_case("localhost")
-    })
+    let is_loopback = |host: &str| host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback());
+    let host = endpoint.parse::<hyper::Uri>().map(|uri| uri.host().unwrap_or_default().to_lowercase());
+    host.is_ok_and(|host| host != "localhost" && !is_loopback(host.trim_matches(['[', ']'])))
 }

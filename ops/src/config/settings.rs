@@ -14,7 +14,6 @@ use ironlease_types::{AllowedHosts, BootCheck, ImageUrl, QuarantineOn};
 use tracing::Level;
 use url::Url;
 
-use super::clean_steps::priorities;
 use super::parse::*;
 use super::text::Texts;
 use crate::logging::LogFormat;
@@ -29,14 +28,15 @@ const MOMENT: Duration = Duration::from_millis(10);
 /// What is declared of a setting, apart from its type.
 pub struct Setting {
     pub name: &'static str,
-    /// The default's text. It is empty if there is none, or if it depends on the machine.
-    pub default: &'static str,
+    /// The default's text, unless there is none or it depends on the machine.
+    pub default: Option<&'static str>,
     pub help: &'static str,
 }
 
 impl Setting {
     pub fn key(&self) -> String {
-        key_of(self.name)
+        let is_in_section = SECTIONS.split(' ').any(|section| self.name.starts_with(&format!("{section}_")));
+        if is_in_section { self.name.replacen('_', ".", 1) } else { self.name.into() }
     }
 
     pub fn flag(&self) -> String {
@@ -48,30 +48,22 @@ impl Setting {
     }
 }
 
-fn key_of(name: &str) -> String {
-    match name.split_once('_') {
-        Some((section, rest)) if SECTIONS.split(' ').any(|known| known == section) => {
-            format!("{section}.{rest}")
-        }
-        _ => name.to_owned(),
-    }
-}
-
 /// Makes a struct and the list of its settings. After each `=>` stands a method of [`super::text::Text`].
 macro_rules! settings {
     ($($list:ident, struct $struct:ident {
         $(#[doc = $help:literal] $name:ident: $type:ty $(= $default:literal)? => $read:ident $how:tt,)*
     })*) => {$(
-        pub(crate) struct $struct {
+        pub struct $struct {
             $(#[doc = $help] pub $name: $type,)*
         }
 
         pub const $list: &[Setting] =
-            &[$(Setting { name: stringify!($name), default: concat!($($default)?), help: $help.trim_ascii() },)*];
+            &[$(Setting { name: stringify!($name), default: <[&str]>::first(&[$($default)?]).copied(), help: $help.trim_ascii() },)*];
 
         impl $struct {
             pub(super) fn read(texts: &Texts) -> Result<Self> {
-                Ok(Self { $($name: texts[&key_of(stringify!($name))].$read $how?,)* })
+                let by_name: BTreeMap<_, _> = $list.iter().map(|one| (one.name, &texts[&one.key()])).collect();
+                Ok(Self { $($name: by_name[stringify!($name)].$read $how?,)* })
             }
         }
     )*};

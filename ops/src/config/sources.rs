@@ -1,6 +1,6 @@
 //! Where a setting's text comes from: a flag, then a variable, then the file, then its default.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::parser::ValueSource;
@@ -8,12 +8,12 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::file;
 use super::settings::{SETTINGS, Setting, VARIABLE_PREFIX, WEBHOOK_SETTINGS};
-use super::text::{Text, Texts, Written};
+use super::text::{Text, Texts};
 
 /// What the command line and the environment gave.
 pub struct Given {
-    file: Option<PathBuf>,
-    texts: Texts,
+    pub(super) file: Option<PathBuf>,
+    pub(super) texts: Texts,
 }
 
 impl clap::Args for Given {
@@ -22,16 +22,10 @@ impl clap::Args for Given {
         let file =
             file.value_parser(value_parser!(PathBuf)).help("A file with any of these settings, and webhooks");
         command.arg(file).args(SETTINGS.iter().map(|setting| {
-            let default = Some(setting.default)
-                .filter(|text| !text.is_empty())
-                .map(|text| format!(" [default: {text}]"));
-            let arg = Arg::new(setting.name)
-                .long(setting.flag())
-                .env(setting.variable())
-                .hide_env(true)
-                .value_name("VALUE");
-            let arg = arg.help(format!("{}{}", setting.help, default.unwrap_or_default()));
-            let is_switch = setting.default.parse::<bool>().is_ok();
+            let default = setting.default.map(|text| format!(" [default: {text}]")).unwrap_or_default();
+            let arg = Arg::new(setting.name).long(setting.flag()).env(setting.variable()).hide_env(true);
+            let arg = arg.value_name("VALUE").help(format!("{}{default}", setting.help));
+            let is_switch = matches!(setting.default, Some("true" | "false"));
             if is_switch { arg.num_args(0..=1).default_missing_value("true") } else { arg }
         }))
     }
@@ -46,10 +40,10 @@ impl clap::FromArgMatches for Given {
         let texts = SETTINGS.iter().filter_map(|setting| {
             let is_variable = matches.value_source(setting.name)? == ValueSource::EnvVariable;
             let place = if is_variable { setting.variable() } else { format!("--{}", setting.flag()) };
-            let value = matches.get_one::<String>(setting.name)?;
             // Unit files and Compose pass on a variable that nobody set as an empty one.
-            let is_unset = is_variable && value.trim().is_empty();
-            (!is_unset).then(|| (setting.key(), Text { value: Written::String(value.clone()), place }))
+            let is_set = |value: &&String| !is_variable || !value.trim().is_empty();
+            let value = matches.get_one(setting.name).filter(is_set)?.as_str();
+            Some((setting.key(), Text { value: Some(value.into()), place }))
         });
         Ok(Self { file: matches.get_one("config").cloned(), texts: texts.collect() })
     }
@@ -60,10 +54,6 @@ impl clap::FromArgMatches for Given {
 }
 
 impl Given {
-    pub(super) fn only(file: &Path) -> Self {
-        Self { file: Some(file.to_owned()), texts: Texts::default() }
-    }
-
     /// The settings, and those of each webhook.
     pub(super) fn resolve(self) -> Result<(Texts, Vec<Texts>)> {
         refuse_misspelt_variables()?;
@@ -75,10 +65,9 @@ impl Given {
     }
 }
 
-fn defaults(settings: &[Setting]) -> Texts {
-    let text = |setting @ &Setting { default, .. }: &Setting| {
-        let value = if default.is_empty() { Written::Unset } else { Written::String(default.into()) };
-        (setting.key(), Text { value, place: setting.key() })
+pub(super) fn defaults(settings: &[Setting]) -> Texts {
+    let text = |setting: &Setting| {
+        (setting.key(), Text { value: setting.default.map(Into::into), place: setting.key() })
     };
     settings.iter().map(text).collect()
 }

@@ -4,25 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use toml::{Table, Value};
 
 use super::parse;
-
-/// A setting's value. A flag's or a variable's is always a string.
-#[derive(Clone)]
-pub enum Written {
-    Unset,
-    String(String),
-    /// A number, a boolean or a date, without quotes.
-    Bare(String),
-    List(Vec<String>),
-    /// A table's entries, each as `key=value`.
-    Table(Vec<String>),
-}
 
 /// A setting's value, and where to go to change it.
 #[derive(Clone)]
 pub struct Text {
-    pub value: Written,
+    /// `None` if it is unset. A flag's, a variable's or a default's is always a string.
+    pub value: Option<Value>,
     pub place: String,
 }
 
@@ -41,17 +31,17 @@ impl Text {
 
     /// Refuses a `None` that comes of a value which was given, and is empty.
     fn filled<T>(&self, value: Option<T>, remedy: &str) -> Result<Option<T>> {
-        ensure!(value.is_some() || matches!(self.value, Written::Unset), "{} is empty; {remedy}", self.place);
+        ensure!(value.is_some() || self.value.is_none(), "{} is empty; {remedy}", self.place);
         Ok(value)
     }
 
     /// A single value, with or without quotes.
     pub fn optional<T>(&self, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         self.invalid(match &self.value {
-            Written::Unset => Ok(None),
-            Written::String(text) if text.trim().is_empty() => Ok(None),
-            Written::String(text) | Written::Bare(text) => parse(text).map(Some),
-            Written::List(_) | Written::Table(_) => Err(anyhow!("write one value, and no list or table")),
+            None => Ok(None),
+            Some(Value::String(text)) => (!text.trim().is_empty()).then(|| parse(text)).transpose(),
+            Some(Value::Array(_) | Value::Table(_)) => Err(anyhow!("write one value, and no list or table")),
+            Some(bare) => parse(&bare.to_string()).map(Some),
         })
     }
 
@@ -61,7 +51,8 @@ impl Text {
 
     /// A single value that must be a string, because `false` or `0x10` would pass for a name or a password.
     pub fn string<T>(&self, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-        if let Written::Bare(_) = self.value {
+        if let Some(Value::Integer(_) | Value::Float(_) | Value::Boolean(_) | Value::Datetime(_)) = self.value
+        {
             return self.invalid(Err(anyhow!("it takes a string; put it in quotes, or remove the setting")));
         }
         self.optional(parse)
@@ -77,21 +68,18 @@ impl Text {
     }
 
     /// The strings of a list as they are, or a single string.
-    pub fn strings<T>(&self, parse: impl FnOnce(&[String]) -> Result<T>) -> Result<Option<T>> {
-        self.invalid(match &self.value {
-            Written::Unset => Ok(None),
-            Written::String(text) => parse(std::slice::from_ref(text)).map(Some),
-            Written::List(items) => parse(items).map(Some),
-            _ => Err(anyhow!("write a string, or a list such as [\"a\", \"b\"]")),
-        })
+    pub fn strings<T>(&self, parse: impl FnOnce(Vec<String>) -> Result<T>) -> Result<Option<T>> {
+        let Some(value) = &self.value else { return Ok(None) };
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let strings = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
+        let strings = strings.context(r#"write a string, or a list of strings such as ["a", "b"]"#);
+        self.invalid(strings.and_then(parse).map(Some))
     }
 
     /// As [`strings`](Self::strings), and a table is read as the list of its `key=value` entries.
-    pub fn entries<T>(&self, parse: impl FnOnce(&[String]) -> Result<T>) -> Result<Option<T>> {
-        match &self.value {
-            Written::Table(entries) => self.invalid(parse(entries).map(Some)),
-            _ => self.strings(parse),
-        }
+    pub fn entries<T>(&self, parse: impl FnOnce(Vec<String>) -> Result<T>) -> Result<Option<T>> {
+        let Some(Value::Table(table)) = &self.value else { return self.strings(parse) };
+        self.invalid(parse(entries_of(table)).map(Some))
     }
 
     /// A list of words, which a string holds between commas or spaces.
@@ -100,7 +88,7 @@ impl Text {
         self.invalid(words.filter(|words| !words.is_empty()).map(parse).transpose())
     }
 
-    pub fn required_list<T>(&self, parse: impl FnOnce(Vec<String>) -> Result<T>) -> Result<T> {
+    pub fn required_list<T>(&self, parse: fn(Vec<String>) -> Result<T>) -> Result<T> {
         self.present(self.list(parse)?)
     }
 
@@ -108,4 +96,12 @@ impl Text {
     pub fn filled_list<T>(&self, parse: fn(Vec<String>) -> Result<T>, remedy: &str) -> Result<Option<T>> {
         self.filled(self.list(parse)?, remedy)
     }
+}
+
+fn entries_of(table: &Table) -> Vec<String> {
+    let entries = table.iter().flat_map(|(key, value)| match value {
+        Value::Table(inner) => entries_of(inner).iter().map(|entry| format!("{key}.{entry}")).collect(),
+        _ => vec![format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))],
+    });
+    entries.collect()
 }
