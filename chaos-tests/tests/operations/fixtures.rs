@@ -36,7 +36,7 @@ const TENANT: &str = "127.0.0.1:19324";
 fn unpacked() -> TempDir {
     let directory = TempDir::new().unwrap();
     let mut tar = std::process::Command::new("tar");
-    tar.arg("-xzf").arg(format!("{FIXTURES}/format-1/fixture.tar.gz")).current_dir(&directory);
+    tar.arg("-xzmf").arg(format!("{FIXTURES}/format-1/fixture.tar.gz")).current_dir(&directory);
     assert!(tar.status().unwrap().success());
     directory
 }
