@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures_util::Stream;
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
@@ -15,7 +16,6 @@ use crate::capture::capture;
 use crate::commands::Command;
 use crate::commands::history::{Entry, History};
 use crate::conductors::{Conductors, Retry};
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::Host;
 use crate::http::{ImageClient, Trust, conductor_client};
 use crate::inventory::Inventory;

@@ -8,13 +8,13 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use ironlease_types::agent::{Error, ErrorKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::commands::history::Entry;
 use crate::config_drive::MAX_ENCODED_BYTES;
-use crate::error::{Error, ErrorKind};
 use crate::parameters::parse_flag;
 
 const MAX_COMMAND_BYTES: usize = MAX_ENCODED_BYTES as usize + (1 << 20);
@@ -76,7 +76,7 @@ async fn show(State(agent): State<Agent>, Path(id): Path<String>, options: Query
     }
 }
 
-async fn start(State(agent): State<Agent>, options: Query<Options>, body: Body) -> Result<Response, Error> {
+async fn start(State(agent): State<Agent>, options: Query<Options>, body: Body) -> Result<Response, Refused> {
     let invalid = |details: String| ErrorKind::BadParameters.because(details);
     let body = to_bytes(body, MAX_COMMAND_BYTES).await;
     let body =
@@ -97,7 +97,7 @@ async fn report(entry: &Entry, options: &Options) -> Response {
     Json(entry.report()).into_response()
 }
 
-async fn disk(State(agent): State<Agent>) -> Result<Response, Error> {
+async fn disk(State(agent): State<Agent>) -> Result<Response, Refused> {
     Ok(([(CONTENT_TYPE, "application/zstd")], Body::from_stream(agent.capture().await?)).into_response())
 }
 
@@ -109,11 +109,20 @@ fn fault(status: StatusCode, text: &str) -> Response {
     (status, Json(fault_body(status, text))).into_response()
 }
 
-impl IntoResponse for Error {
+/// An error as an HTTP answer.
+struct Refused(Error);
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut body = fault_body(status, &self.details);
-        body["type"] = <&str>::from(self.kind).into();
+        let status = StatusCode::from_u16(self.0.kind.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut body = fault_body(status, &self.0.details);
+        body["type"] = <&str>::from(self.0.kind).into();
         (status, Json(body)).into_response()
     }
 }

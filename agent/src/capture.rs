@@ -5,10 +5,11 @@ use std::io::{self, BufWriter, Write};
 
 use bytes::Bytes;
 use futures_util::Stream;
+use ironlease_disk_image::{MIB, length};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{Sender, channel};
 
-use crate::disk::{Disk, MIB, length, pieces};
+use crate::disk::{Disk, pieces};
 use crate::power::Power;
 
 /// zstd's level, which is faster than most disks.

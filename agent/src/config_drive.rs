@@ -5,14 +5,16 @@ use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::bufread::MultiGzDecoder;
+use ironlease_disk_image::partitions::Partition;
+use ironlease_disk_image::{Content, MIB};
 use ironlease_types::ImageUrl;
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
-use crate::disk::{Content, Disk, MIB};
-use crate::error::{Error, ErrorKind, Result};
+use crate::disk::Disk;
 use crate::http::ImageClient;
 use crate::image::Download;
-use crate::partitions::{Partition, Table};
+use crate::partitions::Table;
 use crate::power::Power;
 
 pub const LABEL: &str = "config-2";

@@ -5,19 +5,16 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use ironlease_disk_image::{Content, MIB, length};
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise};
 use nix::unistd::{Whence, lseek};
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::power::Power;
 
-pub const MIB: u64 = 1 << 20;
 /// One request to zero is kept short, since it cannot be stopped.
 const ZEROING_BYTES: u64 = 256 * MIB;
-/// Of the volume label in FAT12 and FAT16, FAT32, and ISO 9660.
-const LABEL_OFFSETS: [u64; 3] = [43, 71, 32808];
-const LABEL_BYTES: usize = 11;
 
 pub struct Disk {
     file: File,
@@ -104,29 +101,6 @@ impl Disk {
     }
 }
 
-/// What can be read at any offset: a disk, or the start of an image.
-pub(crate) trait Content {
-    /// `None` if they are not all there.
-    fn bytes_at(&self, offset: u64, count: usize) -> Result<Option<Vec<u8>>>;
-
-    fn has(&self, offset: u64, magic: &[u8]) -> Result<bool> {
-        Ok(self.bytes_at(offset, magic.len())?.is_some_and(|found| found == magic))
-    }
-
-    /// Whether `volume` is a FAT or ISO 9660 file system with this label.
-    fn has_label(&self, volume: Range<u64>, label: &str) -> Result<bool> {
-        for offset in LABEL_OFFSETS.map(|offset| volume.start + offset) {
-            if offset + LABEL_BYTES as u64 <= volume.end
-                && let Some(found) = self.bytes_at(offset, LABEL_BYTES)?
-                && found.trim_ascii_end().eq_ignore_ascii_case(label.as_bytes())
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-}
-
 impl Content for Disk {
     fn bytes_at(&self, offset: u64, count: usize) -> Result<Option<Vec<u8>>> {
         if offset.saturating_add(count as u64) > self.size {
@@ -137,12 +111,6 @@ impl Content for Disk {
     }
 }
 
-impl Content for &[u8] {
-    fn bytes_at(&self, offset: u64, count: usize) -> Result<Option<Vec<u8>>> {
-        Ok(self.get(offset as usize..).and_then(|rest| rest.get(..count)).map(<[u8]>::to_vec))
-    }
-}
-
 pub(crate) fn failure(disk: &str, action: &str, error: &io::Error) -> Error {
     ErrorKind::Disk.because(format!("{disk} could not be {action}: {error}."))
 }
@@ -150,10 +118,6 @@ pub(crate) fn failure(disk: &str, action: &str, error: &io::Error) -> Error {
 pub(crate) fn pieces(range: Range<u64>, bytes: u64) -> impl Iterator<Item = Range<u64>> {
     let end = range.end;
     range.step_by(bytes as usize).map(move |start| start..end.min(start + bytes))
-}
-
-pub(crate) fn length(range: &Range<u64>) -> usize {
-    (range.end - range.start) as usize
 }
 
 /// A range of a disk as a stream, for libraries that want one.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use ironlease_disk_image::MIB;
+use ironlease_types::agent::{ErrorKind, Result};
 use serde_json::{Map, Value};
 
-use crate::disk::{Disk, MIB};
-use crate::error::{ErrorKind, Result};
+use crate::disk::Disk;
 use crate::hints::usable_disks;
 use crate::host::Host;
 use crate::inventory::DiskFacts;

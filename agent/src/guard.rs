@@ -1,14 +1,15 @@
 //! Refuses what cannot be erased, and what must not be: a disk that other machines may use, as on a SAN.
 
+use ironlease_disk_image::partitions::{self, Kind};
+use ironlease_disk_image::{Content, MIB};
+use ironlease_types::agent::{ErrorKind, Result};
 use serde_json::Value;
 use uuid::uuid;
 
-use crate::disk::{Content, Disk, MIB};
-use crate::error::{ErrorKind, Result};
+use crate::disk::Disk;
 use crate::hints::usable_disks;
 use crate::host::Host;
 use crate::inventory::DiskFacts;
-use crate::partitions::{self, Kind};
 
 const SHARED_PARTITIONS: [(Kind, &str); 3] = [
     (Kind::Gpt(uuid!("aa31e02a-400f-11db-9590-000c2911d1b8")), "a VMFS partition"),
@@ -71,7 +72,7 @@ fn may_be_shared(disk: &DiskFacts) -> bool {
 }
 
 fn shared_volume(disk: &Disk, may_be_shared: bool) -> Result<Option<&'static str>> {
-    let partitions = partitions::in_any_table(disk)?;
+    let partitions = partitions::in_any_table(disk, disk.size, disk.sector_bytes)?;
     let is_listed = |kind: &Kind| partitions.iter().any(|partition| partition.kind == *kind);
     if let Some((_, volume)) = SHARED_PARTITIONS.iter().find(|(kind, _)| is_listed(kind)) {
         return Ok(Some(volume));

@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::inventory::DiskFacts;
 use crate::parameters::parse_flag;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use ironlease_types::agent::Result;
 use serde_json::Value;
 
 use crate::disk::{Disk, failure};
-use crate::error::Result;
 use crate::http::ImageClient;
 use crate::inventory::{DiskFacts, Inventory};
 use crate::journal::Journal;

@@ -1,5 +1,6 @@
 //! What a machine is made of, in the shape that ironic-python-agent reports.
 
+use ironlease_types::hardware::BootMode;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -94,16 +95,14 @@ pub struct Firmware {
     pub build_date: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Boot {
     pub current_boot_mode: BootMode,
     pub pxe_interface: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum BootMode {
-    #[default]
-    Bios,
-    Uefi,
+impl Default for Boot {
+    fn default() -> Self {
+        Self { current_boot_mode: BootMode::Bios, pxe_interface: None }
+    }
 }

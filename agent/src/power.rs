@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
-
-use crate::error::{Error, ErrorKind, Result};
 
 /// The agent's cancellation token.
 ///

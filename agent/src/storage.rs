@@ -1,7 +1,9 @@
 //! Tells a machine's disks from its block devices, some of which are only a further path to a disk, or
 //! a BMC's virtual media.
 
-use crate::disk::{Content, Disk};
+use ironlease_disk_image::Content;
+
+use crate::disk::Disk;
 use crate::host::Host;
 use crate::inventory::DiskFacts;
 

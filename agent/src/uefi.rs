@@ -3,10 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ironlease_disk_image::loaders;
+use ironlease_disk_image::partitions::{Partition, Signature};
+use ironlease_types::agent::{ErrorKind, Result};
+
 use crate::disk::Disk;
-use crate::error::{ErrorKind, Result};
-use crate::loaders;
-use crate::partitions::{Partition, Signature, Table};
+use crate::partitions::Table;
 
 const GLOBAL_VARIABLES: &str = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
 /// Non-volatile, and visible both to boot services and at run time.

@@ -24,7 +24,7 @@ pub mod transport;
 pub use agent::Agent;
 pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
 pub use hardware::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms};
-pub use image::{Fetcher, ImageChecker, ImageLimits, read_kernel_file, validate_checksum};
+pub use image::{Fetcher, ImageChecker, ImageLimits, read_kernel_file};
 pub use retry_after::retry_after;
 pub use transport::{HttpTransport, Transport};
 

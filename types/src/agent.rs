@@ -1,9 +1,12 @@
 //! A command for an agent, in no protocol's words. Sending it twice is the same as sending it once: the
 //! driver first looks whether the agent already has it.
 
+mod error;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::error::{Error, ErrorKind, Result};
 use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Phase, Sealed};
 
 #[derive(Clone, Debug, PartialEq)]

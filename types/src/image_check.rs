@@ -36,6 +36,38 @@ pub enum ImageFormat {
     Zstd,
 }
 
+/// Offset and bytes, for an ISO 9660 and a UDF file system.
+const ISO_SIGNATURES: &[(usize, &[u8])] = &[(32769, b"CD001"), (32769, b"BEA01")];
+const RAW_SIGNATURES: &[(usize, &[u8])] = &[
+    (510, b"\x55\xaa"), // MBR, or FAT
+    (512, b"EFI PART"),
+    (4096, b"EFI PART"),
+    (1080, b"\x53\xef"), // ext2 to ext4
+    (0, b"XFSB"),
+    (0, b"hsqs"), // SquashFS
+];
+
+impl ImageFormat {
+    /// The format of a file with this start. ISO comes first, because a hybrid ISO has a partition table too.
+    pub fn of(start: &[u8]) -> Option<Self> {
+        let has = |&(at, bytes): &(usize, &[u8])| start.get(at..).is_some_and(|rest| rest.starts_with(bytes));
+        let iso = ISO_SIGNATURES.iter().any(has).then_some(Self::Iso);
+        iso.or(Self::of_container(start)).or(RAW_SIGNATURES.iter().any(has).then_some(Self::Raw))
+    }
+
+    /// The format of a file that packs a disk, which its first six bytes tell.
+    pub fn of_container(start: &[u8]) -> Option<Self> {
+        match start {
+            [b'Q', b'F', b'I', 0xfb, ..] => Some(Self::Qcow2),
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            // The second is a skippable frame, with which pzstd begins.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckedImage {
     pub format: ImageFormat,

@@ -3,6 +3,7 @@
 pub mod agent;
 mod backoff;
 mod boot_check;
+mod checksum;
 mod config_drive;
 mod driver_step;
 pub mod fleet;
@@ -24,6 +25,7 @@ pub use jiff::Timestamp;
 
 pub use self::backoff::*;
 pub use self::boot_check::*;
+pub use self::checksum::*;
 pub use self::config_drive::*;
 pub use self::driver_step::*;
 pub use self::hint::*;

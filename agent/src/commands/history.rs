@@ -3,12 +3,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use ironlease_types::agent::{ErrorKind, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Command;
-use crate::error::{ErrorKind, Result};
 
 const MAX_ENTRIES: usize = 4096;
 

@@ -3,10 +3,10 @@
 pub mod history;
 mod steps;
 
+use ironlease_types::Phase;
+use ironlease_types::agent::{ErrorKind, Result};
 use serde_json::{Value, json};
 
-use self::steps::Phase;
-use crate::error::{ErrorKind, Result};
 use crate::host::Host;
 use crate::machine::Shutdown;
 use crate::uefi;

@@ -1,35 +1,26 @@
 //! Clean, deploy and service steps, under ironic-python-agent's names and priorities.
 
+use ironlease_types::agent::{Error, ErrorKind, Result};
+use ironlease_types::{Digest, Phase};
 use serde_json::{Value, json};
 
 use crate::config_drive::ConfigDrive;
 use crate::erase::{Depth, erase_disks};
-use crate::error::{ErrorKind, Result};
 use crate::host::Host;
-use crate::image::{Checksum, Firmware, Image, write_system};
+use crate::image::{Firmware, Image, write_system};
 use crate::partitions::Table;
 use crate::{VERSION, guard, hints};
 
 const MANAGER: &str = "ironlease_agent";
 const MAX_MIRRORS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Phase {
-    Clean,
-    Deploy,
-    Service,
-}
-
-impl Phase {
-    /// The conductor's own deploy step calls `write_image`, so here it has no priority.
-    fn steps(self) -> &'static [(&'static str, u32)] {
-        match self {
-            Self::Clean => {
-                &[("erase_devices_metadata", 99), ("erase_devices", 10), ("erase_devices_express", 0)]
-            }
-            Self::Deploy | Self::Service => &[("erase_devices_metadata", 0), ("write_image", 0)],
+/// Names and priorities. The conductor's own deploy step calls `write_image`, so here it has no priority.
+fn steps_of(phase: Phase) -> &'static [(&'static str, u32)] {
+    match phase {
+        Phase::Clean => {
+            &[("erase_devices_metadata", 99), ("erase_devices", 10), ("erase_devices_express", 0)]
         }
+        Phase::Deploy | Phase::Service => &[("erase_devices_metadata", 0), ("write_image", 0)],
     }
 }
 
@@ -40,7 +31,7 @@ pub fn list(phase: Phase) -> Value {
             "reboot_requested": false, "abortable": phase == Phase::Clean,
         })
     };
-    let steps: Vec<_> = phase.steps().iter().map(describe).collect();
+    let steps: Vec<_> = steps_of(phase).iter().map(describe).collect();
     json!({format!("{phase}_steps"): {MANAGER: steps}, "hardware_manager_version": versions()})
 }
 
@@ -61,7 +52,7 @@ pub fn run(phase: Phase, host: &Host, node: &Value, parameters: &Value) -> Resul
         "erase_devices" => erase_disks(host, node, Depth::Full),
         "write_image" => deploy(host, node, &step["args"]),
         _ => {
-            let known: Vec<_> = phase.steps().iter().map(|(name, _)| *name).collect();
+            let known: Vec<_> = steps_of(phase).iter().map(|(name, _)| *name).collect();
             let details = format!("This agent has no step {name:.100}. It has {}.", known.join(", "));
             Err(ErrorKind::UnknownStep.because(details))
         }
@@ -113,14 +104,23 @@ fn parse_image(info: &Value) -> Result<Image> {
             .parse()
             .map_err(|refused| invalid(format!("The image's URL {refused}.")))
     };
-    let checksum = match (text("os_hash_value"), text("checksum")) {
-        (Some(digits), _) => Some(Checksum::new(text("os_hash_algo"), digits)?),
-        (None, Some(digits)) => Some(Checksum::new(None, digits)?),
-        (None, None) => None,
+    let digest = |algorithm: Option<&str>, digits: &str| {
+        algorithm
+            .map_or_else(|| Digest::bare(digits.trim()), |name| Digest::labelled(name, digits))
+            .ok_or_else(|| {
+                invalid(
+                    "A checksum must be the hex digits of an md5, sha1, sha256, sha384 or sha512, \
+                 and agree with the algorithm named for it.",
+                )
+            })
+    };
+    let checksum = match text("os_hash_value") {
+        Some(digits) => Some(digest(text("os_hash_algo"), digits)?),
+        None => text("checksum").map(|digits| digest(None, digits)).transpose()?,
     };
     Ok(Image { urls: urls.iter().map(parse_url).collect::<Result<_>>()?, checksum })
 }
 
-fn invalid(details: impl Into<String>) -> crate::Error {
+fn invalid(details: impl Into<String>) -> Error {
     ErrorKind::BadParameters.because(details)
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use ironlease_types::{Backoff, ImageUrl};
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, LAST_MODIFIED, RANGE};
 use reqwest::{Response, StatusCode};
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::http::{ImageClient, describe};
 
 /// Failed requests in a row, without a new byte. The waits between them add up to about a minute, which outlasts

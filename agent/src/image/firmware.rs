@@ -1,11 +1,14 @@
 //! Whether a machine's firmware can boot an image.
 
-use crate::disk::{Content, Disk};
-use crate::error::Result;
-use crate::inventory::BootMode;
+use ironlease_disk_image::Content;
+use ironlease_disk_image::layout::{Layout, check_sectors, damaged_table, unbootable};
+use ironlease_disk_image::loaders;
+use ironlease_types::agent::Result;
+use ironlease_types::hardware::BootMode;
+
+use crate::disk::Disk;
 use crate::partitions::Table;
-use crate::partitions::layout::{Layout, check_sectors, damaged_table, unbootable};
-use crate::{loaders, uefi};
+use crate::uefi;
 
 pub struct Firmware {
     /// A conductor boots the agent in the mode in which the image is to boot.

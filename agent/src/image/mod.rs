@@ -3,55 +3,34 @@
 //! Invariant: the disk is not bootable until the whole image has been written and has passed its
 //! checksum. See `Sink`.
 
-mod checksum;
-mod compression;
 mod download;
 mod firmware;
-mod preview;
 mod qcow2;
 mod sink;
-mod sparse;
 mod transfer;
 
-use std::io::{self, Read};
 use std::sync::mpsc::sync_channel;
 
-use ironlease_types::ImageUrl;
+use ironlease_disk_image::MIB;
+use ironlease_disk_image::compression::decompress;
+use ironlease_disk_image::stream::{START_BYTES, fill, peek, refuse_unsupported};
+use ironlease_types::agent::{ErrorKind, Result};
+use ironlease_types::{Digest, ImageFormat, ImageUrl};
 use tokio::runtime::Handle;
 
-pub use self::checksum::Checksum;
-use self::compression::decompress;
 pub(crate) use self::download::Download;
 pub(crate) use self::firmware::Firmware;
-pub use self::preview::{Preview, Previewer};
 use self::sink::Sink;
 use self::transfer::Transfer;
-use crate::disk::{Disk, MIB};
-use crate::error::{Error, ErrorKind, Result};
+use crate::disk::Disk;
 use crate::http::ImageClient;
 
 /// Between the download and the write. Each chunk is at most one read of a socket, some 400 KiB.
 const QUEUED_CHUNKS: usize = 8;
-/// Enough to tell the format, and to hold the usual partition table.
-const START_BYTES: usize = 64 << 10;
-
-/// Formats that would otherwise be taken for raw, and written as garbage.
-const UNSUPPORTED: [(&[u8], &str); 9] = [
-    (b"KDMV", "VMDK"),
-    (b"# Disk DescriptorFile", "VMDK"),
-    (b"vhdxfile", "VHDX"),
-    (b"conectix", "VHD"),
-    (b"<<< ", "VDI"),
-    (b"QED\0", "QED"),
-    (b"BZh", "bzip2"),
-    (b"PK\x03\x04", "zip"),
-    (b"\x04\x22\x4d\x18", "lz4"),
-];
-
 pub struct Image {
     /// Mirrors. The next is tried if one cannot be downloaded.
     pub urls: Vec<ImageUrl>,
-    pub checksum: Option<Checksum>,
+    pub checksum: Option<Digest>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -90,7 +69,7 @@ fn write(client: &ImageClient, image: &Image, disk: &Disk, firmware: Option<&Fir
 fn write_from(
     client: &ImageClient,
     url: &ImageUrl,
-    checksum: Option<&Checksum>,
+    checksum: Option<&Digest>,
     disk: &Disk,
     firmware: Option<&Firmware>,
 ) -> Result<Written> {
@@ -133,7 +112,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Downloads the image once, and returns its CRC. Hashing has a thread of its own.
-    fn pass(&mut self, download: Download, checksum: Option<&Checksum>, disk: &Disk) -> Result<u32> {
+    fn pass(&mut self, download: Download, checksum: Option<&Digest>, disk: &Disk) -> Result<u32> {
         self.downloads += 1;
         let (sender, receiver) = sync_channel(QUEUED_CHUNKS);
         let (runtime, power) = (Handle::current(), disk.power.branch());
@@ -152,7 +131,7 @@ impl Writer<'_> {
         let stated_bytes = transfer.stated_bytes()?;
         let (is_compressed, content) = decompress(transfer)?;
         let (start, mut content) = peek(content, START_BYTES)?;
-        if start.starts_with(qcow2::MAGIC) {
+        if ImageFormat::of_container(&start) == Some(ImageFormat::Qcow2) {
             return qcow2::convert(&mut self.conversion, &mut content, self.limit, &mut self.sink);
         }
         refuse_unsupported(&start)?;
@@ -170,35 +149,4 @@ impl Writer<'_> {
         }
         Ok(())
     }
-}
-
-fn refuse_unsupported(start: &[u8]) -> Result<()> {
-    if let Some((_, format)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(ErrorKind::InvalidImage.because(format!(
-            "The image is in {format} format. Convert it to raw or qcow2, plain or gz, xz or zst."
-        )));
-    }
-    if start.is_empty() { Err(ErrorKind::InvalidImage.because("The image is empty.")) } else { Ok(()) }
-}
-
-/// Fills `buffer` unless the stream ends first.
-fn fill(stream: &mut dyn Read, buffer: &mut [u8]) -> Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match stream.read(&mut buffer[filled..]).map_err(|error| Error::from_parser(error, "The image"))? {
-            0 => break,
-            count => filled += count,
-        }
-    }
-    Ok(filled)
-}
-
-type Peeked<R> = io::Chain<io::Cursor<Vec<u8>>, R>;
-
-/// The start of a stream, and the whole stream.
-fn peek<R: Read>(mut stream: R, bytes: usize) -> Result<(Vec<u8>, Peeked<R>)> {
-    let mut start = vec![0; bytes];
-    let count = fill(&mut stream, &mut start)?;
-    start.truncate(count);
-    Ok((start.clone(), io::Cursor::new(start).chain(stream)))
 }

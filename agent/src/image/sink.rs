@@ -6,8 +6,10 @@
 
 use std::ops::Range;
 
-use crate::disk::{Disk, MIB};
-use crate::error::{ErrorKind, Result};
+use ironlease_disk_image::MIB;
+use ironlease_types::agent::{ErrorKind, Result};
+
+use crate::disk::Disk;
 
 const HEAD_BYTES: u64 = MIB;
 /// The disk works while the download goes on, and little is left for the last flush.

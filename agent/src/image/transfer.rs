@@ -4,9 +4,11 @@ use std::io::{self, BufRead, Read};
 use std::sync::mpsc::{Receiver, SyncSender};
 
 use bytes::{Buf, Bytes};
+use ironlease_disk_image::Hasher;
+use ironlease_types::Digest;
+use ironlease_types::agent::{ErrorKind, Result};
 
-use super::{Checksum, Download};
-use crate::error::{ErrorKind, Result};
+use super::Download;
 use crate::power::Power;
 
 pub enum Piece {
@@ -23,20 +25,21 @@ pub enum Piece {
 /// Blocks while the channel is full, so it needs a thread of its own.
 pub async fn send(
     mut download: Download,
-    checksum: Option<&Checksum>,
+    checksum: Option<&Digest>,
     power: &Power,
     to: SyncSender<Result<Piece>>,
 ) {
-    let (mut checksum, mut crc) = (checksum.cloned(), crc32fast::Hasher::new());
+    let (mut hasher, mut crc) =
+        (checksum.map(|expected| Hasher::new(expected.algorithm)), crc32fast::Hasher::new());
     let end = loop {
         let bytes = match power.while_on(download.next()).await.flatten() {
             Ok(Some(bytes)) => bytes,
-            Ok(None) => break checksum.map_or(Ok(()), Checksum::verify),
+            Ok(None) => break hasher.zip(checksum).map_or(Ok(()), verify),
             Err(error) => break Err(error),
         };
         crc.update(&bytes);
-        if let Some(checksum) = &mut checksum {
-            checksum.update(&bytes);
+        if let Some(hasher) = &mut hasher {
+            hasher.update(&bytes);
         }
         if to.send(Ok(Piece::Chunk { bytes, stated_bytes: download.stated_bytes() })).is_err() {
             return;
@@ -45,6 +48,17 @@ pub async fn send(
     let _ = to.send(end.map(|()| Piece::End { crc: crc.finalize() }));
 }
 
+fn verify((hasher, expected): (Hasher, &Digest)) -> Result<()> {
+    let found = hasher.finish();
+    if found == *expected {
+        return Ok(());
+    }
+    Err(ErrorKind::Checksum.because(format!(
+        "The image has {found}, not {expected}. The checksum must be that of the file as it is served."
+    )))
+}
+
+/// The download as a stream, for the thread that writes.
 pub struct Transfer {
     pieces: Receiver<Result<Piece>>,
     chunk: Bytes,

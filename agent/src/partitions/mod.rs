@@ -1,49 +1,17 @@
-//! A disk's partition table, GPT or MBR. Tables come from tenants, so no number in one is trusted.
+//! The partition table of a disk, which the agent lists and edits.
 
 mod gpt;
-pub mod layout;
 mod mbr;
 
 use std::ops::Range;
 
-use uuid::Uuid;
+use ironlease_disk_image::MIB;
+use ironlease_disk_image::partitions::Partition;
+use ironlease_types::agent::{Error, ErrorKind, Result};
 
-use self::gpt::{EFI_SYSTEM, Found, Gpt};
+use self::gpt::Gpt;
 use self::mbr::Mbr;
-use crate::disk::{Content, Disk, MIB};
-use crate::error::{Error, ErrorKind, Result};
-
-const SECTOR_SIZES: [u64; 2] = [512, 4096];
-
-#[derive(Clone, Debug)]
-pub struct Partition {
-    /// From 1.
-    pub number: u32,
-    /// Within the disk, if it comes from a `Table`.
-    pub bytes: Range<u64>,
-    pub kind: Kind,
-    pub signature: Signature,
-}
-
-impl Partition {
-    pub fn is_efi_system(&self) -> bool {
-        [Kind::Gpt(EFI_SYSTEM), Kind::Mbr(mbr::EFI_SYSTEM)].contains(&self.kind)
-    }
-}
-
-/// A partition's type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Gpt(Uuid),
-    Mbr(u8),
-}
-
-/// How firmware recognises a partition.
-#[derive(Clone, Copy, Debug)]
-pub enum Signature {
-    Gpt([u8; 16]),
-    Mbr([u8; 4]),
-}
+use crate::disk::Disk;
 
 pub enum Table {
     Gpt(Gpt),
@@ -54,13 +22,17 @@ impl Table {
     /// `None` if the disk has no table that is sound.
     pub fn read(disk: &Disk) -> Result<Option<Self>> {
         let Some(mbr) = Mbr::read(disk)? else { return Ok(None) };
-        Ok(if mbr.protects_gpt() { Gpt::read(disk)?.map(Self::Gpt) } else { Some(Self::Mbr(Box::new(mbr))) })
+        Ok(if mbr.0.protects_gpt() {
+            Gpt::read(disk)?.map(Self::Gpt)
+        } else {
+            Some(Self::Mbr(Box::new(mbr)))
+        })
     }
 
     pub fn partitions(&self, disk: &Disk) -> Vec<Partition> {
         let mut partitions = match self {
-            Self::Gpt(gpt) => gpt.listed(),
-            Self::Mbr(mbr) => mbr.listed(),
+            Self::Gpt(gpt) => gpt.0.listed(),
+            Self::Mbr(mbr) => mbr.0.listed(),
         };
         partitions.retain(|partition| partition.bytes.end <= disk.size);
         partitions
@@ -110,37 +82,6 @@ impl Table {
             Self::Mbr(mbr) => mbr.write(disk),
         }
     }
-}
-
-/// The partitions that some system might find on the disk, in a table that need not be sound: it may be for
-/// another sector size, reach past the disk's end, or survive only as a backup.
-pub fn in_any_table(disk: &Disk) -> Result<Vec<Partition>> {
-    let mbr = Mbr::find(disk, disk.sector_bytes)?;
-    let mut partitions = mbr.as_ref().map_or(Vec::new(), Mbr::listed);
-    for sector_bytes in SECTOR_SIZES {
-        let last = (disk.size / sector_bytes).saturating_sub(1);
-        // A backup alone is what an earlier table has left, unless the disk still claims to have a GPT.
-        let backup = mbr.as_ref().is_some_and(Mbr::protects_gpt).then_some(last);
-        for sector in [1].into_iter().chain(backup) {
-            if let Found::Table(gpt) = Gpt::find(disk, sector_bytes, sector)? {
-                partitions.extend(gpt.listed());
-                break;
-            }
-        }
-    }
-    Ok(partitions)
-}
-
-/// The partitions of an image, for each size that its sectors may have.
-pub fn of_any_sector_size(image: &impl Content) -> Result<Vec<Partition>> {
-    let mut partitions = Vec::new();
-    for sector_bytes in SECTOR_SIZES {
-        partitions.extend(Mbr::find(image, sector_bytes)?.iter().flat_map(Mbr::listed));
-        if let Found::Table(gpt) = Gpt::find(image, sector_bytes, 1)? {
-            partitions.extend(gpt.listed());
-        }
-    }
-    Ok(partitions)
 }
 
 /// In whole MiB, and never in the first, where GRUB keeps its core.

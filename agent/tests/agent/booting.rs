@@ -2,9 +2,9 @@
 
 use std::io::Cursor;
 
-use ironlease_agent::Previewer;
-use ironlease_agent::inventory::BootMode::{self, Bios, Uefi};
+use ironlease_disk_image::Previewer;
 use ironlease_sim::FileMachine;
+use ironlease_types::hardware::BootMode::{self, Bios, Uefi};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 

@@ -83,7 +83,7 @@ pub(super) fn checked_checksum<'a>(
     checksum: Option<&'a str>,
 ) -> Result<Option<&'a str>, ApiError> {
     let checksum = checksum.map(str::trim).filter(|checksum| !checksum.is_empty());
-    match checksum.map(ironlease_drivers::validate_checksum) {
+    match checksum.map(|text| ironlease_types::Checksum::parse(text, ironlease_types::Chooser::Admin)) {
         Some(Err(evidence)) => {
             Err((&Hint::new(&evidence.in_field("checksum"), None, call.api.cluster.environment().now()))
                 .into())

@@ -67,7 +67,11 @@ pub fn words(data: &[u8]) {
     if let Ok(mac) = normalize_mac(text) {
         assert_eq!(normalize_mac(&mac).ok().as_ref(), Some(&mac));
     }
-    let _ = (text.parse::<ImageUrl>(), mask_url(text), ironlease_drivers::validate_checksum(text));
+    let _ = (
+        text.parse::<ImageUrl>(),
+        mask_url(text),
+        ironlease_types::Checksum::parse(text, Default::default()),
+    );
     let _ = (Key::parse(text), Event::parse_key(text), check_pattern(text), text.parse::<Keyring>());
     let _ = ironlease_agent::Parameters::parse(text);
     let (cidr, gateway) = text.split_once(' ').map_or((text, None), |(cidr, gateway)| (cidr, Some(gateway)));

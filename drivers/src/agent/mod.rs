@@ -77,7 +77,7 @@ impl Agent<'_> {
             ended => ended?,
         };
         if let Some(found) = logs.packed_logs().and_then(|packed| logs::sector_bytes(packed, disk)) {
-            ironlease_agent::check_sectors(needed, found)
+            ironlease_disk_image::layout::check_sectors(needed, found)
                 .map_err(|error| Evidence::new(Cause::ImageInvalid, error.details))?;
         }
         Ok(Some(commands))

@@ -1,6 +1,6 @@
 //! What came of an agent's command. A failure is judged by its type, never by its words.
 
-use ironlease_types::agent::{Advertised, Answer, Call, Catalogue, Request};
+use ironlease_types::agent::{Advertised, Answer, Call, Catalogue, ErrorKind, Request};
 use ironlease_types::{Cause, DriverStep, Evidence, Guarded, MASK, Phase};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -76,24 +76,20 @@ pub fn refusal(call: &Call, command: &Command, reply: &Value) -> Evidence {
 
 fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) -> Evidence {
     let writes_image = matches!(call.request, Request::WriteImage(..));
-    let cause = match error["type"].as_str().unwrap_or_default() {
-        "ImageChecksumError" => Cause::ChecksumMismatch,
-        "InvalidImage" => Cause::ImageInvalid,
-        "ImageDownloadOutofSpaceError" => Cause::ImageExceedsDisk,
-        "ImageDownloadError" | "ImageDownloadTimeoutError" | "ImageDownloadFatalError" => {
-            Cause::ImageServerUnreachable
-        }
-        "ImageWriteError" | "BlockDeviceError" | "BlockDeviceEraseError" | "SoftwareRAIDError" => {
-            Cause::DiskFailed
-        }
-        "ProtectedDeviceError" => Cause::DiskProtected,
+    let cause = match error["type"].as_str().and_then(|name| name.parse().ok()).unwrap_or(ErrorKind::Other) {
+        ErrorKind::Checksum => Cause::ChecksumMismatch,
+        ErrorKind::InvalidImage => Cause::ImageInvalid,
+        ErrorKind::ImageTooLarge => Cause::ImageExceedsDisk,
+        ErrorKind::Download => Cause::ImageServerUnreachable,
+        ErrorKind::ImageWrite | ErrorKind::Disk | ErrorKind::Erase => Cause::DiskFailed,
+        ErrorKind::Protected => Cause::DiskProtected,
         // The disk has just been written, so what is missing is the image's EFI partition.
-        "DeviceNotFound" if call.request == Request::InstallBootloader => Cause::ImageInvalid,
-        "DeviceNotFound" => Cause::RootDiskMissing,
-        "InvalidCommandParamsError" if writes_image => Cause::InstanceInfoInvalid,
-        "InvalidCommandParamsError" | "HardwareManagerMethodNotFound" => Cause::StepInvalid,
-        "InvalidCommandError" | "RequestedObjectNotFoundError" => Cause::Unsupported,
-        _ => otherwise,
+        ErrorKind::DeviceNotFound if call.request == Request::InstallBootloader => Cause::ImageInvalid,
+        ErrorKind::DeviceNotFound => Cause::RootDiskMissing,
+        ErrorKind::BadParameters if writes_image => Cause::InstanceInfoInvalid,
+        ErrorKind::BadParameters | ErrorKind::UnknownStep => Cause::StepInvalid,
+        ErrorKind::UnknownCommand => Cause::Unsupported,
+        ErrorKind::VersionMismatch | ErrorKind::Busy | ErrorKind::Other => otherwise,
     };
     let words = ["details", "message", "faultstring", "error"]
         .into_iter()

@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ironlease_types::{Cause, Evidence, ImageUrl};
+use ironlease_types::{Cause, Digest, Evidence, ImageUrl};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -20,7 +20,6 @@ use self::index::Index;
 pub use self::index::Key;
 pub use self::read::{Content, slice};
 use crate::Fetcher;
-use crate::image::checksum::Digest;
 use crate::image::{Download, PROBE_BYTES, Version};
 use crate::objects::Chunks;
 

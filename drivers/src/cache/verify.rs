@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_types::{Cause, Evidence, ImageUrl};
-use sha2::digest::DynDigest;
+use ironlease_disk_image::Hasher;
+use ironlease_types::{Cause, Digest, Evidence, ImageUrl};
 use sha2::{Digest as _, Sha256};
 
-use crate::image::checksum::Digest;
 use crate::objects::Chunks;
 
 /// The hashes of a file of 64 GiB then take 8 MiB.
@@ -18,7 +17,7 @@ pub const BLOCK_BYTES: usize = 256 << 10;
 pub struct Verifier {
     url: ImageUrl,
     expected: Digest,
-    whole: Box<dyn DynDigest + Send>,
+    whole: Hasher,
     block: Sha256,
     bytes_in_block: usize,
     hashes: Vec<[u8; 32]>,
@@ -30,7 +29,7 @@ pub struct Blocks(Arc<[[u8; 32]]>);
 
 impl Verifier {
     pub fn new(url: ImageUrl, expected: Digest) -> Self {
-        let whole = expected.algorithm.hasher();
+        let whole = Hasher::new(expected.algorithm);
         Self { url, expected, whole, block: Sha256::new(), bytes_in_block: 0, hashes: Vec::new() }
     }
 
@@ -38,7 +37,7 @@ impl Verifier {
         while !bytes.is_empty() {
             let (piece, rest) = bytes.split_at(bytes.len().min(BLOCK_BYTES - self.bytes_in_block));
             self.whole.update(piece);
-            sha2::Digest::update(&mut self.block, piece);
+            self.block.update(piece);
             (bytes, self.bytes_in_block) = (rest, (self.bytes_in_block + piece.len()) % BLOCK_BYTES);
             if self.bytes_in_block == 0 {
                 self.end_block();
@@ -57,7 +56,7 @@ impl Verifier {
             self.end_block();
         }
         let Self { url, expected, whole, hashes, .. } = self;
-        let actual = Digest { algorithm: expected.algorithm, hex: hex::encode(whole.finalize()) };
+        let actual = whole.finish();
         if actual != expected {
             return Err(Evidence::new(
                 Cause::ChecksumMismatch,

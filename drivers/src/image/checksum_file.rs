@@ -2,7 +2,7 @@
 //!
 //! Lines in no known form are skipped, which takes care of comments and of a PGP wrapper.
 
-use super::checksum::Digest;
+use ironlease_types::Digest;
 
 /// Prefers the entry whose whole path fits `image_path` to one that only has its file name, and then
 /// the strongest algorithm. A digest without a name counts only in a file that names nothing.

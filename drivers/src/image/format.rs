@@ -1,4 +1,4 @@
-//! Tells an image's format from its first bytes.
+//! Refuses a file whose first bytes show no image, or an ISO that is cut short.
 
 use ironlease_types::{Cause, Evidence, ImageFormat, ImageUrl};
 
@@ -7,30 +7,10 @@ const ISO_DESCRIPTOR_BYTES: usize = 2048;
 const PRIMARY_DESCRIPTOR: &[u8] = b"\x01CD001";
 const TEXT_SAMPLE_BYTES: usize = 1024;
 
-/// Offset, bytes and format. ISOs come first, because a hybrid ISO has a partition table too.
-const SIGNATURES: &[(usize, &[u8], ImageFormat)] = &[
-    (ISO_DESCRIPTORS_AT + 1, b"CD001", ImageFormat::Iso),
-    (ISO_DESCRIPTORS_AT + 1, b"BEA01", ImageFormat::Iso), // UDF
-    (0, b"QFI\xfb", ImageFormat::Qcow2),
-    (0, b"\x1f\x8b", ImageFormat::Gzip),
-    (0, b"\xfd7zXZ\0", ImageFormat::Xz),
-    (0, b"\x28\xb5\x2f\xfd", ImageFormat::Zstd),
-    (0, b"\x50\x2a\x4d\x18", ImageFormat::Zstd), // as pzstd begins
-    (510, b"\x55\xaa", ImageFormat::Raw),        // MBR, or FAT
-    (512, b"EFI PART", ImageFormat::Raw),
-    (4096, b"EFI PART", ImageFormat::Raw),
-    (1080, b"\x53\xef", ImageFormat::Raw), // ext2 to ext4
-    (0, b"XFSB", ImageFormat::Raw),
-    (0, b"hsqs", ImageFormat::Raw), // SquashFS
-];
-
 pub fn identify(url: &ImageUrl, start: &[u8], size_bytes: Option<u64>) -> Result<ImageFormat, Evidence> {
     let invalid = |problem: &str| Evidence::new(Cause::ImageInvalid, format!("{url} {problem}."));
-    let (.., format) = SIGNATURES
-        .iter()
-        .find(|(at, signature, _)| start.get(*at..).is_some_and(|rest| rest.starts_with(signature)))
-        .ok_or_else(|| invalid(describe_junk(start)))?;
-    if *format == ImageFormat::Iso
+    let format = ImageFormat::of(start).ok_or_else(|| invalid(describe_junk(start)))?;
+    if format == ImageFormat::Iso
         && let (Some(stated), Some(size)) = (stated_iso_size(start), size_bytes)
         && stated > size
     {
@@ -38,7 +18,7 @@ pub fn identify(url: &ImageUrl, start: &[u8], size_bytes: Option<u64>) -> Result
             "is cut short: the ISO states {stated} bytes, and the server has {size}"
         )));
     }
-    Ok(*format)
+    Ok(format)
 }
 
 fn stated_iso_size(start: &[u8]) -> Option<u64> {

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use ironlease_agent::inventory;
-use ironlease_types::hardware::BootMode;
-use ironlease_types::{Cause, CheckedImage, Evidence, Fault, ImageFormat, ImageSource, ImageUrl};
+use ironlease_types::{
+    Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageSource, ImageUrl,
+};
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
-use super::checksum::{Checksum, Digest};
 use super::{PROBE_BYTES, Version, checksum_file, format, kernel, preview};
 use crate::cache::ImageCache;
 use crate::pacer::Pacer;
@@ -168,11 +167,7 @@ impl Inspector {
             ImageFormat::Iso => Default::default(),
             _ => preview::run(self.cache.fetcher(), url, start, size_bytes, version).await?,
         };
-        let only_boots_by = needs.only_boots_by.map(|mode| match mode {
-            inventory::BootMode::Bios => BootMode::Bios,
-            inventory::BootMode::Uefi => BootMode::Uefi,
-        });
-        let image = CheckedImage { format, size_bytes, digest, only_boots_by };
+        let image = CheckedImage { format, size_bytes, digest, only_boots_by: needs.only_boots_by };
         Ok(Inspected { image, mbr_sector_bytes: needs.mbr_sector_bytes })
     }
 

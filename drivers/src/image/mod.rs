@@ -1,6 +1,5 @@
 //! Checks an image before any machine is touched.
 
-pub(crate) mod checksum;
 mod checksum_file;
 mod fetch;
 mod format;
@@ -21,7 +20,6 @@ use parking_lot::Mutex;
 
 use crate::Transport;
 use crate::cache::ImageCache;
-pub use checksum::validate_checksum;
 pub(crate) use fetch::Download;
 pub use fetch::Fetcher;
 use inspector::{Inspected, Inspector};

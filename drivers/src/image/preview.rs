@@ -1,7 +1,7 @@
 //! Fetches the parts of a disk image that show whether it can boot: its tables, and its EFI system partition.
 
 use futures_util::TryStreamExt;
-use ironlease_agent::{Preview, Previewer};
+use ironlease_disk_image::{Preview, Previewer};
 use ironlease_types::{Cause, Evidence, Fault, ImageUrl};
 
 use super::{Fetcher, Version};

@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use ironlease_agent::inventory::{BootMode, Cpu, DiskFacts, Interface, Inventory, Memory};
+use ironlease_agent::inventory::{Cpu, DiskFacts, Interface, Inventory, Memory};
 use ironlease_agent::{Disk, EraseMethods, Machine, Shutdown, find_config_drive};
+use ironlease_types::hardware::BootMode;
 use parking_lot::{Condvar, Mutex};
 
 use super::SAMPLE_PAYLOAD_OFFSET;

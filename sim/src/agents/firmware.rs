@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::Method;
-use ironlease_agent::{Agent, Callback, Parameters, TlsListener, inventory};
+use ironlease_agent::{Agent, Callback, Parameters, TlsListener};
 use ironlease_drivers::media::PARAMETER_MARK;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
 use ironlease_drivers::{HttpTransport, Transport, config_drive};
-use ironlease_types::hardware::{BootDevice, BootMode};
+use ironlease_types::hardware::BootDevice;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
@@ -30,10 +30,7 @@ pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Op
         }
         _ => return start_system(&machine).await,
     };
-    machine.set_boot_mode(match view.boot_mode {
-        BootMode::Bios => inventory::BootMode::Bios,
-        BootMode::Uefi => inventory::BootMode::Uefi,
-    });
+    machine.set_boot_mode(view.boot_mode);
     let agent = Agent::new(machine, Parameters::parse(&command_line)?, &ironlease_agent::Trust::Anyone)?;
     let socket = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("https://{}", socket.local_addr()?);

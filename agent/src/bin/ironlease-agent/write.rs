@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ironlease_agent::{Checksum, Disk, Image, ImageClient, write_image};
+use ironlease_agent::{Disk, Image, ImageClient, write_image};
+use ironlease_types::Digest;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,7 +29,14 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let image = Image {
         urls: vec![arguments.url.parse().map_err(|refused| anyhow!("the image's URL {refused}"))?],
-        checksum: arguments.checksum.as_deref().map(|digits| Checksum::new(None, digits)).transpose()?,
+        checksum: arguments
+            .checksum
+            .as_deref()
+            .map(|digits| {
+                Digest::parse(digits.trim())
+                    .context("the checksum is not the hex digits of an md5, sha1, sha256, sha384 or sha512")
+            })
+            .transpose()?,
     };
     let (disk, client) = (open(&arguments)?, ImageClient::new(&crate::trust(arguments.insecure))?);
     let (runtime, started) = (crate::serve::runtime()?, Instant::now());

@@ -5,26 +5,20 @@
 //! data, so one download is the rule; the worst order (data, L2, L1) takes three. Fetching tables
 //! by `Range` would save those, but fails on compressed files and escapes the checksum.
 
-mod header;
-mod inflate;
-mod seek;
-mod tables;
 mod window;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Read;
 
-pub use self::header::Header;
-use self::inflate::Inflater;
-pub use self::seek::{check_length, read_disk};
-use self::tables::{Extent, Part, Role};
+use ironlease_disk_image::MIB;
+use ironlease_disk_image::qcow2::tables::{self, Extent, Part, Role};
+use ironlease_disk_image::qcow2::{Header, Inflater, header, invalid};
+use ironlease_types::agent::{Error, ErrorKind, Result};
+
 use self::window::Window;
 use super::sink::Sink;
-use crate::disk::MIB;
-use crate::error::{Error, ErrorKind, Result};
 
-pub const MAGIC: &[u8] = b"QFI\xfb";
 /// Room for the largest L1 table and the largest L2 table, in 12 MiB.
 const MAX_WANTED_PARTS: usize = header::MAX_L1_ENTRIES as usize + (256 << 10);
 const MAX_PASSES: u8 = 8;
@@ -120,10 +114,4 @@ impl Conversion {
 
 fn too_scattered() -> Error {
     invalid("is too scattered to be streamed")
-}
-
-fn invalid(what: &str) -> Error {
-    ErrorKind::InvalidImage.because(format!(
-        "The qcow2 image {what}. Make a plain, whole copy with `qemu-img convert`, and use that."
-    ))
 }

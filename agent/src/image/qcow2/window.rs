@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use crate::disk::MIB;
-use crate::error::{ErrorKind, Result};
-use crate::image::fill;
+use ironlease_disk_image::MIB;
+use ironlease_disk_image::stream::fill;
+use ironlease_types::agent::{ErrorKind, Result};
 
 /// qemu packs compressed clusters into the space before the table that describes them, so the
 /// window keeps two clusters of the largest size.

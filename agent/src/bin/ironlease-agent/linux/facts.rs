@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ironlease_agent::inventory::{Boot, BootMode, Cpu, Firmware, Interface, Inventory, Memory, SystemVendor};
+use ironlease_agent::inventory::{Boot, Cpu, Firmware, Interface, Inventory, Memory, SystemVendor};
+use ironlease_types::hardware::BootMode;
 use nix::ifaddrs::getifaddrs;
 
 use super::sysfs::{self, number, text};

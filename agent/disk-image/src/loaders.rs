@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fatfs::{FileSystem, FsOptions};
+use ironlease_types::agent::{Error, Result};
 
-use crate::disk::{Content, length};
-use crate::error::{Error, Result};
 use crate::partitions::{self, Partition};
+use crate::{Content, length};
 
 /// A damaged directory can be a loop.
 const MAX_READS: u32 = 200_000;

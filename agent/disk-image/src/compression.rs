@@ -3,29 +3,29 @@
 use std::io::{self, BufRead, Read};
 
 use flate2::bufread::MultiGzDecoder;
+use ironlease_types::ImageFormat;
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use liblzma::bufread::XzDecoder;
 use liblzma::stream::{CONCATENATED, Stream};
 
-use super::peek;
-use crate::disk::MIB;
-use crate::error::{Error, ErrorKind, Result};
+use crate::MIB;
+use crate::stream::peek;
 
 /// A decoder's window is most of the agent's memory. 32 MiB admits `xz -8` and `zstd -20`.
-pub const MAX_WINDOW_LOG: u32 = 25;
+const MAX_WINDOW_LOG: u32 = 25;
 
 /// Returns whether the stream was compressed, and its content.
 pub fn decompress<'a>(stream: impl BufRead + 'a) -> Result<(bool, Box<dyn Read + 'a>)> {
     let (start, stream) = peek(stream, 6)?;
     let no_decoder =
         |error: io::Error| ErrorKind::Other.because(format!("No decoder could be made: {error}."));
-    let decoder: Box<dyn Read> = match start[..] {
-        [0x1f, 0x8b, 8, ..] => Box::new(MultiGzDecoder::new(stream)),
-        [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+    let decoder: Box<dyn Read> = match ImageFormat::of_container(&start) {
+        Some(ImageFormat::Gzip) => Box::new(MultiGzDecoder::new(stream)),
+        Some(ImageFormat::Xz) => {
             let xz = Stream::new_stream_decoder((1 << MAX_WINDOW_LOG) + MIB, CONCATENATED);
             Box::new(XzDecoder::new_stream(stream, xz.map_err(|error| no_decoder(error.into()))?))
         }
-        // The second is a skippable frame, with which pzstd begins.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+        Some(ImageFormat::Zstd) => {
             let mut decoder = zstd::Decoder::with_buffer(stream).map_err(no_decoder)?;
             decoder.window_log_max(MAX_WINDOW_LOG).map_err(no_decoder)?;
             Box::new(decoder)

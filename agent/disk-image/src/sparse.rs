@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use crate::disk::{Content, length};
-use crate::error::Result;
+use ironlease_types::agent::Result;
+
+use crate::{Content, length};
 
 /// What is missing is asked for in multiples of this.
 const BLOCK_BYTES: u64 = 64 << 10;

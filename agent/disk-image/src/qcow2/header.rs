@@ -1,7 +1,8 @@
 //! A qcow2 header, and what is refused in one.
 
+use ironlease_types::agent::Result;
+
 use super::invalid;
-use crate::error::Result;
 
 pub const BYTES: usize = 105;
 /// 64 TiB at the usual cluster size.

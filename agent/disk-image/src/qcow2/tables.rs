@@ -1,9 +1,10 @@
 //! Reads L1 and L2 tables as extents: what each range of the disk holds.
 
+use ironlease_types::agent::Result;
+
 use super::header::{Header, big_endian};
 use super::invalid;
-use crate::disk::MIB;
-use crate::error::Result;
+use crate::MIB;
 
 const OFFSET_MASK: u64 = 0x00ff_ffff_ffff_fe00;
 const COMPRESSED: u64 = 1 << 62;

@@ -6,14 +6,16 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::compression::decompress;
-use super::qcow2::{self, Header};
-use super::sparse::Sparse;
-use super::{START_BYTES, refuse_unsupported};
-use crate::error::{Error, Result};
-use crate::inventory::BootMode;
+use ironlease_types::ImageFormat;
+use ironlease_types::agent::{Error, Result};
+use ironlease_types::hardware::BootMode;
+
+use crate::compression::decompress;
+use crate::layout::{Layout, unbootable};
 use crate::loaders;
-use crate::partitions::layout::{Layout, unbootable};
+use crate::qcow2::{self, Header};
+use crate::sparse::Sparse;
+use crate::stream::{START_BYTES, refuse_unsupported};
 
 /// Past every signature that `Layout` looks for.
 const ENOUGH_BYTES: u64 = 36 << 10;
@@ -51,7 +53,7 @@ impl Previewer {
             refuse_unsupported(&content)?;
         }
         let size = file_bytes.filter(|_| !is_compressed).or(is_whole.then_some(content.len() as u64));
-        let qcow2 = Header::parse(&content).ok().filter(|_| content.starts_with(qcow2::MAGIC));
+        let qcow2 = Header::parse(&content).ok().filter(|_| is_qcow2(&content));
         let qcow2 = qcow2.map(|header| (header, Sparse::new(Vec::new(), Some(header.virtual_bytes))));
         Ok(Self { file: Sparse::new(content, size), is_compressed, qcow2 })
     }
@@ -59,7 +61,7 @@ impl Previewer {
     /// Refuses a disk image that no machine can boot.
     pub fn judge(&mut self) -> Result<Preview> {
         let Some((header, disk)) = &mut self.qcow2 else {
-            let is_unreadable = self.file.exactly(0, qcow2::MAGIC.len() as u64) == Some(qcow2::MAGIC);
+            let is_unreadable = self.file.exactly(0, 4).is_some_and(is_qcow2);
             return if is_unreadable { Ok(Preview::default()) } else { judge_disk(&self.file) };
         };
         qcow2::check_length(&self.file, header)?;
@@ -79,6 +81,10 @@ impl Previewer {
     pub fn add(&mut self, range: Range<u64>, bytes: Vec<u8>) {
         self.file.add(range, bytes);
     }
+}
+
+fn is_qcow2(start: &[u8]) -> bool {
+    ImageFormat::of_container(start) == Some(ImageFormat::Qcow2)
 }
 
 fn judge_disk(disk: &Sparse) -> Result<Preview> {

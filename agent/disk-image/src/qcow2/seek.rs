@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use ironlease_types::agent::Result;
+
 use super::header::{Header, big_endian};
 use super::inflate::Inflater;
 use super::invalid;
 use super::tables::{self, Extent, Part, Role, Visit};
-use crate::disk::length;
-use crate::error::Result;
-use crate::image::sparse::Sparse;
+use crate::length;
+use crate::sparse::Sparse;
 
 /// `None` if a part of the file is missing or damaged.
 pub fn read_disk(file: &Sparse, header: &Header, range: Range<u64>) -> Option<Vec<u8>> {

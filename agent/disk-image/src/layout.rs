@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::gpt::{Found, Gpt};
-use super::mbr::Mbr;
-use super::{Partition, SECTOR_SIZES};
-use crate::disk::Content;
-use crate::error::{Error, ErrorKind, Result};
-use crate::inventory::BootMode;
+use ironlease_types::agent::{Error, ErrorKind, Result};
+use ironlease_types::hardware::BootMode;
+
+use crate::Content;
+use crate::partitions::{Found, Gpt, Mbr, Partition, SECTOR_SIZES};
 
 const BOOT_CODE_BYTES: usize = 440;
 /// Past the signatures of the file systems below.

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use ironlease_types::{Cause, Chooser, Evidence, ImageUrl};
-use sha2::digest::DynDigest;
+use crate::{Cause, Chooser, Evidence, ImageUrl};
 
-/// Weakest first.
+/// A hash function. They are in the order of their strength.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Algorithm {
     Md5,
@@ -36,18 +35,9 @@ impl Algorithm {
             Self::Sha512 => "sha512",
         }
     }
-
-    pub fn hasher(self) -> Box<dyn DynDigest + Send> {
-        match self {
-            Self::Md5 => Box::new(md5::Md5::default()),
-            Self::Sha1 => Box::new(sha1::Sha1::default()),
-            Self::Sha256 => Box::new(sha2::Sha256::default()),
-            Self::Sha384 => Box::new(sha2::Sha384::default()),
-            Self::Sha512 => Box::new(sha2::Sha512::default()),
-        }
-    }
 }
 
+/// The hash of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Digest {
     pub algorithm: Algorithm,
@@ -84,6 +74,7 @@ impl fmt::Display for Digest {
     }
 }
 
+/// A digest, or the URL of a file of digests.
 pub enum Checksum {
     Digest(Digest),
     File(ImageUrl),
@@ -109,11 +100,6 @@ impl Checksum {
     }
 }
 
-/// Checks a checksum's form, without any I/O.
-pub fn validate_checksum(text: &str) -> Result<(), Evidence> {
-    Checksum::parse(text, Chooser::Admin).map(drop)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,18 +118,7 @@ mod tests {
             ("file:///SHA256SUMS".into(), false),
             (String::new(), false),
         ] {
-            assert_eq!(validate_checksum(&text).is_ok(), is_valid, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_digest_is_hashed_with_the_algorithm_of_its_length() {
-        for (digits, start_for_abc) in
-            [(32, "90015098"), (40, "a9993e36"), (64, "ba7816bf"), (96, "cb00753f"), (128, "ddaf35a1")]
-        {
-            let mut hasher = Digest::bare(&"0".repeat(digits)).unwrap().algorithm.hasher();
-            hasher.update(b"abc");
-            assert!(hex::encode(hasher.finalize()).starts_with(start_for_abc), "{digits} digits");
+            assert_eq!(Checksum::parse(&text, Chooser::Admin).is_ok(), is_valid, "{text}");
         }
     }
 }

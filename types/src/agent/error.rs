@@ -1,29 +1,33 @@
-//! Failures, under the type names that ironic-python-agent gives them. A conductor reads the type
-//! to tell whose fault a failure is.
+//! An agent's failures, under the type names that ironic-python-agent gives them. A conductor reads the
+//! type to tell whose fault a failure is.
 
 use std::io;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 pub enum ErrorKind {
     #[strum(serialize = "ImageChecksumError")]
     Checksum,
     InvalidImage,
     #[strum(serialize = "ImageDownloadOutofSpaceError")]
     ImageTooLarge,
-    #[strum(serialize = "ImageDownloadError")]
+    #[strum(
+        to_string = "ImageDownloadError",
+        serialize = "ImageDownloadTimeoutError",
+        serialize = "ImageDownloadFatalError"
+    )]
     Download,
     #[strum(serialize = "ImageWriteError")]
     ImageWrite,
-    #[strum(serialize = "BlockDeviceError")]
+    #[strum(to_string = "BlockDeviceError", serialize = "SoftwareRAIDError")]
     Disk,
     #[strum(serialize = "BlockDeviceEraseError")]
     Erase,
     #[strum(serialize = "ProtectedDeviceError")]
     Protected,
     DeviceNotFound,
-    #[strum(serialize = "InvalidCommandError")]
+    #[strum(to_string = "InvalidCommandError", serialize = "RequestedObjectNotFoundError")]
     UnknownCommand,
     #[strum(serialize = "InvalidCommandParamsError")]
     BadParameters,
@@ -50,7 +54,7 @@ impl ErrorKind {
         Error { kind: self, details: details.into() }
     }
 
-    pub(crate) fn status(self) -> u16 {
+    pub fn status(self) -> u16 {
         match self {
             Self::UnknownCommand | Self::BadParameters | Self::InvalidImage => 400,
             Self::Busy => 409,
@@ -81,13 +85,13 @@ impl ErrorKind {
 
 impl Error {
     /// Names a disk's failure after the work that met it.
-    pub(crate) fn disk_failure_as(self, kind: ErrorKind) -> Self {
+    pub fn disk_failure_as(self, kind: ErrorKind) -> Self {
         if self.kind == ErrorKind::Disk { Self { kind, ..self } } else { self }
     }
 
     /// Parsers and decoders pass on what their reader failed with. Any other failure is their own
     /// complaint about `what`.
-    pub(crate) fn from_parser(error: io::Error, what: &str) -> Self {
+    pub fn from_parser(error: io::Error, what: &str) -> Self {
         error.downcast().unwrap_or_else(|error| {
             ErrorKind::InvalidImage.because(format!("{what} is damaged or cut short: {error}."))
         })
