@@ -178,6 +178,7 @@ fn a_qcow2_is_previewed_as_the_disk_in_it() {
         assert!(preview(&packed(&gpt_image(512)[..2 * MIB])).unwrap_err().contains("cut short"));
         assert!(preview(&build(&ext4(), packing, &[Data, Gap, L2, L1])).unwrap_err().contains("bare ext"));
         let whole = packed(&pattern(3 * MIB));
+        assert_eq!(preview(&whole[..whole.len() - 1]), Ok(Some(Bios)));
         assert!(preview(&whole[..whole.len() / 2]).unwrap_err().contains("qcow2 image is cut short"));
     }
 }

@@ -48,9 +48,14 @@ pub fn check_length(file: &Sparse, header: &Header) -> Result<()> {
         }
         let l2 = file.exactly(last.file_offset, last.file_bytes.into())?;
         let parts = stored(|visit| tables::read_l2(header, l2, last.disk_offset, visit))?;
-        let end =
-            |part: &Part| part.file_offset + if part.role == Role::Data { part.file_bytes.into() } else { 1 };
-        Some(parts.iter().any(|part| end(part) > size))
+        // A sound file may end inside its last cluster.
+        let last_cluster = |part: &Part| match part.role {
+            Role::Data => {
+                part.file_offset + u64::from(part.file_bytes).saturating_sub(header.cluster_bytes())
+            }
+            _ => part.file_offset,
+        };
+        Some(parts.iter().any(|part| last_cluster(part) >= size))
     };
     if is_cut_short() == Some(true) { Err(invalid("is cut short")) } else { Ok(()) }
 }
