@@ -1,31 +1,34 @@
 //! Lists what exists, has the model compare it with the records, and deletes leaked objects if asked.
 
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
+use actix::prelude::*;
 use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::objects::ImageStore;
-use ironlease_model::Fleet;
 use ironlease_model::audit::{Listing, audit};
 use ironlease_types::fleet::AuditReport;
 use ironlease_types::{Evidence, Hint, Refusal};
 use uuid::Uuid;
 
-use crate::conductor::Crew;
+use crate::conductor::Shared;
+use crate::duties::keep_running;
+use crate::metrics::outcome_label;
 
+/// What an audit looks at.
 #[derive(Clone)]
-pub struct Auditor {
+pub struct Audit {
     pub cluster: Cluster,
     pub image_store: Option<Arc<dyn ImageStore>>,
 }
 
-impl Auditor {
+impl Audit {
     /// A function for the API, which audits or, given `true`, repairs.
     pub fn on_request(self) -> impl Fn(bool) -> BoxFuture<'static, Result<AuditReport, Error>> {
         move |repair| {
-            let auditor = self.clone();
-            Box::pin(async move { if repair { auditor.repair().await } else { auditor.audit().await } })
+            let audit = self.clone();
+            Box::pin(async move { if repair { audit.repair().await } else { audit.audit().await } })
         }
     }
 
@@ -71,36 +74,54 @@ impl Auditor {
     }
 }
 
-impl Crew {
-    /// One member audits, and the others report nothing, so that the metric sums over conductors.
-    pub(crate) async fn keep_auditing(&self, interval: Duration) {
-        let auditor =
-            Auditor { cluster: self.cluster().clone(), image_store: self.conductor.image_store.clone() };
-        let is_on_duty = |fleet: &Fleet| self.session.is_on_duty(Uuid::max(), fleet.live_members());
-        while !interval.is_zero() {
-            let audited = if self.cluster().peek(is_on_duty) { Some(auditor.audit().await) } else { None };
-            if let Some(audited) = &audited {
-                self.metrics
-                    .audits
-                    .with_label_values(&[crate::metrics::outcome_label(audited.is_ok())])
-                    .inc();
-            }
-            match audited.transpose().map(Option::unwrap_or_default) {
-                Ok(report) => {
-                    for (what, findings) in [("leak", &report.leaks), ("missing", &report.missing)] {
-                        self.metrics.audit_findings.with_label_values(&[what]).set(findings.len() as i64);
-                        if !findings.is_empty() {
-                            tracing::warn!(
-                                what,
-                                count = findings.len(),
-                                "the audit has findings; run `ironlease audit`"
-                            );
-                        }
-                    }
-                }
-                Err(error) => tracing::warn!(%error, "the audit failed"),
-            }
-            tokio::time::sleep(interval).await;
+/// Makes the periodic audit. One member does, and the others report nothing, so that the metric sums over conductors.
+pub(crate) struct Auditor(pub Rc<Shared>);
+
+struct AuditDue;
+
+impl Message for AuditDue {
+    type Result = ();
+}
+
+impl Actor for Auditor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.0.stop_with_session(ctx);
+        if !self.0.conductor.audit_interval.is_zero() {
+            ctx.notify(AuditDue);
+        }
+    }
+}
+
+impl Handler<AuditDue> for Auditor {
+    type Result = ();
+
+    fn handle(&mut self, _: AuditDue, ctx: &mut Context<Self>) {
+        let auditing = keep_running(self.0.clone(), "auditor", audit_if_on_duty).into_actor(self);
+        ctx.spawn(
+            auditing.map(|(), this, ctx| _ = ctx.notify_later(AuditDue, this.0.conductor.audit_interval)),
+        );
+    }
+}
+
+async fn audit_if_on_duty(Shared { conductor, metrics, session, .. }: &Shared) {
+    let mut report = AuditReport::default();
+    if session.cluster().peek(|fleet| session.is_on_duty(Uuid::max(), fleet.live_members())) {
+        let audited =
+            Audit { cluster: conductor.cluster.clone(), image_store: conductor.image_store.clone() }
+                .audit()
+                .await;
+        metrics.audits.with_label_values(&[outcome_label(audited.is_ok())]).inc();
+        match audited {
+            Ok(found) => report = found,
+            Err(error) => return tracing::warn!(%error, "the audit failed"),
+        }
+    }
+    for (what, count) in [("leak", report.leaks.len()), ("missing", report.missing.len())] {
+        metrics.audit_findings.with_label_values(&[what]).set(count as i64);
+        if count > 0 {
+            tracing::warn!(what, count, "the audit has findings; run `ironlease audit`");
         }
     }
 }

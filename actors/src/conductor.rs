@@ -1,25 +1,34 @@
-//! A conductor's life: join, run the actors, and join again if the lease is lost.
+//! A conductor's life: take a lease, run the actors, and take another if that is lost.
+//! The lease itself is in `cluster/src/membership.rs`.
 
+use std::future::pending;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use actix::Actor;
-use futures_util::future::{join_all, join3};
-use ironlease_cluster::{Applicant, Cluster, JoinError, Retention, Session};
+use actix::prelude::*;
+use ironlease_cluster::{Applicant, Cluster, Error, JoinError, Lane, Pulse, Retention, Session};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_drivers::{Hardware, ImageChecker, Transport};
+use ironlease_model::reconcile::Reconciled;
+use ironlease_model::{Custody, Draft, Fleet};
+use ironlease_types::{Id, Timestamp};
 use prometheus::Registry;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::Metrics;
-use crate::polls::{MAX_POLLS_IN_FLIGHT, PollFailures};
+use crate::auditor::Auditor;
+use crate::duties::Sweeper;
+use crate::faults::FaultSupervisor;
+use crate::metrics::{Ending, Metrics};
 use crate::supervisor::Supervisor;
-use crate::webhooks::{Courier, Webhook};
+use crate::webhooks::{Webhook, WebhookSender};
 
+/// When a management network goes dark every poll hangs, and each holds a socket.
+const MAX_POLLS_IN_FLIGHT: usize = 1024;
+/// A lease that is given up after this long is not in a row with those before.
+const STEADY_SESSION: Duration = Duration::from_mins(10);
 const JOIN_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
@@ -58,16 +67,13 @@ pub struct Conductor {
     pub audit_interval: Duration,
     pub webhooks: Vec<Webhook>,
     pub retention: Retention,
-    /// Kept true while this conductor is a member.
-    pub is_member: Arc<AtomicBool>,
 }
 
 /// What the actors of one session share.
-pub(crate) struct Crew {
+pub(crate) struct Shared {
     pub conductor: Rc<Conductor>,
     pub metrics: Rc<Metrics>,
     pub session: Session,
-    pub poll_failures: PollFailures,
     pub poll_slots: Semaphore,
 }
 
@@ -80,7 +86,7 @@ impl Conductor {
         stop: CancellationToken,
     ) -> Result<(), JoinError> {
         let (conductor, metrics) = (Rc::new(self), Rc::new(Metrics::new(registry)));
-        let mut has_joined = false;
+        let (mut has_joined, mut given_up) = (false, 0_u32);
         while let Some(joined) = stop.run_until_cancelled(conductor.cluster.join(&mut applicant)).await {
             let session = match joined {
                 Ok(session) => session,
@@ -92,22 +98,27 @@ impl Conductor {
                 }
             };
             has_joined = true;
+            let joined_at = Instant::now();
             tracing::info!(name = applicant.name, "joined the cluster");
-            let poll_failures = PollFailures::default();
-            let crew = Rc::new(Crew {
+            let poll_slots = Semaphore::new(MAX_POLLS_IN_FLIGHT);
+            start_actors(Rc::new(Shared {
                 conductor: conductor.clone(),
                 metrics: metrics.clone(),
-                session,
-                poll_failures,
-                poll_slots: Semaphore::new(MAX_POLLS_IN_FLIGHT),
-            });
-            Supervisor::new(crew.clone()).start();
+                session: session.clone(),
+                poll_slots,
+            }));
 
-            conductor.is_member.store(true, Ordering::Relaxed);
-            stop.run_until_cancelled(crew.run_jobs()).await;
-            conductor.is_member.store(false, Ordering::Relaxed);
-            if stop.is_cancelled() {
-                crew.session.leave().await;
+            if stop.run_until_cancelled(session.while_member(pending::<()>())).await.is_none() {
+                session.leave().await;
+            } else if session.was_given_up() {
+                // What failed may fail again, and each stay holds up a share of the fleet's work.
+                given_up = if joined_at.elapsed() > STEADY_SESSION { 1 } else { given_up.saturating_add(1) };
+                let pause = conductor.cluster.environment().back_off(
+                    given_up,
+                    Duration::from_secs(1),
+                    Duration::from_mins(1),
+                );
+                stop.run_until_cancelled(sleep(pause)).await;
             } else {
                 tracing::warn!(
                     "this conductor lost its lease or was evicted; its work has stopped, and it joins again"
@@ -119,16 +130,68 @@ impl Conductor {
     }
 }
 
-impl Crew {
+fn start_actors(shared: Rc<Shared>) {
+    let faults = FaultSupervisor::new(shared.clone()).start();
+    let webhooks = shared.conductor.webhooks.iter().cloned();
+    let webhooks = webhooks.map(|webhook| WebhookSender::new(shared.clone(), webhook).start()).collect();
+    Supervisor::new(shared.clone(), faults, webhooks).start();
+    Auditor(shared.clone()).start();
+    Sweeper(shared).start();
+}
+
+impl Shared {
     pub fn cluster(&self) -> &Cluster {
         self.session.cluster()
     }
 
-    /// The jobs that one member does for all. Returns when the session has ended.
-    async fn run_jobs(&self) {
-        let couriers = self.conductor.webhooks.iter().map(|webhook| Courier::new(self, webhook).run());
-        let sweeping = self.session.clone().keep_sweeping(self.conductor.retention);
-        let jobs = join3(sweeping, self.keep_auditing(self.conductor.audit_interval), join_all(couriers));
-        self.session.while_member(jobs).await;
+    pub fn now(&self) -> Timestamp {
+        self.cluster().environment().now()
+    }
+
+    pub fn stop_with_session<A: Actor<Context = Context<A>>>(&self, ctx: &mut Context<A>) {
+        let session = self.session.clone();
+        let ended = async move { session.while_member(pending::<()>()).await };
+        ctx.spawn(fut::wrap_future(ended).map(|_, _, ctx: &mut Context<A>| ctx.stop()));
+    }
+
+    /// From now on the lease is given up if this actor ends, or its thread stalls.
+    pub fn make_vital<A: Actor<Context = Context<A>>>(&self, name: &'static str, ctx: &mut Context<A>) {
+        let pulse = self.session.pulse(name);
+        ctx.run_interval(Pulse::PERIOD, move |_, _| pulse.beat());
+        self.stop_with_session(ctx);
+    }
+
+    /// Returns how long to wait before the restart, after this many panics in a row.
+    pub fn count_panic(&self, panics: u32) -> Duration {
+        self.metrics.panics.inc();
+        self.cluster().environment().back_off(panics, Duration::from_millis(100), Duration::from_mins(1))
+    }
+
+    /// Commits a decision about a record, fenced by this session's membership. `None` if the record is not ours.
+    pub async fn commit<R: Reconciled, T>(
+        &self,
+        id: Id<R>,
+        mut decide: impl FnMut(&mut Draft) -> T,
+    ) -> Result<Option<T>, Error> {
+        let (session, subject) = (&self.session, R::SUBJECT(id));
+        let takes_over = |fleet: &Fleet| {
+            fleet.get(id).is_some_and(|record| record.custody() != Custody::Unclaimed)
+                && session.token(fleet, subject).is_none()
+        };
+        let lane = if self.cluster().peek(takes_over) { Lane::Takeovers } else { Lane::Steps };
+        let committing = session.commit(lane, |draft| {
+            draft.trace = draft.fleet.trace(id).map(Into::into);
+            session
+                .owns(draft.fleet, subject)
+                .then(|| (decide(draft), draft.hints().to_vec(), Ending::in_draft(draft, subject)))
+        });
+        Ok(Box::pin(committing).await?.map(|(value, hints, ending)| {
+            self.metrics.count_ending(ending);
+            for hint in hints {
+                tracing::warn!(fault = %hint.fault, code = %hint.code, certainty = %hint.certainty, "{}", hint.message);
+                self.metrics.hints.with_label_values::<&str>(&[hint.fault.into(), hint.code.into()]).inc();
+            }
+            value
+        }))
     }
 }

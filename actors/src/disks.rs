@@ -7,8 +7,8 @@ use futures_util::TryStreamExt;
 use ironlease_drivers::objects::{Chunks, ImageStore, verified};
 use ironlease_drivers::{Bmc, DriverError, Terms};
 use ironlease_model::DiskContent;
-use ironlease_model::subject::Outcome;
-use ironlease_types::{Cause, CheckedImage, Evidence, ImageFormat, ImageSource};
+use ironlease_model::node::Outcome;
+use ironlease_types::{Cause, Evidence};
 use tokio::time::{Instant, sleep};
 
 use crate::Conductor;
@@ -16,7 +16,7 @@ use crate::Conductor;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Conductor {
-    fn image_store(&self) -> Result<&Arc<dyn ImageStore>, Evidence> {
+    pub(crate) fn image_store(&self) -> Result<&Arc<dyn ImageStore>, Evidence> {
         let missing = || {
             Evidence::new(Cause::ImageStoreFailed, "One of the conductors was started without --image-store.")
         };
@@ -29,7 +29,7 @@ impl Conductor {
         compressed: bool,
         read: impl AsyncFn() -> Result<Chunks, DriverError>,
     ) -> Result<Outcome, DriverError> {
-        self.patiently(async || {
+        self.with_retries(async || {
             let uploaded = self.image_store()?.put(object, read().await?).await?;
             Ok(Outcome::Captured(DiskContent {
                 size_bytes: uploaded.size_bytes,
@@ -47,45 +47,28 @@ impl Conductor {
         sha256: &str,
         terms: &Terms,
     ) -> Result<Outcome, DriverError> {
-        self.patiently(async || {
+        self.with_retries(async || {
             let data = verified(self.image_store()?.get(object).await?, sha256);
             Ok(Outcome::Restored(self.hardware.write_disk(bmc, data, terms).await?))
         })
         .await
     }
 
-    pub(crate) async fn check_saved_disk(
-        &self,
-        object: &str,
-        sha256: &str,
-        image: Option<&ImageSource>,
-    ) -> Result<Outcome, DriverError> {
-        self.patiently(async || {
-            verified(self.image_store()?.get(object).await?, sha256).try_for_each(async |_| Ok(())).await?;
-            Ok(Outcome::Checked(match image {
-                Some(image) => self.images.check(image).await?,
-                None => CheckedImage {
-                    format: ImageFormat::Zstd,
-                    size_bytes: None,
-                    only_boots_by: None,
-                    digest: format!("sha256:{sha256}"),
-                },
-            }))
+    /// Reads a saved disk through.
+    pub(crate) async fn verify_disk(&self, object: &str, sha256: &str) -> Result<(), DriverError> {
+        self.with_retries(async || {
+            Ok(verified(self.image_store()?.get(object).await?, sha256)
+                .try_for_each(async |_| Ok(()))
+                .await?)
         })
         .await
     }
 
-    /// One try: the record keeps the failure in sight, and says when to try again.
-    pub(crate) async fn delete_object(&self, object: &str) -> Result<Outcome, DriverError> {
-        self.image_store()?.delete(object).await?;
-        Ok(Outcome::Deleted)
-    }
-
     /// A failing image store is given as long as a failing image server.
-    async fn patiently(
+    async fn with_retries<T>(
         &self,
-        attempt: impl AsyncFn() -> Result<Outcome, DriverError>,
-    ) -> Result<Outcome, DriverError> {
+        attempt: impl AsyncFn() -> Result<T, DriverError>,
+    ) -> Result<T, DriverError> {
         let give_up_at = Instant::now() + self.timeouts.image_retry;
         loop {
             let is_last = Instant::now() >= give_up_at;

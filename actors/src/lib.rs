@@ -1,21 +1,25 @@
 //! The actors that join the model's decisions, the cluster's commits and the drivers' effects.
 //!
 //! All of them run on one thread, inside an actix system, and stop with their conductor's session.
+//! `docs/architecture.md` has a diagram.
 
 mod auditor;
 mod conductor;
 mod disks;
-mod effects;
+mod duties;
+mod faults;
+mod instance;
 mod metrics;
+mod node;
 mod own_store;
 mod polls;
+mod reconcile;
+mod records;
+mod stack;
 mod supervisor;
-mod traces;
-mod waits;
 mod webhooks;
-mod worker;
 
-pub use auditor::Auditor;
+pub use auditor::Audit;
 pub use conductor::{Conductor, Timeouts};
 pub use own_store::OwnStore;
 pub use webhooks::Webhook;

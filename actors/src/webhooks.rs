@@ -3,8 +3,10 @@
 mod signature;
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use actix::prelude::*;
 use ironlease_cluster::{Error, FollowError, Lane};
 use ironlease_drivers::retry_after;
 use ironlease_drivers::transport::{Peer, Route, Trust};
@@ -15,7 +17,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
 use self::signature::signed_request;
-use crate::conductor::Crew;
+use crate::conductor::Shared;
+use crate::duties::keep_running;
 use crate::metrics::outcome_label;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,34 +48,76 @@ impl Webhook {
     }
 }
 
-pub(crate) struct Courier<'a> {
-    crew: &'a Crew,
+/// The actor of one webhook. Of the members that have it in their configuration, one delivers.
+pub(crate) struct WebhookSender {
+    shared: Rc<Shared>,
+    webhook: Webhook,
+    /// Set while this member is on duty.
+    delivering: Option<SpawnHandle>,
+}
+
+/// Tells a sender that another member may now be on duty.
+pub(crate) struct MembersChanged;
+
+impl Message for MembersChanged {
+    type Result = ();
+}
+
+impl WebhookSender {
+    pub fn new(shared: Rc<Shared>, webhook: Webhook) -> Self {
+        Self { shared, webhook, delivering: None }
+    }
+}
+
+impl Actor for WebhookSender {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.shared.stop_with_session(ctx);
+    }
+}
+
+impl Handler<MembersChanged> for WebhookSender {
+    type Result = ();
+
+    fn handle(&mut self, _: MembersChanged, ctx: &mut Context<Self>) {
+        let (session, outbox) = (&self.shared.session, self.webhook.id());
+        let is_on_duty = session.cluster().peek(|fleet| {
+            session.is_on_duty(
+                outbox.uuid(),
+                fleet.live_members().filter(|member| member.webhooks.contains(&outbox)),
+            )
+        });
+        if let Some(delivering) = self.delivering.take_if(|_| !is_on_duty) {
+            ctx.cancel_future(delivering);
+        } else if is_on_duty && self.delivering.is_none() {
+            let webhook = self.webhook.clone();
+            let deliver = async move |shared: &Shared| {
+                Delivery { shared, webhook: &webhook, outbox, not_before: Cell::new(None) }.run().await
+            };
+            self.delivering = Some(
+                ctx.spawn(keep_running(self.shared.clone(), "webhook sender", deliver).into_actor(self)),
+            );
+        }
+    }
+}
+
+/// The delivery of a webhook's events, for as long as this member is on duty.
+struct Delivery<'a> {
+    shared: &'a Shared,
     webhook: &'a Webhook,
     outbox: Id<Outbox>,
     /// The receiver has asked to be sent nothing before this.
     not_before: Cell<Option<Instant>>,
 }
 
-impl<'a> Courier<'a> {
-    pub fn new(crew: &'a Crew, webhook: &'a Webhook) -> Self {
-        Self { crew, webhook, outbox: webhook.id(), not_before: Cell::new(None) }
-    }
-
-    /// Of the members that have this webhook in their configuration, one delivers.
-    fn is_on_duty(&self, fleet: &Fleet) -> bool {
-        let able = fleet.live_members().filter(|member| member.webhooks.contains(&self.outbox));
-        self.crew.session.is_on_duty(self.outbox.uuid(), able)
-    }
-
-    pub async fn run(self) {
-        let (cluster, mut known_gap) = (self.crew.cluster(), 0);
+impl Delivery<'_> {
+    async fn run(self) {
+        let mut known_gap = 0;
         loop {
-            let stored_cursor =
-                |fleet: &Fleet| Some(fleet.get(self.outbox).filter(|_| self.is_on_duty(fleet))?.cursor);
-            let cursor = cluster.watch_all(stored_cursor).await;
+            let cursor = self.shared.cluster().watch_all(|fleet| Some(fleet.get(self.outbox)?.cursor)).await;
             tokio::select! {
                 biased;
-                () = cluster.watch_all(|fleet| (!self.is_on_duty(fleet)).then_some(())) => {}
                 () = self.redeliver() => {}
                 served = self.serve(cursor, &mut known_gap) => if let Err(error) = served {
                     tracing::warn!(%error, webhook = %self.outbox, "cannot read the event log");
@@ -87,7 +132,7 @@ impl<'a> Courier<'a> {
         let following = async {
             let patterns = self.webhook.events.clone();
             let mut follower =
-                self.crew.cluster().follow_despite_gap(Some(stored), patterns, *known_gap).await?;
+                self.shared.cluster().follow_despite_gap(Some(stored), patterns, *known_gap).await?;
             loop {
                 for (cursor, logged) in follower.next().await? {
                     let Some(event) = logged.event() else { continue };
@@ -133,7 +178,7 @@ impl<'a> Courier<'a> {
             }
             advanced
         };
-        self.crew.session.commit(Lane::Steps, advance).await
+        self.shared.session.commit(Lane::Steps, advance).await
     }
 
     /// Gives each requeued dead letter one more try. Returns only if the session has ended.
@@ -143,10 +188,10 @@ impl<'a> Courier<'a> {
                 let letter: &DeadLetter = fleet.get(fleet.tagged(&Tag::Requeued(self.outbox)).next()?)?;
                 Some((letter.id, letter.event.clone()?))
             };
-            let (id, event) = self.crew.cluster().watch_all(requeued).await;
+            let (id, event) = self.shared.cluster().watch_all(requeued).await;
             let delivery = self.post(&event).await;
             if self
-                .crew
+                .shared
                 .session
                 .commit(Lane::Steps, |draft| DeadLetter::settle(draft, id, delivery.clone()))
                 .await
@@ -158,7 +203,7 @@ impl<'a> Courier<'a> {
     }
 
     async fn deliver(&self, event: &Event) -> Result<(), String> {
-        let _backlog = self.crew.metrics.backlog_since(self.outbox, event.at);
+        let _backlog = self.shared.metrics.backlog_since(self.outbox, event.at);
         let mut failures = 0;
         while let Err(error) = self.post(event).await {
             failures += 1;
@@ -166,7 +211,8 @@ impl<'a> Courier<'a> {
             if failures >= self.webhook.max_attempts {
                 return Err(error);
             }
-            sleep(self.crew.cluster().environment().back_off(failures - 1, FIRST_PAUSE, LONGEST_PAUSE)).await;
+            sleep(self.shared.cluster().environment().back_off(failures - 1, FIRST_PAUSE, LONGEST_PAUSE))
+                .await;
         }
         Ok(())
     }
@@ -175,12 +221,12 @@ impl<'a> Courier<'a> {
         while let Some(time) = self.not_before.get().filter(|time| *time > Instant::now()) {
             sleep_until(time).await;
         }
-        let environment = self.crew.cluster().environment();
+        let environment = self.shared.cluster().environment();
         let route = Route::new(Peer::Operator, Trust::SystemRoots, REQUEST_TIMEOUT);
         let request = signed_request(self.webhook, event, environment.now())
             .map_err(|error| format!("No request can be made: {error}."))?;
         let delivery =
-            match timeout(REQUEST_TIMEOUT, self.crew.conductor.transport.exchange(request, &route)).await {
+            match timeout(REQUEST_TIMEOUT, self.shared.conductor.transport.exchange(request, &route)).await {
                 Ok(Ok(response)) if response.status().is_success() => Ok(()),
                 Ok(Ok(response)) => {
                     let now = UNIX_EPOCH + Duration::from_secs(environment.now().as_second().unsigned_abs());
@@ -191,7 +237,7 @@ impl<'a> Courier<'a> {
                 Ok(Err(error)) => Err(format!("The receiver cannot be reached: {error}.")),
                 Err(_) => Err(format!("The receiver did not answer within {REQUEST_TIMEOUT:?}.")),
             };
-        self.crew.metrics.deliveries.with_label_values(&[outcome_label(delivery.is_ok())]).inc();
+        self.shared.metrics.deliveries.with_label_values(&[outcome_label(delivery.is_ok())]).inc();
         delivery
     }
 }

@@ -167,7 +167,7 @@ fn series_of(fleet: &Fleet, Key { kind, uuid }: Key, name: &str) -> Option<Vec<S
             let subject = Subject::Node(node.id);
             owner = fleet.owner(subject);
             let mut series = vec![Series::Nodes(node.state)];
-            series.extend(node.holds.iter().map(|hold| Series::Holds(hold.kind)));
+            series.extend(node.holds.iter().map(|hold| Series::Holds(hold.kind())));
             series.extend(fleet.reservation(subject).map(|_| Series::Reservations));
             series.extend(owner.is_none().then_some(Series::UnownedNodes));
             series.extend(node.cooling.as_ref().map(|_| Series::CoolingNodes));

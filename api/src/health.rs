@@ -1,6 +1,5 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
@@ -31,7 +30,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn ready(call: Call) -> Answer {
-    if call.api.stopping.is_cancelled() || !call.api.is_member.load(Ordering::Relaxed) {
+    if call.api.stopping.is_cancelled() || !call.api.cluster.is_member() {
         return Err(ApiError::unavailable("This conductor is not a member of its cluster at present."));
     }
     call.api.cluster.catch_up().await?;

@@ -19,7 +19,6 @@ mod route;
 mod traces;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use axum::Router;
@@ -55,7 +54,6 @@ pub struct Api {
     pub registry: Registry,
     /// This conductor's name.
     pub name: String,
-    pub is_member: Arc<AtomicBool>,
     /// Ends the event streams and the requests that wait.
     pub stopping: CancellationToken,
     /// A drain cancels it, to have this conductor leave its cluster.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -24,7 +23,7 @@ type Gauge = (&'static str, &'static str, Option<(&'static str, String)>);
 
 pub async fn scrape(api: Arc<Api>, fleet_gauges: Arc<OnceLock<FleetGauges>>) -> Answer {
     let fleet_gauges = fleet_gauges.get_or_init(|| FleetGauges::start(&api));
-    let is_member = api.is_member.load(Ordering::Relaxed);
+    let is_member = api.cluster.is_member();
     let is_current =
         is_member && matches!(tokio::time::timeout(STORE_TIMEOUT, api.cluster.catch_up()).await, Ok(Ok(())));
     let version = Some(("version", env!("CARGO_PKG_VERSION").to_owned()));

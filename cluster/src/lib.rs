@@ -18,10 +18,14 @@ mod sweep;
 mod templates;
 pub mod traces;
 mod unreadable;
+mod vitals;
 
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Weak};
 
+use futures_util::FutureExt;
 use ironlease_types::Policy;
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +40,7 @@ pub use self::session::{PERMIT_LIFETIME, Permit, Session};
 use self::store::Store;
 pub use self::sweep::Retention;
 pub use self::templates::Compiled;
+pub use self::vitals::Pulse;
 
 /// Every commit also puts this key, so its revision is that of the latest write.
 const HEAD: &str = "head";
@@ -57,6 +62,8 @@ struct Shared {
     listings: events::Listings,
     backlogs: events::Backlogs,
     metrics: metrics::Metrics,
+    /// Of the latest session.
+    lease: Mutex<Weak<session::Lease>>,
     stopped: CancellationToken,
 }
 
@@ -85,11 +92,12 @@ impl Cluster {
             listings: events::Listings::default(),
             backlogs: events::Backlogs::default(),
             metrics,
+            lease: Mutex::default(),
             stopped,
         }));
-        cluster.spawn(batching);
-        cluster.spawn(checking);
-        cluster.spawn(cluster.clone().follow_store());
+        cluster.spawn_vital("batcher", batching);
+        cluster.spawn_vital("read barrier", checking);
+        cluster.spawn_vital("replica", cluster.clone().follow_store());
         cluster
     }
 
@@ -102,7 +110,18 @@ impl Cluster {
         &self.0.environment
     }
 
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(task));
+    /// Whether this conductor holds a lease, and is not leaving.
+    pub fn is_member(&self) -> bool {
+        let lease = self.0.lease.lock().upgrade();
+        lease.is_some_and(|lease| !lease.ended.is_cancelled() && !lease.permits_out.is_closed())
+    }
+
+    /// If the task ends, so does this conductor: see [`failure`](Self::failure).
+    fn spawn_vital(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let cluster = self.clone();
+        tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(async move {
+            let _ = AssertUnwindSafe(task).catch_unwind().await;
+            cluster.0.replica.fail(format!("its {name} has ended, which is a bug in Ironlease"));
+        }));
     }
 }

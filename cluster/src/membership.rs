@@ -1,8 +1,11 @@
 //! Joining the cluster, staying in it, and putting another conductor out.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::select;
 use ironlease_model::{FORMAT, Identity, Key, Member, Origin, Outbox, Record, ownership};
 use ironlease_types::{Refusal, Unknown};
 use parking_lot::Mutex;
@@ -11,10 +14,10 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::commit::Fence;
-use crate::metrics::Metrics;
 use crate::session::{Lease, PERMIT_LIFETIME, Session, stands};
 use crate::store::{LeaseId, Store, StoreError};
-use crate::{Cluster, Error, Lane};
+use crate::vitals::Vitals;
+use crate::{Cluster, Error, Lane, Pulse};
 
 /// Even a long lease is renewed this often, so that a namesake soon sees that it is alive.
 const LONGEST_RENEWAL_PERIOD: Duration = Duration::from_secs(1);
@@ -84,15 +87,12 @@ impl Cluster {
             safe_until: Mutex::new(safe_until(asked_at, applicant.lease_ttl)),
             ended: self.0.stopped.child_token(),
             permits_out: TaskTracker::new(),
+            vitals: Vitals::default(),
+            given_up: false.into(),
         });
         let abandon_on_failure = lease.ended.clone().drop_guard();
-        let renewing = renew(
-            applicant.renewer.store.clone(),
-            lease.clone(),
-            applicant.lease_ttl,
-            self.0.metrics.clone(),
-        );
-        applicant.renewer.runtime.spawn(lease.ended.clone().run_until_cancelled_owned(renewing));
+        let keeping = self.clone().keep(lease.clone(), applicant.renewer.store.clone(), applicant.lease_ttl);
+        applicant.renewer.runtime.spawn(self.0.stopped.clone().run_until_cancelled_owned(keeping));
 
         // etcd raises a lease to its own minimum, which follows its election timeout.
         let ttl = self.0.store.renew_lease(id).await.map_err(Error::from)?;
@@ -111,7 +111,10 @@ impl Cluster {
             lease,
         };
         abandon_on_failure.disarm();
-        self.spawn(session.clone().end_when_removed());
+        session.lease.vitals.add("batcher", &self.0.batcher.pulse);
+        *self.0.lease.lock() = Arc::downgrade(&session.lease);
+        let watching = session.clone().watch_membership(session.pulse("replica or read barrier"));
+        tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(watching));
         Ok(session)
     }
 
@@ -185,11 +188,19 @@ impl Cluster {
 }
 
 impl Session {
-    /// Notices an eviction, and an expiry even when renewals get no answer.
-    async fn end_when_removed(self) {
+    /// Notices an eviction, and an expiry even when renewals get no answer. Meanwhile it proves that reads work.
+    async fn watch_membership(self, pulse: Pulse) {
         let (key, _) = self.membership();
         let removed = self.cluster.watch(key, |fleet| (!stands(fleet, self.membership())).then_some(()));
-        self.while_member(removed).await;
+        let reading = async {
+            loop {
+                sleep(Pulse::PERIOD).await;
+                if self.cluster.catch_up().await.is_ok() {
+                    pulse.beat();
+                }
+            }
+        };
+        self.while_member(select(pin!(removed), pin!(reading))).await;
         self.lease.ended.cancel();
         if !self.lease.permits_out.is_closed() {
             self.cluster.0.metrics.lease_losses.inc();
@@ -202,25 +213,41 @@ fn safe_until(asked_at: Instant, ttl: Duration) -> Instant {
     asked_at + ttl.mul_f32(0.9)
 }
 
-/// A lease whose renewals go unanswered is kept: etcd extends it when it comes back, and meanwhile
-/// `safe_until` stops the permits.
-async fn renew(store: Arc<dyn Store>, lease: Arc<Lease>, ttl: Duration, metrics: Metrics) {
-    let period = (ttl / 5).min(LONGEST_RENEWAL_PERIOD);
-    let mut next = Instant::now() + period;
-    loop {
-        sleep_until(next).await;
-        let asked_at = Instant::now();
-        match store.renew_lease(lease.id).await {
-            Ok(ttl) => {
-                *lease.safe_until.lock() = safe_until(asked_at, ttl);
-                metrics.renewals.with_label_values(&["done"]).inc();
-                next = asked_at + period;
-            }
-            Err(StoreError::LeaseGone) => return lease.ended.cancel(),
-            Err(error) => {
-                tracing::debug!(%error, "could not renew the lease");
-                metrics.renewals.with_label_values(&["failed"]).inc();
-                next = Instant::now() + RENEWAL_RETRY_PAUSE;
+impl Cluster {
+    /// Renews a lease until it ends, and revokes it if a vital task fails first.
+    async fn keep(self, lease: Arc<Lease>, store: Arc<dyn Store>, ttl: Duration) {
+        let ending = lease.ended.clone().drop_guard();
+        if let Some(Err(why)) = lease.ended.run_until_cancelled(self.renew(&lease, &*store, ttl)).await {
+            tracing::error!("this conductor gives its lease up: {why}");
+            lease.given_up.store(true, Ordering::Relaxed);
+            // That ends its permits, so nobody has to wait for them. If the store does not answer, the lease expires.
+            drop(ending);
+            let _ = store.revoke_lease(lease.id).await;
+        }
+    }
+
+    /// A lease whose renewals go unanswered is kept: etcd extends it when it comes back, and meanwhile
+    /// `safe_until` stops the permits.
+    async fn renew(&self, lease: &Lease, store: &dyn Store, ttl: Duration) -> Result<(), String> {
+        let (period, renewals) = ((ttl / 5).min(LONGEST_RENEWAL_PERIOD), &self.0.metrics.renewals);
+        let mut next = Instant::now() + period;
+        loop {
+            sleep_until(next).await;
+            self.0.replica.fatal.get().cloned().map_or(Ok(()), Err)?;
+            let asked_at = Instant::now();
+            match store.renew_lease(lease.id).await {
+                Ok(ttl) => {
+                    *lease.safe_until.lock() = safe_until(asked_at, ttl);
+                    renewals.with_label_values(&["done"]).inc();
+                    next = asked_at + period;
+                    lease.vitals.check(period)?;
+                }
+                Err(StoreError::LeaseGone) => return Ok(()),
+                Err(error) => {
+                    tracing::debug!(%error, "could not renew the lease");
+                    renewals.with_label_values(&["failed"]).inc();
+                    next = Instant::now() + RENEWAL_RETRY_PAUSE;
+                }
             }
         }
     }

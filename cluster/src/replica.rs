@@ -44,7 +44,8 @@ pub(crate) struct Replica {
     /// For long waits, each on one record.
     watchers: Mutex<BTreeMap<Key, Arc<Notify>>>,
     subscribers: Mutex<Vec<mpsc::UnboundedSender<Changed>>>,
-    fatal: OnceLock<String>,
+    /// Why this conductor cannot use the store at all.
+    pub fatal: OnceLock<String>,
 }
 
 /// Asks `ready` now and after each notification, without missing one in between.
@@ -72,6 +73,12 @@ impl Replica {
     pub async fn until(&self, holds: impl Fn(&Fleet) -> bool) {
         let holds = |fleet: &Fleet| fleet.revision > 0 && holds(fleet);
         wait_on(&self.advanced, || holds(&self.state.read().fleet).then_some(())).await;
+    }
+
+    /// The first reason stands.
+    pub fn fail(&self, why: String) {
+        self.fatal.get_or_init(|| why);
+        self.advanced.notify_waiters();
     }
 
     fn announce(&self, changed: &Changed) {
@@ -169,8 +176,7 @@ impl Cluster {
             }
             tokio::time::sleep(RELOAD_PAUSE).await;
         };
-        self.0.replica.fatal.get_or_init(|| fatal);
-        self.0.replica.advanced.notify_waiters();
+        self.0.replica.fail(fatal);
     }
 
     /// Returns when the store has to be listed again.

@@ -1,6 +1,7 @@
 //! One stay in the cluster: fenced commits, and permits to command hardware.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use ironlease_model::{Draft, Fleet, Key, Member, Origin, Record, Subject, rendezvous};
@@ -14,7 +15,8 @@ use uuid::Uuid;
 
 use crate::commit::Fence;
 use crate::store::{LeaseId, Revision};
-use crate::{Cluster, Error, Lane};
+use crate::vitals::Vitals;
+use crate::{Cluster, Error, Lane, Pulse};
 
 /// Counted from when its check began. Whoever takes over from a live holder waits this long.
 pub const PERMIT_LIFETIME: Duration = Duration::from_secs(2);
@@ -29,6 +31,9 @@ pub(crate) struct Lease {
     pub ended: CancellationToken,
     /// Closed once the conductor is stopping.
     pub permits_out: TaskTracker,
+    pub vitals: Vitals,
+    /// Set if it was given up because a vital task had failed.
+    pub given_up: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -64,6 +69,17 @@ impl Session {
             () = self.lease.ended.cancelled() => None,
             value = work => Some(value),
         }
+    }
+
+    /// Makes a task vital. If it drops this pulse or stops beating, the lease is given up.
+    pub fn pulse(&self, name: &'static str) -> Pulse {
+        let pulse = Pulse::default();
+        self.lease.vitals.add(name, &pulse);
+        pulse
+    }
+
+    pub fn was_given_up(&self) -> bool {
+        self.lease.given_up.load(Ordering::Relaxed)
     }
 
     pub fn owns(&self, fleet: &Fleet, subject: Subject) -> bool {

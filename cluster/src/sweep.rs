@@ -22,7 +22,7 @@ pub struct Retention {
 impl Session {
     /// Runs for ever. Only a write makes a sweep due, never the clock alone, so that an idle fleet
     /// costs the store nothing.
-    pub async fn keep_sweeping(self, retention: Retention) {
+    pub async fn keep_sweeping(&self, retention: Retention) {
         let (cluster, metrics) = (&self.cluster, &self.cluster.0.metrics);
         loop {
             let mut seen = cluster.peek(|fleet| fleet.revision);

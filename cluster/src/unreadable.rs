@@ -1,6 +1,6 @@
 //! Discarding a record that cannot be read, and freeing the unique values of one that is gone.
 
-use ironlease_model::{Identity, Key, Kind};
+use ironlease_model::{Key, Kind};
 use ironlease_types::Refusal;
 
 use crate::store::{Guard, Select, Txn, Values, Write};
@@ -8,15 +8,12 @@ use crate::{Cluster, Error, Lane};
 
 impl Cluster {
     pub async fn discard_unreadable(&self, key: Key) -> Result<(), Error> {
-        if key == Key::of(Identity::ID) {
-            let message = "Without its identity the cluster cannot tell its images from another's. Put the value \
-                           back, or restore a backup.";
-            return Err(Refusal::conflict(message).into());
-        }
         let at = self.read(|fleet| fleet.unreadable_record(key).map(|record| record.modified)).await?;
         let absent = || Refusal::not_found("Unreadable record", key);
+        let at = at.ok_or_else(absent)?;
+        self.peek(|fleet| fleet.require_discardable(key))?;
         let txn = Txn {
-            guards: vec![Guard::Modified { key: key.to_string(), at: at.ok_or_else(absent)? }],
+            guards: vec![Guard::Modified { key: key.to_string(), at }],
             writes: vec![Write::Delete { key: key.to_string() }],
         };
         self.0.batcher.commit(Lane::Requests, txn).await?.ok_or_else(absent)?;

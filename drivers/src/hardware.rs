@@ -5,20 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ironlease_types::Evidence;
-use ironlease_types::hardware::{Action, Driver, Machine, Observation};
-use serde_json::{Map, Value};
+use ironlease_types::hardware::{Action, Bmc, Observation};
 use uuid::Uuid;
 
 use crate::objects::Chunks;
-
-/// How to reach one machine. It holds passwords, so it has no `Debug`.
-#[derive(Clone)]
-pub struct Bmc {
-    pub driver: Driver,
-    pub driver_info: Map<String, Value>,
-    /// A BMC that shows another machine is sent no command.
-    pub machine: Option<Machine>,
-}
 
 /// The right to send one command now. Keep it until the answer has come: a conductor that stops
 /// gracefully waits for the permits that are out.

@@ -23,8 +23,9 @@ pub mod transport;
 
 pub use agent::Agent;
 pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
-pub use hardware::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms};
+pub use hardware::{DriverError, Hardware, NoPermit, Permit, Permits, Terms};
 pub use image::{Fetcher, ImageChecker, ImageLimits, read_kernel_file};
+pub use ironlease_types::hardware::Bmc;
 pub use retry_after::retry_after;
 pub use transport::{HttpTransport, Transport};
 

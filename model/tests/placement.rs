@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ironlease_model::instance::{self, InstanceRequest, PayloadRequest};
 use ironlease_model::placement::{Search, place};
 use ironlease_model::{
-    Draft, Fleet, Instance, Key, Needs, Node, NodeSettings, Origin, Row, Slot, Spread, node,
+    Draft, Fleet, Instance, Key, Needs, Node, NodeSettings, Occupancy, Origin, Row, Slot, Spread, node,
 };
 use ironlease_types::hardware::{Driver, Power};
 use ironlease_types::{Cause, Id, Object, Policy, State, Timestamp};
@@ -91,7 +91,7 @@ fn change_a_node(draft: &mut Draft, dice: &mut Dice) -> Outcome {
     }
     let properties = [("rack".to_owned(), json!(dice.word(90)))].into_iter().collect();
     node.settings.properties = Object::new("properties", &properties)?;
-    node.occupied = dice.one_in(8);
+    node.occupancy = if dice.one_in(8) { Occupancy::Occupied } else { Occupancy::Vacant };
     node.state = if dice.one_in(8) { State::Manageable } else { State::Available };
     node.power = (!dice.one_in(8)).then_some(Power::Off);
     node::set_maintenance(draft, node, dice.one_in(8), None)?;
@@ -128,7 +128,7 @@ fn removed_by(
         needs.exclude_nodes.contains(&node.id),
         tried.contains(&node.id),
         !node.holds.is_empty(),
-        node.occupied,
+        node.is_occupied(),
         node.state != State::Available,
         needs_known_power && node.power.is_none(),
         needs.spread.as_ref().is_some_and(|spread| spread.strict) && load(fleet, needs, node) > 0,

@@ -4,11 +4,10 @@
 //! actors, and the lease renewals.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use ironlease_actors::{Auditor, Conductor};
+use ironlease_actors::{Audit, Conductor};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
@@ -102,7 +101,7 @@ async fn serve(
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
     let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry).with_user_agent(&user_agent);
     let hardware = wrappers.hardware(Arc::new(drivers));
-    let (is_member, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+    let stopping = CancellationToken::new();
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
     let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts);
     let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
@@ -111,7 +110,7 @@ async fn serve(
     // A drain ends only the membership, and a stop ends that too.
     let leaving = stopping.child_token();
     let api = Api {
-        audit: Box::new(Auditor { cluster: cluster.clone(), image_store: image_store.clone() }.on_request()),
+        audit: Box::new(Audit { cluster: cluster.clone(), image_store: image_store.clone() }.on_request()),
         image_cache: image_cache.clone(),
         boot_directory: settings.boot_directory.clone(),
         cluster: cluster.clone(),
@@ -121,7 +120,6 @@ async fn serve(
         unenforced_security_groups: settings.stacks_unenforced_security_groups,
         registry: registry.clone(),
         name: config.name.clone(),
-        is_member: is_member.clone(),
         stopping: stopping.clone(),
         leaving: leaving.clone(),
     };
@@ -162,7 +160,6 @@ async fn serve(
             events_per_topic: settings.events_keep,
             compact: settings.etcd_compaction && config.etcd.is_some(),
         },
-        is_member,
     };
 
     // This is the actors' thread. Thousands of deploys can wait a moment, and a client should not.

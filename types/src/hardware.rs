@@ -76,6 +76,22 @@ pub enum BootMode {
     Uefi,
 }
 
+/// How to reach one machine.
+#[derive(Clone, PartialEq)]
+pub struct Bmc {
+    pub driver: Driver,
+    pub driver_info: serde_json::Map<String, Value>,
+    /// A BMC that shows another machine is sent no command.
+    pub machine: Option<Machine>,
+}
+
+/// Leaves out `driver_info`, which holds passwords.
+impl std::fmt::Debug for Bmc {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bmc").field("driver", &self.driver).finish_non_exhaustive()
+    }
+}
+
 /// One thing to make true of a machine. Performing it twice is the same as performing it once: a
 /// driver looks first, changes only what differs, and returns when it has seen the result.
 #[derive(Clone, Debug, PartialEq)]

@@ -35,11 +35,11 @@ impl HasView for Node {
     fn view(&self, fleet: &Fleet) -> NodeView {
         let (subject, work) = (Subject::Node(self.id), self.work.as_ref());
         let holds = self.holds.iter().map(|hold| HoldView {
-            kind: hold.kind.to_string(),
+            kind: hold.kind().to_string(),
             reason: hold.reason.clone(),
             since: Time(hold.since),
-            ticket: hold.ticket.map(Id::uuid),
-            expires: hold.expires.map(Time),
+            ticket: hold.ticket().map(Id::uuid),
+            expires: hold.expires().map(Time),
         });
         NodeView {
             uuid: self.id.uuid(),
@@ -49,8 +49,8 @@ impl HasView for Node {
             instance_uuid: self.settings.instance_uuid,
             serial_number: self.serial_number.clone(),
             conductor_group: self.settings.conductor_group.clone(),
-            observed: self.observed,
-            restored: self.restored,
+            observed: self.is_observed(),
+            restored: self.is_restored(),
             waiting_for: subject.obstacle(fleet).map(|obstacle| obstacle.to_string()),
             owner: fleet.owner(subject).map(|owner| owner.name.clone()),
             reservation: fleet.reservation(subject).map(|reservation| reservation.holder.clone()),
@@ -68,8 +68,9 @@ impl HasView for Node {
 async fn break_reservation(call: Call) -> Answer<()> {
     let abort = call.flag("abort")?;
     let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), abort)).await?;
-    let is_aborting =
-        |fleet: &Fleet| fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.abort);
+    let is_aborting = |fleet: &Fleet| {
+        fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.is_aborted())
+    };
     if abort {
         call.api.wait_for(Key::of(id), ABORT_TIMEOUT, |fleet| (!is_aborting(fleet)).then_some(())).await;
     }

@@ -56,7 +56,7 @@ impl HasTraits for Node {
     }
 
     fn set_traits(self, draft: &mut Draft, traits: BTreeSet<String>) -> Result<Self, Refusal> {
-        let settings = NodeSettings { traits, ..self.settings.clone() };
+        let settings = NodeSettings { traits, ..(*self.settings).clone() };
         node::update(draft, self, settings)
     }
 }

@@ -31,6 +31,10 @@ pub enum Fault {
     Compaction,
     /// Every second driver call of a conductor panics
     Panic,
+    /// Every decision of a conductor about a BMC's answer panics
+    DecisionPanic,
+    /// A conductor's batcher, read barrier or replica panics
+    TaskPanic,
     /// A conductor can write to no file: image store, data directory or log
     DiskFull,
     /// A conductor's wall clock jumps by up to a year, and later back
@@ -69,9 +73,11 @@ impl Fault {
     pub(super) fn lane(self) -> Lane {
         use Fault::*;
         match self {
-            Kill | KillMidStep | Term | ShortPause | LongPause => Lane::Process,
+            Kill | KillMidStep | TaskPanic | Term | ShortPause | LongPause => Lane::Process,
             KillAll | RollingRestart => Lane::AllProcesses,
-            CutEtcd | CutBmcs | LostReplies | Compaction | Panic | DiskFull | ClockJump => Lane::Surroundings,
+            CutEtcd | CutBmcs | LostReplies | Compaction | Panic | DecisionPanic | DiskFull | ClockJump => {
+                Lane::Surroundings
+            }
             EtcdKill | EtcdPause | EtcdQuorum | EtcdQuota | SlowBmcs => Lane::Cluster,
             HungBmc | LyingBmc => Lane::Machine,
         }
@@ -86,7 +92,7 @@ impl Fault {
         match self {
             Self::HungBmc | Self::LyingBmc => is_of_that_machine,
             Self::CutBmcs => cause == Cause::BmcUnreachable,
-            Self::Panic => cause == Cause::InternalError,
+            Self::Panic | Self::DecisionPanic => cause == Cause::InternalError,
             Self::DiskFull => cause == Cause::ImageStoreFailed,
             _ => false,
         }

@@ -16,7 +16,7 @@ use super::history::Episode;
 use super::run::Run;
 use super::world::{Cut, LATENCY, Trouble, World};
 use super::{LEASE_TTL, conductor_name};
-use crate::rig::{Knobs, Moment};
+use crate::rig::{Knobs, Moment, Vital};
 
 const CUTS: [Cut; 3] = [Cut::Closed, Cut::Stalled, Cut::RepliesStalled];
 const MOMENTS: [Moment; 4] =
@@ -107,6 +107,14 @@ impl<W: World> Run<'_, W> {
                 };
                 self.note(fault, conductor, dying).await
             }
+            Fault::TaskPanic => {
+                let task = one_of(random, &Vital::ALL);
+                let failing = async {
+                    self.rig(at, &|knobs, on| knobs.panicking_task = on.then_some(task), long).await?;
+                    self.suffer(Trouble::Killed(at), async {}).await
+                };
+                self.note(fault, conductor, failing).await
+            }
             Fault::KillAll => {
                 let _turns = join_all(processes.iter().map(Mutex::lock)).await;
                 try_join_all(mortal.map(|at| suffer(conductor_name(at), Trouble::Killed(at), outage)))
@@ -136,6 +144,7 @@ impl<W: World> Run<'_, W> {
             Fault::CutBmcs => rig(&|knobs, on| knobs.is_cut_from_bmcs = on).await,
             Fault::LostReplies => rig(&|knobs, on| knobs.loses_replies = on).await,
             Fault::Panic => rig(&|knobs, on| knobs.panics = on).await,
+            Fault::DecisionPanic => rig(&|knobs, on| knobs.decisions_panic = on).await,
             Fault::DiskFull => rig(&|knobs, on| knobs.disk_is_full = on).await,
             Fault::ClockJump => {
                 let jump = one_of(random, &JUMPS_SECS);

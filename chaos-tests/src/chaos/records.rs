@@ -95,7 +95,7 @@ impl Node {
     }
 
     fn of(node: model::Node) -> Self {
-        let automatic = node.holds.iter().filter(|hold| hold.kind != HoldKind::Operator);
+        let automatic = node.holds.iter().filter(|hold| hold.kind() != HoldKind::Operator);
         Self {
             name: node.label(),
             state: node.state.into(),
@@ -109,8 +109,8 @@ impl Node {
                 has_failed: work.failure.is_some(),
             }),
             instance: node.claim.map(Claim::uuid),
-            is_held_by_operator: node.holds.iter().any(|hold| hold.kind == HoldKind::Operator),
-            automatic_holds: automatic.map(|hold| hold.ticket.map(Id::uuid)).collect(),
+            is_held_by_operator: node.holds.iter().any(|hold| hold.kind() == HoldKind::Operator),
+            automatic_holds: automatic.map(|hold| hold.ticket().map(Id::uuid)).collect(),
             is_cooling: node.cooling.is_some(),
             hint: node.failure.as_ref().map(|failure| Hint {
                 fault: failure.hint.fault,

@@ -84,8 +84,7 @@ pub(super) struct RiggedHardware {
 impl RiggedHardware {
     fn rigged(&self, terms: &Terms) -> Terms {
         if self.rig.knobs().panics && self.rig.strikes() {
-            // Unlike `panic!` it prints nothing, so that a panic which is printed is the product's own.
-            std::panic::resume_unwind(Box::new("an injected panic"));
+            super::inject_panic();
         }
         let mut terms = terms.clone();
         if self.rig.is_off(Switch::PermitCheck) && terms.permits.is_some() {
@@ -98,7 +97,11 @@ impl RiggedHardware {
 #[async_trait]
 impl Hardware for RiggedHardware {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
-        self.inner.perform(bmc, action, &self.rigged(terms)).await
+        let answer = self.inner.perform(bmc, action, &self.rigged(terms)).await;
+        // Only an actor's step has permits, and is always followed by a decision.
+        super::DECISION_PANICS
+            .set(self.rig.knobs().decisions_panic && terms.permits.is_some() && answer.is_ok());
+        answer
     }
 
     async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {

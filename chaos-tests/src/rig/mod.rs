@@ -7,6 +7,7 @@
 mod hardware;
 mod store;
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
@@ -43,6 +44,28 @@ pub enum Moment {
     AfterCommand,
 }
 
+/// One of the tasks through which a conductor uses the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Vital {
+    Batcher,
+    Barrier,
+    Replica,
+}
+
+impl Vital {
+    pub const ALL: [Self; 3] = [Self::Batcher, Self::Barrier, Self::Replica];
+}
+
+thread_local! {
+    /// Set between a driver's answer and the decision about it, which begins by reading the clock.
+    static DECISION_PANICS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Unlike `panic!` it prints nothing, so that a panic which is printed is the product's own.
+fn inject_panic() -> ! {
+    std::panic::resume_unwind(Box::new("an injected panic"))
+}
+
 /// What is wrong with one conductor at present.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Knobs {
@@ -50,7 +73,12 @@ pub struct Knobs {
     pub dies_at: Option<Moment>,
     pub is_cut_from_bmcs: bool,
     pub loses_replies: bool,
+    /// The store answers renewals, and fails commits and reads.
+    pub store_fails: bool,
     pub panics: bool,
+    pub decisions_panic: bool,
+    pub panicking_task: Option<Vital>,
+    pub hanging_task: Option<Vital>,
     pub disk_is_full: bool,
     pub clock_offset_secs: i64,
 }
@@ -104,6 +132,15 @@ impl Rig {
         self.0.turns.fetch_add(1, Ordering::Relaxed).is_multiple_of(2)
     }
 
+    async fn pass(&self, task: Vital) {
+        if self.knobs().panicking_task == Some(task) {
+            inject_panic();
+        }
+        while self.knobs().hanging_task == Some(task) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
     async fn reach(&self, moment: Moment) {
         if self.knobs().dies_at == Some(moment) {
             (self.0.die)();
@@ -119,7 +156,9 @@ impl Wrappers for Rig {
 
     fn environment(&self, environment: Environment) -> Environment {
         let rig = self.clone();
-        environment.with_clock_error(move || rig.knobs().clock_offset_secs)
+        environment.with_clock_error(move || {
+            if DECISION_PANICS.take() { inject_panic() } else { rig.knobs().clock_offset_secs }
+        })
     }
 
     fn transport(&self, inner: Arc<dyn Transport>) -> Arc<dyn Transport> {

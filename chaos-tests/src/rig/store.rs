@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
 use ironlease_cluster::store::{
     BatchOutcome, Changes, Entry, Guard, LeaseId, MAX_TXN_OPS, Revision, Select, Snapshot, Store, StoreError,
     Txn, Values, Write,
@@ -14,7 +14,7 @@ use ironlease_cluster::store::{
 use ironlease_model::{Key, Kind};
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Rig, Switch};
+use super::{Moment, Rig, Switch, Vital};
 
 /// Written by each transaction beside its records, so that the store's own history says who sent it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +40,14 @@ fn kind(key: &str) -> Option<Kind> {
 }
 
 impl RiggedStore {
+    fn require_available(&self) -> Result<(), StoreError> {
+        if self.rig.knobs().store_fails {
+            Err(StoreError::Unavailable("its disk fails".into()))
+        } else {
+            Ok(())
+        }
+    }
+
     fn rigged(&self, index: usize, txn: &Txn) -> Txn {
         let mut txn = txn.clone();
         if self.rig.is_off(Switch::OwnershipRecords) {
@@ -73,6 +81,8 @@ impl RiggedStore {
 impl Store for RiggedStore {
     async fn commit(&self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
         let batch: Vec<_> = batch.iter().enumerate().map(|(index, txn)| self.rigged(index, txn)).collect();
+        self.rig.pass(Vital::Batcher).await;
+        self.require_available()?;
         self.rig.reach(Moment::BeforeCommit).await;
         let outcome = self.inner.commit(&batch).await;
         self.rig.reach(Moment::AfterCommit).await;
@@ -83,9 +93,13 @@ impl Store for RiggedStore {
     }
 
     async fn read(&self, selections: &[Select], values: Values) -> Result<Snapshot, StoreError> {
+        let is_barrier = selections.contains(&Select::Prefix(Kind::Member.prefix()));
+        if is_barrier {
+            self.rig.pass(Vital::Barrier).await;
+            self.require_available()?;
+        }
         // A store that has got as far as the replica, and no further: an emptier one would pass for a rollback.
-        if self.rig.is_off(Switch::ReadBarrier) && selections.contains(&Select::Prefix(Kind::Member.prefix()))
-        {
+        if self.rig.is_off(Switch::ReadBarrier) && is_barrier {
             tokio::task::yield_now().await;
             let modified = self.rig.0.seen.load(Ordering::SeqCst);
             let head =
@@ -103,8 +117,14 @@ impl Store for RiggedStore {
 
     fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
         let rig = self.rig.clone();
-        let note = move |changes: &Changes| _ = rig.0.seen.fetch_max(changes.revision, Ordering::SeqCst);
-        self.inner.watch(after).inspect_ok(note).boxed()
+        let delayed = self.inner.watch(after).then(move |changes| {
+            let rig = rig.clone();
+            async move {
+                rig.pass(Vital::Replica).await;
+                changes.inspect(|changes| _ = rig.0.seen.fetch_max(changes.revision, Ordering::SeqCst))
+            }
+        });
+        delayed.boxed()
     }
 
     async fn grant_lease(&self, ttl: Duration) -> Result<LeaseId, StoreError> {

@@ -51,6 +51,14 @@ impl Simulation {
         }
     }
 
+    /// What a conductor's own `/readyz` says.
+    pub async fn is_ready(&self, name: &str) -> bool {
+        let member = self.members.borrow().iter().find(|member| member.name == name).cloned();
+        let member = member.unwrap_or_else(|| panic!("there is no {name}"));
+        let answer = member.answer(Request::get("/readyz"), &Value::Null).await;
+        answer.is_some_and(|answer| answer.status().is_success())
+    }
+
     async fn call(&self, method: Method, path: &str, body: Value) -> Reply {
         read(self.send(method, path, &body).await).await
     }

@@ -1,11 +1,10 @@
 //! One conductor, put together as `ironlease serve` does it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use ironlease::Wrappers;
-use ironlease_actors::{Auditor, Conductor, Webhook};
+use ironlease_actors::{Audit, Conductor, Webhook};
 use ironlease_api::Api;
 use ironlease_cluster::store::LeaseId;
 use ironlease_cluster::{Applicant, Cluster, Environment, Past, Renewer};
@@ -36,7 +35,7 @@ pub struct Member {
     pub router: Router,
     /// SIGTERM.
     pub stop: CancellationToken,
-    is_member: Arc<AtomicBool>,
+    cluster: Cluster,
 }
 
 impl Member {
@@ -54,12 +53,12 @@ impl Member {
 
         let drivers = Drivers::new(wrappers.transport(network.clone()), &registry).with_user_agent(&name);
         let hardware = wrappers.hardware(Arc::new(drivers));
-        let (is_member, stop) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+        let stop = CancellationToken::new();
         let fetcher =
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
         let api = Api {
             audit: Box::new(
-                Auditor { cluster: cluster.clone(), image_store: Some(objects.clone()) }.on_request(),
+                Audit { cluster: cluster.clone(), image_store: Some(objects.clone()) }.on_request(),
             ),
             image_cache: ironlease_drivers::cache::ImageCache::disabled(fetcher),
             boot_directory: None,
@@ -70,7 +69,6 @@ impl Member {
             unenforced_security_groups: false,
             registry: registry.clone(),
             name: name.clone(),
-            is_member: is_member.clone(),
             stopping: stop.clone(),
             leaving: stop.child_token(),
         };
@@ -93,7 +91,7 @@ impl Member {
             remember_lease: Box::new(move |lease| *data_dir.lock() = Some(lease)),
         };
         let conductor = Conductor {
-            cluster,
+            cluster: cluster.clone(),
             hardware,
             images: ImageChecker::new(network.clone(), scenario.image_limits),
             transport: network.clone(),
@@ -103,7 +101,6 @@ impl Member {
             poll_interval: scenario.poll_interval,
             webhooks: vec![webhook],
             retention: scenario.retention,
-            is_member: is_member.clone(),
         };
         let (stopped, process) = (stop.clone(), link.clone());
         let running = async move {
@@ -111,10 +108,15 @@ impl Member {
             process.crash();
         };
         actix::spawn(link.crashed.clone().run_until_cancelled_owned(running));
-        Self { name, link, router: api.into_router(&Arc::default()), stop, is_member }
+        let (failing, stopping) = (cluster.clone(), stop.clone());
+        actix::spawn(link.crashed.clone().run_until_cancelled_owned(async move {
+            failing.failure().await;
+            stopping.cancel();
+        }));
+        Self { name, link, router: api.into_router(&Arc::default()), stop, cluster }
     }
 
     pub fn is_live(&self) -> bool {
-        self.is_member.load(Ordering::Relaxed) && !self.link.crashed.is_cancelled()
+        self.cluster.is_member() && !self.link.crashed.is_cancelled()
     }
 }

@@ -35,6 +35,7 @@ pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
 pub use self::objects::{Objects, Upload};
 pub(crate) use self::store::Link;
 pub use self::store::SharedStore;
+use crate::rig::Rig;
 
 /// How much simulated time a test may take, so that one which hangs ends.
 const LONGEST_RUN: Duration = Duration::from_hours(72);
@@ -59,6 +60,8 @@ pub struct Scenario {
     pub webhook_attempts: u32,
     /// What the store holds before any conductor starts.
     pub stored: BTreeMap<String, String>,
+    /// Fitted into the first conductor.
+    pub rig: Option<Rig>,
 }
 
 impl Scenario {
@@ -85,6 +88,7 @@ impl Scenario {
             webhook_events: vec!["ticket.*".into()],
             webhook_attempts: 20,
             stored: BTreeMap::new(),
+            rig: None,
         }
     }
 
@@ -152,7 +156,10 @@ impl Simulation {
         let number = self.members.borrow().len() + 1;
         let link = Arc::new(Link::new(self.store.clone()));
         let start = Start { name: format!("conductor-{number}"), number, link, data_dir: Arc::default() };
-        let member = Member::start(self, start, &self.clock_error);
+        let member = match self.scenario.rig.as_ref().filter(|_| number == 1) {
+            Some(rig) => Member::start(self, start, rig),
+            None => Member::start(self, start, &self.clock_error),
+        };
         let (crashed, simulation) = (member.link.crashed.clone(), self.clone());
         self.members.borrow_mut().push(Rc::new(member));
         actix::spawn(async move {

@@ -67,6 +67,13 @@ impl SharedStore {
         self.commits.add(passing, mishap);
     }
 
+    /// Overwrites a record with what no conductor can read.
+    pub async fn damage(&self, key: &str) {
+        let put = Write::Put { key: key.into(), value: "damaged".into(), lease: None };
+        let txn = Txn { guards: Vec::new(), writes: vec![put] };
+        self.store.commit(&[txn]).await.expect("a store in memory takes a put");
+    }
+
     /// Every revision so far, the ends of leases included.
     pub fn history(&self) -> Vec<Changes> {
         self.history.lock().clone()

@@ -62,7 +62,7 @@ fn check(fleet: &Fleet) {
 
     let open = fleet.table::<Ticket>().iter().filter(|ticket| ticket.is_open());
     let open: BTreeMap<_, _> = open.filter_map(|ticket| Some((ticket.id, ticket.node?))).collect();
-    let held = nodes.iter().filter_map(|node| Some((node.automatic_hold()?.ticket?, node.id)));
+    let held = nodes.iter().filter_map(|node| Some((node.automatic_hold()?.ticket()?, node.id)));
     assert_eq!(open, held.collect(), "at revision {at}");
     assert!(nodes.iter().filter_map(Node::automatic_hold).count() <= CAP, "at revision {at}");
     assert!(

@@ -6,42 +6,55 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 pub use self::queue::Lane;
 use self::queue::{Answer, Queue, Queued, ROOM, size};
-use crate::HEAD;
 use crate::metrics::Metrics;
 use crate::store::{MAX_TXN_OPS, Store, StoreError, Txn, Write};
+use crate::{HEAD, Pulse};
 
 pub(crate) fn fits(txn: &Txn) -> bool {
     txn.guards.len().max(txn.writes.len()) <= MAX_TXN_OPS && size(txn) <= ROOM
 }
 
 /// The queue needs no bound of its own: each caller has one transaction in it at a time.
-pub(crate) struct Batcher(mpsc::UnboundedSender<(Lane, Queued)>);
+pub(crate) struct Batcher {
+    sender: mpsc::UnboundedSender<(Lane, Queued)>,
+    /// Beats while it is idle, and at each answer of the store.
+    pub pulse: Pulse,
+}
 
 impl Batcher {
     pub fn new(store: Arc<dyn Store>, metrics: Metrics) -> (Self, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), run(store, metrics, receiver))
+        let pulse = Pulse::default();
+        (Self { sender, pulse: pulse.clone() }, run(store, metrics, pulse, receiver))
     }
 
     /// For a transaction that [`fits`].
     pub async fn commit(&self, lane: Lane, txn: Txn) -> Answer {
         let (reply, answer) = oneshot::channel();
         // If the task has ended, the dropped sender says so below.
-        let _ = self.0.send((lane, Queued { txn, reply }));
+        let _ = self.sender.send((lane, Queued { txn, reply }));
         answer.await.unwrap_or_else(|_| Err(StoreError::Unavailable("this conductor is stopping".into())))
     }
 }
 
-async fn run(store: Arc<dyn Store>, metrics: Metrics, mut receiver: mpsc::UnboundedReceiver<(Lane, Queued)>) {
+async fn run(
+    store: Arc<dyn Store>,
+    metrics: Metrics,
+    pulse: Pulse,
+    mut receiver: mpsc::UnboundedReceiver<(Lane, Queued)>,
+) {
     let mut queue = Queue::default();
     loop {
         if queue.is_empty() {
-            let Some(first) = receiver.recv().await else { return };
-            queue.push(first);
+            match timeout(Pulse::PERIOD, receiver.recv()).await {
+                Ok(Some(first)) => queue.push(first),
+                Ok(None) => return,
+                Err(_) => pulse.beat(),
+            }
         }
         std::iter::from_fn(|| receiver.try_recv().ok()).for_each(|next| queue.push(next));
         let mut batches = vec![queue.take_batch()];
@@ -52,6 +65,9 @@ async fn run(store: Arc<dyn Store>, metrics: Metrics, mut receiver: mpsc::Unboun
             let began = Instant::now();
             let outcome = store.commit(&txns).await;
             metrics.batch_seconds.observe(began.elapsed().as_secs_f64());
+            if !matches!(outcome, Err(StoreError::Unavailable(_))) {
+                pulse.beat();
+            }
             match outcome {
                 Ok(outcome) => {
                     let applied = txns.iter().zip(&outcome.applied).filter(|(_, applied)| **applied);

@@ -127,7 +127,7 @@ fn standing(node: &Node) -> Standing {
         Standing::InUse
     } else if node.state != State::Available || node.work.is_some() {
         Standing::NotAvailable
-    } else if node.observed {
+    } else if node.is_observed() {
         Standing::Observed
     } else if node.power.is_none() {
         Standing::FreeWithPowerUnknown

@@ -7,11 +7,20 @@ use crate::records::{Claim, Key, Kind, Node, Record, RunPhase, Stack, StackTag, 
 
 impl Fleet {
     /// Every subject that may have something to do.
-    pub fn attended(&self) -> impl Iterator<Item = Subject> {
+    pub fn pending(&self) -> impl Iterator<Item = Subject> {
         Kind::ALL.iter().flat_map(|&kind| {
-            let ids = self.tagged::<()>(&Tag::Attended(kind));
+            let ids = self.tagged::<()>(&Tag::Pending(kind));
             ids.filter_map(move |id| Subject::of(Key { kind, uuid: id.uuid() }))
         })
+    }
+
+    /// The W3C `traceparent` of the request that a record's work goes back to.
+    pub fn trace<T: Record>(&self, id: Id<T>) -> Option<&str> {
+        self.table().stored(id)?.context.trace.as_deref()
+    }
+
+    pub fn is_pending(&self, subject: Subject) -> bool {
+        self.is_tagged(subject.key(), &Tag::Pending(subject.key().kind))
     }
 
     /// The subjects whose next move may differ now that this record has changed, beyond those that the
@@ -20,7 +29,7 @@ impl Fleet {
         let followers = |uuid| self.tagged(&Tag::Follows(uuid)).map(Subject::Resource);
         let mut subjects: Vec<_> = Subject::of(key).into_iter().collect();
         match key.kind {
-            Kind::Member => subjects.extend(self.attended()),
+            Kind::Member => subjects.extend(self.pending()),
             Kind::Trial => subjects.extend(self.tagged(&Tag::Awaits(Id::new(key.uuid))).map(Subject::Node)),
             Kind::Instance | Kind::Resource => subjects.extend(followers(key.uuid)),
             Kind::Stack => subjects.extend(
@@ -50,23 +59,5 @@ impl Stack {
             _ => return Vec::new(),
         };
         fleet.tagged(&self.tag(tag)).map(Subject::Resource).collect()
-    }
-}
-
-impl Subject {
-    /// The W3C `traceparent` of the request that its work goes back to.
-    pub fn trace(self, fleet: &Fleet) -> Option<&str> {
-        fn of<T: Record>(fleet: &Fleet, id: Id<T>) -> Option<&str> {
-            fleet.table().stored(id)?.context.trace.as_deref()
-        }
-        match self {
-            Self::Node(id) => of(fleet, id),
-            Self::Instance(id) => of(fleet, id),
-            Self::Allocation(id) => of(fleet, id),
-            Self::Stack(id) => of(fleet, id),
-            Self::Resource(id) => of(fleet, id),
-            Self::Snapshot(id) => of(fleet, id),
-            Self::Upload(id) => of(fleet, id),
-        }
     }
 }

@@ -1,11 +1,14 @@
 //! Ironic's allocations: a node set aside for a client that then deploys it itself.
 
-use ironlease_types::names::check_name;
-use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Unknown};
+use std::convert::Infallible;
 
+use ironlease_types::names::check_name;
+use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Timestamp, Unknown};
+
+use crate::cache::Fleet;
 use crate::decisions::placement::{Search, place};
-use crate::decisions::subject::Next;
-use crate::records::{Allocation, AllocationState, Claim, Needs, Node};
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
+use crate::records::{Allocation, AllocationState, Claim, Needs, Node, Subject};
 use crate::transaction::Draft;
 
 impl Allocation {
@@ -116,10 +119,6 @@ pub fn delete(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) fn next(allocation: &Allocation) -> Next {
-    if allocation.state() == AllocationState::Allocating { Next::Decide } else { Next::Idle }
-}
-
 /// A node that has the allocation's name comes first.
 fn choose(draft: &mut Draft, Allocation { name, needs, .. }: &Allocation) -> Result<Id<Node>, Evidence> {
     let namesake =
@@ -133,23 +132,36 @@ fn choose(draft: &mut Draft, Allocation { name, needs, .. }: &Allocation) -> Res
     preferred.map_or_else(|| search(needs), Ok)
 }
 
-pub(crate) fn step(draft: &mut Draft, id: Id<Allocation>) {
-    let Some(mut allocation) = draft.get(id) else { return };
-    let placed = match uuid_taken(draft, id) {
-        Some(taken) => Err(Evidence::new(Cause::NoMatchingNode, taken).in_field("uuid")),
-        None => choose(draft, &allocation),
-    };
-    match placed.map(|node| draft.get(node)) {
-        Ok(None) => return,
-        Ok(Some(mut node)) => {
-            allocation.take(&mut node);
-            draft.put(node);
-        }
-        Err(evidence) => {
-            let hint = Hint::new(&evidence, None, draft.now);
-            draft.publish(&hint);
-            allocation.hint = Some(hint);
+impl Reconciled for Allocation {
+    type Effect = Infallible;
+    type Outcome = Infallible;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Allocation;
+
+    fn next(&self, _: &Fleet, _: Timestamp) -> Next<Infallible> {
+        if self.state() == AllocationState::Allocating { Next::Decide } else { Next::Idle }
+    }
+
+    fn step(mut self, draft: &mut Draft, _: Option<Ended<Self>>) {
+        let placed = match uuid_taken(draft, self.id) {
+            Some(taken) => Err(Evidence::new(Cause::NoMatchingNode, taken).in_field("uuid")),
+            None => choose(draft, &self),
+        };
+        match placed.map(|node| draft.get(node)) {
+            Ok(None) => {}
+            Ok(Some(mut node)) => {
+                self.take(&mut node);
+                draft.put(node);
+                draft.put(self);
+            }
+            Err(evidence) => self.give_up(draft, evidence),
         }
     }
-    draft.put(allocation);
+
+    fn give_up(self, draft: &mut Draft, evidence: Evidence) {
+        if self.state() == AllocationState::Allocating {
+            let hint = Hint::new(&evidence, None, draft.now);
+            draft.publish(&hint);
+            draft.put(Self { hint: Some(hint), ..self });
+        }
+    }
 }

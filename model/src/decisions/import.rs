@@ -14,11 +14,11 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 pub use self::batch::{attempt, changed_fields};
-use crate::decisions::plain::Settings;
-use crate::decisions::{allocation, node, plain};
+use crate::decisions::plain::{self, Settings};
+use crate::decisions::{allocation, node};
 use crate::records::{
-    Allocation, Claim, Hold, HoldKind, Needs, Node, NodeSettings, Plain, Port, PortGroup, Record, Tag,
-    VolumeConnector, VolumeTarget,
+    Allocation, Claim, Control, HoldKind, Needs, Node, NodeSettings, Occupancy, Plain, Port, PortGroup,
+    Record, Tag, VolumeConnector, VolumeTarget,
 };
 use crate::transaction::Draft;
 
@@ -55,17 +55,9 @@ pub struct Status {
 impl Node {
     /// An observed node may come from a backup, or hold an instance or an operation, which no source knows of.
     pub fn follows_imports(&self) -> bool {
-        self.observed
-            && !self.restored
+        self.control == Control::Observed
             && self.work.is_none()
             && !matches!(self.claim, Some(Claim::Instance(_)))
-    }
-
-    fn set_operator_hold(&mut self, reason: Option<String>, now: Timestamp) {
-        match self.holds.iter_mut().find(|hold| hold.kind == HoldKind::Operator) {
-            Some(hold) => hold.reason = reason,
-            None => self.holds.push(Hold::operator(reason, now)),
-        }
     }
 }
 
@@ -95,7 +87,7 @@ pub fn node(
         .interfaces
         .retain(|&part, name| part == Interface::Deploy || name != part.implementation(driver));
     let old = draft.get(id);
-    let settings = node::admitted(draft, id, old.as_ref().map(|old| &old.settings), settings)?;
+    let settings = node::admitted(draft, id, old.as_ref().map(|old| &*old.settings), settings)?;
     let mut node = old.unwrap_or_else(|| Node::new(id, settings.clone(), state, times.created_at));
     if let Some(Claim::Allocation(gone)) =
         node.claim.filter(|claim| Some(*claim) != status.allocation_uuid.map(Claim::Allocation))
@@ -106,13 +98,17 @@ pub fn node(
     if status.maintenance == Some(true) {
         node.set_operator_hold(cut(status.maintenance_reason, MAX_TEXT_CHARS), draft.now);
     } else {
-        node.holds.retain(|hold| hold.kind != HoldKind::Operator);
+        node.holds.retain(|hold| hold.kind() != HoldKind::Operator);
     }
-    (node.observed, node.settings, node.created_at, node.updated_at) =
-        (true, settings, times.created_at, times.updated_at);
+    (node.control, *node.settings, node.created_at, node.updated_at) =
+        (Control::Observed, settings, times.created_at, times.updated_at);
     (node.state, node.state_changed_at) = (state, status.provision_updated_at);
-    node.occupied = matches!(state, Active | Rescue | RescueFailed | UnrescueFailed | ServiceFailed);
-    node.disk_is_written = node.occupied || matches!(state, DeployFailed | CleanFailed | Error);
+    let has_tenant = matches!(state, Active | Rescue | RescueFailed | UnrescueFailed | ServiceFailed);
+    node.occupancy.end(Occupancy::Occupied);
+    if has_tenant {
+        node.occupancy = Occupancy::Occupied;
+    }
+    node.disk_is_written = node.is_occupied() || matches!(state, DeployFailed | CleanFailed | Error);
     node.imported_error = cut(status.last_error, MAX_TEXT_CHARS);
     node.raid_config = Object::new("raid_config", &status.raid_config.unwrap_or_default())?;
     (node.inspection_started_at, node.inspection_finished_at) =

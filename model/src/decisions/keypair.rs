@@ -20,6 +20,7 @@ impl KeyPair {
         let pair = Self {
             id: draft.new_id(),
             name: name.into(),
+            name_is_hidden: false,
             public_key,
             stack,
             created_at,

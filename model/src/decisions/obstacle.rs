@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use ironlease_types::Id;
+use ironlease_types::{Id, Refusal};
 
 use crate::cache::Fleet;
 use crate::decisions::placement::awaits_cutover;
@@ -69,20 +69,20 @@ impl Fleet {
         let restored_at = self.get(Identity::ID).and_then(|identity| identity.restored_at);
         let is_newer = |node: &Node| restored_at.is_some_and(|time| node.created_at > time);
         let is_awaited = self.count(&Tag::Restored) > 0
-            && self.table::<Node>().iter().all(|node| node.observed || is_newer(node));
+            && self.table::<Node>().iter().all(|node| node.is_observed() || is_newer(node));
         is_awaited.then_some(Obstacle::Cutover(None))
     }
 
     fn obstacle_at(&self, id: Id<Node>) -> Option<Obstacle> {
         match self.get(id) {
-            Some(node) => node.observed.then(|| Obstacle::Cutover(Some(node.label()))),
+            Some(node) => node.is_observed().then(|| Obstacle::Cutover(Some(node.label()))),
             None => self.is_unreadable(Key::of(id)).then(|| Obstacle::Unreadable(Key::of(id))),
         }
     }
 
     /// A node that may be its twin, and that cannot be compared with it.
     fn possible_twin(&self, node: &Node) -> Option<Obstacle> {
-        let work = node.work.as_deref().filter(|work| !work.abort && work.failure.is_none())?;
+        let work = node.work.as_deref().filter(|work| !work.is_aborted() && work.failure.is_none())?;
         let is_at_risk = node.is_about_to_stop_a_stranger();
         let unreadable =
             self.unreadable_among(&[Kind::Node]).filter(|_| is_at_risk || work.goal == Goal::Verify);
@@ -149,6 +149,24 @@ impl Subject {
                 let may_be_in_use = fleet.get(id)?.state == UploadState::Released;
                 fleet.unreadable_owner().filter(|_| may_be_in_use).or_else(|| fleet.first_cutover())
             }
+        }
+    }
+}
+
+impl Fleet {
+    /// Refuses to discard an unreadable record if something that is in use would then pass for free.
+    pub fn require_discardable(&self, key: Key) -> Result<(), Refusal> {
+        if key == Key::of(Identity::ID) {
+            return Err(Refusal::conflict(
+                "Without its identity the cluster cannot tell its images from another's. Put the value back, or restore a backup.",
+            ));
+        }
+        let has_it = |instance: &&Instance| instance.all_interfaces().any(|id| Key::of(id) == key);
+        match self.table::<Instance>().iter().filter(has_it).find_map(|instance| instance.node) {
+            Some(node) => Err(Refusal::conflict(format!(
+                "The machine of node {node} has this port's addresses, which would be handed out again. Put the value back, or undeploy the node first."
+            ))),
+            None => Ok(()),
         }
     }
 }

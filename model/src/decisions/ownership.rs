@@ -1,9 +1,8 @@
 //! Takes work away from a conductor: one operation, or all.
 
 use ironlease_types::{Id, Refusal};
-use serde_json::json;
 
-use crate::records::{Member, Node, Subject};
+use crate::records::{Custody, Member, Node, Occurrence, Subject};
 use crate::transaction::Draft;
 
 /// Takes a node's operation away from its owner. With no operation there is nothing to break.
@@ -12,9 +11,11 @@ pub fn break_reservation(draft: &mut Draft, ident: &str, abort: bool) -> Result<
     let (id, subject) = (node.id, Subject::Node(node.id));
     let reservation = draft.get(subject.reservation_id());
     let Some(work) = &mut node.work else { return Ok(id) };
-    work.abort |= abort;
+    if abort {
+        work.abort();
+    }
     if reservation.is_some() {
-        work.handed_over = true;
+        work.custody = Custody::HandedOver;
         draft.delete(subject.reservation_id());
     }
     // An owner that froze before it could claim is barred too.
@@ -24,8 +25,8 @@ pub fn break_reservation(draft: &mut Draft, ident: &str, abort: bool) -> Result<
         node.barred.retain(|&bar| bar != owner.incarnation && is_live(bar));
         node.barred.push(owner.incarnation);
     }
-    let data = json!({"uuid": id, "holder": owner.map(|owner| &owner.name), "abort": abort});
-    draft.emit("node.reservation_broken", id.uuid(), data);
+    let holder = owner.map(|owner| owner.name.as_str());
+    draft.emit(id, &Occurrence::ReservationBroken { uuid: id, holder, abort });
     draft.put(node);
     Ok(id)
 }

@@ -1,7 +1,7 @@
 //! What becomes of stored values that are older than the fleet: a backup's, or those of a store that was
 //! rolled back.
 
-use crate::records::{Context, DecodeError, Kind, Node, Record, UNFINISHED, decode, encode};
+use crate::records::{Context, Control, DecodeError, Kind, Node, Record, UNFINISHED, decode, encode};
 
 /// Stands in place of the cluster's identity until the restore is whole. No release starts on it.
 pub fn unfinished_mark() -> Vec<u8> {
@@ -16,9 +16,8 @@ pub fn outlives_its_store(kind: Kind) -> bool {
 impl Node {
     /// Its machine may have moved on, so it is only observed. One that was already keeps its reason.
     pub fn mark_restored(&mut self) {
-        if !self.observed {
-            self.restored = true;
-            self.begin_observing();
+        if !self.is_observed() {
+            self.begin_observing(Control::Restored);
         }
     }
 }
@@ -28,11 +27,11 @@ pub fn decoded<T: Record>(bytes: &[u8]) -> Result<T, DecodeError> {
 }
 
 pub fn encoded<T: Record>(record: &T) -> Vec<u8> {
-    encode(record, &Context::default()).0
+    encode(record, record.format(), &Context::default()).0
 }
 
 pub fn edited<T: Record>(bytes: &[u8], edit: impl FnOnce(&mut T)) -> Result<Vec<u8>, DecodeError> {
-    let (mut record, context) = decode(bytes)?;
+    let (mut record, context) = decode::<T>(bytes)?;
     edit(&mut record);
-    Ok(encode(&record, &context).0)
+    Ok(encode(&record, record.format(), &context).0)
 }

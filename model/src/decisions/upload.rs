@@ -8,11 +8,11 @@ pub mod mark;
 
 use std::time::Duration;
 
-use ironlease_types::{Id, Timestamp, Unknown, after, is_from_the_future};
+use ironlease_types::{Evidence, Id, Timestamp, Unknown, after, is_from_the_future};
 
 use crate::cache::Fleet;
-use crate::decisions::subject::{Effect, Next, Outcome, Task};
-use crate::records::{Identity, Image, Snapshot, Tag, Trouble, Upload, UploadState};
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
+use crate::records::{Identity, Image, Snapshot, Subject, Tag, Trouble, Upload, UploadState};
 use crate::transaction::Draft;
 
 /// How long after its deletion an unsettled upload's object is deleted again, each time.
@@ -65,49 +65,55 @@ impl Upload {
     }
 }
 
-pub(crate) fn next(upload: &Upload, fleet: &Fleet, now: Timestamp) -> Next {
-    let due = match upload.state {
-        UploadState::Open | UploadState::Stored => return Next::Idle,
-        UploadState::Released => return if upload.is_in_use(fleet) { Next::Wait } else { Next::Decide },
-        UploadState::Doomed { .. } => None,
-        UploadState::Tombstone { next_sweep, .. } => Some(next_sweep),
-    };
-    let retry_at = upload.trouble.as_ref().map(|trouble| trouble.retry_at);
-    let is_plausible = |&time: &Timestamp| !is_from_the_future(time, after(now, LONGEST_RETRY_PAUSE));
-    match retry_at.map_or(due, |time| Some(time).filter(is_plausible)) {
-        Some(time) if time > now => Next::At(time),
-        _ => Task::single(
-            upload.id.uuid(),
-            "delete_object",
-            Effect::DeleteObject(fleet.object_name(upload.id)),
-        ),
-    }
-}
+/// Its effect is the deletion of the object with this name.
+impl Reconciled for Upload {
+    type Effect = String;
+    type Outcome = ();
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Upload;
 
-pub(crate) fn step(draft: &mut Draft, id: Id<Upload>, outcome: Option<Outcome>) {
-    let Some(mut upload) = draft.get(id) else { return };
-    let trouble = upload.trouble.take();
-    let sweeps = match (upload.state, outcome) {
-        (UploadState::Released, _) => {
-            draft.delete(upload.image);
-            return draft.put(Upload { state: UploadState::Doomed { unsettled: false }, ..upload });
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<String> {
+        let due = match self.state {
+            UploadState::Open | UploadState::Stored => return Next::Idle,
+            UploadState::Released if self.is_in_use(fleet) => return Next::Wait,
+            UploadState::Released | UploadState::Doomed { .. } => None,
+            UploadState::Tombstone { next_sweep, .. } => Some(next_sweep),
+        };
+        let retry_at = self.trouble.as_ref().map(|trouble| trouble.retry_at);
+        let is_plausible = |&time: &Timestamp| !is_from_the_future(time, after(now, LONGEST_RETRY_PAUSE));
+        match retry_at.map_or(due, |time| Some(time).filter(is_plausible)) {
+            Some(time) if time > now => Next::At(time),
+            _ if matches!(self.state, UploadState::Released) => Next::Decide,
+            _ => Next::perform(self.id.uuid(), 1, "delete_object", fleet.object_name(self.id)),
         }
-        (_, Some(Outcome::Failed(evidence))) => {
-            let since = trouble.map_or(draft.now, |trouble| trouble.since);
-            let pause =
-                (draft.now.duration_since(since).unsigned_abs() / 4).clamp(RETRY_PAUSE, LONGEST_RETRY_PAUSE);
-            let trouble = Some(Trouble { evidence, since, retry_at: after(draft.now, pause) });
-            return draft.put(Upload { trouble, ..upload });
+    }
+
+    fn step(self, draft: &mut Draft, ended: Option<Ended<Self>>) {
+        let swept = |sweeps: usize| {
+            let next_sweep = after(draft.now, *SWEEPS.get(sweeps)?);
+            Some(UploadState::Tombstone { sweeps, next_sweep })
+        };
+        let state = match (self.state, ended) {
+            (UploadState::Released, _) => {
+                draft.delete(self.image);
+                Some(UploadState::Doomed { unsettled: false })
+            }
+            (_, Some(Err(evidence))) => return self.give_up(draft, evidence),
+            (UploadState::Doomed { unsettled: true }, _) => swept(0),
+            (UploadState::Tombstone { sweeps, .. }, _) => swept(sweeps + 1),
+            _ => None,
+        };
+        match state {
+            Some(state) => draft.put(Self { state, trouble: None, ..self }),
+            None => draft.delete(self.id),
         }
-        (UploadState::Doomed { unsettled: true }, _) => 0,
-        (UploadState::Tombstone { sweeps, .. }, _) => sweeps + 1,
-        _ => SWEEPS.len(),
-    };
-    match SWEEPS.get(sweeps) {
-        Some(&pause) => draft.put(Upload {
-            state: UploadState::Tombstone { sweeps, next_sweep: after(draft.now, pause) },
-            ..upload
-        }),
-        None => draft.delete(id),
+    }
+
+    /// An object is never given up. The record shows the trouble, and says when to try again.
+    fn give_up(self, draft: &mut Draft, evidence: Evidence) {
+        let since = self.trouble.as_ref().map_or(draft.now, |trouble| trouble.since);
+        let pause =
+            (draft.now.duration_since(since).unsigned_abs() / 4).clamp(RETRY_PAUSE, LONGEST_RETRY_PAUSE);
+        let trouble = Some(Trouble { evidence, since, retry_at: after(draft.now, pause) });
+        draft.put(Self { trouble, ..self });
     }
 }

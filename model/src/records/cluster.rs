@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use ironlease_types::{Id, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Outbox, Record, Revision, Subject};
+use super::{Outbox, Record, Revision, Subject, Summary};
 
 /// One stay of a conductor in the cluster. It joins again under a new one.
 pub enum Incarnation {}
@@ -24,7 +23,7 @@ pub struct Member {
     pub lease_ttl_secs: u64,
     pub version: String,
     /// The newest stored format that it reads.
-    #[serde(default = "crate::format::first")]
+    #[serde(default = "super::format::first")]
     pub format: u32,
     pub joined_at: Timestamp,
     /// The webhooks that it is configured to deliver.
@@ -40,8 +39,12 @@ impl Record for Member {
         Self::id_for(&self.name)
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"name": self.name, "conductor_group": self.conductor_group, "evicted": self.evicted}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Member {
+            name: &self.name,
+            conductor_group: &self.conductor_group,
+            evicted: self.evicted,
+        })
     }
 }
 

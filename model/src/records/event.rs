@@ -10,34 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::{DecodeError, Revision, decode};
-
-#[rustfmt::skip]
-pub const TYPES: &[&str] = &[
-    "node.created", "node.updated", "node.deleted", "node.taken_over", "node.reservation_broken",
-    "node.edited", "node.deletion_forced", "node.rules_applied",
-    "hint.published",
-    "ticket.opened", "ticket.check_started", "ticket.check_failed", "ticket.resolved",
-    "instance.created", "instance.updated", "instance.deleted",
-    "allocation.created", "allocation.updated", "allocation.deleted",
-    "image.created", "image.updated", "image.deleted",
-    "port.created", "port.updated", "port.deleted",
-    "portgroup.created", "portgroup.updated", "portgroup.deleted",
-    "chassis.created", "chassis.updated", "chassis.deleted",
-    "deploy_template.created", "deploy_template.updated", "deploy_template.deleted",
-    "runbook.created", "runbook.updated", "runbook.deleted",
-    "inspection_rule.created", "inspection_rule.updated", "inspection_rule.deleted",
-    "volume_connector.created", "volume_connector.updated", "volume_connector.deleted",
-    "volume_target.created", "volume_target.updated", "volume_target.deleted",
-    "network.created", "network.updated", "network.deleted",
-    "subnet.created", "subnet.updated", "subnet.deleted",
-    "vif.created", "vif.updated", "vif.deleted",
-    "keypair.created", "keypair.updated", "keypair.deleted",
-    "stack.status", "stack.resource_status",
-    "snapshot.created", "snapshot.updated", "snapshot.deleted",
-    "member.created", "member.updated",
-    "dead_letter.created", "dead_letter.updated", "dead_letter.deleted",
-];
+use super::{DecodeError, EVENT_TYPES, Revision, decode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -129,13 +102,13 @@ impl Logged {
 
 /// Refuses a pattern that is misspelt, and so would silently match nothing.
 pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
-    if TYPES.iter().any(|event_type| matches_pattern(event_type, pattern)) {
+    if EVENT_TYPES.iter().any(|event_type| matches_pattern(event_type, pattern)) {
         return Ok(());
     }
     Err(Refusal::invalid(format!(
         "No event type matches '{}'. The types are {}; a pattern may end in *.",
         quoted(pattern),
-        TYPES.join(", ")
+        EVENT_TYPES.join(", ")
     )))
 }
 

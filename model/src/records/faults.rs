@@ -76,9 +76,9 @@ pub struct Trial {
     pub worked: bool,
     /// A machine took the image and powered on, but could not tell whether it booted.
     pub(crate) attached: bool,
-    /// How many doubts it has raised.
+    /// How many suspicions it has raised.
     pub(crate) failures: u64,
-    /// The doubts up to this number were the request's fault.
+    /// The suspicions up to this number were the request's fault.
     pub(crate) cleared_through: u64,
     /// Different nodes that it failed on.
     pub(crate) witnesses: Vec<Id<Node>>,

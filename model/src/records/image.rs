@@ -7,9 +7,8 @@ use ironlease_types::{
     Unknown, is_default,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Record, Snapshot, Upload};
+use super::{Record, Snapshot, Summary, Upload};
 
 /// Where an image is, as it is stored. Either URL can carry a secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,8 +97,8 @@ impl Record for Image {
         Some(&self.name)
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "name": self.name}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Image { uuid: self.id.uuid(), name: &self.name })
     }
 }
 

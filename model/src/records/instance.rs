@@ -1,11 +1,12 @@
 //! An instance: an image running on whichever node can take it.
 
-pub use ironlease_types::fleet::InstanceState;
 use ironlease_types::{CheckedImage, Hint, Id, Sealed, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Tag, Trial, Vif};
+use super::{
+    Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Summary, Tag, Trial, Vif,
+};
+pub use ironlease_types::fleet::InstanceState;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instance {
@@ -60,17 +61,26 @@ impl Record for Instance {
             .disks()
             .filter(|_| self.state != InstanceState::Error || self.is_down())
             .map(|disk| Tag::Runs(disk.image));
-        runs.chain(self.is_busy().then_some(Tag::Attended(Kind::Instance))).collect()
+        runs.chain(self.is_busy().then_some(Tag::Pending(Kind::Instance))).collect()
     }
 
     fn concerns(&self) -> Vec<Subject> {
         self.disks().map(|disk| Subject::Upload(disk.upload)).collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(
-            json!({"uuid": self.id, "name": self.name, "state": self.state, "node": self.node, "hint": self.hint}),
-        )
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Instance {
+            uuid: self.id.uuid(),
+            name: &self.name,
+            state: self.state,
+            node: self.node,
+            hint: self.hint.as_ref(),
+        })
+    }
+
+    /// In format 1 an instance that is in error has no node, and so no disk to keep.
+    fn format(&self) -> u32 {
+        if self.node.is_some() && (self.state == InstanceState::Error || self.is_down()) { 2 } else { 1 }
     }
 
     fn touch(&mut self, now: Timestamp) {

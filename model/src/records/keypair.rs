@@ -1,15 +1,17 @@
 //! A public key that instances are given by config drive.
 
-use ironlease_types::{Id, Timestamp, Unknown};
+use ironlease_types::{Id, MASK, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Record, Stack};
+use super::{Record, Stack, Summary};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeyPair {
     pub id: Id<KeyPair>,
     pub name: String,
+    /// Its name comes from a template's hidden parameter, so its events leave that out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) name_is_hidden: bool,
     pub public_key: String,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
@@ -27,7 +29,10 @@ impl Record for KeyPair {
         Some(&self.name)
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "name": self.name}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Keypair {
+            uuid: self.id.uuid(),
+            name: if self.name_is_hidden { MASK } else { &self.name },
+        })
     }
 }

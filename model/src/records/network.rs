@@ -3,16 +3,18 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use ironlease_types::{Id, Timestamp, Unknown, is_default};
+use ironlease_types::{Id, MASK, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Instance, Node, Record, Stack, Tag};
+use super::{Instance, Node, Record, Stack, Summary, Tag};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Network {
     pub id: Id<Network>,
     pub name: String,
+    /// Its name comes from a template's hidden parameter, so its events leave that out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) name_is_hidden: bool,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
     pub created_at: Timestamp,
@@ -29,8 +31,11 @@ impl Record for Network {
         Some(&self.name)
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "name": self.name}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Network {
+            uuid: self.id.uuid(),
+            name: if self.name_is_hidden { MASK } else { &self.name },
+        })
     }
 }
 
@@ -57,8 +62,8 @@ impl Record for Subnet {
         vec![Tag::SubnetOf(self.network)]
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "network": self.network, "cidr": self.settings.cidr}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Subnet { uuid: self.id.uuid(), network: self.network, cidr: self.settings.cidr })
     }
 }
 
@@ -113,10 +118,13 @@ impl Record for Vif {
             .collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(
-            json!({"uuid": self.id, "network": self.network, "addresses": self.addresses, "instance": self.instance}),
-        )
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Vif {
+            uuid: self.id.uuid(),
+            network: self.network,
+            addresses: &self.addresses,
+            instance: self.instance,
+        })
     }
 }
 

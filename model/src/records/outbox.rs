@@ -2,9 +2,8 @@
 
 use ironlease_types::{Id, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Cursor, Event, Record, Tag};
+use super::{Cursor, Event, Record, Summary, Tag};
 
 /// A webhook's place in the event log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,7 +47,12 @@ impl Record for DeadLetter {
         self.requeued.then_some(Tag::Requeued(self.outbox)).into_iter().collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "webhook": self.outbox, "error": self.error, "requeued": self.requeued}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::DeadLetter {
+            uuid: self.id.uuid(),
+            webhook: self.outbox,
+            error: &self.error,
+            requeued: self.requeued,
+        })
     }
 }

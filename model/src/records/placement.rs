@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use ironlease_types::{Hint, Id, Object, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use strum::{Display, EnumIter};
 
-use super::{Kind, Node, Record, Tag};
+use super::{Kind, Node, Record, Summary, Tag};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Allocation {
@@ -35,13 +34,18 @@ impl Record for Allocation {
 
     fn tags(&self) -> Vec<Tag> {
         (self.state() == AllocationState::Allocating)
-            .then_some(Tag::Attended(Kind::Allocation))
+            .then_some(Tag::Pending(Kind::Allocation))
             .into_iter()
             .collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({"uuid": self.id, "name": self.name, "state": self.state(), "node": self.node}))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Allocation {
+            uuid: self.id.uuid(),
+            name: self.name(),
+            state: self.state(),
+            node: self.node,
+        })
     }
 
     fn touch(&mut self, now: Timestamp) {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use ironlease_types::{Id, Timestamp, Unknown};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::{FORMAT, OfKind, Subject, Tag, format};
+use super::{FORMAT, OfKind, Subject, Summary, Tag, format};
 
 /// Marks a store that a restore has not finished writing.
 pub(crate) const UNFINISHED: u32 = u32::MAX;
@@ -38,13 +37,18 @@ pub trait Record: OfKind + Clone + Serialize + DeserializeOwned + Send + Sync + 
     }
 
     /// What its events say. A change to this is announced; a record with none has no events.
-    fn summary(&self) -> Option<Value> {
+    fn summary(&self) -> Option<Summary<'_>> {
         None
     }
 
     /// The subjects, other than itself, that may have something to do when it changes or goes.
     fn concerns(&self) -> Vec<Subject> {
         Vec::new()
+    }
+
+    /// The oldest format that has its steps and states. Causes and fields are found in its JSON.
+    fn format(&self) -> u32 {
+        format::first()
     }
 
     /// Called when it is written over an earlier version.
@@ -97,17 +101,17 @@ fn why_unreadable(format: u32) -> String {
     )
 }
 
-/// Returns the value, and the format that it is stamped with.
-pub(crate) fn encode<T: Serialize>(record: &T, context: &Context) -> (Vec<u8>, u32) {
+/// Returns the value, and the format that it is stamped with, which is `least` or a later one.
+pub(crate) fn encode<T: Serialize>(record: &T, least: u32, context: &Context) -> (Vec<u8>, u32) {
     let stamped = |format| {
         let mut bytes = Vec::with_capacity(USUAL_BYTES);
         // Records hold only string keys and finite numbers, which always serialise.
         let _ = serde_json::to_writer(&mut bytes, &Envelope { format, record, context });
         bytes
     };
-    let bytes = stamped(format::first());
+    let bytes = stamped(least);
     match format::of(str::from_utf8(&bytes).unwrap_or_default()) {
-        format if format == format::first() => (bytes, format),
+        format if format <= least => (bytes, least),
         format => (stamped(format), format),
     }
 }

@@ -13,7 +13,7 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tag {
     /// Records of this kind that have work under way or a timer set.
-    Attended(Kind),
+    Pending(Kind),
     /// Nodes whose power is polled.
     Polled,
     InState(State),

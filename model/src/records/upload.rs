@@ -24,10 +24,10 @@ impl Record for Upload {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        let is_attended = !matches!(self.state, UploadState::Open | UploadState::Stored);
+        let is_pending = !matches!(self.state, UploadState::Open | UploadState::Stored);
         [Tag::UploadOf(self.snapshot)]
             .into_iter()
-            .chain(is_attended.then_some(Tag::Attended(Kind::Upload)))
+            .chain(is_pending.then_some(Tag::Pending(Kind::Upload)))
             .collect()
     }
 

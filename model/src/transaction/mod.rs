@@ -3,9 +3,6 @@
 mod plan;
 mod project;
 
-pub use self::plan::*;
-pub(crate) use self::project::*;
-
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,8 +13,10 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 use uuid::Uuid;
 
+pub use self::plan::*;
+pub(crate) use self::project::*;
 use crate::cache::Fleet;
-use crate::records::{Key, Record, Revision, TYPES};
+use crate::records::{Key, Occurrence, Record, Revision};
 
 /// Far more than one commit has room to use.
 const MOST_IDS: u32 = 1 << 20;
@@ -100,7 +99,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn has_written(&self) -> bool {
+    pub fn has_written(&self) -> bool {
         !self.written.is_empty()
     }
 
@@ -204,15 +203,17 @@ impl<'a> Draft<'a> {
         &mut self.random
     }
 
-    /// `event_type` is `topic.what`.
-    pub fn emit(&mut self, event_type: &str, subject: Uuid, data: Value) {
-        debug_assert!(TYPES.contains(&event_type), "{event_type} is not a listed event type");
-        self.events.push((event_type.to_owned(), subject, data));
+    pub(crate) fn emit<T>(&mut self, subject: Id<T>, occurrence: &Occurrence) {
+        self.events.push((
+            <&str>::from(occurrence).to_owned(),
+            subject.uuid(),
+            serde_json::json!(occurrence),
+        ));
     }
 
     pub(crate) fn publish(&mut self, hint: &Hint) {
         let subject = hint.node.or(hint.instance).unwrap_or(Uuid::nil());
-        self.emit("hint.published", subject, serde_json::to_value(hint).unwrap_or_default());
+        self.emit(Id::<()>::new(subject), &Occurrence::HintPublished(hint));
         self.hints.push(hint.clone());
     }
 

@@ -7,7 +7,7 @@ use ironlease_types::{Id, Refusal, RefusalKind};
 
 use super::{Draft, Origin, audience, require_within};
 use crate::cache::{Fleet, unique_keys};
-use crate::records::{Context, Event, Key, Node, Record, Revision, encode};
+use crate::records::{Context, Event, Key, Node, Record, Revision, encode, format};
 
 /// A finished draft, in the store's terms.
 #[derive(Debug, Default)]
@@ -47,7 +47,7 @@ impl Draft<'_> {
         let event_ids: Vec<_> = (0..self.events.len()).map(|_| self.new_id()).collect();
         let context = Context::default().written_by(self.origin, self.trace.clone(), true);
         for (key, value) in self.bulk {
-            plan.put(key, value.map(|value| encode(&value, &context)));
+            plan.put(key, value.map(|value| encode(&value, format::first(), &context)));
         }
         plan.guards.extend(self.read.iter().map(|(key, revision)| (key.to_string(), *revision)));
         for ((event_type, subject, data), id) in self.events.into_iter().zip(event_ids) {
@@ -55,7 +55,7 @@ impl Draft<'_> {
             event.by.clone_from(&self.origin.user);
             event.projects = audiences.next().unwrap_or_default();
             plan.receipt.get_or_insert_with(|| event.key());
-            plan.put(event.key(), Some(encode(&event, &context)));
+            plan.put(event.key(), Some(encode(&event, format::first(), &context)));
         }
         require_readable(self.fleet, plan.format)?;
         Ok(plan)
@@ -98,7 +98,7 @@ impl<T: Record> Written for Write<T> {
         }
         let trace = if keeps_its_trace(old, new) { &context.trace } else { &draft.trace }.clone();
         let context = context.written_by(draft.origin, trace, false);
-        plan.put(Key::of(self.id).to_string(), new.map(|record| encode(record, &context)));
+        plan.put(Key::of(self.id).to_string(), new.map(|record| encode(record, record.format(), &context)));
         self.move_unique_keys(plan, draft.fleet)?;
 
         let announcement = match (old.and_then(T::summary), new.and_then(T::summary)) {
@@ -108,7 +108,11 @@ impl<T: Record> Written for Write<T> {
             _ => None,
         };
         if let Some((what, summary)) = announcement {
-            draft.emit(&format!("{}.{what}", T::KIND.word()), self.id.uuid(), summary);
+            draft.events.push((
+                format!("{}.{what}", T::KIND.word()),
+                self.id.uuid(),
+                serde_json::json!(summary),
+            ));
         }
         Ok(())
     }

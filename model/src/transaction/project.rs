@@ -228,7 +228,7 @@ fn require_tenant_edit((old, new): (&Node, &Node)) -> Result<(), Refusal> {
     if let Some(key) = new.settings.key_beyond_members(&old.settings) {
         return Err(admins_address(&format!("The address in instance_info.{key}")));
     }
-    let asked = new.settings.clone();
+    let asked = (*new.settings).clone();
     let allowed = NodeSettings {
         instance_info: asked.instance_info,
         member_urls: asked.member_urls,
@@ -238,10 +238,10 @@ fn require_tenant_edit((old, new): (&Node, &Node)) -> Result<(), Refusal> {
         description: asked.description,
         protected: asked.protected,
         protected_reason: asked.protected_reason,
-        ..old.settings.clone()
+        ..(*old.settings).clone()
     };
-    let holds = |node: &Node| node.holds.iter().map(|hold| hold.kind).collect::<Vec<_>>();
-    if allowed == new.settings && holds(old) == holds(new) {
+    let holds = |node: &Node| node.holds.iter().map(|hold| hold.kind()).collect::<Vec<_>>();
+    if allowed == *new.settings && holds(old) == holds(new) {
         return Ok(());
     }
     Err(forbidden(

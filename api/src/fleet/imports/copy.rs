@@ -125,7 +125,7 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
         return Ok(Outcome::Kept.into());
     }
     let (had, mut fields, mut notes) =
-        (old.as_ref().map(|old| &old.settings), entry.fields.clone(), Vec::new());
+        (old.as_ref().map(|old| &*old.settings), entry.fields.clone(), Vec::new());
     // The mask stays in `driver_info`, where it shows that a secret is missing.
     keep_secrets(&mut fields, "driver_info", had.map(|had| had.driver_info.shown()));
     for key in keep_secrets(&mut fields, "instance_info", had.map(|had| had.instance_info.shown())) {

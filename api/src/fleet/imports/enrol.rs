@@ -83,12 +83,12 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
     let traits = given.remove("traits").map(serde_json::from_value::<BTreeSet<String>>).transpose();
     let traits = traits.map_err(|_| Refusal::invalid("traits must be a list of strings."))?;
     let (document, _) = overlay(given, old.as_ref(), scene)?;
-    let mut settings = nodes::settings(&document, old.as_ref().map(|old| &old.settings), scene)?;
+    let mut settings = nodes::settings(&document, old.as_ref().map(|old| &*old.settings), scene)?;
     settings.traits = traits.unwrap_or(settings.traits);
     settings.conductor_group.make_ascii_lowercase();
     let mut new = match old.clone() {
         // An edit would be refused while the node is busy.
-        Some(old) if old.settings == settings => old,
+        Some(old) if *old.settings == settings => old,
         Some(old) => node::update(draft, old, settings)?,
         None => node::create(draft, Some(id), settings, State::Enroll)?,
     };

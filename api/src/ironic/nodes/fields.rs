@@ -32,7 +32,7 @@ fn below<'a>(node: &Node, scene: Scene<'a>, part: &str) -> Shown<'a> {
 
 /// Ironic has no word for a deploy fault, so that one is ours.
 pub(super) fn fault(node: &Node) -> Option<&'static str> {
-    node.automatic_hold().map(|hold| match hold.kind {
+    node.automatic_hold().map(|hold| match hold.kind() {
         HoldKind::PowerFault => "power failure",
         HoldKind::CleanFault => "clean failure",
         HoldKind::DeployFault | HoldKind::Operator => "deploy failure",

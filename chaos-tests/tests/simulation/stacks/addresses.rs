@@ -1,6 +1,6 @@
 //! An address is free only once the machine that used it is known to have stopped.
 
-use ironlease_chaos_tests::simulation::{Reply, Simulation};
+use ironlease_chaos_tests::simulation::{Reply, SIM_URL, Simulation};
 use ironlease_sim::MachineFault::{Dead, StallsBoot};
 use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
@@ -148,5 +148,50 @@ fn a_replacement_starts_only_when_the_old_server_is_off_and_a_failed_one_brings_
         let stack = heat.expect("UPDATE_FAILED").await;
         assert!(text(&stack["stack_status_reason"]).contains("may still be using"), "{stack}");
         assert_eq!((powered(world), &heat.instance_of("web").await["state"]), (vec![old], &json!("active")));
+    });
+}
+
+async fn discard(world: &Simulation, kind: &str, uuid: &Value) -> Reply {
+    world.store.damage(&format!("live/{kind}/{}", text(uuid))).await;
+    let is_noticed = async || world.get("/fleet/v1/audit").await.1["unreadable"].is_array();
+    world.wait_until("the damage to be noticed", is_noticed).await;
+    world.delete(&format!("/fleet/v1/audit/unreadable/{kind}/{}", text(uuid))).await
+}
+
+#[test]
+fn a_discarded_node_keeps_its_machines_address() {
+    for is_enrolled_again in [false, true] {
+        brisk(1, 2).run(async |world| {
+            Heat::prepare(world).await;
+            let (_, first) = launch_at(world, "first", ADDRESS).await;
+            let index = powered(world)[0];
+            assert_eq!(discard(world, "node", &first["node"]).await.0, 204);
+            if is_enrolled_again {
+                let info = world.sim.driver_info(SIM_URL, index);
+                let node = json!({"uuid": first["node"], "name": world.name(index), "driver": "redfish", "driver_info": info});
+                assert_eq!(world.post("/v1/nodes", node).await.0, 201);
+                for verb in ["manage", "adopt"] {
+                    world.provision(index, verb).await;
+                    world.settled().await;
+                }
+            }
+            assert_eq!(world.delete("/fleet/v1/instances/first?wait=true").await.0, 204);
+            let (status, refusal) = launch_at(world, "second", ADDRESS).await;
+            assert_eq!((status, powered(world)), (409, vec![index]), "{refusal}");
+        });
+    }
+}
+
+#[test]
+fn a_port_is_not_discarded_while_a_machine_has_its_address() {
+    brisk(1, 1).run(async |world| {
+        Heat::prepare(world).await;
+        launch_at(world, "first", ADDRESS).await;
+        let port = world.list("/fleet/v1/vifs").await[0]["uuid"].take();
+        let (status, refusal) = discard(world, "vif", &port).await;
+        assert_eq!(status, 409, "{refusal}");
+        world.provision(0, "undeploy").await;
+        world.settled().await;
+        assert_eq!(discard(world, "vif", &port).await.0, 204);
     });
 }

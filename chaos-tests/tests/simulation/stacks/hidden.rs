@@ -52,3 +52,21 @@ fn a_failure_quotes_nothing_that_was_made_from_a_hidden_parameter() {
         }
     });
 }
+
+#[test]
+fn a_hidden_name_is_in_no_event() {
+    brisk(1, 1).run(async |world| {
+        let (heat, name) = (Heat::prepare(world).await, json!({"get_param": "word"}));
+        let mut body = of(json!({
+            "net": {"type": "OS::Neutron::Net", "properties": {"name": name}},
+            "pair": {"type": "OS::Nova::KeyPair", "properties": {"name": name, "public_key": "ssh-ed25519 AAAA"}},
+        }));
+        body["template"]["parameters"] = json!({"word": {"type": "string", "hidden": true, "default": SECRET}});
+        heat.create(body).await;
+        heat.expect("CREATE_COMPLETE").await;
+        heat.delete().await;
+        assert_eq!(world.store.events("keypair.*").len(), 2);
+        let events = json!(world.store.events("*")).to_string();
+        assert!(!events.contains(SECRET), "{events}");
+    });
+}

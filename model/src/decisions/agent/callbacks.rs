@@ -65,7 +65,7 @@ impl Identity {
         let node = self
             .node(draft.fleet)
             .and_then(|id| draft.get(id))
-            .filter(|node| !node.observed && is_awaited(node));
+            .filter(|node| !node.is_observed() && is_awaited(node));
         node.ok_or_else(|| {
             Refusal::new(
                 RefusalKind::NotFound,
@@ -85,7 +85,7 @@ pub fn look_up(
     let is_stale = |node: &Node| {
         let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
         let mut steps = node.work.iter().flat_map(|work| &work.steps);
-        let next = steps.find(|step| precedes_boot(step) || step.waits());
+        let next = steps.find(|step| precedes_boot(step) || step.traits().waits);
         node.agent_address().is_none() && next.is_some_and(precedes_boot)
     };
     let is_refuted = |node: &Node| !matches!(proof, Proof::None) && !proof.holds_for(node);

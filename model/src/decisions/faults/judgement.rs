@@ -5,11 +5,11 @@ use ironlease_types::{
 };
 
 use super::repair::check_steps;
-use super::trial::raise_doubt;
+use super::trial::raise_suspicion;
 use super::{blame_request, lift_holds};
 use crate::cache::Fleet;
 use crate::records::{
-    BootRequest, Claim, Cooling, Failure, Goal, Hold, HoldKind, Node, Quarantine, Suspicion, Ticket, Trial,
+    BootRequest, Claim, Cooling, Failure, Goal, Hold, HoldBasis, HoldKind, Node, Quarantine, Ticket, Trial,
 };
 use crate::transaction::Draft;
 
@@ -17,7 +17,7 @@ use crate::transaction::Draft;
 /// blamed after as many machines as an instance would try.
 const WITNESSES_WITHOUT_INSTANCE: usize = 3;
 
-/// Publishes the hint, and holds the node if it is at fault and `kind` says as what.
+/// Publishes the hint, and quarantines the node if it is at fault and `kind` says as what.
 pub(crate) fn judge(
     draft: &mut Draft,
     node: &mut Node,
@@ -26,21 +26,21 @@ pub(crate) fn judge(
     trial: Option<Id<Trial>>,
 ) {
     let is_suspected = evidence.cause.verdict().certainty == Certainty::Suspected;
-    let mut doubt =
-        trial.filter(|_| is_suspected).and_then(|trial| raise_doubt(draft, trial, node.id, &evidence));
-    if let Some(trial) = doubt.as_ref().filter(|_| !hosts_instance(node)).map(|doubt| doubt.trial)
+    let mut suspicion =
+        trial.filter(|_| is_suspected).and_then(|trial| raise_suspicion(draft, trial, node.id, &evidence));
+    if let Some(trial) = suspicion.as_ref().filter(|_| !hosts_instance(node)).map(|suspicion| suspicion.trial)
         && let Some(against_request) = blame_request(draft, trial, WITNESSES_WITHOUT_INSTANCE)
     {
-        (evidence, doubt) = (BootRequest::locate(&node.settings, against_request), None);
+        (evidence, suspicion) = (BootRequest::locate(&node.settings, against_request), None);
     }
-    let mut hint = hint_for(draft, node, &evidence, doubt.is_some());
-    let (cause, trial) = (evidence.cause, doubt.as_ref().map(|doubt| doubt.trial));
+    let mut hint = hint_for(draft, node, &evidence, suspicion.is_some());
+    let (cause, trial) = (evidence.cause, suspicion.as_ref().map(|suspicion| suspicion.trial));
 
     let holds_regardless = draft.policy.quarantine_on == QuarantineOn::Any
         && kind == Some(HoldKind::DeployFault)
         && cause != Cause::Aborted;
     if holds_regardless {
-        doubt = None;
+        suspicion = None;
     }
     // A node that is already held for a fault keeps its one hold and its one ticket.
     if let Some(kind) = kind.filter(|_| hint.fault == Fault::Host || holds_regardless)
@@ -48,10 +48,20 @@ pub(crate) fn judge(
     {
         match Quarantine::admit(draft, &node.settings.conductor_group) {
             Ok(generation) => {
-                hold(draft, node, Hold::new(kind, None, draft.now, generation), &hint, evidence, doubt)
+                let expires = after(draft.now, draft.policy.suspect_for);
+                let basis = match suspicion {
+                    Some(suspicion) => HoldBasis::Suspected { kind, generation, suspicion, expires },
+                    None => HoldBasis::Confirmed {
+                        kind,
+                        generation,
+                        ticket: Ticket::open_for_node(draft, node, hint.clone(), evidence),
+                    },
+                };
+                node.holds.push(Hold::new(basis, Some(hint.one_line()), draft.now));
+                node.cooling = None;
             }
             Err(mut full) => {
-                if doubt.is_none() {
+                if suspicion.is_none() {
                     Quarantine::report_full(draft, &node.settings.conductor_group, &full);
                 }
                 if hint.fault == Fault::Host {
@@ -64,7 +74,7 @@ pub(crate) fn judge(
                     until,
                     kind,
                     cause,
-                    doubt,
+                    suspicion,
                     unknown: Unknown::new(),
                 }));
             }
@@ -78,9 +88,9 @@ pub(super) fn hosts_instance(node: &Node) -> bool {
     matches!(node.claim, Some(Claim::Instance(_)))
 }
 
-fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence, in_doubt: bool) -> Hint {
+fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence, is_suspected: bool) -> Hint {
     let mut hint = Hint::new(evidence, Some(node.id.uuid()), draft.now);
-    hint.certainty = if in_doubt { Certainty::Suspected } else { Certainty::Confirmed };
+    hint.certainty = if is_suspected { Certainty::Suspected } else { Certainty::Confirmed };
     if hint.fault == Fault::Host {
         hint.message = format!("Node {}: {}", node.label(), hint.message);
     }
@@ -88,22 +98,6 @@ fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence, in_doubt: bool) -> 
         hint.instance = Some(instance.uuid());
     }
     hint
-}
-
-fn hold(
-    draft: &mut Draft,
-    node: &mut Node,
-    mut hold: Hold,
-    hint: &Hint,
-    evidence: Evidence,
-    doubt: Option<Suspicion>,
-) {
-    hold.reason = Some(hint.one_line());
-    hold.expires = doubt.is_some().then(|| after(draft.now, draft.policy.suspect_for));
-    hold.ticket = doubt.is_none().then(|| Ticket::open_for_node(draft, node, hint.clone(), evidence));
-    hold.doubt = doubt;
-    node.holds.push(hold);
-    node.cooling = None;
 }
 
 enum Finding {
@@ -119,9 +113,9 @@ fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
     let is_due = node.review_time().is_some_and(|time| time <= now)
         || cooling_since.is_some_and(|since| is_from_the_future(since, now));
     let is_held = node.automatic_hold().is_some();
-    match node.doubt().map(|doubt| (doubt, fleet.get(doubt.trial))) {
-        Some((doubt, Some(trial))) if trial.clears(doubt) => Some(Finding::Cleared),
-        Some((doubt, Some(trial))) if trial.convicts(doubt.evidence.cause) && is_held => {
+    match node.suspicion().map(|suspicion| (suspicion, fleet.get(suspicion.trial))) {
+        Some((suspicion, Some(trial))) if trial.clears(suspicion) => Some(Finding::Cleared),
+        Some((suspicion, Some(trial))) if trial.convicts(suspicion.evidence.cause) && is_held => {
             Some(Finding::Confirmed)
         }
         Some(_) if is_due && is_held => Some(Finding::Cleared),
@@ -129,23 +123,34 @@ fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
     }
 }
 
-pub(crate) fn needs_review(node: &Node, fleet: &Fleet, now: Timestamp) -> bool {
-    finding(node, fleet, now).is_some()
+impl Node {
+    pub fn needs_review(&self, fleet: &Fleet, now: Timestamp) -> bool {
+        self.work.is_none() && !self.is_observed() && finding(self, fleet, now).is_some()
+    }
+
+    /// Acts on what has become known about its failure.
+    pub fn review(mut self, draft: &mut Draft) {
+        if self.needs_review(draft.fleet, draft.now) {
+            review(draft, &mut self);
+            self.return_to_pool_if_due(draft);
+            draft.put(self);
+        }
+    }
 }
 
-/// Acts on what has become known about a node that has no operation under way.
-pub(crate) fn review(draft: &mut Draft, node: &mut Node) {
+fn review(draft: &mut Draft, node: &mut Node) {
     match finding(node, draft.fleet, draft.now) {
         None => {}
         Some(Finding::Cleared) => {
-            lift_holds(draft, node, "", |hold| hold.doubt.is_some());
+            lift_holds(draft, node, "", |hold| hold.suspicion().is_some());
             node.cooling = None;
         }
         Some(Finding::Confirmed) => {
-            let Some(mut suspected) = node.holds.extract_if(.., |hold| hold.doubt.is_some()).next() else {
+            let Some(mut hold) = node.holds.extract_if(.., |hold| hold.suspicion().is_some()).next() else {
                 return;
             };
-            let Some(Suspicion { mut evidence, .. }) = suspected.doubt.take() else { return };
+            let HoldBasis::Suspected { kind, generation, suspicion, .. } = hold.basis else { return };
+            let mut evidence = suspicion.evidence;
             evidence.detail.push_str(" The same image has since started on another machine.");
             let mut hint = hint_for(draft, node, &evidence, false);
             if let Some(failure) = &mut node.failure {
@@ -154,11 +159,18 @@ pub(crate) fn review(draft: &mut Draft, node: &mut Node) {
                 failure.trial = None;
             }
             draft.publish(&hint);
-            hold(draft, node, suspected, &hint, evidence, None);
+            hold.reason = Some(hint.one_line());
+            hold.basis = HoldBasis::Confirmed {
+                kind,
+                generation,
+                ticket: Ticket::open_for_node(draft, node, hint, evidence),
+            };
+            node.holds.push(hold);
+            node.cooling = None;
         }
         Some(Finding::CooledOff) => {
             let Some(cause) = node.cooling.as_ref().map(|cooling| cooling.cause) else { return };
-            node.start(draft, Goal::Recheck, &check_steps(cause, node.abandoned));
+            node.start(draft, Goal::Recheck, &check_steps(cause, node.is_abandoned()));
         }
     }
 }

@@ -6,7 +6,7 @@ mod repair;
 mod ticket;
 mod trial;
 
-pub(crate) use self::judgement::{judge, needs_review, review};
+pub(crate) use self::judgement::judge;
 pub(crate) use self::repair::lift_holds;
 pub use self::repair::resolve;
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_power_fault};

@@ -5,7 +5,7 @@ use ironlease_types::names::{MAX_TEXT_CHARS, check_length};
 use ironlease_types::{Cause, Evidence, Id, Refusal, State};
 
 use super::judgement::hosts_instance;
-use crate::records::{Goal, Hold, Node, Quarantine, Step, Ticket, TicketEvent};
+use crate::records::{Goal, Hold, Node, Occupancy, Quarantine, Step, Ticket, TicketEvent};
 use crate::transaction::Draft;
 
 /// Resolves a group's ticket at once, and starts the check of a node's. Asking again changes nothing.
@@ -35,9 +35,10 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     node.require_ready(draft)?;
     let returns_to_pool = matches!(node.state, State::CleanFailed | State::DeployFailed | State::Error)
         && !node.is_claimed()
-        && !node.kept_back;
+        && node.occupancy != Occupancy::KeptBack;
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.
-    let is_empty = returns_to_pool || (node.state.is_failed() && hosts_instance(&node) && !node.occupied);
+    let is_empty =
+        returns_to_pool || (node.state.is_failed() && hosts_instance(&node) && !node.is_occupied());
     let goal = Goal::Repair { ticket: ticket.id, note: note.clone(), returns_to_pool };
     let mut steps = check_steps(ticket.evidence.cause, is_empty);
     if node.owes_restart(draft.fleet) {
@@ -78,7 +79,7 @@ pub(crate) fn finish_repair(draft: &mut Draft, node: &mut Node, id: Id<Ticket>, 
         node.ticket_times.clear();
     }
     let note = note.as_deref().unwrap_or("The node passed its check.");
-    if lift_holds(draft, node, note, |hold| hold.ticket == Some(id)) && !node.state.is_failed() {
+    if lift_holds(draft, node, note, |hold| hold.ticket() == Some(id)) && !node.state.is_failed() {
         node.failure = None;
     }
 }
@@ -93,7 +94,7 @@ pub(crate) fn lift_power_fault(draft: &mut Draft, node: &mut Node) -> bool {
     let fleet = draft.fleet;
     let needs_person = |ticket| fleet.get::<Ticket>(ticket).is_some_and(|ticket| ticket.needs_person);
     let lifted = lift_holds(draft, node, "The BMC answers again.", |hold| {
-        hold.is_power_fault() && !hold.ticket.is_some_and(needs_person)
+        hold.is_power_fault() && !hold.ticket().is_some_and(needs_person)
     });
     if lifted && !node.state.is_failed() {
         node.failure = None;
@@ -109,7 +110,7 @@ pub(crate) fn lift_holds(
     chosen: impl Fn(&Hold) -> bool,
 ) -> bool {
     let lifted: Vec<_> = node.holds.extract_if(.., |hold| chosen(hold)).collect();
-    for ticket in lifted.iter().filter_map(|hold| hold.ticket) {
+    for ticket in lifted.iter().filter_map(|hold| hold.ticket()) {
         Ticket::record(draft, ticket, TicketEvent::Resolved, Some(note.to_owned()));
     }
     !lifted.is_empty()

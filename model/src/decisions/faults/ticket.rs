@@ -2,7 +2,7 @@
 
 use ironlease_types::{Evidence, Hint, Id, Unknown, after};
 
-use crate::records::{Node, Ticket, TicketEntry, TicketEvent};
+use crate::records::{Node, Occurrence, Ticket, TicketEntry, TicketEvent};
 use crate::transaction::Draft;
 
 /// The opening entry and the latest others.
@@ -69,7 +69,13 @@ impl Ticket {
         }
         self.history.push(TicketEntry { at: draft.now, event, note });
         self.resolved_at = (event == TicketEvent::Resolved).then_some(draft.now);
-        draft.emit(&format!("ticket.{event}"), id.uuid(), serde_json::json!(self.published()));
+        let occurrence = match event {
+            TicketEvent::Opened => Occurrence::TicketOpened,
+            TicketEvent::CheckStarted => Occurrence::CheckStarted,
+            TicketEvent::CheckFailed => Occurrence::CheckFailed,
+            TicketEvent::Resolved => Occurrence::TicketResolved,
+        };
+        draft.emit(id, &occurrence(&self.published()));
         draft.put(self);
         id
     }

@@ -28,8 +28,8 @@ impl Trial {
         self.worked || (self.attached && cause == Cause::MediaRefused)
     }
 
-    pub(super) fn clears(&self, doubt: &Suspicion) -> bool {
-        doubt.number <= self.cleared_through
+    pub(super) fn clears(&self, suspicion: &Suspicion) -> bool {
+        suspicion.number <= self.cleared_through
     }
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn record_unwatched_boot(draft: &mut Draft, id: Id<Trial>) {
 }
 
 /// `None` if the request has worked elsewhere, which leaves no doubt that the host is at fault.
-pub(super) fn raise_doubt(
+pub(super) fn raise_suspicion(
     draft: &mut Draft,
     id: Id<Trial>,
     node: Id<Node>,
@@ -67,13 +67,13 @@ pub(super) fn raise_doubt(
     if !trial.causes.contains(&evidence.cause) {
         trial.causes.push(evidence.cause);
     }
-    let doubt = Suspicion { trial: id, number: trial.failures, evidence: evidence.clone() };
+    let suspicion = Suspicion { trial: id, number: trial.failures, evidence: evidence.clone() };
     draft.put(trial);
-    Some(doubt)
+    Some(suspicion)
 }
 
 /// Finds against the request if it has never worked and has failed alike on `witnesses` machines.
-/// That clears every host that it has put in doubt so far.
+/// That clears every host that it has put under suspicion so far.
 pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
     let trial = draft.get(id).filter(|trial| trial.witnesses.len() >= witnesses)?;
     let [cause] = trial.causes[..] else { return None };

@@ -4,7 +4,7 @@ use ironlease_types::names::normalize_mac;
 use ironlease_types::{Cause, Evidence, Object};
 use serde_json::Value;
 
-use super::Report;
+use super::Inspected;
 use crate::decisions::port::{self, MAX_PORTS_PER_NODE};
 use crate::records::{FoundPort, Node, Port, PortSettings, Tag, capabilities};
 use crate::transaction::Draft;
@@ -53,7 +53,7 @@ pub(crate) fn add_ports(draft: &mut Draft, node: &Node, mut found: Vec<FoundPort
 }
 
 /// Adds Ironic's `all_interfaces`, from which Metal3 learns the interface that the machine booted from.
-pub(super) fn list_interfaces(report: &mut Report) {
+pub(super) fn list_interfaces(report: &mut Inspected) {
     let ports = found_ports(&report.inventory);
     let listed = items(&report.inventory["interfaces"]).filter_map(|interface| {
         let address = normalize_mac(interface["mac_address"].as_str()?).ok()?;
@@ -66,7 +66,7 @@ pub(super) fn list_interfaces(report: &mut Report) {
     }
 }
 
-pub(super) fn fill_properties(node: &mut Node, report: &Report) -> Result<(), Evidence> {
+pub(super) fn fill_properties(node: &mut Node, report: &Inspected) -> Result<(), Evidence> {
     let inventory = &report.inventory;
     let mut properties = node.settings.properties.to_map();
     let sizes = || items(&inventory["disks"]).filter_map(|disk| disk["size"].as_u64());

@@ -16,15 +16,15 @@ use crate::transaction::Draft;
 /// Sealed, this fits one transaction beside the node and its first ports.
 const MAX_BYTES: usize = 384 << 10;
 
-/// It is bulk, so it stays out of the replica. It goes with its node.
+/// What an inspection found. It is bulk, so it stays out of the replica. It goes with its node.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Report {
+pub struct Inspected {
     /// In ironic-python-agent's form.
     pub inventory: Value,
     pub plugin_data: Value,
 }
 
-impl Report {
+impl Inspected {
     pub fn key(node: Id<Node>) -> String {
         format!("inventories/{node}")
     }
@@ -60,25 +60,25 @@ impl Report {
 }
 
 /// An agent's report, which names its machine by its addresses unless `node` is given.
-pub fn parse(node: Option<Id<Node>>, mut body: Map<String, Value>) -> Result<(Identity, Report), Refusal> {
+pub fn parse(node: Option<Id<Node>>, mut body: Map<String, Value>) -> Result<(Identity, Inspected), Refusal> {
     let inventory = body.remove("inventory").filter(Value::is_object);
     let inventory = inventory.ok_or_else(|| Refusal::invalid("The body needs an object named inventory."))?;
     // They are large, and may hold the agent's token.
     body.remove("logs");
     let mac_addresses = found_ports(&inventory).into_iter().map(|port| port.address).collect();
-    Ok((Identity { node, mac_addresses }, Report { inventory, plugin_data: body.into() }))
+    Ok((Identity { node, mac_addresses }, Inspected { inventory, plugin_data: body.into() }))
 }
 
 pub fn receive(
     draft: &mut Draft,
     identity: &Identity,
     proof: &Proof,
-    report: &Report,
+    report: &Inspected,
 ) -> Result<Node, Refusal> {
     let is_awaited = |node: &Node| {
         node.work
             .as_ref()
-            .is_some_and(|work| work.steps.front() == Some(&Step::AwaitInventory) && !work.abort)
+            .is_some_and(|work| work.steps.front() == Some(&Step::AwaitInventory) && !work.is_aborted())
     };
     let node = identity.awaited_node(draft, |node| is_awaited(node) && proof.holds_for(node))?;
     Ok(inspected_by_agent(draft, node, report.clone()))

@@ -6,7 +6,7 @@
 use ironlease_types::{CheckedImage, Fault};
 
 use crate::cache::Fleet;
-use crate::records::{BootRequest, Claim, Instance, InstanceState, Node};
+use crate::records::{Claim, Instance, InstanceState, Node};
 use crate::transaction::Draft;
 
 impl Node {
@@ -63,7 +63,7 @@ pub(crate) fn note_running(draft: &mut Draft, node: &Node) {
 /// For a node that has deployed what its `instance_info` names.
 pub(crate) fn note_rebuilt(draft: &mut Draft, node: &Node, image: Option<CheckedImage>) {
     let Some(mut instance) = follower(draft, node) else { return };
-    if let Some(location) = BootRequest::parse(&node.settings).ok().and_then(|request| request.location()) {
+    if let Some(location) = node.settings.request().ok().and_then(|request| request.location()) {
         instance.payload.replace_image(location);
     }
     (instance.checked, instance.hint) = (image.or(instance.checked.take()), None);

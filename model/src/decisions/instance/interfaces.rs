@@ -167,7 +167,7 @@ impl Instance {
         self.interfaces.iter().filter_map(|&id| fleet.get(id))
     }
 
-    fn all_interfaces(&self) -> impl Iterator<Item = Id<Vif>> {
+    pub(crate) fn all_interfaces(&self) -> impl Iterator<Item = Id<Vif>> {
         self.interfaces.iter().chain(self.former_interfaces.iter().flatten()).copied()
     }
 
@@ -180,9 +180,18 @@ impl Instance {
 
     /// For a machine that could not be shut down.
     pub(crate) fn leave_addresses_on(&self, draft: &mut Draft, node: &Node) {
+        self.edit_interfaces(draft, |vif| vif.linger_on(node));
+    }
+
+    /// For a machine of which nothing is known.
+    pub(super) fn leave_all_addresses_on(&self, draft: &mut Draft, node: Id<Node>) {
+        self.edit_interfaces(draft, |vif| vif.linger(node, None));
+    }
+
+    fn edit_interfaces(&self, draft: &mut Draft, edit: impl Fn(&mut Vif)) {
         for id in self.all_interfaces() {
             if let Some(mut vif) = draft.get(id) {
-                vif.linger_on(node);
+                edit(&mut vif);
                 draft.put(vif);
             }
         }

@@ -2,6 +2,7 @@
 
 mod condition;
 mod interfaces;
+mod leaving;
 mod links;
 mod payload;
 mod rivals;
@@ -13,8 +14,9 @@ use ironlease_types::{BootCheck, Id, Refusal, State, Unknown};
 pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_running};
 pub use self::interfaces::Attachment;
 pub(crate) use self::interfaces::take_ports;
+pub(crate) use self::leaving::lose_node;
 pub use self::payload::{MAX_GUEST_DATA_BYTES, PayloadRequest, concealed};
-pub(crate) use self::step::{lose_node, next, step};
+pub use self::step::ImageCheck;
 use crate::records::{Instance, InstanceState, Needs, Node, Payload, Stack};
 use crate::transaction::Draft;
 

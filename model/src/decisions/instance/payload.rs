@@ -2,12 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use ironlease_types::hardware::Driver;
 use ironlease_types::names::quoted;
-use ironlease_types::{Cause, Certainty, Evidence, Fault, Hint, Id, MASK, Refusal, Sealed, Unknown};
+use ironlease_types::{
+    Cause, Certainty, Evidence, Fault, Hint, Id, ImageFormat, MASK, Refusal, Sealed, Unknown,
+};
 use serde_json::{Map, Value, json};
 
 use crate::cache::Fleet;
-use crate::records::{Image, KeyPair, Location, Payload, Record, SavedDisk, Stack, UploadState};
+use crate::decisions::node::names_agent_image;
+use crate::records::{
+    DeployMethod, Image, Instance, KeyPair, Location, Node, Payload, Record, SavedDisk, Stack, UploadState,
+};
 use crate::transaction::Draft;
 
 /// For user data, keys and metadata together, as JSON.
@@ -147,4 +153,26 @@ fn guest_data(draft: &Draft, request: &PayloadRequest) -> Result<Option<Sealed>,
         )));
     }
     Ok(Some(Sealed::new(&text)))
+}
+
+/// The `instance_info` that deploys an instance on `node`.
+pub(super) fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> Map<String, Value> {
+    let is_iso = instance.checked.as_ref().is_some_and(|image| image.format == ImageFormat::Iso);
+    let is_ramdisk = match node.settings.chosen_deploy_method() {
+        _ if node.settings.driver == Driver::FakeHardware => false,
+        Some(chosen) => chosen == DeployMethod::Ramdisk,
+        None => is_iso || !names_agent_image(draft, node),
+    };
+    let (url_key, checksum_key) =
+        if is_ramdisk { ("boot_iso", "boot_iso_checksum") } else { ("image_source", "image_checksum") };
+    let image = &instance.payload.image;
+    [
+        (url_key, Some(image.url.expose().into())),
+        (checksum_key, image.checksum.as_ref().map(|checksum| checksum.expose().into())),
+        ("configdrive", instance.config_drive(draft.fleet, node)),
+        ("boot_check", instance.boot_check.clone().map(Value::from)),
+    ]
+    .into_iter()
+    .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+    .collect()
 }

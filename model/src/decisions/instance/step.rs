@@ -1,38 +1,110 @@
 //! How an instance advances: check the image, place, wait for the node, and try elsewhere.
 
-use std::time::Duration;
+use ironlease_types::{
+    Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, ImageSource, State, Timestamp,
+    Unknown,
+};
 
-use ironlease_types::hardware::{Driver, Interface};
-use ironlease_types::{Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, State, Unknown};
-use serde_json::{Map, Value};
-
+use super::leaving::{abandon, lose_track, tear_down};
+use super::payload::instance_info;
 use super::{interfaces, rivals};
 use crate::cache::Fleet;
 use crate::decisions::faults;
-use crate::decisions::node::{names_agent_image, start_deploy, start_undeploy};
+use crate::decisions::node::start_deploy;
 use crate::decisions::placement::{Search, place};
-use crate::decisions::subject::{Awaited, Effect, Next, Outcome, Task};
-use crate::records::{Attempt, Claim, Image, Instance, InstanceState, Needs, Node, Vif};
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
+use crate::records::{Attempt, Claim, Image, Instance, InstanceState, Needs, Node, Subject};
 use crate::transaction::Draft;
 
 /// How many machines must have failed alike before an instance that gives up blames its image.
 const WITNESSES: usize = 2;
-/// Nothing wakes an instance for another's node, so it looks this often.
-const RIVAL_POLL_PERIOD: Duration = Duration::from_secs(1);
 
-pub(crate) fn next(instance: &Instance, fleet: &Fleet) -> Next {
-    let work = instance.node.and_then(|id| fleet.get(id)).and_then(|node| node.work.as_ref());
-    match (instance.state, work, instance.check(fleet)) {
-        (InstanceState::Active | InstanceState::Error, ..) => Next::Idle,
-        (InstanceState::Deleting, Some(work), _) if work.goal.serves_tenant() && !work.abort => Next::Decide,
-        (_, Some(_), _) => Next::Wait,
-        (InstanceState::Building, ..) if !instance.has_deployed() && instance.waits_for_rival(fleet) => {
-            Task::single(instance.id.uuid(), "await_address", Effect::Await(Awaited::Time(RIVAL_POLL_PERIOD)))
+/// What an instance's actor checks before a machine is touched.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ImageCheck {
+    Image(ImageSource),
+    /// A saved disk is read through, and then the image that it boots under, if any.
+    SavedDisk {
+        object: String,
+        sha256: String,
+        image: Option<ImageSource>,
+    },
+}
+
+impl Reconciled for Instance {
+    type Effect = ImageCheck;
+    type Outcome = CheckedImage;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Instance;
+
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<ImageCheck> {
+        let node = self.node.and_then(|id| fleet.get(id)).filter(|node| self.holds(node));
+        match (self.state, node.and_then(|node| node.work.as_ref()), self.check(fleet)) {
+            (InstanceState::Active | InstanceState::Error, ..) => Next::Idle,
+            (InstanceState::Deleting, Some(work), _) if work.goal.serves_tenant() && !work.is_aborted() => {
+                Next::Decide
+            }
+            (_, Some(_), _) => Next::Wait,
+            (InstanceState::Building, ..) if !self.has_deployed() && self.waits_for_rival(fleet) => {
+                Next::look_again_soon(now)
+            }
+            (InstanceState::Building, None, Some(Ok(check))) => {
+                Next::perform(self.id.uuid(), 1, "check_image", check)
+            }
+            (InstanceState::Building | InstanceState::Deleting, None, _) => Next::Decide,
         }
-        (InstanceState::Building, None, Some(Ok(check))) => {
-            Task::single(instance.id.uuid(), "check_image", check)
+    }
+
+    fn step(mut self, draft: &mut Draft, ended: Option<Ended<Self>>) {
+        let node = self.node.and_then(|id| draft.get(id)).filter(|node| self.holds(node));
+        if let Some(lost) = self.node.filter(|_| node.is_none()) {
+            return lose_track(draft, self, lost);
         }
-        (InstanceState::Building | InstanceState::Deleting, None, _) => Next::Decide,
+        if self.state == InstanceState::Deleting {
+            return tear_down(draft, self, node);
+        }
+        match (ended.or_else(|| self.check(draft.fleet)?.err().map(Err)), node) {
+            (Some(Err(evidence)), _) => fail(draft, &mut self, &evidence),
+            (Some(Ok(_)), Some(node)) if node.require_rebuildable().is_err() => {
+                let detail =
+                    format!("Node {} was held or protected before the rebuild could start.", node.label());
+                fail(draft, &mut self, &Evidence::new(Cause::Aborted, detail));
+            }
+            (Some(Ok(image)), Some(node)) => {
+                if let Err(evidence) = redeploy(draft, &mut self, node, image) {
+                    fail(draft, &mut self, &evidence);
+                }
+            }
+            (Some(Ok(image)), None) => {
+                update_catalogue(draft, &self, &image);
+                self.checked = Some(image);
+                attempt(draft, &mut self);
+            }
+            (None, Some(node)) if self.is_down() => restart(draft, &mut self, node),
+            (None, Some(node)) if node.state == State::Active => {
+                let refused =
+                    node.failure.map(|failure| failure.hint).filter(|hint| hint.fault != Fault::Host);
+                (self.state, self.hint) = (InstanceState::Active, refused);
+            }
+            (None, Some(node)) => leave_failed_node(draft, &mut self, node),
+            (None, None) => attempt(draft, &mut self),
+        }
+        self.save(draft);
+    }
+
+    /// A deletion is never given up.
+    fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
+        if self.state == InstanceState::Building {
+            let is_untouched = self.awaits_rebuild();
+            fail(draft, &mut self, &evidence);
+            if !is_untouched {
+                self.state = InstanceState::Error;
+            }
+            self.save(draft);
+        }
+    }
+
+    fn is_at_work(&self) -> bool {
+        self.is_busy()
     }
 }
 
@@ -43,58 +115,31 @@ impl Instance {
     }
 
     /// What has yet to be checked before a machine is touched.
-    fn check(&self, fleet: &Fleet) -> Option<Result<Effect, Evidence>> {
+    fn check(&self, fleet: &Fleet) -> Option<Result<ImageCheck, Evidence>> {
         let payload = self.rebuild.as_deref().or(self.checked.is_none().then_some(&self.payload))?;
         Some(payload.image.source("image").map(|image| match &payload.disk {
-            Some(disk) => Effect::CheckSavedDisk {
+            Some(disk) => ImageCheck::SavedDisk {
                 object: fleet.object_name(disk.upload),
                 sha256: disk.sha256.clone(),
                 image: (!disk.compressed).then_some(image),
             },
-            None => Effect::CheckImage(image),
+            None => ImageCheck::Image(image),
         }))
     }
-}
 
-pub(crate) fn step(draft: &mut Draft, id: Id<Instance>, outcome: Option<Outcome>) {
-    let Some(mut instance) = draft.get(id) else { return };
-    let node = instance.node.and_then(|id| draft.get(id));
-    if instance.state == InstanceState::Deleting {
-        return tear_down(draft, instance, node);
+    /// False for a node that was enrolled again after its unreadable record had been discarded.
+    fn holds(&self, node: &Node) -> bool {
+        node.claim == Some(Claim::Instance(self.id))
     }
-    let outcome = outcome.or_else(|| instance.check(draft.fleet)?.err().map(Outcome::Failed));
-    match (outcome, node) {
-        (Some(Outcome::Failed(evidence)), _) => fail(draft, &mut instance, &evidence),
-        (Some(Outcome::Checked(_)), Some(node)) if node.require_rebuildable().is_err() => {
-            let detail =
-                format!("Node {} was held or protected before the rebuild could start.", node.label());
-            fail(draft, &mut instance, &Evidence::new(Cause::Aborted, detail));
+
+    /// Writes it after a step.
+    fn save(self, draft: &mut Draft) {
+        if !self.is_busy() && self.hint.is_some() {
+            let fleet = draft.fleet;
+            fleet.get(self.id).into_iter().for_each(|failed| rivals::bring_back(draft, failed));
         }
-        (Some(Outcome::Checked(image)), Some(node)) => {
-            if let Err(evidence) = redeploy(draft, &mut instance, node, image) {
-                fail(draft, &mut instance, &evidence);
-            }
-        }
-        (Some(Outcome::Checked(image)), None) => {
-            update_catalogue(draft, &instance, &image);
-            instance.checked = Some(image);
-            attempt(draft, &mut instance);
-        }
-        // It has waited for a rival.
-        (Some(_), _) => return,
-        (_, Some(node)) if instance.is_down() => restart(draft, &mut instance, node),
-        (_, Some(node)) if node.state == State::Active => {
-            let refused = node.failure.map(|failure| failure.hint).filter(|hint| hint.fault != Fault::Host);
-            (instance.state, instance.hint) = (InstanceState::Active, refused);
-        }
-        (_, Some(node)) => leave_failed_node(draft, &mut instance, node),
-        (_, None) => attempt(draft, &mut instance),
+        draft.put(self);
     }
-    if !instance.is_busy() && instance.hint.is_some() {
-        let fleet = draft.fleet;
-        fleet.get(id).into_iter().for_each(|failed| rivals::bring_back(draft, failed));
-    }
-    draft.put(instance);
 }
 
 /// Nothing of the instance or its node changes unless the deploy is going to reach the machine.
@@ -161,7 +206,7 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
         Ok(()) => {}
         Err(evidence) if instance.attempts.is_empty() => fail(draft, instance, &evidence),
         Err(evidence) => {
-            give_up(draft, instance, &format!("No other node could be tried. {}", evidence.detail))
+            stop_trying(draft, instance, &format!("No other node could be tried. {}", evidence.detail))
         }
     }
 }
@@ -215,35 +260,6 @@ fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
     draft.put(node);
 }
 
-fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> Map<String, Value> {
-    let is_iso = instance.checked.as_ref().is_some_and(|image| image.format == ImageFormat::Iso);
-    let is_ramdisk = match node.settings.interfaces.get(&Interface::Deploy) {
-        _ if node.settings.driver == Driver::FakeHardware => false,
-        Some(chosen) => chosen == "ramdisk",
-        None => is_iso || !names_agent_image(draft, node),
-    };
-    let (url_key, checksum_key) =
-        if is_ramdisk { ("boot_iso", "boot_iso_checksum") } else { ("image_source", "image_checksum") };
-    let image = &instance.payload.image;
-    [
-        (url_key, Some(image.url.expose().into())),
-        (checksum_key, image.checksum.as_ref().map(|checksum| checksum.expose().into())),
-        ("configdrive", instance.config_drive(draft.fleet, node)),
-        ("boot_check", instance.boot_check.clone().map(Value::from)),
-    ]
-    .into_iter()
-    .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-    .collect()
-}
-
-/// The node's own actor returns it to the pool once nothing holds it.
-fn abandon(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
-    node.forget_tenant();
-    node.abandoned = true;
-    draft.put(node);
-    (instance.node, instance.slot) = (None, None);
-}
-
 /// Another attempt, if there is one, is the next commit.
 fn leave_failed_node(draft: &mut Draft, instance: &mut Instance, node: Node) {
     let failure = node.failure.clone();
@@ -255,12 +271,12 @@ fn leave_failed_node(draft: &mut Draft, instance: &mut Instance, node: Node) {
     if failure.cause.verdict().fault != Fault::Host {
         (instance.state, instance.hint) = (InstanceState::Error, Some(hint));
     } else if instance.attempts.len() >= instance.max_attempts {
-        give_up(draft, instance, &format!("That was attempt {0} of {0}.", instance.max_attempts));
+        stop_trying(draft, instance, &format!("That was attempt {0} of {0}.", instance.max_attempts));
     }
 }
 
 /// Ends an instance whose every attempt failed on its host.
-fn give_up(draft: &mut Draft, instance: &mut Instance, why: &str) {
+fn stop_trying(draft: &mut Draft, instance: &mut Instance, why: &str) {
     let all_in_doubt = instance.attempts.iter().map(|attempt| attempt.trial).collect::<Option<Vec<_>>>();
     let trial = all_in_doubt.and_then(|trials| trials.last().copied());
     if let Some(against_image) = trial.and_then(|trial| faults::blame_request(draft, trial, WITNESSES)) {
@@ -285,7 +301,7 @@ fn field_to_change(cause: Cause) -> &'static str {
 }
 
 /// For a failure that no node has published.
-fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
+pub(super) fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
     let field = evidence.field.as_deref().unwrap_or(field_to_change(evidence.cause));
     let payload = instance.rebuild.as_deref().unwrap_or(&instance.payload);
     let mut hint = Hint::new(&payload.conceal(evidence.clone().in_field(field)), None, draft.now);
@@ -299,40 +315,4 @@ fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
     let runs = instance.node.is_some() && !instance.is_down();
     let state = if runs { InstanceState::Active } else { InstanceState::Error };
     (instance.state, instance.hint, instance.rebuild) = (state, Some(hint), None);
-}
-
-fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<Node>) {
-    let Some(mut node) = node else { return interfaces::remove(draft, &instance) };
-    if let Some(work) = &mut node.work {
-        work.abort = true;
-    } else if node.state == State::Error
-        || (node.state == State::DeployFailed && node.automatic_hold().is_some())
-    {
-        // A broken machine does not keep its tenant's record alive: its repair empties it.
-        if node.is_known_off() {
-            Vif::free_lingering(draft, node.id, &[]);
-        } else {
-            instance.leave_addresses_on(draft, &node);
-        }
-        abandon(draft, &mut instance, node);
-        return interfaces::remove(draft, &instance);
-    } else {
-        node.failure = None;
-        start_undeploy(draft, &mut node);
-    }
-    draft.put(node);
-}
-
-/// For the commit in which the instance's node returns to the pool, whoever asked for that.
-pub(crate) fn lose_node(draft: &mut Draft, id: Id<Instance>, node: &Node) {
-    let Some(mut instance) = draft.get(id) else { return };
-    (instance.node, instance.slot) = (None, None);
-    if instance.state != InstanceState::Deleting {
-        let detail = format!(
-            "The instance's node {} was undeployed through Ironic's API, or taken from it at a cutover.",
-            node.label()
-        );
-        fail(draft, &mut instance, &Evidence::new(Cause::Aborted, detail));
-    }
-    draft.put(instance);
 }

@@ -31,13 +31,17 @@ impl Vif {
 
     /// Notes those of its present addresses that the node's machine was told of.
     pub(crate) fn linger_on(&mut self, node: &Node) {
-        let (mut addresses, told) = (self.take_lingering(node.id), node.told_addresses());
+        self.linger(node.id, node.told_addresses());
+    }
+
+    pub(crate) fn linger(&mut self, node: Id<Node>, told: Option<Vec<IpAddr>>) {
+        let mut addresses = self.take_lingering(node);
         for fixed in &self.addresses {
             if !addresses.contains(fixed) && told.as_ref().is_none_or(|told| told.contains(&fixed.address)) {
                 addresses.push(*fixed);
             }
         }
-        self.put_lingering(node.id, addresses);
+        self.put_lingering(node, addresses);
     }
 
     /// For the node that it is attached to, on which the addresses that it has need no note.

@@ -19,6 +19,7 @@ impl Network {
         let network = Self {
             id: draft.new_id(),
             name: name.into(),
+            name_is_hidden: false,
             stack,
             created_at: draft.now,
             unknown: Unknown::new(),

@@ -3,17 +3,18 @@
 use ironlease_types::hardware::BootMode;
 use ironlease_types::{Cause, Evidence, Id, ImageFormat, ImageSource};
 
-use crate::decisions::subject::Effect;
-use crate::records::{BootFiles, BootRequest, BootSource, KERNEL, NodeSettings, RAMDISK, Trial, Work};
+use super::Effect;
+use crate::records::{BootRequest, BootSource, KERNEL, ParsedSettings, RAMDISK, Trial, Work};
 
 impl BootRequest {
     /// The check of whatever the machine is to be given.
-    pub(super) fn check_of_files(self) -> Option<Effect> {
-        match self.method {
-            BootSource::Kernel { files: BootFiles::Kernel { kernel, ramdisk } } => {
-                Some(Effect::CheckBootFiles([(KERNEL, kernel), (RAMDISK, ramdisk)]))
+    pub(super) fn check_of_files(&self) -> Option<Effect> {
+        match &self.method {
+            BootSource::Kernel { kernel, ramdisk } => {
+                Some(Effect::CheckBootFiles([(KERNEL, kernel.clone()), (RAMDISK, ramdisk.clone())]))
             }
-            _ => self.image().cloned().map(Effect::CheckImage),
+            BootSource::Iso(image) | BootSource::Direct(image) => Some(Effect::CheckImage(image.clone())),
+            BootSource::Custom => None,
         }
     }
 
@@ -49,7 +50,9 @@ impl BootRequest {
             }
             // The BMC may fetch the image itself, so success from one server says nothing of another.
             BootSource::Iso(source) => source.url.expose().origin().ascii_serialization(),
-            BootSource::Kernel { files } => format!("{files:?} {}", self.parameters),
+            BootSource::Kernel { .. } => {
+                self.ramdisk_files().map(|files| format!("{files:?} {}", self.parameters)).unwrap_or_default()
+            }
             BootSource::Direct(_) | BootSource::Custom => {
                 work.requested.iter().map(|step| step.shown().to_string()).collect()
             }
@@ -59,10 +62,10 @@ impl BootRequest {
     }
 
     /// Neither a driver nor an agent can know whether the request or the node chose what failed.
-    pub(super) fn attribute(settings: &NodeSettings, mut evidence: Evidence) -> Evidence {
+    pub(super) fn attribute(settings: &ParsedSettings, mut evidence: Evidence) -> Evidence {
         match evidence.cause {
             Cause::BootModeUnsupported
-                if Self::parse(settings).is_ok_and(|request| request.requested_mode.is_none()) =>
+                if settings.request().is_ok_and(|request| request.requested_mode.is_none()) =>
             {
                 evidence.cause = Cause::BootModeMisconfigured;
             }

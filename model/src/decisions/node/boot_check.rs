@@ -1,13 +1,12 @@
 //! Proof that a deployed system came up, without which its node does not become active.
 
-use ironlease_types::hardware::Interface;
 use ironlease_types::{
     BootCheck, ConfigDrive, Evidence, Refusal, first_address, invalid_field, may_fetch_from,
 };
 use serde_json::json;
 
 use crate::cache::Fleet;
-use crate::records::{BOOT_CHECK, Node, Step, Work};
+use crate::records::{BOOT_CHECK, DeployMethod, Node, Step, Work};
 use crate::transaction::Draft;
 
 /// Ends a deploy's steps with this check.
@@ -28,9 +27,9 @@ pub(super) fn plan(
         // cloud-init calls once for each instance, and a restored disk has done so.
         BootCheck::PhoneHome if work.disk.is_some() => {}
         BootCheck::PhoneHome => {
-            let gets_drive = match node.settings.implementation(Interface::Deploy) {
-                "ramdisk" => node.boots_from_media(),
-                other => other == "direct",
+            let gets_drive = match node.settings.deploy_method() {
+                DeployMethod::Ramdisk => node.boots_from_media(),
+                other => other == DeployMethod::Direct,
             };
             if !gets_drive || parts.is_none_or(|parts| !parts["vendor_data"]["cloud-init"].is_null()) {
                 let problem = "is phone_home, which needs a config drive in JSON with no cloud-init vendor data \

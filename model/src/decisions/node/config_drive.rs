@@ -1,11 +1,11 @@
 //! A node's config drive: the forms that a client can give, and what a machine is handed.
 
-use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::hardware::Driver;
 use ironlease_types::{ConfigDrive, Evidence, Guarded, ImageUrl, MASK, Refusal, Sealed, Verb};
 use serde_json::{Value, json};
 
 use crate::cache::Fleet;
-use crate::records::{Node, Step, Work};
+use crate::records::{DeployMethod, Node, Step, Work};
 use crate::transaction::Draft;
 
 impl Node {
@@ -17,8 +17,7 @@ impl Node {
         let is_fake = self.settings.driver == Driver::FakeHardware;
         if !is_fake {
             let parsed = ConfigDrive::parse(drive).map_err(|evidence| Refusal::invalid(evidence.detail))?;
-            if matches!(parsed, ConfigDrive::Url(_))
-                && self.settings.implementation(Interface::Deploy) == "ramdisk"
+            if matches!(parsed, ConfigDrive::Url(_)) && self.settings.deploy_method() == DeployMethod::Ramdisk
             {
                 return Err(Refusal::invalid(
                     "Only an agent can fetch a config drive's URL. Send its content.",

@@ -7,7 +7,7 @@ use ironlease_types::hardware::{Action, BootDevice, BootOverride, Driver, Listin
 use ironlease_types::{Evidence, Refusal, State};
 use strum::{Display, EnumIter};
 
-use crate::records::{BootRequest, Goal, Hold, HoldKind, InstanceState, Node, Step, Work};
+use crate::records::{Control, Goal, Hold, HoldKind, InstanceState, Node, Occupancy, Step, Work};
 use crate::transaction::Draft;
 
 /// Begins the reason of the hold that a cutover sets, by which the next one knows it.
@@ -34,44 +34,48 @@ pub enum Grounds {
 impl Node {
     /// The read that shows enough of its machine. `None` if there is nothing to compare.
     pub fn action_to_compare(&self) -> Option<Action> {
-        let was_never_reached = !self.restored && self.state == State::Enroll;
+        let was_never_reached = !self.is_restored() && self.state == State::Enroll;
         let has_machine = self.settings.driver != Driver::FakeHardware && !was_never_reached;
         let action =
             if self.boots_from_media() { Action::List(Listing::VirtualMedia) } else { Action::ReadPower };
-        (self.observed && has_machine && !self.lacks_credentials()).then_some(action)
+        (self.is_observed() && has_machine && !self.lacks_credentials()).then_some(action)
     }
 
     /// From now on polls change `power`, and `intended_power` keeps what the record said.
-    pub(crate) fn begin_observing(&mut self) {
+    pub(crate) fn begin_observing(&mut self, control: Control) {
         self.intended_power = self.power.or(self.intended_power);
-        (self.observed, self.guard_power_until) = (true, None);
+        (self.control, self.guard_power_until) = (control, None);
     }
 
     /// What would erase or replace the machine's system without anybody's asking again.
     fn threat(&self, draft: &Draft) -> Option<String> {
         let is_harmless = |work: &&Work| match work.goal {
             Goal::Verify | Goal::Adopt | Goal::Power(_) | Goal::BootSettings => true,
-            Goal::Unrescue | Goal::Recheck => self.occupied,
+            Goal::Unrescue | Goal::Recheck => self.is_occupied(),
             _ => false,
         };
+        let work = self.work.as_deref().filter(|work| !is_harmless(work));
+        let operation = work.map(|work| format!("its {} operation would go on", work.goal.name()));
+        operation.or_else(|| self.threat_after_operation(draft))
+    }
+
+    fn threat_after_operation(&self, draft: &Draft) -> Option<String> {
         let instance = self.instance(draft.fleet);
         let stack = instance.and_then(|instance| draft.fleet.get(instance.stack?));
-        if let Some(work) = self.work.as_deref().filter(|work| !is_harmless(work)) {
-            Some(format!("its {} operation would go on", work.goal.name()))
-        } else if instance.is_some_and(|it| it.state == InstanceState::Deleting || it.awaits_rebuild()) {
+        if instance.is_some_and(|it| it.state == InstanceState::Deleting || it.awaits_rebuild()) {
             Some("its instance would be deleted or rebuilt".into())
         } else if let Some(stack) = stack.filter(|stack| stack.may_remove_servers()) {
             Some(format!("the stack {} would go on from {}", stack.name, stack.status))
         } else {
-            let is_free = self.abandoned || self.state == State::Available || self.state.is_failed();
-            (is_free && !self.occupied).then(|| "it would be handed out or erased".into())
+            let is_free = self.is_abandoned() || self.state == State::Available || self.state.is_failed();
+            (is_free && !self.is_occupied()).then(|| "it would be handed out or erased".into())
         }
     }
 
     /// Whether the medium is of the very boot that the record is in the middle of.
     fn is_own_medium(&self, url: &str, is_off: bool) -> bool {
         let Some(work) = self.work.as_deref() else { return false };
-        let deploys = work.goal == Goal::Deploy && !self.occupied;
+        let deploys = work.goal == Goal::Deploy && !self.is_occupied();
         if self.netboot.as_ref().is_some_and(|netboot| url.contains(netboot.secret.expose())) {
             return deploys || self.agent().is_some();
         }
@@ -82,7 +86,7 @@ impl Node {
             _ => false,
         };
         let is_harmless = deploys && work.home_token.is_none() && !work.steps.iter().any(disturbs);
-        let request = BootRequest::parse(&self.settings).ok().filter(|_| is_harmless);
+        let request = self.settings.request().ok().filter(|_| is_harmless);
         request.is_some_and(|request| request.image().is_some_and(|image| image.url.expose().as_str() == url))
     }
 
@@ -96,7 +100,8 @@ impl Node {
             Some("is powered on")
         } else if !seen.media.is_empty() {
             Some("has an image in a virtual drive")
-        } else if self.occupied || (seen.boot_override == Some(from_disk) && self.needs_cleaning(draft)) {
+        } else if self.is_occupied() || (seen.boot_override == Some(from_disk) && self.needs_cleaning(draft))
+        {
             Some("has a system on its disk")
         } else {
             None
@@ -111,11 +116,11 @@ impl Node {
             return Some(evidence.detail);
         }
         // An import is as fresh as its source, which may keep idle machines powered on.
-        if let Some(threat) = self.threat(draft).filter(|_| self.restored) {
+        if let Some(threat) = self.threat(draft).filter(|_| self.is_restored()) {
             let sign = self.sign_of_tenant(draft, seen)?;
             return Some(format!("The machine {sign}, so it may have a newer tenant, and {threat}."));
         }
-        let recorded = match (self.restored, self.occupied) {
+        let recorded = match (self.is_restored(), self.is_occupied()) {
             (true, false) => self.intended_power.or(Some(Power::Off)),
             // Its tenant may have shut it down.
             (false, true) => None,
@@ -126,12 +131,14 @@ impl Node {
     }
 
     /// Leaves it in a state from which nothing happens unasked.
-    fn drop_intentions(&mut self, draft: &mut Draft, threat_remains: bool) {
+    fn drop_intentions(&mut self, draft: &mut Draft) {
+        let threat_remains = self.threat_after_operation(draft).is_some();
         if let Some(Goal::Capture { image, upload }) = self.work.take().map(|work| work.goal) {
             super::capture::fail(draft, image, upload);
         }
-        (self.abandoned, self.netboot) = (false, None);
-        if threat_remains || !self.occupied {
+        self.occupancy.end(Occupancy::Abandoned);
+        self.netboot = None;
+        if threat_remains || !self.is_occupied() {
             if let Some(instance) = self.instance(draft.fleet) {
                 instance.leave_addresses_on(draft, self);
             }
@@ -147,7 +154,7 @@ impl Node {
 
 /// Commands nothing. Returns how the machine differs, in which case the node is held and stays observed.
 pub fn cut_over(draft: &mut Draft, mut node: Node, grounds: &Grounds) -> Result<Option<String>, Refusal> {
-    if !node.observed {
+    if !node.is_observed() {
         return Ok(None);
     }
     if node.lacks_credentials() {
@@ -171,8 +178,8 @@ pub fn cut_over(draft: &mut Draft, mut node: Node, grounds: &Grounds) -> Result<
                 let reason = format!(
                     "{DIFFERS} {difference} Look at it, then cut it over with --trust record or --trust machine."
                 );
-                if !node.holds.iter().any(|hold| hold.kind == HoldKind::Operator) {
-                    node.holds.push(Hold::operator(Some(reason.clone()), draft.now));
+                if !node.holds.iter().any(|hold| hold.kind() == HoldKind::Operator) {
+                    node.set_operator_hold(Some(reason.clone()), draft.now);
                 }
                 let message = format!("Node {} stays observed. {reason}", node.label());
                 draft.put(node);
@@ -180,23 +187,18 @@ pub fn cut_over(draft: &mut Draft, mut node: Node, grounds: &Grounds) -> Result<
             }
         }
         Grounds::Trusted(Trust::Record) => {}
-        Grounds::Trusted(Trust::Machine) => {
-            let work = node.work.take();
-            let threat_remains = node.threat(draft).is_some();
-            node.work = work;
-            node.drop_intentions(draft, threat_remains);
-        }
+        Grounds::Trusted(Trust::Machine) => node.drop_intentions(draft),
     }
-    node.observed = false;
+    node.control = Control::Ours;
     node.put_edited(draft, &["observed"]);
     Ok(None)
 }
 
 /// Gives the node's machine up to another master.
 pub fn observe(draft: &mut Draft, mut node: Node) -> Result<(), Refusal> {
-    if !node.observed {
+    if !node.is_observed() {
         node.require_idle(draft.fleet)?;
-        node.begin_observing();
+        node.begin_observing(Control::Observed);
         node.put_edited(draft, &["observed"]);
     }
     Ok(())

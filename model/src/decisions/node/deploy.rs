@@ -33,7 +33,7 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
         return Ok(());
     }
     node.settings.check_deploy_options()?;
-    let request = BootRequest::parse(&node.settings)?;
+    let request = node.settings.request()?;
     let trial = request.accept(work, node.boot_mode)?;
     let is_ramdisk = matches!(request.method, BootSource::Iso(_) | BootSource::Kernel { .. });
     if is_ramdisk && work.disk.is_some() {
@@ -84,7 +84,7 @@ pub(super) fn core_steps(step: &DriverStep, node: &Node) -> Option<Vec<Step>> {
     if !is_core(step) || node.settings.driver == Driver::FakeHardware {
         return None;
     }
-    let request = BootRequest::parse(&node.settings).ok()?;
+    let request = node.settings.request().ok()?;
     let is_bios = request.mode().or(node.boot_mode) == Some(BootMode::Bios);
     Some(match step.step.as_str() {
         "deploy" => vec![Step::NeedAgent],
@@ -106,7 +106,7 @@ pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) 
         None => return work.insert([Step::CheckImage, Step::StartTenant]),
     };
     // An adopted machine may have no request on record, and boots its disk.
-    let request = BootRequest::parse(&node.settings).ok();
+    let request = node.settings.request().ok();
     let from = |device| Step::SetBootDevice { device, persistent: true };
     let mut steps = vec![Step::PowerOff];
     match request.as_ref().and_then(|request| Some((request, request.ramdisk_files()?))) {
@@ -126,7 +126,7 @@ pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) 
             steps.push(from(BootDevice::Pxe));
         }
     }
-    steps.extend(request.as_ref().and_then(BootRequest::mode).map(Step::SetBootMode));
+    steps.extend(request.as_ref().and_then(|request| request.mode()).map(Step::SetBootMode));
     steps.extend(
         BootRequest::wants_secure_boot(&node.settings).then_some(Step::Manage(Management::SecureBoot(true))),
     );

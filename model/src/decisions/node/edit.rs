@@ -8,10 +8,11 @@ use serde_json::json;
 
 use crate::cache::Fleet;
 use crate::decisions::faults;
-use crate::decisions::inspection::Report;
+use crate::decisions::inspection::Inspected;
 use crate::decisions::plain::join;
 use crate::records::{
-    Claim, Identity, Node, NodeSettings, Port, PortGroup, Record, Subject, Tag, VolumeConnector, VolumeTarget,
+    Claim, Identity, Node, NodeSettings, Occupancy, Occurrence, Port, PortGroup, Record, Subject, Tag,
+    VolumeConnector, VolumeTarget,
 };
 use crate::transaction::Draft;
 
@@ -136,7 +137,7 @@ pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Resu
         Some("Its allocation names an owner, so its own cannot change.")
     } else if retires && node.state == State::Available {
         Some("An available node cannot be retired: use the verb manage first.")
-    } else if changes_driver && node.occupied && !node.in_maintenance() {
+    } else if changes_driver && node.is_occupied() && !node.in_maintenance() {
         Some("The driver of a node with a tenant can change only in maintenance.")
     } else {
         None
@@ -164,20 +165,21 @@ pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Resu
             new.set_instance_traits(None);
         }
         // Whoever takes the node on now decides what becomes of it.
-        (None, ..) => node.abandoned = false,
+        (None, ..) => node.occupancy.end(Occupancy::Abandoned),
     }
     let changed = changed_fields(&node.settings, &new);
     new.note_chooser(&node.settings, Chooser::of(draft.project()));
-    let old = std::mem::replace(&mut node.settings, new);
+    let old = std::mem::replace(&mut *node.settings, new);
     node.follow_address(&old, draft.fleet)?;
     Ok(node.put_edited(draft, &changed))
 }
 
 impl Node {
     /// Writes it, and tells its history which of its fields a user changed.
-    pub(crate) fn put_edited(self, draft: &mut Draft, fields: &[impl serde::Serialize]) -> Self {
+    pub(crate) fn put_edited(self, draft: &mut Draft, fields: &[impl AsRef<str>]) -> Self {
         if !fields.is_empty() {
-            draft.emit("node.edited", self.id.uuid(), json!({"uuid": self.id, "fields": fields}));
+            let fields = fields.iter().map(AsRef::as_ref).collect();
+            draft.emit(self.id, &Occurrence::Edited { uuid: self.id, fields });
         }
         draft.put_announced(self)
     }
@@ -221,7 +223,7 @@ impl Node {
 
     /// An allocation can go only while the node is unused, or an operator has it in maintenance.
     pub(crate) fn require_releasable(&self) -> Result<(), Refusal> {
-        if !self.occupied || self.in_maintenance() {
+        if !self.is_occupied() || self.in_maintenance() {
             return Ok(());
         }
         Err(Refusal::conflict(format!(
@@ -267,7 +269,7 @@ pub fn force_delete(draft: &mut Draft, node: Node) -> Result<Deletion, Refusal> 
         if draft.get(reservation).is_some() {
             draft.delete(reservation);
         }
-        draft.emit("node.deletion_forced", id.uuid(), json!({"uuid": id, "provision_state": state}));
+        draft.emit(id, &Occurrence::DeletionForced { uuid: id, provision_state: state });
     }
     Ok(deletion)
 }
@@ -286,7 +288,7 @@ fn remove(draft: &mut Draft, mut node: Node) -> Deletion {
         draft.delete(allocation);
     }
     faults::lift_holds(draft, &mut node, "The node was deleted.", |_| true);
-    Report::discard(draft, id);
+    Inspected::discard(draft, id);
     draft.delete(id);
     Deletion::Done
 }

@@ -1,67 +1,228 @@
-//! What a node's current step needs done outside the store.
+//! What a node's current step needs done.
 
+#![warn(clippy::wildcard_enum_match_arm, reason = "a new step must not compile until it is given a meaning")]
+
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use ironlease_types::agent::{DiskImage, Request};
-use ironlease_types::hardware::{Action, Driver, Management, Power};
-use ironlease_types::{Cause, Certainty, Evidence, Phase, Sealed};
+use ironlease_types::agent::{Answer, Call, DiskImage, Request};
+use ironlease_types::hardware::{Action, Bmc, Driver, Job, Management, Observation, Power};
+use ironlease_types::{
+    Cause, Certainty, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed,
+};
+use uuid::Uuid;
 
 use crate::cache::Fleet;
-use crate::decisions::subject::{Awaited, Effect, Patience};
-use crate::records::{BootFiles, BootRequest, Goal, Node, Step, Work};
+use crate::records::{BootFiles, DiskContent, FoundPort, Goal, Netboot, Node, Step, Work};
 
-/// `Ok(None)` if the current step needs only a decision, and `Err` if it cannot be run at all.
-pub(super) fn effect(node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Effect>, Evidence> {
-    if work.abort && work.failure.is_none() && work.may_be_stopped(node) {
+/// What a node's actor does outside the store.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Act {
+        bmc: Bmc,
+        action: Action,
+        retries: Retries,
+        timeout: Option<Duration>,
+    },
+    Agent(Box<Call>),
+    /// It fails when its time is up. A call that ends the wait changes the record, and so the task.
+    Await(Awaited),
+    CheckImage(ImageSource),
+    /// A kernel and its ramdisk, each with the field that names it.
+    CheckBootFiles([(&'static str, ImageUrl); 2]),
+    CheckFirmware(ImageSource),
+    /// `seed` stands for the disk of a fake machine.
+    CaptureDisk {
+        bmc: Bmc,
+        seed: Uuid,
+        object: String,
+    },
+    RestoreDisk {
+        bmc: Bmc,
+        object: String,
+        sha256: String,
+    },
+    /// The operation has failed, and is for the fault supervisor to end. This image may be to blame.
+    Judge(Option<ImageSource>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Agent,
+    PhoneHome,
+    Port(SocketAddr),
+    Time(Duration),
+}
+
+/// How long a failing BMC is tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retries {
+    Full,
+    /// Somebody waits for the answer, or the operation has already failed.
+    Brief,
+}
+
+/// What an [`Effect`] that succeeded has found.
+#[derive(Clone)]
+pub enum Outcome {
+    Observed(Box<Observation>),
+    Answered(Answer),
+    Waited,
+    Checked(CheckedImage),
+    /// With the digest that firmware was found to have.
+    Verified(String),
+    Captured(DiskContent),
+    /// With the seed that now stands for a fake machine's disk.
+    Restored(Option<Uuid>),
+}
+
+pub(super) enum Need {
+    Effect(Effect),
+    Decision(Decision),
+    /// The verb `unhold`.
+    Unhold,
+}
+
+/// What ends a step that needs nothing outside the store. Most put other steps in its place.
+pub(super) enum Decision {
+    /// What was waited for has come, or this machine leaves the step out.
+    Skip,
+    PlanDeploy,
+    Run(DriverStep),
+    BeginJob(Job),
+    BootAgent,
+    DropAgent,
+    StartTenant,
+    AddPorts(Vec<FoundPort>),
+}
+
+const SKIP: Need = Need::Decision(Decision::Skip);
+
+/// What `step`, the first of the node's `work`, needs. `Err` if it cannot be run at all.
+pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Result<Need, Evidence> {
+    if work.is_aborted() && work.failure.is_none() && work.may_be_stopped(node) {
         return Err(Evidence::new(
             Cause::Aborted,
             format!("The {} operation was aborted.", work.goal.name()),
         ));
     }
-    let Some(step) = work.steps.front() else { return Ok(None) };
-    if step.disturbs_machine() {
+    if step.traits().disturbs_machine {
         node.require_no_twin(fleet, &work.goal)?;
     }
-    if let Some(action) = bmc_action(step, node, work, fleet)? {
-        let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
-        return Ok(Some(Effect::Act {
-            driver: node.settings.driver,
-            driver_info: node.settings.driver_info.clone(),
-            machine: node.expected_machine(),
-            action,
-            timeout: work.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
-            patience: if is_check || work.failure.is_some() { Patience::Brief } else { Patience::Full },
-        }));
-    }
-    if let Some(request) = agent_request(step, node, work, fleet)? {
-        return Ok(node.agent_call(fleet, request).map(|call| Effect::Agent(Box::new(call))));
-    }
-    let image = || BootRequest::parse(&node.settings).map(|request| request.image().cloned());
-    let (driver, driver_info) = (node.settings.driver, node.settings.driver_info.clone());
-    Ok(match (step, &work.goal, &work.disk) {
-        (Step::CheckImage, ..) => {
-            BootRequest::parse(&node.settings)?.check_of_files().filter(|_| work.image.is_none())
+    let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
+    let retries = if is_check || work.failure.is_some() { Retries::Brief } else { Retries::Full };
+    let timeout = work.timeout_secs.map(|secs| Duration::from_secs(secs.into()));
+    let act = |action| Need::Effect(Effect::Act { bmc: node.bmc(), action, retries, timeout });
+    let ask = |request| {
+        node.agent_call(fleet, request).map_or(SKIP, |call| Need::Effect(Effect::Agent(Box::new(call))))
+    };
+    let wait = |awaited| Need::Effect(Effect::Await(awaited));
+    let (settings, phase) = (&node.settings, work.goal.phase().unwrap_or(Phase::Service));
+
+    Ok(match step {
+        Step::CheckImage => match settings.request()?.check_of_files().filter(|_| work.image.is_none()) {
+            Some(check) => Need::Effect(check),
+            None => Need::Decision(Decision::PlanDeploy),
+        },
+        Step::CheckFirmware(location) => Need::Effect(Effect::CheckFirmware(location.source("url")?)),
+
+        Step::CheckBmc => act(Action::ReadPower),
+        Step::PowerOff | Step::SoftPowerOff | Step::TryShutDown if settings.disable_power_off => SKIP,
+        Step::PowerOff => act(Action::SetPower(Power::Off)),
+        Step::SoftPowerOff | Step::TryShutDown => act(Action::SoftPowerOff),
+        Step::PowerOn if settings.disable_power_off && !matches!(work.goal, Goal::Power(_)) => {
+            act(Action::Manage(Management::Restart))
         }
-        (Step::CheckFirmware(location), ..) => Some(Effect::CheckFirmware(location.source("url")?)),
-        (Step::Judge, ..) => {
-            work.failure.as_ref().filter(|evidence| may_be_the_images(evidence, work)).and_then(|evidence| {
-                Some(Effect::Probe { evidence: evidence.clone(), image: image().ok()?? })
-            })
+        Step::PowerOn => act(Action::SetPower(Power::On)),
+        Step::FindMediaDrive => act(Action::FindMediaDrive),
+        Step::InsertMedia => {
+            settings.request()?.image().map_or(SKIP, |image| act(Action::InsertMedia(image.url.clone())))
         }
-        (Step::CaptureDisk, &Goal::Capture { upload, .. }, _) => {
+        Step::InsertBootMedium => match &node.netboot {
+            Some(netboot) => act(Action::InsertMedia(boot_medium_url(node, netboot, fleet)?)),
+            None => SKIP,
+        },
+        Step::EjectMedia if node.boots_from_media() => act(Action::EjectMedia),
+        Step::InsertConfigDrive => act(Action::InsertConfigDrive(node.config_drive_url(fleet)?)),
+        Step::EjectConfigDrive => act(Action::EjectConfigDrive),
+        &Step::SetBootDevice { device, persistent } => {
+            let wanted =
+                if let Some(&Step::SetBootMode(mode)) = work.steps.get(1) { Some(mode) } else { None };
+            // A request for a boot device says itself whether that is to stay.
+            let forced = settings.forced_persistence().ok().flatten();
+            let persistent = forced.filter(|_| work.goal != Goal::BootSettings).unwrap_or(persistent);
+            act(Action::SetBootDevice { device, persistent, mode: wanted.or(node.boot_mode) })
+        }
+        &Step::SetBootMode(mode) => act(Action::SetBootMode(mode)),
+        Step::AwaitBoot => act(Action::AwaitBoot),
+        Step::Manage(change) => act(Action::Manage(change.clone())),
+        Step::ListTasks => act(Action::ListTasks),
+        Step::SubmitJob => match &work.job {
+            Some(job) => act(node.with_verified_firmware(work, fleet, job.submission())?),
+            None => SKIP,
+        },
+        Step::AwaitJob => work.job.as_ref().map_or(SKIP, |job| act(job.wait())),
+        Step::Inspect | Step::FindPorts => act(Action::Inspect),
+        Step::ReadEventLog if settings.driver != Driver::FakeHardware => act(Action::ReadEventLog),
+
+        Step::ListAgentSteps => ask(Request::ListSteps(phase)),
+        Step::AgentStep => work.running.clone().map_or(SKIP, |step| ask(Request::RunStep(phase, step))),
+        Step::WriteImage => work.image.clone().map_or(SKIP, |checked| {
+            let source = settings
+                .request()
+                .ok()
+                .and_then(|request| request.image().cloned())
+                .filter(|_| work.disk.is_none());
+            let image =
+                DiskImage { node: node.id.uuid(), urls: image_urls(node, work, fleet), checked, source };
+            ask(Request::WriteImage(Box::new(image), node.config_drive(fleet, Some(work))))
+        }),
+        Step::InstallBootloader => ask(Request::InstallBootloader),
+        Step::SyncDisks => ask(Request::SyncDisks),
+        Step::FinishRescue(password) => ask(Request::FinishRescue(password.clone())),
+        Step::CollectLogs => node.netboot.as_ref().zip(node.agent()).map_or(SKIP, |(netboot, agent)| {
+            let own = [agent.token.clone(), agent.image_secret(), agent.boot_key(), netboot.secret.clone()];
+            ask(Request::CollectLogs(own.into_iter().chain(image_urls(node, work, fleet)).collect()))
+        }),
+        Step::CaptureDisk => {
+            let Goal::Capture { upload, .. } = work.goal else { return Ok(SKIP) };
             let (seed, object) = (node.fake_disk.unwrap_or_default(), fleet.object_name(upload));
-            Some(Effect::CaptureDisk { driver, driver_info, seed, object })
+            match node.agent() {
+                Some(_) => ask(Request::CaptureDisk(object)),
+                None => Need::Effect(Effect::CaptureDisk { bmc: node.bmc(), seed, object }),
+            }
         }
-        (Step::RestoreDisk, _, Some(disk)) => {
+        Step::RestoreDisk => work.disk.as_ref().map_or(SKIP, |disk| {
             let (object, sha256) = (fleet.object_name(disk.upload), disk.sha256.clone());
-            Some(Effect::RestoreDisk { driver, driver_info, object, sha256 })
+            Need::Effect(Effect::RestoreDisk { bmc: node.bmc(), object, sha256 })
+        }),
+
+        Step::AwaitAgent if node.agent_address().is_none() => wait(Awaited::Agent),
+        Step::AwaitInventory => wait(Awaited::Agent),
+        Step::AwaitPhoneHome if work.home_token.is_some() => wait(Awaited::PhoneHome),
+        &Step::AwaitPort(address) => wait(Awaited::Port(address)),
+        &Step::Pause { secs } => wait(Awaited::Time(Duration::from_secs(secs.into()))),
+        Step::Hold => Need::Unhold,
+
+        Step::Run(step) => Need::Decision(Decision::Run(step.clone())),
+        Step::Job(job) => Need::Decision(Decision::BeginJob(job.clone())),
+        Step::NeedAgent if node.agent_address().is_none() => Need::Decision(Decision::BootAgent),
+        Step::DropAgent => Need::Decision(Decision::DropAgent),
+        Step::StartTenant => Need::Decision(Decision::StartTenant),
+        Step::AddPorts(ports) if !ports.is_empty() => Need::Decision(Decision::AddPorts(ports.clone())),
+        Step::Judge => {
+            let is_suspect = work.failure.as_ref().is_some_and(|evidence| may_be_the_images(evidence, work));
+            let request = is_suspect.then(|| settings.request().ok()).flatten();
+            Need::Effect(Effect::Judge(request.and_then(|request| request.image().cloned())))
         }
-        (Step::AwaitAgent, ..) if node.agent_address().is_none() => Some(Effect::Await(Awaited::Agent)),
-        (Step::AwaitInventory, ..) => Some(Effect::Await(Awaited::Agent)),
-        (Step::AwaitPhoneHome, ..) if work.home_token.is_some() => Some(Effect::Await(Awaited::PhoneHome)),
-        (&Step::AwaitPort(address), ..) => Some(Effect::Await(Awaited::Port(address))),
-        (&Step::Pause { secs }, ..) => Some(Effect::Await(Awaited::Time(Duration::from_secs(secs.into())))),
-        _ => None,
+
+        // These did not meet their conditions above.
+        Step::EjectMedia
+        | Step::ReadEventLog
+        | Step::AwaitAgent
+        | Step::AwaitPhoneHome
+        | Step::NeedAgent
+        | Step::AddPorts(_) => SKIP,
     })
 }
 
@@ -85,93 +246,21 @@ impl Work {
     }
 }
 
-/// `None` too for a step that this machine leaves out.
-fn bmc_action(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Action>, Evidence> {
-    let stays_on = node.settings.disable_power_off;
-    Ok(Some(match (step, &work.job) {
-        (Step::CheckBmc, _) => Action::ReadPower,
-        (Step::PowerOff, _) if !stays_on => Action::SetPower(Power::Off),
-        (Step::SoftPowerOff | Step::TryShutDown, _) if !stays_on => Action::SoftPowerOff,
-        (Step::PowerOn, _) if stays_on && !matches!(work.goal, Goal::Power(_)) => {
-            Action::Manage(Management::Restart)
+/// A tenant's ISO keeps its name, by which a BMC shows what it has mounted.
+fn boot_medium_url(node: &Node, netboot: &Netboot, fleet: &Fleet) -> Result<ImageUrl, Evidence> {
+    let file = match netboot.files().filter(|_| netboot.agent.is_none()) {
+        Some(BootFiles::Iso(iso)) => {
+            format!("iso/{}", iso.file_name().filter(|name| name.ends_with(".iso")).unwrap_or("image.iso"))
         }
-        (Step::PowerOn, _) => Action::SetPower(Power::On),
-        (Step::InsertMedia, _) => match BootRequest::parse(&node.settings)?.image() {
-            Some(image) => Action::InsertMedia(image.url.clone()),
-            None => return Ok(None),
-        },
-        (Step::InsertBootMedium, _) if let Some(netboot) = &node.netboot => {
-            // A tenant's ISO keeps its name, by which a BMC shows what it has mounted.
-            let file = match netboot.files().filter(|_| netboot.agent.is_none()) {
-                Some(BootFiles::Iso(iso)) => {
-                    format!(
-                        "iso/{}",
-                        iso.file_name().filter(|name| name.ends_with(".iso")).unwrap_or("image.iso")
-                    )
-                }
-                _ => "boot.iso".to_owned(),
-            };
-            Action::InsertMedia(node.url_at_owner(fleet, &node.boot_path(&netboot.secret, &file))?)
-        }
-        (Step::InsertConfigDrive, _) => Action::InsertConfigDrive(node.config_drive_url(fleet)?),
-        (Step::EjectConfigDrive, _) => Action::EjectConfigDrive,
-        (Step::FindMediaDrive, _) => Action::FindMediaDrive,
-        (Step::EjectMedia, _) if node.boots_from_media() => Action::EjectMedia,
-        (&Step::SetBootDevice { device, persistent }, _) => {
-            let wanted =
-                if let Some(&Step::SetBootMode(mode)) = work.steps.get(1) { Some(mode) } else { None };
-            // A request for a boot device says itself whether that is to stay.
-            let forced = node.settings.forced_persistence().ok().flatten();
-            let persistent = forced.filter(|_| work.goal != Goal::BootSettings).unwrap_or(persistent);
-            Action::SetBootDevice { device, persistent, mode: wanted.or(node.boot_mode) }
-        }
-        (&Step::SetBootMode(mode), _) => Action::SetBootMode(mode),
-        (Step::AwaitBoot, _) => Action::AwaitBoot,
-        (Step::Manage(change), _) => Action::Manage(change.clone()),
-        (Step::ListTasks, _) => Action::ListTasks,
-        (Step::SubmitJob, Some(job)) => node.with_verified_firmware(work, fleet, job.submission())?,
-        (Step::AwaitJob, Some(job)) => job.wait(),
-        (Step::Inspect | Step::FindPorts, _) => Action::Inspect,
-        (Step::ReadEventLog, _) if node.settings.driver != Driver::FakeHardware => Action::ReadEventLog,
-        _ => return Ok(None),
-    }))
-}
-
-fn agent_request(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Result<Option<Request>, Evidence> {
-    let phase = work.goal.phase().unwrap_or(Phase::Service);
-    Ok(match (step, &work.goal) {
-        (Step::ListAgentSteps, _) => Some(Request::ListSteps(phase)),
-        (Step::AgentStep, _) => work.running.clone().map(|step| Request::RunStep(phase, step)),
-        (Step::WriteImage, _) => {
-            let image = work.image.clone().map(|checked| DiskImage {
-                node: node.id.uuid(),
-                urls: image_urls(node, work, fleet),
-                checked,
-                source: BootRequest::parse(&node.settings)
-                    .ok()
-                    .and_then(|request| request.image().cloned())
-                    .filter(|_| work.disk.is_none()),
-            });
-            image.map(|image| Request::WriteImage(Box::new(image), node.config_drive(fleet, Some(work))))
-        }
-        (Step::InstallBootloader, _) => Some(Request::InstallBootloader),
-        (Step::SyncDisks, _) => Some(Request::SyncDisks),
-        (Step::FinishRescue(password), _) => Some(Request::FinishRescue(password.clone())),
-        (Step::CollectLogs, _) => node.netboot.as_ref().zip(node.agent()).map(|(netboot, agent)| {
-            let own = [agent.token.clone(), agent.image_secret(), agent.boot_key(), netboot.secret.clone()];
-            Request::CollectLogs(own.into_iter().chain(image_urls(node, work, fleet)).collect())
-        }),
-        (Step::CaptureDisk, &Goal::Capture { upload, .. }) if node.agent().is_some() => {
-            Some(Request::CaptureDisk(fleet.object_name(upload)))
-        }
-        _ => None,
-    })
+        Some(BootFiles::Kernel { .. }) | None => "boot.iso".to_owned(),
+    };
+    node.url_at_owner(fleet, &node.boot_path(&netboot.secret, &file))
 }
 
 /// The conductors' cache, unless `image_download_source` sends the agent to the image's own server.
 fn image_urls(node: &Node, work: &Work, fleet: &Fleet) -> Vec<Sealed> {
     let settings = &node.settings;
-    let own = BootRequest::parse(settings).ok().and_then(|request| Some(request.image()?.url.clone()));
+    let own = settings.request().ok().and_then(|request| Some(request.image()?.url.clone()));
     if let Some(url) = own.filter(|_| work.disk.is_none() && settings.agent_fetches_image()) {
         return vec![Sealed::new(url.expose().as_str())];
     }

@@ -4,11 +4,14 @@ mod tenant;
 
 use ironlease_types::hardware::{Driver, Power};
 use ironlease_types::{Cause, Evidence, Fault, Guarded, State};
+use uuid::Uuid;
 
 use super::verbs::start_cleaning;
 use super::{capture, start_undeploy};
 use crate::decisions::{faults, instance};
-use crate::records::{BootRequest, Claim, Goal, HoldKind, Instance, InstanceState, Node, Step, Vif, Work};
+use crate::records::{
+    BootRequest, Claim, Goal, HoldKind, Instance, InstanceState, Node, Occupancy, Step, Stop, Vif, Work,
+};
 use crate::transaction::Draft;
 
 /// Replaces the steps of an operation that has failed with those that collect evidence and leave the
@@ -96,7 +99,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
     work.trial.into_iter().for_each(|trial| faults::record_success(draft, trial));
     match work.goal {
         // The undeploy had to wait for a step that turned out to be the last.
-        _ if work.then_undeploy => start_undeploy(draft, node),
+        _ if work.stop == Stop::Undeploy => start_undeploy(draft, node),
         Goal::Verify | Goal::Clean => node.set_state(State::Manageable, draft.now),
         Goal::Inspect => {
             node.set_state(State::Manageable, draft.now);
@@ -111,7 +114,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         }
         Goal::Deploy | Goal::Adopt => {
             node.set_state(State::Active, draft.now);
-            node.occupied = true;
+            node.occupancy = Occupancy::Occupied;
             // A system that runs from a ramdisk can write to the disks too.
             node.disk_is_written |= node.settings.driver != Driver::FakeHardware;
             node.cooling = None;
@@ -143,9 +146,64 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
     }
 }
 
-/// The failed state, the hint, and any hold and ticket all go into this one draft. `probed` is what the
-/// supervisor made of the evidence.
-pub(super) fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>) {
+/// Drops what an operation has gathered, leaves its machine as it is, and goes on to the judgement. If it is that
+/// which cannot be made, the operation ends with the least that is true.
+pub(super) fn cut_short(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, evidence: Evidence) {
+    if !(work.awaits_judgement() && work.failure.as_ref().is_some_and(|it| it.cause == evidence.cause)) {
+        let undone = if work.awaits_judgement() {
+            work.steps.get(1).cloned()
+        } else {
+            work.left_undone(node, evidence.cause)
+        };
+        work.steps = [Step::Judge].into_iter().chain(undone).collect();
+        (work.requested, work.running, work.job, work.failure) = (Vec::new(), None, None, Some(evidence));
+        node.work = Some(work);
+        return;
+    }
+    match (&work.goal, node.instance(draft.fleet)) {
+        (&Goal::Capture { image, upload }, _) => capture::fail(draft, image, upload),
+        (Goal::Deploy, Some(instance)) => instance.leave_addresses_on(draft, node),
+        (Goal::Recheck, _) => node.cooling = None,
+        _ => {}
+    }
+    node.netboot.take_if(|netboot| netboot.agent.is_some());
+    if work.stop == Stop::Undeploy {
+        return start_undeploy(draft, node);
+    }
+    node.occupancy.end(Occupancy::Abandoned);
+    node.set_state(node.state.on_failure(), draft.now);
+    faults::judge(draft, node, None, evidence, None);
+    if work.has_left_tenant_down() {
+        instance::note_down(draft, node);
+    }
+}
+
+impl Node {
+    /// Ends the failed `operation`. The failed state, the hint, and any hold and ticket all go into this one draft.
+    /// `probed` is what was found wrong with its image, which then explains the failure.
+    pub fn judge_failure(mut self, draft: &mut Draft, operation: Uuid, probed: Option<Evidence>) {
+        if let Some(work) = self.work.take_if(|work| work.id.uuid() == operation && work.awaits_judgement()) {
+            fail(draft, &mut self, *work, probed);
+            draft.put(self);
+        }
+    }
+
+    pub(crate) fn return_to_pool_if_due(&mut self, draft: &mut Draft) {
+        if self.should_return_to_pool() {
+            start_undeploy(draft, self);
+        }
+    }
+}
+
+impl Work {
+    /// For an operation that awaits its judgement.
+    fn has_left_tenant_down(&self) -> bool {
+        self.steps.get(1) == Some(&Step::StartTenant) || (self.goal == Goal::Deploy && self.trial.is_some())
+    }
+}
+
+fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>) {
+    let is_down = work.has_left_tenant_down();
     let Some(evidence) = probed.or(work.failure) else { return };
     node.netboot.take_if(|netboot| netboot.agent.is_some());
     let undone = work.steps.get(1);
@@ -153,12 +211,12 @@ pub(super) fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Optio
     if undone == Some(&Step::PowerOff) {
         node.power = None;
     }
-    if work.then_undeploy {
+    if work.stop == Stop::Undeploy {
         return start_undeploy(draft, node);
     }
     let instance = node.instance(draft.fleet);
     let is_refused = work.goal == Goal::Deploy && work.trial.is_none();
-    let is_down = undone == Some(&Step::StartTenant) || (work.goal == Goal::Deploy && !is_refused);
+
     if let Some(instance) = instance.filter(|_| work.goal == Goal::Deploy && !is_refused) {
         if undone.is_some() {
             instance.leave_addresses_on(draft, node);
@@ -168,14 +226,14 @@ pub(super) fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Optio
     }
     // An instance abandons a node on which its own deploy has failed, and the node is then erased. One
     // whose machine was not touched goes on running. Ironic's clients take `active` for success.
-    if is_refused && node.occupied && instance.is_some_and(Instance::is_deploying) {
+    if is_refused && node.is_occupied() && instance.is_some_and(Instance::is_deploying) {
         node.set_state(State::Active, draft.now);
     } else if node.state.on_failure() != node.state {
         node.set_state(node.state.on_failure(), draft.now);
     }
     // An abandoned node would otherwise start the same undeploy again at once.
     if matches!(evidence.cause, Cause::Aborted | Cause::InternalError) {
-        node.abandoned = false;
+        node.occupancy.end(Occupancy::Abandoned);
     }
     let (kind, evidence) = match &work.goal {
         Goal::Repair { ticket, .. } => return faults::fail_repair(draft, node, *ticket, &evidence),
@@ -228,7 +286,7 @@ fn return_to_pool(draft: &mut Draft, node: &mut Node) {
         instance.leave_addresses_on(draft, node);
     }
     node.end_tenancy(draft);
-    node.abandoned = false;
+    node.occupancy.end(Occupancy::Abandoned);
     node.failure = None;
     if node.needs_cleaning(draft) {
         start_cleaning(draft, node);
@@ -250,7 +308,7 @@ impl Node {
 
     pub(crate) fn forget_tenant(&mut self) {
         self.set_claim(None);
-        self.occupied = false;
+        self.occupancy.end(Occupancy::Occupied);
         self.config_drive_token = None;
         self.netboot = None;
         self.settings.instance_name = None;

@@ -4,7 +4,7 @@ use ironlease_types::hardware::Driver;
 use ironlease_types::{Cause, Evidence};
 use serde_json::Value;
 
-use crate::records::{BootRequest, BootSource, Node, NodeSettings, as_word};
+use crate::records::{BootSource, Node, NodeSettings, as_word};
 
 const DISK_SOURCE: &str = "image_download_source";
 const ISO_SOURCE: &str = "ramdisk_image_download_source";
@@ -79,8 +79,10 @@ impl Node {
     /// Whether its tenant's ISO has a checksum and comes from the conductors. Neither a BMC nor firmware
     /// verifies one, and the ISO's own server could change it at any time.
     pub(crate) fn boots_verified_iso(&self) -> bool {
-        let has_checksum = BootRequest::parse(&self.settings)
-            .is_ok_and(|request| matches!(request.method, BootSource::Iso(iso) if iso.checksum.is_some()));
+        let has_checksum = self
+            .settings
+            .request()
+            .is_ok_and(|request| matches!(&request.method, BootSource::Iso(iso) if iso.checksum.is_some()));
         has_checksum && !(self.boots_from_media() && self.settings.option_is(ISO_SOURCE, "http"))
     }
 

@@ -25,6 +25,7 @@ mod requests;
 mod schedule;
 mod settings;
 mod step;
+mod takeover;
 mod twins;
 mod verbs;
 
@@ -35,6 +36,7 @@ pub(crate) use self::capture::start_capture;
 pub use self::cutover::{Grounds, Trust, cut_over, observe};
 pub(crate) use self::edit::admitted;
 pub use self::edit::{Deletion, create, delete, force_delete, update};
+pub use self::effect::{Awaited, Effect, Outcome, Retries};
 pub(crate) use self::netboot::names_agent_image;
 pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
@@ -42,7 +44,7 @@ pub use self::requests::{
     PowerTarget, manage, set_boot_device, set_boot_mode, set_console, set_maintenance, set_power,
     set_target_raid_config,
 };
-pub(crate) use self::step::{claim, give_up, inspected_by_agent, next, step};
+pub(crate) use self::step::inspected_by_agent;
 pub use self::verbs::{Order, provision};
 pub(crate) use self::verbs::{start_deploy, start_undeploy};
 use crate::records::Node;

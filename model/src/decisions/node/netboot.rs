@@ -5,7 +5,8 @@ use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed, Unkno
 use serde_json::Value;
 
 use crate::records::{
-    AgentSession, BootFiles, BootRequest, BootWindow, Goal, Netboot, Node, Step, Work, kernel_parameters,
+    AgentSession, BootFiles, BootRequest, BootWindow, DeployMethod, Goal, Netboot, Node, Step, Work,
+    kernel_parameters,
 };
 use crate::transaction::Draft;
 
@@ -112,7 +113,7 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
 impl Node {
     /// Whether its tenant's system is on its disk, as far as its way of deploying tells.
     pub(crate) fn boots_from_disk(&self) -> bool {
-        matches!(self.settings.implementation(Interface::Deploy), "direct" | "custom-agent")
+        matches!(self.settings.deploy_method(), DeployMethod::Direct | DeployMethod::CustomAgent)
     }
 
     pub(crate) fn boots_from_media(&self) -> bool {
@@ -155,7 +156,7 @@ impl Node {
         }
         let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
         steps.push(Step::SetBootDevice { device, persistent: false });
-        let requested = BootRequest::parse(&self.settings).ok().and_then(|request| request.mode());
+        let requested = self.settings.request().ok().and_then(|request| request.mode());
         steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
         steps.push(Step::PowerOn);
         steps.extend(self.settings.disable_power_off.then_some(Step::Pause { secs: RESTART_SECS }));

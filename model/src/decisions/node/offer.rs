@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use crate::cache::Fleet;
 use crate::decisions::agent::KEYED_ROOT;
-use crate::records::{AgentSession, BootFiles, BootRequest, BootSource, Goal, Node, Step, Subject, Work};
+use crate::records::{AgentSession, BootFiles, BootSource, Goal, Node, Step, Subject, Work};
 
 /// A kernel's command line is short, and a machine needs only one conductor that is still alive.
 const MAX_CONDUCTOR_URLS: usize = 3;
@@ -83,7 +83,7 @@ impl Node {
                 ImageOrigin::Object { name: fleet.object_name(disk.upload), sha256: disk.sha256.clone() }
             }
             None => {
-                let url = BootRequest::parse(&self.settings).ok()?.image()?.url.clone();
+                let url = self.settings.request().ok()?.image()?.url.clone();
                 ImageOrigin::Server { url, checked: work.image.clone()? }
             }
         };
@@ -124,8 +124,7 @@ impl Node {
     /// Fails a deploy, while its machine is untouched, if the BMC could not read what it is to mount.
     pub(super) fn require_reachable_media(&self, fleet: &Fleet, work: &Work) -> Result<(), Evidence> {
         let needs_no_conductor = || {
-            BootRequest::parse(&self.settings)
-                .is_ok_and(|request| matches!(request.method, BootSource::Iso(_)))
+            self.settings.request().is_ok_and(|request| matches!(request.method, BootSource::Iso(_)))
                 && self.bmc_fetches_iso()
                 && self.config_drive(fleet, Some(work)).is_none()
         };

@@ -13,11 +13,11 @@ pub const POLL_FAILURE_LIMIT: u32 = 3;
 impl Node {
     /// A hold never changes a machine's power, so a held node is not guarded.
     pub fn guards_power(&self, now: Timestamp) -> bool {
-        let latest = after(now, super::step::POWER_GUARD);
+        let latest = after(now, super::takeover::POWER_GUARD);
         self.guard_power_until.is_some_and(|until| now < until && !is_from_the_future(until, latest))
             && self.is_polled()
             && !self.in_maintenance()
-            && !self.observed
+            && !self.is_observed()
     }
 }
 
@@ -32,8 +32,10 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     let restore =
         node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
     let has_news = node.observe(seen) | faults::lift_power_fault(draft, &mut node);
-    let restarts =
-        !node.observed && node.holds.is_empty() && node.cooling.is_none() && node.owes_restart(draft.fleet);
+    let restarts = !node.is_observed()
+        && node.holds.is_empty()
+        && node.cooling.is_none()
+        && node.owes_restart(draft.fleet);
     if restarts {
         node.restart_tenant(draft);
     } else if let Some(power) = restore {
@@ -53,7 +55,7 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
 /// For the poll that reaches [`POLL_FAILURE_LIMIT`].
 pub fn record_poll_failure(draft: &mut Draft, id: Id<Node>, read_at: Revision, evidence: Evidence) {
     let Some(mut node) = unchanged(draft, id, read_at) else { return };
-    if !node.observed && node.holds.is_empty() && node.cooling.is_none() {
+    if !node.is_observed() && node.holds.is_empty() && node.cooling.is_none() {
         node.power = None;
         faults::judge(draft, &mut node, Some(HoldKind::PowerFault), evidence, None);
         draft.put(node);

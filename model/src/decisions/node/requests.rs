@@ -6,7 +6,7 @@ use ironlease_types::{Object, Refusal, RefusalKind};
 use strum::{Display, EnumIter};
 
 use crate::decisions::faults;
-use crate::records::{Goal, Hold, HoldKind, Node, Step};
+use crate::records::{Goal, Node, Step};
 use crate::transaction::Draft;
 
 const MAX_POWER_TIMEOUT_SECS: u32 = 3600;
@@ -28,7 +28,7 @@ pub enum PowerTarget {
 impl Node {
     pub(crate) fn require_ready(&self, draft: &Draft) -> Result<(), Refusal> {
         self.require_idle(draft.fleet)?;
-        if self.observed {
+        if self.is_observed() {
             return Err(Refusal::conflict(format!(
                 "Node {} is only observed, since its record may be old, or another service may still command it. Run `ironlease cutover` first.",
                 self.label()
@@ -134,10 +134,8 @@ pub fn set_maintenance(
     check_length("The maintenance reason", reason.as_deref(), MAX_TEXT_CHARS)?;
     if !on {
         faults::lift_holds(draft, &mut node, "An operator unset maintenance.", |_| true);
-    } else if let Some(hold) = node.holds.iter_mut().find(|hold| hold.kind == HoldKind::Operator) {
-        hold.reason = reason;
     } else {
-        node.holds.push(Hold::operator(reason, draft.now));
+        node.set_operator_hold(reason, draft.now);
     }
     Ok(draft.put_announced(node))
 }

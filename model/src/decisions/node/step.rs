@@ -1,133 +1,89 @@
 //! How a node's operation advances: what to do next, and what each outcome changes.
 
-use std::time::Duration;
-
 use ironlease_types::agent::Answer;
 use ironlease_types::hardware::{Management, Observation, Power};
-use ironlease_types::{Cause, Evidence, Id, Logs, Object, Timestamp, after};
+use ironlease_types::{Cause, Evidence, Id, Logs, Timestamp};
 use serde_json::json;
 
-use super::effect::effect;
-use super::ending::{fail, succeed, tidy_up};
-use super::{capture, deploy, ipxe, netboot, schedule, start_undeploy};
+use super::effect::{Decision, Effect, Need, Outcome, need};
+use super::ending::{cut_short, succeed, tidy_up};
+use super::takeover::take_over;
+use super::{capture, deploy, ipxe, netboot, schedule};
 use crate::cache::Fleet;
-use crate::decisions::inspection::{self, Report};
-use crate::decisions::subject::{Next, Outcome, Task};
+use crate::decisions::inspection::{self, Inspected};
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::decisions::{faults, port};
-use crate::records::{Goal, Node, Step, Work};
+use crate::records::{Custody, Goal, Node, Step, Subject, Work};
 use crate::transaction::Draft;
 
-/// How long after a takeover polls restore the intended power.
-pub(super) const POWER_GUARD: Duration = Duration::from_mins(2);
+impl Reconciled for Node {
+    type Effect = Effect;
+    type Outcome = Outcome;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Node;
 
-pub(crate) fn next(node: &Node, fleet: &Fleet, now: Timestamp) -> Next {
-    if node.observed {
-        return Next::Idle;
-    }
-    let Some(work) = &node.work else {
-        return match node.review_time() {
-            _ if faults::needs_review(node, fleet, now) || node.should_return_to_pool() => Next::Decide,
-            Some(time) => Next::At(time),
-            None => Next::Idle,
-        };
-    };
-    match (work.steps.front(), effect(node, work, fleet)) {
-        (Some(Step::Hold), Ok(_)) => Next::Idle,
-        (Some(step), Ok(Some(effect))) => Next::Perform(Box::new(Task {
-            operation: work.id.uuid(),
-            steps_left: work.steps.len(),
-            step: step.into(),
-            effect,
-        })),
-        _ => Next::Decide,
-    }
-}
-
-pub(crate) fn claim(draft: &mut Draft, id: Id<Node>) -> bool {
-    let Some(mut node) = draft.get(id) else { return false };
-    let Some(mut work) = node.work.take() else { return false };
-    work.handed_over = false;
-    let takes_over = std::mem::replace(&mut work.claimed, true);
-    if takes_over {
-        draft.emit("node.taken_over", id.uuid(), json!({"uuid": id, "operation": work.goal.name()}));
-        take_over(draft, &mut node, &mut work);
-    }
-    ipxe::prepare(&mut node, &work, draft.now);
-    node.work = Some(work);
-    draft.put(node);
-    takes_over
-}
-
-fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
-    if !matches!(work.goal, Goal::Capture { .. }) || node.boots_from_disk() {
-        node.guard_power_until = Some(after(draft.now, POWER_GUARD));
-    }
-    if work.steps.contains(&Step::CaptureDisk) {
-        capture::take_over(draft, &mut work.goal);
-    }
-    work.take_job_over(node);
-    work.owed_retry = node.netboot.is_some() || work.home_token.is_some();
-    // The machine has yet to read what is in its drives, and the former owner may no longer serve it.
-    let is_about_to_start = matches!(
-        work.steps.front(),
-        Some(
-            Step::InsertConfigDrive
-                | Step::EjectConfigDrive
-                | Step::RestoreDisk
-                | Step::SetBootDevice { .. }
-                | Step::SetBootMode(_)
-                | Step::PowerOn
-        )
-    );
-    if is_about_to_start && node.boots_from_media() && work.job.is_none() && node.agent_address().is_none() {
-        let has_config_drive = match node.agent() {
-            Some(_) => node.settings.network_data != Object::default(),
-            None => work.goal == Goal::Deploy && node.config_drive_token.is_some(),
-        };
-        let has_medium = node.netboot.is_some() && (node.agent().is_some() || work.goal == Goal::Deploy);
-        let has_config_drive = has_config_drive && !work.steps.contains(&Step::InsertConfigDrive);
-        work.insert(
-            has_medium
-                .then_some(Step::InsertBootMedium)
-                .into_iter()
-                .chain(has_config_drive.then_some(Step::InsertConfigDrive)),
-        );
-    }
-}
-
-pub(crate) fn step(draft: &mut Draft, id: Id<Node>, outcome: Option<Outcome>) {
-    let Some(mut node) = draft.get(id) else { return };
-    match node.work.take() {
-        Some(work) if work.steps.front() == Some(&Step::Judge) => {
-            let probed = if let Some(Outcome::Failed(probed)) = outcome { Some(probed) } else { None };
-            fail(draft, &mut node, *work, probed);
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<Effect> {
+        if self.is_observed() {
+            return Next::Idle;
         }
-        Some(mut work) => {
-            let taken = outcome.map_or(Ok(()), |outcome| take(draft, &mut node, &mut work, outcome));
-            carry_on(draft, &mut node, work, taken);
+        let Some(work) = &self.work else {
+            return match self.review_time() {
+                _ if self.needs_review(fleet, now) || self.should_return_to_pool() => Next::Decide,
+                Some(time) => Next::At(time),
+                None => Next::Idle,
+            };
+        };
+        let Some(step) = work.steps.front() else { return Next::Decide };
+        match need(step, self, work, fleet) {
+            Ok(Need::Effect(effect)) => Next::perform(work.id.uuid(), work.steps.len(), step.into(), effect),
+            Ok(Need::Unhold) => Next::Idle,
+            Ok(Need::Decision(_)) | Err(_) => Next::Decide,
         }
-        None => {
-            faults::review(draft, &mut node);
-            if node.should_return_to_pool() {
-                start_undeploy(draft, &mut node);
+    }
+
+    fn step(mut self, draft: &mut Draft, ended: Option<Ended<Self>>) {
+        if let Some(Err(evidence)) =
+            ended.as_ref().filter(|_| self.work.as_ref().is_some_and(|work| work.awaits_judgement()))
+        {
+            return self.give_up(draft, evidence.clone());
+        }
+        match self.work.take() {
+            Some(mut work) => {
+                let taken = ended.map_or(Ok(()), |ended| take(draft, &mut self, &mut work, ended));
+                carry_on(draft, &mut self, work, taken);
             }
+            None => self.return_to_pool_if_due(draft),
+        }
+        draft.put(self);
+    }
+
+    fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
+        if let Some(work) = self.work.take() {
+            cut_short(draft, &mut self, work, evidence);
+            draft.put(self);
         }
     }
-    draft.put(node);
-}
 
-/// Drops what the operation has gathered, leaves the machine as it is, and goes on to the judgement.
-pub(crate) fn give_up(draft: &mut Draft, id: Id<Node>, evidence: Evidence) {
-    let Some(mut node) = draft.get(id) else { return };
-    if let Some(work) = &mut node.work {
-        (work.steps, work.requested, work.running, work.job) = ([Step::Judge].into(), Vec::new(), None, None);
-        work.failure = Some(evidence);
-        draft.put(node);
+    fn is_at_work(&self) -> bool {
+        self.work.is_some()
+    }
+
+    fn custody(&self) -> Custody {
+        self.work.as_ref().map_or(Custody::Unclaimed, |work| work.custody)
+    }
+
+    fn on_claim(mut self, draft: &mut Draft) {
+        let Some(mut work) = self.work.take() else { return };
+        if std::mem::replace(&mut work.custody, Custody::Claimed) != Custody::Unclaimed {
+            take_over(draft, &mut self, &mut work);
+        }
+        ipxe::prepare(&mut self, &work, draft.now);
+        self.work = Some(work);
+        draft.put(self);
     }
 }
 
 /// An inventory is too large for the node's record, so the request that brings it takes this step.
-pub(crate) fn inspected_by_agent(draft: &mut Draft, mut node: Node, report: Report) -> Node {
+pub(crate) fn inspected_by_agent(draft: &mut Draft, mut node: Node, report: Inspected) -> Node {
     if let Some(mut work) = node.work.take() {
         node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
         match report.apply(draft, &mut node) {
@@ -151,23 +107,24 @@ fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progres
             }
             return succeed(draft, node, *work);
         };
-        progress = match (step, effect(node, &work, draft.fleet)) {
-            (Step::Judge, _) => break,
-            (_, Err(evidence)) => Err(evidence),
-            (Step::Hold, _) | (_, Ok(Some(_))) => break,
+        progress = match need(step, node, &work, draft.fleet) {
+            Err(evidence) => Err(evidence),
+            Ok(Need::Effect(_) | Need::Unhold) => break,
             // One batch fills a transaction, and the step that found them may have added one.
-            (Step::AddPorts(ports), _) if !ports.is_empty() && draft.has_written() => break,
-            (_, Ok(None)) => decide(draft, node, &mut work),
+            Ok(Need::Decision(Decision::AddPorts(_))) if draft.has_written() => break,
+            Ok(Need::Decision(decision)) => decide(draft, node, &mut work, decision),
         };
     }
     let step = work.steps.front();
     node.disk_is_written |=
         work.goal == Goal::Deploy && matches!(step, Some(Step::WriteImage | Step::AgentStep));
     // Its reservation is given up, so the next claim is no takeover.
-    work.claimed &= step != Some(&Step::Hold);
+    if step == Some(&Step::Hold) {
+        work.custody = Custody::Unclaimed;
+    }
     let state = node.state.course().map(|course| match step {
         Some(Step::Hold) => course.held,
-        Some(step) if step.waits() => course.waiting,
+        Some(step) if step.traits().waits => course.waiting,
         _ => course.working,
     });
     if let Some(state) = state.filter(|&state| state != node.state) {
@@ -177,39 +134,38 @@ fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progres
     node.work = Some(work);
 }
 
-fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
-    match work.steps.pop_front() {
-        Some(Step::CheckImage) => deploy::plan(draft, node, work)?,
-        Some(Step::Run(step)) => work.begin(step, node)?,
-        Some(Step::Job(job)) => work.begin_job(job),
-        Some(Step::NeedAgent) if node.agent_address().is_none() => netboot::boot_agent(draft, node, work)?,
-        Some(Step::DropAgent) => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
-        Some(Step::StartTenant) => deploy::start_tenant(draft, node, work),
-        Some(Step::AddPorts(ports)) if !ports.is_empty() => {
-            work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))])
-        }
-        // What was waited for has come, or this machine leaves the step out.
-        _ => {}
+fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decision) -> Result<(), Evidence> {
+    work.steps.pop_front();
+    match decision {
+        Decision::Skip => {}
+        Decision::PlanDeploy => deploy::plan(draft, node, work)?,
+        Decision::Run(step) => work.begin(step, node)?,
+        Decision::BeginJob(job) => work.begin_job(job),
+        Decision::BootAgent => netboot::boot_agent(draft, node, work)?,
+        Decision::DropAgent => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
+        Decision::StartTenant => deploy::start_tenant(draft, node, work),
+        Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
     }
     Ok(())
 }
 
-/// Records the outcome of the current step.
-fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, outcome: Outcome) -> Result<(), Evidence> {
-    if let Outcome::Checked(image) = outcome {
-        work.image = Some(image);
-        return Ok(());
-    }
+/// Records how the current step ended.
+fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>) -> Result<(), Evidence> {
     let Some(step) = work.steps.pop_front() else { return Ok(()) };
-    match outcome {
-        Outcome::Failed(_) if step.is_optional() => {}
-        Outcome::Failed(evidence) => retry_or_fail(node, work, step, evidence)?,
-        Outcome::Observed(seen) => take_observation(draft, node, work, &step, *seen)?,
-        Outcome::Answered(answer) => take_answer(draft, node, work, &step, answer)?,
-        Outcome::Captured(content) => capture::succeed(draft, &work.goal, content),
-        Outcome::Verified(digest) => work.note_firmware(draft, &step, digest),
-        Outcome::Restored(seed) => node.fake_disk = seed,
-        Outcome::Checked(_) | Outcome::Compiled(_) | Outcome::Deleted => {}
+    match ended {
+        Err(_) if step.traits().is_optional => {}
+        Err(evidence) => retry_or_fail(node, work, step, evidence)?,
+        // The same step goes on to plan the deploy.
+        Ok(Outcome::Checked(image)) => {
+            work.image = Some(image);
+            work.steps.push_front(step);
+        }
+        Ok(Outcome::Observed(seen)) => take_observation(draft, node, work, &step, *seen)?,
+        Ok(Outcome::Answered(answer)) => take_answer(draft, node, work, &step, answer)?,
+        Ok(Outcome::Captured(content)) => capture::succeed(draft, &work.goal, content),
+        Ok(Outcome::Verified(digest)) => work.note_firmware(draft, &step, digest),
+        Ok(Outcome::Restored(seed)) => node.fake_disk = seed,
+        Ok(Outcome::Waited) => {}
     }
     Ok(())
 }
@@ -274,7 +230,7 @@ fn take_observation(
             work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
         }
         (Step::Inspect, Some(inventory)) => {
-            let ports = Report { inventory, plugin_data: json!({}) }.apply(draft, node)?;
+            let ports = Inspected { inventory, plugin_data: json!({}) }.apply(draft, node)?;
             work.insert([Step::AddPorts(ports)]);
         }
         _ => {}

@@ -7,7 +7,7 @@ use ironlease_types::{Cause, Evidence, Refusal, State};
 use uuid::Uuid;
 
 use crate::cache::{Fleet, TwinIndex, identity_keys};
-use crate::records::{Goal, Node, NodeSettings, Step};
+use crate::records::{Goal, Node, NodeSettings};
 
 impl Node {
     fn others_under<'a>(
@@ -46,7 +46,8 @@ impl Node {
         // A tenant can be stopped and removed through its own node, whatever other node is idle.
         let only_serves_tenant = matches!(goal, Goal::Undeploy | Goal::Power(_) | Goal::BootSettings);
         let has_right = |twin: &&Self| {
-            twin.occupied || !(only_serves_tenant || matches!(twin.state, State::Enroll | State::Verifying))
+            twin.is_occupied()
+                || !(only_serves_tenant || matches!(twin.state, State::Enroll | State::Verifying))
         };
         match self.twins_by_address(fleet).chain(by_identity.filter(is_same)).find(has_right) {
             None => Ok(()),
@@ -62,8 +63,8 @@ impl Node {
         let overwrites =
             |goal: &Goal| matches!(goal, Goal::Provide | Goal::Clean | Goal::Deploy | Goal::Inspect);
         self.work.as_deref().is_some_and(|work| {
-            overwrites(&work.goal) && work.steps.front().is_some_and(Step::disturbs_machine)
-        }) && !self.occupied
+            overwrites(&work.goal) && work.steps.front().is_some_and(|step| step.traits().disturbs_machine)
+        }) && !self.is_occupied()
             && self.power == Some(Power::On)
             && self.intended_power != Some(Power::On)
     }
@@ -72,7 +73,7 @@ impl Node {
     /// finds a free machine running that was off, the record may be older than its tenant.
     pub(super) fn is_outdated_by(&self, seen: &Observation) -> bool {
         self.machine.is_none()
-            && !self.occupied
+            && !self.is_occupied()
             && !matches!(self.state, State::Enroll | State::Verifying | State::Manageable)
             && (self.power, seen.power) == (Some(Power::Off), Some(Power::On))
             && self.intended_power != Some(Power::On)

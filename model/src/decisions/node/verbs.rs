@@ -6,7 +6,7 @@ use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Unknown,
 
 use super::netboot;
 use super::schedule::{self, runs};
-use crate::records::{Goal, Node, SavedDisk, Step, Subject, Work};
+use crate::records::{Custody, Goal, Node, Occupancy, SavedDisk, Step, Stop, Subject, Work};
 use crate::transaction::Draft;
 
 /// What came with a verb.
@@ -46,7 +46,7 @@ impl Node {
 
     fn require_fit_for(&self, verb: Verb) -> Result<(), Refusal> {
         use Verb::*;
-        if matches!(verb, Rebuild | Undeploy) || (self.occupied && verb == Deploy) {
+        if matches!(verb, Rebuild | Undeploy) || (self.is_occupied() && verb == Deploy) {
             self.require_unprotected()?;
         }
         if self.in_maintenance()
@@ -75,7 +75,7 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
     if let Ok(next) = next
         && node.state.course().is_some()
         && node.work.is_some()
-        && !node.observed
+        && !node.is_observed()
     {
         return steer(draft, node, verb, next);
     }
@@ -87,9 +87,10 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
     }
     let next = next?;
     node.require_fit_for(verb)?;
-    node.abandoned = false;
+    if !node.is_occupied() {
+        node.occupancy = if verb == Verb::Clean { Occupancy::KeptBack } else { Occupancy::Vacant };
+    }
     node.failure = None;
-    node.kept_back = verb == Verb::Clean;
     let from = node.state;
     node.set_state(next, draft.now);
     match verb {
@@ -117,6 +118,10 @@ pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -
     Ok(draft.put_announced(node))
 }
 
+fn custody(is_reserved: bool) -> Custody {
+    if is_reserved { Custody::Claimed } else { Custody::Unclaimed }
+}
+
 /// The verbs that are addressed to an operation under way.
 fn steer(draft: &mut Draft, mut node: Node, verb: Verb, next: State) -> Result<Node, Refusal> {
     if verb == Verb::Undeploy {
@@ -126,11 +131,15 @@ fn steer(draft: &mut Draft, mut node: Node, verb: Verb, next: State) -> Result<N
     if verb == Verb::Unhold {
         work.steps.pop_front();
         // Its owner may not have given the reservation up yet.
-        work.claimed = draft.get(Subject::Node(node.id).reservation_id()).is_some();
+        let is_reserved = draft.get(Subject::Node(node.id).reservation_id()).is_some();
+        if work.custody != Custody::HandedOver {
+            work.custody = custody(is_reserved);
+        }
         node.set_state(next, draft.now);
+    } else if verb == Verb::Undeploy {
+        work.stop = Stop::Undeploy;
     } else {
-        work.abort = true;
-        work.then_undeploy |= verb == Verb::Undeploy;
+        work.abort();
     }
     Ok(draft.put_announced(node))
 }
@@ -158,8 +167,8 @@ pub(crate) fn start_deploy(
 }
 
 pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
-    node.occupied = false;
-    node.kept_back = false;
+    node.occupancy.end(Occupancy::Occupied);
+    node.occupancy.end(Occupancy::KeptBack);
     node.netboot = None;
     node.set_state(State::Deleting, draft.now);
     let unsecure = node.step_to_unsecure();
@@ -230,7 +239,7 @@ impl Node {
         // As in Ironic, provisioning a fake node leaves its power alone.
         let is_fake = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
         // One that follows on from another runs under the same reservation.
-        let claimed = draft.peek(Subject::Node(self.id).reservation_id()).is_some();
+        let custody = custody(draft.peek(Subject::Node(self.id).reservation_id()).is_some());
         // A machine is identified before it is commanded.
         let is_unread = self.machine.is_none() && self.settings.driver != Driver::FakeHardware;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);
@@ -239,16 +248,14 @@ impl Node {
             id: draft.new_id(),
             goal,
             started_at: draft.now,
-            steps: steps.filter(|step| !is_fake || step.applies_to_fakes()).cloned().collect(),
+            steps: steps.filter(|step| !is_fake || step.traits().needs_no_machine).cloned().collect(),
             timeout_secs: None,
             image: None,
             disk: None,
             trial: None,
             failure: None,
-            claimed,
-            handed_over: false,
-            abort: false,
-            then_undeploy: false,
+            custody,
+            stop: Stop::NotAsked,
             requested: Vec::new(),
             running: None,
             takes_agent_steps: false,

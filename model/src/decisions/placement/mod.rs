@@ -111,7 +111,7 @@ pub(crate) fn awaits_cutover(fleet: &Fleet, needs: &Needs) -> bool {
             groups.filter(|(it, _)| standings.contains(&it.standing) && mismatch(needs, it).is_none());
         groups.flat_map(|(_, group)| &group.ids).filter(is_wanted).filter_map(|&id| fleet.get(id))
     };
-    wanted(&[Standing::Observed]).any(|node| node.restored)
+    wanted(&[Standing::Observed]).any(|node| node.is_restored())
         && wanted(&[Standing::Free, Standing::FreeWithPowerUnknown]).next().is_none()
 }
 

@@ -16,7 +16,8 @@ use crate::transaction::{Draft, require_external_seen};
 /// A resource's record holds several of these, and must fit one transaction.
 const MAX_VALUE_BYTES: usize = 64 * 1024;
 
-pub(super) struct Job<'a> {
+/// The resource that is being built, and what it is built for.
+pub(super) struct ResourceBuild<'a> {
     pub stack: &'a Stack,
     pub resource: &'a Resource,
     /// What the snapshot that is being restored has of this resource.
@@ -50,11 +51,11 @@ pub(super) fn step(
     resource.depth = depths.max().unwrap_or(0);
     let part = restores.and_then(|snapshot| fleet.get(Part::id_for(snapshot, resource.id())));
     draft.acting_for = fleet.creator(stack.id);
-    let job = Job { stack, resource, saved: part.map(|part| &part.saved) };
+    let building = ResourceBuild { stack, resource, saved: part.map(|part| &part.saved) };
     let built = draft.all_or_nothing(|draft| {
         let definition =
             resource.definition().ok_or_else(|| Refusal::invalid("Its definition cannot be read."))?;
-        build(draft, &job, &definition)
+        build(draft, &building, &definition)
     });
     match built {
         Err(refusal) => resource.fail(draft, stack, action, refusal),
@@ -131,8 +132,8 @@ fn bounded(value: &impl serde::Serialize) -> Result<Sealed, Refusal> {
     Some(Sealed::of(value)).filter(|sealed| sealed.expose().len() <= MAX_VALUE_BYTES).ok_or_else(too_large)
 }
 
-fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built, Refusal> {
-    let (fleet, resource, kind) = (draft.fleet, job.resource, definition.kind);
+fn build(draft: &mut Draft, building: &ResourceBuild, definition: &Definition) -> Result<Built, Refusal> {
+    let (fleet, resource, kind) = (draft.fleet, building.resource, definition.kind);
     let mut physical = Physical {
         kind,
         id: Uuid::nil(),
@@ -157,7 +158,7 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
 
     let wanted = Properties::parse(
         kind,
-        &definition.properties.evaluate(&Attributes { fleet, stack: job.stack.id })?,
+        &definition.properties.evaluate(&Attributes { fleet, stack: building.stack.id })?,
     )?;
     physical.properties = Some(bounded(&wanted)?);
     let usable =
@@ -166,14 +167,14 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
     let old = usable.filter(|(_, change)| *change != Change::Replace).min_by_key(|(_, change)| *change);
     let old_id = old.map(|(old, _)| old.id);
 
-    if let Some((old, _)) = old.filter(|(_, change)| *change < Change::Rebuild && job.is_update()) {
-        server::require_no_news(fleet, job, old, &wanted)?;
+    if let Some((old, _)) = old.filter(|(_, change)| *change < Change::Rebuild && building.is_update()) {
+        server::require_no_news(fleet, building, old, &wanted)?;
     }
 
     let is_down = |old: &Physical| old.instance(fleet).is_some_and(Instance::is_down);
     let is_unchanged =
         old.is_some_and(|(old, change)| change == Change::None && is_current(old.id) && !is_down(old));
-    if let Some((old, _)) = old.filter(|_| is_unchanged && job.saved.is_none()) {
+    if let Some((old, _)) = old.filter(|_| is_unchanged && building.saved.is_none()) {
         return Ok(Built::Unchanged(Physical {
             id: old.id,
             attributes: old.attributes.clone(),
@@ -183,21 +184,21 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
     }
     physical.id = match &wanted {
         Properties::Server(wanted) => {
-            let (id, is_building) = server::build(draft, job, wanted, &definition.hidden, old)?;
+            let (id, is_building) = server::build(draft, building, wanted, &definition.hidden, old)?;
             let physical = Physical { id, ..physical };
             return Ok(if is_building { Built::Started(physical) } else { Built::Changed(physical) });
         }
-        Properties::Port(wanted) => match inventory::port(draft, job, wanted, old_id)? {
+        Properties::Port(wanted) => match inventory::port(draft, building, wanted, old_id)? {
             Some(id) => id,
             None => return Ok(Built::NotYet),
         },
-        Properties::Net(wanted) => inventory::network(draft, job, wanted, old_id)?,
-        Properties::Subnet(wanted) => inventory::subnet(draft, job, wanted, old_id)?,
-        Properties::KeyPair(wanted) => inventory::key_pair(draft, job, wanted, old_id)?,
+        Properties::Net(wanted) => inventory::network(draft, building, wanted, old_id)?,
+        Properties::Subnet(wanted) => inventory::subnet(draft, building, wanted, old_id)?,
+        Properties::KeyPair(wanted) => inventory::key_pair(draft, building, wanted, old_id)?,
         _ => {
             let kept =
                 old.filter(|(_, change)| *change == Change::None).and_then(|(old, _)| old.attributes.clone());
-            physical.attributes = match (job.saved, kept) {
+            physical.attributes = match (building.saved, kept) {
                 (Some(Saved::Attributes(saved)), _) => Some(saved.clone()),
                 (_, Some(kept)) => Some(kept),
                 _ => wanted.local_attributes(draft.random())?.as_ref().map(bounded).transpose()?,
@@ -208,10 +209,14 @@ fn build(draft: &mut Draft, job: &Job, definition: &Definition) -> Result<Built,
     Ok(Built::Changed(physical))
 }
 
-impl Job<'_> {
+impl ResourceBuild<'_> {
     /// As against a rollback or a restore, which must go back whatever it takes.
     pub fn is_update(&self) -> bool {
         self.stack.status.action == StackAction::Update
+    }
+
+    pub fn hides_name(&self) -> bool {
+        self.resource.definition().is_some_and(|definition| definition.hidden.contains("name"))
     }
 
     /// For what the template leaves unnamed.

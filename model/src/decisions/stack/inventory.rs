@@ -6,7 +6,7 @@ use ironlease_types::names::check_label;
 use ironlease_types::{Id, Refusal};
 use uuid::Uuid;
 
-use super::build::Job;
+use super::build::ResourceBuild;
 use crate::decisions::keypair::checked_key;
 use crate::decisions::network::{AddressRequest, VifRequest};
 use crate::records::{KeyPair, Lingering, Network, Saved, Subnet, SubnetSettings, Vif};
@@ -15,7 +15,7 @@ use crate::transaction::Draft;
 /// `None` if an outgoing port first had to give up an address.
 pub(super) fn port(
     draft: &mut Draft,
-    job: &Job,
+    building: &ResourceBuild,
     wanted: &hot::Port,
     old: Option<Uuid>,
 ) -> Result<Option<Uuid>, Refusal> {
@@ -30,7 +30,10 @@ pub(super) fn port(
         mac_address: wanted.mac_address.clone(),
     };
     let is_outgoing = |rival: &Vif| {
-        job.is_outgoing(fleet, rival.instance.filter(|_| rival.is_implicit).map_or(rival.id.uuid(), Id::uuid))
+        building.is_outgoing(
+            fleet,
+            rival.instance.filter(|_| rival.is_implicit).map_or(rival.id.uuid(), Id::uuid),
+        )
     };
     if let Some(rival) =
         request.rivals(fleet).into_iter().find(|rival| Some(rival.id.uuid()) != old && is_outgoing(rival))
@@ -48,20 +51,22 @@ pub(super) fn port(
         None => Vif::blank(draft, &request)?,
     };
     let node = vif.node(fleet);
-    let preferred = match job.saved {
+    let preferred = match building.saved {
         Some(Saved::Addresses(saved)) => saved.clone(),
         // What the machine that is to have it still uses. After a replacement, that is the other one.
         _ => {
             let is_own = |entry: &&Lingering| node.is_some_and(|node| node.id == entry.node);
             let (own, others): (Vec<_>, Vec<_>) = vif.lingering.iter().partition(is_own);
-            let entries = others.into_iter().filter(|_| !job.is_update()).chain(own);
+            let entries = others.into_iter().filter(|_| !building.is_update()).chain(own);
             entries.flat_map(|entry| entry.addresses.clone()).collect()
         }
     };
     let former = vif.addresses.clone();
-    vif.assign(draft, &request.addresses, &preferred, &[], Some(job.stack.id))?;
+    vif.assign(draft, &request.addresses, &preferred, &[], Some(building.stack.id))?;
     let user = node.and_then(|node| node.instance(fleet));
-    if job.is_update() && vif.addresses != former && user.is_some_and(|user| user.stack != Some(job.stack.id))
+    if building.is_update()
+        && vif.addresses != former
+        && user.is_some_and(|user| user.stack != Some(building.stack.id))
     {
         return Err(Refusal::conflict(
             "An instance outside this stack runs on this port's addresses, and cannot be told of new ones. Delete \
@@ -69,20 +74,25 @@ pub(super) fn port(
         ));
     }
     wanted.name.as_deref().map_or(Ok(()), |name| check_label("port name", name))?;
-    (vif.name, vif.stack) = (wanted.name.clone(), Some(job.stack.id));
+    (vif.name, vif.stack) = (wanted.name.clone(), Some(building.stack.id));
     Ok(Some(draft.put_announced(vif).id.uuid()))
 }
 
 pub(super) fn network(
     draft: &mut Draft,
-    job: &Job,
+    building: &ResourceBuild,
     wanted: &hot::Net,
     old: Option<Uuid>,
 ) -> Result<Uuid, Refusal> {
-    let Some(mut network) = old.and_then(|id| draft.get(Id::<Network>::new(id))) else {
-        let name = wanted.name.clone().unwrap_or_else(|| job.made_up_name(draft));
-        return Ok(Network::create(draft, &name, Some(job.stack.id))?.uuid());
+    let id = match old {
+        Some(id) => Id::new(id),
+        None => {
+            let name = wanted.name.clone().unwrap_or_else(|| building.made_up_name(draft));
+            Network::create(draft, &name, Some(building.stack.id))?
+        }
     };
+    let mut network = draft.get(id).ok_or_else(|| Refusal::not_found("Network", id))?;
+    network.name_is_hidden = building.hides_name() || (network.name_is_hidden && wanted.name.is_none());
     network.name = wanted.name.clone().unwrap_or(network.name);
     check_label("network name", &network.name)?;
     Ok(draft.put_announced(network).id.uuid())
@@ -90,7 +100,7 @@ pub(super) fn network(
 
 pub(super) fn subnet(
     draft: &mut Draft,
-    job: &Job,
+    building: &ResourceBuild,
     wanted: &hot::Subnet,
     old: Option<Uuid>,
 ) -> Result<Uuid, Refusal> {
@@ -106,18 +116,20 @@ pub(super) fn subnet(
         return subnet.update(draft, settings).map(|()| id);
     }
     let network = draft.fleet.require::<Network>(&wanted.network)?.id;
-    Ok(Subnet::create(draft, network, settings, Some(job.stack.id))?.uuid())
+    Ok(Subnet::create(draft, network, settings, Some(building.stack.id))?.uuid())
 }
 
 pub(super) fn key_pair(
     draft: &mut Draft,
-    job: &Job,
+    building: &ResourceBuild,
     wanted: &hot::KeyPair,
     old: Option<Uuid>,
 ) -> Result<Uuid, Refusal> {
-    let Some(mut pair) = old.and_then(|id| draft.get(Id::<KeyPair>::new(id))) else {
-        return Ok(KeyPair::create(draft, &wanted.name, &wanted.public_key, Some(job.stack.id))?.uuid());
+    let id = match old {
+        Some(id) => Id::new(id),
+        None => KeyPair::create(draft, &wanted.name, &wanted.public_key, Some(building.stack.id))?,
     };
-    pair.public_key = checked_key(&wanted.public_key)?;
+    let mut pair = draft.get(id).ok_or_else(|| Refusal::not_found("Key pair", id))?;
+    (pair.public_key, pair.name_is_hidden) = (checked_key(&wanted.public_key)?, building.hides_name());
     Ok(draft.put_announced(pair).id.uuid())
 }

@@ -20,16 +20,14 @@ mod snapshot;
 mod template;
 
 use ironlease_types::{Id, Refusal};
-use serde_json::json;
 
 pub use self::attributes::Attributes;
 pub use self::preflight::preflight;
 pub use self::preview::{Fate, preview};
 pub use self::requests::{cancel, create, delete, restore, take_snapshot, update};
-pub(crate) use self::run::{next, step};
 pub(crate) use self::server::supersedes;
 use crate::cache::Fleet;
-use crate::records::{Key, Record, Resource, Snapshot, Stack, StackTag, Status};
+use crate::records::{Key, Occurrence, Record, Resource, Snapshot, Stack, StackTag, Status, StatusChange};
 use crate::transaction::Draft;
 
 impl Stack {
@@ -72,20 +70,18 @@ impl Stack {
 
     /// One event, of the stack itself or of one of its resources.
     fn announce(&self, draft: &mut Draft, resource: Option<&Resource>, physical_id: &str, status: &Status) {
-        let data = json!({
-            "stack_name": self.name,
-            "project": self.project,
-            "resource": resource.map(|resource| &resource.path),
-            "resource_type": resource.map_or("OS::Heat::Stack", |resource| &resource.type_name),
-            "physical_resource_id": physical_id,
-            "status": status.to_string(),
-            "reason": status.reason,
-            "hint": status.hint,
-        });
-        draft.emit(
-            if resource.is_some() { "stack.resource_status" } else { "stack.status" },
-            self.id.uuid(),
-            data,
-        );
+        let change = StatusChange {
+            stack_name: &self.name,
+            project: &self.project,
+            resource: resource.map(|resource| resource.path.as_str()),
+            resource_type: resource.map_or("OS::Heat::Stack", |resource| &resource.type_name),
+            physical_resource_id: physical_id,
+            status: status.to_string(),
+            reason: &status.reason,
+            hint: status.hint.as_deref(),
+        };
+        let occurrence =
+            if resource.is_some() { Occurrence::ResourceStatus } else { Occurrence::StackStatus };
+        draft.emit(self.id, &occurrence(change));
     }
 }

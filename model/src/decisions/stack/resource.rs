@@ -1,14 +1,16 @@
 //! Gives a resource its goal in a run, and its turn to act.
 
+use std::convert::Infallible;
+
 use ironlease_hot::{Definition, DeletionPolicy, Kind as ResourceKind};
-use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, Sealed, Unknown};
+use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, Sealed, Timestamp, Unknown};
 
 use super::{build, clean, snapshot};
 use crate::cache::Fleet;
-use crate::decisions::subject::Next;
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
     Instance, InstanceState, KeyPair, Physical, Progress, Purpose, Record, Resource, RunPhase, Stack,
-    StackAction, Stage, Status,
+    StackAction, Stage, Status, Subject,
 };
 use crate::transaction::Draft;
 
@@ -128,6 +130,10 @@ impl Resource {
                 .in_field(format!("resources.{}", self.path));
             Box::new(Hint::new(&evidence, None, draft.now))
         });
+        self.fail_with(draft, stack, action, hint);
+    }
+
+    fn fail_with(&mut self, draft: &mut Draft, stack: &Stack, action: StackAction, hint: Box<Hint>) {
         if hint.node.is_none() && hint.instance.is_none() {
             draft.publish(&hint);
         }
@@ -154,9 +160,15 @@ impl Resource {
         };
         may_act.then_some((stack, run.purpose, run.phase))
     }
+}
+
+impl Reconciled for Resource {
+    type Effect = Infallible;
+    type Outcome = Infallible;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Resource;
 
     /// It never waits as an actor: whatever it follows starts one again.
-    pub(crate) fn next(&self, fleet: &Fleet) -> Next {
+    fn next(&self, fleet: &Fleet, _: Timestamp) -> Next<Infallible> {
         let state_of = |physical: &Physical| physical.instance(fleet).map(|instance| instance.state);
         let is_done =
             |&id: &Id<Self>| fleet.get(id).is_some_and(|dependency| dependency.progress == Progress::Done);
@@ -173,16 +185,22 @@ impl Resource {
     }
 
     /// The commit depends on the stack, so a new run stops the old one's resources at once.
-    pub(crate) fn step(draft: &mut Draft, id: Id<Self>) {
-        let Some(mut resource) = draft.get(id) else { return };
-        let Some((stack, purpose, phase)) = resource.turn(draft.fleet) else { return };
+    fn step(mut self, draft: &mut Draft, _: Option<Ended<Self>>) {
+        let Some((stack, purpose, phase)) = self.turn(draft.fleet) else { return };
         draft.depend_on(stack.id);
         match (purpose, phase) {
-            (_, RunPhase::Clean(rank)) => clean::step(draft, stack, &mut resource, rank),
-            (Purpose::Snapshot(snapshot), _) => snapshot::save(draft, stack, &mut resource, snapshot),
-            (Purpose::Converge { restores }, _) => build::step(draft, stack, &mut resource, restores),
+            (_, RunPhase::Clean(rank)) => clean::step(draft, stack, &mut self, rank),
+            (Purpose::Snapshot(snapshot), _) => snapshot::save(draft, stack, &mut self, snapshot),
+            (Purpose::Converge { restores }, _) => build::step(draft, stack, &mut self, restores),
             (Purpose::Empty | Purpose::Delete, _) => {}
         }
-        resource.save(draft);
+        self.save(draft);
+    }
+
+    fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
+        let Some((stack, ..)) = self.turn(draft.fleet) else { return };
+        draft.depend_on(stack.id);
+        self.fail_with(draft, stack, stack.status.action, Box::new(Hint::new(&evidence, None, draft.now)));
+        draft.put(self);
     }
 }

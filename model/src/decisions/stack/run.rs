@@ -1,13 +1,16 @@
 //! How a stack's run passes from phase to phase. Each decision reads counts that the replica keeps,
 //! so it costs the same for two resources as for two thousand.
 
+use std::sync::Arc;
+
 use ironlease_hot::Blueprint;
-use ironlease_types::{Hint, Id, Timestamp};
+use ironlease_types::{Evidence, Hint, Id, Timestamp};
 
 use crate::cache::Fleet;
-use crate::decisions::subject::{Effect, Next, Outcome, Task};
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
-    Purpose, Resource, Run, RunPhase, Snapshot, Stack, StackAction, StackTag, Stage, Status, Tag, Template,
+    Purpose, Resource, Run, RunPhase, Snapshot, Stack, StackAction, StackTag, Stage, Status, Subject, Tag,
+    Template,
 };
 use crate::transaction::Draft;
 
@@ -16,83 +19,84 @@ const RESOURCES_AT_ONCE: usize = 48;
 const BYTES_AT_ONCE: usize = 128 * 1024;
 const SNAPSHOTS_AT_ONCE: usize = 16;
 
-pub(crate) fn next(stack: &Stack, fleet: &Fleet, now: Timestamp) -> Next {
-    let Some(run) = stack.run else { return Next::Idle };
-    let none = |tag| fleet.count(&stack.tag(tag)) == 0;
-    let has_ended = match run.phase {
-        RunPhase::Assign(done) => {
-            let effect = Effect::LoadTemplate(stack.template);
-            return Next::Perform(Box::new(Task {
-                operation: stack.id.uuid(),
-                steps_left: done,
-                step: "load_template",
-                effect,
-            }));
+/// Its effect is the loading of this template.
+impl Reconciled for Stack {
+    type Effect = Id<Template>;
+    type Outcome = Arc<Blueprint>;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Stack;
+
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<Id<Template>> {
+        let Some(run) = self.run else { return Next::Idle };
+        let none = |tag| fleet.count(&self.tag(tag)) == 0;
+        let has_ended = match run.phase {
+            RunPhase::Assign(done) => {
+                return Next::perform(self.id.uuid(), done, "load_template", self.template);
+            }
+            RunPhase::Enlist => true,
+            RunPhase::Build => none(StackTag::Unsettled) || !none(StackTag::Failed),
+            RunPhase::Halt => none(StackTag::Working),
+            RunPhase::Clean(rank) => none(StackTag::Leftover(rank)) || !none(StackTag::Failed),
+            RunPhase::Purge => {
+                none(StackTag::Snapshot) || self.snapshots(fleet).any(|snapshot| !snapshot.is_deleting())
+            }
+        };
+        match run.deadline {
+            _ if has_ended || is_overdue(run, now) => Next::Decide,
+            Some(deadline) => Next::At(deadline),
+            None => Next::Wait,
         }
-        RunPhase::Enlist => true,
-        RunPhase::Build => none(StackTag::Unsettled) || !none(StackTag::Failed),
-        RunPhase::Halt => none(StackTag::Working),
-        RunPhase::Clean(rank) => none(StackTag::Leftover(rank)) || !none(StackTag::Failed),
-        RunPhase::Purge => {
-            none(StackTag::Snapshot) || stack.snapshots(fleet).any(|snapshot| !snapshot.is_deleting())
+    }
+
+    fn step(mut self, draft: &mut Draft, ended: Option<Ended<Self>>) {
+        let Some(run) = self.run else { return };
+        let (fleet, action) = (draft.fleet, self.status.action);
+        let failure = self.records::<Resource>(fleet, StackTag::Failed).next().map(|resource| Status {
+            hint: resource.status.hint.clone(),
+            ..Status::new(
+                action,
+                Stage::Failed,
+                format!(
+                    "Resource {} failed: resources.{}: {}",
+                    resource.status.action, resource.path, resource.status.reason
+                ),
+            )
+        });
+        let is_built = fleet.count(&self.tag(StackTag::Unsettled)) == 0;
+        match (run.phase, ended, failure) {
+            (RunPhase::Assign(done), Some(Ok(blueprint)), _) => assign(draft, &mut self, &blueprint, done),
+            (RunPhase::Assign(_), Some(Err(evidence)), _) => return self.give_up(draft, evidence),
+            (RunPhase::Assign(_), ..) => {}
+            (RunPhase::Enlist, ..) => enlist(draft, &mut self, run.purpose),
+            (RunPhase::Build, _, Some(failure)) if self.will_roll_back() => self.fail(draft, failure),
+            (RunPhase::Build, _, Some(_)) => self.enter(RunPhase::Halt),
+            (RunPhase::Halt | RunPhase::Clean(_), _, Some(failure)) => self.end(draft, failure),
+            (RunPhase::Build, _, None) if is_built => finish_building(draft, &mut self, run.purpose),
+            (RunPhase::Build | RunPhase::Halt, _, None) => {
+                self.fail(draft, Status::new(action, Stage::Failed, format!("Stack {action} timed out")))
+            }
+            (RunPhase::Clean(_), _, None) => clean_next_rank(draft, &mut self, run.purpose),
+            (RunPhase::Purge, ..) => return purge(draft, self),
         }
-    };
-    match run.deadline {
-        _ if has_ended || is_overdue(run, now) => Next::Decide,
-        Some(deadline) => Next::At(deadline),
-        None => Next::Wait,
+        draft.put(self);
+    }
+
+    fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
+        if self.is_running() {
+            let hint = Hint::new(&evidence, None, draft.now);
+            draft.publish(&hint);
+            let status = Status::new(self.status.action, Stage::Failed, hint.one_line());
+            self.end(draft, Status { hint: Some(Box::new(hint)), ..status });
+            draft.put(self);
+        }
+    }
+
+    fn is_at_work(&self) -> bool {
+        self.is_running()
     }
 }
 
 fn is_overdue(run: Run, now: Timestamp) -> bool {
     run.deadline.is_some_and(|deadline| deadline <= now)
-}
-
-pub(crate) fn step(draft: &mut Draft, id: Id<Stack>, outcome: Option<Outcome>) {
-    let Some(mut stack) = draft.get(id) else { return };
-    let Some(run) = stack.run else { return };
-    let (fleet, action) = (draft.fleet, stack.status.action);
-    let failure = stack.records::<Resource>(fleet, StackTag::Failed).next().map(|resource| Status {
-        hint: resource.status.hint.clone(),
-        ..Status::new(
-            action,
-            Stage::Failed,
-            format!(
-                "Resource {} failed: resources.{}: {}",
-                resource.status.action, resource.path, resource.status.reason
-            ),
-        )
-    });
-    let is_built = fleet.count(&stack.tag(StackTag::Unsettled)) == 0;
-    match (run.phase, outcome, failure) {
-        (RunPhase::Assign(done), Some(Outcome::Compiled(blueprint)), _) => {
-            assign(draft, &mut stack, &blueprint, done)
-        }
-        (RunPhase::Assign(_), Some(Outcome::Failed(evidence)), _) => {
-            let hint = Hint::new(&evidence, None, draft.now);
-            draft.publish(&hint);
-            stack.end(
-                draft,
-                Status {
-                    reason: hint.one_line(),
-                    hint: Some(Box::new(hint)),
-                    ..Status::new(action, Stage::Failed, "")
-                },
-            );
-        }
-        (RunPhase::Assign(_), ..) => {}
-        (RunPhase::Enlist, ..) => enlist(draft, &mut stack, run.purpose),
-        (RunPhase::Build, _, Some(failure)) if stack.will_roll_back() => stack.fail(draft, failure),
-        (RunPhase::Build, _, Some(_)) => stack.enter(RunPhase::Halt),
-        (RunPhase::Halt | RunPhase::Clean(_), _, Some(failure)) => stack.end(draft, failure),
-        (RunPhase::Build, _, None) if is_built => finish_building(draft, &mut stack, run.purpose),
-        (RunPhase::Build | RunPhase::Halt, _, None) => {
-            stack.fail(draft, Status::new(action, Stage::Failed, format!("Stack {action} timed out")))
-        }
-        (RunPhase::Clean(_), _, None) => clean_next_rank(draft, &mut stack, run.purpose),
-        (RunPhase::Purge, ..) => return purge(draft, stack),
-    }
-    draft.put(stack);
 }
 
 impl Stack {

@@ -7,7 +7,7 @@ use ironlease_types::names::{MAX_NAME_CHARS, check_length, check_name};
 use ironlease_types::{Cause, Hint, Id, Refusal};
 use uuid::Uuid;
 
-use super::build::Job;
+use super::build::ResourceBuild;
 use crate::cache::Fleet;
 use crate::decisions::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequest, PayloadRequest};
 use crate::decisions::network::{AddressRequest, VifRequest};
@@ -20,14 +20,15 @@ use crate::transaction::Draft;
 /// Returns the instance, and whether it has yet to become active. `old` is one that can be kept.
 pub(super) fn build(
     draft: &mut Draft,
-    job: &Job,
+    building: &ResourceBuild,
     wanted: &Server,
     hidden: &BTreeSet<String>,
     old: Option<(&Physical, Change)>,
 ) -> Result<(Uuid, bool), Refusal> {
     let fleet = draft.fleet;
     check_length("The server's name", wanted.name.as_deref(), MAX_NAME_CHARS)?;
-    let saved_image = if let Some(Saved::Image(image)) = job.saved { Some(image.to_string()) } else { None };
+    let saved_image =
+        if let Some(Saved::Image(image)) = building.saved { Some(image.to_string()) } else { None };
     let payload = PayloadRequest {
         image: saved_image.as_deref().unwrap_or(&wanted.image),
         checksum: None,
@@ -39,7 +40,7 @@ pub(super) fn build(
         image_is_hidden: hidden.contains("image"),
     };
     let attachments = attachments(draft, wanted);
-    let is_outgoing = |holder: Id<Instance>| job.is_outgoing(fleet, holder.uuid());
+    let is_outgoing = |holder: Id<Instance>| building.is_outgoing(fleet, holder.uuid());
 
     if let Some((mut instance, change)) =
         old.and_then(|(old, change)| Some((draft.get(Id::<Instance>::new(old.id))?, change)))
@@ -64,7 +65,7 @@ pub(super) fn build(
         owner: draft.project().map(Into::into),
         ..Needs::default()
     };
-    if job.resource.current.as_ref().is_some_and(|current| current.is_sound(fleet)) {
+    if building.resource.current.as_ref().is_some_and(|current| current.is_sound(fleet)) {
         require_spare(draft, &needs)?;
     }
     // Instances' names are unique and servers' are not, so the template's is used only if it is free.
@@ -74,7 +75,7 @@ pub(super) fn build(
             && check_name("", name).is_ok()
             && fleet.table::<Instance>().find(name).is_none()
     };
-    let name = wanted.name.iter().find(is_free).cloned().unwrap_or_else(|| job.made_up_name(draft));
+    let name = wanted.name.iter().find(is_free).cloned().unwrap_or_else(|| building.made_up_name(draft));
     let request = InstanceRequest {
         name: &name,
         payload,
@@ -83,7 +84,7 @@ pub(super) fn build(
         max_attempts: DEFAULT_ATTEMPTS,
         boot_check: None,
     };
-    let mut instance = Instance::new(draft, request, Some(job.stack.id), &is_outgoing)?;
+    let mut instance = Instance::new(draft, request, Some(building.stack.id), &is_outgoing)?;
     instance.hostname.clone_from(&wanted.name);
     Ok((draft.create(instance)?.id.uuid(), true))
 }
@@ -96,7 +97,7 @@ fn stop_unfinished_rivals(
 ) -> Result<(), Refusal> {
     let fleet = draft.fleet;
     let nodes =
-        instance.rivals(fleet).into_iter().filter_map(|id| fleet.get(id)).filter(|node| !node.occupied);
+        instance.rivals(fleet).into_iter().filter_map(|id| fleet.get(id)).filter(|node| !node.is_occupied());
     let mut rivals = nodes.filter_map(|node| node.instance(fleet)).filter(|rival| is_outgoing(rival.id));
     rivals.try_for_each(|rival| instance::delete(draft, &rival.id.to_string()).map(drop))
 }
@@ -108,12 +109,11 @@ pub(crate) fn supersedes(draft: &mut Draft, new: &Instance, old: &Instance) -> b
     followers.find(|resource| resource.pending.as_ref().is_some_and(|pending| pending.id == id)).is_some_and(
         |resource| {
             draft.depend_on(resource.id());
-            let job = fleet.get(resource.stack).filter(|stack| stack.is_running()).map(|stack| Job {
-                stack,
-                resource,
-                saved: None,
-            });
-            job.is_some_and(|job| job.is_outgoing(fleet, old.id.uuid()))
+            let building = fleet
+                .get(resource.stack)
+                .filter(|stack| stack.is_running())
+                .map(|stack| ResourceBuild { stack, resource, saved: None });
+            building.is_some_and(|building| building.is_outgoing(fleet, old.id.uuid()))
         },
     )
 }
@@ -121,11 +121,11 @@ pub(crate) fn supersedes(draft: &mut Draft, new: &Instance, old: &Instance) -> b
 /// For what an update keeps as it is. A running server must not be left with less than its stack says.
 pub(super) fn require_no_news(
     fleet: &Fleet,
-    job: &Job,
+    building: &ResourceBuild,
     old: &Physical,
     wanted: &Properties,
 ) -> Result<(), Refusal> {
-    let (Some(instance), stack) = (old.instance(fleet), job.stack.id) else { return Ok(()) };
+    let (Some(instance), stack) = (old.instance(fleet), building.stack.id) else { return Ok(()) };
     old.properties().map_or(Ok(()), |old| wanted.check_update(&old))?;
     let is_ours = |vif: &Vif| {
         let mut subnets = vif.addresses.iter().filter_map(|fixed| fleet.get(fixed.subnet));

@@ -1,15 +1,17 @@
 //! Takes snapshots, and deletes them.
 
-use ironlease_hot::Kind as ResourceKind;
-use ironlease_types::{Evidence, Id, Refusal, RefusalKind, State, Unknown};
+use std::convert::Infallible;
 
-use super::build::Job;
+use ironlease_hot::Kind as ResourceKind;
+use ironlease_types::{Evidence, Id, Refusal, RefusalKind, State, Timestamp, Unknown};
+
+use super::build::ResourceBuild;
 use crate::cache::Fleet;
 use crate::decisions::node::start_capture;
-use crate::decisions::subject::Next;
+use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
     Image, Instance, InstanceState, Node, Part, Progress, Purpose, Record, Resource, Saved, Snapshot, Stack,
-    StackAction, Stage, Status, Tag, Template, Upload, UploadState, Vif,
+    StackAction, Stage, Status, Subject, Tag, Template, Upload, UploadState, Vif,
 };
 use crate::transaction::Draft;
 
@@ -107,8 +109,15 @@ impl Snapshot {
         self.parts(fleet)
             .filter(|part| part.upload(fleet).is_none_or(|upload| upload.state != UploadState::Open))
     }
+}
 
-    pub(crate) fn next(&self, fleet: &Fleet) -> Next {
+/// Only a snapshot that is being deleted has anything to do.
+impl Reconciled for Snapshot {
+    type Effect = Infallible;
+    type Outcome = Infallible;
+    const SUBJECT: fn(Id<Self>) -> Subject = Subject::Snapshot;
+
+    fn next(&self, fleet: &Fleet, _: Timestamp) -> Next<Infallible> {
         if !self.is_deleting() {
             Next::Idle
         } else if self.releasable_parts(fleet).next().is_none()
@@ -120,20 +129,22 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn step(draft: &mut Draft, id: Id<Self>) {
-        let Some(snapshot) = draft.get(id) else { return };
+    fn step(self, draft: &mut Draft, _: Option<Ended<Self>>) {
         let fleet = draft.fleet;
-        if snapshot.parts(fleet).next().is_none() {
-            Template::discard(draft, snapshot.template);
-            return draft.delete(id);
+        if self.parts(fleet).next().is_none() {
+            Template::discard(draft, self.template);
+            return draft.delete(self.id);
         }
-        for part in snapshot.releasable_parts(fleet).take(PARTS_AT_ONCE) {
+        for part in self.releasable_parts(fleet).take(PARTS_AT_ONCE) {
             part.upload(fleet)
                 .into_iter()
                 .for_each(|upload| Upload::set_state(draft, upload.id, UploadState::Released));
             draft.delete(part.id());
         }
     }
+
+    /// To give a deletion up would leak its images.
+    fn give_up(self, _: &mut Draft, _: Evidence) {}
 }
 
 fn node_of<'a>(resource: &Resource, fleet: &'a Fleet) -> Option<&'a Node> {
@@ -195,7 +206,7 @@ pub(super) fn save(draft: &mut Draft, stack: &Stack, resource: &mut Resource, sn
                 );
                 return resource.fail(draft, stack, StackAction::Snapshot, refusal);
             };
-            let name = Job { stack, resource, saved: None }.made_up_name(draft);
+            let name = ResourceBuild { stack, resource, saved: None }.made_up_name(draft);
             let (image, upload) = Image::for_snapshot(draft, name, instance.payload.image, snapshot);
             start_capture(draft, &mut node, image, upload);
             draft.put(node);

@@ -55,7 +55,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::records::{BootFiles, BootRequest};
+    use crate::records::BootFiles;
+    use crate::records::ParsedSettings;
     use ironlease_types::Guarded;
     use ironlease_types::hardware::Driver;
     use ironlease_types::hardware::Interface;
@@ -77,7 +78,7 @@ mod tests {
             settings.instance_info =
                 Guarded::new("instance_info", info.as_object().unwrap().clone()).unwrap();
             settings.note_chooser(&old, editor);
-            let files = BootRequest::parse(&settings).unwrap().ramdisk_files();
+            let files = ParsedSettings::from(settings.clone()).request().unwrap().ramdisk_files();
             let Some(BootFiles::Kernel { kernel, ramdisk }) = files else { panic!("{files:?}") };
             assert_eq!([kernel.chooser(), ramdisk.chooser()], expected, "{info}");
         }

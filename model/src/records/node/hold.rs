@@ -18,41 +18,94 @@ pub enum HoldKind {
 
 /// One reason for maintenance. A node has at most the operator's and one automatic hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredHold", into = "StoredHold")]
 pub struct Hold {
-    pub kind: HoldKind,
     pub reason: Option<String>,
     pub since: Timestamp,
-    /// A confirmed fault has one.
-    pub ticket: Option<Id<Ticket>>,
-    /// A suspected fault has these two.
-    pub doubt: Option<Suspicion>,
-    pub expires: Option<Timestamp>,
-    /// The generation of the quarantine cap that an automatic hold counts against.
-    pub generation: u64,
+    pub basis: HoldBasis,
+    unknown: Unknown,
+}
+
+/// Why a node is held. `generation` is that of the quarantine cap which an automatic hold counts against.
+#[derive(Clone, Debug)]
+pub enum HoldBasis {
+    Operator,
+    Confirmed { kind: HoldKind, generation: u64, ticket: Id<Ticket> },
+    Suspected { kind: HoldKind, generation: u64, suspicion: Suspicion, expires: Timestamp },
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredHold {
+    kind: HoldKind,
+    reason: Option<String>,
+    since: Timestamp,
+    ticket: Option<Id<Ticket>>,
+    doubt: Option<Suspicion>,
+    expires: Option<Timestamp>,
+    generation: u64,
     #[serde(flatten)]
     unknown: Unknown,
 }
 
+impl From<StoredHold> for Hold {
+    fn from(
+        StoredHold { kind, reason, since, ticket, doubt, expires, generation, unknown }: StoredHold,
+    ) -> Self {
+        let basis = match (ticket, doubt.zip(expires)) {
+            (Some(ticket), _) => HoldBasis::Confirmed { kind, generation, ticket },
+            (None, Some((suspicion, expires))) => {
+                HoldBasis::Suspected { kind, generation, suspicion, expires }
+            }
+            (None, None) => HoldBasis::Operator,
+        };
+        Self { reason, since, basis, unknown }
+    }
+}
+
+impl From<Hold> for StoredHold {
+    fn from(hold: Hold) -> Self {
+        let (kind, ticket, expires) = (hold.kind(), hold.ticket(), hold.expires());
+        let (doubt, generation) = (hold.suspicion().cloned(), hold.generation().unwrap_or(0));
+        let Hold { reason, since, unknown, .. } = hold;
+        Self { kind, reason, since, ticket, doubt, expires, generation, unknown }
+    }
+}
+
 impl Hold {
-    pub(crate) fn operator(reason: Option<String>, since: Timestamp) -> Self {
-        Self::new(HoldKind::Operator, reason, since, 0)
+    pub(crate) fn new(basis: HoldBasis, reason: Option<String>, since: Timestamp) -> Self {
+        Self { reason, since, basis, unknown: Unknown::new() }
     }
 
-    pub(crate) fn new(kind: HoldKind, reason: Option<String>, since: Timestamp, generation: u64) -> Self {
-        Self {
-            kind,
-            reason,
-            since,
-            ticket: None,
-            doubt: None,
-            expires: None,
-            generation,
-            unknown: Unknown::new(),
+    pub fn kind(&self) -> HoldKind {
+        match self.basis {
+            HoldBasis::Operator => HoldKind::Operator,
+            HoldBasis::Confirmed { kind, .. } | HoldBasis::Suspected { kind, .. } => kind,
         }
     }
 
+    pub(crate) fn generation(&self) -> Option<u64> {
+        match self.basis {
+            HoldBasis::Operator => None,
+            HoldBasis::Confirmed { generation, .. } | HoldBasis::Suspected { generation, .. } => {
+                Some(generation)
+            }
+        }
+    }
+
+    pub fn ticket(&self) -> Option<Id<Ticket>> {
+        if let HoldBasis::Confirmed { ticket, .. } = self.basis { Some(ticket) } else { None }
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        if let HoldBasis::Suspected { expires, .. } = self.basis { Some(expires) } else { None }
+    }
+
+    pub(crate) fn suspicion(&self) -> Option<&Suspicion> {
+        if let HoldBasis::Suspected { suspicion, .. } = &self.basis { Some(suspicion) } else { None }
+    }
+
     pub(crate) fn is_power_fault(&self) -> bool {
-        self.kind == HoldKind::PowerFault
+        self.kind() == HoldKind::PowerFault
     }
 }
 
@@ -66,35 +119,43 @@ pub struct Cooling {
     /// The hold that it would have had.
     pub kind: HoldKind,
     pub cause: Cause,
-    pub doubt: Option<Suspicion>,
+    #[serde(rename = "doubt")]
+    pub suspicion: Option<Suspicion>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }
 
 impl Node {
     pub fn automatic_hold(&self) -> Option<&Hold> {
-        self.holds.iter().find(|hold| hold.kind != HoldKind::Operator)
+        self.holds.iter().find(|hold| hold.kind() != HoldKind::Operator)
     }
 
     /// The operator's own words come first.
     pub fn maintenance_reason(&self) -> Option<&str> {
-        let operators = self.holds.iter().find(|hold| hold.kind == HoldKind::Operator);
+        let operators = self.holds.iter().find(|hold| hold.kind() == HoldKind::Operator);
         operators.into_iter().chain(self.automatic_hold()).find_map(|hold| hold.reason.as_deref())
     }
 
-    pub(crate) fn doubt(&self) -> Option<&Suspicion> {
-        let held = self.automatic_hold().and_then(|hold| hold.doubt.as_ref());
-        held.or_else(|| self.cooling.as_ref()?.doubt.as_ref())
+    pub(crate) fn suspicion(&self) -> Option<&Suspicion> {
+        let held = self.automatic_hold().and_then(Hold::suspicion);
+        held.or_else(|| self.cooling.as_ref()?.suspicion.as_ref())
+    }
+
+    pub(crate) fn set_operator_hold(&mut self, reason: Option<String>, now: Timestamp) {
+        match self.holds.iter_mut().find(|hold| hold.kind() == HoldKind::Operator) {
+            Some(hold) => hold.reason = reason,
+            None => self.holds.push(Hold::new(HoldBasis::Operator, reason, now)),
+        }
     }
 
     /// When a suspicion or a cooling-off runs out.
     pub(crate) fn review_time(&self) -> Option<Timestamp> {
-        let expiry = self.automatic_hold().and_then(|hold| hold.expires);
+        let expiry = self.automatic_hold().and_then(Hold::expires);
         expiry.into_iter().chain(self.cooling.as_ref().map(|cooling| cooling.until)).min()
     }
 }
 
-/// A node's failure that waits for its trial.
+/// A failure that could be the host's or the request's, and that the request's trial will settle.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspicion {
     pub trial: Id<Trial>,

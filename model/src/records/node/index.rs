@@ -1,9 +1,9 @@
 //! How the replica indexes a node, and what its events say.
 
 use ironlease_types::{Id, Timestamp};
-use serde_json::{Value, json};
 
-use crate::records::{Facet, Kind, Node, Record, Tag};
+use super::Step;
+use crate::records::{Facet, Kind, Node, Record, Summary, Tag};
 
 impl Node {
     fn facets(&self) -> impl Iterator<Item = (Facet, &str)> {
@@ -38,39 +38,43 @@ impl Record for Node {
 
     fn tags(&self) -> Vec<Tag> {
         let group = self.quarantine_id();
-        let counted = self.automatic_hold().map(|hold| Tag::Counted(group, hold.generation));
-        let attended = self.work.is_some() || self.should_return_to_pool() || self.review_time().is_some();
+        let counted = self.automatic_hold().and_then(|hold| Some(Tag::Counted(group, hold.generation()?)));
+        let is_pending = self.work.is_some() || self.should_return_to_pool() || self.review_time().is_some();
         let mut tags = vec![Tag::InState(self.state), Tag::InGroup(group)];
         tags.extend(counted);
         tags.extend(self.facets().map(|(facet, value)| facet.tag(value)));
         tags.extend(self.settings.chassis.map(Tag::InChassis));
         tags.extend(self.settings.parent.map(Tag::ChildOf));
-        tags.extend(self.doubt().map(|doubt| Tag::Awaits(doubt.trial)));
-        tags.extend(attended.then_some(Tag::Attended(Kind::Node)));
+        tags.extend(self.suspicion().map(|suspicion| Tag::Awaits(suspicion.trial)));
+        tags.extend(is_pending.then_some(Tag::Pending(Kind::Node)));
         tags.extend(self.is_polled().then_some(Tag::Polled));
         tags.extend(self.in_maintenance().then_some(Tag::InMaintenance));
-        tags.extend(self.observed.then_some(Tag::Observed));
+        tags.extend(self.is_observed().then_some(Tag::Observed));
         tags.extend(self.is_unidentified().then_some(Tag::Unidentified));
-        tags.extend(self.restored.then_some(Tag::Restored));
+        tags.extend(self.is_restored().then_some(Tag::Restored));
         tags
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(json!({
-            "uuid": self.id,
-            "name": self.settings.name,
-            "provision_state": self.state,
-            "target_provision_state": self.target_state(),
-            "power_state": self.power,
-            "target_power_state": self.target_power(),
-            "maintenance": self.in_maintenance(),
-            "instance_uuid": self.settings.instance_uuid,
-            "last_error": self.last_error(),
-        }))
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Node {
+            uuid: self.id.uuid(),
+            name: self.name(),
+            provision_state: self.state,
+            target_provision_state: self.target_state(),
+            power_state: self.power,
+            target_power_state: self.target_power(),
+            maintenance: self.in_maintenance(),
+            instance_uuid: self.settings.instance_uuid,
+            last_error: self.last_error(),
+        })
+    }
+
+    fn format(&self) -> u32 {
+        let mut steps = self.work.iter().flat_map(|work| &work.steps);
+        if steps.any(|step| Step::NEW_IN_FORMAT_2.contains(&step.into())) { 2 } else { 1 }
     }
 
     fn touch(&mut self, now: Timestamp) {
         self.updated_at = Some(now);
-        self.restored &= self.observed;
     }
 }

@@ -7,6 +7,7 @@ mod netboot;
 mod queries;
 mod request;
 mod settings;
+mod states;
 mod step;
 mod work;
 
@@ -14,6 +15,7 @@ pub use self::hold::*;
 pub(crate) use self::netboot::*;
 pub use self::request::*;
 pub use self::settings::*;
+pub use self::states::*;
 pub use self::step::*;
 pub use self::work::*;
 
@@ -31,7 +33,7 @@ pub struct Node {
     pub id: Id<Node>,
     pub created_at: Timestamp,
     pub updated_at: Option<Timestamp>,
-    pub settings: NodeSettings,
+    pub settings: ParsedSettings,
     pub state: State,
     pub state_changed_at: Option<Timestamp>,
     pub work: Option<Box<Work>>,
@@ -56,10 +58,8 @@ pub struct Node {
 
     /// Set when `settings.instance_uuid` names one of our own records.
     pub claim: Option<Claim>,
-    /// A tenant was deployed and has not been undeployed, even if a rebuild failed since.
-    pub occupied: bool,
-    /// An instance left it in a failed state, so it returns to the pool when nothing holds it.
-    pub abandoned: bool,
+    #[serde(flatten)]
+    pub occupancy: Occupancy,
 
     /// The secret in the URL from which its BMC reads its config drive.
     pub config_drive_token: Option<Sealed>,
@@ -70,12 +70,8 @@ pub struct Node {
     pub barred: Vec<Id<Incarnation>>,
     /// Until then a late command of a former owner is feared, and polls undo its effect on the power.
     pub guard_power_until: Option<Timestamp>,
-    /// Imported or restored, and not yet cut over: another master may command its machine, so we only look.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub observed: bool,
-    /// It is observed because of a restore.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restored: bool,
+    #[serde(flatten)]
+    pub control: Control,
     /// The `last_error` that it was imported with, until its state changes.
     pub(crate) imported_error: Option<String>,
     pub secure_boot: Option<bool>,
@@ -91,9 +87,6 @@ pub struct Node {
     /// A tenant's data may have been put on its disks since they were last cleaned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) disk_is_written: bool,
-    /// An operator took it out of the pool to clean it, so a repair does not put it back.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) kept_back: bool,
     /// Its secure boot is on because a deploy asked for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_secured_for_tenant: bool,
@@ -123,7 +116,7 @@ impl Node {
             id,
             created_at,
             updated_at: None,
-            settings,
+            settings: settings.into(),
             state,
             state_changed_at: None,
             work: None,
@@ -138,14 +131,12 @@ impl Node {
             cooling: None,
             ticket_times: Vec::new(),
             claim: None,
-            occupied: false,
-            abandoned: false,
+            occupancy: Occupancy::Vacant,
             config_drive_token: None,
             fake_disk: None,
             barred: Vec::new(),
             guard_power_until: None,
-            observed: false,
-            restored: false,
+            control: Control::Ours,
             imported_error: None,
             secure_boot: None,
             console_enabled: false,
@@ -155,7 +146,6 @@ impl Node {
             inspection_finished_at: None,
             netboot: None,
             disk_is_written: false,
-            kept_back: false,
             is_secured_for_tenant: false,
             unknown: Unknown::new(),
         }

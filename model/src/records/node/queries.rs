@@ -1,15 +1,32 @@
 //! What follows from a node's record alone.
 
-use ironlease_types::hardware::{Driver, Machine, Power};
+use ironlease_types::hardware::{Bmc, Driver, Machine, Power};
 use ironlease_types::{Id, MASK, State};
 use serde_json::Value;
 
-use crate::records::{Goal, Hold, Node, Quarantine};
+use crate::records::{Control, Goal, Hold, Node, Occupancy, Quarantine, Stop};
 
 impl Node {
     /// What to call it in a message.
     pub fn label(&self) -> String {
         self.settings.name.clone().unwrap_or_else(|| self.id.to_string())
+    }
+
+    /// Whether its machine is only looked at, until a cutover.
+    pub fn is_observed(&self) -> bool {
+        self.control != Control::Ours
+    }
+
+    pub fn is_restored(&self) -> bool {
+        self.control == Control::Restored
+    }
+
+    pub fn is_occupied(&self) -> bool {
+        self.occupancy == Occupancy::Occupied
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.occupancy == Occupancy::Abandoned
     }
 
     pub fn in_maintenance(&self) -> bool {
@@ -19,7 +36,7 @@ impl Node {
     pub fn target_state(&self) -> Option<State> {
         let work = self.work.as_ref()?;
         match work.goal {
-            _ if work.then_undeploy => Some(self.state_when_clean()),
+            _ if work.stop == Stop::Undeploy => Some(self.state_when_clean()),
             Goal::Verify | Goal::Inspect | Goal::Clean => Some(State::Manageable),
             Goal::Deploy | Goal::Adopt | Goal::Unrescue | Goal::Service => Some(State::Active),
             Goal::Rescue => Some(State::Rescue),
@@ -41,7 +58,7 @@ impl Node {
 
     /// Whether a tenant, an instance or an allocation has a right to it.
     pub fn is_claimed(&self) -> bool {
-        self.occupied || self.settings.instance_uuid.is_some()
+        self.is_occupied() || self.settings.instance_uuid.is_some()
     }
 
     /// A held node is left alone, unless a poll can lift its hold, or has yet to identify its machine.
@@ -63,15 +80,20 @@ impl Node {
     }
 
     pub(crate) fn should_return_to_pool(&self) -> bool {
-        self.abandoned && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
+        self.is_abandoned() && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
     }
 
     /// It was imported with its tenant, or got it from a release that kept no identities.
     pub(crate) fn is_unidentified(&self) -> bool {
         self.machine.is_none()
-            && self.occupied
+            && self.is_occupied()
             && self.settings.driver != Driver::FakeHardware
             && self.settings.checks_identity()
+    }
+
+    pub fn bmc(&self) -> Bmc {
+        let (driver, driver_info) = (self.settings.driver, self.settings.driver_info.expose());
+        Bmc { driver, driver_info, machine: self.expected_machine() }
     }
 
     /// The identity that its BMC must show. A node that has yet to be managed has no claim to one.
@@ -82,6 +104,6 @@ impl Node {
 
     /// Whether it still has a mask where its source had a secret. A login with that could lock the BMC's account.
     pub fn lacks_credentials(&self) -> bool {
-        self.observed && Value::from(self.settings.driver_info.expose()).to_string().contains(MASK)
+        self.is_observed() && Value::from(self.settings.driver_info.expose()).to_string().contains(MASK)
     }
 }

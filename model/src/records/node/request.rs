@@ -1,11 +1,16 @@
 //! What a deploy is asked to boot, read from `instance_info`.
 
-use ironlease_types::hardware::{BootMode, Interface};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
+
+use ironlease_types::hardware::BootMode;
 use ironlease_types::{
     BootCheck, CONFIG_DRIVE, Cause, ConfigDrive, Evidence, ImageSource, ImageUrl, Policy, invalid_field,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::DeployMethod;
 use crate::records::{Location, NodeSettings};
 
 const BOOT_ISO: &str = "instance_info.boot_iso";
@@ -31,9 +36,9 @@ pub enum BootFiles {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum BootSource {
     Iso(ImageSource),
-    /// Always [`BootFiles::Kernel`].
     Kernel {
-        files: BootFiles,
+        kernel: ImageUrl,
+        ramdisk: ImageUrl,
     },
     /// An agent writes it to the disk.
     Direct(ImageSource),
@@ -41,6 +46,7 @@ pub(crate) enum BootSource {
     Custom,
 }
 
+/// A deploy's `instance_info`, checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BootRequest {
     pub(crate) method: BootSource,
@@ -113,7 +119,7 @@ impl<'a> Info<'a> {
             return self.image(BOOT_ISO, "a ramdisk deploy boots the ISO at that URL").map(BootSource::Iso);
         }
         let url = |field| self.image(field, "a kernel needs its ramdisk").map(|source| source.url);
-        Ok(BootSource::Kernel { files: BootFiles::Kernel { kernel: url(KERNEL)?, ramdisk: url(RAMDISK)? } })
+        Ok(BootSource::Kernel { kernel: url(KERNEL)?, ramdisk: url(RAMDISK)? })
     }
 
     pub(crate) fn direct(&self) -> Result<BootSource, Evidence> {
@@ -152,13 +158,50 @@ impl<'a> Info<'a> {
     }
 }
 
+/// A node's settings, with the request in them parsed when it is first asked for. Any change forgets that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ParsedSettings {
+    settings: NodeSettings,
+    #[serde(skip)]
+    request: OnceLock<Result<Arc<BootRequest>, Box<Evidence>>>,
+}
+
+impl ParsedSettings {
+    pub fn request(&self) -> Result<Arc<BootRequest>, Evidence> {
+        let parse = || BootRequest::parse(&self.settings).map(Arc::new).map_err(Box::new);
+        self.request.get_or_init(parse).clone().map_err(|evidence| *evidence)
+    }
+}
+
+impl From<NodeSettings> for ParsedSettings {
+    fn from(settings: NodeSettings) -> Self {
+        Self { settings, request: OnceLock::new() }
+    }
+}
+
+impl Deref for ParsedSettings {
+    type Target = NodeSettings;
+
+    fn deref(&self) -> &NodeSettings {
+        &self.settings
+    }
+}
+
+impl DerefMut for ParsedSettings {
+    fn deref_mut(&mut self) -> &mut NodeSettings {
+        self.request.take();
+        &mut self.settings
+    }
+}
+
 impl BootRequest {
-    pub fn parse(settings: &NodeSettings) -> Result<Self, Evidence> {
+    fn parse(settings: &NodeSettings) -> Result<Self, Evidence> {
         let info = Info::of(settings);
-        let method = match settings.implementation(Interface::Deploy) {
-            "direct" => info.direct(),
-            "custom-agent" => Ok(BootSource::Custom),
-            _ => info.ramdisk(),
+        let method = match settings.deploy_method() {
+            DeployMethod::Direct => info.direct(),
+            DeployMethod::CustomAgent => Ok(BootSource::Custom),
+            DeployMethod::Ramdisk | DeployMethod::Fake => info.ramdisk(),
         };
         let method = method.map_err(|evidence| Self::locate(settings, evidence))?;
         ConfigDrive::requested(&info.values)?;
@@ -204,15 +247,16 @@ impl BootRequest {
     pub(crate) fn ramdisk_files(&self) -> Option<BootFiles> {
         match &self.method {
             BootSource::Iso(image) => Some(BootFiles::Iso(image.url.clone())),
-            BootSource::Kernel { files } => Some(files.clone()),
+            BootSource::Kernel { kernel, ramdisk } => {
+                Some(BootFiles::Kernel { kernel: kernel.clone(), ramdisk: ramdisk.clone() })
+            }
             BootSource::Direct(_) | BootSource::Custom => None,
         }
     }
 
     /// Names the field to change where whoever found the fault could not.
     pub(crate) fn locate(settings: &NodeSettings, evidence: Evidence) -> Evidence {
-        let image =
-            if settings.implementation(Interface::Deploy) == "direct" { IMAGE_SOURCE } else { BOOT_ISO };
+        let image = if settings.deploy_method() == DeployMethod::Direct { IMAGE_SOURCE } else { BOOT_ISO };
         let checksum = Info::of(settings).checksum_field(image);
         match evidence.cause {
             Cause::ChecksumInvalid | Cause::ChecksumMismatch => evidence.in_field(checksum),

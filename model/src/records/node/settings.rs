@@ -7,6 +7,7 @@ use ironlease_types::names::parse_flag;
 use ironlease_types::{Guarded, Id, Object, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use strum::{EnumString, IntoStaticStr};
 use uuid::Uuid;
 
 use crate::records::{Chassis, Node};
@@ -40,9 +41,6 @@ pub struct NodeSettings {
     /// Those that were chosen. The others follow the driver.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub interfaces: BTreeMap<Interface, String>,
-    /// Unset in what was stored before Redfish had BIOS, firmware, inspection and RAID. Those stay off until chosen.
-    #[serde(default)]
-    pub has_all_parts: bool,
     /// Its machine is restarted where another would be powered off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disable_power_off: bool,
@@ -56,6 +54,19 @@ pub struct NodeSettings {
     pub parent: Option<Id<Node>>,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+/// How a tenant's system gets onto a machine: Ironic's `deploy_interface`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum DeployMethod {
+    Fake,
+    /// An agent writes an image to the disk.
+    Direct,
+    /// The machine runs an ISO, or a kernel and its ramdisk.
+    Ramdisk,
+    /// The agent's own steps install the system.
+    CustomAgent,
 }
 
 impl NodeSettings {
@@ -83,7 +94,6 @@ impl NodeSettings {
             instance_info: Guarded::default(),
             member_urls: BTreeSet::new(),
             interfaces: BTreeMap::new(),
-            has_all_parts: true,
             disable_power_off: false,
             network_data: Object::default(),
             target_raid_config: Object::default(),
@@ -93,23 +103,31 @@ impl NodeSettings {
         }
     }
 
-    /// The one in force. A real machine for which no way to deploy was chosen follows its request.
+    /// The one in force.
     pub fn implementation(&self, interface: Interface) -> &str {
-        if let Some(chosen) = self.interfaces.get(&interface) {
-            return chosen;
+        match self.interfaces.get(&interface) {
+            Some(chosen) => chosen,
+            None if interface == Interface::Deploy => self.deploy_method().into(),
+            None => interface.implementation(self.driver),
         }
-        if interface == Interface::Deploy && self.driver != Driver::FakeHardware {
-            let info = self.instance_info.shown().to_map();
-            match ["boot_iso", "image_source"].map(|key| info.get(key).is_some_and(|value| !value.is_null()))
-            {
-                [true, _] => return "ramdisk",
-                [false, true] => return "direct",
-                [false, false] => {}
-            }
-        }
-        let off = interface.offered(self.driver).iter().find(|name| name.starts_with("no-"));
-        off.filter(|_| !self.has_all_parts && self.driver == Driver::Redfish)
-            .unwrap_or(&interface.implementation(self.driver))
+    }
+
+    /// The one that was chosen for the node. Without one, a real machine follows its request.
+    pub fn deploy_method(&self) -> DeployMethod {
+        let requested = || {
+            let info =
+                Some(&self.instance_info).filter(|_| self.driver != Driver::FakeHardware)?.shown().to_map();
+            let keys = [("boot_iso", DeployMethod::Ramdisk), ("image_source", DeployMethod::Direct)];
+            keys.into_iter()
+                .find(|(key, _)| info.get(*key).is_some_and(|value| !value.is_null()))
+                .map(|(_, it)| it)
+        };
+        let default = || Interface::Deploy.implementation(self.driver).parse().ok();
+        self.chosen_deploy_method().or_else(requested).or_else(default).unwrap_or(DeployMethod::Direct)
+    }
+
+    pub(crate) fn chosen_deploy_method(&self) -> Option<DeployMethod> {
+        self.interfaces.get(&Interface::Deploy)?.parse().ok()
     }
 
     pub fn lacks(&self, interface: Interface) -> bool {

@@ -9,7 +9,7 @@ use strum::IntoStaticStr;
 
 use crate::records::Location;
 
-/// Each can be run again without harm. A restart cannot, so a reboot is off and on.
+/// One small part of an operation. Each can be run again without harm. A restart cannot, so a reboot is off and on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantNames))]
 #[serde(rename_all = "snake_case")]
@@ -77,41 +77,52 @@ pub enum Step {
     Judge,
 }
 
+/// What sets a step apart. Most steps have none of these.
+#[derive(Default)]
+pub(crate) struct StepTraits {
+    /// The node shows a waiting state during it.
+    pub waits: bool,
+    /// The operation goes on if it fails.
+    pub is_optional: bool,
+    /// It can be the first of an operation to do a tenant harm.
+    pub disturbs_machine: bool,
+    /// A node with no machine takes it too.
+    pub needs_no_machine: bool,
+}
+
 impl Step {
+    /// The steps that format 1 lacks.
+    pub(crate) const NEW_IN_FORMAT_2: &[&str] = &["check_firmware"];
     pub(crate) const SHUT_DOWN: [Self; 2] = [Self::PowerOff, Self::EjectMedia];
     pub(crate) const BACK_TO_TENANT: [Self; 2] = [Self::DropAgent, Self::StartTenant];
     pub(crate) const BOOT_FROM_CD: Self = Self::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
 
-    /// Whether the node shows a waiting state during it.
-    pub(crate) fn waits(&self) -> bool {
+
+
+
+
+
+
+
+
+    #[rustfmt::skip]
+    pub(crate) fn traits(&self) -> StepTraits {
         use Step::*;
-        matches!(
-            self,
-            AwaitAgent
-                | AwaitInventory
-                | AgentStep
-                | WriteImage
-                | AwaitJob
-                | Pause { .. }
-                | AwaitPhoneHome
-                | AwaitPort(_)
-        )
-    }
-
-    /// Whether the operation goes on as if it had succeeded when it fails.
-    pub(crate) fn is_optional(&self) -> bool {
-        matches!(self, Self::TryShutDown | Self::FindPorts | Self::CollectLogs | Self::ReadEventLog)
-    }
-
-    /// Whether a fake machine, which has no BMC and no agent, takes it too.
-    pub(crate) fn applies_to_fakes(&self) -> bool {
-        matches!(self, Self::CaptureDisk | Self::RestoreDisk | Self::Run(_))
-    }
-
-    /// Whether it can be the first of an operation to do a tenant harm.
-    pub(crate) fn disturbs_machine(&self) -> bool {
-        use Step::*;
-        matches!(self, PowerOff | SoftPowerOff | TryShutDown | SubmitJob | Manage(_) | SetBootDevice { .. })
+        let none = StepTraits::default();
+        match self {
+            AwaitAgent | AwaitInventory | AgentStep | WriteImage | AwaitJob | Pause { .. } | AwaitPhoneHome
+            | AwaitPort(_) => StepTraits { waits: true, ..none },
+            FindPorts | CollectLogs | ReadEventLog => StepTraits { is_optional: true, ..none },
+            TryShutDown => StepTraits { is_optional: true, disturbs_machine: true, ..none },
+            PowerOff | SoftPowerOff | SubmitJob | Manage(_) | SetBootDevice { .. } => {
+                StepTraits { disturbs_machine: true, ..none }
+            }
+            CaptureDisk | RestoreDisk | Run(_) => StepTraits { needs_no_machine: true, ..none },
+            CheckImage | CheckFirmware(_) | CheckBmc | PowerOn | FindMediaDrive | InsertMedia | EjectMedia
+            | InsertConfigDrive | EjectConfigDrive | SetBootMode(_) | AwaitBoot | Job(_) | ListTasks | Hold
+            | NeedAgent | StartTenant | InsertBootMedium | ListAgentSteps | InstallBootloader | SyncDisks
+            | FinishRescue(_) | DropAgent | Inspect | AddPorts(_) | Judge => none,
+        }
     }
 }
 

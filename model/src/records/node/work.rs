@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::IntoStaticStr;
 
+use super::{Custody, Stop};
 use crate::records::{Image, SavedDisk, Step, Ticket, Trial, Upload};
 
 #[skip_serializing_none]
@@ -30,14 +31,10 @@ pub struct Work {
     pub trial: Option<Id<Trial>>,
     /// Once this is set, the remaining steps tidy up and judge.
     pub failure: Option<Evidence>,
-    /// A conductor has reserved the node for it, so the next to do that takes over.
-    pub claimed: bool,
-    /// Its reservation was broken, and nobody has claimed it since.
-    pub handed_over: bool,
-    pub abort: bool,
-    /// The abort was an undeploy's, which follows it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) then_undeploy: bool,
+    #[serde(flatten)]
+    pub custody: Custody,
+    #[serde(flatten)]
+    pub stop: Stop,
     /// A deploy's steps from its request and its templates, until its image has passed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) requested: Vec<DriverStep>,
@@ -113,6 +110,21 @@ impl Goal {
 }
 
 impl Work {
+    pub fn is_aborted(&self) -> bool {
+        self.stop != Stop::NotAsked
+    }
+
+    /// Whether it has failed, and has tidied up.
+    pub fn awaits_judgement(&self) -> bool {
+        self.steps.front() == Some(&Step::Judge)
+    }
+
+    pub(crate) fn abort(&mut self) {
+        if !self.is_aborted() {
+            self.stop = Stop::Abort;
+        }
+    }
+
     pub(crate) fn ends_tenancy(&self) -> bool {
         matches!(self.goal, Goal::Undeploy | Goal::Repair { returns_to_pool: true, .. })
     }

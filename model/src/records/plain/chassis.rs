@@ -2,9 +2,9 @@
 
 use ironlease_types::{Object, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use uuid::Uuid;
 
-use crate::records::{Fields, Plain};
+use crate::records::{Fields, Plain, Summary};
 
 pub type Chassis = Plain<ChassisSettings>;
 
@@ -21,7 +21,7 @@ impl Fields for ChassisSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"description": self.description})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::Chassis { uuid, description: self.description.as_deref() }
     }
 }

@@ -5,17 +5,16 @@ mod port;
 mod steps;
 mod volume;
 
+use ironlease_types::{Id, Timestamp, Unknown};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
 pub use self::chassis::*;
 pub use self::port::*;
 pub use self::steps::*;
 pub use self::volume::*;
-
-use ironlease_types::{Id, Timestamp, Unknown};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use super::{Node, OfKind, Record, Tag};
+use super::{Node, OfKind, Record, Summary, Tag};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plain<S> {
@@ -31,8 +30,7 @@ pub struct Plain<S> {
 pub trait Fields: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     fn unknown(&mut self) -> &mut Unknown;
 
-    /// An object, to which the UUID is added.
-    fn summary(&self) -> Value;
+    fn summary(&self, uuid: Uuid) -> Summary<'_>;
 
     fn name(&self) -> Option<&str> {
         None
@@ -72,9 +70,7 @@ where
         self.settings.tags()
     }
 
-    fn summary(&self) -> Option<Value> {
-        let mut summary = self.settings.summary();
-        summary.as_object_mut()?.insert("uuid".into(), self.id.to_string().into());
-        Some(summary)
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(self.settings.summary(self.id.uuid()))
     }
 }

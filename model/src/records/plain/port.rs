@@ -2,9 +2,9 @@
 
 use ironlease_types::{Id, Object, Unknown, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use uuid::Uuid;
 
-use crate::records::{Fields, Node, Plain, Tag};
+use crate::records::{Fields, Node, Plain, Summary, Tag};
 
 pub type Port = Plain<PortSettings>;
 
@@ -41,8 +41,8 @@ impl Fields for PortSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"node": self.node, "address": self.address})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::Port { uuid, node: self.node, address: &self.address }
     }
 
     fn name(&self) -> Option<&str> {
@@ -109,8 +109,8 @@ impl Fields for PortGroupSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"node": self.node, "name": self.name, "address": self.address})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::Portgroup { uuid, node: self.node, name: self.name(), address: self.address.as_deref() }
     }
 
     fn name(&self) -> Option<&str> {

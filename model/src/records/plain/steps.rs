@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use ironlease_types::{DriverStep, Object, Sealed, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use uuid::Uuid;
 
-use crate::records::{Fields, Plain};
+use crate::records::{Fields, Plain, Summary};
 
 pub type DeployTemplate = Plain<DeployTemplateSettings>;
 
@@ -24,8 +24,8 @@ impl Fields for DeployTemplateSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"name": self.name})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::DeployTemplate { uuid, name: &self.name }
     }
 
     fn name(&self) -> Option<&str> {
@@ -55,8 +55,8 @@ impl Fields for RunbookSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"name": self.name})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::Runbook { uuid, name: &self.name }
     }
 
     fn name(&self) -> Option<&str> {
@@ -84,8 +84,8 @@ impl Fields for RuleSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"description": self.description, "priority": self.priority})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::InspectionRule { uuid, description: self.description.as_deref(), priority: self.priority }
     }
 }
 

@@ -3,9 +3,10 @@
 
 use ironlease_types::{Guarded, Id, Object, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
+use uuid::Uuid;
 
-use crate::records::{Fields, Node, Plain, Tag};
+use crate::records::{Fields, Node, Plain, Summary, Tag};
 
 pub type VolumeConnector = Plain<ConnectorSettings>;
 pub type VolumeTarget = Plain<TargetSettings>;
@@ -26,8 +27,13 @@ impl Fields for ConnectorSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"node": self.node, "type": self.connector_type, "connector_id": self.connector_id})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::VolumeConnector {
+            uuid,
+            node: self.node,
+            r#type: &self.connector_type,
+            connector_id: &self.connector_id,
+        }
     }
 
     fn unique_values(&self) -> Vec<(&'static str, String)> {
@@ -60,8 +66,13 @@ impl Fields for TargetSettings {
         &mut self.unknown
     }
 
-    fn summary(&self) -> Value {
-        json!({"node": self.node, "volume_id": self.volume_id, "boot_index": self.boot_index})
+    fn summary(&self, uuid: Uuid) -> Summary<'_> {
+        Summary::VolumeTarget {
+            uuid,
+            node: self.node,
+            volume_id: &self.volume_id,
+            boot_index: self.boot_index,
+        }
     }
 
     fn unique_values(&self) -> Vec<(&'static str, String)> {

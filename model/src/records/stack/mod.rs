@@ -46,7 +46,7 @@ impl Record for Stack {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        self.run.map(|_| Tag::Attended(Kind::Stack)).into_iter().collect()
+        self.run.map(|_| Tag::Pending(Kind::Stack)).into_iter().collect()
     }
 }
 

@@ -52,7 +52,7 @@ impl Record for Resource {
             tags.extend(self.depends_on.iter().map(|dependency| Tag::Follows(dependency.uuid())));
         }
         if matches!(self.progress, Progress::Waiting | Progress::Working) || !self.leftovers.is_empty() {
-            tags.push(Tag::Attended(Kind::Resource));
+            tags.push(Tag::Pending(Kind::Resource));
             tags.extend(self.physicals().map(|physical| Tag::Follows(physical.id)));
         }
         tags

@@ -3,10 +3,10 @@
 
 use ironlease_types::{Id, Sealed, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::records::{
-    FixedAddress, Image, Kind, Record, Resource, Stack, StackAction, StackTag, Status, Subject, Tag, Template,
+    FixedAddress, Image, Kind, Record, Resource, Stack, StackAction, StackTag, Status, Subject, Summary, Tag,
+    Template,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,14 +27,17 @@ impl Record for Snapshot {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        let attended = self.is_deleting().then_some(Tag::Attended(Kind::Snapshot));
-        attended.into_iter().chain([Tag::Stack(self.stack, StackTag::Snapshot)]).collect()
+        let is_pending = self.is_deleting().then_some(Tag::Pending(Kind::Snapshot));
+        is_pending.into_iter().chain([Tag::Stack(self.stack, StackTag::Snapshot)]).collect()
     }
 
-    fn summary(&self) -> Option<Value> {
-        Some(
-            json!({"uuid": self.id, "name": self.name, "stack": self.stack, "status": self.status.to_string()}),
-        )
+    fn summary(&self) -> Option<Summary<'_>> {
+        Some(Summary::Snapshot {
+            uuid: self.id.uuid(),
+            name: self.name.as_deref(),
+            stack: self.stack,
+            status: self.status.to_string(),
+        })
     }
 
     fn concerns(&self) -> Vec<Subject> {

@@ -1,6 +1,6 @@
 //! Whether a node's settings suffice for each of its interfaces. No BMC is asked.
 
-use ironlease_model::{BootRequest, Node};
+use ironlease_model::Node;
 use ironlease_types::Refusal;
 use ironlease_types::hardware::{Driver, Interface};
 use serde_json::{Map, Value, json};
@@ -51,7 +51,7 @@ fn check(node: &Node, interface: Interface) -> Result<(), String> {
         _ if settings.lacks(interface) => return Err(unsupported(settings.driver, interface).message),
         _ if settings.driver == Driver::FakeHardware => Ok(()),
         Interface::Boot | Interface::Deploy => {
-            BootRequest::parse(settings).and_then(|_| settings.check_deploy_options())
+            settings.request().and_then(|_| settings.check_deploy_options())
         }
         _ if matches!(settings.implementation(interface), "agent" | "noop") => Ok(()),
         _ => ironlease_drivers::validate(&bmc(node)),

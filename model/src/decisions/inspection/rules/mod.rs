@@ -14,7 +14,7 @@ use self::actions::Subject;
 use self::operation::Operation;
 use self::text::Budget;
 use crate::decisions::plain::Settings;
-use crate::records::{InspectionRule, Node, RuleSettings, Script};
+use crate::records::{InspectionRule, Node, Occurrence, RuleSettings, Script};
 use crate::transaction::Draft;
 
 pub const MAX_RULES: usize = 256;
@@ -93,14 +93,10 @@ pub fn apply(
         return Ok(());
     }
     let saving = |draft: &mut Draft| subject.save(draft, node);
-    node.settings = draft
+    *node.settings = draft
         .all_or_nothing(saving)
         .map_err(|refusal| failed(format!("The inspection rules leave the node invalid. {refusal}")))?;
-    draft.emit(
-        "node.rules_applied",
-        node.id.uuid(),
-        json!({"uuid": node.id, "rules": applied, "log": subject.log}),
-    );
+    draft.emit(node.id, &Occurrence::RulesApplied { uuid: node.id, rules: &applied, log: &subject.log });
     *plugin_data = subject.plugin_data;
     Ok(())
 }

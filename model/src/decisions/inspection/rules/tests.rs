@@ -47,7 +47,7 @@ fn inspect(rules: Value) -> Result<(NodeSettings, PortSettings, Value), String> 
     let mut plugin_data = json!({"old": {"a": 1, "b": 2}});
     commit(&mut fleet, |draft| apply(draft, &mut node, &inventory, &mut plugin_data))
         .map_err(|why| why.detail)?;
-    Ok((node.settings, fleet.table::<Port>().iter().next().unwrap().settings.clone(), plugin_data))
+    Ok(((*node.settings).clone(), fleet.table::<Port>().iter().next().unwrap().settings.clone(), plugin_data))
 }
 
 fn op(op: &str, args: Value) -> Value {

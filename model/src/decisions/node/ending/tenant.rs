@@ -20,7 +20,7 @@ impl Work {
         match self.goal {
             Goal::Deploy if self.trial.is_some() => {
                 let was_started = step == Some(&Step::PowerOn) || node.intended_power == Some(Power::On);
-                let was_running = node.occupied && !is_off && node.agent_address().is_none();
+                let was_running = node.is_occupied() && !is_off && node.agent_address().is_none();
                 ((was_started && node.agent().is_none()) || was_running).then_some(Step::PowerOff)
             }
             Goal::Capture { .. } => {
@@ -91,8 +91,8 @@ impl Node {
     /// Whether a fault of its machine left its instance down, and only that fault keeps it so.
     pub(crate) fn owes_restart(&self, fleet: &Fleet) -> bool {
         self.state == State::Active
-            && !self.observed
-            && self.holds.iter().all(|hold| hold.kind != HoldKind::Operator)
+            && !self.is_observed()
+            && self.holds.iter().all(|hold| hold.kind() != HoldKind::Operator)
             && self.instance(fleet).is_some_and(|instance| instance.waits_for_its_machine(fleet))
     }
 

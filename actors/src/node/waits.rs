@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use ironlease_model::subject::{Awaited, Outcome};
+use ironlease_model::node::Awaited;
 use ironlease_types::{Cause, Evidence};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -14,10 +14,10 @@ const KNOCK_PERIOD: Duration = Duration::from_secs(1);
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Conductor {
-    pub(crate) async fn wait_for(&self, awaited: Awaited) -> Outcome {
+    pub(super) async fn wait_for(&self, awaited: Awaited) -> Result<(), Evidence> {
         let silence = async |limit: Duration, cause, what: &str| {
             sleep_awake(limit).await;
-            Outcome::Failed(Evidence::new(cause, format!("{what} within {} s of power on.", limit.as_secs())))
+            Err(Evidence::new(cause, format!("{what} within {} s of power on.", limit.as_secs())))
         };
         let boot = self.timeouts.boot;
         match awaited {
@@ -37,7 +37,7 @@ impl Conductor {
             }
             Awaited::Time(time) => sleep(time).await,
         }
-        Outcome::Observed(Box::default())
+        Ok(())
     }
 }
 
@@ -48,7 +48,7 @@ async fn knock(address: SocketAddr) {
 }
 
 /// It passes in slices, so that a pause of this process uses up only one of them.
-pub(crate) async fn sleep_awake(time: Duration) {
+pub(super) async fn sleep_awake(time: Duration) {
     const SLICES: u32 = 10;
     for _ in 0..SLICES {
         sleep(time / SLICES).await;

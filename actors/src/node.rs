@@ -1,0 +1,175 @@
+//! The actor of one node. It holds the node's reservation, drives its BMC and its agent through the steps of an
+//! operation, and polls its power. A node that has nothing to do has no actor.
+
+mod effects;
+mod waits;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use ironlease_cluster::Error;
+use ironlease_drivers::{DriverError, Terms};
+use ironlease_model::node::{self, Effect};
+use ironlease_model::reconcile::{Ended, Task};
+use ironlease_model::{Fleet, Node, Revision};
+use ironlease_types::Timestamp;
+use ironlease_types::hardware::Action;
+use tracing::Span;
+
+use crate::faults::{FaultSupervisor, PollAnswered, PollFailed, ReviewDue};
+use crate::metrics::outcome_label;
+use crate::reconcile::{Changed, Reconciler, RecordActor, Situation, pause_after};
+
+/// How often a node is polled while a former owner's late command is feared.
+const GUARD_POLL_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct NodeActor {
+    reconciler: Rc<Reconciler<Node>>,
+    faults: Addr<FaultSupervisor>,
+    poll_is_due: Rc<Cell<bool>>,
+    /// The last effect was the submission of a BMC job, whose request may have gone out.
+    has_submitted: Rc<Cell<bool>>,
+}
+
+/// Asks for a read of the machine's power, once no operation is under way.
+pub(crate) struct Poll;
+
+impl Message for Poll {
+    type Result = ();
+}
+
+impl Actor for NodeActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.reconcile(ctx);
+    }
+}
+
+impl Handler<Changed> for NodeActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
+        self.reconciler.note_change();
+    }
+}
+
+impl Handler<Poll> for NodeActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Poll, _: &mut Context<Self>) {
+        self.poll_is_due.set(true);
+        self.reconciler.wake();
+    }
+}
+
+impl RecordActor for NodeActor {
+    type Record = Node;
+
+    fn reconciler(&self) -> &Reconciler<Node> {
+        &self.reconciler
+    }
+
+    async fn perform(&self, task: &Task<Effect>, token: Revision) -> Option<Ended<Node>> {
+        // A job's own owner repeats its submission as a successor would, after an edit or a commit that failed.
+        let resumed = resumed_submission(&task.effect);
+        let had_submitted = self.has_submitted.replace(resumed.is_some());
+        let effect = resumed.as_deref().filter(|_| had_submitted).unwrap_or(&task.effect);
+        match self.run_effect(effect, task.operation, token).await? {
+            Ok(outcome) => Some(Ok(outcome)),
+            Err(DriverError::Failed(evidence)) => Some(Err(evidence)),
+            Err(DriverError::NoPermit(_)) => {
+                self.has_submitted.set(had_submitted);
+                None
+            }
+        }
+    }
+
+    async fn decide(&self, situation: &Situation<Node>) {
+        if self.node_is(|node, fleet, now| node.needs_review(fleet, now)) {
+            self.report(ReviewDue { node: self.reconciler.id, span: Span::current() }).await;
+        } else {
+            self.reconciler.step(situation, None).await;
+        }
+    }
+
+    async fn rest(&self, situation: &Situation<Node>) -> bool {
+        if self.poll_is_due.take() {
+            if self.reconciler.run_effect(situation, self.poll()).await.is_some() {
+                self.reconciler.note_progress();
+            }
+        } else if !self.node_is(|node, _, now| node.guards_power(now)) {
+            return false;
+        } else if !self.reconciler.is_woken_within(GUARD_POLL_PERIOD).await {
+            self.poll_is_due.set(true);
+        }
+        true
+    }
+}
+
+impl NodeActor {
+    pub fn new(reconciler: Rc<Reconciler<Node>>, faults: Addr<FaultSupervisor>) -> Self {
+        Self { reconciler, faults, poll_is_due: Rc::default(), has_submitted: Rc::default() }
+    }
+
+    fn node_is(&self, holds: impl Fn(&Node, &Fleet, Timestamp) -> bool) -> bool {
+        let Reconciler { shared, id, .. } = &*self.reconciler;
+        shared.cluster().peek(|fleet| fleet.get(*id).is_some_and(|node| holds(node, fleet, shared.now())))
+    }
+
+    /// Tells the fault supervisor, and waits for its commit. If that keeps failing it counts as a panic of this
+    /// actor, so that one node's record cannot stop the supervisor of all.
+    async fn report<M>(&self, message: M)
+    where
+        M: Message<Result = Result<(), Error>> + Send + 'static,
+        FaultSupervisor: Handler<M>,
+    {
+        match self.faults.send(message).await {
+            Ok(Ok(())) => {}
+            Err(_) if !self.faults.connected() => std::future::pending().await,
+            Err(_) | Ok(Err(Error::TooLarge)) => {
+                std::panic::resume_unwind(Box::new("its failure cannot be judged"))
+            }
+            Ok(Err(error)) => pause_after(&error).await,
+        }
+    }
+
+    /// A poll takes no reservation, so it never makes a request wait or fail.
+    async fn poll(&self) {
+        let (shared, id) = (&self.reconciler.shared, self.reconciler.id);
+        let _slot = shared.poll_slots.acquire().await;
+        let stored = shared.cluster().peek(|fleet| fleet.table().stored(id).cloned());
+        let Some(stored) = stored.filter(|stored| stored.record.is_polled()) else { return };
+        let (terms, read_at) = (Terms::one_read(shared.conductor.timeouts.bmc_request), stored.modified);
+        let polled =
+            shared.conductor.hardware.perform(&stored.record.bmc(), &Action::ReadPower, &terms).await;
+        shared.metrics.polls.with_label_values(&[outcome_label(polled.is_ok())]).inc();
+        match polled {
+            Ok(seen) => {
+                self.faults.do_send(PollAnswered { node: id });
+                if let Err(error) =
+                    shared.commit(id, |draft| node::record_poll(draft, id, read_at, seen.clone())).await
+                {
+                    pause_after(&error).await;
+                }
+            }
+            Err(DriverError::Failed(evidence)) => {
+                tracing::debug!(%evidence, "a power poll failed");
+                self.report(PollFailed { node: id, read_at, evidence, span: Span::current() }).await;
+            }
+            Err(DriverError::NoPermit(_)) => {}
+        }
+    }
+}
+
+fn resumed_submission(effect: &Effect) -> Option<Box<Effect>> {
+    let is_submission = matches!(effect, Effect::Act { action: Action::SubmitJob { .. }, .. });
+    let mut effect = is_submission.then(|| Box::new(effect.clone()))?;
+    if let Effect::Act { action: Action::SubmitJob { resumed, .. }, .. } = &mut *effect {
+        *resumed = true;
+    }
+    Some(effect)
+}

@@ -1,0 +1,132 @@
+//! Carries out the steps of a node's operation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ironlease_cluster::Session;
+use ironlease_drivers::{Agent, DriverError, NoPermit, Permit, Permits, Terms};
+use ironlease_model::node::{Effect, Outcome, Retries};
+use ironlease_model::{Revision, Subject};
+use ironlease_types::agent::Request;
+use ironlease_types::hardware::Action;
+use ironlease_types::{Cause, Evidence};
+use tracing::Span;
+use uuid::Uuid;
+
+use super::NodeActor;
+use super::waits::sleep_awake;
+use crate::faults::OperationFailed;
+
+/// How long a failing BMC is tried when somebody waits for the answer.
+const BRIEF_RETRY: Duration = Duration::from_secs(2);
+
+impl NodeActor {
+    /// `None` if the fault supervisor has recorded the outcome.
+    pub(super) async fn run_effect(
+        &self,
+        effect: &Effect,
+        operation: Uuid,
+        token: Revision,
+    ) -> Option<Result<Outcome, DriverError>> {
+        let (shared, subject) = (&self.reconciler.shared, self.reconciler.subject());
+        let (conductor, images, timeouts) =
+            (&shared.conductor, &shared.conductor.images, shared.conductor.timeouts);
+        let terms = Terms {
+            permits: Some(Arc::new(Reserved { session: shared.session.clone(), subject, token })),
+            request_timeout: timeouts.bmc_request,
+            retry_for: timeouts.bmc_retry,
+            settle_for: timeouts.power,
+        };
+        Some(match effect {
+            Effect::Act { bmc, action, retries, timeout } => {
+                let retry_for = match retries {
+                    Retries::Full => terms.retry_for,
+                    Retries::Brief => terms.retry_for.min(BRIEF_RETRY),
+                };
+                let settle_for = match action {
+                    Action::AwaitBoot => timeouts.boot,
+                    Action::SubmitJob { .. } | Action::AwaitJob { .. } => timeouts.job,
+                    _ => timeout.unwrap_or(timeouts.power),
+                };
+                let terms = Terms { retry_for, settle_for, ..terms };
+                tokio::select! {
+                    biased;
+                    acted = conductor.hardware.perform(bmc, action, &terms) => acted.map(Box::new).map(Outcome::Observed),
+                    evidence = step_deadline(&terms) => Err(evidence.into()),
+                }
+            }
+            Effect::Agent(call) => {
+                // Logs are not worth keeping a failed machine waiting for.
+                let terms = match call.request {
+                    Request::CollectLogs(_) => {
+                        Terms { retry_for: BRIEF_RETRY, settle_for: terms.request_timeout, ..terms }
+                    }
+                    _ => Terms { settle_for: timeouts.agent_step, ..terms },
+                };
+                let agent = Agent { transport: &*conductor.transport, images, call, terms: &terms };
+                match &call.request {
+                    Request::CaptureDisk(object) => {
+                        conductor.capture_disk(object, true, async || agent.read_disk().await).await
+                    }
+                    _ => agent.run().await.map(Outcome::Answered),
+                }
+            }
+            Effect::Await(awaited) => {
+                conductor.wait_for(*awaited).await.map(|()| Outcome::Waited).map_err(Into::into)
+            }
+            Effect::CheckImage(image) => images.check(image).await.map(Outcome::Checked).map_err(Into::into),
+            Effect::CheckBootFiles(files) => {
+                images.check_boot_files(files).await.map(Outcome::Checked).map_err(Into::into)
+            }
+            Effect::CheckFirmware(file) => {
+                images.check_firmware(file).await.map(Outcome::Verified).map_err(Into::into)
+            }
+            Effect::CaptureDisk { bmc, seed, object } => {
+                conductor
+                    .capture_disk(object, false, async || {
+                        conductor.hardware.read_disk(bmc, *seed, &terms).await
+                    })
+                    .await
+            }
+            Effect::RestoreDisk { bmc, object, sha256 } => {
+                conductor.restore_disk(bmc, object, sha256, &terms).await
+            }
+            Effect::Judge(image) => {
+                let (node, image, span) = (self.reconciler.id, image.clone(), Span::current());
+                self.report(OperationFailed { node, operation, token, image, span }).await;
+                return None;
+            }
+        })
+    }
+}
+
+/// Ends a step that its driver's own limits did not, such as one on a BMC that keeps half recovering.
+async fn step_deadline(terms: &Terms) -> Evidence {
+    let limit = (terms.request_timeout * 2 + terms.retry_for + terms.settle_for) * 5;
+    sleep_awake(limit).await;
+    Evidence::new(Cause::BmcTimeout, format!("The BMC did not finish the step in {} s.", limit.as_secs()))
+}
+
+/// Grants permits for as long as a reservation has this token.
+struct Reserved {
+    session: Session,
+    subject: Subject,
+    token: Revision,
+}
+
+struct Granted(ironlease_cluster::Permit);
+
+#[async_trait]
+impl Permits for Reserved {
+    async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit> {
+        let permit = self.session.permit(self.subject, self.token).await.ok_or(NoPermit)?;
+        Ok(Arc::new(Granted(permit)))
+    }
+}
+
+impl Permit for Granted {
+    fn is_live(&self) -> bool {
+        self.0.is_live()
+    }
+}

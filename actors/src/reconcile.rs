@@ -1,0 +1,348 @@
+//! The loop that the actor of every record runs: look at the record, and do what it says.
+//!
+//! Invariant: an effect follows a confirmed commit of the record that calls for it. In the other order a crash
+//! between the two would hide the effect from the next owner. Starting, restarting and taking over are then
+//! all the same thing.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use ironlease_cluster::traces::{EXPORTED, TraceParent, mark_failed};
+use ironlease_cluster::{Error, PERMIT_LIFETIME};
+use ironlease_model::reconcile::{self, Ended, Next, Reconciled, Task};
+use ironlease_model::{Custody, Draft, Fleet, Revision, Subject};
+use ironlease_types::{Cause, Evidence, Id, Timestamp};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{Instrument, Span, error_span, info_span};
+
+use crate::conductor::Shared;
+use crate::metrics::outcome_label;
+use crate::supervisor::{Exit, Panic, Stopped, Supervisor};
+
+const INTERRUPTED_PAUSE: Duration = Duration::from_millis(200);
+const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
+/// A timer is checked this often, in case the wall clock has jumped.
+const LONGEST_SLEEP: Duration = Duration::from_mins(1);
+
+/// Tells an actor that its record, or something that it waits for, may have changed.
+pub(crate) struct Changed;
+
+impl Message for Changed {
+    type Result = ();
+}
+
+/// An actor that works on one record. Its clones share its state.
+pub(crate) trait RecordActor: Actor<Context = Context<Self>> + Handler<Changed> + Clone {
+    type Record: Reconciled;
+
+    fn reconciler(&self) -> &Reconciler<Self::Record>;
+
+    /// Performs an effect under the reservation that has this fencing token. `None` if there is nothing to record,
+    /// as for want of a permit: the loop then looks again.
+    async fn perform(&self, task: &Task<Effect<Self>>, token: Revision) -> Option<Ended<Self::Record>>;
+
+    async fn decide(&self, situation: &Situation<Self::Record>) {
+        self.reconciler().step(situation, None).await;
+    }
+
+    /// Does what needs no reservation, while the record calls for nothing. Returns whether there was anything.
+    async fn rest(&self, _situation: &Situation<Self::Record>) -> bool {
+        false
+    }
+
+    /// Runs the loop on the actor's context, so that no effect outlives the actor. The actor stops with it.
+    fn reconcile(&self, ctx: &mut Context<Self>) {
+        let actor = self.clone();
+        let span = error_span!("actor", subject = %actor.reconciler().subject());
+        let running = async move { actor.reconciler().shared.session.while_member(run(&actor)).await };
+        ctx.spawn(running.instrument(span).into_actor(self).map(|_, actor, ctx| {
+            let reconciler = actor.reconciler();
+            reconciler.seen_at_end.set(Some(reconciler.changes.get()));
+            ctx.stop();
+        }));
+    }
+}
+
+type Effect<A> = <<A as RecordActor>::Record as Reconciled>::Effect;
+
+/// All that the loop goes by. Whatever it does is void once this has changed.
+pub(crate) struct Situation<R: Reconciled> {
+    next: Next<R::Effect>,
+    /// The fencing token of our reservation, if we hold it.
+    token: Option<Revision>,
+    /// The record's revision, while a former holder may still have a permit.
+    handed_over_at: Option<Revision>,
+}
+
+impl<R: Reconciled> PartialEq for Situation<R> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.next, self.token, self.handed_over_at) == (&other.next, other.token, other.handed_over_at)
+    }
+}
+
+async fn run<A: RecordActor>(actor: &A) {
+    let this = actor.reconciler();
+    if this.recurring_panic.get() == Some(Panic::InDecision) {
+        this.recurring_panic.set(None);
+        this.give_up("A decision keeps crashing.", |_| true).await;
+    }
+    while let Some(situation) = this.look() {
+        match (&situation.next, situation.token) {
+            (_, None) if situation.handed_over_at.is_some() => {
+                if this.unless_overtaken(&situation, sleep(PERMIT_LIFETIME)).await.is_some() {
+                    this.traced("claim", this.claim(&situation)).await;
+                }
+            }
+            (Next::Perform(_), None) => this.traced("claim", this.claim(&situation)).await,
+            (Next::Perform(task), Some(token)) => {
+                this.traced(task.step, perform(actor, &situation, task, token)).await
+            }
+            (Next::Decide, _) => this.traced("decide", actor.decide(&situation)).await,
+            (Next::Wait, _) => this.woken.notified().await,
+            (Next::Idle | Next::At(_), Some(_)) => {
+                this.commit(&situation, |draft| draft.delete(this.subject().reservation_id())).await;
+            }
+            (_, None) if actor.rest(&situation).await => {}
+            (Next::At(time), None) => {
+                let left = time.duration_since(this.shared.now()).try_into().unwrap_or(Duration::ZERO);
+                this.is_woken_within(left.min(LONGEST_SLEEP)).await;
+            }
+            (Next::Idle, None) => return,
+        }
+    }
+}
+
+async fn perform<A: RecordActor>(
+    actor: &A,
+    situation: &Situation<A::Record>,
+    task: &Task<Effect<A>>,
+    token: Revision,
+) {
+    let (this, began) = (actor.reconciler(), Instant::now());
+    tracing::debug!(step = task.step, "starting a step");
+    let ended = match this.recurring_panic.take() {
+        Some(_) => {
+            Err(Evidence::new(Cause::InternalError, format!("The step {} keeps crashing.", task.step)))
+        }
+        None => match this.run_effect(situation, actor.perform(task, token)).await {
+            None => return,
+            // Nobody's fault. The step starts again, with a fresh deadline, if it is still ours.
+            Some(None) => {
+                this.unless_overtaken(situation, sleep(INTERRUPTED_PAUSE)).await;
+                return;
+            }
+            Some(Some(ended)) => ended,
+        },
+    };
+    if let Err(evidence) = &ended {
+        mark_failed(&Span::current(), evidence.cause.into());
+    }
+    let seconds =
+        this.shared.metrics.step_seconds.with_label_values(&[task.step, outcome_label(ended.is_ok())]);
+    seconds.observe(began.elapsed().as_secs_f64());
+    this.step(situation, Some(ended)).await;
+}
+
+/// The state of the loop for one record.
+pub(crate) struct Reconciler<R: Reconciled> {
+    pub shared: Rc<Shared>,
+    pub id: Id<R>,
+    supervisor: Addr<Supervisor>,
+    /// Where its predecessors kept panicking. That work is failed, and not tried again.
+    recurring_panic: Cell<Option<Panic>>,
+    /// Where a panic would be at present.
+    place: Cell<Panic>,
+    has_progressed: Cell<bool>,
+    woken: Notify,
+    /// How many [`Changed`] it has had, and how many when the loop ended.
+    changes: Cell<u64>,
+    seen_at_end: Cell<Option<u64>>,
+}
+
+/// actix does not restart an actor that panicked, but it does drop it.
+impl<R: Reconciled> Drop for Reconciler<R> {
+    fn drop(&mut self) {
+        let exit = match self.seen_at_end.get() {
+            Some(changes_seen) => Exit::Finished { changes_seen },
+            None => Exit::Panicked { place: self.place.get(), after_progress: self.has_progressed.get() },
+        };
+        self.supervisor.do_send(Stopped { subject: self.subject(), exit });
+    }
+}
+
+impl<R: Reconciled> Reconciler<R> {
+    pub fn new(
+        shared: Rc<Shared>,
+        id: Id<R>,
+        supervisor: Addr<Supervisor>,
+        recurring_panic: Option<Panic>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            shared,
+            id,
+            supervisor,
+            recurring_panic: Cell::new(recurring_panic),
+            place: Cell::new(Panic::InDecision),
+            has_progressed: Cell::new(false),
+            woken: Notify::new(),
+            changes: Cell::new(0),
+            seen_at_end: Cell::new(None),
+        })
+    }
+
+    pub fn subject(&self) -> Subject {
+        R::SUBJECT(self.id)
+    }
+
+    pub fn note_change(&self) {
+        self.changes.set(self.changes.get() + 1);
+        self.wake();
+    }
+
+    pub fn wake(&self) {
+        self.woken.notify_one();
+    }
+
+    pub async fn is_woken_within(&self, time: Duration) -> bool {
+        timeout(time, self.woken.notified()).await.is_ok()
+    }
+
+    /// A panic after this is not in a row with those before.
+    pub fn note_progress(&self) {
+        self.recurring_panic.set(None);
+        self.has_progressed.set(true);
+    }
+
+    /// `None` if the record is not ours.
+    fn situation(&self, fleet: &Fleet, now: Timestamp) -> Option<Situation<R>> {
+        let (session, subject) = (&self.shared.session, self.subject());
+        let stored = fleet.table().stored(self.id);
+        session.owns(fleet, subject).then(|| Situation {
+            next: reconcile::next(fleet, self.id, now),
+            token: session.token(fleet, subject),
+            handed_over_at: stored
+                .filter(|it| it.record.custody() == Custody::HandedOver)
+                .map(|it| it.modified),
+        })
+    }
+
+    fn look(&self) -> Option<Situation<R>> {
+        self.shared.cluster().peek(|fleet| self.situation(fleet, self.shared.now()))
+    }
+
+    /// Like [`unless_overtaken`](Self::unless_overtaken), for what reaches outside the store.
+    pub async fn run_effect<T>(
+        &self,
+        situation: &Situation<R>,
+        effect: impl Future<Output = T>,
+    ) -> Option<T> {
+        self.place.set(Panic::InEffect);
+        let value = self.unless_overtaken(situation, effect).await;
+        self.place.set(Panic::InDecision);
+        value
+    }
+
+    /// Drops `work` as soon as the situation is no longer the one that called for it.
+    async fn unless_overtaken<T>(
+        &self,
+        situation: &Situation<R>,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let overtaken = async {
+            loop {
+                self.woken.notified().await;
+                if self.look().as_ref() != Some(situation) {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = overtaken => None,
+            // Boxed, or every waiting actor would be as large as the largest effect.
+            value = Box::pin(work) => Some(value),
+        }
+    }
+
+    async fn claim(&self, situation: &Situation<R>) {
+        let claim = |draft: &mut Draft| {
+            reconcile::claim(draft, self.id, self.shared.session.member());
+            draft.fleet.get(self.id).is_some_and(|record| record.custody() != Custody::Unclaimed)
+        };
+        if self.commit(situation, claim).await == Some(true) {
+            tracing::info!("took over an operation");
+            self.shared.metrics.takeovers.inc();
+        }
+    }
+
+    pub async fn step(&self, situation: &Situation<R>, ended: Option<Ended<R>>) {
+        let step = |draft: &mut Draft| {
+            reconcile::step(draft, self.id, |record, draft| record.step(draft, ended.clone()))
+        };
+        if self.commit(situation, step).await.is_some() {
+            self.has_progressed.set(true);
+        }
+    }
+
+    /// Commits only if the situation still holds. If the record or its reservation changes meanwhile, the
+    /// transaction is stale and this is asked again.
+    async fn commit<T>(
+        &self,
+        situation: &Situation<R>,
+        mut decide: impl FnMut(&mut Draft) -> T,
+    ) -> Option<T> {
+        let holds = |draft: &Draft| self.situation(draft.fleet, draft.now).as_ref() == Some(situation);
+        match self.shared.commit(self.id, |draft| holds(draft).then(|| decide(draft))).await {
+            Ok(value) => value.flatten(),
+            Err(error) => {
+                let why = format!("A step cannot be recorded: {error}.");
+                if error != Error::TooLarge || !self.give_up(&why, holds).await {
+                    pause_after(&error).await;
+                }
+                None
+            }
+        }
+    }
+
+    /// Fails the record's work, if it `is_meant`. Returns whether that changed anything.
+    async fn give_up(&self, why: &str, is_meant: impl Fn(&Draft) -> bool) -> bool {
+        let give_up = |draft: &mut Draft| {
+            if is_meant(draft) {
+                let evidence = Evidence::new(Cause::InternalError, why);
+                reconcile::step(draft, self.id, |record, draft| record.give_up(draft, evidence));
+            }
+            draft.has_written()
+        };
+        let has_changed = self.shared.commit(self.id, give_up).await == Ok(Some(true));
+        self.has_progressed.set(self.has_progressed.get() || has_changed);
+        has_changed
+    }
+
+    /// Runs one step in the trace that its record names.
+    fn traced<F: Future>(&self, step: &'static str, work: F) -> impl Future<Output = F::Output> {
+        let subject = self.subject();
+        let parent = self.shared.cluster().peek(|fleet| fleet.trace(self.id).and_then(TraceParent::parse));
+        let node = matches!(subject, Subject::Node(_)).then(|| tracing::field::display(subject.uuid()));
+        let trace_id = parent.as_ref().map(TraceParent::trace_id);
+        // At the highest level, so that the ids are there whichever lines are logged.
+        let logged = error_span!("step", %subject, node, step, trace_id);
+        let exported = parent.map_or_else(Span::none, |parent| {
+            let name = format!("{} {step}", R::KIND.word());
+            let span = info_span!(target: EXPORTED, "step", otel.name = name, ironlease.subject = %subject);
+            parent.adopt(&span);
+            span
+        });
+        work.instrument(exported).instrument(logged)
+    }
+}
+
+/// For a commit that failed, and would fail again at once.
+pub(crate) async fn pause_after(error: &Error) {
+    if *error != Error::Fenced {
+        tracing::error!(%error, "a decision could not be committed");
+    }
+    sleep(REFUSED_COMMIT_PAUSE).await;
+}

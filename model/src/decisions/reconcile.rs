@@ -1,0 +1,105 @@
+//! The decisions behind an actor's loop: ask [`next`], perform the effect, commit [`step`].
+//!
+//! The next effect depends on the record alone, so a new owner needs nothing else to carry on.
+
+use std::time::Duration;
+
+use ironlease_types::{Evidence, Id, Timestamp, after};
+use uuid::Uuid;
+
+use crate::cache::Fleet;
+use crate::records::{Custody, Member, Record, Reservation, Subject};
+use crate::transaction::Draft;
+
+/// What a record calls for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next<E> {
+    Idle,
+    /// Another subject is working for this one.
+    Wait,
+    /// Ask again then.
+    At(Timestamp),
+    /// Step at once: nothing outside the store is needed.
+    Decide,
+    /// Needs the reservation.
+    Perform(Box<Task<E>>),
+}
+
+/// An effect to perform. Two tasks are equal only if they are the same step of the same operation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task<E> {
+    pub operation: Uuid,
+    pub steps_left: usize,
+    /// For logs and metrics.
+    pub step: &'static str,
+    pub effect: E,
+}
+
+impl<E> Next<E> {
+    pub(crate) fn perform(operation: Uuid, steps_left: usize, step: &'static str, effect: E) -> Self {
+        Self::Perform(Box::new(Task { operation, steps_left, step, effect }))
+    }
+
+    /// For what no change of a record announces. It counts from a whole second, so that an actor which asks
+    /// twice gets one answer.
+    pub(crate) fn look_again_soon(now: Timestamp) -> Self {
+        Self::At(after(Timestamp::from_second(now.as_second()).unwrap_or(now), Duration::from_secs(1)))
+    }
+}
+
+/// How the effect of a record of kind `R` ended.
+pub type Ended<R> = Result<<R as Reconciled>::Outcome, Evidence>;
+
+/// A kind of record that an actor works on.
+pub trait Reconciled: Record {
+    type Effect: PartialEq;
+    type Outcome: Clone;
+    const SUBJECT: fn(Id<Self>) -> Subject;
+
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<Self::Effect>;
+
+    /// `ended` is about the task that `next` gave, and `None` after [`Next::Decide`].
+    fn step(self, draft: &mut Draft, ended: Option<Ended<Self>>);
+
+    /// Ends the work whose next step keeps panicking, or is too large to commit. It must stay small and simple.
+    fn give_up(self, draft: &mut Draft, evidence: Evidence);
+
+    /// Whether it keeps its reservation for the steps to come.
+    fn is_at_work(&self) -> bool {
+        false
+    }
+
+    fn custody(&self) -> Custody {
+        Custody::Unclaimed
+    }
+
+    /// Called in the commit that reserves it.
+    fn on_claim(self, _draft: &mut Draft) {}
+}
+
+pub fn next<R: Reconciled>(fleet: &Fleet, id: Id<R>, now: Timestamp) -> Next<R::Effect> {
+    match fleet.get(id).map_or(Next::Idle, |record| record.next(fleet, now)) {
+        Next::Idle => Next::Idle,
+        _ if R::SUBJECT(id).obstacle(fleet).is_some() => Next::look_again_soon(now),
+        next => next,
+    }
+}
+
+pub fn claim<R: Reconciled>(draft: &mut Draft, id: Id<R>, member: &Member) {
+    let (holder, incarnation) = (member.name.clone(), member.incarnation);
+    draft.put(Reservation { subject: R::SUBJECT(id), holder, incarnation, since: draft.now });
+    if let Some(record) = draft.get(id) {
+        record.on_claim(draft);
+    }
+}
+
+/// Runs one of a record's decisions. The commit compares its reservation, and gives that up if the work has ended.
+pub fn step<R: Reconciled>(draft: &mut Draft, id: Id<R>, decide: impl FnOnce(R, &mut Draft)) {
+    if let Some(record) = draft.get(id) {
+        decide(record, draft);
+    }
+    let reservation = R::SUBJECT(id).reservation_id();
+    if draft.get(reservation).is_some() && !draft.peek(id).is_some_and(R::is_at_work) {
+        draft.delete(reservation);
+    }
+}
