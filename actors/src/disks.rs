@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use ironlease_drivers::objects::{Chunks, ImageStore, verified};
-use ironlease_drivers::{Bmc, DriverError, Terms};
+use ironlease_drivers::{Bmc, DriverError};
 use ironlease_model::DiskContent;
 use ironlease_model::node::Outcome;
 use ironlease_types::{Cause, Evidence};
@@ -45,11 +45,10 @@ impl Conductor {
         bmc: &Bmc,
         object: &str,
         sha256: &str,
-        terms: &Terms,
     ) -> Result<Outcome, DriverError> {
         self.with_retries(async || {
             let data = verified(self.image_store()?.get(object).await?, sha256);
-            Ok(Outcome::Restored(self.hardware.write_disk(bmc, data, terms).await?))
+            Ok(Outcome::Restored(self.hardware.write_disk(bmc, data).await?))
         })
         .await
     }

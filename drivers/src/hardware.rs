@@ -1,14 +1,10 @@
-//! The contract between an actor and the driver of its machine.
+//! The terms on which a driver may act for an actor.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use ironlease_types::Evidence;
-use ironlease_types::hardware::{Action, Bmc, Observation};
-use uuid::Uuid;
-
-use crate::objects::Chunks;
 
 /// The right to send one command now. Keep it until the answer has come: a conductor that stops
 /// gracefully waits for the permits that are out.
@@ -55,19 +51,4 @@ pub enum DriverError {
     Failed(#[from] Evidence),
     #[error(transparent)]
     NoPermit(#[from] NoPermit),
-}
-
-#[async_trait]
-pub trait Hardware: Send + Sync {
-    /// Dropping the future stops the action: nothing is sent afterwards.
-    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError>;
-
-    /// The disk that a fake machine has with this `seed`. Only an agent can read a real one.
-    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError>;
-
-    /// Returns the seed with which a fake machine has `data` as its disk.
-    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError>;
-
-    /// Closes the sessions that are open on BMCs, as far as that goes quickly.
-    async fn close(&self);
 }

@@ -22,10 +22,13 @@ mod throttle;
 pub mod transport;
 
 pub use agent::Agent;
-pub use drivers::{Drivers, driver_properties, supported_boot_devices, validate};
-pub use hardware::{DriverError, Hardware, NoPermit, Permit, Permits, Terms};
+pub use drivers::{Drivers, Hardware};
+pub use fake::FAKE_HARDWARE;
+pub use hardware::{DriverError, NoPermit, Permit, Permits, Terms};
 pub use image::{Fetcher, ImageChecker, ImageLimits, read_kernel_file};
+pub use ipmi::IPMI;
 pub use ironlease_types::hardware::Bmc;
+pub use redfish::REDFISH;
 pub use retry_after::retry_after;
 pub use transport::{HttpTransport, Transport};
 

@@ -1,5 +1,7 @@
 //! Dependencies point one way, within the model and between the crates.
 
+#![cfg(test)]
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

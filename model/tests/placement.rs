@@ -7,7 +7,7 @@ use ironlease_model::placement::{Search, place};
 use ironlease_model::{
     Draft, Fleet, Instance, Key, Needs, Node, NodeSettings, Occupancy, Origin, Row, Slot, Spread, node,
 };
-use ironlease_types::hardware::{Driver, Power};
+use ironlease_types::hardware::Power;
 use ironlease_types::{Cause, Id, Object, Policy, State, Timestamp};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -80,7 +80,9 @@ fn change_a_node(draft: &mut Draft, dice: &mut Dice) -> Outcome {
             return Ok(());
         }
         Some(node) => node,
-        None => node::create(draft, Some(id), NodeSettings::new(Driver::Redfish), State::Available)?,
+        None => {
+            node::create(draft, Some(id), NodeSettings::new(ironlease_drivers::REDFISH), State::Available)?
+        }
     };
     // Most keep the plain settings, so that there are groups of alike nodes.
     if dice.one_in(3) {

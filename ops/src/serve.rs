@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use futures_util::future::maybe_done;
 use ironlease_actors::{Audit, Conductor};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
@@ -124,7 +125,7 @@ async fn serve(
         leaving: leaving.clone(),
     };
     let router = api.into_router(&front.gate);
-    let serving = api_threads.spawn(front.serve(router, stopping.clone()));
+    let mut serving = maybe_done(api_threads.spawn(front.serve(router, stopping.clone())));
 
     // The directory stays locked until this function returns, which is after the applicant has gone.
     let data_dir = Arc::new(data_dir);
@@ -174,6 +175,7 @@ async fn serve(
     let outcome = tokio::select! {
         refused = &mut conducting => return refused,
         why = cluster.failure() => Err(anyhow!(why)).context("cannot use the store"),
+        () = &mut serving => Err(anyhow!("the API's server has ended, which is a bug in Ironlease")),
         () = terminated => Ok(()),
     };
     tracing::info!("stopping: handing the work over");

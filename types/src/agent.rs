@@ -7,17 +7,40 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::error::{Error, ErrorKind, Result};
-use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Phase, Sealed};
+use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Object, Phase, Sealed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub address: Address,
     pub token: Sealed,
     pub commands_settled: usize,
-    /// `{"node": …, "ports": …}` as Ironic shows them, without secrets.
-    pub subject: Value,
+    pub node: CalledNode,
+    pub ports: Vec<CalledPort>,
     pub versions: Value,
     pub request: Request,
+}
+
+/// What an agent's steps may know of their node. It has no secrets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct CalledNode {
+    pub uuid: uuid::Uuid,
+    pub name: Option<String>,
+    pub driver: &'static str,
+    pub driver_info: Object,
+    pub instance_info: Object,
+    pub instance_uuid: Option<uuid::Uuid>,
+    pub properties: Object,
+    pub extra: Object,
+    pub traits: std::collections::BTreeSet<String>,
+    pub raid_config: Object,
+    pub target_raid_config: Object,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CalledPort {
+    pub uuid: uuid::Uuid,
+    pub address: String,
+    pub pxe_enabled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

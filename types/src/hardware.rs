@@ -1,12 +1,14 @@
 //! What can be asked of a machine, in words that no one BMC protocol owns.
 
 mod address;
+mod driver;
 mod interface;
 mod job;
 mod machine;
 mod management;
 
 pub use self::address::*;
+pub use self::driver::*;
 pub use self::interface::*;
 pub use self::job::*;
 pub use self::machine::*;
@@ -15,38 +17,12 @@ pub use self::management::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+use strum::{Display, EnumIter, EnumString};
 
 use crate::{ImageUrl, Sealed};
 
 /// How many of a BMC's latest events are read.
 pub const MAX_EVENT_LOG_ENTRIES: usize = 50;
-
-/// Ironic's "hardware type".
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    EnumString,
-    IntoStaticStr,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Driver {
-    FakeHardware,
-    Redfish,
-    /// Dell's name for Redfish.
-    Idrac,
-    Ipmi,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 pub enum Power {

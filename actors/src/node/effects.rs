@@ -85,13 +85,11 @@ impl NodeActor {
             Effect::CaptureDisk { bmc, seed, object } => {
                 conductor
                     .capture_disk(object, false, async || {
-                        conductor.hardware.read_disk(bmc, *seed, &terms).await
+                        Ok(conductor.hardware.read_disk(bmc, *seed).await?)
                     })
                     .await
             }
-            Effect::RestoreDisk { bmc, object, sha256 } => {
-                conductor.restore_disk(bmc, object, sha256, &terms).await
-            }
+            Effect::RestoreDisk { bmc, object, sha256 } => conductor.restore_disk(bmc, object, sha256).await,
             Effect::Judge(image) => {
                 let (node, image, span) = (self.reconciler.id, image.clone(), Span::current());
                 self.report(OperationFailed { node, operation, token, image, span }).await;

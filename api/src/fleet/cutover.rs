@@ -8,7 +8,6 @@ use ironlease_types::Refusal;
 
 use crate::call::{Call, parse_word};
 use crate::error::{Answer, ApiError};
-use crate::ironic::nodes::bmc;
 use crate::route::{Route, Rule, post};
 
 pub fn routes() -> Vec<Route> {
@@ -23,7 +22,7 @@ pub fn routes() -> Vec<Route> {
 async fn look(call: &Call, node: &Node) -> Result<Grounds, ApiError> {
     let Some(action) = node.action_to_compare() else { return Ok(Grounds::Seen(Box::default())) };
     let terms = Terms::one_read(call.api.bmc_request_timeout);
-    match call.api.hardware.perform(&bmc(node), &action, &terms).await {
+    match call.api.hardware.perform(&node.bmc(), &action, &terms).await {
         Ok(seen) => Ok(Grounds::Seen(Box::new(seen))),
         Err(DriverError::Failed(evidence)) => Ok(Grounds::Unreachable(evidence)),
         Err(error) => Err(ApiError::unavailable(error.to_string())),

@@ -6,11 +6,10 @@ mod enrol;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt};
-use ironlease_model::import;
 use ironlease_model::plain::MAX_PER_NODE;
-use ironlease_model::{Draft, Node, Record};
+use ironlease_model::{Draft, Node, Record, import};
 use ironlease_types::fleet::{Batch, BatchResult, Entry, EntryKind, EntryResult, MAX_GROUPS, Outcome};
-use ironlease_types::hardware::BmcAddress;
+use ironlease_types::hardware::Driver;
 use ironlease_types::{Id, MASK, Refusal};
 use serde_json::Value;
 use strum::IntoEnumIterator;
@@ -47,8 +46,8 @@ async fn take(call: Call, mode: Mode) -> Answer {
     }
     // Nodes that join one chassis or parent all rewrite it, and those of one BMC may be twins, so they take turns.
     let bmc_of = |head: &Entry| {
-        let driver = head.text("driver")?.parse().ok()?;
-        Some(BmcAddress::of(driver, head.fields.get("driver_info")?.as_object()?)?.bmc)
+        let driver: Driver = head.text("driver")?.parse().ok()?;
+        Some((driver.address)(head.fields.get("driver_info")?.as_object()?)?.bmc)
     };
     let mut lanes = BTreeMap::<_, Vec<_>>::new();
     for (index, group) in groups.iter().enumerate() {

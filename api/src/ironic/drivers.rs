@@ -1,6 +1,5 @@
 //! Drivers. Every conductor has them all.
 
-use ironlease_drivers::driver_properties;
 use ironlease_model::{Fleet, Node};
 use ironlease_types::Refusal;
 use ironlease_types::hardware::{Driver, Interface};
@@ -115,7 +114,7 @@ async fn show(call: Call) -> Answer {
 }
 
 async fn properties(call: Call) -> Answer {
-    Ok(ok(&described(driver_properties(named(&call)?))))
+    Ok(ok(&described(named(&call)?.properties)))
 }
 
 fn described(keys: &[(&str, &str)]) -> Map<String, Value> {
@@ -137,11 +136,6 @@ async fn vendor_methods(call: Call) -> Answer {
 async fn call_vendor_method(call: Call) -> Answer {
     named(&call)?;
     Err(no_handler(call.param("method")).into())
-}
-
-/// The refusal of what a driver cannot do, in the words that Ironic's clients look for.
-pub(super) fn unsupported(driver: Driver, what: impl std::fmt::Display) -> Refusal {
-    Refusal::invalid(format!("Driver {driver} does not support {what} (disabled or not implemented)."))
 }
 
 /// The refusal of a call whose vendor method is missing or unknown.

@@ -6,6 +6,7 @@ pub(crate) mod collection;
 mod conductors;
 mod discovery;
 pub(crate) mod document;
+mod driver_steps;
 mod drivers;
 mod inspection_rules;
 mod listing;

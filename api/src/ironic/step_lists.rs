@@ -13,6 +13,7 @@ use super::resource::Json::{Flag, Map, Maps, Text, Texts, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field};
 use super::traits;
 use super::version::since;
+use crate::ironic::driver_steps::parse_driver_steps;
 use crate::route::{Route, Rule};
 
 pub fn routes() -> Vec<Route> {
@@ -33,7 +34,7 @@ fn parse_steps(
     is_complete: fn(&Value) -> bool,
 ) -> Result<Vec<DriverStep>, Refusal> {
     let list = document.value("steps").unwrap_or(&Value::Null);
-    let steps = DriverStep::parse_list("steps", list, Some(rank))?;
+    let steps = parse_driver_steps("steps", list, Some(rank))?;
     match list.as_array().and_then(|steps| steps.iter().position(|step| !is_complete(step))) {
         Some(index) => {
             Err(Refusal::invalid(format!("steps[{index}] takes interface, step, args and {rank}.")))

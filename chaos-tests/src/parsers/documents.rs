@@ -12,7 +12,6 @@ use ironlease_model::{
     Cursor, Draft, Event, Fleet, Key, Kind, Logged, NodeSettings, Origin, Row, RuleSettings, Script,
     SubnetSettings, check_pattern, node, plain,
 };
-use ironlease_types::hardware::Driver;
 use ironlease_types::names::normalize_mac;
 use ironlease_types::secret::mask_url;
 use ironlease_types::{ImageUrl, Policy, State, Timestamp, Unknown};
@@ -101,8 +100,9 @@ pub fn inspection_rules(data: &[u8]) {
     let mut draft = Draft::new(&fleet, &policy, Timestamp::UNIX_EPOCH, &origin, random());
     let rule =
         RuleSettings { description: None, priority: 0, sensitive: false, script, unknown: Unknown::new() };
-    let created = plain::create(&mut draft, None, rule)
-        .and_then(|_| node::create(&mut draft, None, NodeSettings::new(Driver::FakeHardware), State::Enroll));
+    let created = plain::create(&mut draft, None, rule).and_then(|_| {
+        node::create(&mut draft, None, NodeSettings::new(ironlease_drivers::FAKE_HARDWARE), State::Enroll)
+    });
     let (Ok(mut node), Ok(plan)) = (created, draft.finish()) else { return };
     for (key, bytes) in plan.writes.into_iter().filter_map(|(key, bytes)| Some((Key::parse(&key)?, bytes?))) {
         fleet.apply(Row::decode(key, &bytes, 1, 1).expect("what was written can be read"));

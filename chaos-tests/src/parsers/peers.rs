@@ -14,7 +14,7 @@ use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportEr
 use ironlease_drivers::{Bmc, Drivers, Hardware, ImageChecker, Terms, Transport};
 use ironlease_sim::{Sim, SimConfig};
 use ironlease_types::ImageSource;
-use ironlease_types::hardware::{Action, Driver};
+use ironlease_types::hardware::Action;
 use serde_json::{Map, Value, json};
 
 use crate::simulation::{SIM_URL, Scenario};
@@ -80,7 +80,11 @@ fn with_tampered(part: &'static str, data: &[u8], test: impl AsyncFnOnce(&Sim, A
 pub fn redfish(data: &[u8]) {
     with_tampered("/Systems/", data, async |sim, transport| {
         let drivers = Drivers::new(transport, &prometheus::Registry::new());
-        let bmc = Bmc { driver: Driver::Redfish, driver_info: sim.driver_info(SIM_URL, 0), machine: None };
+        let bmc = Bmc {
+            driver: ironlease_drivers::REDFISH,
+            driver_info: sim.driver_info(SIM_URL, 0),
+            machine: None,
+        };
         for action in [Action::ReadPower, Action::FindMediaDrive, Action::Inspect, Action::ReadEventLog] {
             let _ = drivers.perform(&bmc, &action, &Terms::one_read(Duration::from_secs(1))).await;
         }

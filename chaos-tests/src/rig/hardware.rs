@@ -11,6 +11,7 @@ use ironlease_cluster::store::Revision;
 use ironlease_drivers::objects::Chunks;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms, Transport};
+use ironlease_types::Evidence;
 use ironlease_types::hardware::{Action, Observation};
 use serde::Serialize;
 use uuid::Uuid;
@@ -104,12 +105,12 @@ impl Hardware for RiggedHardware {
         answer
     }
 
-    async fn read_disk(&self, bmc: &Bmc, seed: Uuid, terms: &Terms) -> Result<Chunks, DriverError> {
-        self.inner.read_disk(bmc, seed, &self.rigged(terms)).await
+    async fn read_disk(&self, bmc: &Bmc, seed: Uuid) -> Result<Chunks, Evidence> {
+        self.inner.read_disk(bmc, seed).await
     }
 
-    async fn write_disk(&self, bmc: &Bmc, data: Chunks, terms: &Terms) -> Result<Option<Uuid>, DriverError> {
-        self.inner.write_disk(bmc, data, &self.rigged(terms)).await
+    async fn write_disk(&self, bmc: &Bmc, data: Chunks) -> Result<Uuid, Evidence> {
+        self.inner.write_disk(bmc, data).await
     }
 
     async fn close(&self) {

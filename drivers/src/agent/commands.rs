@@ -18,7 +18,7 @@ pub struct Command {
 impl Command {
     pub fn of(call: &Call) -> Result<Self, Evidence> {
         Ok(match &call.request {
-            Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), call.subject.clone()),
+            Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), subject(call)),
             Request::RunStep(phase, step) => {
                 let mut sent = step.shown();
                 sent["args"] = step.args.expose().into();
@@ -54,7 +54,7 @@ impl Command {
 
     fn step(call: &Call, phase: Phase, step: Value) -> Self {
         let title = format!("the step {}", step["step"].as_str().unwrap_or_default());
-        let mut params = call.subject.clone();
+        let mut params = subject(call);
         params["step"] = step;
         params[format!("{phase}_version")] = call.versions.clone();
         Self { name: format!("{phase}.execute_{phase}_step"), params, title }
@@ -92,4 +92,11 @@ fn for_agent(drive: &ConfigDrive) -> Result<String, Evidence> {
         ConfigDrive::Packed(text) => Ok(text.expose().to_owned()),
         ConfigDrive::Parts(_) => config_drive::pack(&config_drive::image_of(drive)?),
     }
+}
+
+/// The node and its ports, as Ironic sends them with a step.
+fn subject(call: &Call) -> Value {
+    let mut subject = json!({"node": call.node, "ports": call.ports});
+    subject["node"]["driver_internal_info"] = json!({"is_whole_disk_image": true});
+    subject
 }

@@ -159,7 +159,8 @@ mod tests {
             address: Address { url: "http://agent.example".into(), certificate: None, version: None },
             token: Sealed::new("token"),
             commands_settled: 0,
-            subject: json!({}),
+            node: ironlease_types::agent::CalledNode::default(),
+            ports: Vec::new(),
             versions: Value::Null,
             request: Request::RunStep(Phase::Clean, step),
         };

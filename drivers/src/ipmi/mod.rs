@@ -18,23 +18,28 @@ mod settings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ironlease_types::hardware::{Action, BootOverride, Machine, Management, Observation, Power};
+use async_trait::async_trait;
+use boot::BootChange;
+use client::{Client, Controller};
+use ironlease_types::hardware::{
+    Action, BootOverride, Driver, Feature, HardwareType, Interface, Machine, Management, Observation, Power,
+};
 use ironlease_types::{Cause, Evidence};
+use message::{Function, code, control};
 use parking_lot::Mutex;
+use power::PowerChange;
+use settings::Settings;
 use uuid::Uuid;
 
 use crate::action_loop::{ActionLoop, PassError, Progress};
+use crate::drivers::{BmcDriver, Hardware, Wiring};
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
 use crate::throttle::Throttle;
 use crate::{Bmc, DriverError, Terms};
-use boot::BootChange;
 pub use boot::{BOOT_FLAGS, BootFlags};
-use client::{Client, Controller};
+pub(crate) use link::Udp;
 pub use link::{Datagrams, Link};
-use message::{Function, code, control};
-use power::PowerChange;
-pub(crate) use settings::{PROPERTIES, Settings};
 
 /// An action, with what its passes remember.
 enum Goal {
@@ -105,28 +110,48 @@ async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Result
 }
 
 pub(crate) struct Ipmi {
-    pub datagrams: Arc<dyn Datagrams>,
+    datagrams: Arc<dyn Datagrams>,
     durations: Durations,
     controllers: Mutex<BTreeMap<(String, u16), Arc<Controller>>>,
     throttle: Throttle,
 }
 
-impl Ipmi {
-    pub fn new(durations: Durations) -> Self {
-        Self {
-            datagrams: Arc::new(link::Udp),
-            durations,
-            controllers: Mutex::default(),
-            throttle: Throttle::default(),
-        }
-    }
+pub const IPMI: Driver = Driver::of(&Ipmi::HARDWARE_TYPES[0]);
 
-    pub async fn perform(
-        &self,
-        bmc: &Bmc,
-        action: &Action,
-        terms: &Terms,
-    ) -> Result<Observation, DriverError> {
+impl BmcDriver for Ipmi {
+    const HARDWARE_TYPES: &[HardwareType] = &[HardwareType {
+        interfaces: &[(Interface::Management, &["ipmitool"]), (Interface::Power, &["ipmitool"])],
+        features: &[Feature::Nmi],
+        properties: settings::PROPERTIES,
+        refused_flags: &[(
+            "ipmi_force_boot_device",
+            "is set, and a boot device is not sent again before each power on. Remove it, and if the BMC \
+             forgets its boot device, put the disk first in the firmware's boot order",
+        )],
+        validate: |info| Settings::parse(info).map(drop),
+        address: settings::address,
+        ..HardwareType::named("ipmi", 1)
+    }];
+
+    fn new(wiring: &Wiring) -> Self {
+        let (datagrams, durations) = (wiring.datagrams.clone(), wiring.durations.clone());
+        Self { datagrams, durations, controllers: Mutex::default(), throttle: Throttle::default() }
+    }
+}
+
+impl Ipmi {
+    fn controller(&self, settings: &Settings) -> Arc<Controller> {
+        let (mut controllers, address) = (self.controllers.lock(), (settings.host.clone(), settings.port));
+        if controllers.len() >= MAX_BMCS && !controllers.contains_key(&address) {
+            controllers.pop_first();
+        }
+        controllers.entry(address).or_default().clone()
+    }
+}
+
+#[async_trait]
+impl Hardware for Ipmi {
+    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         let settings = &Settings::parse(&bmc.driver_info)?;
         let observation = Observation::default();
         let Some(mut goal) = Goal::of(action)? else { return Ok(observation) };
@@ -145,15 +170,7 @@ impl Ipmi {
         Ok(client.observation)
     }
 
-    fn controller(&self, settings: &Settings) -> Arc<Controller> {
-        let (mut controllers, address) = (self.controllers.lock(), (settings.host.clone(), settings.port));
-        if controllers.len() >= MAX_BMCS && !controllers.contains_key(&address) {
-            controllers.pop_first();
-        }
-        controllers.entry(address).or_default().clone()
-    }
-
-    pub fn close(&self) {
+    async fn close(&self) {
         std::mem::take(&mut *self.controllers.lock()).values().for_each(|controller| controller.close());
     }
 }

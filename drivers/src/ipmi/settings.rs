@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ironlease_types::Evidence;
+use ironlease_types::hardware::{BmcAddress, folded_text};
 use serde_json::{Map, Value};
 
 use super::rakp::Suite;
@@ -52,6 +53,15 @@ pub struct Login {
     pub bmc_key: Option<Vec<u8>>,
     pub privilege: u8,
     pub suite: Option<Suite>,
+}
+
+/// The address in one spelling, from whatever of it can be read.
+pub fn address(info: &Map<String, Value>) -> Option<BmcAddress> {
+    let address = folded_text(info, ADDRESS)?;
+    let ip = address.trim_matches(['[', ']']).parse::<std::net::Ipv6Addr>();
+    let port = folded_text(info, PORT).filter(|port| *port != DEFAULT_PORT.to_string());
+    let host = ip.map_or(address, |ip| format!("[{ip}]"));
+    Some(BmcAddress { bmc: port.map_or(host.clone(), |port| format!("{host}:udp{port}")), system: None })
 }
 
 impl Settings {

@@ -18,24 +18,25 @@ mod storage;
 mod system;
 mod wire;
 
-use std::sync::Arc;
-
-use ironlease_types::hardware::{Action, Light, Listing, Management, Observation, Power};
-use ironlease_types::{Cause, Evidence};
-
-use crate::action_loop::{ActionLoop, PassError, Progress};
-use crate::durations::Durations;
-use crate::throttle::Throttle;
-use crate::{Bmc, DriverError, Terms, Transport};
+use async_trait::async_trait;
 use boot::BootChange;
 use client::Client;
+use ironlease_types::hardware::{
+    Action, Driver, Feature, HardwareType, Interface, Light, Listing, Management, Observation, Power,
+};
+use ironlease_types::{Cause, Evidence};
 use jobs::{Submission, Wait};
 use media::MediaChange;
 use power::{PowerChange, PowerState};
 use sessions::Sessions;
-pub use settings::{PROPERTIES, Settings};
+use settings::Settings;
 use slots::Slot;
 use wire::Wire;
+
+use crate::action_loop::{ActionLoop, PassError, Progress};
+use crate::drivers::{BmcDriver, Hardware, Wiring};
+use crate::throttle::Throttle;
+use crate::{Bmc, DriverError, Terms};
 
 /// An action, with what its passes remember.
 enum Goal<'a> {
@@ -147,7 +148,7 @@ impl<'a> Goal<'a> {
     }
 }
 
-pub struct Redfish {
+pub(crate) struct Redfish {
     wire: Wire,
     sessions: Sessions,
     /// A throttle of their own, so that thousands of boots do not make a change of power slow to be noticed.
@@ -155,22 +156,57 @@ pub struct Redfish {
     short_waits: Throttle,
 }
 
-impl Redfish {
-    pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
+pub const REDFISH: Driver = Driver::of(&Redfish::HARDWARE_TYPES[0]);
+
+const STANDARD: HardwareType = HardwareType {
+    interfaces: &[
+        (Interface::Bios, &["redfish", "no-bios"]),
+        (Interface::Boot, &["redfish-virtual-media", "ipxe", "http-ipxe"]),
+        (Interface::Deploy, &["ramdisk", "direct", "custom-agent"]),
+        (Interface::Firmware, &["redfish", "no-firmware"]),
+        (Interface::Inspect, &["redfish", "agent", "no-inspect"]),
+        (Interface::Raid, &["redfish", "agent", "no-raid"]),
+    ],
+    features: {
+        use Feature::*;
+        &[Nmi, ListIndicators, SetIndicators, SecureBoot, VirtualMedia, Inventory, Jobs]
+    },
+    properties: settings::PROPERTIES,
+    validate: |info| Settings::parse(info).map(drop),
+    address: settings::address,
+    ..HardwareType::named("redfish", 1)
+};
+
+/// Dell's names for the same.
+const IDRAC: HardwareType = HardwareType {
+    name: "idrac",
+    interfaces: &[
+        (Interface::Bios, &["idrac-redfish", "redfish", "no-bios"]),
+        (Interface::Boot, &["idrac-redfish-virtual-media", "redfish-virtual-media", "ipxe", "http-ipxe"]),
+        (Interface::Firmware, &["redfish", "no-firmware"]),
+        (Interface::Inspect, &["idrac-redfish", "redfish", "agent", "no-inspect"]),
+        (Interface::Management, &["idrac-redfish", "redfish"]),
+        (Interface::Power, &["idrac-redfish", "redfish"]),
+        (Interface::Raid, &["idrac-redfish", "redfish", "agent", "no-raid"]),
+        (Interface::Vendor, &["no-vendor", "idrac-redfish"]),
+    ],
+    ..STANDARD
+};
+
+impl BmcDriver for Redfish {
+    const HARDWARE_TYPES: &[HardwareType] = &[STANDARD, IDRAC];
+
+    fn new(wiring: &Wiring) -> Self {
         let (sessions, long_waits, short_waits) = Default::default();
-        Self { wire: Wire::new(transport, durations), sessions, long_waits, short_waits }
+        let mut wire = Wire::new(wiring.transport.clone(), wiring.durations.clone());
+        wire.set_user_agent(&wiring.user_agent);
+        Self { wire, sessions, long_waits, short_waits }
     }
+}
 
-    pub fn set_user_agent(&mut self, user_agent: &str) {
-        self.wire.set_user_agent(user_agent);
-    }
-
-    pub async fn perform(
-        &self,
-        bmc: &Bmc,
-        action: &Action,
-        terms: &Terms,
-    ) -> Result<Observation, DriverError> {
+#[async_trait]
+impl Hardware for Redfish {
+    async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         let settings = Settings { machine: bmc.machine.clone(), ..Settings::parse(&bmc.driver_info)? };
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
@@ -185,7 +221,7 @@ impl Redfish {
         Ok(client.observation)
     }
 
-    pub async fn close(&self) {
+    async fn close(&self) {
         self.sessions.close(&self.wire).await;
     }
 }

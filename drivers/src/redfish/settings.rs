@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ironlease_types::Evidence;
-use ironlease_types::hardware::Machine;
+use ironlease_types::hardware::{BmcAddress, Machine, folded_text};
 use ironlease_types::names::parse_flag;
 use serde_json::{Map, Value};
 use url::Url;
@@ -72,6 +72,20 @@ pub enum AuthType {
     Auto,
     Session,
     Basic,
+}
+
+/// The address in one spelling, from whatever of it can be read.
+pub fn address(info: &Map<String, Value>) -> Option<BmcAddress> {
+    let address = folded_text(info, ADDRESS)?;
+    let url =
+        Url::parse(&if address.contains("://") { address } else { format!("https://{address}") }).ok()?;
+    let path = url.path().trim_end_matches('/');
+    let (prefix, below) = path.split_once("/redfish/v1").unwrap_or((path, ""));
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let system = folded_text(info, "redfish_system_id")
+        .or_else(|| (below.matches('/').count() >= 2).then(|| below.to_owned()));
+    let system = system.and_then(|path| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned));
+    Some(BmcAddress { bmc: format!("{}{port}{prefix}", url.host_str()?), system })
 }
 
 impl Settings {

@@ -6,11 +6,10 @@ mod batch;
 
 use std::collections::BTreeSet;
 
-use ironlease_types::hardware::{BootMode, Interface, Power};
+use ironlease_types::fleet::{ImportedAllocation, ImportedStatus, ImportedTimes};
+use ironlease_types::hardware::{Interface, Power};
 use ironlease_types::names::{MAX_NAME_CHARS, MAX_TEXT_CHARS};
-use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Timestamp};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State};
 use uuid::Uuid;
 
 pub use self::batch::{attempt, changed_fields};
@@ -25,32 +24,6 @@ use crate::transaction::Draft;
 /// Each takes up to four writes, and a transaction has room for 64.
 const PRUNED_AT_ONCE: usize = 12;
 const OUT_OF_DATE: &str = "The last import could not carry this node, so its record is out of date.";
-
-#[derive(Clone, Copy, Deserialize)]
-pub struct Times {
-    pub created_at: Timestamp,
-    pub updated_at: Option<Timestamp>,
-}
-
-/// What Ironic shows of a node beyond its settings.
-#[derive(Deserialize)]
-pub struct Status {
-    provision_state: State,
-    provision_updated_at: Option<Timestamp>,
-    /// Text, since Ironic also has `error` for it.
-    power_state: Option<String>,
-    target_power_state: Option<String>,
-    maintenance: Option<bool>,
-    maintenance_reason: Option<String>,
-    last_error: Option<String>,
-    allocation_uuid: Option<Id<Allocation>>,
-    boot_mode: Option<BootMode>,
-    secure_boot: Option<bool>,
-    health: Option<String>,
-    raid_config: Option<Map<String, Value>>,
-    inspection_started_at: Option<Timestamp>,
-    inspection_finished_at: Option<Timestamp>,
-}
 
 impl Node {
     /// An observed node may come from a backup, or hold an instance or an operation, which no source knows of.
@@ -70,8 +43,8 @@ pub fn node(
     draft: &mut Draft,
     id: Id<Node>,
     mut settings: NodeSettings,
-    status: Status,
-    times: Times,
+    status: ImportedStatus,
+    times: ImportedTimes,
 ) -> Result<Node, Refusal> {
     use State::*;
     let state = status.provision_state;
@@ -89,8 +62,9 @@ pub fn node(
     let old = draft.get(id);
     let settings = node::admitted(draft, id, old.as_ref().map(|old| &*old.settings), settings)?;
     let mut node = old.unwrap_or_else(|| Node::new(id, settings.clone(), state, times.created_at));
-    if let Some(Claim::Allocation(gone)) =
-        node.claim.filter(|claim| Some(*claim) != status.allocation_uuid.map(Claim::Allocation))
+    if let Some(Claim::Allocation(gone)) = node
+        .claim
+        .filter(|claim| Some(*claim) != status.allocation_uuid.map(|id| Claim::Allocation(Id::new(id))))
     {
         draft.delete(gone);
         node.claim = None;
@@ -147,7 +121,7 @@ pub fn plain<S: Settings>(
     draft: &mut Draft,
     id: Id<Plain<S>>,
     settings: S,
-    times: Times,
+    times: ImportedTimes,
 ) -> Result<Plain<S>, Refusal>
 where
     Plain<S>: Record,
@@ -164,30 +138,23 @@ where
     Ok(draft.put_announced(record))
 }
 
-/// An allocation as Ironic shows it.
-#[derive(Deserialize)]
-pub struct ShownAllocation {
-    uuid: Id<Allocation>,
-    name: Option<String>,
-    node_uuid: Option<Id<Node>>,
-    last_error: Option<String>,
-    resource_class: Option<String>,
-    traits: Option<BTreeSet<String>>,
-    candidate_nodes: Option<Vec<Id<Node>>>,
-    owner: Option<String>,
-    extra: Option<Map<String, Value>>,
-}
-
-pub fn allocation(draft: &mut Draft, shown: ShownAllocation, times: Times) -> Result<Allocation, Refusal> {
-    let ShownAllocation { uuid: id, name, node_uuid, resource_class, owner, .. } = shown;
+pub fn allocation(
+    draft: &mut Draft,
+    shown: ImportedAllocation,
+    times: ImportedTimes,
+) -> Result<Allocation, Refusal> {
+    let ImportedAllocation { name, resource_class, owner, .. } = shown;
+    let (id, node_uuid) = (Id::<Allocation>::new(shown.uuid), shown.node_uuid.map(Id::<Node>::new));
     draft.keep_times();
     let (old, extra) = (draft.get(id), Object::new("extra", &shown.extra.unwrap_or_default())?);
     require_following(draft, node_uuid)?;
     if old.as_ref().is_some_and(|old| old.node != node_uuid) {
         return Err(Refusal::conflict("Here an allocation with this UUID has another node. Delete that."));
     }
-    let (traits, candidate_nodes) =
-        (shown.traits.unwrap_or_default(), shown.candidate_nodes.unwrap_or_default());
+    let (traits, candidate_nodes) = (
+        shown.traits.unwrap_or_default(),
+        shown.candidate_nodes.into_iter().flatten().map(Id::new).collect(),
+    );
     let needs = Needs { resource_class, traits, candidate_nodes, owner, ..Needs::default() };
     let mut allocation = match old {
         Some(old) => allocation::update(draft, old, name, extra)?,

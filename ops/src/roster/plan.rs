@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use ironlease_types::fleet::{Entry, EntryKind};
-use ironlease_types::hardware::BmcAddress;
+use ironlease_types::hardware::Driver;
 use ironlease_types::names::quoted;
 use serde_json::{Map, Value};
 use uuid::Uuid;
@@ -159,7 +159,8 @@ impl Plan {
 
     /// Refuses a row that would make its node a second one for some machine.
     fn check_machines(&mut self, rows: &[Row], nodes: &[Fields]) {
-        let machine = |driver: &Value, info: &Fields| BmcAddress::of(driver.as_str()?.parse().ok()?, info);
+        let machine =
+            |driver: &Value, info: &Fields| (driver.as_str()?.parse::<Driver>().ok()?.address)(info);
         let info = |info: Option<&Value>| info.and_then(Value::as_object).cloned().unwrap_or_default();
         let in_fleet =
             self.nodes.0.iter().filter(|((key, _), _)| *key == "uuid").map(|((_, uuid), node)| (uuid, node));

@@ -1,11 +1,8 @@
 use std::time::Duration;
 
-use ironlease_drivers::validate;
 use ironlease_sim::{CommandKind, MachineFault, Sim};
 use ironlease_types::Cause;
-use ironlease_types::hardware::{
-    Action, BootDevice, BootMode, BootOverride, Driver, Machine, Observation, Power,
-};
+use ironlease_types::hardware::{Action, BootDevice, BootMode, BootOverride, Machine, Observation, Power};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -92,8 +89,8 @@ async fn boot_progress_is_awaited_only_on_request() {
 #[tokio::test(start_paused = true)]
 async fn fake_hardware_never_connects() {
     let mut rig = Rig::new(&[]);
-    rig.bmc.driver = Driver::FakeHardware;
-    assert_eq!(validate(&rig.bmc), Ok(()));
+    rig.bmc.driver = ironlease_drivers::FAKE_HARDWARE;
+    assert_eq!((rig.bmc.driver.validate)(&rig.bmc.driver_info), Ok(()));
     for (action, power) in
         [(ON, Some(Power::On)), (Action::SoftPowerOff, Some(Power::Off)), (Action::ReadPower, None)]
     {

@@ -26,7 +26,8 @@ async fn a_missing_efi_partition_fails_a_deploy_as_the_images_fault() {
         address: Address { url: "http://agent.test".into(), certificate: None, version: None },
         token: Sealed::new("token"),
         commands_settled: 0,
-        subject: json!({}),
+        node: ironlease_types::agent::CalledNode::default(),
+        ports: Vec::new(),
         versions: Value::Null,
         request: Request::InstallBootloader,
     };

@@ -173,7 +173,8 @@ async fn an_mbr_for_another_sector_size_fails_its_write() {
             address: Address { url: "http://agent.test".into(), certificate: None, version: None },
             token: Sealed::new("token"),
             commands_settled: 0,
-            subject: json!({}),
+            node: ironlease_types::agent::CalledNode::default(),
+            ports: Vec::new(),
             versions: Value::Null,
             request: Request::WriteImage(Box::new(image), None),
         };

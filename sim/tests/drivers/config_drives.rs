@@ -5,7 +5,6 @@ use ironlease_sim::MachineFault::{self, NoUsbDrive, RefusesMedia};
 use ironlease_sim::{CommandKind, Sim};
 use ironlease_types::Cause;
 use ironlease_types::hardware::Action::{EjectConfigDrive, EjectMedia};
-use ironlease_types::hardware::Driver;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
@@ -55,7 +54,7 @@ async fn without_a_second_drive_only_an_insert_fails() {
     assert_eq!(rig.failure(&[insert_config_drive("a")]).await.cause, Cause::UserDataUnsupported);
     rig.run(&[insert("good.iso"), EjectConfigDrive, EjectMedia]).await.unwrap();
     assert_eq!(rig.commands(), [CommandKind::InsertMedia, CommandKind::EjectMedia]);
-    rig.bmc.driver = Driver::FakeHardware;
+    rig.bmc.driver = ironlease_drivers::FAKE_HARDWARE;
     assert_eq!(rig.run(&[insert_config_drive("a"), EjectConfigDrive]).await, Ok(()));
 }
 

@@ -7,8 +7,8 @@ use ironlease_model::node::bmc_steps;
 use ironlease_model::{NodeSettings, Step};
 use ironlease_sim::CommandKind::{self, *};
 use ironlease_sim::MachineFault::*;
-use ironlease_types::hardware::{Action, Driver, Interface, Job, Listing, Observation, Submitted};
-use ironlease_types::{Cause, DriverStep, Evidence, Object};
+use ironlease_types::hardware::{Action, Interface, Job, Listing, Observation, Submitted};
+use ironlease_types::{Cause, DriverStep, Evidence, Guarded, Object};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -16,12 +16,15 @@ use crate::rig::{OFF, ON, Rig};
 
 fn expand_for(settings: &NodeSettings, name: &str, args: Value) -> Result<Option<Vec<Step>>, Evidence> {
     let (interface, step) = name.split_once('.').unwrap();
-    let list = json!([{"interface": interface, "step": step, "args": args}]);
-    bmc_steps::expand(&DriverStep::parse_list("steps", &list, None).unwrap()[0], settings)
+    let args = Guarded::new("args", args.as_object().unwrap().clone()).unwrap();
+    bmc_steps::expand(
+        &DriverStep { interface: interface.into(), step: step.into(), args, priority: 0 },
+        settings,
+    )
 }
 
 fn expand(name: &str, args: Value) -> Result<Option<Vec<Step>>, Evidence> {
-    expand_for(&NodeSettings::new(Driver::Redfish), name, args)
+    expand_for(&NodeSettings::new(ironlease_drivers::REDFISH), name, args)
 }
 
 fn jobs(name: &str, args: Value) -> Vec<Job> {
@@ -313,7 +316,7 @@ fn a_wrong_argument_is_named_and_its_value_is_not() {
 
 #[test]
 fn a_step_goes_to_the_interface_in_force() {
-    let mut settings = NodeSettings::new(Driver::Idrac);
+    let mut settings = NodeSettings::new("idrac".parse().unwrap());
     let target = json!({"logical_disks": [{"raid_level": "0", "size_gb": 1}]});
     settings.target_raid_config = Object::new("target", target.as_object().unwrap()).unwrap();
     let create =
@@ -323,7 +326,7 @@ fn a_step_goes_to_the_interface_in_force() {
     assert_eq!(create(&settings), Ok(None));
     settings.interfaces.insert(Interface::Raid, "no-raid".into());
     assert_eq!(create(&settings).unwrap_err().cause, Cause::Unsupported);
-    assert_eq!(create(&NodeSettings::new(Driver::FakeHardware)), Ok(Some(Vec::new())));
+    assert_eq!(create(&NodeSettings::new(ironlease_drivers::FAKE_HARDWARE)), Ok(Some(Vec::new())));
     assert_eq!(expand("deploy.erase_devices", json!({})), Ok(None));
 }
 

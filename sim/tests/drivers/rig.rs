@@ -12,7 +12,7 @@ use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportEr
 use ironlease_drivers::{Bmc, DriverError, Drivers, Hardware, NoPermit, Permit, Permits, Terms, Transport};
 use ironlease_sim::{CommandKind, MachineFault, Sim, SimConfig};
 use ironlease_types::Evidence;
-use ironlease_types::hardware::{Action, BootDevice, BootMode, Driver, Observation, Power};
+use ironlease_types::hardware::{Action, BootDevice, BootMode, Observation, Power};
 use prometheus::Registry;
 
 pub const BASE: &str = "http://sim.test";
@@ -50,8 +50,11 @@ impl Rig {
 
     pub fn ipmi(faults: &[MachineFault]) -> Self {
         let mut rig = Self::new(faults);
-        rig.bmc =
-            Bmc { driver: Driver::Ipmi, driver_info: Sim::ipmi_driver_info("sim-0000", 623), machine: None };
+        rig.bmc = Bmc {
+            driver: ironlease_drivers::IPMI,
+            driver_info: Sim::ipmi_driver_info("sim-0000", 623),
+            machine: None,
+        };
         rig
     }
 
@@ -63,7 +66,11 @@ impl Rig {
                 .with_user_agent("ironlease/0 (c1)")
                 .with_datagrams(sim.datagrams()),
             registry,
-            bmc: Bmc { driver: Driver::Redfish, driver_info: sim.driver_info(base_url, 0), machine: None },
+            bmc: Bmc {
+                driver: ironlease_drivers::REDFISH,
+                driver_info: sim.driver_info(base_url, 0),
+                machine: None,
+            },
             terms: Terms {
                 permits: Some(Grants::new(|_| Ok(usize::MAX))),
                 request_timeout: Duration::from_secs(30),

@@ -8,6 +8,7 @@ mod audit;
 mod batch;
 mod catalogue;
 mod cluster;
+mod imported;
 mod instance;
 mod node;
 
@@ -18,6 +19,7 @@ pub use self::audit::*;
 pub use self::batch::*;
 pub use self::catalogue::*;
 pub use self::cluster::*;
+pub use self::imported::*;
 pub use self::instance::*;
 pub use self::node::*;
 use crate::Timestamp;

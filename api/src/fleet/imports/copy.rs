@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_model::import::{self, Times};
 use ironlease_model::{
     Allocation, ChassisSettings, ConnectorSettings, DeployTemplateSettings, Draft, Node, Plain,
-    PortGroupSettings, PortSettings, RunbookSettings, TargetSettings,
+    PortGroupSettings, PortSettings, RunbookSettings, TargetSettings, import,
 };
-use ironlease_types::fleet::{Entry, EntryKind, EntryResult, Outcome};
+use ironlease_types::fleet::{Entry, EntryKind, EntryResult, ImportedTimes, Outcome};
 use ironlease_types::names::quoted;
 use ironlease_types::{Object, Refusal, Timestamp};
 use serde::de::DeserializeOwned;
@@ -89,7 +88,7 @@ where
     Plain<S>: Editable,
 {
     let (id, times, scene) =
-        (id_of::<Plain<S>>(entry)?, read::<Times>(entry)?, Scene { fleet: draft.fleet, call });
+        (id_of::<Plain<S>>(entry)?, read::<ImportedTimes>(entry)?, Scene { fleet: draft.fleet, call });
     let old = draft.get(id);
     if old.as_ref().is_some_and(|old| old.settings.node().is_none() && old.updated_at > times.updated_at) {
         return Ok(Outcome::Kept.into());

@@ -94,8 +94,7 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
     };
     let reach = |node: &Node| (node.settings.driver, node.settings.driver_info.clone());
     if old.as_ref().is_none_or(|old| reach(old) != reach(&new)) {
-        ironlease_drivers::validate(&nodes::bmc(&new))
-            .map_err(|evidence| Refusal::invalid(evidence.detail))?;
+        new.settings.check_driver_info().map_err(|evidence| Refusal::invalid(evidence.detail))?;
     }
     if document.flag("maintenance")? == Some(true) && !new.in_maintenance() {
         new = node::set_maintenance(draft, new, true, None)?;

@@ -40,7 +40,12 @@ pub(super) fn fault(node: &Node) -> Option<&'static str> {
 }
 
 fn step(node: &Node, phase: Phase) -> Shown<'_> {
-    node.current_step(phase).map_or_else(Shown::empty_object, Shown::Json)
+    let work = node.work.as_ref().filter(|work| work.goal.phase() == Some(phase));
+    let own = work.filter(|_| phase == Phase::Deploy).and_then(|work| work.steps.front());
+    let own = || own.map(|step| json!({"interface": "deploy", "step": <&str>::from(step)}));
+    work.and_then(|work| Some(work.running.as_ref()?.shown()))
+        .or_else(own)
+        .map_or_else(Shown::empty_object, Shown::Json)
 }
 
 /// Ironic forgets it when the inspection ends.
@@ -81,7 +86,7 @@ impl Resource for Node {
         field("conductor",              49,  Text,  ReadOnly,   |n, s| s.fleet.owner(Subject::Node(n.id)).map(|m| &*m.name).into()),
         field("conductor_group",        46,  Text,  Writable,   |n, _| (&*n.settings.conductor_group).into()),
         field("shard",                  82,  Text,  Writable,   |n, _| (&n.settings.shard).into()),
-        field("driver",                 1,   Text,  Writable,   |n, _| <&str>::from(n.settings.driver).into()),
+        field("driver",                 1,   Text,  Writable,   |n, _| n.settings.driver.name.into()),
         field("driver_info",            1,   Map,   Writable,   |n, _| n.settings.driver_info.shown().into()),
         field("driver_internal_info",   3,   Map,   ReadOnly,   |n, _| internal_info(n)),
         field("properties",             1,   Map,   Writable,   |n, _| (&n.settings.properties).into()),

@@ -10,17 +10,15 @@ mod virtual_media;
 use axum::http::StatusCode;
 use ironlease_drivers::{DriverError, Terms};
 use ironlease_model::{Key, Node, node};
-use ironlease_types::hardware::{Action, Driver, Interface, Listed, Listing, Management, Observation};
-use ironlease_types::{Cause, Refusal};
+use ironlease_types::Cause;
+use ironlease_types::hardware::{Action, Listed, Listing, Management, Observation};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::bmc;
-use super::states::{accepted, require_addressable};
+use super::states::accepted;
 use crate::call::{Call, json_flag, ok};
 use crate::error::{Answer, ApiError};
-use crate::ironic::drivers::unsupported;
 use crate::ironic::version::since;
 use crate::route::{Route, Rule, get, put};
 
@@ -60,13 +58,6 @@ pub fn routes() -> Vec<Route> {
     own.into_iter().chain(parts.into_iter().flat_map(|routes| routes())).collect()
 }
 
-fn require_redfish(node: &Node, what: &str) -> Result<(), Refusal> {
-    match node.settings.driver {
-        Driver::Redfish | Driver::Idrac => require_addressable(node),
-        driver @ (Driver::FakeHardware | Driver::Ipmi) => Err(unsupported(driver, what)),
-    }
-}
-
 fn bmc_failed(cause: Option<Cause>, message: String) -> ApiError {
     match cause {
         Some(Cause::Unsupported) => ApiError::invalid(message),
@@ -77,9 +68,9 @@ fn bmc_failed(cause: Option<Cause>, message: String) -> ApiError {
 impl Call {
     /// Reads from a node's BMC. That needs no reservation, so any conductor does it.
     async fn read_bmc(&self, node: &Node, action: Action) -> Result<Observation, ApiError> {
-        require_addressable(node)?;
+        node.require_addressable()?;
         let terms = Terms::one_read(self.api.bmc_request_timeout);
-        self.api.hardware.perform(&bmc(node), &action, &terms).await.map_err(|error| match error {
+        self.api.hardware.perform(&node.bmc(), &action, &terms).await.map_err(|error| match error {
             DriverError::Failed(evidence) => bmc_failed(Some(evidence.cause), evidence.detail),
             DriverError::NoPermit(error) => bmc_failed(None, error.to_string()),
         })
@@ -113,10 +104,7 @@ impl Call {
 }
 
 async fn inject_nmi(call: Call) -> Answer<()> {
-    let asking = call.on_node(|draft, node| match node.settings.driver {
-        Driver::FakeHardware => Err(unsupported(Driver::FakeHardware, "inject_nmi")),
-        _ => require_addressable(&node).and_then(|()| node::manage(draft, node, Management::InjectNmi)),
-    });
+    let asking = call.on_node(|draft, node| node::manage(draft, node, Management::InjectNmi));
     call.await_change(asking.await?).await
 }
 
@@ -129,10 +117,7 @@ struct SecureBoot {
 
 async fn set_secure_boot(call: Call) -> Answer {
     let wanted = json_flag("target", &call.json::<SecureBoot>()?.target)?;
-    let asking = call.on_node(|draft, node| {
-        require_redfish(&node, "set_secure_boot_state")?;
-        node::manage(draft, node, Management::SecureBoot(wanted))
-    });
+    let asking = call.on_node(|draft, node| node::manage(draft, node, Management::SecureBoot(wanted)));
     accepted(&call, &asking.await?)
 }
 
@@ -151,13 +136,7 @@ struct Console {
 
 async fn set_console(call: Call) -> Answer {
     let wanted = json_flag("enabled", &call.json::<Console>()?.enabled)?;
-    let asking = call.on_node(|draft, node| {
-        // A node whose driver was changed can still turn off the console that it had.
-        if node.settings.lacks(Interface::Console) && (wanted || !node.console_enabled) {
-            return Err(unsupported(node.settings.driver, Interface::Console));
-        }
-        Ok(node::set_console(draft, node, wanted).id)
-    });
+    let asking = call.on_node(|draft, node| Ok(node::set_console(draft, node, wanted)?.id));
     let id = asking.await?;
     Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))
 }

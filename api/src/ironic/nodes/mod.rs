@@ -10,7 +10,6 @@ mod states;
 
 use std::collections::BTreeMap;
 
-use ironlease_drivers::Bmc;
 use ironlease_model::node::{self, Deletion};
 use ironlease_model::{Draft, Node, NodeSettings};
 use ironlease_types::hardware::Interface;
@@ -57,14 +56,6 @@ impl Call {
 
     pub(super) async fn node(&self) -> Result<Node, ApiError> {
         self.read(|fleet| self.record(fleet).cloned()).await
-    }
-}
-
-pub fn bmc(node: &Node) -> Bmc {
-    Bmc {
-        driver: node.settings.driver,
-        driver_info: node.settings.driver_info.expose(),
-        machine: node.expected_machine(),
     }
 }
 

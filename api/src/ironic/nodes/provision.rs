@@ -3,16 +3,17 @@
 use ironlease_model::node::{self, Order};
 use ironlease_model::{Draft, Node, Runbook};
 use ironlease_types::names::quoted;
-use ironlease_types::{DriverStep, Refusal, Sealed, Verb};
+use ironlease_types::{Refusal, Sealed, Verb};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::states::{accepted, require_addressable};
+use super::states::accepted;
 use crate::access::policy::seen;
 use crate::call::{Call, json_flag};
 use crate::error::Answer;
 use crate::ironic::Version;
+use crate::ironic::driver_steps::parse_driver_steps;
 use crate::ironic::version::since;
 use crate::openapi::one_of;
 use crate::route::{Route, Rule, put};
@@ -83,7 +84,7 @@ async fn provision(call: Call) -> Answer {
             verb,
             Verb::Deploy | Verb::Rebuild | Verb::Inspect | Verb::Clean | Verb::Rescue | Verb::Service
         ) {
-            require_addressable(&node)?;
+            node.require_addressable()?;
         }
         if matches!(verb, Verb::Deploy | Verb::Rebuild) {
             node.settings.check_deploy_options().map_err(|evidence| Refusal::invalid(evidence.detail))?;
@@ -117,7 +118,7 @@ impl Body {
                 steps.as_ref().filter(|steps| steps.as_array().is_none_or(|steps| !steps.is_empty()))
             {
                 require(field, verbs, since)?;
-                order.steps = DriverStep::parse_list(field, steps, rank)?;
+                order.steps = parse_driver_steps(field, steps, rank)?;
             }
         }
         if let Some(flag) = &self.disable_ramdisk {

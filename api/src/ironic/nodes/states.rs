@@ -10,7 +10,6 @@ use serde::Deserialize;
 use serde_json::{Map, json};
 use strum::IntoEnumIterator;
 
-use super::bmc;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
 use crate::ironic::resource::{Resource, Scene};
@@ -72,12 +71,6 @@ pub(super) fn accepted(call: &Call, node: &Node) -> Answer {
     Ok(call.located(&format!("/v1/nodes/{}/states", node.id), StatusCode::ACCEPTED))
 }
 
-/// A node whose BMC cannot even be addressed is refused at once, as in Ironic.
-pub(super) fn require_addressable(node: &Node) -> Result<(), Refusal> {
-    ironlease_drivers::validate(&bmc(node))
-        .map_err(|evidence| Refusal::invalid(format!("Node {}: {evidence}", node.label())))
-}
-
 async fn raid(call: Call) -> Answer<()> {
     call.version.require(since::RAID_CONFIG, "A RAID configuration")?;
     let config = Object::new("target_raid_config", &call.json()?)?;
@@ -115,7 +108,7 @@ async fn power(call: Call) -> Answer {
         .transpose()
         .map_err(|_| Refusal::invalid("timeout must be a whole number of seconds above 0."))?;
     let asking = call.on_node(|draft, node| {
-        require_addressable(&node).and_then(|()| node::set_power(draft, node, target, timeout_secs))
+        node.require_addressable().and_then(|()| node::set_power(draft, node, target, timeout_secs))
     });
     accepted(&call, &asking.await?)
 }
@@ -123,7 +116,7 @@ async fn power(call: Call) -> Answer {
 async fn boot_mode(call: Call) -> Answer {
     let mode = parse_word("boot mode", &call.json::<Target>()?.target)?;
     let asking = call.on_node(|draft, node| {
-        require_addressable(&node).and_then(|()| node::set_boot_mode(draft, node, mode))
+        node.require_addressable().and_then(|()| node::set_boot_mode(draft, node, mode))
     });
     accepted(&call, &asking.await?)
 }

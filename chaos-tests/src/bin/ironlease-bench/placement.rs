@@ -6,7 +6,6 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use ironlease_model::placement::{Search, place};
 use ironlease_model::{Draft, Fleet, Key, Needs, NodeSettings, Origin, Row as Record, Spread, node};
-use ironlease_types::hardware::Driver;
 use ironlease_types::{Object, Policy, State, Timestamp};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -45,7 +44,7 @@ fn settings(index: usize) -> Result<NodeSettings> {
         instance_uuid: index
             .is_multiple_of(3)
             .then(|| ironlease_types::Id::<()>::derived(&[&index.to_be_bytes()]).uuid()),
-        ..NodeSettings::new(Driver::FakeHardware)
+        ..NodeSettings::new(ironlease_drivers::FAKE_HARDWARE)
     })
 }
 

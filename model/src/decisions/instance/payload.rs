@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ironlease_types::hardware::Driver;
 use ironlease_types::names::quoted;
 use ironlease_types::{
     Cause, Certainty, Evidence, Fault, Hint, Id, ImageFormat, MASK, Refusal, Sealed, Unknown,
@@ -159,7 +158,7 @@ fn guest_data(draft: &Draft, request: &PayloadRequest) -> Result<Option<Sealed>,
 pub(super) fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> Map<String, Value> {
     let is_iso = instance.checked.as_ref().is_some_and(|image| image.format == ImageFormat::Iso);
     let is_ramdisk = match node.settings.chosen_deploy_method() {
-        _ if node.settings.driver == Driver::FakeHardware => false,
+        _ if !node.settings.driver.has_machine => false,
         Some(chosen) => chosen == DeployMethod::Ramdisk,
         None => is_iso || !names_agent_image(draft, node),
     };

@@ -1,6 +1,6 @@
 //! The clean, deploy and service steps that a BMC carries out.
 
-use ironlease_types::hardware::{Driver, Interface, Job, LogicalDisk, Management, RaidLevel};
+use ironlease_types::hardware::{Feature, Interface, Job, LogicalDisk, Management, RaidLevel};
 use ironlease_types::names::{MAX_NAME_CHARS, quoted};
 use ironlease_types::{Cause, DriverStep, Evidence, Guarded, MAX_URL_BYTES, Sealed};
 use serde::Deserialize;
@@ -33,12 +33,12 @@ pub fn expand(step: &DriverStep, settings: &NodeSettings) -> Result<Option<Vec<S
         _ if settings.lacks(interface) => {
             return Err(fail(Cause::Unsupported, format!("cannot run with the interface {implementation}")));
         }
-        Driver::FakeHardware => fake_steps(interface, name, &args),
-        Driver::Redfish | Driver::Idrac => redfish_steps(interface, name, args, settings),
-        Driver::Ipmi => Ok(None),
+        driver if !driver.has_machine => fake_steps(interface, name, &args),
+        driver if driver.has(Feature::Jobs) => job_steps(interface, name, args, settings),
+        _ => Ok(None),
     };
     match steps.map_err(|why| fail(Cause::StepInvalid, why))? {
-        None if interface != Interface::Management || settings.driver == Driver::FakeHardware => {
+        None if interface != Interface::Management || !settings.driver.has_machine => {
             Err(fail(Cause::StepInvalid, format!("is not a step of the interface {implementation}")))
         }
         steps => Ok(steps),
@@ -61,7 +61,7 @@ fn fake_steps(interface: Interface, name: &str, args: &Args) -> Result<Option<Ve
     }
 }
 
-fn redfish_steps(
+fn job_steps(
     interface: Interface,
     name: &str,
     mut args: Args,

@@ -1,13 +1,11 @@
 //! Ironic's keys in `driver_info` for how a boot device is set.
 
-use ironlease_types::hardware::Driver;
 use ironlease_types::names::parse_flag;
 use ironlease_types::{Cause, Evidence};
 
 use crate::records::{NodeSettings, as_word};
 
 const PERSISTENCE: &str = "force_persistent_boot_device";
-const REPEAT: &str = "ipmi_force_boot_device";
 
 fn invalid(key: &str, problem: &str) -> Evidence {
     let field = format!("driver_info.{key}");
@@ -36,15 +34,11 @@ impl NodeSettings {
 
     /// Refuses what a deploy would otherwise pass over in silence.
     pub(super) fn check_boot_options(&self) -> Result<(), Evidence> {
-        let repeats = self.boot_option(REPEAT).is_some_and(|word| parse_flag(&word) != Some(false));
-        match self.driver {
-            Driver::FakeHardware => Ok(()),
-            Driver::Ipmi if repeats => Err(invalid(
-                REPEAT,
-                "is set, and a boot device is not sent again before each power on. Remove it, and if the BMC \
-                 forgets its boot device, put the disk first in the firmware's boot order",
-            )),
-            _ => self.forced_persistence().map(drop),
+        let is_set = |key| self.boot_option(key).is_some_and(|word| parse_flag(&word) != Some(false));
+        match self.driver.refused_flags.iter().find(|(key, _)| is_set(key)) {
+            Some((key, problem)) => Err(invalid(key, problem)),
+            None if self.driver.has_machine => self.forced_persistence().map(drop),
+            None => Ok(()),
         }
     }
 }

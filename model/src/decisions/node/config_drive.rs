@@ -1,6 +1,5 @@
 //! A node's config drive: the forms that a client can give, and what a machine is handed.
 
-use ironlease_types::hardware::Driver;
 use ironlease_types::{ConfigDrive, Evidence, Guarded, ImageUrl, MASK, Refusal, Sealed, Verb};
 use serde_json::{Value, json};
 
@@ -14,7 +13,7 @@ impl Node {
         if !matches!(verb, Verb::Deploy | Verb::Rebuild) {
             return Err(Refusal::invalid("A config drive goes only with deploy or rebuild."));
         }
-        let is_fake = self.settings.driver == Driver::FakeHardware;
+        let is_fake = !self.settings.driver.has_machine;
         if !is_fake {
             let parsed = ConfigDrive::parse(drive).map_err(|evidence| Refusal::invalid(evidence.detail))?;
             if matches!(parsed, ConfigDrive::Url(_)) && self.settings.deploy_method() == DeployMethod::Ramdisk

@@ -3,7 +3,7 @@
 //! Invariant: records can be old, so nothing that they call for is done to a machine that may have moved
 //! on since. Such a node stays observed until an operator says which of the two to trust.
 
-use ironlease_types::hardware::{Action, BootDevice, BootOverride, Driver, Listing, Observation, Power};
+use ironlease_types::hardware::{Action, BootDevice, BootOverride, Listing, Observation, Power};
 use ironlease_types::{Evidence, Refusal, State};
 use strum::{Display, EnumIter};
 
@@ -35,7 +35,7 @@ impl Node {
     /// The read that shows enough of its machine. `None` if there is nothing to compare.
     pub fn action_to_compare(&self) -> Option<Action> {
         let was_never_reached = !self.is_restored() && self.state == State::Enroll;
-        let has_machine = self.settings.driver != Driver::FakeHardware && !was_never_reached;
+        let has_machine = self.settings.driver.has_machine && !was_never_reached;
         let action =
             if self.boots_from_media() { Action::List(Listing::VirtualMedia) } else { Action::ReadPower };
         (self.is_observed() && has_machine && !self.lacks_credentials()).then_some(action)

@@ -1,6 +1,6 @@
 //! The steps of a deploy: Ironic's core steps, and those that start the tenant's system.
 
-use ironlease_types::hardware::{BootDevice, BootMode, Driver, Management};
+use ironlease_types::hardware::{BootDevice, BootMode, Management};
 use ironlease_types::{Cause, DriverStep, Evidence, Guarded};
 
 use super::netboot;
@@ -81,7 +81,7 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
 
 /// `None` for any other step.
 pub(super) fn core_steps(step: &DriverStep, node: &Node) -> Option<Vec<Step>> {
-    if !is_core(step) || node.settings.driver == Driver::FakeHardware {
+    if !is_core(step) || !node.settings.driver.has_machine {
         return None;
     }
     let request = node.settings.request().ok()?;

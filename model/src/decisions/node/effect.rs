@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
-use ironlease_types::hardware::{Action, Bmc, Driver, Job, Management, Observation, Power};
+use ironlease_types::hardware::{Action, Bmc, Job, Management, Observation, Power};
 use ironlease_types::{
     Cause, Certainty, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed,
 };
@@ -73,7 +73,7 @@ pub enum Outcome {
     Verified(String),
     Captured(DiskContent),
     /// With the seed that now stands for a fake machine's disk.
-    Restored(Option<Uuid>),
+    Restored(Uuid),
 }
 
 pub(super) enum Need {
@@ -163,7 +163,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         },
         Step::AwaitJob => work.job.as_ref().map_or(SKIP, |job| act(job.wait())),
         Step::Inspect | Step::FindPorts => act(Action::Inspect),
-        Step::ReadEventLog if settings.driver != Driver::FakeHardware => act(Action::ReadEventLog),
+        Step::ReadEventLog if settings.driver.has_machine => act(Action::ReadEventLog),
 
         Step::ListAgentSteps => ask(Request::ListSteps(phase)),
         Step::AgentStep => work.running.clone().map_or(SKIP, |step| ask(Request::RunStep(phase, step))),

@@ -2,7 +2,7 @@
 
 mod tenant;
 
-use ironlease_types::hardware::{Driver, Power};
+use ironlease_types::hardware::Power;
 use ironlease_types::{Cause, Evidence, Fault, Guarded, State};
 use uuid::Uuid;
 
@@ -116,7 +116,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
             node.set_state(State::Active, draft.now);
             node.occupancy = Occupancy::Occupied;
             // A system that runs from a ramdisk can write to the disks too.
-            node.disk_is_written |= node.settings.driver != Driver::FakeHardware;
+            node.disk_is_written |= node.settings.driver.has_machine;
             node.cooling = None;
             if work.goal == Goal::Deploy {
                 Vif::free_lingering(draft, node.id, &node.told_addresses().unwrap_or_default());

@@ -1,6 +1,5 @@
 //! Ironic's options for how an image gets to a machine: those that are followed, and those that are refused.
 
-use ironlease_types::hardware::Driver;
 use ironlease_types::{Cause, Evidence};
 use serde_json::Value;
 
@@ -53,9 +52,7 @@ impl NodeSettings {
 
     /// Refuses a key that a deploy would otherwise pass over in silence. A fake machine fetches nothing.
     pub fn check_deploy_options(&self) -> Result<(), Evidence> {
-        for (key, harmless, problem) in
-            LIMITED_KEYS.into_iter().filter(|_| self.driver != Driver::FakeHardware)
-        {
+        for (key, harmless, problem) in LIMITED_KEYS.into_iter().filter(|_| self.driver.has_machine) {
             if let Some((field, _)) = self.options(key).find(|(_, word)| !harmless.contains(&word.as_str())) {
                 let cause = if field == "driver_info" {
                     Cause::DriverInfoInvalid

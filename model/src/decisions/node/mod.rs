@@ -1,5 +1,6 @@
 //! A managed machine: its record, what can be asked of it, and how its operations advance.
 
+mod abilities;
 pub mod bmc_steps;
 mod boot;
 mod boot_check;

@@ -1,6 +1,6 @@
 //! Starts a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
 
-use ironlease_types::hardware::{BootDevice, Driver, Interface, Management};
+use ironlease_types::hardware::{BootDevice, Interface, Management};
 use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed, Unknown};
 use serde_json::Value;
 
@@ -79,7 +79,7 @@ pub(crate) fn names_agent_image(draft: &Draft, node: &Node) -> bool {
 
 pub(super) fn require_agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(), Refusal> {
     match agent_image(draft, node, goal) {
-        Err(evidence) if node.settings.driver != Driver::FakeHardware => {
+        Err(evidence) if node.settings.driver.has_machine => {
             Err(Refusal::invalid(format!("{evidence} {}", evidence.cause.verdict().remedy)))
         }
         _ => Ok(()),

@@ -1,6 +1,5 @@
 //! What the conductors serve to a machine: the files that it boots, and the image that its agent writes.
 
-use ironlease_types::hardware::BmcAddress;
 use ironlease_types::{Cause, CheckedImage, Evidence, ImageUrl, Sealed};
 use url::{Host, Url};
 
@@ -112,7 +111,7 @@ impl Node {
     /// A conductor's default `public_url` is on loopback, where a BMC elsewhere would find only itself.
     pub(super) fn require_bmc_reaches_owner(&self, fleet: &Fleet) -> Result<(), Evidence> {
         let is_local = self.conductor_urls(fleet, "").first().is_some_and(|url| is_loopback(url));
-        let bmc = || BmcAddress::of(self.settings.driver, &self.settings.driver_info.expose());
+        let bmc = || (self.settings.driver.address)(&self.settings.driver_info.expose());
         if is_local && bmc().is_some_and(|address| !is_loopback(&format!("http://{}", address.bmc))) {
             let detail = "The BMC must read a file from the conductor, whose public_url is a loopback address. \
                           Set public_url, and listen, to an address that BMCs reach.";

@@ -1,19 +1,11 @@
 //! What follows from a node's record.
 
-use ironlease_types::{DriverStep, Phase, Refusal, RefusalKind};
-use serde_json::{Value, json};
+use ironlease_types::{Refusal, RefusalKind};
 
 use crate::cache::Fleet;
 use crate::records::{Node, Port, Subject, Tag};
 
 impl Node {
-    /// The clean, deploy or service step under way, as Ironic shows it.
-    pub fn current_step(&self, phase: Phase) -> Option<Value> {
-        let work = self.work.as_ref().filter(|work| work.goal.phase() == Some(phase))?;
-        let own = || Some(json!({"interface": "deploy", "step": <&str>::from(work.steps.front()?)}));
-        work.running.as_ref().map(DriverStep::shown).or_else(|| own().filter(|_| phase == Phase::Deploy))
-    }
-
     pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {
         fleet.tagged(&Tag::PortOf(self.id)).filter_map(|id| fleet.get(id))
     }

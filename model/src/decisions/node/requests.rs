@@ -103,6 +103,11 @@ pub fn set_boot_device(
     device: BootDevice,
     persistent: bool,
 ) -> Result<Node, Refusal> {
+    node.require_addressable()?;
+    let driver = node.settings.driver;
+    if !driver.boot_devices.contains(&device) {
+        return Err(Refusal::invalid(format!("The driver {driver} cannot boot from {device}.")));
+    }
     start_requested(draft, node, Goal::BootSettings, &[Step::SetBootDevice { device, persistent }], None)
 }
 
@@ -111,6 +116,7 @@ pub fn set_boot_mode(draft: &mut Draft, node: Node, mode: BootMode) -> Result<No
 }
 
 pub fn manage(draft: &mut Draft, node: Node, change: Management) -> Result<Node, Refusal> {
+    node.require_able_to(&change)?;
     start_requested(draft, node, Goal::BootSettings, &[Step::Manage(change)], None)
 }
 
@@ -140,8 +146,11 @@ pub fn set_maintenance(
     Ok(draft.put_announced(node))
 }
 
-/// Records that the console is on or off. No machine is commanded.
-pub fn set_console(draft: &mut Draft, mut node: Node, enabled: bool) -> Node {
+pub fn set_console(draft: &mut Draft, mut node: Node, enabled: bool) -> Result<Node, Refusal> {
+    // A node whose driver was changed can still turn off the console that it had.
+    if node.settings.lacks(Interface::Console) && (enabled || !node.console_enabled) {
+        return Err(node.unsupported(Interface::Console));
+    }
     let changes = std::mem::replace(&mut node.console_enabled, enabled) != enabled;
-    if changes { draft.put_announced(node) } else { node }
+    Ok(if changes { draft.put_announced(node) } else { node })
 }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use ironlease_types::agent::Catalogue;
-use ironlease_types::hardware::Driver;
 use ironlease_types::names::quoted;
 use ironlease_types::{Cause, DriverStep, Evidence, Id, Phase, Refusal, State};
 
@@ -94,8 +93,8 @@ fn without_agent(step: &DriverStep, settings: &NodeSettings) -> Result<Option<Ve
         "power_off" => vec![Step::DropAgent, Step::PowerOff],
         "reboot" => vec![Step::DropAgent, Step::PowerOff, Step::PowerOn],
         _ => match bmc_steps::expand(step, settings)? {
-            None if settings.driver == Driver::FakeHardware && deploy::is_core(step) => Vec::new(),
-            None if settings.driver == Driver::FakeHardware => {
+            None if !settings.driver.has_machine && deploy::is_core(step) => Vec::new(),
+            None if !settings.driver.has_machine => {
                 return Err(step.invalid("is not one of this driver's"));
             }
             steps => return Ok(steps),

@@ -164,7 +164,7 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
         Ok(Outcome::Answered(answer)) => take_answer(draft, node, work, &step, answer)?,
         Ok(Outcome::Captured(content)) => capture::succeed(draft, &work.goal, content),
         Ok(Outcome::Verified(digest)) => work.note_firmware(draft, &step, digest),
-        Ok(Outcome::Restored(seed)) => node.fake_disk = seed,
+        Ok(Outcome::Restored(seed)) => node.fake_disk = Some(seed),
         Ok(Outcome::Waited) => {}
     }
     Ok(())

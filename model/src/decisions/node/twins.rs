@@ -2,7 +2,7 @@
 //!
 //! Enrolment compares BMCs' addresses. Once a BMC has been read, its machine's identity counts too.
 
-use ironlease_types::hardware::{Driver, Machine, Observation, Power};
+use ironlease_types::hardware::{Machine, Observation, Power};
 use ironlease_types::{Cause, Evidence, Refusal, State};
 use uuid::Uuid;
 
@@ -30,9 +30,9 @@ impl Node {
 
     pub(super) fn require_own_address(&self, fleet: &Fleet) -> Result<(), Refusal> {
         let Some(twin) = self.twins_by_address(fleet).next() else { return Ok(()) };
-        let protocol = if self.settings.driver == Driver::Ipmi { "ipmi" } else { "redfish" };
+        let key = self.settings.driver.properties.first().map_or("address", |(key, _)| key);
         Err(Refusal::conflict(format!(
-            "driver_info.{protocol}_address names the machine that the node {} has. Use or delete that node, or \
+            "driver_info.{key} names the machine that the node {} has. Use or delete that node, or \
              correct the address or the system's id.",
             twin.label()
         )))

@@ -1,6 +1,6 @@
 //! The provisioning verbs. Any conductor records the intent; the owner carries it out.
 
-use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::hardware::{Feature, Interface};
 use ironlease_types::names::{MAX_NAME_CHARS, check_length};
 use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Unknown, Verb};
 
@@ -31,17 +31,6 @@ impl Node {
             self.label(),
             self.state
         ))
-    }
-
-    pub fn require_interface(&self, interface: Interface) -> Result<(), Refusal> {
-        if !self.settings.lacks(interface) {
-            return Ok(());
-        }
-        Err(Refusal::invalid(format!(
-            "Driver {} does not support {interface} (disabled or not implemented). Its {interface}_interface can be: {}.",
-            self.settings.driver,
-            interface.offered(self.settings.driver).join(", ")
-        )))
     }
 
     fn require_fit_for(&self, verb: Verb) -> Result<(), Refusal> {
@@ -154,7 +143,7 @@ pub(crate) fn start_deploy(
 ) {
     node.failure = None;
     node.set_state(State::Deploying, draft.now);
-    let is_fake = node.settings.driver == Driver::FakeHardware;
+    let is_fake = !node.settings.driver.has_machine;
     node.fake_disk = is_fake.then(|| draft.new_id::<()>().uuid());
     let requested = schedule::requested_for_deploy(draft.fleet, node, steps);
     let work = node.start(draft, Goal::Deploy, &[Step::CheckImage]);
@@ -177,7 +166,7 @@ pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
 
 impl Node {
     pub(crate) fn needs_cleaning(&self, draft: &Draft) -> bool {
-        self.settings.driver != Driver::FakeHardware
+        self.settings.driver.has_machine
             && self.settings.automated_clean.unwrap_or(draft.policy.provisioning.automated_clean)
     }
 
@@ -212,7 +201,7 @@ fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
     }
     netboot::require_agent_image(draft, node, &Goal::Inspect)?;
     let finds_ports = !node.boots_from_media() && node.ports(draft.fleet).next().is_none();
-    if finds_ports && node.settings.driver == Driver::Ipmi {
+    if finds_ports && !node.settings.driver.has(Feature::Inventory) {
         return Err(Refusal::invalid(format!(
             "Node {} boots from the network, and has no port to be known by. Create the one that it boots from.",
             node.label()
@@ -237,11 +226,11 @@ fn start_rescue(draft: &mut Draft, node: &mut Node, order: &Order) -> Result<(),
 impl Node {
     pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
         // As in Ironic, provisioning a fake node leaves its power alone.
-        let is_fake = self.settings.driver == Driver::FakeHardware && !matches!(goal, Goal::Power(_));
+        let is_fake = !self.settings.driver.has_machine && !matches!(goal, Goal::Power(_));
         // One that follows on from another runs under the same reservation.
         let custody = custody(draft.peek(Subject::Node(self.id).reservation_id()).is_some());
         // A machine is identified before it is commanded.
-        let is_unread = self.machine.is_none() && self.settings.driver != Driver::FakeHardware;
+        let is_unread = self.machine.is_none() && self.settings.driver.has_machine;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);
         let steps = check.into_iter().chain(steps);
         self.work.insert(Box::new(Work {

@@ -58,13 +58,13 @@ mod tests {
     use crate::records::BootFiles;
     use crate::records::ParsedSettings;
     use ironlease_types::Guarded;
-    use ironlease_types::hardware::Driver;
+
     use ironlease_types::hardware::Interface;
 
     #[test]
     fn each_url_is_fetched_as_the_choice_of_whoever_last_changed_it() {
         use Chooser::{Admin, Member};
-        let mut settings = NodeSettings::new(Driver::Redfish);
+        let mut settings = NodeSettings::new(ironlease_drivers::REDFISH);
         settings.interfaces.insert(Interface::Deploy, "ramdisk".into());
         for (editor, [kernel, ramdisk], expected) in [
             (Admin, ["a", "b"], [Admin, Admin]),

@@ -9,7 +9,7 @@ impl Node {
     fn facets(&self) -> impl Iterator<Item = (Facet, &str)> {
         let settings = &self.settings;
         let single = [
-            (Facet::Driver, Some(settings.driver.into())),
+            (Facet::Driver, Some(settings.driver.name)),
             (Facet::ResourceClass, settings.resource_class.as_deref()),
             (Facet::Shard, settings.shard.as_deref()),
             (Facet::Project, settings.owner.as_deref()),
@@ -71,7 +71,8 @@ impl Record for Node {
 
     fn format(&self) -> u32 {
         let mut steps = self.work.iter().flat_map(|work| &work.steps);
-        if steps.any(|step| Step::NEW_IN_FORMAT_2.contains(&step.into())) { 2 } else { 1 }
+        let has_new_step = steps.any(|step| Step::NEW_IN_FORMAT_2.contains(&step.into()));
+        self.settings.driver.format.max(if has_new_step { 2 } else { 1 })
     }
 
     fn touch(&mut self, now: Timestamp) {

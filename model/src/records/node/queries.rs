@@ -1,6 +1,6 @@
 //! What follows from a node's record alone.
 
-use ironlease_types::hardware::{Bmc, Driver, Machine, Power};
+use ironlease_types::hardware::{Bmc, Machine, Power};
 use ironlease_types::{Id, MASK, State};
 use serde_json::Value;
 
@@ -63,7 +63,7 @@ impl Node {
 
     /// A held node is left alone, unless a poll can lift its hold, or has yet to identify its machine.
     pub fn is_polled(&self) -> bool {
-        self.settings.driver != Driver::FakeHardware
+        self.settings.driver.has_machine
             && self.state != State::Enroll
             && !self.lacks_credentials()
             && (self.holds.is_empty()
@@ -87,7 +87,7 @@ impl Node {
     pub(crate) fn is_unidentified(&self) -> bool {
         self.machine.is_none()
             && self.is_occupied()
-            && self.settings.driver != Driver::FakeHardware
+            && self.settings.driver.has_machine
             && self.settings.checks_identity()
     }
 

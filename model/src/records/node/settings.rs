@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_types::hardware::{BmcAddress, CHECK_IDENTITY, Driver, Interface, folded_text};
 use ironlease_types::names::parse_flag;
-use ironlease_types::{Guarded, Id, Object, Unknown, is_default};
+use ironlease_types::{Evidence, Guarded, Id, Object, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::{EnumString, IntoStaticStr};
@@ -103,6 +103,10 @@ impl NodeSettings {
         }
     }
 
+    pub fn check_driver_info(&self) -> Result<(), Evidence> {
+        (self.driver.validate)(&self.driver_info.expose())
+    }
+
     /// The one in force.
     pub fn implementation(&self, interface: Interface) -> &str {
         match self.interfaces.get(&interface) {
@@ -115,8 +119,7 @@ impl NodeSettings {
     /// The one that was chosen for the node. Without one, a real machine follows its request.
     pub fn deploy_method(&self) -> DeployMethod {
         let requested = || {
-            let info =
-                Some(&self.instance_info).filter(|_| self.driver != Driver::FakeHardware)?.shown().to_map();
+            let info = Some(&self.instance_info).filter(|_| self.driver.has_machine)?.shown().to_map();
             let keys = [("boot_iso", DeployMethod::Ramdisk), ("image_source", DeployMethod::Direct)];
             keys.into_iter()
                 .find(|(key, _)| info.get(*key).is_some_and(|value| !value.is_null()))
@@ -135,8 +138,8 @@ impl NodeSettings {
     }
 
     pub(crate) fn bmc_address(&self) -> Option<BmcAddress> {
-        let has_bmc = self.driver != Driver::FakeHardware;
-        has_bmc.then(|| BmcAddress::of(self.driver, &self.driver_info.shown().to_map()))?
+        let has_bmc = self.driver.has_machine;
+        has_bmc.then(|| (self.driver.address)(&self.driver_info.shown().to_map()))?
     }
 
     pub(crate) fn checks_identity(&self) -> bool {

@@ -39,7 +39,7 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) requested: Vec<DriverStep>,
     /// The clean, deploy or service step that the first `steps` carry out.
-    pub(crate) running: Option<DriverStep>,
+    pub running: Option<DriverStep>,
     /// The agent's own steps have yet to be added to these, by priority.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) takes_agent_steps: bool,
@@ -94,7 +94,7 @@ impl Goal {
         self.into()
     }
 
-    pub(crate) fn phase(&self) -> Option<Phase> {
+    pub fn phase(&self) -> Option<Phase> {
         match self {
             Self::Provide | Self::Clean => Some(Phase::Clean),
             Self::Deploy => Some(Phase::Deploy),

@@ -1,14 +1,11 @@
 //! The boot device.
 
-use ironlease_drivers::supported_boot_devices;
 use ironlease_model::node;
-use ironlease_types::Refusal;
 use ironlease_types::hardware::{Action, BootDevice};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::require_addressable;
 use crate::call::{Call, json_flag, ok, parse_word};
 use crate::error::Answer;
 use crate::openapi::words;
@@ -43,17 +40,10 @@ async fn set(call: Call) -> Answer<()> {
     let body: Body = call.json()?;
     let device = parse_word("boot device", &body.boot_device)?;
     let persistent = body.persistent.map_or(Ok(false), |value| json_flag("persistent", &value))?;
-    let asking = call.on_node(|draft, node| {
-        require_addressable(&node)?;
-        let driver = node.settings.driver;
-        if !supported_boot_devices(driver).contains(&device) {
-            return Err(Refusal::invalid(format!("The driver {driver} cannot boot from {device}.")));
-        }
-        node::set_boot_device(draft, node, device, persistent)
-    });
+    let asking = call.on_node(|draft, node| node::set_boot_device(draft, node, device, persistent));
     call.await_change(asking.await?).await
 }
 
 async fn supported(call: Call) -> Answer {
-    Ok(ok(&json!({"supported_boot_devices": supported_boot_devices(call.node().await?.settings.driver)})))
+    Ok(ok(&json!({"supported_boot_devices": call.node().await?.settings.driver.boot_devices})))
 }

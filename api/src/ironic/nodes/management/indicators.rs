@@ -2,13 +2,12 @@
 
 use ironlease_model::{Node, node};
 use ironlease_types::Refusal;
-use ironlease_types::hardware::{Action, Driver, Indicator, Listed, Listing, Management};
+use ironlease_types::hardware::{Action, Feature, Indicator, Listed, Listing, Management};
 use ironlease_types::names::{MAX_NAME_CHARS, check_length, quoted};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{require_redfish, unsupported};
 use crate::call::{Call, ok, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::ironic::resource::links;
@@ -24,9 +23,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn read(call: &Call, node: &Node) -> Result<Vec<Indicator>, ApiError> {
-    if node.settings.driver == Driver::Ipmi {
-        return Err(unsupported(Driver::Ipmi, "get_supported_indicators").into());
-    }
+    node.require_feature(Feature::ListIndicators, "get_supported_indicators")?;
     match call.read_bmc(node, Action::List(Listing::Indicators)).await?.listed {
         Some(Listed::Indicators(indicators)) => Ok(indicators),
         _ => Ok(Vec::new()),
@@ -75,7 +72,6 @@ async fn set(call: Call) -> Answer<()> {
     let state = call.json::<Body>()?.state.to_ascii_lowercase();
     let asking = call.on_node(|draft, node| {
         let name = named(&call)?.to_owned();
-        require_redfish(&node, "set_indicator_state")?;
         node::manage(draft, node, Management::SetIndicator { name, state: parse_word("state", &state)? })
     });
     call.await_change(asking.await?).await

@@ -2,11 +2,10 @@
 
 use ironlease_model::Node;
 use ironlease_types::Refusal;
-use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::hardware::Interface;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
-use super::{bmc, unsupported};
 use crate::call::{Call, ok};
 use crate::error::Answer;
 use crate::route::{Route, Rule, get};
@@ -35,26 +34,9 @@ async fn by_query(call: Call) -> Answer {
 }
 
 fn results(node: &Node) -> Map<String, Value> {
-    let result = |interface| match check(node, interface) {
+    let result = |interface| match node.validate(interface) {
         Ok(()) => json!({"result": true}),
         Err(reason) => json!({"result": false, "reason": reason}),
     };
     Interface::iter().filter(|&it| it != Interface::Vendor).map(|it| (it.to_string(), result(it))).collect()
-}
-
-fn check(node: &Node, interface: Interface) -> Result<(), String> {
-    let settings = &node.settings;
-    if interface == Interface::Deploy {
-        settings.instance_traits().map_err(|refusal| refusal.message)?;
-    }
-    let checked = match interface {
-        _ if settings.lacks(interface) => return Err(unsupported(settings.driver, interface).message),
-        _ if settings.driver == Driver::FakeHardware => Ok(()),
-        Interface::Boot | Interface::Deploy => {
-            settings.request().and_then(|_| settings.check_deploy_options())
-        }
-        _ if matches!(settings.implementation(interface), "agent" | "noop") => Ok(()),
-        _ => ironlease_drivers::validate(&bmc(node)),
-    };
-    checked.map_err(|evidence| evidence.detail)
 }

@@ -1,14 +1,13 @@
 //! Virtual media that an operator attaches. The BMC fetches an image itself; no conductor does.
 
 use ironlease_model::node;
-use ironlease_types::hardware::{Listing, Management, MediaDevice};
+use ironlease_types::hardware::{Feature, Listing, Management, MediaDevice};
 use ironlease_types::{MAX_URL_BYTES, Refusal, Sealed};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
-use super::require_redfish;
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
 use crate::ironic::version::since;
@@ -33,7 +32,7 @@ pub fn routes() -> Vec<Route> {
 
 async fn list(call: Call) -> Answer {
     let node = call.node().await?;
-    require_redfish(&node, "get_virtual_media")?;
+    node.require_feature(Feature::VirtualMedia, "get_virtual_media")?;
     Ok(ok(&call.read_rows(&node, Listing::VirtualMedia).await?))
 }
 
@@ -63,8 +62,7 @@ async fn attach(call: Call) -> Answer<()> {
         )
         .into());
     }
-    change(&call, "attach_virtual_media", Management::AttachMedia { device, url: Sealed::new(&image_url) })
-        .await
+    change(&call, Management::AttachMedia { device, url: Sealed::new(&image_url) }).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,14 +79,11 @@ async fn detach(call: Call) -> Answer<()> {
     let named = in_url.chain(in_body.iter().map(String::as_str)).map(|name| parse_word("device type", name));
     let named: Vec<MediaDevice> = named.collect::<Result<_, _>>()?;
     let devices = MediaDevice::iter().filter(|device| named.is_empty() || named.contains(device)).collect();
-    change(&call, "detach_virtual_media", Management::DetachMedia(devices)).await
+    change(&call, Management::DetachMedia(devices)).await
 }
 
 /// As in Ironic, the answer does not wait. A failure shows in the node's `last_error`.
-async fn change(call: &Call, what: &str, change: Management) -> Answer<()> {
-    call.on_node(|draft, node| {
-        require_redfish(&node, what).and_then(|()| node::manage(draft, node, change.clone()))
-    })
-    .await?;
+async fn change(call: &Call, change: Management) -> Answer<()> {
+    call.on_node(|draft, node| node::manage(draft, node, change.clone())).await?;
     Ok(())
 }

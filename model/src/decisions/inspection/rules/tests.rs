@@ -1,4 +1,4 @@
-use ironlease_types::hardware::{Driver, Interface};
+use ironlease_types::hardware::Interface;
 use ironlease_types::{Guarded, Policy, State, Timestamp, Unknown};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -31,7 +31,7 @@ fn inspect(rules: Value) -> Result<(NodeSettings, PortSettings, Value), String> 
     let mut fleet = Fleet::default();
     let login = json!({"ipmi_password": "hunter2"}).as_object().cloned().unwrap();
     let driver_info = Guarded::new("driver_info", login).unwrap();
-    let settings = NodeSettings { driver_info, ..NodeSettings::new(Driver::FakeHardware) };
+    let settings = NodeSettings { driver_info, ..NodeSettings::new(ironlease_drivers::FAKE_HARDWARE) };
     let mut node = commit(&mut fleet, |draft| node::create(draft, None, settings, State::Enroll)).unwrap();
     commit(&mut fleet, |draft| plain::create(draft, None, PortSettings::new(node.id, MAC.into()))).unwrap();
     for rule in rules.as_array().unwrap() {

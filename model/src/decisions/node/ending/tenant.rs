@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ironlease_types::hardware::{Driver, Power};
+use ironlease_types::hardware::Power;
 use ironlease_types::{Cause, Evidence, State};
 use serde_json::Value;
 
@@ -54,7 +54,7 @@ pub(super) fn hold_for(cause: Cause) -> HoldKind {
 impl Node {
     /// A fake machine never runs.
     pub(crate) fn is_known_off(&self) -> bool {
-        self.settings.driver == Driver::FakeHardware
+        !self.settings.driver.has_machine
             || (self.power == Some(Power::Off) && self.intended_power != Some(Power::On))
     }
 

@@ -1,0 +1,50 @@
+//! What an import reads of the records that Ironic shows.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use crate::hardware::BootMode;
+use crate::{State, Timestamp};
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct ImportedTimes {
+    pub created_at: Timestamp,
+    pub updated_at: Option<Timestamp>,
+}
+
+/// What Ironic shows of a node beyond its settings.
+#[derive(Deserialize)]
+pub struct ImportedStatus {
+    pub provision_state: State,
+    pub provision_updated_at: Option<Timestamp>,
+    /// Text, since Ironic also has `error` for it.
+    pub power_state: Option<String>,
+    pub target_power_state: Option<String>,
+    pub maintenance: Option<bool>,
+    pub maintenance_reason: Option<String>,
+    pub last_error: Option<String>,
+    pub allocation_uuid: Option<Uuid>,
+    pub boot_mode: Option<BootMode>,
+    pub secure_boot: Option<bool>,
+    pub health: Option<String>,
+    pub raid_config: Option<Map<String, Value>>,
+    pub inspection_started_at: Option<Timestamp>,
+    pub inspection_finished_at: Option<Timestamp>,
+}
+
+/// An allocation as Ironic shows it.
+#[derive(Deserialize)]
+pub struct ImportedAllocation {
+    pub uuid: Uuid,
+    pub name: Option<String>,
+    pub node_uuid: Option<Uuid>,
+    pub last_error: Option<String>,
+    pub resource_class: Option<String>,
+    pub traits: Option<BTreeSet<String>>,
+    pub candidate_nodes: Option<Vec<Uuid>>,
+    pub owner: Option<String>,
+    pub extra: Option<Map<String, Value>>,
+}
