@@ -140,6 +140,10 @@ impl Lab {
 
     pub async fn begin_deploy(&self, image: &str, user_data: &str, boot_check: &str) -> Result<()> {
         let info = json!({"image_source": self.files.url(image), "image_checksum": files::sha256(image)?, "boot_check": boot_check});
+        self.begin_deploy_of(info, user_data).await
+    }
+
+    pub async fn begin_deploy_of(&self, info: Value, user_data: &str) -> Result<()> {
         self.stage
             .client()
             .patch(NODE, json!([{"op": "add", "path": "/instance_info", "value": info}]))

@@ -80,8 +80,10 @@ async fn with_the_owner_killed_during_the_write() {
     lab.clean().await.unwrap();
     assert!(!lab.guest.is_on().await && !lab.guest.disk_holds("lost+found").await.unwrap());
 
-    // The image is checked before the machine is started, so only the agent's download is held.
-    lab.begin_deploy(TINY, MARKER, "none").await.unwrap();
+    // With a checksum the conductor would have the whole image before the machine starts, and no download to hold.
+    lab.begin_deploy_of(json!({"image_source": lab.files.url(TINY), "boot_check": "none"}), MARKER)
+        .await
+        .unwrap();
     until("the agent to boot", async || Ok(lab.guest.is_on().await.then_some(()))).await.unwrap();
     let gate = lab.files.gate.clone();
     let holding = gate.lock.write().await;
