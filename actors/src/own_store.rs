@@ -18,11 +18,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 const REMEDY: &str = "Mount or name the right one, or run `ironlease adopt-image-store`.";
 /// A store that does not answer delays a start for no longer.
-const START_PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 /// Enough for a conductor that has just marked its store to become a member.
 const JOINING_TIME: Duration = Duration::from_secs(2);
 /// An upload can take hours, so it is not given up for a short outage at its end.
-const MARKING_PATIENCE: Duration = Duration::from_mins(2);
+const MARKING_TIMEOUT: Duration = Duration::from_mins(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct OwnStore {
@@ -71,7 +71,7 @@ impl OwnStore {
         self.cluster.watch_all(|fleet| fleet.get(Identity::ID).map(drop)).await;
         let check = async || {
             let silent = Evidence::new(Cause::ImageStoreFailed, "The image store does not answer.");
-            timeout(START_PATIENCE, self.confirm()).await.unwrap_or(Err(silent.into())).map(drop)
+            timeout(START_TIMEOUT, self.confirm()).await.unwrap_or(Err(silent.into())).map(drop)
         };
         let mut checked = check().await;
         if matches!(checked, Err(Unfit::Foreign(_))) {
@@ -209,7 +209,7 @@ impl ImageStore for OwnStore {
     async fn put(&self, name: &str, data: Chunks) -> Result<Uploaded, Evidence> {
         self.confirm().await?;
         let uploaded = self.store.put(name, data).await?;
-        let give_up_at = Instant::now() + MARKING_PATIENCE;
+        let give_up_at = Instant::now() + MARKING_TIMEOUT;
         loop {
             match self.renew().await {
                 Ok(()) => return Ok(uploaded),

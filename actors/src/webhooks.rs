@@ -28,7 +28,7 @@ const STORE_TROUBLE_PAUSE: Duration = Duration::from_secs(1);
 /// The cursor is also stored after passing over this many revisions that held nothing to deliver.
 const IDLE_STRIDE: Revision = 1000;
 
-/// It holds secrets, so it has no `Debug`.
+/// A receiver of events. It holds secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Webhook {
     pub url: Url,

@@ -31,7 +31,7 @@ pub struct Callback {
     pub certificate: Option<String>,
 }
 
-/// Clones are the same agent.
+/// The agent of one boot. Clones are the same agent.
 #[derive(Clone)]
 pub struct Agent(pub(crate) Arc<State>);
 

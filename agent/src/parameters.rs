@@ -6,7 +6,7 @@ use url::Url;
 
 const DEFAULT_PORT: u16 = 9999;
 
-/// Not `Debug`, since it holds the token.
+/// What the agent is told at its boot. Not `Debug`, since it holds the token.
 #[derive(Clone)]
 pub struct Parameters {
     pub api_urls: Vec<Url>,

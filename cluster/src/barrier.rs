@@ -10,7 +10,7 @@ use crate::store::{Revision, Select, Snapshot, Store, StoreError, Values};
 use crate::{Cluster, Error, HEAD};
 
 /// How long a read waits for the store and the replica. It outlasts an etcd election.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 type Reply = oneshot::Sender<Result<Arc<Snapshot>, StoreError>>;
@@ -77,7 +77,7 @@ impl Cluster {
             last_error = StoreError::Unavailable("this conductor's replica is behind".into());
             self.0.replica.until(|fleet| has_caught_up(fleet, &seen)).await;
         };
-        let outcome = tokio::time::timeout(PATIENCE, caught_up).await;
+        let outcome = tokio::time::timeout(TIMEOUT, caught_up).await;
         outcome.map_err(|_| Error::Store(last_error))
     }
 

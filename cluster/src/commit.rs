@@ -11,7 +11,7 @@ use crate::store::{Guard, LeaseId, Revision, Select, StoreError, Txn, Values, Wr
 use crate::{Cluster, Lane};
 
 /// How long a request's write is pursued.
-pub(crate) const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -47,7 +47,7 @@ impl Cluster {
         decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
     ) -> Result<T, Error> {
         self.catch_up().await?;
-        timeout(REQUEST_PATIENCE, self.commit(origin, None, decide)).await.unwrap_or(Err(Error::InDoubt))
+        timeout(REQUEST_TIMEOUT, self.commit(origin, None, decide)).await.unwrap_or(Err(Error::InDoubt))
     }
 
     /// Has no deadline: it waits out a store that does not answer.

@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::time::Instant;
 
-/// Deadlines never depend on the wall clock: they use tokio's, which is monotonic and can be paused.
+/// The wall clock and the randomness. Deadlines never depend on the wall clock: they use tokio's, which is monotonic and can be paused.
 pub struct Environment {
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     random: Mutex<StdRng>,

@@ -178,7 +178,7 @@ impl Cluster {
             self.commit(origin, Some(Fence { lease, member: None, lane: Lane::Requests }), |draft| {
                 ownership::mark_evicted(draft, name, lease.0)
             });
-        match timeout(crate::commit::REQUEST_PATIENCE, marking).await.unwrap_or(Err(Error::InDoubt)) {
+        match timeout(crate::commit::REQUEST_TIMEOUT, marking).await.unwrap_or(Err(Error::InDoubt)) {
             Err(Error::Fenced) => return Ok(()),
             marked => marked?,
         }

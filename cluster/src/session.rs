@@ -21,7 +21,7 @@ use crate::{Cluster, Error, Lane, Pulse};
 /// Counted from when its check began. Whoever takes over from a live holder waits this long.
 pub const PERMIT_LIFETIME: Duration = Duration::from_secs(2);
 /// How long a graceful stop waits for the answers to commands that it has sent.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const STORE_TROUBLE_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Lease {
@@ -129,7 +129,7 @@ impl Session {
     /// Lets the commands in flight end, then revokes the lease, which hands over all work at once.
     pub async fn leave(&self) {
         self.lease.permits_out.close();
-        let _ = timeout(DRAIN_PATIENCE, self.lease.permits_out.wait()).await;
+        let _ = timeout(DRAIN_TIMEOUT, self.lease.permits_out.wait()).await;
         self.lease.ended.cancel();
         if let Err(error) = self.cluster.0.store.revoke_lease(self.lease.id).await {
             tracing::warn!(%error, "could not revoke the lease; the others take over when it expires");

@@ -12,7 +12,7 @@ const LAYERS: [&str; 4] = ["records", "cache", "transaction", "decisions"];
 /// Each crate's folder, and those of ours that it may use outside its tests.
 const CRATES: [(&str, &[&str]); 9] = [
     ("types", &[]),
-    ("model/hot", &[]),
+    ("model/hot", &["types"]),
     ("model", &["types", "hot"]),
     ("cluster", &["types", "hot", "model"]),
     ("agent", &["types"]),

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use crate::state_file::{self, StateFile};
 
 /// A process that has just been killed may take a moment to let go of the lock.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK: &str = "lock";
 const LEASE: &str = "lease";
 const WATERMARK: &str = "watermark";
@@ -51,8 +51,8 @@ impl DataDir {
             match lock.try_lock() {
                 Ok(()) => return Ok(Self { path, _lock: lock }),
                 Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
-                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_PATIENCE => {
-                    std::thread::sleep(LOCK_PATIENCE / 50)
+                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                    std::thread::sleep(LOCK_TIMEOUT / 50)
                 }
                 Err(TryLockError::WouldBlock) => bail!(
                     "the data directory {} is in use by another conductor; stop that one, or pass another --data-dir",

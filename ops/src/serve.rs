@@ -27,7 +27,7 @@ use crate::{Wrappers, admin, logging, os};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long a stop waits for the requests in flight.
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn run(config: Config, wrappers: &dyn Wrappers) -> Result<()> {
     config.require_key_for_remote_etcd()?;
@@ -180,7 +180,7 @@ async fn serve(
     };
     tracing::info!("stopping: handing the work over");
     stopping.cancel();
-    let _ = tokio::join!(conducting, tokio::time::timeout(STOP_PATIENCE, serving));
+    let _ = tokio::join!(conducting, tokio::time::timeout(STOP_TIMEOUT, serving));
     stopped.cancel();
     futures_util::future::join_all(watermarking).await;
     outcome

@@ -36,7 +36,7 @@ pub struct Policy {
     pub provisioning: Provisioning,
 }
 
-/// For nodes and requests that do not say otherwise.
+/// The defaults of provisioning. For nodes and requests that do not say otherwise.
 #[derive(Clone, Debug, Default)]
 pub struct Provisioning {
     pub agent_iso: Option<ImageUrl>,

@@ -19,7 +19,7 @@ use super::workload::{Operation, Request};
 use super::world::World;
 
 /// The sweep comes 30 s after the delete.
-const FIRST_SWEEP_PATIENCE: Duration = Duration::from_secs(75);
+const FIRST_SWEEP_TIMEOUT: Duration = Duration::from_secs(75);
 
 impl<W: World> Run<'_, W> {
     /// Returns the store as it is when every node is available.
@@ -86,7 +86,7 @@ impl<W: World> Run<'_, W> {
         let is_clear = |state: &State| {
             state.out_of_service().next().is_none() && state.added_since(baseline).next().is_none()
         };
-        let give_up_at = self.world.now() + W::PATIENCE;
+        let give_up_at = self.world.now() + W::TIMEOUT;
         for round in 0.. {
             let chores = self.chores(round == 0);
             for request in chores {
@@ -109,7 +109,7 @@ impl<W: World> Run<'_, W> {
 
     /// What the image store holds once each tombstone has had its first sweep.
     async fn swept_objects(&self) -> Result<Vec<String>> {
-        let give_up_at = self.world.now() + FIRST_SWEEP_PATIENCE;
+        let give_up_at = self.world.now() + FIRST_SWEEP_TIMEOUT;
         loop {
             let mut objects = self.world.image_store().list().await.map_err(|why| anyhow!(why.detail))?;
             objects.retain(|object| !object.name.starts_with(MARK_PREFIX));
@@ -121,7 +121,7 @@ impl<W: World> Run<'_, W> {
     }
 
     fn note_standstill(&self, what: &str) {
-        let detail = format!("{:?} after the last fault {what}", W::PATIENCE);
+        let detail = format!("{:?} after the last fault {what}", W::TIMEOUT);
         self.history.borrow_mut().exits.push((self.world.now(), detail));
     }
 
@@ -148,7 +148,7 @@ impl<W: World> Run<'_, W> {
 
     /// Returns once the history has every revision that was made before the call.
     pub async fn catch_up(&self) -> Result<()> {
-        let give_up_at = self.world.now() + W::PATIENCE;
+        let give_up_at = self.world.now() + W::TIMEOUT;
         for conductor in (0..self.plan.conductors).cycle() {
             let request = self.write_cell(&self.nodes[0]);
             let cell = self.last_cell.get();
@@ -176,7 +176,7 @@ impl<W: World> Run<'_, W> {
         let began = self.world.now();
         while !holds(&self.state.borrow()) {
             let waited = self.world.now() - began;
-            if waited > W::PATIENCE {
+            if waited > W::TIMEOUT {
                 return false;
             }
             sleep((waited / 5).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
@@ -186,7 +186,7 @@ impl<W: World> Run<'_, W> {
 
     /// Repeats a request until it is answered. A repeat may be refused because the first try landed.
     async fn insist(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        let give_up_at = self.world.now() + W::PATIENCE;
+        let give_up_at = self.world.now() + W::TIMEOUT;
         let mut tries = 0;
         loop {
             match self.world.call(tries % self.plan.conductors, method.clone(), path, &body).await {

@@ -68,7 +68,7 @@ pub(super) enum Cut {
 
 pub(super) trait World {
     /// How long operations may take to end once the faults have ceased.
-    const PATIENCE: Duration;
+    const TIMEOUT: Duration;
 
     fn now(&self) -> Duration;
 

@@ -40,7 +40,7 @@ use crate::rig::Rig;
 /// How much simulated time a test may take, so that one which hangs ends.
 const LONGEST_RUN: Duration = Duration::from_hours(72);
 /// How much simulated time [`Simulation::wait_for`] allows.
-const PATIENCE: Duration = Duration::from_hours(4);
+const TIMEOUT: Duration = Duration::from_hours(4);
 
 /// What to simulate. [`new`](Self::new) gives the defaults of `ironlease serve`.
 #[derive(Clone)]
@@ -194,13 +194,13 @@ impl Simulation {
     /// Asks again and again, often at first, until `ready` gives a value.
     pub async fn wait_for<T>(&self, what: &str, mut ready: impl AsyncFnMut() -> Option<T>) -> T {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < TIMEOUT {
             if let Some(value) = ready().await {
                 return value;
             }
             sleep((began.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_secs(20))).await;
         }
-        panic!("seed {}: waited {PATIENCE:?} in vain for {what}", self.scenario.seed)
+        panic!("seed {}: waited {TIMEOUT:?} in vain for {what}", self.scenario.seed)
     }
 
     pub async fn wait_until(&self, what: &str, mut holds: impl AsyncFnMut() -> bool) {

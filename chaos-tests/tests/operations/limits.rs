@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::{join_all, select_all};
-use ironlease::local::{PATIENCE, Stage};
+use ironlease::local::{Stage, TIMEOUT};
 use ironlease_sim::MachineFault;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -32,7 +32,7 @@ async fn connect_from(stage: &Stage, address: &str, sent: &str) -> TcpStream {
 
 /// Until each has been sent something.
 async fn heard(sockets: &[TcpStream]) {
-    tokio::time::timeout(PATIENCE, join_all(sockets.iter().map(|socket| socket.readable()))).await.unwrap();
+    tokio::time::timeout(TIMEOUT, join_all(sockets.iter().map(|socket| socket.readable()))).await.unwrap();
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn a_client_that_never_ends_its_headers_is_cut_off() {
     let stage = embedded().set("limits-header-time", "1s").start().await.unwrap();
     for sent in ["", "GET /v1 HTTP/1.1\r\nhost: a"] {
         let (mut socket, mut answer) = (connect(&stage, sent).await, Vec::new());
-        tokio::time::timeout(PATIENCE, socket.read_to_end(&mut answer)).await.unwrap().unwrap();
+        tokio::time::timeout(TIMEOUT, socket.read_to_end(&mut answer)).await.unwrap().unwrap();
     }
 }
 
@@ -103,7 +103,7 @@ async fn one_client_cannot_take_every_turn() {
             socket.read_exact(&mut status).await.map(|_| status).unwrap()
         })
     });
-    let (first, _, _others) = tokio::time::timeout(PATIENCE, select_all(answers)).await.unwrap();
+    let (first, _, _others) = tokio::time::timeout(TIMEOUT, select_all(answers)).await.unwrap();
     assert_eq!(str::from_utf8(&first), Ok("HTTP/1.1 503"));
     ask(stage.client(), "GET /v1/nodes").await.is(200);
 }

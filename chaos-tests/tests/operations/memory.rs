@@ -1,7 +1,7 @@
 //! What large bodies and slow readers can make a conductor hold.
 
 use futures_util::future::join_all;
-use ironlease::local::{PATIENCE, Stage};
+use ironlease::local::{Stage, TIMEOUT};
 use serde_json::{Value, json};
 
 use crate::limits::connect;
@@ -62,7 +62,7 @@ async fn readers_that_stall_hold_little_and_give_way() {
     let asking = "GET /v1/nodes/detail HTTP/1.1\r\nhost: a\r\n\r\n";
     let stalled = join_all((0..24).map(|_| connect(&stage, asking))).await;
     let answered = join_all(stalled.iter().map(|socket| socket.readable()));
-    tokio::time::timeout(PATIENCE, answered).await.unwrap();
+    tokio::time::timeout(TIMEOUT, answered).await.unwrap();
 
     assert_eq!(stage.client().list("/v1/nodes/detail").await.unwrap().len(), NODES);
     assert_grew_little(&stage, before);

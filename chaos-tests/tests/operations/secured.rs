@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ironlease::client::Client;
-use ironlease::local::{LocalConductor, PATIENCE, Plan, Stage, wait_for};
+use ironlease::local::{LocalConductor, Plan, Stage, TIMEOUT, wait_for};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -116,7 +116,7 @@ pub fn server(image: &str) -> Value {
 
 /// Reads an event stream as far as some words.
 pub async fn read_until(events: &mut reqwest::Response, words: &str) -> String {
-    let (mut stream, deadline) = (String::new(), tokio::time::Instant::now() + PATIENCE);
+    let (mut stream, deadline) = (String::new(), tokio::time::Instant::now() + TIMEOUT);
     while !stream.contains(words) {
         let chunk = tokio::time::timeout_at(deadline, events.chunk()).await;
         stream += &String::from_utf8_lossy(&chunk.expect(words).unwrap().unwrap());

@@ -17,7 +17,7 @@ use crate::{bmc, network};
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ironlease-under-test");
 pub const NODE: &str = "/v1/nodes/guest";
 /// Emulation on a busy machine is slow.
-const PATIENCE: Duration = Duration::from_mins(20);
+const TIMEOUT: Duration = Duration::from_mins(20);
 const LAST_TENANTS_DATA: &str = "left by the last tenant";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,14 +45,14 @@ pub fn from_script(variable: &str) -> Result<PathBuf> {
 
 pub async fn until<T>(what: &str, mut ready: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         if let Some(value) = ready().await.with_context(|| format!("while waiting for {what}"))? {
             eprintln!("waited {:.0?} for {what}", began.elapsed());
             return Ok(value);
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
-    bail!("waited {PATIENCE:?} in vain for {what}")
+    bail!("waited {TIMEOUT:?} in vain for {what}")
 }
 
 impl Lab {

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use ironlease::client::EventStream;
-use ironlease::local::{PATIENCE, Stage};
+use ironlease::local::{Stage, TIMEOUT};
 use ironlease_sim::MachineFault::{Dead, StallsBoot};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -27,7 +27,7 @@ fn command(stage: &Stage, line: &str) -> Command {
 }
 
 async fn run(stage: &Stage, line: &str) -> Result<Ran> {
-    let output = timeout(PATIENCE, command(stage, line).output()).await??;
+    let output = timeout(TIMEOUT, command(stage, line).output()).await??;
     Ok(Ran {
         code: output.status.code(),
         out: String::from_utf8(output.stdout)?,
@@ -93,11 +93,11 @@ async fn a_command_that_waits_shows_progress_and_lists_are_tables() -> Result<()
     break_all(&stage, &[StallsBoot]);
     let mut creating = command(&stage, "instance create web --image os --resource-class sim").spawn()?;
     let mut progress = BufReader::new(creating.stderr.take().context("no standard error")?).lines();
-    while timeout(PATIENCE, progress.next_line()).await??.context("it ended early")?
+    while timeout(TIMEOUT, progress.next_line()).await??.context("it ended early")?
         != "building on sim-0000: await boot"
     {}
     break_all(&stage, &[]);
-    assert!(timeout(PATIENCE, creating.wait()).await??.success());
+    assert!(timeout(TIMEOUT, creating.wait()).await??.success());
 
     let instances = table(&stage, "instance list").await?;
     assert_eq!(instances[0][..4], ["NAME", "UUID", "STATE", "NODE"]);
@@ -110,7 +110,7 @@ async fn a_command_that_waits_shows_progress_and_lists_are_tables() -> Result<()
         command(&stage, &format!("events --types instance.deleted --after {cursor} --json")).spawn()?;
     let mut events = BufReader::new(following.stdout.take().context("no standard output")?).lines();
     let event: Value =
-        serde_json::from_str(&timeout(PATIENCE, events.next_line()).await??.context("no event")?)?;
+        serde_json::from_str(&timeout(TIMEOUT, events.next_line()).await??.context("no event")?)?;
     assert_eq!(event["subject"], instances[1][1]);
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use ironlease::client::{Client, EventStream};
-use ironlease::local::{PATIENCE, wait_for};
+use ironlease::local::{TIMEOUT, wait_for};
 use ironlease_sim::MachineFault::Dead;
 use ironlease_types::Timestamp;
 use reqwest::Method;
@@ -22,7 +22,7 @@ use crate::support::*;
 async fn read_through(stream: &mut EventStream, last_type: &str) -> Result<Vec<Value>> {
     let mut events = Vec::<Value>::new();
     while events.last().is_none_or(|event| event["type"] != last_type) {
-        events.push(timeout(PATIENCE, stream.next()).await??);
+        events.push(timeout(TIMEOUT, stream.next()).await??);
     }
     Ok(events)
 }
@@ -102,7 +102,7 @@ async fn the_example_repairs_a_machine_and_ignores_forgeries_and_repeats() -> Re
         .spawn()
         .context("this test needs python3")?;
     let mut lines = BufReader::new(example.stdout.take().context("it has no output")?).lines();
-    let greeting = timeout(PATIENCE, lines.next_line()).await??.context("the example ended")?;
+    let greeting = timeout(TIMEOUT, lines.next_line()).await??.context("the example ended")?;
     let url = greeting.trim_start_matches("listening on ");
     // Each needs the other's port, so the conductor with the webhook comes last.
     std::fs::write(stage.files.path().join("config.toml"), webhook(url))?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ironlease::local::PATIENCE;
+use ironlease::local::TIMEOUT;
 use tokio::process::Command;
 
 use crate::cloud::{Cloud, HEAT, examples};
@@ -36,7 +36,7 @@ impl Cloud {
         command.env("HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("openstack-home"));
         command.env("OS_AUTH_TYPE", "none").env("OS_ENDPOINT", format!("{}{root}", self.client().url()));
         command.args(arguments.split_whitespace()).current_dir(directory).kill_on_drop(true);
-        let output = tokio::time::timeout(PATIENCE, command.output())
+        let output = tokio::time::timeout(TIMEOUT, command.output())
             .await
             .with_context(|| format!("`{program} {arguments}` did not end"))?
             .with_context(|| format!("cannot run `{program}`; run the tests under scripts/with-clients"))?;

@@ -28,6 +28,7 @@ pub struct Backup {
     pub entries: Vec<Entry>,
 }
 
+/// The start of a backup.
 /// Later layouts must keep these members, so that every release can say that a file is too new.
 #[derive(Serialize, Deserialize)]
 struct Header {

@@ -13,6 +13,7 @@ const KEY_OVERHEAD: usize = 128;
 /// A batch's bytes, less those of the head.
 pub(super) const ROOM: usize = MAX_BATCH_BYTES - 2 * KEY_OVERHEAD;
 
+/// The queue that a transaction waits in.
 /// Thousands of steps can be waiting, and neither a client nor orphaned work should wait behind them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {

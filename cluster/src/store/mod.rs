@@ -30,7 +30,7 @@ pub const MAX_TXN_OPS: usize = 64;
 /// For the keys and values of one batch. etcd allows 1.5 MiB with its own framing.
 pub const MAX_BATCH_BYTES: usize = 1 << 20;
 
-/// Keys are relative: an implementation adds and strips its own prefix.
+/// A key with its value. Keys are relative: an implementation adds and strips its own prefix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub key: String,
@@ -40,7 +40,7 @@ pub struct Entry {
     pub lease: Option<LeaseId>,
 }
 
-/// Either guard with revision 0 requires the key to be absent.
+/// A condition of a transaction. Either guard with revision 0 requires the key to be absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Guard {
     Created { key: String, at: Revision },
@@ -138,6 +138,7 @@ pub enum StoreError {
     Rejected(String),
 }
 
+/// A key-value store with revisions and leases.
 /// Every call has a deadline of its own, and none repeats a write that may have landed.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {

@@ -20,11 +20,6 @@ macro_rules! on_every_store {
             use super::*;
 
             #[tokio::test(start_paused = true)]
-            async fn in_memory() {
-                $check(&EmbeddedStore::in_memory()).await;
-            }
-
-            #[tokio::test(start_paused = true)]
             async fn in_a_map() {
                 $check(&MemoryStore::default()).await;
             }
@@ -218,7 +213,7 @@ async fn a_revoked_lease_loses_only_the_keys_still_on_it(store: &dyn Store) {
         (store.grant_lease(LONG_TTL).await.unwrap(), store.grant_lease(LONG_TTL).await.unwrap());
     write(store, ["a", "b", "freed", "moved"].map(|key| put_leased(key, lease))).await;
     let mut watch = store.watch(write(store, [put("freed", ""), put_leased("moved", other)]).await);
-    assert!((LONG_TTL - PATIENCE..=LONG_TTL).contains(&store.lease_remaining(lease).await.unwrap()));
+    assert!((LONG_TTL - TIMEOUT..=LONG_TTL).contains(&store.lease_remaining(lease).await.unwrap()));
     for _ in 0..2 {
         store.revoke_lease(lease).await.unwrap();
     }

@@ -150,7 +150,8 @@ async fn a_dropped_commit_still_reaches_watchers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_lags_too_far_is_compacted() {
-    let store = EmbeddedStore::in_memory();
+    let directory = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(&directory.path().join("store")).unwrap();
     let (mut prompt, mut lagging) = (store.watch(1), store.watch(1));
     for _ in 0..10 {
         let revision = write(&store, [put("k", vec![1; 500_000])]).await;
@@ -161,7 +162,8 @@ async fn a_watch_that_lags_too_far_is_compacted() {
 
 #[tokio::test(start_paused = true)]
 async fn any_ttl_is_honoured_exactly_with_nobody_watching() {
-    let store = EmbeddedStore::in_memory();
+    let directory = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(&directory.path().join("store")).unwrap();
     let tick = Duration::from_millis(1);
     let brief = store.grant_lease(10 * tick).await.unwrap();
     let endless = store.grant_lease(Duration::MAX).await.unwrap();

@@ -28,7 +28,7 @@ fn store_starting_at(etcd: &LocalEtcd, member: usize) -> EtcdStore {
 /// Settles a commit in doubt the way callers must: by repeating one that cannot apply twice.
 async fn create(store: &EtcdStore, key: &str) {
     let batch = [Txn { guards: vec![Guard::Created { key: key.into(), at: 0 }], writes: vec![put(key, "")] }];
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while let Err(error) = store.commit(&batch).await {
         assert!(matches!(error, StoreError::Unavailable(_)) && Instant::now() < deadline, "{error}");
     }
@@ -84,12 +84,12 @@ async fn carry_on_without(leader: bool, fault: fn(&mut LocalEtcd, usize) -> std:
     let began = Instant::now();
     let renew = async {
         while let Err(error) = renewer.renew_lease(lease).await {
-            assert!(leader && began.elapsed() < PATIENCE, "{error}");
+            assert!(leader && began.elapsed() < TIMEOUT, "{error}");
         }
     };
     let read = async {
         while let Err(error) = reader.read(&[], Values::Omit).await {
-            assert!(leader && began.elapsed() < PATIENCE, "{error}");
+            assert!(leader && began.elapsed() < TIMEOUT, "{error}");
         }
     };
     let commit = async {
@@ -165,7 +165,7 @@ async fn a_full_etcd_refuses_writes_but_still_reads_and_renews() {
     let store = store_on(&etcd);
     let lease = store.grant_lease(LONG_TTL).await.unwrap();
     let batch = [txn([put("a", vec![1; 50_000]), put("b", "")]), txn([put("head", "")])];
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let error = loop {
         match store.commit(&batch).await {
             Ok(_) => assert!(Instant::now() < deadline, "etcd never filled up"),

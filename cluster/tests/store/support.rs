@@ -15,7 +15,7 @@ use ironlease_sim::local::LocalEtcd;
 pub type Watch = BoxStream<'static, Result<Changes, StoreError>>;
 
 /// Long enough that only a hang reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub const LONG_TTL: Duration = Duration::from_secs(600);
 
 pub fn config(endpoints: Vec<String>) -> EtcdConfig {
@@ -64,7 +64,7 @@ pub async fn all_keys(store: &dyn Store) -> Vec<String> {
 }
 
 pub async fn next(watch: &mut Watch) -> Result<Changes, StoreError> {
-    tokio::time::timeout(PATIENCE, watch.next()).await.expect("the watch went silent").unwrap()
+    tokio::time::timeout(TIMEOUT, watch.next()).await.expect("the watch went silent").unwrap()
 }
 
 /// `+key` for each put and `-key` for each delete.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config_drive;
 
-/// It holds secrets, so it has no `Debug`.
+/// A command in the agent's protocol. It holds secrets, so it has no `Debug`.
 pub struct Command {
     /// `extension.command`.
     pub name: String,

@@ -82,7 +82,7 @@ fn parse_endpoint(text: &str) -> Option<Url> {
     })
 }
 
-/// `object_store`'s own connector needs a process-wide crypto provider.
+/// Gives `object_store` our client. `object_store`'s own connector needs a process-wide crypto provider.
 #[derive(Debug)]
 struct Connector(reqwest::Client);
 

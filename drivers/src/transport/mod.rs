@@ -19,6 +19,7 @@ pub use http_transport::HttpTransport;
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 
+/// Sends HTTP requests.
 /// It follows no redirect and bounds only the time to connect. The caller bounds the rest.
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -88,7 +89,7 @@ impl RequestBody {
     }
 }
 
-/// No variant holds a URL or a header, so each is safe to print.
+/// Why a request got no answer. No variant holds a URL or a header, so each is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TransportError {
     #[error("its host name does not exist")]

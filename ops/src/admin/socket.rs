@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 const NAME: &str = "admin.sock";
 /// How long a whole exchange may take.
-const PATIENCE: Duration = Duration::from_mins(10);
+const TIMEOUT: Duration = Duration::from_mins(10);
 
 /// A socket's path may have only about 100 bytes, so a long one goes through the open directory.
 fn address(directory: &Path) -> std::io::Result<(PathBuf, File)> {
@@ -51,7 +51,7 @@ pub fn offer(directory: &Path, store: EncryptedStore) -> Result<()> {
                 continue;
             };
             if socket.peer_cred().is_ok_and(|peer| [0, owner].contains(&peer.uid())) {
-                let _ = timeout(PATIENCE, answer(socket, &store)).await;
+                let _ = timeout(TIMEOUT, answer(socket, &store)).await;
             }
         }
     });
@@ -84,7 +84,7 @@ pub async fn ask(directory: &Path, request: &str) -> Result<Option<Vec<u8>>> {
     socket.write_all(format!("{request}\n").as_bytes()).await?;
     socket.shutdown().await?;
     let mut answer = Vec::new();
-    timeout(PATIENCE, socket.read_to_end(&mut answer)).await.context("the conductor does not answer")??;
+    timeout(TIMEOUT, socket.read_to_end(&mut answer)).await.context("the conductor does not answer")??;
     ensure!(!answer.is_empty(), "the conductor hung up; run this as the user that it runs as");
     ensure!(answer[0] == b'\n', "{}", String::from_utf8_lossy(&answer));
     Ok(Some(answer.split_off(1)))

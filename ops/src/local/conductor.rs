@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::{PATIENCE, wait_for};
+use super::{TIMEOUT, wait_for};
 use crate::client::Client;
 
 /// A conductor's process and its log. Dropping it kills the process.
@@ -108,7 +108,7 @@ impl LocalConductor {
 
     /// Waits for the process to end, and for the last of its log.
     pub async fn exited(&mut self) -> Result<ExitStatus> {
-        let status = tokio::time::timeout(PATIENCE, self.child.wait())
+        let status = tokio::time::timeout(TIMEOUT, self.child.wait())
             .await
             .context("the conductor is still running")??;
         if let Some(reading_log) = self.reading_log.take() {

@@ -14,7 +14,7 @@ pub use self::stage::{Plan, Stage};
 use crate::client::Client;
 
 /// How long [`wait_for`] waits.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The sum of a conductor's series whose name and labels contain `series`.
 pub async fn metric(client: &Client, series: &str) -> Result<f64> {
@@ -27,11 +27,11 @@ pub async fn metric(client: &Client, series: &str) -> Result<f64> {
 /// Asks again and again, often at first, until `ready` gives a value.
 pub async fn wait_for<T>(what: &str, mut ready: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         if let Some(value) = ready().await? {
             return Ok(value);
         }
         sleep((began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
     }
-    bail!("waited {PATIENCE:?} in vain for {what}")
+    bail!("waited {TIMEOUT:?} in vain for {what}")
 }

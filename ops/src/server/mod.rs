@@ -38,7 +38,7 @@ pub use self::tls::tls_config;
 
 /// How many connections beyond the limit are accepted, only to be told to come back.
 const REFUSED_AT_ONCE: usize = 64;
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// The most that is buffered of a request's head, and of what is queued ahead of a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -95,7 +95,7 @@ impl Server {
                 server.arrival.is_beyond_limit = true;
                 tasks.spawn(async move {
                     let _refusal = refusal;
-                    let _ = timeout(REFUSAL_PATIENCE, server.greet(socket, peer, pace)).await;
+                    let _ = timeout(REFUSAL_TIMEOUT, server.greet(socket, peer, pace)).await;
                 });
             }
         };

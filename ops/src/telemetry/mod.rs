@@ -25,7 +25,7 @@ pub use self::outgoing::Traced;
 const MAX_QUEUED_SPANS: usize = 8192;
 /// How often spans are sent, and so how much a conductor that is killed can lose.
 const EXPORT_PERIOD: Duration = Duration::from_secs(1);
-const LAST_EXPORT_PATIENCE: Duration = Duration::from_millis(500);
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Sends what is left when it is dropped.
 pub struct Exporter(SdkTracerProvider);
@@ -68,7 +68,7 @@ impl Exporter {
 
 impl Drop for Exporter {
     fn drop(&mut self) {
-        if self.0.shutdown_with_timeout(LAST_EXPORT_PATIENCE).is_err() {
+        if self.0.shutdown_with_timeout(LAST_EXPORT_TIMEOUT).is_err() {
             tracing::warn!("the trace collector did not take the last spans");
         }
     }

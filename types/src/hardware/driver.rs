@@ -78,6 +78,10 @@ inventory::collect!(Registered);
 pub struct Driver(&'static HardwareType);
 
 static DRIVERS: LazyLock<Vec<Driver>> = LazyLock::new(|| {
+    assert!(
+        inventory::iter::<Registered>().next().is_some(),
+        "a program that reads nodes must link the drivers"
+    );
     inventory::iter::<Registered>()
         .flat_map(|registered| registered.0)
         .copied()

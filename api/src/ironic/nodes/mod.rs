@@ -47,14 +47,14 @@ pub fn routes() -> Vec<Route> {
 
 impl Call {
     /// Decides about the node that the path names.
-    pub(super) async fn on_node<T>(
+    pub(crate) async fn on_node<T>(
         &self,
         decide: impl FnMut(&mut Draft, Node) -> Result<T, Refusal>,
     ) -> Result<T, ApiError> {
         self.on_record(decide).await
     }
 
-    pub(super) async fn node(&self) -> Result<Node, ApiError> {
+    pub(crate) async fn node(&self) -> Result<Node, ApiError> {
         self.read(|fleet| self.record(fleet).cloned()).await
     }
 }
@@ -165,12 +165,9 @@ impl Editable for Node {
         }
         let settings = settings(document, None, Scene { fleet: draft.fleet, call })?;
         let state = if call.version.has(since::ENROLL_STATE) { State::Enroll } else { State::Available };
-        let mut node = node::create(draft, document.id("uuid")?, settings, state)?;
-        // They stand until the BMC says otherwise.
-        node.boot_mode =
-            document.text("boot_mode")?.map(|word| parse_word("boot mode", &word)).transpose()?;
-        node.secure_boot = document.flag("secure_boot")?;
-        let node = draft.put_announced(node);
+        let node = node::create(draft, document.id("uuid")?, settings, state)?;
+        let boot_mode = document.text("boot_mode")?.map(|word| parse_word("boot mode", &word)).transpose()?;
+        let node = node::presume_boot_settings(draft, node, boot_mode, document.flag("secure_boot")?);
         with_maintenance(draft, node, document)
     }
 

@@ -79,17 +79,7 @@ async fn provision(call: Call) -> Answer {
         if let Some(drive) = &body.configdrive {
             node.set_config_drive(verb, drive)?;
         }
-        let node = node::provision(draft, node, verb, &order)?;
-        if matches!(
-            verb,
-            Verb::Deploy | Verb::Rebuild | Verb::Inspect | Verb::Clean | Verb::Rescue | Verb::Service
-        ) {
-            node.require_addressable()?;
-        }
-        if matches!(verb, Verb::Deploy | Verb::Rebuild) {
-            node.settings.check_deploy_options().map_err(|evidence| Refusal::invalid(evidence.detail))?;
-        }
-        Ok(node)
+        node::provision(draft, node, verb, &order)
     });
     accepted(&call, &asking.await?)
 }

@@ -107,17 +107,13 @@ async fn power(call: Call) -> Answer {
         .map(whole)
         .transpose()
         .map_err(|_| Refusal::invalid("timeout must be a whole number of seconds above 0."))?;
-    let asking = call.on_node(|draft, node| {
-        node.require_addressable().and_then(|()| node::set_power(draft, node, target, timeout_secs))
-    });
+    let asking = call.on_node(|draft, node| node::set_power(draft, node, target, timeout_secs));
     accepted(&call, &asking.await?)
 }
 
 async fn boot_mode(call: Call) -> Answer {
     let mode = parse_word("boot mode", &call.json::<Target>()?.target)?;
-    let asking = call.on_node(|draft, node| {
-        node.require_addressable().and_then(|()| node::set_boot_mode(draft, node, mode))
-    });
+    let asking = call.on_node(|draft, node| node::set_boot_mode(draft, node, mode));
     accepted(&call, &asking.await?)
 }
 

@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 pub const FLEET: usize = 1000;
 const CLIENTS: usize = 64;
 /// For what takes longer the larger the fleet is.
-const LONG_PATIENCE: Duration = Duration::from_mins(20);
+const LONG_TIMEOUT: Duration = Duration::from_mins(20);
 
 /// The `ironlease` to measure, if it is not this binary.
 pub static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
@@ -57,8 +57,8 @@ pub async fn for_each<T>(indexes: Range<usize>, request: impl AsyncFn(usize) -> 
 pub async fn wait_long(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds().await? {
-        if began.elapsed() > LONG_PATIENCE {
-            bail!("waited {LONG_PATIENCE:?} in vain for {what}");
+        if began.elapsed() > LONG_TIMEOUT {
+            bail!("waited {LONG_TIMEOUT:?} in vain for {what}");
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }

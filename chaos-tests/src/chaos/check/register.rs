@@ -14,7 +14,7 @@ use crate::chaos::records::Record;
 use crate::chaos::workload::Operation;
 
 /// For one node's search.
-const PATIENCE: Duration = Duration::from_mins(5);
+const TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Clone)]
 struct Register;
@@ -76,7 +76,7 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
         });
     }
     for (node, accesses) in by_node {
-        let detail = match check_operations_timeout(&accesses, PATIENCE) {
+        let detail = match check_operations_timeout(&accesses, TIMEOUT) {
             CheckResult::Ok => continue,
             CheckResult::Illegal => "fits no order of that node's reads and writes",
             CheckResult::Unknown => "could not be put in order in time",
@@ -95,7 +95,7 @@ fn first_misfit(
     let places: Vec<_> = (0..reads.len()).collect();
     let fitting = places.partition_point(|&last| {
         let part: Vec<_> = writes.iter().chain(&reads[..=last]).map(|access| (*access).clone()).collect();
-        matches!(check_operations_timeout(&part, PATIENCE), CheckResult::Ok)
+        matches!(check_operations_timeout(&part, TIMEOUT), CheckResult::Ok)
     });
     reads.get(fitting).copied().or(accesses.last())
 }

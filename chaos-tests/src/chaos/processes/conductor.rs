@@ -8,7 +8,7 @@ use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use ironlease::client::Client;
-use ironlease::local::{PATIENCE, Stage};
+use ironlease::local::{Stage, TIMEOUT};
 use ironlease_sim::local::Port;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -90,7 +90,7 @@ impl Conductor {
     pub async fn stop(&self, signal: Signal) -> Result<()> {
         self.signal(signal)?;
         let Some(mut process) = self.process.take() else { return Ok(()) };
-        let ended = timeout(PATIENCE, process.wait()).await;
+        let ended = timeout(TIMEOUT, process.wait()).await;
         let status = ended.with_context(|| format!("{} ignores {signal}", self.settings.name))??;
         if !status.success() && status.signal() != Some(signal as i32) {
             self.surprise.replace(Some(status));

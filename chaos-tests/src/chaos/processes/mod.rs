@@ -132,7 +132,7 @@ impl Processes {
 }
 
 impl World for Processes {
-    const PATIENCE: Duration = Duration::from_mins(2);
+    const TIMEOUT: Duration = Duration::from_mins(2);
 
     fn now(&self) -> Duration {
         rigged::monotonic() - self.began

@@ -153,7 +153,7 @@ impl Drop for Simulated<'_> {
 }
 
 impl World for Simulated<'_> {
-    const PATIENCE: Duration = Duration::from_mins(3);
+    const TIMEOUT: Duration = Duration::from_mins(3);
 
     fn now(&self) -> Duration {
         self.began.elapsed()
@@ -197,7 +197,7 @@ impl World for Simulated<'_> {
             Trouble::Terminated(at) => {
                 if let Some(member) = self.member(at) {
                     member.stop.cancel();
-                    timeout(Self::PATIENCE, member.link.crashed.cancelled()).await?;
+                    timeout(Self::TIMEOUT, member.link.crashed.cancelled()).await?;
                 }
                 self.kill(at);
             }

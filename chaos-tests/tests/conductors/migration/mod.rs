@@ -11,7 +11,7 @@ mod tools;
 use std::collections::BTreeMap;
 
 use ironlease::client::Client;
-use ironlease::local::{PATIENCE, Stage};
+use ironlease::local::{Stage, TIMEOUT};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -41,7 +41,7 @@ async fn ironlease(stage: &Stage, line: &str) -> Ran {
     let mut command = Command::new(PROGRAM);
     command.args(line.split(' ')).env_clear().env("IRONLEASE_URL", stage.client().url());
     let running = command.current_dir(stage.files.path()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(2 * PATIENCE, running).await.unwrap().unwrap();
+    let output = tokio::time::timeout(2 * TIMEOUT, running).await.unwrap().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Ran { code: output.status.code(), out, err }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::StatusCode;
 use ironlease::client::Client;
-use ironlease::local::{PATIENCE, Stage, wait_for};
+use ironlease::local::{Stage, TIMEOUT, wait_for};
 use ironlease_sim::MachineFault;
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
@@ -131,7 +131,7 @@ async fn a_batch_is_sent_again_when_the_collector_says_but_not_after_a_lasting_r
     let stage = embedded().set("tracing-endpoint", &url).start().await.unwrap();
     let mut next = async || {
         stage.client().get("/v1/nodes").await.unwrap();
-        tokio::time::timeout(PATIENCE, posts.recv()).await.unwrap().unwrap()
+        tokio::time::timeout(TIMEOUT, posts.recv()).await.unwrap().unwrap()
     };
     let (first, second, third, fourth) = (next().await, next().await, next().await, next().await);
     assert!(first.1 == second.1 && second.1 == third.1 && third.1 != fourth.1);

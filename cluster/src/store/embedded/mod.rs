@@ -38,7 +38,6 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct EmbeddedStore {
     shared: Arc<Shared>,
     writer: Arc<tokio::sync::Mutex<Writer>>,
-    on_disk: bool,
 }
 
 /// What callers use without waiting for the writer. No lock here is held across I/O.
@@ -55,22 +54,8 @@ impl EmbeddedStore {
     /// Opens or creates the file, verifies it, and ends the leases of its last user. This blocks.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let (file, database) = StoreFile::open(path)?;
-        let writer = Writer::start(database, Some(file)).map_err(|error| file::explain(path, error))?;
-        Ok(Self::around(writer, true))
-    }
-
-    /// A store that uses no thread and no clock but tokio's, so a simulation can replay it.
-    pub fn in_memory() -> Self {
-        let writer = tables::builder()
-            .create_with_backend(redb::backends::InMemoryBackend::new())
-            .map_err(redb::Error::from)
-            .and_then(|database| Writer::start(database, None))
-            .expect("a new database in memory does no I/O that could fail");
-        Self::around(writer, false)
-    }
-
-    fn around(writer: Writer, on_disk: bool) -> Self {
-        Self { shared: writer.shared(), writer: Arc::new(tokio::sync::Mutex::new(writer)), on_disk }
+        let writer = Writer::start(database, file).map_err(|error| file::explain(path, error))?;
+        Ok(Self { shared: writer.shared(), writer: Arc::new(tokio::sync::Mutex::new(writer)) })
     }
 
     /// Once `work` has begun it runs to its end, even if this future is dropped.
@@ -78,9 +63,6 @@ impl EmbeddedStore {
         &self,
         work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        if !self.on_disk {
-            return work();
-        }
         tokio::task::spawn_blocking(work)
             .await
             .map_err(|error| StoreError::Unavailable(format!("its disk thread stopped ({error})")))?

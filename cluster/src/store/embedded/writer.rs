@@ -17,11 +17,11 @@ pub(super) struct Writer {
     shared: Arc<Shared>,
     /// Absent after an I/O error, from which redb recovers only by being opened again.
     database: Option<Database>,
-    file: Option<StoreFile>,
+    file: StoreFile,
 }
 
 impl Writer {
-    pub fn start(database: Database, file: Option<StoreFile>) -> Result<Self, Error> {
+    pub fn start(database: Database, file: StoreFile) -> Result<Self, Error> {
         let transaction = database.begin_write()?;
         let times_opened = tables::count_opening(&transaction)?;
         let mut draft = Draft::begin(&transaction)?;
@@ -93,10 +93,7 @@ impl Writer {
     }
 
     pub fn explain(&self, error: Error) -> StoreError {
-        match &self.file {
-            Some(file) => file::explain_while_open(file.path(), error),
-            None => StoreError::Unavailable(error.to_string()),
-        }
+        file::explain_while_open(self.file.path(), error)
     }
 
     fn write(&mut self, edit: impl FnOnce(&mut Draft) -> Result<(), Error>) -> Result<Revision, StoreError> {
@@ -149,7 +146,7 @@ impl Writer {
     }
 
     fn reopen(&mut self) -> Result<Arc<View>, Error> {
-        let database = self.file.as_ref().ok_or(Error::DatabaseClosed)?.open_database()?;
+        let database = self.file.open_database()?;
         let view = Arc::new(View::of(&database)?);
         self.database = Some(database);
         let mut history = self.shared.history.lock();

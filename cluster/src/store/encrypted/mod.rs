@@ -17,7 +17,7 @@ use super::{
     Txn, Values, Write,
 };
 
-/// Clones share their keys.
+/// A store that encrypts the values that hold secrets. Clones share their keys.
 #[derive(Clone)]
 pub struct EncryptedStore {
     inner: Arc<dyn Store>,

@@ -16,7 +16,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(6);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_CALL_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// Not `Debug`, because it holds a password.
+/// How to reach etcd. Not `Debug`, because it holds a password.
 #[derive(Clone)]
 pub struct EtcdConfig {
     /// Client URLs. A bare `host:port` means `https` if a TLS file is set, and `http` otherwise.

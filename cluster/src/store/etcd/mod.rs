@@ -29,6 +29,7 @@ use super::{
     BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values,
 };
 
+/// The store in etcd.
 /// Clones share their connections. Each connection runs on the runtime of the call that opened it.
 #[derive(Clone)]
 pub struct EtcdStore {

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::members::{Call, within};
 use crate::store::{Revision, StoreError};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const TIMED_READS: usize = 9;
 
 /// What is `None`, this login may not ask.
@@ -52,7 +52,7 @@ impl EtcdStore {
                 may_be_shared: self.may_be_shared_at(&connection).await?,
             })
         };
-        within(Instant::now() + PATIENCE, surveying)
+        within(Instant::now() + TIMEOUT, surveying)
             .await
             .map_err(|failure| self.members.leave(member, failure))
     }

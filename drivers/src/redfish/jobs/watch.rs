@@ -9,6 +9,7 @@ use crate::Terms;
 /// However briefly a failing BMC is tried, a job may take this long to show.
 pub const SHORTEST_WATCH: Duration = Duration::from_secs(15);
 
+/// The time for which no sign of a job has been seen.
 /// It runs from the first look that shows nothing. Replace it whenever the BMC cannot be looked at.
 #[derive(Default)]
 pub struct Watch {

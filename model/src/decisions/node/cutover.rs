@@ -80,10 +80,9 @@ impl Node {
             return deploys || self.agent().is_some();
         }
         // A newer tenant may have booted the same ISO, so what is left to do must not harm one.
-        let disturbs = |step: &Step| match step {
-            Step::InsertMedia | Step::InsertConfigDrive => !is_off,
-            Step::CheckImage | Step::StartTenant | Step::PowerOff | Step::RestoreDisk | Step::Run(_) => true,
-            _ => false,
+        let disturbs = |step: &Step| {
+            let changes_media = matches!(step, Step::InsertMedia | Step::InsertConfigDrive);
+            step.traits().ends_running_system || (changes_media && !is_off)
         };
         let is_harmless = deploys && work.home_token.is_none() && !work.steps.iter().any(disturbs);
         let request = self.settings.request().ok().filter(|_| is_harmless);

@@ -42,8 +42,8 @@ pub(crate) use self::netboot::names_agent_image;
 pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
-    PowerTarget, manage, set_boot_device, set_boot_mode, set_console, set_maintenance, set_power,
-    set_target_raid_config,
+    PowerTarget, manage, presume_boot_settings, set_boot_device, set_boot_mode, set_console, set_maintenance,
+    set_power, set_target_raid_config,
 };
 pub(crate) use self::step::inspected_by_agent;
 pub use self::verbs::{Order, provision};

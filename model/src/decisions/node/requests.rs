@@ -67,6 +67,7 @@ pub fn set_power(
     target: PowerTarget,
     timeout_secs: Option<u32>,
 ) -> Result<Node, Refusal> {
+    node.require_addressable()?;
     let (power, steps): (_, &[_]) = match target {
         PowerTarget::Off | PowerTarget::SoftOff if node.settings.disable_power_off => {
             return Err(Refusal::invalid(format!(
@@ -112,6 +113,7 @@ pub fn set_boot_device(
 }
 
 pub fn set_boot_mode(draft: &mut Draft, node: Node, mode: BootMode) -> Result<Node, Refusal> {
+    node.require_addressable()?;
     start_requested(draft, node, Goal::BootSettings, &[Step::SetBootMode(mode)], None)
 }
 
@@ -121,6 +123,17 @@ pub fn manage(draft: &mut Draft, node: Node, change: Management) -> Result<Node,
 }
 
 /// What the RAID steps will make. An empty object clears it.
+/// For a new node. They stand until its BMC says otherwise.
+pub fn presume_boot_settings(
+    draft: &mut Draft,
+    mut node: Node,
+    boot_mode: Option<BootMode>,
+    secure_boot: Option<bool>,
+) -> Node {
+    (node.boot_mode, node.secure_boot) = (boot_mode, secure_boot);
+    draft.put_announced(node)
+}
+
 pub fn set_target_raid_config(draft: &mut Draft, mut node: Node, config: Object) -> Result<Node, Refusal> {
     node.require_idle(draft.fleet)?;
     node.require_interface(Interface::Raid)?;

@@ -59,7 +59,21 @@ impl Node {
     }
 }
 
-pub fn provision(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
+pub fn provision(draft: &mut Draft, node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
+    let node = take_verb(draft, node, verb, order)?;
+    if matches!(
+        verb,
+        Verb::Deploy | Verb::Rebuild | Verb::Inspect | Verb::Clean | Verb::Rescue | Verb::Service
+    ) {
+        node.require_addressable()?;
+    }
+    if matches!(verb, Verb::Deploy | Verb::Rebuild) {
+        node.settings.check_deploy_options().map_err(|evidence| Refusal::invalid(evidence.detail))?;
+    }
+    Ok(node)
+}
+
+fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
     let next = node.state.after(verb).ok_or_else(|| node.wrong_state(&verb.to_string()));
     if let Ok(next) = next
         && node.state.course().is_some()

@@ -12,7 +12,7 @@ use crate::cache::{Fleet, Group, Pool, Profile, Standing};
 use crate::records::{Instance, Needs, Node, Slot, Spread};
 use crate::transaction::Draft;
 
-/// In the order in which they are applied. Up to `ExcludeNodes`, waiting will not help.
+/// A test that a node must pass, in the order of their use. Up to `ExcludeNodes`, waiting will not help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumCount, EnumIter)]
 #[strum(serialize_all = "snake_case")]
 enum Filter {

@@ -10,7 +10,7 @@ use super::hidden::{hidden_external_id, masked};
 use crate::cache::Fleet;
 use crate::records::{Image, Resource, Stack};
 
-/// Every resource is still to be made.
+/// What exists before a stack does. Every resource is still to be made.
 struct Nothing;
 
 impl Resolver for Nothing {

@@ -86,6 +86,8 @@ pub(crate) struct StepTraits {
     pub is_optional: bool,
     /// It can be the first of an operation to do a tenant harm.
     pub disturbs_machine: bool,
+    /// It stops or replaces the system that the machine runs, or stands for steps that may.
+    pub ends_running_system: bool,
     /// A node with no machine takes it too.
     pub needs_no_machine: bool,
 }
@@ -114,13 +116,16 @@ impl Step {
             | AwaitPort(_) => StepTraits { waits: true, ..none },
             FindPorts | CollectLogs | ReadEventLog => StepTraits { is_optional: true, ..none },
             TryShutDown => StepTraits { is_optional: true, disturbs_machine: true, ..none },
-            PowerOff | SoftPowerOff | SubmitJob | Manage(_) | SetBootDevice { .. } => {
+            CheckImage | StartTenant => StepTraits { ends_running_system: true, ..none },
+            PowerOff => StepTraits { disturbs_machine: true, ends_running_system: true, ..none },
+            SoftPowerOff | SubmitJob | Manage(_) | SetBootDevice { .. } => {
                 StepTraits { disturbs_machine: true, ..none }
             }
-            CaptureDisk | RestoreDisk | Run(_) => StepTraits { needs_no_machine: true, ..none },
-            CheckImage | CheckFirmware(_) | CheckBmc | PowerOn | FindMediaDrive | InsertMedia | EjectMedia
+            CaptureDisk => StepTraits { needs_no_machine: true, ..none },
+            RestoreDisk | Run(_) => StepTraits { needs_no_machine: true, ends_running_system: true, ..none },
+            CheckFirmware(_) | CheckBmc | PowerOn | FindMediaDrive | InsertMedia | EjectMedia
             | InsertConfigDrive | EjectConfigDrive | SetBootMode(_) | AwaitBoot | Job(_) | ListTasks | Hold
-            | NeedAgent | StartTenant | InsertBootMedium | ListAgentSteps | InstallBootloader | SyncDisks
+            | NeedAgent | InsertBootMedium | ListAgentSteps | InstallBootloader | SyncDisks
             | FinishRescue(_) | DropAgent | Inspect | AddPorts(_) | Judge => none,
         }
     }

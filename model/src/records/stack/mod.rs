@@ -72,7 +72,7 @@ pub enum Stage {
     Failed,
 }
 
-/// Of a stack, a resource or a snapshot. It prints as Heat's do: `CREATE_COMPLETE`.
+/// The status of a stack, a resource or a snapshot. It prints as Heat's do: `CREATE_COMPLETE`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub action: StackAction,
@@ -171,7 +171,7 @@ pub struct StackOptions {
     pub unknown: Unknown,
 }
 
-/// It holds hidden parameters, so it has no `Debug`.
+/// A stored template with its parameters. It holds hidden parameters, so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Template {
     pub source: Source,

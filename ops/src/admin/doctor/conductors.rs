@@ -30,13 +30,13 @@ pub async fn check(fleet: &Fleet) -> Result<Vec<Finding>> {
     } else {
         format!("{} live, running {listed}", members.len())
     };
-    let census = Finding::new("conductors", summary)
+    let count = Finding::new("conductors", summary)
         .warn_if(members.is_empty(), "Start one with `ironlease serve`.")
         .warn_if(releases.len() > 1, "Finish the upgrade before you use what only the newer release has.");
     // Nothing is sent and only the time is read, so the certificate need not be trusted.
     let client = http_client().tls_danger_accept_invalid_certs(true).build()?;
     let clocks = join_all(members.into_iter().map(|member| clock(&client, member))).await;
-    Ok([census].into_iter().chain(clocks).collect())
+    Ok([count].into_iter().chain(clocks).collect())
 }
 
 async fn clock(client: &reqwest::Client, Member { name, public_url, .. }: &Member) -> Finding {

@@ -25,7 +25,7 @@ use crate::rig;
 const BMC_LATENCY: Duration = Duration::from_millis(50);
 const PROBED_NODES: usize = 101;
 const LEASE_TTL_SECONDS: f64 = 5.0;
-const TAKEOVER_PATIENCE: Duration = Duration::from_mins(2);
+const TAKEOVER_TIMEOUT: Duration = Duration::from_mins(2);
 const LEASE_LOSSES: &str = "ironlease_lease_losses_total";
 
 pub async fn measure(stage: &mut Stage, deploys: usize) -> Result<Vec<Row>> {
@@ -149,7 +149,7 @@ async fn reserved_again(
     mut keys: BTreeSet<String>,
 ) -> Result<Instant> {
     while !keys.is_empty() {
-        let revision = timeout(TAKEOVER_PATIENCE, watch.next()).await?.context("the watch ended")??;
+        let revision = timeout(TAKEOVER_TIMEOUT, watch.next()).await?.context("the watch ended")??;
         for change in revision.changes {
             if let Change::Put(entry) = change {
                 keys.remove(&entry.key);
@@ -166,7 +166,7 @@ async fn asked_again(stage: &Stage, machines: Vec<usize>, killed: Instant) -> Re
     let mut silent: Vec<_> = machines.into_iter().map(|index| (index, requests(index))).collect();
     let mut seconds = Vec::new();
     while let Some(&(index, _)) = silent.first() {
-        ensure!(killed.elapsed() < TAKEOVER_PATIENCE, "{} was not taken over", machine_name(index));
+        ensure!(killed.elapsed() < TAKEOVER_TIMEOUT, "{} was not taken over", machine_name(index));
         sleep(Duration::from_millis(100)).await;
         let heard = silent.extract_if(.., |(index, before)| requests(*index) > *before);
         seconds.extend(heard.map(|_| killed.elapsed().as_secs_f64()));
