@@ -10,13 +10,14 @@ use regex::Regex;
 const LAYERS: [&str; 4] = ["records", "cache", "transaction", "decisions"];
 
 /// Each crate's folder, and those of ours that it may use outside its tests.
-const CRATES: [(&str, &[&str]); 9] = [
+const CRATES: [(&str, &[&str]); 10] = [
     ("types", &[]),
     ("model/hot", &["types"]),
     ("model", &["types", "hot"]),
     ("cluster", &["types", "hot", "model"]),
-    ("agent", &["types"]),
-    ("drivers", &["types", "agent"]),
+    ("agent/disk-image", &["types"]),
+    ("agent", &["types", "disk-image"]),
+    ("drivers", &["types", "disk-image"]),
     ("actors", &["types", "model", "cluster", "drivers"]),
     ("api", &["types", "hot", "model", "cluster", "drivers"]),
     ("sim", &["types", "agent", "drivers"]),
