@@ -111,9 +111,10 @@ impl Cluster {
             lease,
         };
         abandon_on_failure.disarm();
+        session.lease.vitals.add("read barrier", &self.0.barrier.pulse);
         session.lease.vitals.add("batcher", &self.0.batcher.pulse);
         *self.0.lease.lock() = Arc::downgrade(&session.lease);
-        let watching = session.clone().watch_membership(session.pulse("replica or read barrier"));
+        let watching = session.clone().watch_membership(session.pulse("replica"));
         tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(watching));
         Ok(session)
     }
@@ -124,7 +125,7 @@ impl Cluster {
                 return Err(Refusal::conflict("another conductor of this name joined first"));
             }
             Identity::ensure(draft);
-            applicant.webhooks.iter().for_each(|(url, events)| Outbox::ensure(draft, url, events));
+            Outbox::ensure_all(draft, &applicant.webhooks);
             let member = Member {
                 name: applicant.name.clone(),
                 incarnation: draft.new_id(),
@@ -195,7 +196,7 @@ impl Session {
         let reading = async {
             loop {
                 sleep(Pulse::PERIOD).await;
-                if self.cluster.catch_up().await.is_ok() {
+                if self.cluster.replica_keeps_up().await {
                     pulse.beat();
                 }
             }

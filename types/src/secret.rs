@@ -204,7 +204,17 @@ fn mask(key: &str, value: &mut Value) {
             }
         }
         Value::Array(items) => items.iter_mut().for_each(|item| mask(key, item)),
-        Value::Object(map) => map.iter_mut().for_each(|(key, item)| mask(key, item)),
+        Value::Object(map) => {
+            // A BIOS setting has its name beside its value.
+            let name = map
+                .get("name")
+                .and_then(Value::as_str)
+                .filter(|name| may_be_secret_name(name))
+                .map(str::to_owned);
+            for (key, item) in map {
+                mask(name.as_deref().filter(|_| key == "value").unwrap_or(key), item);
+            }
+        }
         Value::Number(_) => {}
     }
 }

@@ -216,3 +216,42 @@ async fn only_an_admin_sends_a_conductor_to_its_own_loopback() {
     assert_says(text(&stack["stack_status_reason"]), "only an admin");
     assert_eq!(stage.sim.image_requests(), requests);
 }
+
+#[tokio::test]
+async fn a_member_cannot_erase_an_admins_instance_that_landed_on_its_node() {
+    let Tenants { stage, red, .. } = Tenants::start(embedded()).await;
+    let instance =
+        json!({"name": "admins", "image": stage.image("good.iso"), "candidate_nodes": ["sim-0002"]});
+    stage.client().post("/fleet/v1/instances?wait=true", instance).await.unwrap();
+    send(&red, "PUT /v1/nodes/sim-0002/states/provision", json!({"target": "deleted"})).await.is(403);
+    assert_eq!(stage.client().get("/fleet/v1/instances/admins").await.unwrap()["state"], "active");
+}
+
+#[tokio::test]
+async fn a_tenants_volume_targets_go_with_its_tenancy() {
+    let stage = enrolled(embedded().machines(1)).await;
+    stage.deploy(0, "good.iso").await.unwrap();
+    let node = assert_ends_as(&stage, 0, "active").await;
+    for index in 0..40 {
+        let target = json!({"node_uuid": node["uuid"], "volume_type": "iscsi", "boot_index": index, "volume_id": "blue"});
+        stage.client().post("/v1/volume/targets", target).await.unwrap();
+    }
+    stage.provision(0, "deleted").await.unwrap();
+    assert_ends_as(&stage, 0, "available").await;
+    assert_eq!(stage.client().get("/v1/volume/targets").await.unwrap()["targets"], json!([]));
+}
+
+#[tokio::test]
+async fn a_bios_password_and_user_data_are_masked() {
+    let stage = embedded().start().await.unwrap();
+    let settings =
+        json!([{"name": "AdminPassword", "value": "hunter2"}, {"name": "BootMode", "value": "Uefi"}]);
+    let step = json!({"interface": "bios", "step": "apply_configuration", "args": {"settings": settings}, "priority": 150});
+    let template = json!({"name": "CUSTOM_BIOS", "steps": [step]});
+    let node =
+        json!({"driver": "fake-hardware", "instance_info": {"user_data": "hunter2", "display_name": "Uefi"}});
+    for (path, body) in [("/v1/deploy_templates", template), ("/v1/nodes", node)] {
+        let shown = stage.client().post(path, body).await.unwrap().to_string();
+        assert!(shown.contains("Uefi") && !shown.contains("hunter2"), "{shown}");
+    }
+}

@@ -71,3 +71,19 @@ async fn a_secret_url_is_shown_nowhere_and_its_webhook_keeps_what_format_1_store
     assert_eq!(shown.iter().find(|text| text.contains("hush-")), None);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_webhook_whose_secret_path_is_replaced_gets_what_was_waiting() -> Result<()> {
+    let receiver = Server::start().await?;
+    let mut stage = sending_to(&receiver.answer("/old", StatusCode::BAD_GATEWAY, ""), 20).start().await?;
+    let waiting = stage.client().post("/v1/nodes", node()).await?;
+    receiver.until_asked(|_| true).await?;
+
+    let replaced = sending_to(&receiver.answer("/new", StatusCode::OK, ""), 20).config;
+    std::fs::write(stage.files.path().join("config.toml"), replaced)?;
+    stage.add_conductor("changed").await?;
+    stage.client().post("/v1/nodes", node()).await?;
+    let first = receiver.until_asked(|request| request.path == "/new").await?;
+    assert_eq!(first.json()["data"]["uuid"], waiting["uuid"]);
+    Ok(())
+}

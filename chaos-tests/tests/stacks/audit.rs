@@ -80,3 +80,15 @@ async fn a_conductor_without_the_image_store_does_not_call_it_clean() -> Result<
     assert_eq!(json!(names(&report["missing"])), json!(["--image-store"]));
     cloud.assert_audit_is_clean().await
 }
+
+#[tokio::test]
+async fn a_server_that_was_undeployed_behind_its_stacks_back_is_missing() -> Result<()> {
+    let cloud = Cloud::start(plan(1)).await?;
+    cloud.create("s", example("one-server.yaml")?).await?;
+    let server = cloud.physical_id("s", "server_1").await?;
+    cloud.provision(cloud.machine("s", "server_1").await?, "deleted").await?;
+    cloud.settled().await?;
+    let (is_clean, printed) = audit(&cloud, &[]).await?;
+    assert!(!is_clean && printed.contains(&server), "{printed}");
+    Ok(())
+}

@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::cache::Fleet;
 use crate::records::{
-    Claim, Image, Instance, KeyPair, Network, Node, Part, Record, Resource, Revision, Snapshot, Stack,
-    Subnet, Tag, Template, Upload, UploadState, Vif,
+    Claim, Image, Instance, InstanceState, KeyPair, Network, Node, Part, Record, Resource, Revision,
+    Snapshot, Stack, Stage, Subnet, Tag, Template, Upload, UploadState, Vif,
 };
 
 /// What was seen outside the replica, before the replica was read.
@@ -153,7 +153,14 @@ fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
 
     for resource in resources.iter() {
         let is_known = |id| fleet.unreadable().all(|key| key.uuid != id);
-        let gone = resource.current.as_ref().filter(|current| current.attributes(fleet).is_none());
+        let has_lost_its_node = |id| {
+            let is_lost = |it: &Instance| it.state == InstanceState::Error && it.node.is_none();
+            resource.status.stage == Stage::Complete && fleet.get(Id::new(id)).is_some_and(is_lost)
+        };
+        let gone = resource
+            .current
+            .as_ref()
+            .filter(|current| current.attributes(fleet).is_none() || has_lost_its_node(current.id));
         if let Some(gone) = gone.filter(|gone| is_known(gone.id)) {
             let stack = fleet.get(resource.stack).map_or("", |stack| &stack.name);
             let detail =

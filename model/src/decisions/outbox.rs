@@ -50,14 +50,30 @@ impl Outbox {
         shown_url(&self.url)
     }
 
-    /// A new webhook starts at the present.
-    pub fn ensure(draft: &mut Draft, url: &str, events: &[String]) {
+    /// Takes each of a conductor's webhooks, as its URL and its events.
+    pub fn ensure_all(draft: &mut Draft, webhooks: &[(String, Vec<String>)]) {
+        let listed: Vec<_> = webhooks.iter().map(|(url, _)| Self::id_for(url)).collect();
+        webhooks.iter().for_each(|(url, events)| Self::ensure(draft, url, events, &listed));
+    }
+
+    /// A new webhook starts at the present, or where the one stands that it replaces: one with the same origin that
+    /// is no longer `listed`. So a change of a secret path loses no event.
+    fn ensure(draft: &mut Draft, url: &str, events: &[String], listed: &[Id<Self>]) {
         let (id, url) = (Self::id_for(url), shown_url(url));
         match draft.get(id) {
             Some(outbox) if outbox.events == events && outbox.url == url => {}
             Some(outbox) => draft.put(Self { url, events: events.to_vec(), ..outbox }),
             None => {
-                let cursor = Cursor::after(Identity::ensure(draft).epoch, draft.fleet.revision);
+                let present = Cursor::after(Identity::ensure(draft).epoch, draft.fleet.revision);
+                let replaced = draft
+                    .fleet
+                    .table::<Self>()
+                    .iter()
+                    .filter(|old| !listed.contains(&old.id) && old.shown_url() == url);
+                let cursor = replaced
+                    .map(|old| (old.events == events, old.cursor))
+                    .max()
+                    .map_or(present, |(_, cursor)| cursor);
                 draft.put(Self { id, url, events: events.to_vec(), cursor, unknown: Unknown::new() });
             }
         }

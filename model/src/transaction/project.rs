@@ -13,8 +13,8 @@ use uuid::Uuid;
 use super::Draft;
 use crate::cache::Fleet;
 use crate::records::{
-    Allocation, Image, Instance, Key, KeyPair, Kind, Network, Node, NodeSettings, Port, PortGroup, Record,
-    Resource, Snapshot, Stack, Subnet, Ticket, Vif, VolumeConnector, VolumeTarget,
+    Allocation, Claim, Goal, Image, Instance, Key, KeyPair, Kind, Network, Node, NodeSettings, Port,
+    PortGroup, Record, Resource, Snapshot, Stack, Stop, Subnet, Ticket, Vif, VolumeConnector, VolumeTarget,
 };
 
 #[derive(Default)]
@@ -109,6 +109,11 @@ impl<'a> Lens<'a> {
         })
     }
 
+    /// An instance with no owner can be placed on any node, also on a project's.
+    fn hosts_an_admins_instance(self, node: &Node) -> bool {
+        matches!(node.claim, Some(Claim::Instance(id)) if self.of(id).holders == [None, None])
+    }
+
     fn is_default_network(self, key: Key, draft: &Draft) -> bool {
         self.get(key.uuid).is_some_and(|network: &Network| network.name == draft.policy.default_network)
     }
@@ -188,7 +193,12 @@ pub(crate) fn require_within(draft: &Draft) -> Result<(), Refusal> {
         }
         match key.kind {
             Kind::Node => {
-                before.get(key.uuid).zip(after.get(key.uuid)).map_or(Ok(()), require_tenant_edit)?
+                if let Some((old, new)) = before.get(key.uuid).zip(after.get(key.uuid)) {
+                    require_tenant_edit((old, new))?;
+                    if before.hosts_an_admins_instance(old) && is_to_be_erased(new) && !is_to_be_erased(old) {
+                        return Err(foreign(Kind::Instance, project));
+                    }
+                }
             }
             // It would become the network of every other project's servers.
             Kind::Network
@@ -248,6 +258,12 @@ fn require_tenant_edit((old, new): (&Node, &Node)) -> Result<(), Refusal> {
         "A member can change only a node's instance_info, instance_uuid, instance_name, extra, description, \
          protected and protected_reason. Ask an admin for the rest.",
     ))
+}
+
+fn is_to_be_erased(node: &Node) -> bool {
+    node.work
+        .as_ref()
+        .is_some_and(|work| matches!(work.goal, Goal::Deploy | Goal::Undeploy) || work.stop == Stop::Undeploy)
 }
 
 fn foreign(kind: Kind, project: &str) -> Refusal {

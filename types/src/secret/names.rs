@@ -18,7 +18,7 @@ const OWNERS: &[&str] = &["bmc", "ipmi", "redfish", "idrac", "drac", "ilo", "snm
 const KEY_KINDS: &[&str] =
     &["auth", "priv", "private", "kg", "api", "access", "encryption", "session", "tls"];
 /// These may or may not hold a secret, so they are masked where that is possible and allowed elsewhere.
-const DOUBTFUL_PARTS: &[&str] = &["configdrive", "image_url", "cookie", "ssh_key", "client_key"];
+const DOUBTFUL_PARTS: &[&str] = &["configdrive", "user_data", "image_url", "cookie", "ssh_key", "client_key"];
 const DOUBTFUL_LAST_WORDS: &[&str] = &["auth", "login", "pin"];
 
 /// In lower case, with `_` between its words, also those of `bmcPass`.

@@ -317,3 +317,10 @@ fn orphan(draft: &mut Draft, id: Id<Node>) {
         child.put_edited(draft, &["parent_node"]);
     }
 }
+
+/// A tenant's volumes are not shown to the next. Returns false if some are left for another transaction.
+pub(super) fn delete_volume_targets(draft: &mut Draft, node: &Node) -> bool {
+    let mut room = DELETED_AT_ONCE;
+    !node.settings.driver.has_machine
+        || clear::<VolumeTarget>(draft, &Tag::TargetOf(node.id), &mut room, Draft::delete)
+}

@@ -102,7 +102,9 @@ fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progres
             tidy_up(node, &mut work, evidence);
         }
         let Some(step) = work.steps.front() else {
-            if work.ends_tenancy() && !port::vif::detach_all(draft, node.id) {
+            if work.ends_tenancy()
+                && !(port::vif::detach_all(draft, node.id) && super::edit::delete_volume_targets(draft, node))
+            {
                 break;
             }
             return succeed(draft, node, *work);
