@@ -90,7 +90,8 @@ impl RecordActor for NodeActor {
 
     async fn decide(&self, situation: &Situation<Node>) {
         if self.node_is(|node, fleet, now| node.needs_review(fleet, now)) {
-            self.report(ReviewDue { node: self.reconciler.id, span: Span::current() }).await;
+            self.report(ReviewDue { node: self.reconciler.id, span: self.reconciler.log_span("review") })
+                .await;
         } else {
             self.reconciler.step(situation, None).await;
         }

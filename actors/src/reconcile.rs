@@ -321,14 +321,21 @@ impl<R: Reconciled> Reconciler<R> {
         has_changed
     }
 
+    fn trace_parent(&self) -> Option<TraceParent> {
+        self.shared.cluster().peek(|fleet| fleet.trace(self.id).and_then(TraceParent::parse))
+    }
+
+    /// Gives a step's log lines their ids. It is at the highest level, so that they are there whichever lines are logged.
+    pub fn log_span(&self, step: &'static str) -> Span {
+        let subject = self.subject();
+        let node = matches!(subject, Subject::Node(_)).then(|| tracing::field::display(subject.uuid()));
+        let trace_id = self.trace_parent().as_ref().map(TraceParent::trace_id);
+        error_span!("step", %subject, node, step, trace_id)
+    }
+
     /// Runs one step in the trace that its record names.
     fn traced<F: Future>(&self, step: &'static str, work: F) -> impl Future<Output = F::Output> {
-        let subject = self.subject();
-        let parent = self.shared.cluster().peek(|fleet| fleet.trace(self.id).and_then(TraceParent::parse));
-        let node = matches!(subject, Subject::Node(_)).then(|| tracing::field::display(subject.uuid()));
-        let trace_id = parent.as_ref().map(TraceParent::trace_id);
-        // At the highest level, so that the ids are there whichever lines are logged.
-        let logged = error_span!("step", %subject, node, step, trace_id);
+        let (subject, parent, logged) = (self.subject(), self.trace_parent(), self.log_span(step));
         let exported = parent.map_or_else(Span::none, |parent| {
             let name = format!("{} {step}", R::KIND.word());
             let span = info_span!(target: EXPORTED, "step", otel.name = name, ironlease.subject = %subject);

@@ -7,7 +7,7 @@ use ironlease_model::{Fleet, Key, Kind, Member, Record};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::store::{Revision, Select, Snapshot, Store, StoreError, Values};
-use crate::{Cluster, Error, HEAD};
+use crate::{Cluster, Error, HEAD, Pulse};
 
 /// How long a read waits for the store and the replica. It outlasts an etcd election.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -15,11 +15,17 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 type Reply = oneshot::Sender<Result<Arc<Snapshot>, StoreError>>;
 
-pub(crate) struct Barrier(mpsc::UnboundedSender<Reply>);
+pub(crate) struct Barrier {
+    sender: mpsc::UnboundedSender<Reply>,
+    /// Beats whenever a read returns.
+    pub pulse: Pulse,
+}
 
 impl Barrier {
     pub fn new(store: Arc<dyn Store>) -> (Self, impl Future<Output = ()>) {
         let (sender, mut receiver) = mpsc::unbounded_channel::<Reply>();
+        let pulse = Pulse::default();
+        let barrier = Self { sender, pulse: pulse.clone() };
         let checking = async move {
             // The end of a lease deletes keys without moving the head, so the members are read too.
             let selections = [Select::Key(HEAD.into()), Select::Prefix(Kind::Member.prefix())];
@@ -27,15 +33,16 @@ impl Barrier {
             // Readers share a check, but only one that begins after they arrived.
             while receiver.recv_many(&mut waiting, usize::MAX).await > 0 {
                 let seen = store.read(&selections, Values::Omit).await.map(Arc::new);
+                pulse.beat();
                 waiting.drain(..).for_each(|reply| _ = reply.send(seen.clone()));
             }
         };
-        (Self(sender), checking)
+        (barrier, checking)
     }
 
     async fn check(&self) -> Result<Arc<Snapshot>, StoreError> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.0.send(reply);
+        let _ = self.sender.send(reply);
         answer.await.unwrap_or_else(|_| Err(StoreError::Unavailable("this conductor is stopping".into())))
     }
 }
@@ -79,6 +86,14 @@ impl Cluster {
         };
         let outcome = tokio::time::timeout(TIMEOUT, caught_up).await;
         outcome.map_err(|_| Error::Store(last_error))
+    }
+
+    /// Whether the replica makes progress: it moves, has nothing to catch up with, or cannot be told since the store fails.
+    pub(crate) async fn replica_keeps_up(&self) -> bool {
+        let before = self.peek(|fleet| fleet.revision);
+        let Ok(seen) = self.0.barrier.check().await else { return true };
+        let moves = self.0.replica.until(|fleet| fleet.revision != before || has_caught_up(fleet, &seen));
+        tokio::time::timeout(TIMEOUT, moves).await.is_ok()
     }
 
     /// A read that is never older than an acknowledged write, whichever conductor took that write.

@@ -11,7 +11,6 @@ use ironlease_model::{Revision, Subject};
 use ironlease_types::agent::Request;
 use ironlease_types::hardware::Action;
 use ironlease_types::{Cause, Evidence};
-use tracing::Span;
 use uuid::Uuid;
 
 use super::NodeActor;
@@ -91,7 +90,8 @@ impl NodeActor {
             }
             Effect::RestoreDisk { bmc, object, sha256 } => conductor.restore_disk(bmc, object, sha256).await,
             Effect::Judge(image) => {
-                let (node, image, span) = (self.reconciler.id, image.clone(), Span::current());
+                let (node, image, span) =
+                    (self.reconciler.id, image.clone(), self.reconciler.log_span("judge"));
                 self.report(OperationFailed { node, operation, token, image, span }).await;
                 return None;
             }

@@ -21,7 +21,7 @@ pub(crate) fn fits(txn: &Txn) -> bool {
 /// The queue needs no bound of its own: each caller has one transaction in it at a time.
 pub(crate) struct Batcher {
     sender: mpsc::UnboundedSender<(Lane, Queued)>,
-    /// Beats while it is idle, and at each answer of the store.
+    /// Beats while it is idle, and whenever a commit returns.
     pub pulse: Pulse,
 }
 
@@ -65,9 +65,7 @@ async fn run(
             let began = Instant::now();
             let outcome = store.commit(&txns).await;
             metrics.batch_seconds.observe(began.elapsed().as_secs_f64());
-            if !matches!(outcome, Err(StoreError::Unavailable(_))) {
-                pulse.beat();
-            }
+            pulse.beat();
             match outcome {
                 Ok(outcome) => {
                     let applied = txns.iter().zip(&outcome.applied).filter(|(_, applied)| **applied);
