@@ -47,8 +47,10 @@ use_packages() {
     if [ ! -e "$stamp" ]; then
         update_lists
         lacking=$(private_apt apt-get install --simulate --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
+        # An installed version that no repository has, such as a backport, cannot be fetched. It is used where it is.
+        wanted=$(for package; do ! private_apt apt-get download --print-uris "$package" >/dev/null 2>&1 || echo "$package"; done)
         # shellcheck disable=SC2046,SC2086
-        unpack "$debian/root" $(printf '%s\n' "$@" $lacking | sort -u)
+        unpack "$debian/root" $(printf '%s\n' $wanted $lacking | sort -u)
         # A link to an absolute path would look for its target on this machine.
         find "$debian/root" -type l -lname '/*' ! -lname "$debian/*" | while read -r link; do
             target=$debian/root$(readlink "$link")

@@ -10,7 +10,7 @@ use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use ironlease_model::{Draft, Fleet, Key, KeyedRequest, Origin, Record, receipt};
+use ironlease_model::{Draft, Fleet, Key, KeyedRequest, Node, Origin, Record, receipt};
 use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
 use serde::Serialize;
@@ -260,5 +260,19 @@ impl Call {
     /// Adds a `Location` header to a response.
     pub fn located(&self, path: &str, response: impl IntoResponse) -> Response {
         ([("location", format!("{}{path}", self.base_url))], response).into_response()
+    }
+}
+
+impl Call {
+    /// Decides about the node that the path names.
+    pub(crate) async fn on_node<T>(
+        &self,
+        decide: impl FnMut(&mut Draft, Node) -> Result<T, Refusal>,
+    ) -> Result<T, ApiError> {
+        self.on_record(decide).await
+    }
+
+    pub(crate) async fn node(&self) -> Result<Node, ApiError> {
+        self.read(|fleet| self.record(fleet).cloned()).await
     }
 }

@@ -40,26 +40,29 @@ fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
     std::fs::read_dir(folder).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
 }
 
-fn matches(pattern: &str, text: &str) -> BTreeSet<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+fn matches(pattern: &Regex, text: &str) -> BTreeSet<String> {
+    pattern.captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
 #[test]
 fn a_layer_of_the_model_uses_none_above_it() {
     let layers = LAYERS.map(|layer| sources(&in_workspace("model/src").join(layer)));
-    let defined = |layers: &[Vec<(PathBuf, String)>], pattern| -> BTreeSet<_> {
+    let defined = |layers: &[Vec<(PathBuf, String)>], pattern: &Regex| -> BTreeSet<_> {
         layers.iter().flatten().flat_map(|(_, text)| matches(pattern, text)).collect()
     };
+    let [public, any, path_to, call] =
+        [r"pub\S* fn (\w+_\w+)", r"fn (\w+)", r"\b(?:crate|super::super)::(\w+|\{)", r"[.:](\w+)\("]
+            .map(|it| Regex::new(it).unwrap());
     let mut wrong = Vec::new();
     for (level, files) in layers.iter().enumerate() {
         // A method needs no import, so it is known by its name. One word alone could be any library's.
         let (below, above) = layers.split_at(level + 1);
-        let mut methods_above = &defined(above, r"pub\S* fn (\w+_\w+)") - &defined(below, r"fn (\w+)");
+        let mut methods_above = &defined(above, &public) - &defined(below, &any);
         methods_above.remove("is_empty");
         for (path, text) in files {
-            let mut used = matches(r"\b(?:crate|super::super)::(\w+|\{)", text);
+            let mut used = matches(&path_to, text);
             used.retain(|module| !LAYERS[..=level].contains(&module.as_str()) && level + 1 < LAYERS.len());
-            used.extend(&matches(r"[.:](\w+)\(", text) & &methods_above);
+            used.extend(&matches(&call, text) & &methods_above);
             wrong.extend(used.into_iter().map(|name| format!("{} uses {name}", path.display())));
         }
     }
@@ -68,9 +71,10 @@ fn a_layer_of_the_model_uses_none_above_it() {
 
 #[test]
 fn a_crate_depends_only_on_those_below_it() {
+    let ours = Regex::new(r"(?m)^ironlease-([\w-]+)").unwrap();
     for (folder, allowed) in CRATES {
         let manifest = std::fs::read_to_string(in_workspace(folder).join("Cargo.toml")).unwrap();
-        let used = matches(r"(?m)^ironlease-([\w-]+)", manifest.split("[dev-dependencies]").next().unwrap());
+        let used = matches(&ours, manifest.split("[dev-dependencies]").next().unwrap());
         let wrong: Vec<_> = used.iter().filter(|name| !allowed.contains(&name.as_str())).collect();
         assert!(wrong.is_empty(), "{folder} depends on {wrong:?}");
     }

@@ -186,7 +186,7 @@ impl Call {
     }
 
     /// Decides about the record that the path names, if `If-Match` allows.
-    pub(super) async fn on_record<T: Editable, V>(
+    pub(crate) async fn on_record<T: Editable, V>(
         &self,
         mut decide: impl FnMut(&mut Draft, T) -> Result<V, Refusal>,
     ) -> Result<V, ApiError> {

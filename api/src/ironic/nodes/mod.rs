@@ -24,7 +24,6 @@ use super::resource::{Scene, referred};
 use super::traits;
 use super::version::since;
 use crate::call::{Call, parse_word};
-use crate::error::ApiError;
 use crate::route::{Route, Rule};
 
 /// The names that no node may have: they are, or in Ironic would be, routes below `/v1/nodes`.
@@ -43,20 +42,6 @@ pub fn routes() -> Vec<Route> {
     ];
     let rules = Rules { update: Rule::OWN_NODE, ..Rules::to_read(Rule::OWN, Rule::OWN_NODE) };
     collection::routes::<Node>(rules, others.into_iter().flatten())
-}
-
-impl Call {
-    /// Decides about the node that the path names.
-    pub(crate) async fn on_node<T>(
-        &self,
-        decide: impl FnMut(&mut Draft, Node) -> Result<T, Refusal>,
-    ) -> Result<T, ApiError> {
-        self.on_record(decide).await
-    }
-
-    pub(crate) async fn node(&self) -> Result<Node, ApiError> {
-        self.read(|fleet| self.record(fleet).cloned()).await
-    }
 }
 
 fn check_name(name: &str, call: &Call) -> Result<(), Refusal> {

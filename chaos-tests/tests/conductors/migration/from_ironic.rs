@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use ironlease::client::Client;
 use ironlease::local::Stage;
+use ironlease_types::hardware::Power;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -87,7 +88,10 @@ impl Ironic {
             let mut request = json!({"target": verb});
             match verb {
                 "break" => {
-                    let mut bmc = stage.sim.driver_info(&stage.sim_url, 0);
+                    // A machine of its own, which is on as its record says.
+                    let index = (0..).find(|&index| stage.sim.machine(index).power == Power::Off).unwrap();
+                    stage.sim.set_power(index, Power::On);
+                    let mut bmc = stage.sim.driver_info(&stage.sim_url, index);
                     bmc["redfish_password"] = "wrong".into();
                     let mut changes = vec![add("/driver", "redfish"), add("/driver_info", bmc)];
                     if name == "deploy-failed" {
@@ -122,7 +126,13 @@ impl Drop for Ironic {
 #[ignore = "run by scripts/test-import"]
 async fn a_fleet_in_every_stable_state_compares_equal() {
     // A poll would learn things of the machines that Ironic has not.
-    let stage = embedded().machines(1).set("polls-interval", "0s").start().await.unwrap();
+    let stage = embedded()
+        .machines(STATES.len())
+        .set("polls-interval", "0s")
+        .set("clean-automated", "false")
+        .start()
+        .await
+        .unwrap();
     let ironic = Ironic::start(&stage).await;
     let (old, new) = (&ironic.client, stage.client());
     let password = stage.sim.driver_info("", 0)["redfish_password"].take();

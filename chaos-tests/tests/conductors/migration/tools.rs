@@ -75,7 +75,7 @@ async fn the_baremetal_cli_uses_the_resources_and_verbs() {
 #[tokio::test]
 #[ignore = "run by scripts/test-ansible"]
 async fn ansible_enrols_inspects_deploys_and_removes_a_machine() {
-    let stage = embedded().machines(1).start().await.unwrap();
+    let stage = embedded().machines(1).set("clean-automated", "false").start().await.unwrap();
     let client = stage.client();
     let variables = json!({
         "endpoint": client.url(),

@@ -99,14 +99,6 @@ impl Step {
     pub(crate) const BACK_TO_TENANT: [Self; 2] = [Self::DropAgent, Self::StartTenant];
     pub(crate) const BOOT_FROM_CD: Self = Self::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
 
-
-
-
-
-
-
-
-
     #[rustfmt::skip]
     pub(crate) fn traits(&self) -> StepTraits {
         use Step::*;
