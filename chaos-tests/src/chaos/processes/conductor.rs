@@ -33,6 +33,8 @@ pub(super) struct Conductor {
     surprise: RefCell<Option<ExitStatus>>,
     /// It has been told to kill itself at a chosen moment.
     is_doomed: Cell<bool>,
+    /// One of its vital tasks has been told to panic, after which it is to exit with an error.
+    is_to_fail: Cell<bool>,
     _port: Port,
 }
 
@@ -65,6 +67,7 @@ impl Conductor {
             log,
             surprise: RefCell::default(),
             is_doomed: Cell::new(false),
+            is_to_fail: Cell::new(false),
             _port: port,
         };
         conductor.set_knobs(conductor.settings.knobs)?;
@@ -74,6 +77,7 @@ impl Conductor {
 
     pub fn spawn(&self) -> Result<()> {
         self.is_doomed.set(false);
+        self.is_to_fail.set(false);
         self.process.replace(Some(self.command.borrow_mut().spawn().context("cannot start a conductor")?));
         Ok(())
     }
@@ -92,19 +96,22 @@ impl Conductor {
         let Some(mut process) = self.process.take() else { return Ok(()) };
         let ended = timeout(TIMEOUT, process.wait()).await;
         let status = ended.with_context(|| format!("{} ignores {signal}", self.settings.name))??;
-        if !status.success() && status.signal() != Some(signal as i32) {
+        if !status.success() && status.signal() != Some(signal as i32) && !self.was_meant(status) {
             self.surprise.replace(Some(status));
         }
         Ok(())
     }
 
+    /// Whoever brought such an end about starts it again.
+    fn was_meant(&self, status: ExitStatus) -> bool {
+        (self.is_doomed.get() && status.signal() == Some(Signal::SIGKILL as i32))
+            || (self.is_to_fail.get() && status.code().is_some_and(|code| code != 0))
+    }
+
     /// Starts it again if it has ended by itself, and says how it did.
     pub fn revive(&self) -> Result<Option<String>> {
         let ended = self.process.borrow_mut().as_mut().map(Child::try_wait).transpose()?.flatten();
-        // Whoever doomed it starts it again.
-        let was_meant =
-            |status: &ExitStatus| self.is_doomed.get() && status.signal() == Some(Signal::SIGKILL as i32);
-        if let Some(status) = ended.filter(|status| !was_meant(status)) {
+        if let Some(status) = ended.filter(|&status| !self.was_meant(status)) {
             self.surprise.replace(Some(status));
             self.spawn()?;
         }
@@ -122,6 +129,7 @@ impl Conductor {
 
     pub fn set_knobs(&self, knobs: Knobs) -> Result<()> {
         self.is_doomed.set(self.is_doomed.get() || knobs.dies_at.is_some());
+        self.is_to_fail.set(self.is_to_fail.get() || knobs.panicking_task.is_some());
         let staged = self.settings_file.with_extension("new");
         fs::write(&staged, serde_json::to_vec(&Settings { knobs, ..self.settings.clone() })?)?;
         Ok(fs::rename(staged, &self.settings_file)?)
