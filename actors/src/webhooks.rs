@@ -131,8 +131,7 @@ impl Delivery<'_> {
     async fn serve(&self, mut stored: Cursor, known_gap: &mut Revision) -> Result<(), Error> {
         let following = async {
             let patterns = self.webhook.events.clone();
-            let mut follower =
-                self.shared.cluster().follow_despite_gap(Some(stored), patterns, *known_gap).await?;
+            let mut follower = self.shared.cluster().follow(Some(stored), patterns, *known_gap).await?;
             loop {
                 for (cursor, logged) in follower.next().await? {
                     let Some(event) = logged.event() else { continue };

@@ -7,11 +7,14 @@ use ironlease_types::Refusal;
 use tokio::time::{sleep, timeout};
 
 use crate::batcher::fits;
-use crate::store::{Guard, LeaseId, Revision, Select, StoreError, Txn, Values, Write};
+use crate::session::stands;
+use crate::store::{Guard, LeaseId, Revision, StoreError, Txn, Values, Write};
 use crate::{Cluster, Lane};
 
 /// How long a request's write is pursued.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_SILENCE_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_SILENCE_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -58,13 +61,10 @@ impl Cluster {
         mut decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
     ) -> Result<T, Error> {
         let (environment, commits) = (&self.0.environment, &self.0.metrics.commits);
-        let mut races_lost = 0;
+        let (member, mut races_lost) = (fence.and_then(|fence| fence.member), 0);
         loop {
             let (value, plan) = self.peek(|fleet| {
-                if fence
-                    .and_then(|fence| fence.member)
-                    .is_some_and(|member| !crate::session::stands(fleet, member))
-                {
+                if member.is_some_and(|member| !stands(fleet, member)) {
                     commits.with_label_values(&["fenced"]).inc();
                     return Err(Error::Fenced);
                 }
@@ -106,7 +106,10 @@ impl Cluster {
         let mut unanswered = 0;
         loop {
             let answer = match (self.0.batcher.commit(lane, txn.clone()).await, &receipt) {
-                (Ok(None), Some(receipt)) if unanswered > 0 => self.revision_of(receipt).await,
+                (Ok(None), Some(receipt)) if unanswered > 0 => {
+                    let found = self.0.store.get(receipt, Values::Omit).await;
+                    found.map(|entry| Some(entry?.modified))
+                }
                 (answer, _) => answer,
             };
             match answer {
@@ -121,19 +124,9 @@ impl Cluster {
                 Err(_) if unanswered > 0 => return Err(Error::InDoubt),
                 Err(error) => return Err(error.into()),
             }
-            sleep(self.0.environment.back_off(
-                unanswered,
-                Duration::from_millis(20),
-                Duration::from_millis(500),
-            ))
-            .await;
+            sleep(self.0.environment.back_off(unanswered, FIRST_SILENCE_PAUSE, LONGEST_SILENCE_PAUSE)).await;
             unanswered += 1;
         }
-    }
-
-    async fn revision_of(&self, key: &str) -> Result<Option<Revision>, StoreError> {
-        let seen = self.0.store.read(&[Select::Key(key.into())], Values::Omit).await?;
-        Ok(seen.entries.iter().flatten().next().map(|entry| entry.modified))
     }
 }
 
@@ -150,7 +143,7 @@ fn to_txn(plan: Plan, fence: Option<Fence>) -> Txn {
         }
     };
     Txn {
-        guards: guards.map(|(key, at)| Guard::Modified { key, at }).collect(),
+        guards: guards.map(|(key, at)| Guard { key, at }).collect(),
         writes: plan.writes.into_iter().map(write).collect(),
     }
 }

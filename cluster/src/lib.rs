@@ -5,9 +5,9 @@ pub mod backup;
 mod barrier;
 mod batcher;
 mod commit;
+mod documents;
 mod environment;
 mod events;
-mod inventories;
 mod membership;
 mod metrics;
 mod replica;
@@ -15,7 +15,6 @@ mod rollback;
 mod session;
 pub mod store;
 mod sweep;
-mod templates;
 pub mod traces;
 mod unreadable;
 mod vitals;
@@ -27,10 +26,12 @@ use futures_util::FutureExt;
 use ironlease_types::Policy;
 use parking_lot::Mutex;
 use prometheus::Registry;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use self::batcher::Lane;
 pub use self::commit::Error;
+pub use self::documents::Compiled;
 pub use self::environment::Environment;
 pub use self::events::{FollowError, Follower};
 pub use self::membership::{Applicant, JoinError, Renewer};
@@ -39,7 +40,6 @@ pub use self::rollback::{Past, Watermark};
 pub use self::session::{PERMIT_LIFETIME, Permit, Session};
 use self::store::Store;
 pub use self::sweep::Retention;
-pub use self::templates::Compiled;
 pub use self::vitals::Pulse;
 
 /// Every commit also puts this key, so its revision is that of the latest write.
@@ -58,9 +58,10 @@ struct Shared {
     replica: replica::Replica,
     batcher: batcher::Batcher,
     barrier: barrier::Barrier,
-    templates: templates::Cache,
+    templates: documents::Cache,
     listings: events::Listings,
-    backlogs: events::Backlogs,
+    /// The places for followers with long backlogs.
+    backlogs: Arc<Semaphore>,
     metrics: metrics::Metrics,
     /// Of the latest session.
     lease: Mutex<Weak<session::Lease>>,
@@ -79,21 +80,19 @@ impl Cluster {
         let metrics = metrics::Metrics::new(registry);
         let (batcher, batching) = batcher::Batcher::new(store.clone(), metrics.clone());
         let (barrier, checking) = barrier::Barrier::new(store.clone());
-        let replica = replica::Replica::new(&policy, past);
-        let stopped = CancellationToken::new();
         let cluster = Self(Arc::new(Shared {
+            replica: replica::Replica::new(&policy, past),
             store,
             policy,
             environment,
-            replica,
             batcher,
             barrier,
-            templates: templates::Cache::default(),
+            templates: documents::Cache::default(),
             listings: events::Listings::default(),
-            backlogs: events::Backlogs::default(),
+            backlogs: Arc::new(Semaphore::new(events::LONG_BACKLOGS)),
             metrics,
             lease: Mutex::default(),
-            stopped,
+            stopped: CancellationToken::new(),
         }));
         cluster.spawn_vital("batcher", batching);
         cluster.spawn_vital("read barrier", checking);

@@ -175,10 +175,8 @@ impl Cluster {
     pub async fn evict(&self, origin: &Origin, name: &str) -> Result<(), Error> {
         let lease = LeaseId(self.read(|fleet| fleet.member(name).map_or(0, |member| member.lease)).await?);
         // The record must stay on the member's lease, or it would never go.
-        let marking =
-            self.commit(origin, Some(Fence { lease, member: None, lane: Lane::Requests }), |draft| {
-                ownership::mark_evicted(draft, name, lease.0)
-            });
+        let fence = Fence { lease, member: None, lane: Lane::Requests };
+        let marking = self.commit(origin, Some(fence), |draft| ownership::mark_evicted(draft, name, lease.0));
         match timeout(crate::commit::REQUEST_TIMEOUT, marking).await.unwrap_or(Err(Error::InDoubt)) {
             Err(Error::Fenced) => return Ok(()),
             marked => marked?,

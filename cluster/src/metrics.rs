@@ -27,70 +27,59 @@ impl Metrics {
 
     #[allow(clippy::disallowed_types, reason = "the macros of prometheus build an empty HashMap")]
     fn register(registry: &Registry) -> prometheus::Result<Self> {
-        let metrics = Self {
-            commits: register_int_counter_vec_with_registry!(
+        let counter = |name: &str, help: &str| register_int_counter_with_registry!(name, help, registry);
+        let gauge = |name: &str, help: &str| register_int_gauge_with_registry!(name, help, registry);
+        let buckets = exponential_buckets(0.0005, 2.5, 11)?;
+        let seconds =
+            |name: &str, help: &str| register_histogram_with_registry!(name, help, buckets.clone(), registry);
+        let by_outcome = |name: &str, help: &str, outcomes: &[&str]| {
+            let counters = register_int_counter_vec_with_registry!(name, help, &["outcome"], registry);
+            // A series that exists from the start shows its first increase.
+            counters.inspect(|counters| outcomes.iter().for_each(|it| _ = counters.with_label_values(&[it])))
+        };
+        Ok(Self {
+            commits: by_outcome(
                 "ironlease_store_commits_total",
                 "Transactions sent to the store, by how they ended.",
-                &["outcome"],
-                registry
+                &["done", "stale", "fenced", "in_doubt"],
             )?,
-            batch_seconds: register_histogram_with_registry!(
+            batch_seconds: seconds(
                 "ironlease_store_commit_duration_seconds",
                 "How long the store took over a batch of transactions.",
-                exponential_buckets(0.0005, 2.5, 11)?,
-                registry
             )?,
-            read_seconds: register_histogram_with_registry!(
+            read_seconds: seconds(
                 "ironlease_store_read_duration_seconds",
                 "How long a read waited for the store to name its latest revision.",
-                exponential_buckets(0.0005, 2.5, 11)?,
-                registry
             )?,
-            lag_seconds: register_histogram_with_registry!(
+            lag_seconds: seconds(
                 "ironlease_replica_lag_seconds",
                 "How long a read then waited for the replica to reach that revision.",
-                exponential_buckets(0.0005, 2.5, 11)?,
-                registry
             )?,
-            renewals: register_int_counter_vec_with_registry!(
+            renewals: by_outcome(
                 "ironlease_lease_renewals_total",
                 "Attempts to renew this conductor's lease.",
-                &["outcome"],
-                registry
+                &["done", "failed"],
             )?,
-            lease_losses: register_int_counter_with_registry!(
+            lease_losses: counter(
                 "ironlease_lease_losses_total",
                 "Times that this conductor lost its lease or was evicted.",
-                registry
             )?,
-            damaged_records: register_int_counter_with_registry!(
+            damaged_records: counter(
                 "ironlease_damaged_records_total",
                 "Times that this conductor met a record that it could not read.",
-                registry
             )?,
-            unreadable_records: register_int_gauge_with_registry!(
+            unreadable_records: gauge(
                 "ironlease_unreadable_records",
                 "Records in the store that this conductor cannot read.",
-                registry
             )?,
-            sweep_failing: register_int_gauge_with_registry!(
+            sweep_failing: gauge(
                 "ironlease_sweep_failing",
                 "1 if this conductor sweeps the store, and its last sweep failed.",
-                registry
             )?,
-            history: register_int_gauge_with_registry!(
+            history: gauge(
                 "ironlease_etcd_history_revisions",
                 "Revisions that etcd had not compacted at the last sweep, if this conductor sweeps.",
-                registry
             )?,
-        };
-        // A series that exists from the start shows its first increase.
-        for outcome in ["done", "stale", "fenced", "in_doubt"] {
-            metrics.commits.with_label_values(&[outcome]);
-        }
-        for outcome in ["done", "failed"] {
-            metrics.renewals.with_label_values(&[outcome]);
-        }
-        Ok(metrics)
+        })
     }
 }

@@ -110,15 +110,11 @@ impl Drop for Watcher<'_> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 enum Interruption {
-    Store(StoreError),
+    Store(#[from] StoreError),
     Format(DecodeError),
-}
-
-impl From<StoreError> for Interruption {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
 }
 
 impl Cluster {

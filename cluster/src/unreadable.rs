@@ -13,7 +13,7 @@ impl Cluster {
         let at = at.ok_or_else(absent)?;
         self.peek(|fleet| fleet.require_discardable(key))?;
         let txn = Txn {
-            guards: vec![Guard::Modified { key: key.to_string(), at }],
+            guards: vec![Guard { key: key.to_string(), at }],
             writes: vec![Write::Delete { key: key.to_string() }],
         };
         self.0.batcher.commit(Lane::Requests, txn).await?.ok_or_else(absent)?;
@@ -32,8 +32,8 @@ impl Cluster {
         for entry in self.0.store.read(&keys, Values::Include).await?.entries.concat() {
             let uuid = uuid::Uuid::try_parse_ascii(&entry.value).ok();
             let holder = kind_of(&entry.key).zip(uuid).map(|(kind, uuid)| Key { kind, uuid }.to_string());
-            let unchanged = Guard::Modified { key: entry.key.clone(), at: entry.modified };
-            let guards = holder.map(|key| Guard::Modified { key, at: 0 }).into_iter().chain([unchanged]);
+            let unchanged = Guard { key: entry.key.clone(), at: entry.modified };
+            let guards = holder.map(|key| Guard { key, at: 0 }).into_iter().chain([unchanged]);
             let txn = Txn { guards: guards.collect(), writes: vec![Write::Delete { key: entry.key }] };
             self.0.batcher.commit(Lane::Requests, txn).await?;
         }

@@ -49,7 +49,7 @@ async fn stream(call: Call) -> Answer {
         .map(str::parse)
         .transpose()?;
     let place = open_stream()?;
-    let follower = call.api.cluster.follow(cursor, patterns).await?;
+    let follower = call.api.cluster.follow(cursor, patterns, 0).await?;
     let start = follower.cursor().to_string();
     let (stopping, revoked) = (call.api.stopping.clone(), call.revoked.clone());
     let ended = async move { stopping.run_until_cancelled(revoked.cancelled()).await };

@@ -81,10 +81,7 @@ impl Contents {
     }
 
     fn satisfies(&self, guard: &Guard) -> bool {
-        match guard {
-            Guard::Created { key, at } => self.entries.get(key).map_or(0, |entry| entry.created) == *at,
-            Guard::Modified { key, at } => self.entries.get(key).map_or(0, |entry| entry.modified) == *at,
-        }
+        self.entries.get(&guard.key).map_or(0, |entry| entry.modified) == guard.at
     }
 
     fn apply<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) {

@@ -54,17 +54,15 @@ impl RiggedStore {
             txn.writes.retain(|write| kind(write.key()) != Some(Kind::Upload));
         }
         let keys = txn.writes.iter().map(Write::key).filter(|key| key.starts_with(Key::PREFIX));
-        let members = txn.guards.iter().filter_map(|guard| match guard {
-            Guard::Modified { key, at } if kind(key) == Some(Kind::Member) => Some((key.clone(), *at)),
-            _ => None,
-        });
+        let members = txn.guards.iter().filter(|guard| kind(&guard.key) == Some(Kind::Member));
+        let members = members.map(|Guard { key, at }| (key.clone(), *at));
         let witness = Witness {
             conductor: self.rig.0.conductor.clone(),
             members: members.collect(),
             keys: keys.map(str::to_owned).collect(),
         };
         if self.rig.is_off(Switch::Fencing) {
-            txn.guards.retain(|guard| !kind(guard.key()).is_some_and(Kind::is_leased));
+            txn.guards.retain(|guard| !kind(&guard.key).is_some_and(Kind::is_leased));
         }
         if !witness.keys.is_empty() && txn.writes.len() < MAX_TXN_OPS {
             txn.writes.push(Write::Put {

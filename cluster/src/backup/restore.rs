@@ -8,15 +8,9 @@ use ironlease_model::{Cursor, DecodeError, Event, Identity, Key, Kind, Node, Out
 use ironlease_types::Timestamp;
 
 use super::Backup;
-use crate::store::{
-    EncryptedStore, Entry, Guard, MAX_BATCH_BYTES, MAX_TXN_OPS, Revision, Select, Store, StoreError, Txn,
-    Values, Write,
-};
+use crate::rollback::{self, BYTES_AT_ONCE, RECORDS_AT_ONCE};
+use crate::store::{EncryptedStore, Entry, Revision, Store, StoreError, Txn, Values, Write};
 use crate::{HEAD, RAFT_POSITION};
-
-/// Leaves room for `head`, for the guard, and for what encryption adds.
-const WRITES_AT_ONCE: usize = MAX_TXN_OPS - 1;
-const BYTES_AT_ONCE: usize = MAX_BATCH_BYTES / 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -44,22 +38,18 @@ impl Backup {
         let (epoch, mut damaged) = (rand::random(), Vec::new());
         let (mut bulk, mut last) = (Vec::new(), Vec::new());
         for mut entry in self.entries {
-            let key = Key::parse(&entry.key);
-            match key.map(|key| (key, restored(key, &entry.value, epoch, 0))) {
-                Some((key, Err(DecodeError::Damaged(_)))) => {
-                    damaged.push(key);
-                    bulk.push(entry);
+            if let Some(key) = Key::parse(&entry.key) {
+                match restored(key, &entry.value, epoch, 0) {
+                    Err(DecodeError::Damaged(_)) => damaged.push(key),
+                    Err(error) => return Err(RestoreError::Record(key, error)),
+                    Ok(_) if matches!(key.kind, Kind::Outbox | Kind::Identity) => {
+                        last.push((key, entry));
+                        continue;
+                    }
+                    Ok(value) => entry.value = value.into(),
                 }
-                Some((key, Err(error))) => return Err(RestoreError::Record(key, error)),
-                Some((key, Ok(_))) if matches!(key.kind, Kind::Outbox | Kind::Identity) => {
-                    last.push((key, entry))
-                }
-                Some((_, Ok(value))) => {
-                    entry.value = value.into();
-                    bulk.push(entry);
-                }
-                None => bulk.push(entry),
             }
+            bulk.push(entry);
         }
         // The identity takes the mark's place, so it comes last of all.
         last.sort_by_key(|(key, entry)| (key.kind == Kind::Identity, entry.created));
@@ -67,15 +57,15 @@ impl Backup {
             return Err(RestoreError::Unused);
         }
 
-        let writer = Writer::claim(store).await?;
-        let (mut lanes, mut end) = (lanes(bulk), writer.marked_at);
+        let marked_at = claim(store).await?;
+        let (mut lanes, mut end) = (lanes(bulk), marked_at);
         while !lanes.is_empty() {
-            end = writer.commit(next_writes(&mut lanes)).await?;
+            end = commit(store, marked_at, next_writes(&mut lanes)).await?;
         }
         for (key, entry) in last {
             let value =
                 restored(key, &entry.value, epoch, end).map_err(|error| RestoreError::Record(key, error))?;
-            writer.commit(vec![put(entry.key, value.into())]).await?;
+            commit(store, marked_at, vec![Write::put(entry.key, value)]).await?;
         }
         Ok(damaged)
     }
@@ -92,10 +82,6 @@ fn restored(key: Key, bytes: &[u8], epoch: u32, end: Revision) -> Result<Vec<u8>
         }),
         _ => Row::decode(key, bytes, 0, 0).map(|_| bytes.to_vec()),
     }
-}
-
-fn put(key: String, value: Bytes) -> Write {
-    Write::Put { key, value, lease: None }
 }
 
 /// The part of a key that orders it among those written at the same revision.
@@ -129,49 +115,42 @@ fn next_writes(lanes: &mut Vec<VecDeque<Entry>>) -> Vec<Write> {
         let mut previous = String::new();
         while let Some(entry) = lane.pop_front_if(|next| {
             let fits =
-                writes.len() < WRITES_AT_ONCE && bytes + next.key.len() + next.value.len() <= BYTES_AT_ONCE;
+                writes.len() < RECORDS_AT_ONCE && bytes + next.key.len() + next.value.len() <= BYTES_AT_ONCE;
             writes.is_empty() || fits && last_segment(next) >= previous.as_str()
         }) {
             bytes += entry.key.len() + entry.value.len();
             previous = last_segment(&entry).to_owned();
-            writes.push(put(entry.key, entry.value));
+            writes.push(Write::put(entry.key, entry.value));
         }
     }
     lanes.retain(|lane| !lane.is_empty());
     writes
 }
 
-/// Commits only while the store has the mark that it put there.
-struct Writer<'a> {
-    store: &'a EncryptedStore,
-    marked_at: Revision,
+/// Marks a store that is empty, or that holds only what an unfinished restore left. Returns the mark's revision.
+async fn claim(store: &dyn Store) -> Result<Revision, RestoreError> {
+    let (name, mark) = (Key::of(Identity::ID).to_string(), Bytes::from(unfinished_mark()));
+    let former = store.get(&name, Values::Include).await?.filter(|entry| entry.value == mark);
+    if former.is_none() && !store.scan("", Values::Omit).await?.1.is_empty() {
+        return Err(RestoreError::NotEmpty);
+    }
+    let marked_at =
+        commit(store, former.map_or(0, |entry| entry.modified), vec![Write::put(&name, mark)]).await?;
+    let (_, mut leftovers) = store.scan("", Values::Omit).await?;
+    leftovers.retain(|entry| entry.key != name && entry.key != HEAD);
+    for chunk in leftovers.chunks(RECORDS_AT_ONCE) {
+        let deletes = chunk.iter().map(|entry| Write::Delete { key: entry.key.clone() }).collect();
+        commit(store, marked_at, deletes).await?;
+    }
+    Ok(marked_at)
 }
 
-impl<'a> Writer<'a> {
-    /// Takes a store that is empty, or that holds only what an unfinished restore left.
-    async fn claim(store: &'a EncryptedStore) -> Result<Self, RestoreError> {
-        let (name, mark) = (Key::of(Identity::ID).to_string(), Bytes::from(unfinished_mark()));
-        let found = store.read(&[Select::Key(name.clone())], Values::Include).await?.entries.concat();
-        let former = found.first().filter(|entry| entry.value == mark).map(|entry| entry.modified);
-        if former.is_none() && !store.scan("", Values::Omit).await?.1.is_empty() {
-            return Err(RestoreError::NotEmpty);
-        }
-        let mut writer = Self { store, marked_at: former.unwrap_or(0) };
-        writer.marked_at = writer.commit(vec![put(name.clone(), mark)]).await?;
-        let (_, mut leftovers) = store.scan("", Values::Omit).await?;
-        leftovers.retain(|entry| entry.key != name && entry.key != HEAD);
-        for chunk in leftovers.chunks(WRITES_AT_ONCE) {
-            writer
-                .commit(chunk.iter().map(|entry| Write::Delete { key: entry.key.clone() }).collect())
-                .await?;
-        }
-        Ok(writer)
-    }
-
-    async fn commit(&self, mut writes: Vec<Write>) -> Result<Revision, RestoreError> {
-        writes.push(put(HEAD.into(), Bytes::new()));
-        let guards = vec![Guard::Modified { key: Key::of(Identity::ID).to_string(), at: self.marked_at }];
-        let outcome = self.store.commit(&[Txn { guards, writes }]).await?;
-        if outcome.applied == [true] { Ok(outcome.revision) } else { Err(RestoreError::Overtaken) }
-    }
+/// Only while the store has the mark that this restore put there.
+async fn commit(
+    store: &dyn Store,
+    marked_at: Revision,
+    writes: Vec<Write>,
+) -> Result<Revision, RestoreError> {
+    let txn = Txn { guards: Vec::new(), writes };
+    rollback::commit(store, marked_at, txn).await?.ok_or(RestoreError::Overtaken)
 }

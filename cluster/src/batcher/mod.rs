@@ -60,8 +60,7 @@ async fn run(
         let mut batches = vec![queue.take_batch()];
         while let Some(batch) = batches.pop().filter(|batch| !batch.is_empty()) {
             let (mut txns, replies): (Vec<_>, Vec<_>) = batch.into_iter().map(|q| (q.txn, q.reply)).unzip();
-            let put_head = Write::Put { key: HEAD.into(), value: Bytes::new(), lease: None };
-            txns.push(Txn { guards: Vec::new(), writes: vec![put_head] });
+            txns.push(Txn { guards: Vec::new(), writes: vec![Write::put(HEAD, Bytes::new())] });
             let began = Instant::now();
             let outcome = store.commit(&txns).await;
             metrics.batch_seconds.observe(began.elapsed().as_secs_f64());

@@ -72,8 +72,8 @@ impl Queue {
         (self.turn, self.opening) = (OPENINGS[self.opening], (self.opening + 1) % OPENINGS.len());
         while batch.len() < MAX_BATCH_TXNS - 1 && deferred.len() < LOOK_AHEAD {
             let Some((lane, next)) = self.pop() else { break };
-            let (guards, writes) =
-                (next.txn.guards.iter().map(Guard::key), next.txn.writes.iter().map(Write::key));
+            let guards = next.txn.guards.iter().map(|guard| guard.key.as_str());
+            let writes = next.txn.writes.iter().map(Write::key);
             let conflicts = guards.clone().any(|key| written.contains(key))
                 || writes.clone().any(|key| written.contains(key) || guarded.contains(key));
             if next.reply.is_closed() {
@@ -99,10 +99,7 @@ impl Queue {
         }
         let puts = applied.flat_map(|txn| &txn.writes).filter(|write| matches!(write, Write::Put { .. }));
         let put: BTreeSet<_> = puts.map(Write::key).collect();
-        let is_overtaken = |guard: &Guard| match guard {
-            Guard::Modified { key, at } => *at < revision && put.contains(&**key),
-            _ => false,
-        };
+        let is_overtaken = |guard: &Guard| guard.at < revision && put.contains(&*guard.key);
         for lane in &mut self.lanes {
             let front: Vec<_> = lane.drain(..lane.len().min(LOOK_AHEAD)).collect();
             for queued in front.into_iter().rev() {
@@ -117,10 +114,8 @@ impl Queue {
 }
 
 pub(super) fn size(txn: &Txn) -> usize {
-    let keys = txn.guards.iter().map(Guard::key).chain(txn.writes.iter().map(Write::key));
-    let values =
-        txn.writes.iter().map(|write| if let Write::Put { value, .. } = write { value.len() } else { 0 });
-    keys.map(|key| key.len() + KEY_OVERHEAD).chain(values).sum()
+    let guards = txn.guards.iter().map(|guard| guard.key.len());
+    guards.chain(txn.writes.iter().map(Write::bytes)).map(|bytes| bytes + KEY_OVERHEAD).sum()
 }
 
 #[cfg(test)]
@@ -156,7 +151,7 @@ mod tests {
         };
         push(&mut queue, Lane::Steps, Vec::new(), "shared");
         let is_sent = (0..OPENINGS.len()).any(|_| {
-            push(&mut queue, Lane::Requests, vec![Guard::Modified { key: "shared".into(), at: 1 }], "other");
+            push(&mut queue, Lane::Requests, vec![Guard { key: "shared".into(), at: 1 }], "other");
             queue.take_batch().iter().any(|queued| queued.txn.writes[0].key() == "shared")
         });
         assert!(is_sent);

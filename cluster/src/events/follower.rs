@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ironlease_model::{Cursor, Event, Logged, Sweep};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Place, epoch};
 use crate::replica::{State, wait_on};
@@ -14,7 +14,7 @@ use crate::{Cluster, Error};
 /// How many keys one follower remembers from a scan. One that is further behind scans again.
 const BACKLOG_KEYS: usize = 10_000;
 /// How many followers may remember that many at once. The others remember fewer.
-const LONG_BACKLOGS: usize = 32;
+pub const LONG_BACKLOGS: usize = 32;
 const SHORT_BACKLOG_KEYS: usize = 500;
 
 type Events = Vec<(Cursor, Arc<Logged>)>;
@@ -26,15 +26,6 @@ pub enum FollowError {
     TooOld(Cursor),
     #[error(transparent)]
     Failed(#[from] Error),
-}
-
-/// The places for long backlogs.
-pub(crate) struct Backlogs(Arc<Semaphore>);
-
-impl Default for Backlogs {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(LONG_BACKLOGS)))
-    }
 }
 
 /// A reader of the log. It is only a cursor: nothing is queued for it, so a slow one harms nobody.
@@ -52,17 +43,9 @@ pub struct Follower {
 }
 
 impl Cluster {
-    /// The events of matching types after `cursor`, or from now on.
+    /// The events of matching types after `cursor`, or from now on. Of those up to the revision `known_gap`,
+    /// the reader takes what is left.
     pub async fn follow(
-        &self,
-        cursor: Option<Cursor>,
-        patterns: Vec<String>,
-    ) -> Result<Follower, FollowError> {
-        self.follow_despite_gap(cursor, patterns, 0).await
-    }
-
-    /// The same, for a reader that takes what is left of the events up to the revision `known_gap`.
-    pub async fn follow_despite_gap(
         &self,
         cursor: Option<Cursor>,
         patterns: Vec<String>,
@@ -126,17 +109,14 @@ impl Follower {
             if self.cursor < Cursor::after(epoch, recent.floor) || super::epoch(fleet) != epoch {
                 return Some(None);
             }
-            let tail: Vec<_> = recent.following((revision, event)).take(MAX_TXN_OPS).cloned().collect();
+            let tail = recent.following((revision, event)).take(MAX_TXN_OPS).cloned();
+            let tail: Events =
+                tail.map(|((revision, event), logged)| (Cursor { epoch, revision, event }, logged)).collect();
             (!tail.is_empty()).then_some(Some(tail))
         });
         let Some(tail) = tail.await else { return self.list_backlog().await.map(|()| Vec::new()) };
-        if let Some(&((revision, event), _)) = tail.last() {
-            self.cursor = Cursor { epoch, revision, event };
-        }
-        Ok(tail
-            .into_iter()
-            .map(|((revision, event), logged)| (Cursor { epoch, revision, event }, logged))
-            .collect())
+        self.cursor = tail.last().map_or(self.cursor, |(cursor, _)| *cursor);
+        Ok(tail)
     }
 
     async fn list_backlog(&mut self) -> Result<(), FollowError> {
@@ -146,7 +126,7 @@ impl Follower {
         self.require_kept()?;
         let Cursor { epoch, revision, event } = self.cursor;
         keys.retain(|(place, _)| *place > (revision, event));
-        self.long_backlog = self.cluster.0.backlogs.0.clone().try_acquire_owned().ok();
+        self.long_backlog = self.cluster.0.backlogs.clone().try_acquire_owned().ok();
         let most = if self.long_backlog.is_some() { BACKLOG_KEYS } else { SHORT_BACKLOG_KEYS };
         self.backlog_end = Some(match keys.get(most - 1) {
             Some(&((revision, event), _)) => Cursor { epoch, revision, event },

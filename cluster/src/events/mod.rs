@@ -10,7 +10,7 @@ use ironlease_model::{Cursor, Event, Fleet, Identity, Logged, Position};
 use ironlease_types::Id;
 use uuid::Uuid;
 
-pub(crate) use self::follower::Backlogs;
+pub(crate) use self::follower::LONG_BACKLOGS;
 pub use self::follower::{FollowError, Follower};
 use self::listings::Listing;
 pub(crate) use self::listings::Listings;
@@ -44,11 +44,8 @@ impl Cluster {
         let mut found = Vec::new();
         for chunk in keys.rchunks(MAX_TXN_OPS) {
             let events = self.fetch(epoch, chunk).await?.into_iter().rev();
-            found.extend(
-                events
-                    .filter_map(|(cursor, logged)| Some((cursor, logged.event()?)))
-                    .filter(|(_, event)| is_wanted(event)),
-            );
+            let events = events.filter_map(|(cursor, logged)| Some((cursor, logged.event()?)));
+            found.extend(events.filter(|(_, event)| is_wanted(event)));
             if found.len() >= limit {
                 break;
             }

@@ -10,7 +10,7 @@ use ironlease_model::{Event, Identity, Key, Sweep};
 use ironlease_types::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::recovery::recover;
+pub(crate) use self::recovery::{BYTES_AT_ONCE, RECORDS_AT_ONCE, commit, recover};
 use crate::store::{Entry, Guard, Revision, Select, Store, StoreError, Txn, Values, Write};
 use crate::{Cluster, HEAD, RAFT_POSITION};
 
@@ -118,16 +118,14 @@ impl Cluster {
     pub(crate) async fn record_raft_position(&self) -> Result<(), StoreError> {
         let store = &*self.0.store;
         let Some(etcd) = store.etcd() else { return Ok(()) };
-        let (key, value) = (RAFT_POSITION.to_owned(), etcd.raft_position().await?.into());
-        let former = store.read(&[Select::Key(key.clone())], Values::Omit).await?.entries.concat().pop();
+        let writes = vec![Write::put(RAFT_POSITION, etcd.raft_position().await?)];
+        let at = store.get(RAFT_POSITION, Values::Omit).await?.map_or(0, |former| former.modified);
         let past = self.0.replica.state.read().past.clone();
         let condition = examine(store, &past).await?;
         if !matches!(condition, Condition::Sound(_)) {
             recover(store, &self.0.environment, &past, condition).await?;
             return Err(StoreError::Unavailable("it is recovering from a rollback".into()));
         }
-        let guards =
-            vec![Guard::Modified { key: key.clone(), at: former.map_or(0, |former| former.modified) }];
-        store.commit(&[Txn { guards, writes: vec![Write::Put { key, value, lease: None }] }]).await.map(drop)
+        store.commit(&[Txn { guards: vec![Guard { key: RAFT_POSITION.into(), at }], writes }]).await.map(drop)
     }
 }

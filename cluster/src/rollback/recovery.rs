@@ -16,8 +16,8 @@ use crate::store::{
 use crate::{Environment, HEAD, RAFT_POSITION};
 
 /// Leaves room for the identity's guard, for `head`, and for what encryption adds.
-const RECORDS_AT_ONCE: usize = MAX_TXN_OPS - 1;
-const BYTES_AT_ONCE: usize = MAX_BATCH_BYTES / 2;
+pub(crate) const RECORDS_AT_ONCE: usize = MAX_TXN_OPS - 1;
+pub(crate) const BYTES_AT_ONCE: usize = MAX_BATCH_BYTES / 2;
 
 /// Takes the store a step towards being sound. Examine it again afterwards: another conductor may have
 /// been at it too.
@@ -34,15 +34,16 @@ pub(crate) async fn recover(
     }
 }
 
-fn put(key: impl ToString, value: impl Into<Bytes>) -> Write {
-    Write::Put { key: key.to_string(), value: value.into(), lease: None }
-}
-
-/// Returns whether the identity was still at that revision, and the other guards held.
-async fn commit(store: &dyn Store, identity_at: Revision, mut txn: Txn) -> Result<bool, StoreError> {
-    txn.guards.push(Guard::Modified { key: Key::of(Identity::ID).to_string(), at: identity_at });
-    txn.writes.push(put(HEAD, Bytes::new()));
-    Ok(store.commit(&[txn]).await?.applied == [true])
+/// Returns the revision, if the identity was still at `identity_at` and the other guards held.
+pub(crate) async fn commit(
+    store: &dyn Store,
+    identity_at: Revision,
+    mut txn: Txn,
+) -> Result<Option<Revision>, StoreError> {
+    txn.guards.push(Guard { key: Key::of(Identity::ID).to_string(), at: identity_at });
+    txn.writes.push(Write::put(HEAD, Bytes::new()));
+    let outcome = store.commit(&[txn]).await?;
+    Ok((outcome.applied == [true]).then_some(outcome.revision))
 }
 
 async fn begin(
@@ -65,8 +66,10 @@ async fn begin(
     identity.restored_at = after_latest.max(Some(environment.now()));
     identity.store_recovering = true;
     identity.store_wiped |= loss == Loss::Wiped;
-    let writes =
-        vec![put(Key::of(Identity::ID), encoded(&identity)), Write::Delete { key: RAFT_POSITION.into() }];
+    let writes = vec![
+        Write::put(Key::of(Identity::ID), encoded(&identity)),
+        Write::Delete { key: RAFT_POSITION.into() },
+    ];
     let txn = Txn { guards: Vec::new(), writes };
     commit(store, entry.map_or(0, |entry| entry.modified), txn).await.map(drop)
 }
@@ -77,7 +80,7 @@ async fn finish(store: &dyn Store, entry: Entry) -> Result<(), StoreError> {
         async |kind: Kind| store.scan(&kind.prefix(), Values::Include).await.map(|(_, entries)| entries);
     // Members that are listed after the recovery has ended are not its to put out.
     let members = scan(Kind::Member).await?;
-    if !commit(store, entry.modified, Txn::default()).await? {
+    if commit(store, entry.modified, Txn::default()).await?.is_none() {
         return Ok(());
     }
     for lease in members.iter().filter_map(|member| member.lease) {
@@ -99,15 +102,15 @@ async fn finish(store: &dyn Store, entry: Entry) -> Result<(), StoreError> {
                 || (txn.writes.len() < RECORDS_AT_ONCE && bytes + value.len() <= BYTES_AT_ONCE)
         }) {
             bytes += value.len();
-            txn.writes.push(put(&key, value));
-            txn.guards.push(Guard::Modified { key, at: modified });
+            txn.writes.push(Write::put(&key, value));
+            txn.guards.push(Guard { key, at: modified });
         }
-        if !commit(store, entry.modified, txn).await? {
+        if commit(store, entry.modified, txn).await?.is_none() {
             return Ok(());
         }
     }
 
     identity.store_recovering = false;
-    let txn = Txn { guards: Vec::new(), writes: vec![put(entry.key, encoded(&identity))] };
+    let txn = Txn { guards: Vec::new(), writes: vec![Write::put(entry.key, encoded(&identity))] };
     commit(store, entry.modified, txn).await.map(drop)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Guard, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, Select, StoreError, Txn, Write};
+use super::{Guard, MAX_BATCH_BYTES, MAX_BATCH_TXNS, MAX_TXN_OPS, Select, StoreError, Txn};
 
 pub fn check_selections(selections: &[Select]) -> Result<(), StoreError> {
     at_most(MAX_TXN_OPS, selections.len(), "selections in one read")
@@ -16,11 +16,8 @@ pub fn check_batch(batch: &[Txn]) -> Result<(), StoreError> {
         at_most(MAX_TXN_OPS, txn.guards.len(), "guards in one transaction")?;
         at_most(MAX_TXN_OPS, txn.writes.len(), "writes in one transaction")?;
         for write in &txn.writes {
-            let (key, value_bytes) = match write {
-                Write::Put { key, value, .. } => (key, value.len()),
-                Write::Delete { key } => (key, 0),
-            };
-            bytes += key.len() + value_bytes;
+            let key = write.key();
+            bytes += write.bytes();
             if writers.insert(key, index).is_some() {
                 return Err(StoreError::Rejected(format!(
                     "one batch writes the key {key:?} twice: write it once, or use two batches"
@@ -29,9 +26,9 @@ pub fn check_batch(batch: &[Txn]) -> Result<(), StoreError> {
         }
     }
     for (index, txn) in batch.iter().enumerate() {
-        for Guard::Created { key, .. } | Guard::Modified { key, .. } in &txn.guards {
+        for Guard { key, .. } in &txn.guards {
             bytes += key.len();
-            if writers.get(key).is_some_and(|&writer| writer != index) {
+            if writers.get(key.as_str()).is_some_and(|&writer| writer != index) {
                 return Err(StoreError::Rejected(format!(
                     "one transaction writes the key {key:?} that another guards: use two batches"
                 )));

@@ -40,11 +40,11 @@ pub struct Entry {
     pub lease: Option<LeaseId>,
 }
 
-/// A condition of a transaction. Either guard with revision 0 requires the key to be absent.
+/// A condition of a transaction: the key was last written `at` that revision. With 0 it must be absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Guard {
-    Created { key: String, at: Revision },
-    Modified { key: String, at: Revision },
+pub struct Guard {
+    pub key: String,
+    pub at: Revision,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,14 +53,17 @@ pub enum Write {
     Delete { key: String },
 }
 
-impl Guard {
-    pub fn key(&self) -> &str {
-        let (Self::Created { key, .. } | Self::Modified { key, .. }) = self;
-        key
-    }
-}
-
 impl Write {
+    /// On no lease.
+    pub(crate) fn put(key: impl ToString, value: impl Into<Bytes>) -> Self {
+        Self::Put { key: key.to_string(), value: value.into(), lease: None }
+    }
+
+    /// Of its key and its value.
+    pub(crate) fn bytes(&self) -> usize {
+        self.key().len() + if let Self::Put { value, .. } = self { value.len() } else { 0 }
+    }
+
     pub fn key(&self) -> &str {
         let (Self::Put { key, .. } | Self::Delete { key }) = self;
         key
@@ -148,6 +151,10 @@ pub trait Store: Send + Sync + 'static {
 
     /// A linearizable read in one round trip, of at most [`MAX_TXN_OPS`] small selections.
     async fn read(&self, selections: &[Select], values: Values) -> Result<Snapshot, StoreError>;
+
+    async fn get(&self, key: &str, values: Values) -> Result<Option<Entry>, StoreError> {
+        Ok(self.read(&[Select::Key(key.into())], values).await?.entries.into_iter().flatten().next())
+    }
 
     /// A linearizable read of one prefix of any size: its revision, and its entries in key order.
     async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError>;

@@ -28,10 +28,7 @@ impl Model {
     }
 
     fn holds(&self, guard: &Guard) -> bool {
-        match guard {
-            Guard::Created { key, at } => self.entries.get(key).map_or(0, |entry| entry.created) == *at,
-            Guard::Modified { key, at } => self.entries.get(key).map_or(0, |entry| entry.modified) == *at,
-        }
+        self.entries.get(&guard.key).map_or(0, |entry| entry.modified) == guard.at
     }
 
     fn commit(&mut self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
@@ -77,10 +74,8 @@ fn random_txn(rng: &mut StdRng, model: &Model, keys: &[String], leases: &[LeaseI
     for key in keys.iter().cloned() {
         let known = model.entries.get(&key).map_or([0, 0, 1], |entry| [0, entry.created, entry.modified]);
         let at = *known.choose(rng).unwrap();
-        match rng.random_range(0..6) {
-            0 => txn.guards.push(Guard::Created { key: key.clone(), at }),
-            1 => txn.guards.push(Guard::Modified { key: key.clone(), at }),
-            _ => {}
+        if rng.random_ratio(1, 3) {
+            txn.guards.push(Guard { key: key.clone(), at });
         }
         let value = rng.random::<u32>().to_string().into();
         match rng.random_range(0..5) {

@@ -59,14 +59,13 @@ on_every_store!(
 async fn guards_decide_each_transaction_of_one_revision(store: &dyn Store) {
     let created = write(store, [put("k", "1")]).await;
     let modified = write(store, [put("k", "2")]).await;
-    let created_at = |key: &str, at| Guard::Created { key: key.into(), at };
-    let modified_at = |key: &str, at| Guard::Modified { key: key.into(), at };
+    let modified_at = |key: &str, at| Guard { key: key.into(), at };
     let cases = [
-        (vec![created_at("k", created), modified_at("k", modified)], true),
-        (vec![created_at("k", created), modified_at("k", created)], false),
-        (vec![created_at("k", modified)], false),
-        (vec![created_at("k", 0)], false),
-        (vec![created_at("absent", 0), modified_at("absent", 0)], true),
+        (vec![modified_at("k", modified)], true),
+        (vec![modified_at("absent", 0), modified_at("k", created)], false),
+        (vec![modified_at("k", modified + 1)], false),
+        (vec![modified_at("k", 0)], false),
+        (vec![modified_at("absent", 0), modified_at("k", modified)], true),
         (vec![modified_at("absent", modified)], false),
     ];
     let batch = cases.iter().enumerate().map(|(index, (guards, _))| Txn {
@@ -82,7 +81,7 @@ async fn guards_decide_each_transaction_of_one_revision(store: &dyn Store) {
 
 async fn a_batch_that_changes_nothing_makes_no_revision(store: &dyn Store) {
     let revision = write(store, [put("k", "")]).await;
-    let stale = Txn { guards: vec![Guard::Created { key: "k".into(), at: 0 }], writes: vec![delete("k")] };
+    let stale = Txn { guards: vec![Guard { key: "k".into(), at: 0 }], writes: vec![delete("k")] };
     for batch in [vec![], vec![txn([])], vec![txn([delete("absent")])], vec![stale]] {
         assert_eq!(store.commit(&batch).await.unwrap().revision, revision, "{batch:?}");
     }
@@ -106,7 +105,7 @@ async fn the_largest_batch_fits_and_is_watched_whole(store: &dyn Store) {
         let value = bytes::Bytes::from(vec![7; MAX_BATCH_BYTES / writes - 2 * "0/00/00".len()]);
         let put = |key| Write::Put { key, value: value.clone(), lease };
         let txn = |txn| Txn {
-            guards: keys(txn).map(|key| Guard::Modified { key, at: 0 }).collect(),
+            guards: keys(txn).map(|key| Guard { key, at: 0 }).collect(),
             writes: keys(txn).map(put).collect(),
         };
         (0..MAX_BATCH_TXNS).map(txn).collect()
@@ -122,7 +121,7 @@ async fn the_largest_batch_fits_and_is_watched_whole(store: &dyn Store) {
 }
 
 async fn requests_outside_the_contract_are_rejected(store: &dyn Store) {
-    let guard = Guard::Created { key: "k".into(), at: 0 };
+    let guard = Guard { key: "k".into(), at: 0 };
     for (batch, words) in [
         (vec![txn([]); MAX_BATCH_TXNS + 1], "transactions"),
         (vec![txn((0..=MAX_TXN_OPS).map(|n| put(&n.to_string(), "")))], "writes"),

@@ -27,7 +27,7 @@ fn store_starting_at(etcd: &LocalEtcd, member: usize) -> EtcdStore {
 
 /// Settles a commit in doubt the way callers must: by repeating one that cannot apply twice.
 async fn create(store: &EtcdStore, key: &str) {
-    let batch = [Txn { guards: vec![Guard::Created { key: key.into(), at: 0 }], writes: vec![put(key, "")] }];
+    let batch = [Txn { guards: vec![Guard { key: key.into(), at: 0 }], writes: vec![put(key, "")] }];
     let deadline = Instant::now() + TIMEOUT;
     while let Err(error) = store.commit(&batch).await {
         assert!(matches!(error, StoreError::Unavailable(_)) && Instant::now() < deadline, "{error}");

@@ -88,8 +88,8 @@ async fn write_raw(stage: &mut Stage) -> Result<f64> {
         while began.elapsed() < ROUND {
             let txn = |(node, &at): (&Entry, _)| Txn {
                 guards: vec![
-                    Guard::Created { key: event.key.clone(), at: event.created },
-                    Guard::Modified { key: node.key.clone(), at },
+                    Guard { key: event.key.clone(), at: event.modified },
+                    Guard { key: node.key.clone(), at },
                 ],
                 writes: [(node.key.clone(), node), (format!("events/{}/{written:036}", node.key), event)]
                     .map(|(key, like)| Write::Put { key, value: like.value.clone(), lease: None })

@@ -16,7 +16,7 @@ const OWNER_ONLY: u32 = 0o600;
 
 /// The lock is ours rather than redb's, so that it holds while the database is being reopened.
 pub(super) struct StoreFile {
-    path: PathBuf,
+    pub path: PathBuf,
     file: Arc<File>,
 }
 
@@ -37,15 +37,9 @@ impl StoreFile {
         let builder = if verified { tables::builder() } else { verifying() };
         let database = builder.create_with_backend(store.backend()).map_err(|error| failed(error.into()))?;
         check_layout(path, &database)?;
-        store
-            .file
-            .set_permissions(Permissions::from_mode(OWNER_ONLY))
-            .map_err(|error| failed(error.into()))?;
+        let owner_only = Permissions::from_mode(OWNER_ONLY);
+        store.file.set_permissions(owner_only).map_err(|error| failed(error.into()))?;
         Ok((store, database))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn open_database(&self) -> Result<Database, Error> {

@@ -10,7 +10,6 @@ mod tables;
 mod writer;
 
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +17,7 @@ use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::file::StoreFile;
@@ -55,26 +55,17 @@ impl EmbeddedStore {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let (file, database) = StoreFile::open(path)?;
         let writer = Writer::start(database, file).map_err(|error| file::explain(path, error))?;
-        Ok(Self { shared: writer.shared(), writer: Arc::new(tokio::sync::Mutex::new(writer)) })
+        Ok(Self { shared: writer.shared.clone(), writer: Arc::new(tokio::sync::Mutex::new(writer)) })
     }
 
     /// Once `work` has begun it runs to its end, even if this future is dropped.
-    async fn run_blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        tokio::task::spawn_blocking(work)
-            .await
-            .map_err(|error| StoreError::Unavailable(format!("its disk thread stopped ({error})")))?
-    }
-
     async fn with_writer<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Writer) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let in_turn = async {
             let mut writer = Arc::clone(&self.writer).lock_owned().await;
-            self.run_blocking(move || work(&mut writer)).await
+            spawn_blocking(move || work(&mut writer)).await.map_err(thread_stopped)?
         };
         timeout(WRITE_TIMEOUT, in_turn).await.map_err(|_| {
             StoreError::Unavailable(format!("a write took over {WRITE_TIMEOUT:?}; check the disk"))
@@ -115,8 +106,7 @@ impl EmbeddedStore {
     async fn next_changes(&self, after: Revision) -> Result<Changes, StoreError> {
         loop {
             self.sweep_leases_if_due().await;
-            let mut changed = pin!(self.shared.changed.notified());
-            changed.as_mut().enable();
+            let changed = self.shared.changed.notified();
             if let Some(changes) = self.shared.history.lock().next_after(after)? {
                 return Ok(changes);
             }
@@ -127,6 +117,10 @@ impl EmbeddedStore {
             }
         }
     }
+}
+
+fn thread_stopped(error: JoinError) -> StoreError {
+    StoreError::Unavailable(format!("its disk thread stopped ({error})"))
 }
 
 #[async_trait]
@@ -151,7 +145,7 @@ impl Store for EmbeddedStore {
         let selections = vec![Select::Prefix(prefix.to_owned())];
         let first_try = {
             let (view, selections) = (Arc::clone(&view), selections.clone());
-            self.run_blocking(move || Ok(view.read(&selections, values))).await?
+            spawn_blocking(move || view.read(&selections, values)).await.map_err(thread_stopped)?
         };
         let mut snapshot = match first_try {
             Ok(snapshot) => snapshot,

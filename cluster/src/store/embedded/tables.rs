@@ -83,13 +83,8 @@ impl View {
     }
 
     pub fn satisfies(&self, guards: &[Guard]) -> Result<bool, Error> {
-        for guard in guards {
-            let (Guard::Created { key, at } | Guard::Modified { key, at }) = guard;
-            let actual = self.entries.get(key.as_str())?.map_or(0, |row| match guard {
-                Guard::Created { .. } => row.value().0,
-                Guard::Modified { .. } => row.value().1,
-            });
-            if actual != *at {
+        for Guard { key, at } in guards {
+            if self.entries.get(key.as_str())?.map_or(0, |row| row.value().1) != *at {
                 return Ok(false);
             }
         }

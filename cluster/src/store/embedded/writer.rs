@@ -14,7 +14,7 @@ use super::tables::{self, Draft, View};
 use crate::store::{BatchOutcome, Changes, LeaseId, Revision, StoreError, Txn, Write};
 
 pub(super) struct Writer {
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     /// Absent after an I/O error, from which redb recovers only by being opened again.
     database: Option<Database>,
     file: StoreFile,
@@ -37,10 +37,6 @@ impl Writer {
             changed: Notify::new(),
         };
         Ok(Self { shared: Arc::new(shared), database: Some(database), file })
-    }
-
-    pub fn shared(&self) -> Arc<Shared> {
-        Arc::clone(&self.shared)
     }
 
     pub fn commit(&mut self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
@@ -93,7 +89,7 @@ impl Writer {
     }
 
     pub fn explain(&self, error: Error) -> StoreError {
-        file::explain_while_open(self.file.path(), error)
+        file::explain_while_open(&self.file.path, error)
     }
 
     fn write(&mut self, edit: impl FnOnce(&mut Draft) -> Result<(), Error>) -> Result<Revision, StoreError> {

@@ -27,7 +27,7 @@ impl EncryptedStore {
             }
             self.decrypt(&mut entries)?;
             let rewrites = stream::iter(entries).map(|Entry { key, value, modified, lease, .. }| {
-                let guards = vec![Guard::Modified { key: key.clone(), at: modified }];
+                let guards = vec![Guard { key: key.clone(), at: modified }];
                 batcher.commit(Lane::Steps, Txn { guards, writes: vec![Write::Put { key, value, lease }] })
             });
             let outcomes: Vec<_> = rewrites.buffer_unordered(MAX_BATCH_TXNS).try_collect().await?;

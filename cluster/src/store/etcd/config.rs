@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use etcd_client::ConnectOptions;
 use http::Uri;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -33,16 +34,12 @@ pub struct EtcdConfig {
     pub call_timeout: Duration,
 }
 
-pub(super) struct Login {
-    pub username: String,
-    pub password: String,
-}
-
 impl EtcdConfig {
-    pub(super) fn checked_login(&self) -> Result<Option<Login>, StoreError> {
-        match (self.username.clone(), self.password.clone()) {
-            (Some(username), Some(password)) => Ok(Some(Login { username, password })),
-            (None, None) => Ok(None),
+    pub(super) fn checked_options(&self) -> Result<ConnectOptions, StoreError> {
+        let options = ConnectOptions::new().with_require_leader(true);
+        match (&self.username, &self.password) {
+            (Some(username), Some(password)) => Ok(options.with_user(username, password)),
+            (None, None) => Ok(options),
             _ => rejected("etcd's user name and password go together: set both, or neither"),
         }
     }
@@ -95,18 +92,17 @@ impl EtcdConfig {
     }
 
     fn tls(&self) -> Result<ClientTlsConfig, StoreError> {
+        let read_certificate = read_pem::<CertificateDer>;
+        let tls = ClientTlsConfig::new();
         let tls = match &self.ca_file {
             Some(path) => {
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_pem::<CertificateDer>(
-                    path,
-                    "CA certificate",
-                )?))
+                tls.ca_certificate(Certificate::from_pem(read_certificate(path, "CA certificate")?))
             }
-            None => ClientTlsConfig::new().with_native_roots(),
+            None => tls.with_native_roots(),
         };
         match (&self.cert_file, &self.key_file) {
             (Some(certificate), Some(key)) => Ok(tls.identity(Identity::from_pem(
-                read_pem::<CertificateDer>(certificate, "client certificate")?,
+                read_certificate(certificate, "client certificate")?,
                 read_pem::<PrivateKeyDer>(key, "client key")?,
             ))),
             (None, None) => Ok(tls),

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use etcd_client::{
-    Channel, Client, ConnectOptions, GetOptions, KvClient, LeaseClient, LeaseKeepAliveStream, LeaseKeeper,
-    ResponseHeader, WatchClient,
+    Channel, Client, ConnectOptions, GetOptions, KvClient, LeaseKeepAliveStream, LeaseKeeper, ResponseHeader,
+    WatchClient,
 };
 use parking_lot::Mutex;
 use tonic::transport::Endpoint;
 
-use super::config::Login;
 use super::failure::Failure;
 use crate::store::{LeaseId, StoreError};
 
@@ -18,34 +17,34 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_RENEWAL_STREAMS: usize = 16;
 
 pub(super) struct Connection {
-    client: Client,
+    pub client: Client,
     /// A key that the login may read.
     probe_key: String,
     renewal_streams: Mutex<BTreeMap<LeaseId, (LeaseKeeper, LeaseKeepAliveStream)>>,
 }
 
 impl Connection {
-    pub async fn open(endpoint: &Endpoint, login: Option<&Login>, probe_key: &str) -> Result<Self, Failure> {
-        match Self::greet(endpoint, login, probe_key).await {
+    pub async fn open(
+        endpoint: &Endpoint,
+        options: &ConnectOptions,
+        probe_key: &str,
+    ) -> Result<Self, Failure> {
+        match Self::greet(endpoint, options, probe_key).await {
             Err(Failure::HungUp(_)) if endpoint.uri().scheme_str() == Some("https") => {}
             outcome => return outcome,
         }
         // TLS 1.3 refuses a client's certificate only after the handshake, and the HTTP/2 layer often
         // loses the alert. A member that hung up because it died would not shake hands a second time.
-        match Self::greet(endpoint, login, probe_key).await {
+        match Self::greet(endpoint, options, probe_key).await {
             Err(Failure::HungUp(_)) => Err(Failure::client_certificate_refused()),
             outcome => outcome,
         }
     }
 
-    async fn greet(endpoint: &Endpoint, login: Option<&Login>, probe_key: &str) -> Result<Self, Failure> {
+    async fn greet(endpoint: &Endpoint, options: &ConnectOptions, probe_key: &str) -> Result<Self, Failure> {
         let channel = Channel::Tonic(endpoint.connect().await?);
-        let mut options = ConnectOptions::new().with_require_leader(true);
-        if let Some(Login { username, password }) = login {
-            options = options.with_user(username, password);
-        }
         let connection = Self {
-            client: Client::from_channel(channel, Some(options)).await?,
+            client: Client::from_channel(channel, Some(options.clone())).await?,
             probe_key: probe_key.to_owned(),
             renewal_streams: Mutex::default(),
         };
@@ -56,14 +55,6 @@ impl Connection {
 
     pub fn kv(&self) -> KvClient {
         self.client.kv_client().max_decoding_message_size(MAX_REPLY_BYTES)
-    }
-
-    pub fn maintenance(&self) -> etcd_client::MaintenanceClient {
-        self.client.maintenance_client()
-    }
-
-    pub fn leases(&self) -> LeaseClient {
-        self.client.lease_client()
     }
 
     pub fn watches(&self) -> WatchClient {
@@ -90,7 +81,7 @@ impl Connection {
         let idle = self.renewal_streams.lock().remove(&lease);
         let (mut requests, mut replies) = match idle {
             Some(stream) => stream,
-            None => self.leases().keep_alive(lease.0).await?,
+            None => self.client.lease_client().keep_alive(lease.0).await?,
         };
         requests.keep_alive().await?;
         let ttl = replies.message().await?.ok_or_else(Failure::malformed_reply)?.ttl();

@@ -28,10 +28,6 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub fn timed_out() -> Self {
-        Self::InDoubt("it did not answer in time".into())
-    }
-
     pub fn malformed_reply() -> Self {
         Self::InDoubt("its reply was incomplete".into())
     }

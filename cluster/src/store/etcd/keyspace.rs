@@ -54,16 +54,11 @@ impl Keyspace {
         if let ([], [write]) = (txn.guards.as_slice(), txn.writes.as_slice()) {
             return self.write(write);
         }
-        let guards: Vec<_> = txn.guards.iter().map(|guard| self.compare(guard)).collect();
+        let compare =
+            |Guard { key, at }: &Guard| Compare::mod_revision(self.absolute(key), CompareOp::Equal, *at);
+        let guards: Vec<_> = txn.guards.iter().map(compare).collect();
         let writes: Vec<_> = txn.writes.iter().map(|write| self.write(write)).collect();
         TxnOp::txn(etcd_client::Txn::new().when(guards).and_then(writes))
-    }
-
-    fn compare(&self, guard: &Guard) -> Compare {
-        match guard {
-            Guard::Created { key, at } => Compare::create_revision(self.absolute(key), CompareOp::Equal, *at),
-            Guard::Modified { key, at } => Compare::mod_revision(self.absolute(key), CompareOp::Equal, *at),
-        }
     }
 
     fn write(&self, write: &Write) -> TxnOp {

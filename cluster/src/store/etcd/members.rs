@@ -2,19 +2,20 @@
 //!
 //! The client's own balancer is not used, because it keeps sending calls to a frozen member.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use etcd_client::ConnectOptions;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tonic::transport::Endpoint;
 
-use super::config::{EtcdConfig, Login};
+use super::config::EtcdConfig;
 use super::connection::Connection;
 use super::failure::Failure;
+use crate::replica::wait_on;
 use crate::store::StoreError;
 
 const RENEWAL_ATTEMPT_TIMEOUT: Duration = Duration::from_millis(750);
@@ -44,23 +45,20 @@ pub(super) struct Members {
     members: Vec<Member>,
     current: AtomicUsize,
     moved: Notify,
-    login: Option<Login>,
+    options: ConnectOptions,
     probe_key: String,
     call_timeout: Duration,
 }
 
 impl Members {
     pub fn new(config: &EtcdConfig, probe_key: String) -> Result<Self, StoreError> {
-        let members = config.checked_endpoints()?.into_iter().map(|endpoint| Member {
-            endpoint,
-            connection: Mutex::default(),
-            connecting: tokio::sync::Mutex::default(),
-        });
+        let member =
+            |endpoint| Member { endpoint, connection: Mutex::default(), connecting: Default::default() };
         Ok(Self {
-            members: members.collect(),
+            members: config.checked_endpoints()?.into_iter().map(member).collect(),
             current: AtomicUsize::new(0),
             moved: Notify::new(),
-            login: config.checked_login()?,
+            options: config.checked_options()?,
             probe_key,
             call_timeout: config.checked_call_timeout()?,
         })
@@ -152,7 +150,7 @@ impl Members {
     }
 
     pub async fn connect(&self, index: usize) -> Result<Connection, Failure> {
-        Connection::open(&self.members[index].endpoint, self.login.as_ref(), &self.probe_key).await
+        Connection::open(&self.members[index].endpoint, &self.options, &self.probe_key).await
     }
 
     pub fn len(&self) -> usize {
@@ -179,14 +177,7 @@ impl Members {
     }
 
     pub async fn until_left(&self, index: usize) {
-        loop {
-            let mut moved = pin!(self.moved.notified());
-            moved.as_mut().enable();
-            if self.current() != index {
-                return;
-            }
-            moved.await;
-        }
+        wait_on(&self.moved, || (self.current() != index).then_some(())).await;
     }
 
     fn explain(&self, index: usize, failure: Failure) -> StoreError {
@@ -198,5 +189,7 @@ pub(super) async fn within<T>(
     deadline: Instant,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    timeout_at(deadline, work).await.unwrap_or_else(|_| Err(Failure::timed_out()))
+    timeout_at(deadline, work)
+        .await
+        .unwrap_or_else(|_| Err(Failure::InDoubt("it did not answer in time".into())))
 }

@@ -29,6 +29,9 @@ use super::{
     BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values,
 };
 
+/// How often a scan starts again because a compaction took its revision away.
+const MAX_RESTARTS: usize = 5;
+
 /// The store in etcd.
 /// Clones share their connections. Each connection runs on the runtime of the call that opened it.
 #[derive(Clone)]
@@ -120,7 +123,14 @@ impl Store for EtcdStore {
     }
 
     async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError> {
-        scan::scan(self, prefix, values).await
+        for _ in 0..=MAX_RESTARTS {
+            match self.scan_once(prefix, values).await {
+                Err(StoreError::Compacted) => {}
+                outcome => return outcome,
+            }
+        }
+        let why = "etcd compacts faster than it can be listed. Let it keep more history";
+        Err(StoreError::Unavailable(why.into()))
     }
 
     fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
@@ -131,7 +141,7 @@ impl Store for EtcdStore {
         let ttl_secs = i64::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(i64::MAX);
         // A grant whose answer was lost leaves a lease without keys, which expires unnoticed.
         let grant = |connection: Arc<Connection>| async move {
-            Ok(LeaseId(connection.leases().grant(ttl_secs, None).await?.id()))
+            Ok(LeaseId(connection.client.lease_client().grant(ttl_secs, None).await?.id()))
         };
         self.members.call(Call::Repeatable, grant).await
     }
@@ -142,15 +152,16 @@ impl Store for EtcdStore {
 
     async fn lease_remaining(&self, lease: LeaseId) -> Result<Duration, StoreError> {
         let ask = |connection: Arc<Connection>| async move {
-            Ok(connection.leases().time_to_live(lease.0, None).await?.ttl())
+            Ok(connection.client.lease_client().time_to_live(lease.0, None).await?.ttl())
         };
         let ttl_secs = self.members.call(Call::Repeatable, ask).await?;
         u64::try_from(ttl_secs).map(Duration::from_secs).map_err(|_| StoreError::LeaseGone)
     }
 
     async fn revoke_lease(&self, lease: LeaseId) -> Result<(), StoreError> {
-        let revoke =
-            |connection: Arc<Connection>| async move { Ok(connection.leases().revoke(lease.0).await?) };
+        let revoke = |connection: Arc<Connection>| async move {
+            Ok(connection.client.lease_client().revoke(lease.0).await?)
+        };
         match self.members.call(Call::Repeatable, revoke).await {
             Ok(_) | Err(StoreError::LeaseGone) => Ok(()),
             Err(error) => Err(error),

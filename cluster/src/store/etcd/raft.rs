@@ -24,15 +24,13 @@ impl EtcdStore {
     async fn position(&self) -> Result<(Position, Revision), StoreError> {
         let ask = |connection: Arc<Connection>| async move {
             let header = connection.catch_up().await?;
-            let index = match connection.maintenance().status().await.map_err(Failure::from) {
+            let index = match connection.client.maintenance_client().status().await.map_err(Failure::from) {
                 Ok(status) => Some(status.raft_index()).filter(|index| *index > 0),
                 Err(Failure::Final(StoreError::Rejected(_))) => None,
                 Err(failure) => return Err(failure),
             };
-            Ok((
-                Position { cluster_id: header.cluster_id(), term: header.raft_term(), index },
-                header.revision(),
-            ))
+            let position = Position { cluster_id: header.cluster_id(), term: header.raft_term(), index };
+            Ok((position, header.revision()))
         };
         self.members.call(Call::Repeatable, ask).await
     }

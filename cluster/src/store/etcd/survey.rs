@@ -34,8 +34,9 @@ impl EtcdStore {
     pub async fn survey(&self, member: usize) -> Result<Survey, StoreError> {
         let surveying = async {
             let connection = self.members.connect(member).await?;
-            let status = connection.maintenance().status().await.ok();
-            let alarms = connection.maintenance().alarm(AlarmAction::Get, AlarmType::None, None).await;
+            let status = connection.client.maintenance_client().status().await.ok();
+            let alarms =
+                connection.client.maintenance_client().alarm(AlarmAction::Get, AlarmType::None, None).await;
             let mut times = Vec::new();
             for _ in 0..TIMED_READS {
                 let began = Instant::now();

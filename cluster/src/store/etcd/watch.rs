@@ -9,6 +9,7 @@ use std::time::Duration;
 use etcd_client::proto::PbWatchResponse;
 use etcd_client::{EventType, GetOptions, WatchOptions, WatchStream};
 use futures_util::stream::{self, BoxStream, StreamExt};
+use ironlease_types::Backoff;
 use tokio::time::{Instant, sleep};
 
 use super::EtcdStore;
@@ -20,8 +21,7 @@ use crate::store::{Change, Changes, Entry, Revision, StoreError};
 /// After this long without a message, the member is asked whether it is still there.
 const SILENCE: Duration = Duration::from_millis(1500);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
 
 pub(super) fn watch(store: EtcdStore, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
     // Revision 1 is the empty store, and to etcd 0 would mean "from now on".
@@ -57,8 +57,7 @@ struct Progress {
 
 impl Watch {
     async fn next(&mut self) -> Result<Changes, StoreError> {
-        let mut pause = FIRST_PAUSE;
-        let mut refusals = 0;
+        let (mut failures, mut refusals) = (0_u32, 0);
         loop {
             if let Some(changes) = self.progress.ready.pop_front() {
                 return Ok(changes);
@@ -83,8 +82,8 @@ impl Watch {
                     return Err(error);
                 }
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(BACKOFF.pause(failures)).await;
+            failures = failures.saturating_add(1);
         }
     }
 
