@@ -69,11 +69,6 @@ impl Agent {
         })))
     }
 
-    /// The agent's API, which may be nested under a prefix.
-    pub fn router(&self) -> axum::Router {
-        crate::api::router(self.clone())
-    }
-
     /// Reports the inventory if asked to, looks the node up, and sends heartbeats. It ends only at
     /// `power_off`, and dropping it is a `power_off`.
     pub fn run(&self, callback: Callback) -> impl Future<Output = ()> + Send + use<> {
@@ -152,7 +147,7 @@ impl Agent {
                 Ok(_) => state.host.log(&format!("{} succeeded", entry.name)),
                 Err(error) => state.host.log(&format!("{} failed: {error}", entry.name)),
             }
-            entry.finish(outcome);
+            let _ = entry.outcome.set(outcome);
             if !command.is_immediate() {
                 state.news.notify_one();
             }

@@ -9,21 +9,20 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use ironlease_types::agent::{Error, ErrorKind};
+use ironlease_types::names::parse_flag;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::commands::history::Entry;
 use crate::config_drive::MAX_ENCODED_BYTES;
-use crate::parameters::parse_flag;
 
 const MAX_COMMAND_BYTES: usize = MAX_ENCODED_BYTES as usize + (1 << 20);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Options {
-    #[serde(default)]
     agent_token: String,
-    #[serde(default)]
     wait: String,
 }
 
@@ -33,16 +32,19 @@ struct Sent {
     params: serde_json::Map<String, Value>,
 }
 
-pub fn router(agent: Agent) -> Router {
-    Router::new()
-        .route("/v1/commands", get(list).post(start))
-        .route("/v1/commands/", get(list).post(start))
-        .route("/v1/commands/{id}", get(show))
-        .route("/v1/disk", get(disk))
-        .route_layer(from_fn_with_state(agent.clone(), require_token))
-        .route("/v1/status", get(async || Json(json!({"version": crate::VERSION}))))
-        .route_layer(from_fn_with_state(agent.clone(), require_power))
-        .with_state(agent)
+impl Agent {
+    /// The agent's API, which may be nested under a prefix.
+    pub fn router(&self) -> Router {
+        Router::new()
+            .route("/v1/commands", get(list).post(start))
+            .route("/v1/commands/", get(list).post(start))
+            .route("/v1/commands/{id}", get(show))
+            .route("/v1/disk", get(disk))
+            .route_layer(from_fn_with_state(self.clone(), require_token))
+            .route("/v1/status", get(async || Json(json!({"version": crate::VERSION}))))
+            .route_layer(from_fn_with_state(self.clone(), require_power))
+            .with_state(self.clone())
+    }
 }
 
 async fn require_power(State(agent): State<Agent>, request: Request, next: Next) -> Response {
@@ -64,9 +66,8 @@ async fn require_token(
 }
 
 async fn list(State(agent): State<Agent>) -> Json<Value> {
-    Json(
-        json!({"commands": agent.0.history.entries().iter().map(|entry| entry.report()).collect::<Vec<_>>()}),
-    )
+    let commands: Vec<_> = agent.0.history.entries().iter().map(|entry| entry.report()).collect();
+    Json(json!({"commands": commands}))
 }
 
 async fn show(State(agent): State<Agent>, Path(id): Path<String>, options: Query<Options>) -> Response {
@@ -92,7 +93,7 @@ async fn start(State(agent): State<Agent>, options: Query<Options>, body: Body) 
 
 async fn report(entry: &Entry, options: &Options) -> Response {
     if entry.command.is_immediate() || parse_flag(&options.wait) == Some(true) {
-        entry.finished().await;
+        entry.outcome.wait().await;
     }
     Json(entry.report()).into_response()
 }
@@ -110,13 +111,9 @@ fn fault(status: StatusCode, text: &str) -> Response {
 }
 
 /// An error as an HTTP answer.
-struct Refused(Error);
-
-impl From<Error> for Refused {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Refused(#[from] Error);
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {

@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::agent::Callback;
 use crate::host::Host;
-use crate::http::{describe, read_up_to};
+use crate::http::describe;
 use crate::inventory::Inventory;
 use crate::parameters::Parameters;
 use crate::{VERSION, hints};
@@ -135,12 +135,8 @@ impl Conductors<'_> {
             body["agent_verify_ca"] = certificate.as_str().into();
         }
         let (client, parameters) = (self.client, self.parameters);
-        let request = |base: &Url| {
-            client
-                .post(endpoint(base, &["heartbeat", &enrolment.uuid]))
-                .header(VERSION_HEADER, API_VERSION)
-                .json(&body)
-        };
+        let url = |base: &Url| endpoint(base, &["heartbeat", &enrolment.uuid]);
+        let request = |base: &Url| client.post(url(base)).header(VERSION_HEADER, API_VERSION).json(&body);
         self.call(&parameters.api_urls, request).await.map(drop)
     }
 
@@ -176,8 +172,14 @@ impl Conductors<'_> {
 }
 
 async fn exchange(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
-    let response = request.send().await.map_err(describe)?;
-    Ok((response.status(), read_up_to(response, MAX_ANSWER_BYTES).await?))
+    let (mut response, mut body) = (request.send().await.map_err(describe)?, Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+            return Err(format!("the answer is larger than {MAX_ANSWER_BYTES} bytes"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok((response.status(), body))
 }
 
 fn endpoint(base: &Url, segments: &[&str]) -> Url {

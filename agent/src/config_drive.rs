@@ -11,7 +11,7 @@ use ironlease_types::ImageUrl;
 use ironlease_types::agent::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
-use crate::disk::Disk;
+use crate::disk::{Cursor, Disk};
 use crate::http::ImageClient;
 use crate::image::Download;
 use crate::partitions::Table;
@@ -67,7 +67,7 @@ impl ConfigDrive {
         }
         let place = table.add_last(disk, self.bytes, MAX_BYTES, LABEL)?;
         disk.zero(place.clone())?;
-        io::copy(&mut MultiGzDecoder::new(&self.gzip[..]), &mut disk.cursor(place))
+        io::copy(&mut MultiGzDecoder::new(&self.gzip[..]), &mut Cursor { disk, position: place.start })
             .map_err(|error| Error::from_parser(error, "The config drive"))?;
         table.write(disk)
     }

@@ -86,10 +86,6 @@ impl Disk {
         }
     }
 
-    pub(crate) fn cursor(&self, range: Range<u64>) -> Cursor<'_> {
-        Cursor { disk: self, range, position: 0 }
-    }
-
     fn change<T>(&self, offset: u64, length: u64, change: impl FnOnce() -> io::Result<T>) -> Result<T> {
         let outcome = self.power.change(|| {
             if offset.checked_add(length).is_none_or(|end| end > self.size) {
@@ -120,28 +116,17 @@ pub(crate) fn pieces(range: Range<u64>, bytes: u64) -> impl Iterator<Item = Rang
     range.step_by(bytes as usize).map(move |start| start..end.min(start + bytes))
 }
 
-/// A range of a disk as a stream, for libraries that want one.
+/// A disk as a stream, for libraries that want one.
 pub(crate) struct Cursor<'a> {
-    disk: &'a Disk,
-    range: Range<u64>,
-    position: u64,
-}
-
-impl Cursor<'_> {
-    /// Steps over up to `wanted` bytes, and returns their offset on the disk and their number.
-    fn advance(&mut self, wanted: usize) -> (u64, usize) {
-        let offset = self.range.start.saturating_add(self.position).min(self.range.end);
-        let count = wanted.min(length(&(offset..self.range.end)));
-        self.position += count as u64;
-        (offset, count)
-    }
+    pub disk: &'a Disk,
+    pub position: u64,
 }
 
 impl Write for Cursor<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (offset, count) = self.advance(bytes.len());
-        self.disk.write(offset, &bytes[..count])?;
-        Ok(count)
+        self.disk.write(self.position, bytes)?;
+        self.position += bytes.len() as u64;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -154,7 +139,7 @@ impl Seek for Cursor<'_> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
-            SeekFrom::End(step) => (self.range.end - self.range.start).checked_add_signed(step),
+            SeekFrom::End(step) => self.disk.size.checked_add_signed(step),
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use ironlease_types::agent::{Error, ErrorKind, Result};
+use ironlease_types::names::parse_flag;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::inventory::DiskFacts;
-use crate::parameters::parse_flag;
 
 const GIB: u64 = 1 << 30;
 /// Without hints, smaller disks are taken for sticks and cards.

@@ -1,6 +1,5 @@
 //! The agent's HTTP clients.
 
-use std::error::Error as _;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use ironlease_types::agent::{ErrorKind, Result};
 use ironlease_types::{ImageUrl, UrlRefused, may_fetch_from};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, Response};
+use reqwest::{Client, ClientBuilder};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
@@ -81,20 +80,7 @@ pub(crate) fn crypto() -> CryptoProvider {
 
 /// With its causes, and without its URL, which may hold a secret.
 pub(crate) fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
-}
-
-pub(crate) async fn read_up_to(mut response: Response, limit: usize) -> std::result::Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        if body.len() + chunk.len() > limit {
-            return Err(format!("the answer is larger than {limit} bytes"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
+    format!("{:#}", anyhow::Error::new(error.without_url()))
 }
 
 struct Fetchable;

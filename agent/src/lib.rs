@@ -32,7 +32,7 @@ pub use config_drive::find_config_drive;
 pub use disk::Disk;
 pub use hints::root_disk;
 pub use http::{ImageClient, Trust};
-pub use image::{Image, Written, write_image};
+pub use image::{Firmware, Image, Written, write_image};
 pub use machine::{EraseMethods, Machine, Shutdown};
 pub use parameters::{BadParameter, Parameters};
 pub use tls::TlsListener;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ironlease_types::names::parse_flag;
 use url::Url;
 
 const DEFAULT_PORT: u16 = 9999;
@@ -68,14 +69,6 @@ impl Parameters {
 fn mac(text: &str) -> String {
     let mac = text.to_ascii_lowercase().replace('-', ":");
     mac.strip_prefix("01:").filter(|rest| rest.len() == 17).unwrap_or(&mac).to_owned()
-}
-
-pub(crate) fn parse_flag(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "1" | "t" | "true" | "y" | "yes" | "on" => Some(true),
-        "0" | "f" | "false" | "n" | "no" | "off" => Some(false),
-        _ => None,
-    }
 }
 
 struct Given<'a>(BTreeMap<&'a str, &'a str>);

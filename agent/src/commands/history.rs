@@ -1,12 +1,12 @@
 //! The commands that have been sent, and how they went. The list only grows, since a conductor
 //! remembers its place in it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use ironlease_types::agent::{ErrorKind, Result};
+use ironlease_types::agent::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
 use super::Command;
 
@@ -17,25 +17,10 @@ pub struct Entry {
     pub command: Command,
     /// Without its extension.
     pub name: String,
-    outcome: OnceLock<Result<Value>>,
-    finished: CancellationToken,
+    pub outcome: SetOnce<Result<Value>>,
 }
 
 impl Entry {
-    fn new(id: String, command: Command, full_name: &str) -> Arc<Self> {
-        let name = full_name.rsplit('.').next().unwrap_or(full_name).into();
-        Arc::new(Self { id, command, name, outcome: OnceLock::new(), finished: CancellationToken::new() })
-    }
-
-    pub fn finish(&self, outcome: Result<Value>) {
-        self.outcome.get_or_init(|| outcome);
-        self.finished.cancel();
-    }
-
-    pub async fn finished(&self) {
-        self.finished.cancelled().await;
-    }
-
     pub fn report(&self) -> Value {
         let (status, result, error) = match self.outcome.get() {
             None => ("RUNNING", None, None),
@@ -47,7 +32,7 @@ impl Entry {
         };
         json!({
             "id": self.id, "command_name": self.name, "command_status": status,
-            "command_result": result, "command_error": error,
+            "command_result": result, "command_error": error.map(Error::report),
         })
     }
 }
@@ -58,12 +43,13 @@ pub struct History(Mutex<Vec<Arc<Entry>>>);
 impl History {
     /// One command runs at a time. Logs are the exception: they matter most when a step hangs.
     pub fn begin(&self, command: Command, full_name: &str) -> Result<Arc<Entry>> {
+        let name = full_name.rsplit('.').next().unwrap_or(full_name);
+        let new_entry = |id, outcome| Arc::new(Entry { id, command, name: name.into(), outcome });
         let mut entries = self.0.lock();
         if command == Command::CollectLogs {
             // Logs are large, and every poll would repeat them all.
             for old in entries.iter_mut().filter(|old| old.command == command) {
-                *old = Entry::new(old.id.clone(), command, full_name);
-                old.finish(Ok(Value::Null));
+                *old = new_entry(old.id.clone(), SetOnce::from(Ok(Value::Null)));
             }
         } else {
             refuse_if_busy(&entries)?;
@@ -72,7 +58,7 @@ impl History {
             let details = format!("The agent has run {MAX_ENTRIES} commands since it booted. Boot it again.");
             return Err(ErrorKind::BadParameters.because(details));
         }
-        let entry = Entry::new(crate::random_uuid().to_string(), command, full_name);
+        let entry = new_entry(crate::random_uuid().to_string(), SetOnce::new());
         entries.push(entry.clone());
         Ok(entry)
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config_drive::ConfigDrive;
 use crate::erase::{Depth, erase_disks};
 use crate::host::Host;
-use crate::image::{Firmware, Image, write_system};
+use crate::image::{Firmware, Image, write_image};
 use crate::partitions::Table;
 use crate::{VERSION, guard, hints};
 
@@ -79,7 +79,7 @@ fn deploy(host: &Host, node: &Value, arguments: &Value) -> Result<Value> {
     guard::check(host, &root)?;
     let disk = host.open(&root)?;
     host.log(&format!("writing the image to {}", disk.name));
-    let written = write_system(&host.images, &image, &disk, &firmware)?;
+    let written = write_image(&host.images, &image, &disk, Some(&firmware))?;
     host.log(&format!("wrote {} bytes from {} download(s)", written.bytes, written.downloads));
     let finished = match config_drive {
         Some(config_drive) => config_drive.write(&disk),
@@ -104,20 +104,13 @@ fn parse_image(info: &Value) -> Result<Image> {
             .parse()
             .map_err(|refused| invalid(format!("The image's URL {refused}.")))
     };
-    let digest = |algorithm: Option<&str>, digits: &str| {
-        algorithm
-            .map_or_else(|| Digest::bare(digits.trim()), |name| Digest::labelled(name, digits))
-            .ok_or_else(|| {
-                invalid(
-                    "A checksum must be the hex digits of an md5, sha1, sha256, sha384 or sha512, \
-                 and agree with the algorithm named for it.",
-                )
-            })
+    let checksum = match (text("os_hash_value"), text("os_hash_algo")) {
+        (Some(digits), Some(algorithm)) => Some(Digest::labelled(algorithm, digits)),
+        (digits, _) => digits.or(text("checksum")).map(|digits| Digest::bare(digits.trim())),
     };
-    let checksum = match text("os_hash_value") {
-        Some(digits) => Some(digest(text("os_hash_algo"), digits)?),
-        None => text("checksum").map(|digits| digest(None, digits)).transpose()?,
-    };
+    let malformed = "A checksum must be the hex digits of an md5, sha1, sha256, sha384 or sha512, \
+                     and agree with the algorithm named for it.";
+    let checksum = checksum.map(|digest| digest.ok_or_else(|| invalid(malformed))).transpose()?;
     Ok(Image { urls: urls.iter().map(parse_url).collect::<Result<_>>()?, checksum })
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ironlease_types::agent::{Error, ErrorKind, Result};
+use ironlease_types::agent::{ErrorKind, Result};
 use ironlease_types::{Backoff, ImageUrl};
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, LAST_MODIFIED, RANGE};
 use reqwest::{Response, StatusCode};
+use tokio::time::sleep;
 
 use crate::http::{ImageClient, describe};
 
@@ -35,9 +36,15 @@ struct Version {
 }
 
 /// Why one request failed.
-enum AttemptError {
+enum Failure {
     Transient(String),
-    Fatal(Error),
+    Fatal(String),
+}
+
+impl Failure {
+    fn new(is_transient: bool, why: String) -> Self {
+        if is_transient { Self::Transient(why) } else { Self::Fatal(why) }
+    }
 }
 
 impl Download {
@@ -54,67 +61,60 @@ impl Download {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let allowed = if self.delivered == 0 { MAX_FAILURES_AT_START } else { MAX_FAILURES };
         let mut failures = 0;
-        loop {
+        let why = loop {
             match self.try_next().await {
+                Ok(_) if self.delivered > self.limit => {
+                    let details = format!("{} is larger than {} bytes.", self.name(), self.limit);
+                    return Err(ErrorKind::ImageTooLarge.because(details));
+                }
                 Ok(chunk) => return Ok(chunk),
-                Err(AttemptError::Fatal(error)) => return Err(error),
-                Err(AttemptError::Transient(why)) if failures + 1 == allowed => return Err(self.failed(&why)),
-                Err(AttemptError::Transient(_)) => tokio::time::sleep(BACKOFF.pause(failures)).await,
+                Err(Failure::Transient(_)) if failures + 1 < allowed => sleep(BACKOFF.pause(failures)).await,
+                Err(Failure::Transient(why) | Failure::Fatal(why)) => break why,
             }
             failures += 1;
-        }
+        };
+        let details =
+            format!("{} could not be downloaded (after {} bytes): {why}.", self.name(), self.delivered);
+        Err(ErrorKind::Download.because(details))
     }
 
-    async fn try_next(&mut self) -> std::result::Result<Option<Bytes>, AttemptError> {
+    async fn try_next(&mut self) -> std::result::Result<Option<Bytes>, Failure> {
         let mut response = match self.response.take() {
             Some(response) => response,
             None => self.request().await?,
         };
         while let Some(mut chunk) =
-            response.chunk().await.map_err(|error| AttemptError::Transient(describe(error)))?
+            response.chunk().await.map_err(|error| Failure::Transient(describe(error)))?
         {
             self.repeated -= chunk.split_to(chunk.len().min(self.repeated as usize)).len() as u64;
             if chunk.is_empty() {
                 continue;
             }
             self.delivered += chunk.len() as u64;
-            if self.delivered > self.limit {
-                let details = format!("{} is larger than {} bytes.", self.name(), self.limit);
-                return Err(AttemptError::Fatal(ErrorKind::ImageTooLarge.because(details)));
-            }
             self.response = Some(response);
             return Ok(Some(chunk));
         }
         if self.repeated > 0 || self.stated_bytes().is_some_and(|bytes| self.delivered < bytes) {
-            return Err(AttemptError::Transient("the answer ended early".into()));
+            return Err(Failure::Transient("the answer ended early".into()));
         }
         Ok(None)
     }
 
-    async fn request(&mut self) -> std::result::Result<Response, AttemptError> {
+    async fn request(&mut self) -> std::result::Result<Response, Failure> {
         let mut request = self.client.0.get(self.url.expose().clone());
         if self.delivered > 0 {
             request = request.header(RANGE, format!("bytes={}-", self.delivered));
         }
-        let response = request.send().await.map_err(|error| match error.is_redirect() {
-            true => AttemptError::Fatal(self.failed(&describe(error))),
-            false => AttemptError::Transient(describe(error)),
-        })?;
+        let response =
+            request.send().await.map_err(|error| Failure::new(!error.is_redirect(), describe(error)))?;
         let (start, bytes) = match response.status() {
             StatusCode::OK => (0, response.content_length()),
-            StatusCode::PARTIAL_CONTENT => {
-                content_range(&response).filter(|(start, _)| *start <= self.delivered).ok_or_else(|| {
-                    AttemptError::Fatal(self.failed("the server sent a range that was not asked for"))
-                })?
-            }
+            StatusCode::PARTIAL_CONTENT => content_range(&response)
+                .filter(|(start, _)| *start <= self.delivered)
+                .ok_or_else(|| Failure::Fatal("the server sent a range that was not asked for".into()))?,
             status => {
-                let why = format!("the server answered {status}");
                 let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-                return Err(if is_transient {
-                    AttemptError::Transient(why)
-                } else {
-                    AttemptError::Fatal(self.failed(&why))
-                });
+                return Err(Failure::new(is_transient, format!("the server answered {status}")));
             }
         };
         let headers = response.headers();
@@ -122,7 +122,7 @@ impl Download {
         match &self.version {
             Some(first) if self.delivered > 0 => {
                 if differ(&first.bytes, &found.bytes) || differ(&first.tag, &found.tag) {
-                    return Err(AttemptError::Fatal(self.failed("the file changed during the download")));
+                    return Err(Failure::Fatal("the file changed during the download".into()));
                 }
             }
             _ => self.version = Some(found),
@@ -136,12 +136,6 @@ impl Download {
         let url = self.url.expose();
         let file = url.path().rsplit('/').next().unwrap_or_default();
         format!("The file {file:?} on {}", url.origin().ascii_serialization())
-    }
-
-    fn failed(&self, why: &str) -> Error {
-        let (url, delivered) = (self.name(), self.delivered);
-        ErrorKind::Download
-            .because(format!("{url} could not be downloaded (after {delivered} bytes): {why}."))
     }
 }
 

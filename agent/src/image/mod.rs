@@ -19,7 +19,7 @@ use ironlease_types::{Digest, ImageFormat, ImageUrl};
 use tokio::runtime::Handle;
 
 pub(crate) use self::download::Download;
-pub(crate) use self::firmware::Firmware;
+pub use self::firmware::Firmware;
 use self::sink::Sink;
 use self::transfer::Transfer;
 use crate::disk::Disk;
@@ -27,6 +27,7 @@ use crate::http::ImageClient;
 
 /// Between the download and the write. Each chunk is at most one read of a socket, some 400 KiB.
 const QUEUED_CHUNKS: usize = 8;
+
 pub struct Image {
     /// Mirrors. The next is tried if one cannot be downloaded.
     pub urls: Vec<ImageUrl>,
@@ -40,60 +41,24 @@ pub struct Written {
     pub downloads: u8,
 }
 
-/// Writes any content. Blocks, and must be called on a blocking thread of a Tokio runtime.
-pub fn write_image(client: &ImageClient, image: &Image, disk: &Disk) -> Result<Written> {
-    write(client, image, disk, None)
-}
-
-/// Like `write_image`, but refuses an image that `firmware` cannot boot from this disk.
-pub(crate) fn write_system(
+/// Refuses an image that `firmware` cannot boot from this disk. Without one, it writes any content.
+/// Blocks, and must be called on a blocking thread of a Tokio runtime.
+pub fn write_image(
     client: &ImageClient,
     image: &Image,
     disk: &Disk,
-    firmware: &Firmware,
+    firmware: Option<&Firmware>,
 ) -> Result<Written> {
-    write(client, image, disk, Some(firmware))
-}
-
-fn write(client: &ImageClient, image: &Image, disk: &Disk, firmware: Option<&Firmware>) -> Result<Written> {
     let mut outcome = Err(ErrorKind::BadParameters.because("The image has no URL."));
     for url in &image.urls {
-        outcome = write_from(client, url, image.checksum.as_ref(), disk, firmware);
+        let (sink, checksum) = (Sink::new(disk), image.checksum.as_ref());
+        let mut writer = Writer { disk, sink, firmware, checksum, conversion: None, downloads: 0 };
+        outcome = writer.write(client, url).inspect_err(|_| writer.sink.abandon());
         if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Download) {
             break;
         }
     }
     outcome.map_err(|error| error.disk_failure_as(ErrorKind::ImageWrite))
-}
-
-fn write_from(
-    client: &ImageClient,
-    url: &ImageUrl,
-    checksum: Option<&Digest>,
-    disk: &Disk,
-    firmware: Option<&Firmware>,
-) -> Result<Written> {
-    let mut writer =
-        Writer { sink: Sink::new(disk), firmware, conversion: None, downloads: 0, limit: stream_limit(disk) };
-    let mut first_fingerprint = None;
-    let outcome = loop {
-        let download = Download::new(client, url, writer.limit);
-        let fingerprint = match writer.pass(download, checksum, disk) {
-            Ok(fingerprint) => fingerprint,
-            Err(error) => break Err(error),
-        };
-        if *first_fingerprint.get_or_insert(fingerprint) != fingerprint {
-            break Err(ErrorKind::Download.because("The image changed while it was being written."));
-        }
-        if writer.conversion.as_ref().is_none_or(qcow2::Conversion::is_done) {
-            let check = |bytes| firmware.map_or(Ok(()), |firmware| firmware.check_written(disk, bytes));
-            break writer.sink.commit().and_then(|bytes| check(bytes).map(|()| bytes));
-        }
-    };
-    if outcome.is_err() {
-        writer.sink.abandon();
-    }
-    outcome.map(|bytes| Written { bytes, downloads: writer.downloads })
 }
 
 /// A qcow2 can outgrow its disk, through snapshots and tables, but not without end.
@@ -103,41 +68,56 @@ fn stream_limit(disk: &Disk) -> u64 {
 
 /// The write of one image to one disk, over one download or several.
 struct Writer<'a> {
+    disk: &'a Disk,
     sink: Sink<'a>,
+    checksum: Option<&'a Digest>,
     firmware: Option<&'a Firmware>,
     conversion: Option<qcow2::Conversion>,
     downloads: u8,
-    limit: u64,
 }
 
 impl Writer<'_> {
+    fn write(&mut self, client: &ImageClient, url: &ImageUrl) -> Result<Written> {
+        let first_crc = self.pass(client, url)?;
+        while self.conversion.as_ref().is_some_and(|conversion| !conversion.is_done()) {
+            if self.pass(client, url)? != first_crc {
+                return Err(ErrorKind::Download.because("The image changed while it was being written."));
+            }
+        }
+        let bytes = self.sink.commit()?;
+        self.firmware.map_or(Ok(()), |firmware| firmware.check_written(self.disk, bytes))?;
+        Ok(Written { bytes, downloads: self.downloads })
+    }
+
     /// Downloads the image once, and returns its CRC. Hashing has a thread of its own.
-    fn pass(&mut self, download: Download, checksum: Option<&Digest>, disk: &Disk) -> Result<u32> {
+    fn pass(&mut self, client: &ImageClient, url: &ImageUrl) -> Result<u32> {
+        let (download, checksum) = (Download::new(client, url, stream_limit(self.disk)), self.checksum);
         self.downloads += 1;
         let (sender, receiver) = sync_channel(QUEUED_CHUNKS);
-        let (runtime, power) = (Handle::current(), disk.power.branch());
+        let (runtime, power) = (Handle::current(), self.disk.power.branch());
         std::thread::scope(|scope| {
             let power = &power;
             scope.spawn(move || runtime.block_on(transfer::send(download, checksum, power, sender)));
             let mut transfer = Transfer::new(receiver);
-            let outcome = self.consume(&mut transfer, disk).and_then(|()| transfer.finish());
+            let outcome = self.consume(&mut transfer).and_then(|()| transfer.finish());
             // The sender may be waiting for a silent server.
             power.cut();
             outcome
         })
     }
 
-    fn consume(&mut self, transfer: &mut Transfer, disk: &Disk) -> Result<()> {
+    fn consume(&mut self, transfer: &mut Transfer) -> Result<()> {
         let stated_bytes = transfer.stated_bytes()?;
         let (is_compressed, content) = decompress(transfer)?;
         let (start, mut content) = peek(content, START_BYTES)?;
         if ImageFormat::of_container(&start) == Some(ImageFormat::Qcow2) {
-            return qcow2::convert(&mut self.conversion, &mut content, self.limit, &mut self.sink);
+            let limit = stream_limit(self.disk);
+            return qcow2::convert(&mut self.conversion, &mut content, limit, &mut self.sink);
         }
         refuse_unsupported(&start)?;
         let bytes = stated_bytes.filter(|_| !is_compressed);
         if let Some(firmware) = self.firmware {
-            firmware.check_start(&start.as_slice(), bytes, disk)?;
+            firmware.check_start(&start.as_slice(), bytes, self.disk)?;
         }
         self.sink.begin(bytes.unwrap_or(0))?;
         let mut buffer = vec![0; MIB as usize];

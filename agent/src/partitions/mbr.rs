@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::ops::Range;
 
-use ironlease_disk_image::partitions;
+use ironlease_disk_image::partitions::Mbr;
 use ironlease_types::agent::Result;
 use mbrman::{CHS, MBRPartitionEntry};
 
@@ -12,54 +12,49 @@ use crate::disk::Disk;
 
 const LINUX: u8 = 0x83;
 
-/// A record that is sound for its disk.
-pub struct Mbr(pub partitions::Mbr);
+/// `None` unless it protects a GPT, or its primary partitions are all on the disk.
+pub fn read(disk: &Disk) -> Result<Option<Mbr>> {
+    let is_on_disk = |(_, entry): (usize, &MBRPartitionEntry)| {
+        entry.is_unused()
+            || (u64::from(entry.starting_lba) + u64::from(entry.sectors)) * disk.sector_bytes <= disk.size
+    };
+    let mbr = Mbr::find(disk, disk.sector_bytes)?;
+    Ok(mbr.filter(|mbr| mbr.protects_gpt() || mbr.header.iter().all(is_on_disk)))
+}
 
-impl Mbr {
-    /// `None` unless it protects a GPT, or its primary partitions are all on the disk.
-    pub fn read(disk: &Disk) -> Result<Option<Self>> {
-        let is_on_disk = |(_, entry): (usize, &MBRPartitionEntry)| {
-            entry.is_unused()
-                || (u64::from(entry.starting_lba) + u64::from(entry.sectors)) * disk.sector_bytes <= disk.size
-        };
-        let mbr = partitions::Mbr::find(disk, disk.sector_bytes)?;
-        Ok(mbr.filter(|mbr| mbr.protects_gpt() || mbr.header.iter().all(is_on_disk)).map(Self))
+/// A logical partition stays, since removing one renumbers those after it.
+pub fn remove(mbr: &mut Mbr, number: u32) {
+    if let Some(entry) = mbr.header.get_mut(number as usize) {
+        *entry = MBRPartitionEntry::empty();
     }
+}
 
-    /// A logical partition stays, since removing one renumbers those after it.
-    pub fn remove(&mut self, number: u32) {
-        if let Some(entry) = self.0.header.get_mut(number as usize) {
-            *entry = MBRPartitionEntry::empty();
-        }
-    }
+pub fn add(mbr: &mut Mbr, sectors: Range<u64>) -> Option<()> {
+    let beyond_chs = CHS::new(1023, 254, 63);
+    *mbr.header.iter_mut().find(|(_, entry)| entry.sectors == 0)?.1 = MBRPartitionEntry {
+        boot: mbrman::BOOT_INACTIVE,
+        first_chs: beyond_chs,
+        sys: LINUX,
+        last_chs: beyond_chs,
+        starting_lba: sectors.start.try_into().ok()?,
+        sectors: (sectors.end - sectors.start).try_into().ok()?,
+    };
+    Some(())
+}
 
-    pub fn add(&mut self, sectors: Range<u64>) -> Option<()> {
-        let beyond_chs = CHS::new(1023, 254, 63);
-        *self.0.header.iter_mut().find(|(_, entry)| entry.sectors == 0)?.1 = MBRPartitionEntry {
-            boot: mbrman::BOOT_INACTIVE,
-            first_chs: beyond_chs,
-            sys: LINUX,
-            last_chs: beyond_chs,
-            starting_lba: sectors.start.try_into().ok()?,
-            sectors: (sectors.end - sectors.start).try_into().ok()?,
-        };
-        Some(())
+/// Stretches a protective record over the disk. A hybrid one is left as it is.
+pub fn protect_whole(mbr: &mut Mbr, disk: &Disk) -> Result<()> {
+    let mut used: Vec<_> = mbr.header.iter_mut().filter(|(_, entry)| entry.is_used()).collect();
+    if let [(_, only)] = &mut used[..] {
+        only.sectors = (disk.size / disk.sector_bytes - 1).try_into().unwrap_or(u32::MAX);
     }
+    write(mbr, disk)
+}
 
-    /// Stretches a protective record over the disk. A hybrid one is left as it is.
-    pub fn protect_whole(&mut self, disk: &Disk) -> Result<()> {
-        let mut used: Vec<_> = self.0.header.iter_mut().filter(|(_, entry)| entry.is_used()).collect();
-        if let [(_, only)] = &mut used[..] {
-            only.sectors = (disk.size / disk.sector_bytes - 1).try_into().unwrap_or(u32::MAX);
-        }
-        self.write(disk)
-    }
-
-    pub fn write(&self, disk: &Disk) -> Result<()> {
-        let mut record = Cursor::new(Vec::new());
-        self.0.header.write_into(&mut record).map_err(unwritable)?;
-        disk.write(0, record.get_ref())
-    }
+pub fn write(mbr: &Mbr, disk: &Disk) -> Result<()> {
+    let mut record = Cursor::new(Vec::new());
+    mbr.header.write_into(&mut record).map_err(unwritable)?;
+    disk.write(0, record.get_ref())
 }
 
 /// An MBR counts sectors in 32 bits.

@@ -6,13 +6,12 @@ mod mbr;
 use std::ops::Range;
 
 use ironlease_disk_image::MIB;
-use ironlease_disk_image::partitions::Partition;
+use ironlease_disk_image::partitions::{Gpt, Mbr, Partition};
 use ironlease_types::agent::{Error, ErrorKind, Result};
 
-use self::gpt::Gpt;
-use self::mbr::Mbr;
 use crate::disk::Disk;
 
+/// A table that is sound for its disk.
 pub enum Table {
     Gpt(Gpt),
     Mbr(Box<Mbr>),
@@ -21,18 +20,14 @@ pub enum Table {
 impl Table {
     /// `None` if the disk has no table that is sound.
     pub fn read(disk: &Disk) -> Result<Option<Self>> {
-        let Some(mbr) = Mbr::read(disk)? else { return Ok(None) };
-        Ok(if mbr.0.protects_gpt() {
-            Gpt::read(disk)?.map(Self::Gpt)
-        } else {
-            Some(Self::Mbr(Box::new(mbr)))
-        })
+        let Some(mbr) = mbr::read(disk)? else { return Ok(None) };
+        Ok(if mbr.protects_gpt() { gpt::read(disk)?.map(Self::Gpt) } else { Some(Self::Mbr(Box::new(mbr))) })
     }
 
     pub fn partitions(&self, disk: &Disk) -> Vec<Partition> {
         let mut partitions = match self {
-            Self::Gpt(gpt) => gpt.0.listed(),
-            Self::Mbr(mbr) => mbr.0.listed(),
+            Self::Gpt(gpt) => gpt.listed(),
+            Self::Mbr(mbr) => mbr.listed(),
         };
         partitions.retain(|partition| partition.bytes.end <= disk.size);
         partitions
@@ -40,8 +35,8 @@ impl Table {
 
     pub fn remove(&mut self, number: u32) {
         match self {
-            Self::Gpt(gpt) => gpt.remove(number),
-            Self::Mbr(mbr) => mbr.remove(number),
+            Self::Gpt(gpt) => gpt::remove(gpt, number),
+            Self::Mbr(mbr) => mbr::remove(mbr, number),
         }
     }
 
@@ -49,7 +44,7 @@ impl Table {
     /// root partition can grow.
     pub fn add_last(&mut self, disk: &Disk, least: u64, most: u64, name: &str) -> Result<Range<u64>> {
         let usable = match self {
-            Self::Gpt(gpt) => gpt.usable_bytes(disk),
+            Self::Gpt(gpt) => gpt::usable_bytes(gpt, disk),
             Self::Mbr(_) => mbr::usable_bytes(disk),
         };
         let taken = self.partitions(disk).into_iter().map(|partition| partition.bytes).collect();
@@ -62,8 +57,8 @@ impl Table {
         let bytes = gap.start.max(gap.end.saturating_sub(most))..gap.end;
         let sectors = bytes.start / disk.sector_bytes..bytes.end / disk.sector_bytes;
         let added = match self {
-            Self::Gpt(gpt) => gpt.add(sectors, name),
-            Self::Mbr(mbr) => mbr.add(sectors),
+            Self::Gpt(gpt) => gpt::add(gpt, sectors, name),
+            Self::Mbr(mbr) => mbr::add(mbr, sectors),
         };
         added.map(|()| bytes).ok_or_else(|| {
             ErrorKind::InvalidImage.because(format!(
@@ -76,10 +71,10 @@ impl Table {
     pub fn write(&mut self, disk: &Disk) -> Result<()> {
         match self {
             Self::Gpt(gpt) => {
-                gpt.write(disk)?;
-                Mbr::read(disk)?.map_or(Ok(()), |mut mbr| mbr.protect_whole(disk))
+                gpt::write(gpt, disk)?;
+                mbr::read(disk)?.map_or(Ok(()), |mut mbr| mbr::protect_whole(&mut mbr, disk))
             }
-            Self::Mbr(mbr) => mbr.write(disk),
+            Self::Mbr(mbr) => mbr::write(mbr, disk),
         }
     }
 }

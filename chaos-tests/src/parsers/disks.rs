@@ -47,7 +47,7 @@ pub fn disk_image(data: &[u8]) {
         .expect("a file can be made");
     let disk = Disk::new(file.try_clone().expect("it is open"), "disk", 512).expect("a file has a size");
     let _inside = runtime.enter();
-    let _ = write_image(client, image, &disk);
+    let _ = write_image(client, image, &disk, None);
     assert_eq!(
         File::metadata(&file).map(|it| it.len()).ok(),
         Some(DISK_BYTES),

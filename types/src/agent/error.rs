@@ -3,40 +3,49 @@
 
 use std::io;
 
-use serde::ser::{Serialize, SerializeStruct, Serializer};
+use serde_json::{Value, json};
+use strum::EnumMessage;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, EnumMessage)]
 pub enum ErrorKind {
-    #[strum(serialize = "ImageChecksumError")]
+    #[strum(serialize = "ImageChecksumError", message = "The image failed its checksum")]
     Checksum,
+    #[strum(message = "The image cannot be used")]
     InvalidImage,
-    #[strum(serialize = "ImageDownloadOutofSpaceError")]
+    #[strum(serialize = "ImageDownloadOutofSpaceError", message = "The image does not fit")]
     ImageTooLarge,
     #[strum(
         to_string = "ImageDownloadError",
         serialize = "ImageDownloadTimeoutError",
-        serialize = "ImageDownloadFatalError"
+        serialize = "ImageDownloadFatalError",
+        message = "A download failed"
     )]
     Download,
-    #[strum(serialize = "ImageWriteError")]
+    #[strum(serialize = "ImageWriteError", message = "The image could not be written")]
     ImageWrite,
-    #[strum(to_string = "BlockDeviceError", serialize = "SoftwareRAIDError")]
+    #[strum(to_string = "BlockDeviceError", serialize = "SoftwareRAIDError", message = "A disk failed")]
     Disk,
-    #[strum(serialize = "BlockDeviceEraseError")]
+    #[strum(serialize = "BlockDeviceEraseError", message = "A disk could not be erased")]
     Erase,
-    #[strum(serialize = "ProtectedDeviceError")]
+    #[strum(serialize = "ProtectedDeviceError", message = "A disk is protected")]
     Protected,
+    #[strum(message = "No suitable disk was found")]
     DeviceNotFound,
-    #[strum(to_string = "InvalidCommandError", serialize = "RequestedObjectNotFoundError")]
+    #[strum(
+        to_string = "InvalidCommandError",
+        serialize = "RequestedObjectNotFoundError",
+        message = "Unknown command"
+    )]
     UnknownCommand,
-    #[strum(serialize = "InvalidCommandParamsError")]
+    #[strum(serialize = "InvalidCommandParamsError", message = "Invalid command parameters")]
     BadParameters,
-    #[strum(serialize = "HardwareManagerMethodNotFound")]
+    #[strum(serialize = "HardwareManagerMethodNotFound", message = "Unknown step")]
     UnknownStep,
+    #[strum(message = "The agent's version has changed")]
     VersionMismatch,
-    #[strum(serialize = "AgentIsBusy")]
+    #[strum(serialize = "AgentIsBusy", message = "The agent is busy")]
     Busy,
-    #[strum(serialize = "CommandExecutionError")]
+    #[strum(serialize = "CommandExecutionError", message = "The command failed")]
     Other,
 }
 
@@ -61,29 +70,15 @@ impl ErrorKind {
             _ => 500,
         }
     }
-
-    fn summary(self) -> &'static str {
-        match self {
-            Self::Checksum => "The image failed its checksum",
-            Self::InvalidImage => "The image cannot be used",
-            Self::ImageTooLarge => "The image does not fit",
-            Self::Download => "A download failed",
-            Self::ImageWrite => "The image could not be written",
-            Self::Disk => "A disk failed",
-            Self::Erase => "A disk could not be erased",
-            Self::Protected => "A disk is protected",
-            Self::DeviceNotFound => "No suitable disk was found",
-            Self::UnknownCommand => "Unknown command",
-            Self::BadParameters => "Invalid command parameters",
-            Self::UnknownStep => "Unknown step",
-            Self::VersionMismatch => "The agent's version has changed",
-            Self::Busy => "The agent is busy",
-            Self::Other => "The command failed",
-        }
-    }
 }
 
 impl Error {
+    /// As the agent lists it with a command.
+    pub fn report(&self) -> Value {
+        let Self { kind, details } = self;
+        json!({"type": <&str>::from(kind), "code": kind.status(), "message": kind.get_message(), "details": details})
+    }
+
     /// Names a disk's failure after the work that met it.
     pub fn disk_failure_as(self, kind: ErrorKind) -> Self {
         if self.kind == ErrorKind::Disk { Self { kind, ..self } } else { self }
@@ -101,16 +96,5 @@ impl Error {
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
-    }
-}
-
-impl Serialize for Error {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Error", 4)?;
-        fields.serialize_field("type", <&str>::from(self.kind))?;
-        fields.serialize_field("code", &self.kind.status())?;
-        fields.serialize_field("message", self.kind.summary())?;
-        fields.serialize_field("details", &self.details)?;
-        fields.end()
     }
 }

@@ -26,21 +26,18 @@ enum Cli {
 fn main() -> ExitCode {
     // The kernel gives its init whatever words of its command line it does not know. A container's
     // process 1 has /proc already, and is an ordinary program.
-    if std::process::id() == 1 && !std::path::Path::new("/proc/self").exists() {
+    let is_init = std::process::id() == 1;
+    if is_init && !std::path::Path::new("/proc/self").exists() {
         init::run();
     }
     let outcome = match Cli::parse() {
-        Cli::Run => run(),
+        Cli::Run => kernel_command_line().and_then(|line| serve::run(invitation(&line, is_init)?)),
         Cli::Write(arguments) => write::run(arguments),
     };
     if let Err(error) = &outcome {
         console(&format!("{error:#}"));
     }
     ExitCode::from(u8::from(outcome.is_err()))
-}
-
-fn run() -> Result<()> {
-    serve::run(invitation(&kernel_command_line()?, std::process::id() == 1)?)
 }
 
 /// The agent erases disks when told to, so it serves only a machine that was booted for that.

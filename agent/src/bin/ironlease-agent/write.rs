@@ -27,20 +27,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let image = Image {
-        urls: vec![arguments.url.parse().map_err(|refused| anyhow!("the image's URL {refused}"))?],
-        checksum: arguments
-            .checksum
-            .as_deref()
-            .map(|digits| {
-                Digest::parse(digits.trim())
-                    .context("the checksum is not the hex digits of an md5, sha1, sha256, sha384 or sha512")
-            })
-            .transpose()?,
-    };
+    let urls = vec![arguments.url.parse().map_err(|refused| anyhow!("the image's URL {refused}"))?];
+    let not_hex = "the checksum is not the hex digits of an md5, sha1, sha256, sha384 or sha512";
+    let checksum = arguments.checksum.as_ref().map(|digits| Digest::parse(digits.trim()).context(not_hex));
+    let image = Image { urls, checksum: checksum.transpose()? };
     let (disk, client) = (open(&arguments)?, ImageClient::new(&crate::trust(arguments.insecure))?);
     let (runtime, started) = (crate::serve::runtime()?, Instant::now());
-    let written = runtime.block_on(runtime.spawn_blocking(move || write_image(&client, &image, &disk)))??;
+    let written =
+        runtime.block_on(runtime.spawn_blocking(move || write_image(&client, &image, &disk, None)))??;
     crate::console(&format!("wrote {} bytes in {:.2} s", written.bytes, started.elapsed().as_secs_f64()));
     Ok(())
 }
