@@ -1,4 +1,4 @@
-//! The loop that carries out one action on a BMC.
+//! The loop that carries out one action on a BMC or an agent.
 //!
 //! Each turn of it is a *pass*, which looks at the machine and sends at most one command. So no command is
 //! ever repeated without a fresh look, whatever became of the last one.
@@ -14,6 +14,9 @@ use crate::{DriverError, NoPermit, Permit, Terms};
 
 /// How many permits may lapse unused in one action before the caller is told that it has none.
 const MAX_LAPSED_PERMITS: u32 = 5;
+
+/// The outcome of a pass, or of a part of one.
+pub type Pass<T = Progress> = Result<T, PassError>;
 
 /// What a pass achieved.
 pub enum Progress {
@@ -34,6 +37,12 @@ pub enum PassError {
     PermitLapsed,
 }
 
+impl From<Evidence> for PassError {
+    fn from(evidence: Evidence) -> Self {
+        Self::Fatal(evidence.into())
+    }
+}
+
 impl PassError {
     pub fn fatal(cause: Cause, detail: impl AsRef<str>) -> Self {
         Self::Fatal(Evidence::new(cause, detail).into())
@@ -42,19 +51,21 @@ impl PassError {
     pub fn transient(cause: Cause, detail: impl AsRef<str>) -> Self {
         Self::Transient(Evidence::new(cause, detail))
     }
+
+    pub fn unsupported(detail: impl AsRef<str>) -> Self {
+        Self::fatal(Cause::Unsupported, detail)
+    }
 }
 
 /// A permit that is live at this moment.
-pub async fn permit(terms: &Terms) -> Result<Arc<dyn Permit>, PassError> {
-    let no_permit = |error: NoPermit| PassError::Fatal(error.into());
-    let permit =
-        terms.permits.as_ref().ok_or(NoPermit).map_err(no_permit)?.grant().await.map_err(no_permit)?;
+pub async fn permit(terms: &Terms) -> Pass<Arc<dyn Permit>> {
+    let permit = terms.permit().await.map_err(|error| PassError::Fatal(error.into()))?;
     if permit.is_live() { Ok(permit) } else { Err(PassError::PermitLapsed) }
 }
 
 /// Only operations queue: polls are paced already, and a client waits for any other read.
-async fn await_admission(terms: &Terms, throttle: &Throttle) {
-    if terms.permits.is_some() {
+async fn await_admission(terms: &Terms, throttle: Option<&Throttle>) {
+    if let Some(throttle) = throttle.filter(|_| terms.permits.is_some()) {
         throttle.admission().await;
     }
 }
@@ -62,7 +73,7 @@ async fn await_admission(terms: &Terms, throttle: &Throttle) {
 /// Paces the passes of one action, and says when it has ended.
 pub struct ActionLoop<'a> {
     terms: &'a Terms,
-    throttle: &'a Throttle,
+    throttle: Option<&'a Throttle>,
     pass_began: Instant,
     polls: Pacer,
     retries: Option<Pacer>,
@@ -70,7 +81,7 @@ pub struct ActionLoop<'a> {
 }
 
 impl<'a> ActionLoop<'a> {
-    pub async fn begin(terms: &'a Terms, throttle: &'a Throttle) -> Self {
+    pub async fn begin(terms: &'a Terms, throttle: Option<&'a Throttle>) -> Self {
         await_admission(terms, throttle).await;
         let now = Instant::now();
         let polls = Pacer::for_polls(now, terms.settle_for);
@@ -78,7 +89,7 @@ impl<'a> ActionLoop<'a> {
     }
 
     /// Returns false if the action is done, and otherwise true when the next pass is due.
-    pub async fn goes_on_after(&mut self, pass: Result<Progress, PassError>) -> Result<bool, DriverError> {
+    pub async fn goes_on_after(&mut self, pass: Pass) -> Result<bool, DriverError> {
         match pass {
             Ok(Progress::Done) => return Ok(false),
             Ok(Progress::Commanded) => {
@@ -93,7 +104,7 @@ impl<'a> ActionLoop<'a> {
                 await_admission(self.terms, self.throttle).await;
             }
             Err(PassError::Transient(evidence)) => {
-                tracing::debug!(cause = %evidence.cause, detail = %evidence, "a BMC request failed");
+                tracing::debug!(cause = %evidence.cause, detail = %evidence, "a request to a machine failed");
                 let first = Pacer::for_retries(self.pass_began, self.terms.retry_for);
                 if !self.retries.get_or_insert(first).try_again().await {
                     return Err(evidence.into());

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::Terms;
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 
 /// Beyond this many, a driver forgets a BMC.
 pub const MAX_BMCS: usize = 1 << 17;
@@ -63,11 +63,7 @@ impl Gate {
     ///
     /// One that the BMC holds, as some do while they download an image, loses its turn after half of
     /// that: it must not make the BMC's other systems look dead.
-    pub async fn in_turn<T>(
-        &self,
-        limit: Duration,
-        request: impl Future<Output = Result<T, PassError>>,
-    ) -> Result<T, PassError> {
+    pub async fn in_turn<T>(&self, limit: Duration, request: impl Future<Output = Pass<T>>) -> Pass<T> {
         let mut turn = timeout(limit, self.due.lock()).await.map_err(|_| {
             let detail = format!("The BMC did not answer earlier requests within {limit:?}.");
             PassError::transient(Cause::BmcTimeout, detail)
@@ -95,7 +91,7 @@ impl Gate {
     }
 
     /// Repeats the BMC's refusal of these credentials, until another try is due.
-    pub fn admit(&self, caller: Caller) -> Result<(), PassError> {
+    pub fn admit(&self, caller: Caller) -> Pass<()> {
         let refused = self.refused.lock();
         let Some(refused) = refused.iter().find(|refused| refused.login == caller.login) else {
             return Ok(());
@@ -112,7 +108,7 @@ impl Gate {
         let detail =
             "The BMC has refused the node's login, which is held back so as not to lock the account.";
         let evidence = Evidence::new(Cause::BmcLoginRefused, detail).retry_after(left.as_secs() as u32 + 1);
-        Err(PassError::Fatal(evidence.into()))
+        Err(evidence.into())
     }
 
     pub fn note_refusal(&self, caller: Caller) {

@@ -43,6 +43,10 @@ impl Terms {
     pub fn one_read(request_timeout: Duration) -> Self {
         Self { permits: None, request_timeout, retry_for: Duration::ZERO, settle_for: Duration::ZERO }
     }
+
+    pub(crate) async fn permit(&self) -> Result<Arc<dyn Permit>, NoPermit> {
+        self.permits.as_ref().ok_or(NoPermit)?.grant().await
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -37,16 +37,12 @@ impl Pacer {
     /// One try always begins after the limit is seen to have passed. This process may have been
     /// paused, and what it saw before the pause is no evidence against the peer.
     pub async fn try_again(&mut self) -> bool {
-        self.try_again_after(Duration::ZERO).await
+        self.try_again_throttled(None).await
     }
 
     /// The same, but later when many wait: looking at them all would leave no time for other work.
-    pub async fn try_again_throttled(&mut self, throttle: &Throttle) -> bool {
-        let (least_pause, _counted) = throttle.join_waiters();
-        self.try_again_after(least_pause).await
-    }
-
-    async fn try_again_after(&mut self, least_pause: Duration) -> bool {
+    pub async fn try_again_throttled(&mut self, throttle: Option<&Throttle>) -> bool {
+        let (least_pause, _counted) = throttle.map(Throttle::join_waiters).unzip();
         if self.last_try_begun {
             return false;
         }
@@ -56,7 +52,7 @@ impl Pacer {
             self.last_try_begun = true;
         } else {
             // A server's self-test takes minutes, and a look every second would gain little.
-            let pause = self.backoff.pause(self.pauses).max(waited / 8).max(least_pause);
+            let pause = self.backoff.pause(self.pauses).max(waited / 8).max(least_pause.unwrap_or_default());
             sleep(pause.min(LONGEST_PAUSE).min(left)).await;
             self.pauses += 1;
         }

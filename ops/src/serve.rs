@@ -98,7 +98,7 @@ async fn serve(
 
     let own_store = images.map(|images| images.owned_by(&cluster));
     let image_store = own_store.clone().map(|store| store as _);
-    let transport = Arc::new(crate::telemetry::Traced(HttpTransport::new()));
+    let transport = Arc::new(crate::telemetry::Traced(HttpTransport::default()));
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
     let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry).with_user_agent(&user_agent);
     let hardware = wrappers.hardware(Arc::new(drivers));

@@ -26,11 +26,8 @@ impl Command {
             }
             Request::WriteImage(image, drive) => {
                 let args = json!({"image_info": image_info(image), "configdrive": drive.as_ref().map(for_agent).transpose()?});
-                Self::step(
-                    call,
-                    Phase::Deploy,
-                    json!({"interface": "deploy", "step": "write_image", "args": args}),
-                )
+                let step = json!({"interface": "deploy", "step": "write_image", "args": args});
+                Self::step(call, Phase::Deploy, step)
             }
             // An agent that booted by BIOS does nothing, so a failure always means that UEFI has nothing to boot.
             Request::InstallBootloader => plain(

@@ -7,26 +7,25 @@ mod commands;
 mod logs;
 mod results;
 
-use std::sync::Arc;
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Response, StatusCode};
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
 use ironlease_types::{Cause, Evidence};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
 
 use self::commands::Command;
 use self::results::Listed;
+use crate::action_loop::{ActionLoop, Pass, PassError, Progress};
 use crate::gather::gather;
 use crate::objects::Chunks;
-use crate::pacer::Pacer;
-use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed};
-use crate::{DriverError, ImageChecker, NoPermit, Permit, Terms, Transport};
+use crate::transport::{Peer, RequestBody, ResponseBody, Route, TransportError, Trust, addressed, within};
+use crate::{DriverError, ImageChecker, NoPermit, Terms, Transport};
 
 /// The list of commands holds their results, the logs among them.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -42,15 +41,12 @@ pub struct Agent<'a> {
     pub terms: &'a Terms,
 }
 
-/// Why one exchange with an agent failed.
-enum CallError {
-    Fatal(DriverError),
-    /// Worth trying again.
-    Unreachable(String),
+fn lost(why: impl Display) -> Evidence {
+    Evidence::new(Cause::AgentLost, format!("The agent stopped answering: {why}."))
 }
 
-fn lost(why: impl std::fmt::Display) -> Evidence {
-    Evidence::new(Cause::AgentLost, format!("The agent stopped answering: {why}."))
+fn out_of_reach(why: impl Display) -> PassError {
+    PassError::Transient(lost(why))
 }
 
 impl Agent<'_> {
@@ -85,43 +81,28 @@ impl Agent<'_> {
 
     /// Sees a command through to its end. Also returns how many commands the agent then lists.
     async fn follow(&self, command: &Command) -> Result<(Listed, usize), DriverError> {
-        let mut polls = Pacer::for_polls(Instant::now(), self.terms.settle_for);
-        let mut retries = None;
+        let mut passes = ActionLoop::begin(self.terms, None).await;
+        let late = format!("The agent did not finish {} in {:?}.", command.title, self.terms.settle_for);
         loop {
-            let began = Instant::now();
-            match self.pass(command).await {
+            let pass = match self.pass(command).await {
                 Ok(Some(ended)) => return Ok(ended),
-                Ok(None) if polls.try_again().await => retries = None,
-                Ok(None) => {
-                    let detail =
-                        format!("The agent did not finish {} in {:?}.", command.title, self.terms.settle_for);
-                    return Err(Evidence::new(Cause::AgentStepFailed, detail).into());
+                unfinished => {
+                    unfinished.map(|_| Progress::Waiting(Evidence::new(Cause::AgentStepFailed, &late)))
                 }
-                Err(CallError::Unreachable(why)) => {
-                    if !retries
-                        .get_or_insert_with(|| Pacer::for_retries(began, self.terms.retry_for))
-                        .try_again()
-                        .await
-                    {
-                        return Err(lost(why).into());
-                    }
-                }
-                Err(CallError::Fatal(error)) => return Err(error),
-            }
+            };
+            passes.goes_on_after(pass).await?;
         }
     }
 
     /// Looks, and sends the command if the agent neither has it nor is busy. `None` while it has not ended.
-    async fn pass(&self, command: &Command) -> Result<Option<(Listed, usize)>, CallError> {
+    async fn pass(&self, command: &Command) -> Pass<Option<(Listed, usize)>> {
         #[derive(Deserialize)]
         struct List {
             commands: Vec<Listed>,
         }
         let (status, list) = self.ask(Method::GET, RequestBody::default()).await?;
-        let list = serde_json::from_slice::<List>(&list);
-        let listed = list
-            .map_err(|_| CallError::Unreachable(format!("it answered {status} with no list of commands")))?
-            .commands;
+        let no_list = |_| out_of_reach(format!("it answered {status} with no list of commands"));
+        let List { commands: listed } = serde_json::from_slice(&list).map_err(no_list)?;
         if listed.last().is_some_and(Listed::is_running) {
             return Ok(None);
         }
@@ -133,7 +114,7 @@ impl Agent<'_> {
         }
         let body = json!({"name": command.name, "params": command.params}).to_string();
         // Held until the answer has come, so that a conductor which is stopping waits for it.
-        let permit = self.permit().await.map_err(|error| CallError::Fatal(error.into()))?;
+        let permit = self.terms.permit().await.map_err(|error| PassError::Fatal(error.into()))?;
         let (status, reply) = self.ask(Method::POST, RequestBody::new(body, Some(permit.clone()))).await?;
         // ironic-python-agent stops its API once it has finished a rescue, so this is its last word.
         if let (Request::FinishRescue(_), Ok(ours)) =
@@ -146,34 +127,21 @@ impl Agent<'_> {
             _ if status.is_success() || status == StatusCode::CONFLICT => Ok(None),
             _ if status.is_client_error() => {
                 let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-                Err(CallError::Fatal(results::refusal(self.call, command, &reply).into()))
+                Err(results::failure(self.call, command, &reply, Cause::Unsupported).into())
             }
-            _ => Err(CallError::Unreachable(format!("it answered {status} to {}", command.title))),
+            _ => Err(out_of_reach(format!("it answered {status} to {}", command.title))),
         }
     }
 
-    async fn permit(&self) -> Result<Arc<dyn Permit>, NoPermit> {
-        self.terms.permits.as_ref().ok_or(NoPermit)?.grant().await
-    }
-
-    async fn ask(&self, method: Method, body: RequestBody) -> Result<(StatusCode, Bytes), CallError> {
+    async fn ask(&self, method: Method, body: RequestBody) -> Pass<(StatusCode, Bytes)> {
         let response = self.send(method, "commands/", body).await?;
         let (status, limit) = (response.status(), self.terms.request_timeout);
-        let reply = timeout(limit, gather(response.into_body(), MAX_REPLY_BYTES)).await;
-        let reply = reply
-            .unwrap_or(Err(TransportError::Timeout(limit)))
-            .map_err(|error| CallError::Unreachable(error.to_string()))?;
-        let too_long =
-            || CallError::Fatal(lost(format!("its answer is longer than {MAX_REPLY_BYTES} bytes")).into());
-        Ok((status, reply.ok_or_else(too_long)?))
+        let reply =
+            within(limit, gather(response.into_body(), MAX_REPLY_BYTES)).await.map_err(out_of_reach)?;
+        Ok((status, reply.ok_or_else(|| lost(format!("its answer is longer than {MAX_REPLY_BYTES} bytes")))?))
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: RequestBody,
-    ) -> Result<Response<ResponseBody>, CallError> {
+    async fn send(&self, method: Method, path: &str, body: RequestBody) -> Pass<Response<ResponseBody>> {
         let (address, limit) = (&self.call.address, self.terms.request_timeout);
         let url = format!(
             "{}/v1/{path}?wait=false&agent_token={}",
@@ -183,31 +151,24 @@ impl Agent<'_> {
         let request = url.parse().ok().and_then(|url| {
             addressed(&url).method(method).header(CONTENT_TYPE, "application/json").body(body).ok()
         });
-        let request =
-            request.ok_or_else(|| CallError::Fatal(lost("its callback URL is malformed").into()))?;
-        let route = Route::new(
-            Peer::Operator,
-            address.certificate.clone().map_or(Trust::SystemRoots, Trust::Pinned),
-            limit,
-        );
-        match timeout(limit, self.transport.exchange(request, &route))
-            .await
-            .unwrap_or(Err(TransportError::Timeout(limit)))
+        let request = request.ok_or_else(|| lost("its callback URL is malformed"))?;
+        let trust = address.certificate.clone().map_or(Trust::SystemRoots, Trust::Pinned);
+        match within(limit, self.transport.exchange(request, &Route::new(Peer::Operator, trust, limit))).await
         {
             Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
-                Err(CallError::Fatal(lost("it no longer knows its token, so it has started again").into()))
+                Err(lost("it no longer knows its token, so it has started again").into())
             }
             Ok(response) => Ok(response),
-            Err(TransportError::PermitLapsed) => Err(CallError::Fatal(NoPermit.into())),
-            Err(error) => Err(CallError::Unreachable(error.to_string())),
+            Err(TransportError::PermitLapsed) => Err(PassError::Fatal(NoPermit.into())),
+            Err(error) => Err(out_of_reach(error)),
         }
     }
 
     /// The root disk, in zstd.
     pub async fn read_disk(&self) -> Result<Chunks, DriverError> {
-        let mut retries = Pacer::for_retries(Instant::now(), self.terms.retry_for);
+        let mut passes = ActionLoop::begin(self.terms, None).await;
         let body = loop {
-            let why = match self.send(Method::GET, "disk", RequestBody::default()).await {
+            let error = match self.send(Method::GET, "disk", RequestBody::default()).await {
                 Ok(response) if response.status().is_success() => break response.into_body(),
                 Ok(response) if response.status() == StatusCode::NOT_FOUND => {
                     let detail =
@@ -215,19 +176,16 @@ impl Agent<'_> {
                     return Err(Evidence::new(Cause::CaptureUnsupported, detail).into());
                 }
                 // It may still be serving a former owner.
-                Ok(response) => format!("it answered {} when asked for its disk", response.status()),
-                Err(CallError::Unreachable(why)) => why,
-                Err(CallError::Fatal(error)) => return Err(error),
+                Ok(response) => {
+                    out_of_reach(format!("it answered {} when asked for its disk", response.status()))
+                }
+                Err(error) => error,
             };
-            if !retries.try_again().await {
-                return Err(lost(why).into());
-            }
+            passes.goes_on_after(Err(error)).await?;
         };
         let chunks = stream::unfold(body, async |mut body| {
-            let chunk = timeout(DISK_SILENCE, body.next())
-                .await
-                .unwrap_or(Some(Err(TransportError::Timeout(DISK_SILENCE))));
-            Some((chunk?.map_err(lost), body))
+            let chunk = within(DISK_SILENCE, body.try_next()).await.transpose()?;
+            Some((chunk.map_err(lost), body))
         });
         Ok(chunks.boxed())
     }

@@ -69,12 +69,7 @@ impl Listed {
     }
 }
 
-/// For a command that the agent did not even start.
-pub fn refusal(call: &Call, command: &Command, reply: &Value) -> Evidence {
-    failure(call, command, reply, Cause::Unsupported)
-}
-
-fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) -> Evidence {
+pub fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) -> Evidence {
     let writes_image = matches!(call.request, Request::WriteImage(..));
     let cause = match error["type"].as_str().and_then(|name| name.parse().ok()).unwrap_or(ErrorKind::Other) {
         ErrorKind::Checksum => Cause::ChecksumMismatch,

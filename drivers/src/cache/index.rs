@@ -80,16 +80,6 @@ impl Index {
         Some(entry)
     }
 
-    /// Also says whether the entry is new, and so must be filled.
-    pub fn find_or_add(&mut self, key: Key) -> (Arc<Entry>, bool) {
-        if let Some(entry) = self.find(key) {
-            return (entry, false);
-        }
-        let entry = self.new_entry(key);
-        self.add(entry.clone());
-        (entry, true)
-    }
-
     pub fn pinned(&mut self, pin: Key) -> Option<Arc<Entry>> {
         let entry = self.pins.get(&pin)?.upgrade()?;
         self.entries.move_index(self.place_of(&entry)?, self.entries.len() - 1);

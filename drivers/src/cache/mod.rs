@@ -187,7 +187,7 @@ impl ImageCache {
         let version = probe.version.clone();
         let (key, expected) = match version.validator.as_ref().filter(|_| version.is_reliable) {
             Some(validator) => {
-                let (start, size) = (probe.read_up_to(PROBE_BYTES).await?, format!("{:?}", probe.size_bytes));
+                let (start, size) = (probe.peek(PROBE_BYTES).await?, format!("{:?}", probe.size_bytes));
                 let target = version.target.expose().as_str();
                 let parts: [&[u8]; 5] =
                     [b"version", target.as_bytes(), validator.as_bytes(), size.as_bytes(), &start];
@@ -208,17 +208,21 @@ impl ImageCache {
         expected: Expected,
         supply: impl Future<Output = Result<Supply, Evidence>> + Send + 'static,
     ) -> Arc<Entry> {
-        let (entry, is_new) = self.0.index.lock().find_or_add(key);
-        if is_new {
-            let (shared, entry) = (self.0.clone(), entry.clone());
-            tokio::spawn(async move {
-                let outcome = async { entry.fill(&shared, supply.await?, expected).await.map(drop) }.await;
-                if outcome.is_err() || entry.is_of_no_use() {
-                    shared.index.lock().remove(&entry);
-                }
-                entry.finish(outcome);
-            });
+        let mut index = self.0.index.lock();
+        if let Some(entry) = index.find(key) {
+            return entry;
         }
+        let entry = index.new_entry(key);
+        index.add(entry.clone());
+        drop(index);
+        let (shared, filling) = (self.0.clone(), entry.clone());
+        tokio::spawn(async move {
+            let outcome = async { filling.fill(&shared, supply.await?, expected).await.map(drop) }.await;
+            if outcome.is_err() || filling.is_of_no_use() {
+                shared.index.lock().remove(&filling);
+            }
+            filling.finish(outcome);
+        });
         entry
     }
 }

@@ -96,10 +96,7 @@ impl Content {
         let may_mix = is_resuming || (first.is_reliable && !self.is_all(&range));
         if is_resized || (may_mix && !download.version.resembles(first)) {
             self.entry.mark_outdated();
-            return Err(Evidence::new(
-                Cause::ImageServerError,
-                format!("{url} changed while it was being read."),
-            ));
+            return Err(server_error(url, "changed while it was being read"));
         }
         Ok(download.part(range))
     }
@@ -130,10 +127,7 @@ impl Content {
         let download =
             fetcher.reopen(url, first, Some(range.clone()).filter(|range| !self.is_all(range))).await?;
         if download.offset > range.start {
-            return Err(Evidence::new(
-                Cause::ImageServerError,
-                format!("{url} was sent in a range that was not asked for."),
-            ));
+            return Err(server_error(url, "was sent in a range that was not asked for"));
         }
         Ok((url, first, download))
     }
@@ -146,6 +140,10 @@ async fn read_at(file: Arc<File>, range: Range<u64>) -> Result<Bytes, Evidence> 
     });
     let chunk = reading.await.unwrap_or_else(|error| Err(error.into()));
     chunk.map_err(|error| local_failure("read its image cache", error))
+}
+
+fn server_error(url: &ImageUrl, problem: &str) -> Evidence {
+    Evidence::new(Cause::ImageServerError, format!("{url} {problem}."))
 }
 
 fn no_room() -> Evidence {

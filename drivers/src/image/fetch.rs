@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RANGE, USER_AGENT};
-use http::{HeaderMap, Request, Response, StatusCode};
-use ironlease_types::{AllowedHosts, Cause, Chooser, Evidence, ImageUrl};
+use http::header::{ACCEPT_ENCODING, RANGE};
+use http::{HeaderMap, Response, StatusCode};
+use ironlease_types::{AllowedHosts, Cause, Evidence, ImageUrl};
 use tokio::time::{Instant, timeout};
 
 use super::{ImageLimits, Version};
@@ -16,8 +16,8 @@ use crate::cache::slice;
 use crate::objects::Chunks;
 use crate::retry_after;
 use crate::transport::{
-    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, basic_auth, header_text,
-    split_login,
+    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, addressed, header_text,
+    split_login, within,
 };
 
 const MAX_REDIRECTS: usize = 10;
@@ -103,14 +103,10 @@ impl Fetcher {
         range: Option<&Range<u64>>,
     ) -> Result<Response<ResponseBody>, Evidence> {
         let (address, own_login) = split_login(hop.expose());
-        let is_first_origin = address.origin() == url.expose().origin();
-        let login = own_login.or_else(|| split_login(url.expose()).1.filter(|_| is_first_origin));
-        let mut request = Request::get(address.as_str())
-            .header(USER_AGENT, crate::USER_AGENT)
-            .header(ACCEPT_ENCODING, "identity");
-        if let Some(value) = login.and_then(|(username, password)| basic_auth(&username, &password)) {
-            request = request.header(AUTHORIZATION, value);
-        }
+        let inherits_login = own_login.is_none() && address.origin() == url.expose().origin();
+        let with_login = if inherits_login { url } else { hop };
+        let mut request =
+            addressed(with_login.expose()).uri(address.as_str()).header(ACCEPT_ENCODING, "identity");
         if let Some(Range { start, end }) = range {
             let last = if *end == u64::MAX { String::new() } else { end.saturating_sub(1).to_string() };
             request = request.header(RANGE, format!("bytes={start}-{last}"));
@@ -119,14 +115,9 @@ impl Fetcher {
             Evidence::new(Cause::ImageUrlRefused, format!("{url} cannot be requested: {error}."))
         })?;
         let limit = self.limits.request_timeout;
-        let peer = match url.chooser() {
-            Chooser::Admin => Peer::ImageServer,
-            Chooser::Member => Peer::MembersImageServer,
-        };
-        let route = Route::new(peer, Trust::SystemRoots, limit);
-        timeout(limit, self.transport.exchange(request, &route))
+        let route = Route::new(Peer::ImageServer(url.chooser()), Trust::SystemRoots, limit);
+        within(limit, self.transport.exchange(request, &route))
             .await
-            .unwrap_or(Err(TransportError::Timeout(limit)))
             .map_err(|error| transport_failure(url, error))
     }
 
@@ -211,16 +202,6 @@ impl Download {
         let rest = std::mem::replace(&mut self.body, stream::empty().boxed());
         self.body = stream::iter([Ok(start.clone())]).chain(rest).boxed();
         Ok(start.slice(..start.len().min(limit)))
-    }
-
-    pub async fn read_up_to(&mut self, limit: usize) -> Result<Vec<u8>, Evidence> {
-        let mut bytes = Vec::new();
-        while bytes.len() < limit
-            && let Some(chunk) = self.next_chunk().await?
-        {
-            bytes.extend_from_slice(&chunk[..chunk.len().min(limit - bytes.len())]);
-        }
-        Ok(bytes)
     }
 }
 

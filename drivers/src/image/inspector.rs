@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use ironlease_types::{
     Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageSource, ImageUrl,
 };
-use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
-use super::{PROBE_BYTES, Version, checksum_file, format, kernel, preview};
-use crate::cache::ImageCache;
+use super::{ImageChecker, PROBE_BYTES, Version, checksum_file, format, kernel, preview};
 use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
@@ -19,48 +16,30 @@ const MAX_VERIFIED_IMAGES: usize = 1024;
 /// Without an ETag or a date, a probe misses a change that keeps the image's start and size.
 const MAX_AGE_WITHOUT_VALIDATOR: Duration = Duration::from_secs(600);
 
-pub struct Inspector {
-    cache: ImageCache,
-    /// Oldest first.
-    verified: Mutex<IndexMap<(ImageUrl, Digest), Verified>>,
-}
-
 #[derive(Clone)]
 pub struct Inspected {
     pub image: CheckedImage,
     pub mbr_sector_bytes: Option<u64>,
 }
 
-struct Verified {
+pub struct Verified {
     probe_digest: String,
     at: Instant,
     found: Inspected,
 }
 
-struct Probe {
-    found: Inspected,
-    has_validator: bool,
-}
-
-impl Inspector {
-    pub fn new(cache: ImageCache) -> Self {
-        Self { cache, verified: Mutex::default() }
-    }
-
-    pub async fn inspect(&self, source: &ImageSource) -> Result<Inspected, Evidence> {
+impl ImageChecker {
+    pub(super) async fn inspect(&self, source: &ImageSource) -> Result<Inspected, Evidence> {
         let url = &source.url;
-        let checksum = source
-            .checksum
-            .as_deref()
-            .map(|text| Checksum::parse(text, source.checksum_chooser))
-            .transpose()?;
-        let probe = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
-        let Some(checksum) = checksum else { return Ok(probe.found) };
+        let parse = |text| Checksum::parse(text, source.checksum_chooser);
+        let checksum = source.checksum.as_deref().map(parse).transpose()?;
+        let (probed, has_validator) = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
+        let Some(checksum) = checksum else { return Ok(probed) };
 
         let key = (url.clone(), self.resolve(checksum, url).await?);
         if let Some(known) = self.verified.lock().get(&key)
-            && known.probe_digest == probe.found.image.digest
-            && (probe.has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
+            && known.probe_digest == probed.image.digest
+            && (has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
             && self.cache.has_verified(url, &key.1)
         {
             return Ok(known.found.clone());
@@ -70,20 +49,19 @@ impl Inspector {
         if verified.shift_remove(&key).is_none() && verified.len() >= MAX_VERIFIED_IMAGES {
             verified.shift_remove_index(0);
         }
-        verified.insert(
-            key,
-            Verified { probe_digest: probe.found.image.digest, at: Instant::now(), found: found.clone() },
-        );
+        let probe_digest = probed.image.digest;
+        verified.insert(key, Verified { probe_digest, at: Instant::now(), found: found.clone() });
         Ok(found)
     }
 
-    /// Checks a kernel and its ramdisk, which together count as one raw image.
-    pub async fn inspect_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
+    /// Sees that each file can be fetched, is not empty and, if a member chose it, is a kernel or a ramdisk.
+    /// Together they count as one raw image. A failure names the file's field.
+    pub async fn check_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
         let mut digest = Sha256::new();
         for (field, url) in files {
             let read = || async {
                 let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
-                let start = download.read_up_to(PROBE_BYTES).await?;
+                let start = download.peek(PROBE_BYTES).await?;
                 if start.is_empty() {
                     return Err(Evidence::new(Cause::ImageInvalid, format!("{url} is empty.")));
                 }
@@ -95,7 +73,8 @@ impl Inspector {
         Ok(CheckedImage { format: ImageFormat::Raw, size_bytes: None, digest, only_boots_by: None })
     }
 
-    pub async fn inspect_firmware(&self, source: &ImageSource) -> Result<String, Evidence> {
+    /// Verifies a file of any format against its checksum, and returns its digest.
+    pub async fn check_firmware(&self, source: &ImageSource) -> Result<String, Evidence> {
         let checksum =
             Checksum::parse(source.checksum.as_deref().unwrap_or_default(), source.checksum_chooser)?;
         let digest = self.resolve(checksum, &source.url).await?.to_string();
@@ -127,10 +106,11 @@ impl Inspector {
         }
     }
 
-    /// Reads beyond the start only if it `is_final`, and no verification follows.
-    async fn probe(&self, url: &ImageUrl, is_final: bool) -> Result<Probe, Evidence> {
+    /// Reads beyond the start only if it `is_final`, and no verification follows. Also returns whether the
+    /// server has a validator to rely on.
+    async fn probe(&self, url: &ImageUrl, is_final: bool) -> Result<(Inspected, bool), Evidence> {
         let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
-        let start = download.read_up_to(PROBE_BYTES).await?;
+        let start = download.peek(PROBE_BYTES).await?;
         let size_bytes = download.size_bytes.or((start.len() < PROBE_BYTES).then_some(start.len() as u64));
 
         let version = &download.version.clone();
@@ -143,7 +123,7 @@ impl Inspector {
             .chain_update(moved_to.unwrap_or_default());
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
         let found = self.describe(url, &start, size_bytes, is_final.then_some(version), digest).await?;
-        Ok(Probe { found, has_validator: version.is_reliable })
+        Ok((found, version.is_reliable))
     }
 
     async fn verify(&self, url: &ImageUrl, expected: &Digest) -> Result<Inspected, Evidence> {
@@ -173,9 +153,8 @@ impl Inspector {
 
     async fn look_up(&self, file: &ImageUrl, image: &ImageUrl) -> Result<Digest, Evidence> {
         let invalid = |detail: String| Evidence::new(Cause::ChecksumInvalid, detail);
-        let read = async {
-            self.cache.fetcher().open(file, None).await?.read_up_to(MAX_CHECKSUM_FILE_BYTES + 1).await
-        };
+        let read =
+            async { self.cache.fetcher().open(file, None).await?.peek(MAX_CHECKSUM_FILE_BYTES + 1).await };
         let bytes = read.await.map_err(|evidence| match evidence.cause.verdict().fault {
             Fault::Client => invalid(format!("The checksum file cannot be read. {evidence}")),
             Fault::Host | Fault::Service => evidence,

@@ -10,19 +10,19 @@ mod version;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
-use ironlease_types::{AllowedHosts, CheckedImage, Evidence, ImageSource, ImageUrl};
+use indexmap::IndexMap;
+use ironlease_types::{AllowedHosts, CheckedImage, Digest, Evidence, ImageSource, ImageUrl};
 use parking_lot::Mutex;
 
 use crate::Transport;
 use crate::cache::ImageCache;
 pub(crate) use fetch::Download;
 pub use fetch::Fetcher;
-use inspector::{Inspected, Inspector};
+use inspector::{Inspected, Verified};
 pub use kernel::read_kernel_file;
 pub(crate) use version::Version;
 
@@ -41,18 +41,23 @@ pub struct ImageLimits {
 type Check = BoxFuture<'static, Result<Inspected, Evidence>>;
 
 #[derive(Clone)]
-pub struct ImageChecker(Arc<Flights>);
+pub struct ImageChecker {
+    cache: ImageCache,
+    /// Oldest first.
+    verified: Arc<Mutex<IndexMap<(ImageUrl, Digest), Verified>>>,
+    flights: Arc<Mutex<Flights>>,
+}
 
 /// The checks under way. Their callers own them, so a check ends when its last caller is dropped.
+#[derive(Default)]
 struct Flights {
-    inspector: Inspector,
-    by_source: Mutex<BTreeMap<ImageSource, (u64, WeakShared<Check>)>>,
-    next_number: AtomicU64,
+    by_source: BTreeMap<ImageSource, (u64, WeakShared<Check>)>,
+    begun: u64,
 }
 
 /// Takes a check off the list, however it ends.
 struct Flight {
-    flights: Arc<Flights>,
+    checker: ImageChecker,
     source: ImageSource,
     number: u64,
 }
@@ -65,8 +70,7 @@ impl ImageChecker {
 
     /// What it verifies goes into `cache`, so that machines are served those very bytes.
     pub fn with_cache(cache: ImageCache) -> Self {
-        let inspector = Inspector::new(cache);
-        Self(Arc::new(Flights { inspector, by_source: Mutex::default(), next_number: AtomicU64::new(0) }))
+        Self { cache, verified: Arc::default(), flights: Arc::default() }
     }
 
     /// Concurrent calls for one source share one check.
@@ -80,38 +84,22 @@ impl ImageChecker {
         found.mbr_sector_bytes.filter(|_| found.image.digest == checked.digest)
     }
 
-    /// Sees that each file can be fetched, is not empty and, if a member chose it, is a kernel or a ramdisk.
-    /// A failure names the file's field.
-    pub async fn check_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
-        self.0.inspector.inspect_boot_files(files).await
-    }
-
-    /// Verifies a file of any format against its checksum, and returns its digest.
-    pub async fn check_firmware(&self, source: &ImageSource) -> Result<String, Evidence> {
-        self.0.inspector.inspect_firmware(source).await
-    }
-
     fn join_or_start(&self, source: &ImageSource) -> Shared<Check> {
-        let mut by_source = self.0.by_source.lock();
+        let Flights { by_source, begun } = &mut *self.flights.lock();
         if let Some(check) = by_source.get(source).and_then(|(_, check)| check.upgrade()) {
             return check;
         }
-        let number = self.0.next_number.fetch_add(1, Ordering::Relaxed);
-        let check = Flight { flights: self.0.clone(), source: source.clone(), number }.run().boxed().shared();
-        by_source.extend(check.downgrade().map(|weak| (source.clone(), (number, weak))));
+        *begun += 1;
+        let flight = Flight { checker: self.clone(), source: source.clone(), number: *begun };
+        let check = async move { flight.checker.inspect(&flight.source).await }.boxed().shared();
+        by_source.extend(check.downgrade().map(|weak| (source.clone(), (*begun, weak))));
         check
-    }
-}
-
-impl Flight {
-    async fn run(self) -> Result<Inspected, Evidence> {
-        self.flights.inspector.inspect(&self.source).await
     }
 }
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        let mut by_source = self.flights.by_source.lock();
+        let by_source = &mut self.checker.flights.lock().by_source;
         if by_source.get(&self.source).is_some_and(|(number, _)| *number == self.number) {
             by_source.remove(&self.source);
         }

@@ -6,7 +6,7 @@ use ironlease_types::{Cause, Evidence};
 
 use super::client::{Client, refused};
 use super::message::{Function, code};
-use crate::action_loop::{PassError, Progress};
+use crate::action_loop::{Pass, Progress};
 
 /// The number of this boot option.
 pub const BOOT_FLAGS: u8 = 5;
@@ -52,7 +52,7 @@ impl BootFlags {
 }
 
 /// `None` if the BMC does not show its flags.
-pub async fn read(client: &mut Client<'_>) -> Result<Option<BootFlags>, PassError> {
+pub async fn read(client: &mut Client<'_>) -> Pass<Option<BootFlags>> {
     let (code, data) = client.read(Function::GET_BOOT_OPTION, &[BOOT_FLAGS, 0, 0]).await?;
     let flags = match (code, data.as_slice()) {
         (code::OK, &[_, _, first, second, ..]) => Some(BootFlags([first, second])),
@@ -77,7 +77,7 @@ impl BootChange {
         Self { device, mode, has_asked_to_keep_flags: false, accepted: false }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Pass {
         let shown = read(client).await?;
         let shown_mode = shown.and_then(BootFlags::mode);
         let shown_device = shown.and_then(BootFlags::boot_override);
@@ -116,7 +116,7 @@ impl BootChange {
     }
 }
 
-async fn is_supermicro(client: &Client<'_>) -> Result<bool, PassError> {
+async fn is_supermicro(client: &Client<'_>) -> Pass<bool> {
     let (_, identity) = client.read(Function::DEVICE_ID, &[]).await?;
     Ok(
         matches!(identity.get(6..9), Some(&[a, b, c]) if SUPERMICRO.contains(&u32::from_le_bytes([a, b, c, 0]))),

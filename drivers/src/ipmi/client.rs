@@ -14,7 +14,7 @@ use super::message::{Function, code};
 use super::rakp::Suite;
 use super::session::{Answer, Session};
 use super::settings::Settings;
-use crate::action_loop::{self, PassError};
+use crate::action_loop::{self, Pass, PassError};
 use crate::durations::Durations;
 use crate::gate::{Caller, Gate};
 use crate::{DriverError, Terms};
@@ -73,7 +73,7 @@ pub struct Client<'a> {
 
 impl Client<'_> {
     /// Sends a request that changes nothing. Any code but "busy" and "no privilege" is the caller's to judge.
-    pub async fn read(&self, function: Function, data: &[u8]) -> Result<Answer, PassError> {
+    pub async fn read(&self, function: Function, data: &[u8]) -> Pass<Answer> {
         let limit = self.terms.request_timeout;
         self.in_turn(async {
             let mut state = self.state().await?;
@@ -89,7 +89,7 @@ impl Client<'_> {
     }
 
     /// Sends a command once, and returns its completion code.
-    pub async fn command(&self, function: Function, data: &[u8]) -> Result<u8, PassError> {
+    pub async fn command(&self, function: Function, data: &[u8]) -> Pass<u8> {
         let limit = self.terms.request_timeout.min(SILENCE_OF_A_LOST_SESSION);
         let answer = self.in_turn(async {
             let mut state = self.state().await?;
@@ -101,10 +101,7 @@ impl Client<'_> {
         Ok(answer.await?.0)
     }
 
-    async fn in_turn(
-        &self,
-        request: impl Future<Output = Result<Option<Answer>, PassError>>,
-    ) -> Result<Answer, PassError> {
+    async fn in_turn(&self, request: impl Future<Output = Pass<Option<Answer>>>) -> Pass<Answer> {
         let gate = &self.controller.gate;
         gate.in_turn(self.terms.request_timeout, async {
             let began = Instant::now();
@@ -134,7 +131,7 @@ impl Client<'_> {
     }
 
     /// Ends a session that was opened with other credentials.
-    async fn state(&self) -> Result<MutexGuard<'_, State>, PassError> {
+    async fn state(&self) -> Pass<MutexGuard<'_, State>> {
         let state = timeout(self.terms.request_timeout, self.controller.state.lock()).await;
         let mut state = state.map_err(|_| {
             PassError::transient(Cause::BmcTimeout, "The BMC did not answer an earlier request.")
@@ -143,7 +140,7 @@ impl Client<'_> {
         Ok(state)
     }
 
-    async fn session<'s>(&self, state: &'s mut State) -> Result<&'s mut Session, PassError> {
+    async fn session<'s>(&self, state: &'s mut State) -> Pass<&'s mut Session> {
         let session = match state.session.take() {
             Some(session) => session,
             None => self.open(state.suite).await?,
@@ -155,7 +152,7 @@ impl Client<'_> {
         Ok(state.session.insert(session))
     }
 
-    async fn open(&self, worked_before: Option<Suite>) -> Result<Session, PassError> {
+    async fn open(&self, worked_before: Option<Suite>) -> Pass<Session> {
         let (Settings { host, port, login, .. }, gate) = (self.settings, &self.controller.gate);
         let (limit, bmc_key) = (self.terms.request_timeout, login.bmc_key.as_deref().unwrap_or_default());
         let credentials = [login.username.as_bytes(), login.password.as_bytes(), bmc_key, &[login.privilege]];

@@ -7,7 +7,7 @@ use ironlease_types::{Cause, Timestamp};
 
 use super::client::{Client, refused};
 use super::message::{Function, code};
-use crate::action_loop::{PassError, Progress};
+use crate::action_loop::{Pass, PassError, Progress};
 
 /// The log is a list that leads forwards only, and each entry costs a request.
 const MAX_ENTRIES_READ: usize = 256;
@@ -41,7 +41,7 @@ const SENSORS: [&str; 19] = [
     "critical interrupt",
 ];
 
-pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn read(client: &mut Client<'_>) -> Pass {
     let mut lines = VecDeque::new();
     let mut id = FIRST;
     if let Some((_, last)) = entry(client, LAST).await? {
@@ -67,14 +67,14 @@ pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
 }
 
 /// The next entry's number, and this entry.
-async fn entry(client: &Client<'_>, id: u16) -> Result<Option<(u16, [u8; 16])>, PassError> {
+async fn entry(client: &Client<'_>, id: u16) -> Pass<Option<(u16, [u8; 16])>> {
     let [low, high] = id.to_le_bytes();
     match client.read(Function::EVENT_LOG_ENTRY, &[0, 0, low, high, 0, WHOLE_ENTRY]).await? {
         (code::OK, data) => Ok(data
             .split_first_chunk()
             .and_then(|(next, rest)| Some((u16::from_le_bytes(*next), *rest.first_chunk()?)))),
         (code::NOT_PRESENT, _) => Ok(None),
-        (code::UNKNOWN_COMMAND, _) => Err(PassError::fatal(Cause::Unsupported, "The BMC has no event log.")),
+        (code::UNKNOWN_COMMAND, _) => Err(PassError::unsupported("The BMC has no event log.")),
         (code, _) => Err(refused(Cause::BmcBadReply, "a read of its event log", code)),
     }
 }

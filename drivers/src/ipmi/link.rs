@@ -10,7 +10,7 @@ use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::{Instant, timeout_at};
 
 use super::packet::MAX_DATAGRAM_BYTES;
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 
 /// Some BMCs take a repeat after one second for an attack.
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_hours(1));
@@ -68,7 +68,7 @@ pub async fn await_answer<T>(
     link: &mut dyn Link,
     deadline: Instant,
     read: &(dyn Fn(&[u8]) -> Option<T> + Sync),
-) -> Result<Option<T>, PassError> {
+) -> Pass<Option<T>> {
     while let Ok(datagram) = timeout_at(deadline, link.receive()).await {
         let answer = read(&datagram.map_err(unreachable)?);
         if answer.is_some() || Instant::now() >= deadline {
@@ -84,7 +84,7 @@ pub async fn ask<T>(
     limit: Duration,
     mut write: impl FnMut() -> Vec<u8>,
     read: impl Fn(&[u8]) -> Option<T> + Sync,
-) -> Result<Option<T>, PassError> {
+) -> Pass<Option<T>> {
     let (end, mut repeats) = (Instant::now() + limit, 0);
     loop {
         link.send(&write()).map_err(unreachable)?;

@@ -11,7 +11,7 @@ use super::packet::{self, Packet, kind};
 use super::rakp::{Exchange, Suite, status};
 use super::session::Session;
 use super::settings::Login;
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 
 /// Some BMCs pass over a suite that they lack in silence.
 const SUITE_WAIT: Duration = Duration::from_secs(5);
@@ -31,7 +31,7 @@ pub async fn log_in(
     login: &Login,
     worked_before: Option<Suite>,
     limit: Duration,
-) -> Result<Session, PassError> {
+) -> Pass<Session> {
     let mut handshake = Handshake { link, limit, console_id: [0; 4] };
     handshake.require_version_2(login.privilege).await?;
     let mut suites = login.suite.map_or(Suite::ALL.to_vec(), |suite| vec![suite]);
@@ -48,7 +48,7 @@ pub async fn log_in(
 }
 
 impl Handshake {
-    async fn require_version_2(&mut self, privilege: u8) -> Result<(), PassError> {
+    async fn require_version_2(&mut self, privilege: u8) -> Pass<()> {
         let data = vec![THIS_CHANNEL_IN_DETAIL, privilege];
         let request = Message { function: Function::CAPABILITIES, is_answer: false, sequence: 0, data };
         let write = || packet::sessionless(&request.write());
@@ -66,12 +66,7 @@ impl Handshake {
     }
 
     /// Returns the answer's status, and what follows the session's name in it.
-    async fn step(
-        &mut self,
-        kind: u8,
-        body: &[u8],
-        limit: Duration,
-    ) -> Result<Option<(u8, Vec<u8>)>, PassError> {
+    async fn step(&mut self, kind: u8, body: &[u8], limit: Duration) -> Pass<Option<(u8, Vec<u8>)>> {
         let (tag, console_id) = (self.console_id[0], self.console_id);
         let write = || packet::unsigned(kind, &[&[tag][..], body].concat());
         let read = |datagram: &[u8]| {
@@ -94,7 +89,7 @@ impl Handshake {
     }
 
     /// The BMC's name for the session, or why it does not take the suite.
-    async fn propose(&mut self, suite: Suite, privilege: u8) -> Result<Result<[u8; 4], String>, PassError> {
+    async fn propose(&mut self, suite: Suite, privilege: u8) -> Pass<Result<[u8; 4], String>> {
         // The first byte is the tag, by which a late refusal of the last proposal is told apart.
         let [a, b, c]: [u8; 3] = rand::random();
         self.console_id = [self.console_id[0] + 1, a, b, c];
@@ -109,7 +104,7 @@ impl Handshake {
         })
     }
 
-    async fn prove(&mut self, kind: u8, body: &[u8]) -> Result<Vec<u8>, PassError> {
+    async fn prove(&mut self, kind: u8, body: &[u8]) -> Pass<Vec<u8>> {
         match self.step(kind, body, self.limit).await? {
             Some((status::OK, rest)) => Ok(rest),
             None | Some((status::INVALID_SESSION | status::INACTIVE_SESSION, _)) => {
@@ -123,12 +118,7 @@ impl Handshake {
         }
     }
 
-    async fn authenticate(
-        mut self,
-        suite: Suite,
-        bmc_id: [u8; 4],
-        login: &Login,
-    ) -> Result<Session, PassError> {
+    async fn authenticate(mut self, suite: Suite, bmc_id: [u8; 4], login: &Login) -> Pass<Session> {
         let (password, username) = (login.password.as_bytes(), login.username.as_bytes().to_vec());
         let (console_nonce, role): ([u8; 16], _) = (rand::random(), login.privilege | LOOK_UP_BY_NAME_ONLY);
         let user = [role, 0, 0, username.len() as u8];

@@ -27,11 +27,10 @@ use ironlease_types::hardware::{
 use ironlease_types::{Cause, Evidence};
 use message::{Function, code, control};
 use parking_lot::Mutex;
-use power::PowerChange;
 use settings::Settings;
 use uuid::Uuid;
 
-use crate::action_loop::{ActionLoop, PassError, Progress};
+use crate::action_loop::{ActionLoop, Pass, PassError, Progress};
 use crate::drivers::{BmcDriver, Hardware, Wiring};
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
@@ -44,7 +43,7 @@ pub use link::{Datagrams, Link};
 /// An action, with what its passes remember.
 enum Goal {
     Read,
-    Power(PowerChange),
+    Power { wanted: Power, control: u8, accepted: bool },
     Boot(BootChange),
     Restart,
     Interrupt,
@@ -52,12 +51,17 @@ enum Goal {
 }
 
 impl Goal {
+    fn power(wanted: Power, control: u8) -> Self {
+        Self::Power { wanted, control, accepted: false }
+    }
+
     /// `None` if there is nothing to do: the machine has no virtual drive to empty, and shows no boot progress.
     fn of(action: &Action) -> Result<Option<Self>, Evidence> {
         Ok(Some(match *action {
             Action::ReadPower => Self::Read,
-            Action::SetPower(power) => Self::Power(PowerChange::to(power)),
-            Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
+            Action::SetPower(Power::On) => Self::power(Power::On, control::ON),
+            Action::SetPower(Power::Off) => Self::power(Power::Off, control::OFF),
+            Action::SoftPowerOff => Self::power(Power::Off, control::SHUT_DOWN),
             Action::SetBootDevice { device, persistent, mode } => {
                 Self::Boot(BootChange::new(Some(BootOverride { device, persistent }), mode))
             }
@@ -73,18 +77,20 @@ impl Goal {
         }))
     }
 
-    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
+    async fn pass(&mut self, client: &mut Client<'_>) -> Pass {
         match self {
             Self::Read => {
                 power::read(client).await?;
                 boot::read(client).await.map(|_| Progress::Done)
             }
-            Self::Power(change) => change.pass(client).await,
+            Self::Power { wanted, control, accepted } => {
+                power::set(client, *wanted, *control, accepted).await
+            }
             Self::Boot(change) => change.pass(client).await,
             Self::Restart => match power::read(client).await? {
                 Power::On => power::pulse(client, control::RESET, "a reset").await,
                 Power::Off => {
-                    *self = Self::Power(PowerChange::to(Power::On));
+                    *self = Self::power(Power::On, control::ON);
                     Err(PassError::Rephrase)
                 }
             },
@@ -98,13 +104,11 @@ impl Goal {
 }
 
 /// The command is optional, and a BMC that lacks it identifies nothing.
-async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Result<(), PassError> {
+async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Pass<()> {
     let (code, guid) = client.read(Function::SYSTEM_GUID, &[]).await?;
     let guid = guid.first_chunk().filter(|_| code == code::OK);
     let machine = Machine::new(guid.map(|bytes| Uuid::from_u128(u128::from_le_bytes(*bytes))), None, None);
-    expected
-        .map_or(Ok(()), |own| own.require(&machine))
-        .map_err(|evidence| PassError::Fatal(evidence.into()))?;
+    expected.map_or(Ok(()), |own| own.require(&machine))?;
     client.observation.machine = Some(machine);
     Ok(())
 }
@@ -158,7 +162,7 @@ impl Hardware for Ipmi {
         let (datagrams, durations, controller) =
             (&*self.datagrams, &self.durations, self.controller(settings));
         let mut client = Client { datagrams, durations, controller, settings, terms, observation };
-        let mut passes = ActionLoop::begin(terms, &self.throttle).await;
+        let mut passes = ActionLoop::begin(terms, Some(&self.throttle)).await;
         let identifies = *action == Action::ReadPower || bmc.machine.is_some();
         let mut pass = async || {
             if identifies && client.observation.machine.is_none() {

@@ -10,7 +10,7 @@ use super::packet::Keys;
 use super::rakp::{Exchange, Suite};
 use super::settings::Login;
 use crate::Permit;
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 
 /// A completion code and its data.
 pub type Answer = (u8, Vec<u8>);
@@ -47,12 +47,7 @@ impl Session {
     }
 
     /// For a request that changes nothing, which is repeated. `None` if it is not answered within `limit`.
-    pub async fn read(
-        &mut self,
-        function: Function,
-        data: &[u8],
-        limit: Duration,
-    ) -> Result<Option<Answer>, PassError> {
+    pub async fn read(&mut self, function: Function, data: &[u8], limit: Duration) -> Pass<Option<Answer>> {
         let request = self.request(function, data);
         let Self { link, keys, console_id, bmc_id, packets, .. } = self;
         let write = || keys.seal(*bmc_id, next(packets), &request.write());
@@ -67,7 +62,7 @@ impl Session {
         data: &[u8],
         permit: &dyn Permit,
         limit: Duration,
-    ) -> Result<Option<Answer>, PassError> {
+    ) -> Pass<Option<Answer>> {
         let request = self.request(function, data);
         let datagram = self.seal(&request);
         if !permit.is_live() {

@@ -55,12 +55,10 @@ impl ParameterArea {
         let chunks = read(start..range.end.checked_next_multiple_of(sector).unwrap_or(u64::MAX)).fuse();
         let next = async |(mut chunks, mut held, area): (stream::Fuse<Chunks>, BytesMut, Bytes)| {
             while held.len() < SECTOR_BYTES {
-                match chunks.try_next().await? {
-                    Some(chunk) => held.extend_from_slice(&chunk),
-                    None => {
-                        return Ok((!held.is_empty()).then(|| (held.split().freeze(), (chunks, held, area))));
-                    }
-                }
+                let Some(chunk) = chunks.try_next().await? else {
+                    return Ok((!held.is_empty()).then(|| (held.split().freeze(), (chunks, held, area))));
+                };
+                held.extend_from_slice(&chunk);
             }
             let mut sectors = held.split_to(held.len() / SECTOR_BYTES * SECTOR_BYTES);
             for sector in sectors.chunks_exact_mut(SECTOR_BYTES) {

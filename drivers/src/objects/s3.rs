@@ -197,9 +197,6 @@ fn status(error: &object_store::Error) -> Option<http::StatusCode> {
 }
 
 fn root_cause(error: &object_store::Error) -> String {
-    let mut cause: &dyn Error = error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
-    cause.to_string()
+    let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::client::Client;
 use super::power::{self, PowerState};
 use super::reply::Reply;
-use super::{PassError, Progress, system};
+use super::{Pass, PassError, Progress, system};
 
 const TARGET: &str = "/Boot/BootSourceOverrideTarget";
 const ALLOWED_TARGETS: &str = "/Boot/BootSourceOverrideTarget@Redfish.AllowableValues";
@@ -37,8 +37,8 @@ pub fn override_of(resource: &Reply) -> Option<BootOverride> {
     }
 }
 
+#[derive(Default)]
 pub struct BootChange {
-    device: Option<BootOverride>,
     /// For a change of device, the mode from before it: on some machines the one flips the other.
     mode: Option<BootMode>,
     device_accepted: bool,
@@ -46,21 +46,14 @@ pub struct BootChange {
 }
 
 impl BootChange {
-    pub fn device(device: BootDevice, persistent: bool) -> Self {
-        let device = Some(BootOverride { device, persistent });
-        Self { device, mode: None, device_accepted: false, mode_accepted: false }
-    }
-
-    pub fn mode(mode: BootMode) -> Self {
-        Self { device: None, mode: Some(mode), device_accepted: false, mode_accepted: false }
-    }
-
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
+    pub async fn pass(
+        &mut self,
+        client: &mut Client<'_>,
+        device: Option<BootOverride>,
+        asked_mode: Option<BootMode>,
+    ) -> Pass {
         let system = system::read(client).await?;
-        let pending = match system.link("/@Redfish.Settings/SettingsObject/@odata.id")? {
-            Some(url) => client.get(&url).await?,
-            None => None,
-        };
+        let pending = client.follow(&system, "@Redfish.Settings/SettingsObject").await?;
         // A settings object that has the field is where it is written, and what the next boot uses.
         let holder =
             |field| pending.as_ref().filter(|it| it.body.pointer(field).is_some()).unwrap_or(&system);
@@ -68,17 +61,29 @@ impl BootChange {
         let mode = mode_of(mode_holder).or(mode_of(&system));
         client.observation.boot_override = override_of(device_holder);
         client.observation.boot_mode = mode;
-        self.mode = self.mode.or(mode);
+        self.mode = self.mode.or(asked_mode).or(mode);
 
-        if let Some(wanted) = self.device {
-            let target = target_name(wanted.device, &system);
-            if !self.shows_device(device_holder, target, wanted.persistent) {
-                return self.set_device(client, device_holder, target, wanted.persistent).await;
+        if let Some(BootOverride { device, persistent }) = device {
+            let target = target_name(device, &system);
+            if !self.shows_device(device_holder, target, persistent) {
+                let enabled = if persistent { "Continuous" } else { "Once" };
+                let what = format!("the boot device {target} ({enabled})");
+                if self.device_accepted {
+                    return Ok(ignored(&what));
+                }
+                // Always both: some BMCs fall back to Once when they get the target alone.
+                let boot = json!({"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled});
+                let progress =
+                    client.accepted(client.patch(device_holder, json!({"Boot": boot})), &what).await;
+                self.device_accepted = progress.is_ok();
+                return progress;
             }
         }
+        // Only a mode that the client asked for can be the client's fault.
+        let cause = if device.is_none() { Cause::BootModeUnsupported } else { Cause::BootSettingIgnored };
         match (self.mode, mode) {
             (Some(wanted), Some(mode)) if wanted != mode => {
-                self.set_mode(client, mode_holder, &system.texts(ALLOWED_MODES), wanted).await
+                self.set_mode(client, mode_holder, &system.texts(ALLOWED_MODES), wanted, cause).await
             }
             // A machine that shows no mode has no such setting to change.
             _ => Ok(Progress::Done),
@@ -99,45 +104,21 @@ impl BootChange {
             }
     }
 
-    async fn set_device(
-        &mut self,
-        client: &mut Client<'_>,
-        holder: &Reply,
-        target: &str,
-        persistent: bool,
-    ) -> Result<Progress, PassError> {
-        let enabled = if persistent { "Continuous" } else { "Once" };
-        if self.device_accepted {
-            return Ok(ignored(&format!("boot device {target} ({enabled})")));
-        }
-        // Always both: some BMCs fall back to Once when they get the target alone.
-        let body =
-            json!({"Boot": {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}});
-        let reply = client.command(client.patch(holder, body)).await?;
-        if !reply.status.is_success() {
-            return Err(client.rejected(&format!("the boot device {target} ({enabled})"), &reply));
-        }
-        self.device_accepted = true;
-        Ok(Progress::Commanded)
-    }
-
     async fn set_mode(
         &mut self,
         client: &mut Client<'_>,
         holder: &Reply,
         allowed: &[&str],
         wanted: BootMode,
-    ) -> Result<Progress, PassError> {
+        cause: Cause,
+    ) -> Pass {
         let name = match wanted {
             BootMode::Uefi => "UEFI",
             BootMode::Bios => "Legacy",
         };
         if self.mode_accepted {
-            return Ok(ignored(&format!("boot mode {name}")));
+            return Ok(ignored(&format!("the boot mode {name}")));
         }
-        // Only a mode that the client asked for can be the client's fault.
-        let cause =
-            if self.device.is_none() { Cause::BootModeUnsupported } else { Cause::BootSettingIgnored };
         let unsupported =
             PassError::fatal(cause, format!("The machine does not offer the boot mode {wanted}."));
         if !allowed.is_empty() && !allowed.contains(&name) {
@@ -158,7 +139,7 @@ impl BootChange {
 }
 
 fn ignored(setting: &str) -> Progress {
-    let detail = format!("The BMC accepted the {setting} and does not show it.");
+    let detail = format!("The BMC accepted {setting} and does not show it.");
     Progress::Waiting(Evidence::new(Cause::BootSettingIgnored, detail))
 }
 
@@ -178,7 +159,7 @@ fn target_name(device: BootDevice, system: &Reply) -> &'static str {
     }
 }
 
-pub async fn look_for_operating_system(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn look_for_operating_system(client: &mut Client<'_>) -> Pass {
     let (system, power) = power::read_state(client).await?;
     let stage = system.text("/BootProgress/LastState").unwrap_or("not reported");
     // A machine that is off may still show the end of its last boot.

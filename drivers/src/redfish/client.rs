@@ -7,13 +7,15 @@ use ironlease_types::hardware::{Action, Job, Management, Observation};
 use serde_json::Value;
 use url::Url;
 
-use super::reply::{Reply, quote};
+use super::reply::{Reply, below, quote};
 use super::sessions::{Account, Proof};
 use super::wire::{Call, Wire};
-use super::{PassError, Settings};
+use super::{Pass, PassError, Progress, Settings};
 use crate::Terms;
 use crate::gate::Caller;
 use crate::transport::{basic_auth, split_login};
+
+const MAX_REGISTRY_BYTES: usize = 8 << 20;
 
 pub struct Client<'a> {
     wire: &'a Wire,
@@ -21,6 +23,9 @@ pub struct Client<'a> {
     pub settings: &'a Settings,
     pub terms: &'a Terms,
     pub observation: Observation,
+    /// The BMC has accepted a command of this action. Some show the old state until the new one is reached,
+    /// so that is no reason to send it again.
+    pub has_commanded: bool,
     /// A poll closes its connection, so that a polled fleet leaves none idle.
     is_poll: bool,
     /// What a BMC might echo, and no message may hold.
@@ -47,6 +52,7 @@ impl<'a> Client<'a> {
         terms: &'a Terms,
     ) -> Self {
         let login = &account.login;
+        let username = login.username.as_deref().unwrap_or_default();
         let mut secrets = vec![login.password.clone()];
         let basic = login.username.as_ref().and_then(|name| basic_auth(name, &login.password));
         secrets.extend(basic.and_then(|basic| Some(basic.to_str().ok()?.rsplit(' ').next()?.to_owned())));
@@ -57,29 +63,38 @@ impl<'a> Client<'a> {
             settings,
             terms,
             observation: Observation::default(),
+            has_commanded: false,
             is_poll: *action == Action::ReadPower,
             secrets,
-            caller: Caller::new(
-                &[login.username.as_deref().unwrap_or_default().as_bytes(), login.password.as_bytes()],
-                terms,
-            ),
+            caller: Caller::new(&[username.as_bytes(), login.password.as_bytes()], terms),
             etag_form: EtagForm::AsReceived,
             command_was_unauthorized: false,
         }
     }
 
+    pub fn call(&self, method: Method, url: Url) -> Call {
+        Call::new(method, url, self.terms.request_timeout)
+    }
+
+    /// The conventional place of a service or a collection.
+    pub fn in_root(&self, path: &str) -> Url {
+        below(&self.account.login.root, path)
+    }
+
     /// Reads a resource. `None` if the BMC does not have it.
-    pub async fn get(&mut self, url: &Url) -> Result<Option<Reply>, PassError> {
-        self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout)).await
+    pub async fn get(&mut self, url: &Url) -> Pass<Option<Reply>> {
+        self.fetch(self.call(Method::GET, url.clone())).await
     }
 
     /// For a registry, which can be far larger than any other resource.
-    pub async fn get_large(&mut self, url: &Url) -> Result<Option<Reply>, PassError> {
-        self.fetch(Call::new(Method::GET, url.clone(), self.terms.request_timeout).for_registry()).await
+    pub async fn get_large(&mut self, url: &Url) -> Pass<Option<Reply>> {
+        let mut call = self.call(Method::GET, url.clone());
+        call.max_json_bytes = MAX_REGISTRY_BYTES;
+        self.fetch(call).await
     }
 
     /// Those that the BMC has.
-    pub async fn get_all(&mut self, urls: Vec<Url>) -> Result<Vec<Reply>, PassError> {
+    pub async fn get_all(&mut self, urls: Vec<Url>) -> Pass<Vec<Reply>> {
         let mut resources = Vec::new();
         for url in urls {
             resources.extend(self.get(&url).await?);
@@ -88,7 +103,7 @@ impl<'a> Client<'a> {
     }
 
     /// The resource that a field of `owner` links to.
-    pub async fn follow(&mut self, owner: &Reply, field: &str) -> Result<Option<Reply>, PassError> {
+    pub async fn follow(&mut self, owner: &Reply, field: &str) -> Pass<Option<Reply>> {
         match owner.link(&format!("/{field}/@odata.id"))? {
             Some(url) => self.get(&url).await,
             None => Ok(None),
@@ -96,14 +111,14 @@ impl<'a> Client<'a> {
     }
 
     /// The members of the collection that a field of `owner` links to.
-    pub async fn members(&mut self, owner: &Reply, field: &str) -> Result<Vec<Reply>, PassError> {
+    pub async fn members(&mut self, owner: &Reply, field: &str) -> Pass<Vec<Reply>> {
         match self.follow(owner, field).await? {
             Some(collection) => self.get_all(collection.links("/Members")?).await,
             None => Ok(Vec::new()),
         }
     }
 
-    async fn fetch(&mut self, call: Call) -> Result<Option<Reply>, PassError> {
+    async fn fetch(&mut self, call: Call) -> Pass<Option<Reply>> {
         let url = call.url.clone();
         let reply = self.read(call).await?;
         let answered = || format!("The BMC answered {} for {}.", self.describe(&reply), url.path());
@@ -120,15 +135,7 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a request that changes nothing. Any answer but a refused login is returned as a reply.
-    pub async fn read(&mut self, call: Call) -> Result<Reply, PassError> {
-        let reply = self.read_logged_in(call).await?;
-        match reply.status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.account.refusal(reply.status)),
-            _ => Ok(reply),
-        }
-    }
-
-    async fn read_logged_in(&mut self, unsigned: Call) -> Result<Reply, PassError> {
+    pub async fn read(&mut self, unsigned: Call) -> Pass<Reply> {
         let mut may_log_in_again = true;
         loop {
             let mut call = unsigned.clone();
@@ -137,24 +144,25 @@ impl<'a> Client<'a> {
             }
             let (proof, is_new) = self.sign(&mut call).await?;
             let reply = self.wire.read(self.account, call).await?;
-            if reply.status != StatusCode::UNAUTHORIZED {
-                return Ok(reply);
+            match reply.status {
+                StatusCode::UNAUTHORIZED => self.account.forget(&proof).await,
+                StatusCode::FORBIDDEN => return Err(self.account.refusal(reply.status)),
+                _ => return Ok(reply),
             }
-            self.account.forget(&proof).await;
             // Sessions vanish early. A password does not, and each refusal brings a lockout nearer.
             if !std::mem::take(&mut may_log_in_again) || (proof == Proof::Password && is_new) {
-                return Ok(reply);
+                return Err(self.account.refusal(reply.status));
             }
         }
     }
 
     pub fn post(&self, url: Url, body: Value) -> Call {
-        Call::new(Method::POST, url, self.terms.request_timeout).with_body(body)
+        self.call(Method::POST, url).with_body(body)
     }
 
     /// A change to a resource that this pass has read.
     pub fn patch(&self, resource: &Reply, body: Value) -> Call {
-        let mut call = Call::new(Method::PATCH, resource.url.clone(), self.terms.request_timeout);
+        let mut call = self.call(Method::PATCH, resource.url.clone());
         let etag = resource.etag().and_then(|etag| match self.etag_form {
             EtagForm::AsReceived => Some(etag),
             EtagForm::Strong => Some(etag.trim_start_matches("W/")),
@@ -166,9 +174,10 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a command once. A refusal whose meaning depends on the command is returned as a reply.
-    pub async fn command(&mut self, mut call: Call) -> Result<Reply, PassError> {
+    pub async fn command(&mut self, mut call: Call) -> Pass<Reply> {
         let (proof, _) = self.sign(&mut call).await?;
         let reply = self.wire.write(self.account, &call, Some(self.terms)).await?;
+        self.has_commanded |= reply.status.is_success();
 
         let was_unauthorized = self.command_was_unauthorized;
         self.command_was_unauthorized = reply.status == StatusCode::UNAUTHORIZED;
@@ -199,9 +208,9 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a command whose refusal has no meaning of its own.
-    pub async fn accepted(&mut self, call: Call, what: &str) -> Result<(), PassError> {
+    pub async fn accepted(&mut self, call: Call, what: &str) -> Pass {
         let reply = self.command(call).await?;
-        if reply.status.is_success() { Ok(()) } else { Err(self.rejected(what, &reply)) }
+        if reply.status.is_success() { Ok(Progress::Commanded) } else { Err(self.rejected(what, &reply)) }
     }
 
     pub fn refused(&self, cause: Cause, what: &str, reply: &Reply) -> PassError {
@@ -226,7 +235,7 @@ impl<'a> Client<'a> {
         quote(message, &self.secrets)
     }
 
-    async fn sign(&mut self, call: &mut Call) -> Result<(Proof, bool), PassError> {
+    async fn sign(&mut self, call: &mut Call) -> Pass<(Proof, bool)> {
         let (proof, is_new) = self.account.proof(self.wire, self.caller, self.terms.request_timeout).await?;
         call.caller = Some(self.caller);
         self.account.sign(&proof, &mut call.headers);
@@ -242,11 +251,8 @@ impl<'a> Client<'a> {
 
 fn secrets_in(action: &Action) -> Vec<String> {
     let of_url = |url: &Url| {
-        url.query()
-            .map(str::to_owned)
-            .into_iter()
-            .chain(split_login(url).1.map(|(_, password)| password))
-            .collect::<Vec<_>>()
+        let password = split_login(url).1.map(|(_, password)| password);
+        url.query().map(str::to_owned).into_iter().chain(password).collect::<Vec<_>>()
     };
     match action {
         Action::InsertMedia(image) | Action::InsertConfigDrive(image) => {

@@ -1,14 +1,13 @@
 //! The BMC's event log.
 
-use ironlease_types::Cause;
 use ironlease_types::hardware::MAX_EVENT_LOG_ENTRIES;
 use serde_json::Value;
 
 use super::client::Client;
 use super::reply::{Reply, label};
-use super::{PassError, Progress, system};
+use super::{Pass, PassError, Progress, system};
 
-pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn read(client: &mut Client<'_>) -> Pass {
     let system = system::read(client).await?;
     let mut logs = client.members(&system, "LogServices").await?;
     if !logs.iter().any(is_hardware_log) {
@@ -20,7 +19,7 @@ pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
     }
     let log = logs.iter().filter(|log| log.text("/Entries/@odata.id").is_some());
     let log = log.min_by_key(|log| !is_hardware_log(log));
-    let none = || PassError::fatal(Cause::Unsupported, "The BMC has no event log.");
+    let none = || PassError::unsupported("The BMC has no event log.");
     let first = client.follow(log.ok_or_else(none)?, "Entries").await?.ok_or_else(none)?;
 
     // The newest entries come first on some BMCs and last on others, so both ends are read.

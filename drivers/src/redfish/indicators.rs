@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{PassError, Progress, storage, system};
+use super::{Pass, PassError, Progress, storage, system};
 
 /// It has three states. Its successor has two.
 const LED: &str = "IndicatorLED";
@@ -14,7 +14,7 @@ const LOCATOR: &str = "LocationIndicatorActive";
 const WORDS: [(Light, &str); 3] = [(Light::Blinking, "Blinking"), (Light::Off, "Off"), (Light::On, "Lit")];
 
 /// Each with the resource that has it. They are named as in Ironic.
-pub async fn list(client: &mut Client<'_>) -> Result<Vec<(Indicator, Reply)>, PassError> {
+pub async fn list(client: &mut Client<'_>) -> Pass<Vec<(Indicator, Reply)>> {
     let system = system::read(client).await?;
     let by_uuid = |resource: &Reply| resource.label("/UUID").unwrap_or_else(|| resource.id());
     let chassis = client.get_all(system.links("/Links/Chassis")?).await?;
@@ -39,27 +39,19 @@ fn indicator(name: String, owner: &Reply) -> Option<Indicator> {
     Some(Indicator { name, is_read_only: false, states, state })
 }
 
-pub async fn set(
-    client: &mut Client<'_>,
-    name: &str,
-    wanted: Light,
-    accepted: &mut bool,
-) -> Result<Progress, PassError> {
+pub async fn set(client: &mut Client<'_>, name: &str, wanted: Light) -> Pass {
     let found =
         list(client).await?.into_iter().find(|(it, _)| it.name == name && it.states.contains(&wanted));
     let (indicator, owner) = found.ok_or_else(|| {
-        PassError::fatal(
-            Cause::Unsupported,
-            format!("The machine has no indicator {name} that can be {wanted}."),
-        )
+        PassError::unsupported(format!("The machine has no indicator {name} that can be {wanted}."))
     })?;
     // Some BMCs know one way to be lit, whichever they are asked for.
     let is_lit_anyhow =
-        *accepted && wanted != Light::Off && indicator.state.is_some_and(|it| it != Light::Off);
+        client.has_commanded && wanted != Light::Off && indicator.state.is_some_and(|it| it != Light::Off);
     if indicator.state == Some(wanted) || is_lit_anyhow {
         return Ok(Progress::Done);
     }
-    if *accepted {
+    if client.has_commanded {
         let detail = format!("The BMC accepted a change of the indicator {name} and does not show it.");
         return Ok(Progress::Waiting(Evidence::new(Cause::BmcCommandRefused, detail)));
     }
@@ -67,7 +59,5 @@ pub async fn set(
         Some((_, word)) if owner.body[LED].is_string() => json!({LED: word}),
         _ => json!({LOCATOR: wanted == Light::On}),
     };
-    client.accepted(client.patch(&owner, body), "a change of an indicator").await?;
-    *accepted = true;
-    Ok(Progress::Commanded)
+    client.accepted(client.patch(&owner, body), "a change of an indicator").await
 }

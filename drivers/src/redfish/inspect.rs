@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{PassError, Progress, secure_boot, storage, system};
+use super::{Pass, Progress, secure_boot, storage, system};
 
-pub async fn read(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn read(client: &mut Client<'_>) -> Pass {
     let system = system::read(client).await?;
     secure_boot::observe(client, &system).await;
     let memory_mib =
@@ -55,7 +55,7 @@ fn cpu(system: &Reply, processors: &[Reply]) -> Value {
 }
 
 /// What an operating system would see: the volumes, and the drives that are in none.
-async fn disks(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, PassError> {
+async fn disks(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Value>> {
     let mut disks = Vec::new();
     for controller in storage::known_controllers(client, system).await? {
         let volumes = storage::volumes(client, &controller).await?;

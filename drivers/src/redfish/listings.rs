@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::jobs::bios;
-use super::reply::{Reply, below};
+use super::reply::Reply;
 use super::slots::Survey;
-use super::{PassError, Progress, indicators, system};
+use super::{Pass, Progress, indicators, system};
 
-pub async fn read(client: &mut Client<'_>, listing: Listing) -> Result<Progress, PassError> {
+pub async fn read(client: &mut Client<'_>, listing: Listing) -> Pass {
     client.observation.listed = Some(match listing {
         Listing::Indicators => {
             Listed::Indicators(indicators::list(client).await?.into_iter().map(|(it, _)| it).collect())
         }
         Listing::VirtualMedia => {
-            let drives = Survey::of_all(client).await?;
+            let drives = Survey::make(client, Vec::new()).await?.drives;
             let filled = drives.iter().filter(|drive| drive.body["Inserted"] != false);
             let images = filled.filter_map(|drive| drive.text("/Image")).filter(|image| !image.is_empty());
             client.observation.media = images.map(Sealed::new).collect();
@@ -39,7 +39,7 @@ fn medium(drive: &Reply) -> Value {
     json!({"media_types": drive.texts("/MediaTypes"), "inserted": drive.body["Inserted"], "image": image})
 }
 
-async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Result<Vec<Value>, PassError> {
+async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Pass<Vec<Value>> {
     let system = system::read(client).await?;
     let Some(bios) = client.follow(&system, "Bios").await? else { return Ok(Vec::new()) };
     // The values are worth having without their descriptions.
@@ -70,11 +70,9 @@ async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Result<Vec<V
 }
 
 /// The registry that describes the BIOS's attributes.
-async fn registry(client: &mut Client<'_>, bios: &Reply) -> Result<Option<Reply>, PassError> {
+async fn registry(client: &mut Client<'_>, bios: &Reply) -> Pass<Option<Reply>> {
     let Some(name) = bios.text("/AttributeRegistry") else { return Ok(None) };
-    let Some(all) = client.get(&below(&client.account.login.root, "Registries")).await? else {
-        return Ok(None);
-    };
+    let Some(all) = client.get(&client.in_root("Registries")).await? else { return Ok(None) };
     let stem = name.split('.').next().unwrap_or(name);
     let Some(url) = all.links("/Members")?.into_iter().find(|url| url.path().contains(stem)) else {
         return Ok(None);
@@ -87,7 +85,7 @@ async fn registry(client: &mut Client<'_>, bios: &Reply) -> Result<Option<Reply>
 }
 
 /// By the names that Ironic's firmware step takes.
-pub async fn firmware(client: &mut Client<'_>) -> Result<Vec<Value>, PassError> {
+pub async fn firmware(client: &mut Client<'_>) -> Pass<Vec<Value>> {
     let system = system::read(client).await?;
     let row = |component: String, version: Option<String>, part: &Reply| {
         version.map(|version| {

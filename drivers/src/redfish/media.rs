@@ -1,5 +1,7 @@
 //! Loads and empties virtual drives.
 
+use std::collections::BTreeMap;
+
 use http::StatusCode;
 use ironlease_types::{Cause, Evidence};
 use serde_json::{Map, Value, json};
@@ -8,66 +10,28 @@ use url::Url;
 use super::client::Client;
 use super::reply::Reply;
 use super::slots::{INSERT_ACTION, Slot, Survey};
-use super::{PassError, Progress};
+use super::{Pass, PassError, Progress};
 use crate::transport::split_login;
 
 const EJECT_ACTION: &str = "/Actions/#VirtualMedia.EjectMedia/target";
 /// A BMC that has judged the request this often will not change its mind.
 const MAX_CLEAR_REFUSALS: u32 = 3;
 
-/// The slots that are not yet as wanted, in the order in which they are changed.
-pub struct MediaChange(Vec<SlotChange>);
-
-impl MediaChange {
-    pub fn insert(slot: Slot, image: &Url) -> Self {
-        Self(vec![SlotChange::new(slot, Some(image.clone()))])
-    }
-
-    /// Only looks for the drive.
-    pub fn find(slot: Slot) -> Self {
-        Self(vec![SlotChange { only_looks: true, ..SlotChange::new(slot, None) }])
-    }
-
-    pub fn eject(slots: &[Slot]) -> Self {
-        Self(slots.iter().map(|slot| SlotChange::new(*slot, None)).collect())
-    }
-
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
-        // One survey serves every slot, until a command ends the pass.
-        let mut survey = None;
-        while let Some(change) = self.0.first() {
-            let slot = change.slot;
-            let mut drive = None;
-            if let (None, Some(url)) = (&survey, &change.drive) {
-                drive = client.get(url).await?;
-            }
-            if drive.is_none() && survey.is_none() {
-                survey = Some(self.locate(client).await?);
-            }
-            let drive = drive.as_ref().or_else(|| survey.as_ref()?.drive(slot));
-            match self.0[0].pass(client, drive).await? {
-                Progress::Done => self.0.remove(0),
-                unfinished => return Ok(unfinished),
-            };
-        }
-        Ok(Progress::Done)
-    }
-
-    async fn locate(&mut self, client: &mut Client<'_>) -> Result<Survey, PassError> {
-        let survey = Survey::make(client, self.0.iter().map(|change| change.slot).collect()).await?;
-        for change in &mut self.0 {
-            change.drive = survey.drive(change.slot).map(|drive| drive.url.clone());
-        }
-        Ok(survey)
-    }
+/// What a drive is to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted<'a> {
+    Image(&'a Url),
+    /// Or absent.
+    Empty,
+    /// With whatever it holds.
+    Present,
 }
 
-struct SlotChange {
-    slot: Slot,
-    /// `None` leaves the drive empty.
-    wanted: Option<Url>,
-    only_looks: bool,
-    drive: Option<Url>,
+#[derive(Default)]
+pub struct MediaChange {
+    /// How many of the slots are as wanted.
+    slots_done: usize,
+    drives: BTreeMap<Slot, Url>,
     /// Optional fields that this BMC has asked for. Others refuse the same fields.
     demanded: Map<String, Value>,
     clear_refusals: u32,
@@ -75,73 +39,72 @@ struct SlotChange {
     insert_accepted: bool,
 }
 
-impl SlotChange {
-    fn new(slot: Slot, wanted: Option<Url>) -> Self {
-        Self {
-            slot,
-            wanted,
-            only_looks: false,
-            drive: None,
-            demanded: Map::new(),
-            clear_refusals: 0,
-            eject_accepted: false,
-            insert_accepted: false,
+impl MediaChange {
+    /// Changes the slots in their order.
+    pub async fn pass(&mut self, client: &mut Client<'_>, slots: &[Slot], wanted: Wanted<'_>) -> Pass {
+        // One survey serves every slot, until a command ends the pass.
+        let mut survey = None;
+        while let Some(&slot) = slots.get(self.slots_done) {
+            let mut drive = None;
+            if let (None, Some(url)) = (&survey, self.drives.get(&slot)) {
+                drive = client.get(url).await?;
+            }
+            if drive.is_none() && survey.is_none() {
+                let found = survey.insert(Survey::make(client, slots[self.slots_done..].to_vec()).await?);
+                self.drives =
+                    slots.iter().filter_map(|&it| Some((it, found.drive(it)?.url.clone()))).collect();
+            }
+            let progress = match drive.as_ref().or_else(|| survey.as_ref()?.drive(slot)) {
+                Some(drive) => self.change(client, slot, drive, wanted).await?,
+                None if wanted == Wanted::Empty => Progress::Done,
+                None => return Err(missing(slot)),
+            };
+            if !matches!(progress, Progress::Done) {
+                return Ok(progress);
+            }
+            (self.slots_done, self.eject_accepted) = (self.slots_done + 1, false);
         }
+        Ok(Progress::Done)
     }
 
-    async fn pass(&mut self, client: &mut Client<'_>, drive: Option<&Reply>) -> Result<Progress, PassError> {
-        let Some(drive) = drive else {
-            let cause = match self.slot {
-                _ if self.wanted.is_none() && !self.only_looks => return Ok(Progress::Done),
-                Slot::Cd => Cause::VirtualMediaMissing,
-                Slot::ConfigDrive => Cause::UserDataUnsupported,
-                Slot::Usb | Slot::Floppy => Cause::Unsupported,
-            };
-            return Err(PassError::fatal(
-                cause,
-                format!("Neither the system nor its managers list a {}.", self.slot),
-            ));
-        };
+    async fn change(
+        &mut self,
+        client: &mut Client<'_>,
+        slot: Slot,
+        drive: &Reply,
+        wanted: Wanted<'_>,
+    ) -> Pass {
         let image = drive.text("/Image");
         let is_loaded = drive.body["Inserted"].as_bool().unwrap_or(image.is_some());
-        match self.wanted.clone() {
-            None if !is_loaded || self.only_looks => Ok(Progress::Done),
+        match wanted {
+            Wanted::Present => Ok(Progress::Done),
+            Wanted::Empty if !is_loaded => Ok(Progress::Done),
+            Wanted::Image(url) if !is_loaded => self.insert(client, slot, drive, url).await,
             // BMCs shorten or mask the URL that they show, so what follows our own command is ours.
-            Some(_) if is_loaded && self.insert_accepted => Ok(Progress::Done),
-            Some(wanted) if is_loaded && image == Some(split_login(&wanted).0.as_str()) => Ok(Progress::Done),
-            Some(wanted) if !is_loaded => self.insert(client, drive, &wanted).await,
-            _ => self.eject(client, drive).await,
+            Wanted::Image(_) if self.insert_accepted => Ok(Progress::Done),
+            Wanted::Image(url) if image == Some(split_login(url).0.as_str()) => Ok(Progress::Done),
+            _ => self.eject(client, slot, drive).await,
         }
     }
 
-    async fn eject(&mut self, client: &mut Client<'_>, drive: &Reply) -> Result<Progress, PassError> {
+    async fn eject(&mut self, client: &mut Client<'_>, slot: Slot, drive: &Reply) -> Pass {
         if self.eject_accepted {
-            let detail = format!("The BMC accepted an eject, and its {} is still loaded.", self.slot);
+            let detail = format!("The BMC accepted an eject, and its {slot} is still loaded.");
             return Ok(Progress::Waiting(Evidence::new(Cause::BmcCommandRefused, detail)));
         }
         let call = match drive.link(EJECT_ACTION)? {
             Some(target) => client.post(target, json!({})),
             None => client.patch(drive, json!({"Image": null, "Inserted": false})),
         };
-        client.accepted(call, "an eject").await?;
-        self.eject_accepted = true;
-        Ok(Progress::Commanded)
+        client.accepted(call, "an eject").await.inspect(|_| self.eject_accepted = true)
     }
 
-    async fn insert(
-        &mut self,
-        client: &mut Client<'_>,
-        drive: &Reply,
-        url: &Url,
-    ) -> Result<Progress, PassError> {
+    async fn insert(&mut self, client: &mut Client<'_>, slot: Slot, drive: &Reply, url: &Url) -> Pass {
         // A login, a query or a folder can hold a secret.
-        let image = format!(
-            "{} from {}",
-            url.path().rsplit('/').next().unwrap_or_default(),
-            url.host_str().unwrap_or_default()
-        );
+        let file = url.path().rsplit('/').next().unwrap_or_default();
+        let image = format!("{file} from {}", url.host_str().unwrap_or_default());
         if self.insert_accepted {
-            let detail = format!("The BMC accepted {image}, and its {} is still empty.", self.slot);
+            let detail = format!("The BMC accepted {image}, and its {slot} is still empty.");
             return Ok(Progress::Waiting(Evidence::new(Cause::MediaRefused, detail)));
         }
         let (address, login) = split_login(url);
@@ -200,4 +163,13 @@ impl SlotChange {
         self.demanded.extend(named.map(|(field, value)| (field.to_owned(), value)));
         self.demanded.len() > known
     }
+}
+
+fn missing(slot: Slot) -> PassError {
+    let cause = match slot {
+        Slot::Cd => Cause::VirtualMediaMissing,
+        Slot::ConfigDrive => Cause::UserDataUnsupported,
+        Slot::Usb | Slot::Floppy => Cause::Unsupported,
+    };
+    PassError::fatal(cause, format!("Neither the system nor its managers list a {slot}."))
 }

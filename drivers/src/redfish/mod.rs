@@ -21,96 +21,40 @@ mod wire;
 use async_trait::async_trait;
 use boot::BootChange;
 use client::Client;
+use ironlease_types::Cause;
 use ironlease_types::hardware::{
-    Action, Driver, Feature, HardwareType, Interface, Light, Listing, Management, Observation, Power,
+    Action, BootOverride, Driver, Feature, HardwareType, Interface, Management, Observation, Power,
 };
-use ironlease_types::{Cause, Evidence};
 use jobs::{Submission, Wait};
 use media::MediaChange;
-use power::{PowerChange, PowerState};
+use media::Wanted::{Empty, Image, Present};
+use power::PowerState;
 use sessions::Sessions;
 use settings::Settings;
 use slots::Slot;
 use wire::Wire;
 
-use crate::action_loop::{ActionLoop, PassError, Progress};
+use crate::action_loop::{ActionLoop, Pass, PassError, Progress};
 use crate::drivers::{BmcDriver, Hardware, Wiring};
 use crate::throttle::Throttle;
 use crate::{Bmc, DriverError, Terms};
 
-/// An action, with what its passes remember.
-enum Goal<'a> {
-    Read,
-    Power(PowerChange),
-    Media(MediaChange),
-    Boot(BootChange),
-    Booted,
-    Inspect,
-    EventLog,
-    List(Listing),
-    Restart,
-    Interrupt,
-    SecureBoot { wanted: bool, accepted: bool },
-    ResetKeys { to_default: bool },
-    Indicator { name: &'a str, wanted: Light, accepted: bool },
-    ListTasks,
-    Submit(Box<Submission<'a>>),
-    Await(Wait<'a>),
+/// What the passes of one action remember.
+#[derive(Default)]
+struct Memory<'a> {
+    /// A restart has found the machine off, and powers it on instead.
+    was_off: bool,
+    media: MediaChange,
+    boot: BootChange,
+    submission: Option<Box<Submission<'a>>>,
+    wait: Wait,
 }
 
-impl<'a> Goal<'a> {
-    fn of(action: &'a Action) -> Result<Self, Evidence> {
-        Ok(match action {
-            Action::ReadPower => Self::Read,
-            Action::SetPower(power) => Self::Power(PowerChange::to(*power)),
-            Action::SoftPowerOff => Self::Power(PowerChange::shut_down()),
-            Action::InsertMedia(image) => Self::Media(MediaChange::insert(Slot::Cd, image.expose())),
-            Action::InsertConfigDrive(image) => {
-                Self::Media(MediaChange::insert(Slot::ConfigDrive, image.expose()))
-            }
-            // The slot that is usually empty comes first, while the survey still shows it.
-            Action::EjectMedia => Self::Media(MediaChange::eject(&[Slot::ConfigDrive, Slot::Cd])),
-            Action::FindMediaDrive => Self::Media(MediaChange::find(Slot::Cd)),
-            Action::EjectConfigDrive => Self::Media(MediaChange::eject(&[Slot::ConfigDrive])),
-            Action::SetBootDevice { device, persistent, .. } => {
-                Self::Boot(BootChange::device(*device, *persistent))
-            }
-            Action::SetBootMode(mode) => Self::Boot(BootChange::mode(*mode)),
-            Action::AwaitBoot => Self::Booted,
-            Action::Inspect => Self::Inspect,
-            Action::ReadEventLog => Self::EventLog,
-            Action::List(listing) => Self::List(*listing),
-            Action::Manage(change) => Self::of_change(change)?,
-            Action::ListTasks => Self::ListTasks,
-            Action::SubmitJob { job, earlier_tasks, resumed } => {
-                Self::Submit(Box::new(Submission::new(job, earlier_tasks.as_deref(), *resumed)))
-            }
-            Action::AwaitJob { job, task, before } => Self::Await(Wait::new(job, task.as_deref(), before)),
-        })
-    }
-
-    fn of_change(change: &'a Management) -> Result<Self, Evidence> {
-        Ok(match change {
-            Management::Restart => Self::Restart,
-            Management::InjectNmi => Self::Interrupt,
-            &Management::SecureBoot(wanted) => Self::SecureBoot { wanted, accepted: false },
-            &Management::ResetSecureBootKeys { to_default } => Self::ResetKeys { to_default },
-            Management::SetIndicator { name, state } => {
-                Self::Indicator { name, wanted: *state, accepted: false }
-            }
-            Management::AttachMedia { device, url } => {
-                let malformed = |_| Evidence::new(Cause::ImageUrlRefused, "The image's URL is malformed.");
-                Self::Media(MediaChange::insert((*device).into(), &url.expose().parse().map_err(malformed)?))
-            }
-            Management::DetachMedia(devices) => Self::Media(MediaChange::eject(
-                &devices.iter().map(|&device| device.into()).collect::<Vec<_>>(),
-            )),
-        })
-    }
-
-    async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
-        match self {
-            Self::Read => {
+impl<'a> Memory<'a> {
+    async fn pass(&mut self, client: &mut Client<'_>, action: &'a Action) -> Pass {
+        let Self { media, boot, submission, wait, .. } = self;
+        match action {
+            Action::ReadPower => {
                 let (system, _) = power::read_state(client).await?;
                 // It would double the requests of every poll.
                 if client.terms.permits.is_some() {
@@ -118,32 +62,62 @@ impl<'a> Goal<'a> {
                 }
                 Ok(Progress::Done)
             }
-            Self::Power(change) => change.pass(client).await,
-            Self::Media(change) => change.pass(client).await,
-            Self::Boot(change) => change.pass(client).await,
-            Self::Booted => boot::look_for_operating_system(client).await,
-            Self::Inspect => inspect::read(client).await,
-            Self::EventLog => event_log::read(client).await,
-            Self::List(listing) => listings::read(client, *listing).await,
-            Self::Restart => match power::read_state(client).await? {
+            Action::SetPower(power) => power::set(client, *power, false).await,
+            Action::SoftPowerOff => power::set(client, Power::Off, true).await,
+            Action::InsertMedia(image) => media.pass(client, &[Slot::Cd], Image(image.expose())).await,
+            Action::InsertConfigDrive(image) => {
+                media.pass(client, &[Slot::ConfigDrive], Image(image.expose())).await
+            }
+            // The slot that is usually empty comes first, while the survey still shows it.
+            Action::EjectMedia => media.pass(client, &[Slot::ConfigDrive, Slot::Cd], Empty).await,
+            Action::FindMediaDrive => media.pass(client, &[Slot::Cd], Present).await,
+            Action::EjectConfigDrive => media.pass(client, &[Slot::ConfigDrive], Empty).await,
+            &Action::SetBootDevice { device, persistent, .. } => {
+                boot.pass(client, Some(BootOverride { device, persistent }), None).await
+            }
+            Action::SetBootMode(mode) => boot.pass(client, None, Some(*mode)).await,
+            Action::AwaitBoot => boot::look_for_operating_system(client).await,
+            Action::Inspect => inspect::read(client).await,
+            Action::ReadEventLog => event_log::read(client).await,
+            Action::List(listing) => listings::read(client, *listing).await,
+            Action::Manage(change) => self.manage(client, change).await,
+            Action::ListTasks => jobs::list_tasks(client).await,
+            Action::SubmitJob { job, earlier_tasks, resumed } => {
+                let begin = || Box::new(Submission::new(job, earlier_tasks.as_deref(), *resumed));
+                submission.get_or_insert_with(begin).pass(client).await
+            }
+            Action::AwaitJob { job, task, before } => wait.pass(client, job, task.as_deref(), before).await,
+        }
+    }
+
+    async fn manage(&mut self, client: &mut Client<'_>, change: &Management) -> Pass {
+        match change {
+            Management::Restart if self.was_off => power::set(client, Power::On, false).await,
+            Management::Restart => match power::read_state(client).await? {
                 (system, PowerState::On) => power::pulse(client, &system, "ForceRestart").await,
                 _ => {
-                    *self = Self::Power(PowerChange::to(Power::On));
+                    self.was_off = true;
                     Err(PassError::Rephrase)
                 }
             },
-            Self::Interrupt => {
+            Management::InjectNmi => {
                 let system = system::read(client).await?;
                 power::pulse(client, &system, "Nmi").await
             }
-            Self::SecureBoot { wanted, accepted } => secure_boot::set(client, *wanted, accepted).await,
-            Self::ResetKeys { to_default } => secure_boot::reset_keys(client, *to_default).await,
-            Self::Indicator { name, wanted, accepted } => {
-                indicators::set(client, name, *wanted, accepted).await
+            Management::SecureBoot(wanted) => secure_boot::set(client, *wanted).await,
+            Management::ResetSecureBootKeys { to_default } => {
+                secure_boot::reset_keys(client, *to_default).await
             }
-            Self::ListTasks => jobs::list_tasks(client).await,
-            Self::Submit(submission) => submission.pass(client).await,
-            Self::Await(wait) => wait.pass(client).await,
+            Management::SetIndicator { name, state } => indicators::set(client, name, *state).await,
+            Management::AttachMedia { device, url } => {
+                let malformed = |_| PassError::fatal(Cause::ImageUrlRefused, "The image's URL is malformed.");
+                let url = url.expose().parse().map_err(malformed)?;
+                self.media.pass(client, &[Slot::from(*device)], Image(&url)).await
+            }
+            Management::DetachMedia(devices) => {
+                let slots: Vec<_> = devices.iter().copied().map(Slot::from).collect();
+                self.media.pass(client, &slots, Empty).await
+            }
         }
     }
 }
@@ -198,9 +172,7 @@ impl BmcDriver for Redfish {
 
     fn new(wiring: &Wiring) -> Self {
         let (sessions, long_waits, short_waits) = Default::default();
-        let mut wire = Wire::new(wiring.transport.clone(), wiring.durations.clone());
-        wire.set_user_agent(&wiring.user_agent);
-        Self { wire, sessions, long_waits, short_waits }
+        Self { wire: Wire::new(wiring), sessions, long_waits, short_waits }
     }
 }
 
@@ -211,13 +183,13 @@ impl Hardware for Redfish {
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
         }
-        let mut goal = Goal::of(action)?;
+        let mut memory = Memory::default();
         let account = self.sessions.account(&self.wire, &settings.login).await;
         let mut client = Client::new(&self.wire, &account, &settings, action, terms);
         let is_long = matches!(action, Action::AwaitBoot | Action::AwaitJob { .. });
         let throttle = if is_long { &self.long_waits } else { &self.short_waits };
-        let mut passes = ActionLoop::begin(terms, throttle).await;
-        while passes.goes_on_after(goal.pass(&mut client).await).await? {}
+        let mut passes = ActionLoop::begin(terms, Some(throttle)).await;
+        while passes.goes_on_after(memory.pass(&mut client, action).await).await? {}
         Ok(client.observation)
     }
 

@@ -6,8 +6,8 @@ use ironlease_types::Cause;
 use serde_json::Value;
 use url::Url;
 
-use super::PassError;
 use super::settings::resolve;
+use super::{Pass, PassError};
 use crate::transport::header_text;
 
 const MAX_MEMBERS: usize = 128;
@@ -57,17 +57,17 @@ impl Reply {
     }
 
     /// The URL at a JSON pointer.
-    pub fn link(&self, pointer: &str) -> Result<Option<Url>, PassError> {
+    pub fn link(&self, pointer: &str) -> Pass<Option<Url>> {
         self.text(pointer).map(|link| self.follow(link)).transpose()
     }
 
     /// The resources that the list at a JSON pointer refers to.
-    pub fn links(&self, pointer: &str) -> Result<Vec<Url>, PassError> {
+    pub fn links(&self, pointer: &str) -> Pass<Vec<Url>> {
         let members = self.body.pointer(pointer).into_iter().flat_map(one_or_many).take(MAX_MEMBERS);
         members.filter_map(|member| member["@odata.id"].as_str()).map(|link| self.follow(link)).collect()
     }
 
-    pub fn follow(&self, link: &str) -> Result<Url, PassError> {
+    pub fn follow(&self, link: &str) -> Pass<Url> {
         resolve(&self.url, link).ok_or_else(|| {
             let detail = format!("{} links to another host, where the login is not sent.", self.url.path());
             PassError::fatal(Cause::BmcBadReply, detail)

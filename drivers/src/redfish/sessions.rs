@@ -13,10 +13,10 @@ use serde_json::json;
 use tokio::time::timeout;
 use url::Url;
 
-use super::PassError;
 use super::reply::{Reply, below};
 use super::settings::{AuthType, Login};
 use super::wire::{Call, Wire};
+use super::{Pass, PassError};
 use crate::gate::{Caller, Gate, MAX_BMCS};
 use crate::transport::{basic_auth, header_text};
 
@@ -84,19 +84,9 @@ pub enum Proof {
 }
 
 impl Account {
-    /// Whether a login could give another proof than the password itself.
-    pub fn may_use_sessions(&self) -> bool {
-        self.login.username.is_some() && self.login.auth_type != AuthType::Basic
-    }
-
     /// Returns the proof, and whether it was made just now.
-    pub async fn proof(
-        &self,
-        wire: &Wire,
-        caller: Caller,
-        limit: Duration,
-    ) -> Result<(Proof, bool), PassError> {
-        if !self.may_use_sessions() {
+    pub async fn proof(&self, wire: &Wire, caller: Caller, limit: Duration) -> Pass<(Proof, bool)> {
+        if self.login.username.is_none() || self.login.auth_type == AuthType::Basic {
             return Ok((Proof::Password, true));
         }
         let mut proof = timeout(limit, self.proof.lock()).await.map_err(|_| {
@@ -135,7 +125,7 @@ impl Account {
         PassError::fatal(Cause::BmcLoginRefused, format!("The BMC answered {status} to {whom}."))
     }
 
-    async fn log_in(&self, wire: &Wire, caller: Caller, limit: Duration) -> Result<Proof, PassError> {
+    async fn log_in(&self, wire: &Wire, caller: Caller, limit: Duration) -> Pass<Proof> {
         self.gate.admit(caller)?;
         let refused = |status| {
             self.gate.note_refusal(caller);

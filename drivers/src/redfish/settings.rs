@@ -67,7 +67,8 @@ pub struct Login {
     pub password: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum AuthType {
     Auto,
     Session,
@@ -96,20 +97,14 @@ impl Settings {
             Some(id) => Some(parse_system_id(&root, &id)?),
             None => system_in_address,
         };
-        let auth_type = match trimmed(info, AUTH_TYPE)?.map(|text| text.to_ascii_lowercase()).as_deref() {
-            None | Some("auto") => AuthType::Auto,
-            Some("session") => AuthType::Session,
-            Some("basic") => AuthType::Basic,
-            Some(_) => return Err(invalid(AUTH_TYPE, "must be auto, session or basic")),
-        };
-        let trust = match trimmed(info, VERIFY_CA)? {
-            None => Trust::SystemRoots,
-            Some(text) => match parse_flag(&text) {
-                Some(true) => Trust::SystemRoots,
-                Some(false) => Trust::Anyone,
-                None if Path::new(&text).is_absolute() => Trust::Authorities(text.into()),
-                None => return Err(invalid(VERIFY_CA, "must be true, false or an absolute path")),
-            },
+        let auth_type = trimmed(info, AUTH_TYPE)?.map_or(Ok(AuthType::Auto), |text| text.parse());
+        let auth_type = auth_type.map_err(|_| invalid(AUTH_TYPE, "must be auto, session or basic"))?;
+        let verify_ca = trimmed(info, VERIFY_CA)?.unwrap_or_else(|| "true".into());
+        let trust = match parse_flag(&verify_ca) {
+            Some(true) => Trust::SystemRoots,
+            Some(false) => Trust::Anyone,
+            None if Path::new(&verify_ca).is_absolute() => Trust::Authorities(verify_ca.into()),
+            None => return Err(invalid(VERIFY_CA, "must be true, false or an absolute path")),
         };
         if trimmed(info, TLS_VERSION)?.is_some_and(|version| version != "1.1" && version != "1.2") {
             return Err(invalid(

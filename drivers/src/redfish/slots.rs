@@ -4,11 +4,11 @@ use ironlease_types::hardware::MediaDevice;
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{PassError, system};
+use super::{Pass, system};
 
 pub const INSERT_ACTION: &str = "/Actions/#VirtualMedia.InsertMedia/target";
 
-#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Slot {
     #[strum(serialize = "virtual CD drive")]
     Cd,
@@ -32,18 +32,14 @@ impl From<MediaDevice> for Slot {
 
 /// The drives of the system and then of its managers, up to the first of these that has a CD drive.
 pub struct Survey {
-    drives: Vec<Reply>,
+    pub drives: Vec<Reply>,
     /// The slots that are looked for.
     slots: Vec<Slot>,
 }
 
 impl Survey {
-    pub async fn of_all(client: &mut Client<'_>) -> Result<Vec<Reply>, PassError> {
-        Ok(Self::make(client, Vec::new()).await?.drives)
-    }
-
     /// With no slots it reads every drive.
-    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Result<Self, PassError> {
+    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Pass<Self> {
         let mut survey = Self { drives: Vec::new(), slots };
         let system = system::read(client).await?;
         survey.add_drives_of(client, &system).await?;
@@ -85,7 +81,7 @@ impl Survey {
         usable.min_by_key(|drive| (!takes_usb_sticks(drive), !has_action(drive)))
     }
 
-    async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Result<(), PassError> {
+    async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Pass<()> {
         let Some(drives) = client.follow(owner, "VirtualMedia").await? else { return Ok(()) };
         for url in drives.links("/Members")? {
             self.drives.extend(client.get(&url).await?);

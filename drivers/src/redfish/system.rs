@@ -6,11 +6,11 @@ use url::Url;
 
 use super::client::Client;
 use super::power::PowerState;
-use super::reply::{Reply, below};
-use super::{PassError, boot};
+use super::reply::Reply;
+use super::{Pass, PassError, boot};
 
 /// Also records what the resource shows, as the action's observation.
-pub async fn read(client: &mut Client<'_>) -> Result<Reply, PassError> {
+pub async fn read(client: &mut Client<'_>) -> Pass<Reply> {
     let known = client.settings.system.clone().or_else(|| client.account.only_system.lock().clone());
     let url = match known {
         Some(url) => url,
@@ -26,9 +26,7 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, PassError> {
     };
     let uuid = system.text("/UUID").and_then(|uuid| uuid.trim().parse().ok());
     let machine = Machine::new(uuid, system.text("/SerialNumber"), system.text("/Id"));
-    if let Some(Err(evidence)) = client.settings.machine.as_ref().map(|own| own.require(&machine)) {
-        return Err(PassError::Fatal(evidence.into()));
-    }
+    client.settings.machine.as_ref().map_or(Ok(()), |own| own.require(&machine))?;
     client.observation = Observation {
         machine: Some(machine),
         power: PowerState::of(&system).map(PowerState::heading),
@@ -42,8 +40,8 @@ pub async fn read(client: &mut Client<'_>) -> Result<Reply, PassError> {
     Ok(system)
 }
 
-async fn find_only_system(client: &mut Client<'_>) -> Result<Url, PassError> {
-    let url = below(&client.account.login.root, "Systems");
+async fn find_only_system(client: &mut Client<'_>) -> Pass<Url> {
+    let url = client.in_root("Systems");
     let systems = client.get(&url).await?.filter(|systems| systems.body["Members"].is_array());
     let systems = systems.ok_or_else(|| {
         PassError::transient(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
@@ -59,10 +57,10 @@ async fn find_only_system(client: &mut Client<'_>) -> Result<Url, PassError> {
     }
 }
 
-pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Url>, PassError> {
+pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Url>> {
     let managers = system.links("/Links/ManagedBy")?;
     if managers.is_empty()
-        && let Some(all) = client.get(&below(&client.account.login.root, "Managers")).await?
+        && let Some(all) = client.get(&client.in_root("Managers")).await?
     {
         // Of several managers, any could be another machine's.
         return Ok(Some(all.links("/Members")?).filter(|all| all.len() == 1).unwrap_or_default());

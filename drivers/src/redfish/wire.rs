@@ -8,23 +8,22 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, Method, Request, StatusCode};
 use ironlease_types::Cause;
-
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use url::Url;
 
-use super::PassError;
 use super::reply::Reply;
 use super::sessions::Account;
 use super::settings::{Login, resolve};
+use super::{Pass, PassError};
+use crate::drivers::Wiring;
 use crate::durations::Durations;
 use crate::gate::Caller;
 use crate::gather::gather;
-use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text};
+use crate::transport::{Peer, RequestBody, Route, Transport, TransportError, header_text, within};
 use crate::{Permit, Terms, action_loop};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
-const MAX_REGISTRY_BYTES: usize = 8 << 20;
 const JSON: &str = "application/json";
 const MAX_REDIRECTS: usize = 3;
 
@@ -34,7 +33,7 @@ pub struct Call {
     pub url: Url,
     pub headers: HeaderMap,
     body: Option<Bytes>,
-    max_json_bytes: usize,
+    pub max_json_bytes: usize,
     pub timeout: Duration,
     /// `None` for a logout, which no refusal holds back.
     pub caller: Option<Caller>,
@@ -59,10 +58,6 @@ impl Call {
     pub fn with_body(self, body: Value) -> Self {
         Self { body: Some(body.to_string().into()), ..self }
     }
-
-    pub fn for_registry(self) -> Self {
-        Self { max_json_bytes: MAX_REGISTRY_BYTES, ..self }
-    }
 }
 
 pub struct Wire {
@@ -72,16 +67,13 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(transport: Arc<dyn Transport>, durations: Durations) -> Self {
-        Self { transport, user_agent: crate::USER_AGENT.to_owned(), durations }
-    }
-
-    pub fn set_user_agent(&mut self, user_agent: &str) {
-        self.user_agent = user_agent.chars().filter(|c| c.is_ascii_graphic() || *c == ' ').collect();
+    pub fn new(wiring: &Wiring) -> Self {
+        let user_agent = wiring.user_agent.chars().filter(|c| c.is_ascii_graphic() || *c == ' ').collect();
+        Self { transport: wiring.transport.clone(), user_agent, durations: wiring.durations.clone() }
     }
 
     /// For a request that is safe to repeat. It follows redirects within the BMC's origin.
-    pub async fn read(&self, account: &Account, mut call: Call) -> Result<Reply, PassError> {
+    pub async fn read(&self, account: &Account, mut call: Call) -> Pass<Reply> {
         for _ in 0..=MAX_REDIRECTS {
             let reply = match self.exchange(account, &call, None).await? {
                 // Some BMCs cut a kept-alive connection when it is used again.
@@ -106,12 +98,7 @@ impl Wire {
     }
 
     /// Sends a request at most once. A command has `terms`, under which it gets its permit.
-    pub async fn write(
-        &self,
-        account: &Account,
-        call: &Call,
-        terms: Option<&Terms>,
-    ) -> Result<Reply, PassError> {
+    pub async fn write(&self, account: &Account, call: &Call, terms: Option<&Terms>) -> Pass<Reply> {
         self.exchange(account, call, terms).await?.map_err(|error| pass_error(&account.login, error))
     }
 
@@ -120,7 +107,7 @@ impl Wire {
         Account { login, gate, .. }: &Account,
         call: &Call,
         terms: Option<&Terms>,
-    ) -> Result<Result<Reply, TransportError>, PassError> {
+    ) -> Pass<Result<Reply, TransportError>> {
         gate.in_turn(call.timeout, async {
             call.caller.map_or(Ok(()), |caller| gate.admit(caller))?;
             // A permit is short, so it is asked for when the wait is over.
@@ -129,9 +116,7 @@ impl Wire {
                 None => None,
             };
             let began = Instant::now();
-            let result = timeout(call.timeout, self.exchange_untimed(login, call, permit.clone()))
-                .await
-                .unwrap_or(Err(TransportError::Timeout(call.timeout)));
+            let result = within(call.timeout, self.exchange_untimed(login, call, permit.clone())).await;
             drop(permit);
             let is_unanswered =
                 matches!(result, Err(TransportError::Timeout(_) | TransportError::Dropped(_)));

@@ -26,6 +26,7 @@ const CLIENT_LIFETIME: Duration = Duration::from_secs(300);
 /// longer than a permit lasts.
 const IDLE_CONNECTION_LIFETIME: Duration = Duration::from_secs(3);
 
+/// Certificates are read when a request first needs them.
 #[derive(Default)]
 pub struct HttpTransport {
     clients: Mutex<BTreeMap<Route, Arc<LazyClient>>>,
@@ -37,11 +38,6 @@ struct LazyClient {
 }
 
 impl HttpTransport {
-    /// Loads nothing: certificates are read when a request first needs them.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     fn lazy_client(&self, route: &Route) -> Arc<LazyClient> {
         let mut clients = self.clients.lock();
         if let Some(lazy) = clients.get(route).filter(|lazy| lazy.made.elapsed() < CLIENT_LIFETIME) {

@@ -11,8 +11,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, Request, Response};
+use ironlease_types::Chooser;
 
 use crate::Permit;
 pub use http_transport::HttpTransport;
@@ -51,10 +53,8 @@ impl Route {
 pub enum Peer {
     /// Named by an operator, as a BMC or a webhook is. It may be at any address.
     Operator,
-    /// Named in an admin's URL of a file. Its addresses must pass `may_fetch_from`.
-    ImageServer,
-    /// Named in a member's URL of a file. It may not be on the conductor's loopback either.
-    MembersImageServer,
+    /// Named in the URL of a file. Its addresses must be ones that the URL's chooser may reach.
+    ImageServer(Chooser),
 }
 
 /// Which certificates are accepted.
@@ -112,6 +112,14 @@ pub enum TransportError {
     TrustUnusable(String),
     #[error("the command's permit lapsed before it could be sent")]
     PermitLapsed,
+}
+
+/// Not `async`, which would keep room for `work` twice.
+pub(crate) fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, TransportError>>,
+) -> impl Future<Output = Result<T, TransportError>> {
+    tokio::time::timeout(limit, work).map(move |done| done.unwrap_or(Err(TransportError::Timeout(limit))))
 }
 
 pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -3,7 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 
 use dns_lookup::LookupErrorKind;
-use ironlease_types::Chooser;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::{Peer, TransportError};
@@ -30,31 +29,37 @@ fn look_up(name: &str) -> Result<Vec<IpAddr>, TransportError> {
 
 /// The connection goes to these very addresses, so a name cannot change between check and use.
 fn allowed(peer: Peer, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, TransportError> {
-    addresses.retain(|address| match peer {
-        Peer::Operator => true,
-        Peer::ImageServer => Chooser::Admin.may_reach(*address),
-        Peer::MembersImageServer => Chooser::Member.may_reach(*address),
-    });
+    if let Peer::ImageServer(chooser) = peer {
+        addresses.retain(|address| chooser.may_reach(*address));
+    }
     if addresses.is_empty() { Err(TransportError::ForbiddenAddress) } else { Ok(addresses) }
 }
 
 #[cfg(test)]
 mod tests {
+    use ironlease_types::Chooser;
+
     use super::*;
 
     #[test]
     fn only_a_bmc_may_be_link_local() {
         let (link_local, private) = (IpAddr::from([169, 254, 1, 1]), IpAddr::from([10, 0, 0, 1]));
         assert_eq!(allowed(Peer::Operator, vec![link_local]), Ok(vec![link_local]));
-        assert_eq!(allowed(Peer::ImageServer, vec![link_local, private]), Ok(vec![private]));
-        assert_eq!(allowed(Peer::ImageServer, vec![link_local]), Err(TransportError::ForbiddenAddress));
+        assert_eq!(allowed(Peer::ImageServer(Chooser::Admin), vec![link_local, private]), Ok(vec![private]));
+        assert_eq!(
+            allowed(Peer::ImageServer(Chooser::Admin), vec![link_local]),
+            Err(TransportError::ForbiddenAddress)
+        );
     }
 
     #[test]
     fn a_members_name_leads_to_no_loopback_address() {
         let (loopback, private) = (IpAddr::from([127, 0, 1, 1]), IpAddr::from([10, 0, 0, 1]));
-        assert_eq!(allowed(Peer::ImageServer, vec![loopback]), Ok(vec![loopback]));
-        assert_eq!(allowed(Peer::MembersImageServer, vec![loopback, private]), Ok(vec![private]));
-        assert_eq!(allowed(Peer::MembersImageServer, vec![loopback]), Err(TransportError::ForbiddenAddress));
+        assert_eq!(allowed(Peer::ImageServer(Chooser::Admin), vec![loopback]), Ok(vec![loopback]));
+        assert_eq!(allowed(Peer::ImageServer(Chooser::Member), vec![loopback, private]), Ok(vec![private]));
+        assert_eq!(
+            allowed(Peer::ImageServer(Chooser::Member), vec![loopback]),
+            Err(TransportError::ForbiddenAddress)
+        );
     }
 }

@@ -18,21 +18,16 @@ const MAX_CA_FILE_BYTES: u64 = 4 << 20;
 pub fn client_config(trust: &Trust) -> Result<ClientConfig, String> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let (chains, pinned) = match trust {
-        Trust::Anyone => (None, Vec::new()),
-        Trust::SystemRoots => {
-            (Some(chain_verifier(&rustls_native_certs::load_native_certs().certs, &provider)?), Vec::new())
-        }
+    let certificates = match trust {
+        Trust::Anyone => None,
+        Trust::SystemRoots => Some(rustls_native_certs::load_native_certs().certs),
         Trust::Pinned(pem) => {
-            let certificates: Vec<_> =
-                CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok).collect();
-            (Some(chain_verifier(&certificates, &provider)?), certificates)
+            Some(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok).collect())
         }
-        Trust::Authorities(path) => {
-            let certificates = read_certificates(path)?;
-            (Some(chain_verifier(&certificates, &provider)?), certificates)
-        }
+        Trust::Authorities(path) => Some(read_certificates(path)?),
     };
+    let chains = certificates.as_ref().map(|roots| chain_verifier(roots, &provider)).transpose()?;
+    let pinned = certificates.filter(|_| *trust != Trust::SystemRoots).unwrap_or_default();
     let schemes = provider.signature_verification_algorithms.supported_schemes();
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -66,7 +66,7 @@ impl Transport for Server {
         });
         let mut files = self.0.lock();
         let file = files.entry(request.uri().path_and_query().unwrap().as_str()[1..].to_owned()).or_default();
-        if file.is_on_loopback && route.peer == Peer::MembersImageServer {
+        if file.is_on_loopback && route.peer == Peer::ImageServer(Chooser::Member) {
             return Err(TransportError::ForbiddenAddress);
         }
         file.downloads += usize::from(range.is_none());

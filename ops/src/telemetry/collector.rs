@@ -51,7 +51,7 @@ impl Collector {
             endpoint.path().trim_end_matches('/').trim_end_matches(TRACES_PATH)
         ));
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { url, transport: HttpTransport::new(), runtime, is_failing: AtomicBool::new(false) })
+        Ok(Self { url, transport: HttpTransport::default(), runtime, is_failing: AtomicBool::new(false) })
     }
 
     async fn post(&self, batch: &Request<Bytes>) -> Result<(), Failure> {

@@ -10,6 +10,7 @@ use ironlease_agent::{Agent, Callback, Parameters, TlsListener};
 use ironlease_drivers::media::PARAMETER_MARK;
 use ironlease_drivers::transport::{Peer, RequestBody, Route, Trust, addressed};
 use ironlease_drivers::{HttpTransport, Transport, config_drive};
+use ironlease_types::Chooser;
 use ironlease_types::hardware::BootDevice;
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -43,8 +44,9 @@ pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Op
 
 async fn fetch(method: Method, url: &str) -> Result<Vec<u8>> {
     let request = addressed(&url.parse()?).method(method).body(RequestBody::default())?;
-    let route = Route::new(Peer::ImageServer, Trust::Anyone, std::time::Duration::from_secs(30));
-    let response = HttpTransport::new().exchange(request, &route).await?;
+    let route =
+        Route::new(Peer::ImageServer(Chooser::Admin), Trust::Anyone, std::time::Duration::from_secs(30));
+    let response = HttpTransport::default().exchange(request, &route).await?;
     ensure!(response.status().is_success(), "a conductor answered {}", response.status());
     Ok(response.into_body().try_collect::<Vec<Bytes>>().await?.concat())
 }

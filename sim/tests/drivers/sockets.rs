@@ -33,7 +33,7 @@ async fn served() -> (Sim, SocketAddr) {
 }
 
 fn rig(sim: &Sim, base_url: &str) -> Rig {
-    let mut rig = Rig::over(Arc::new(HttpTransport::new()), sim, base_url);
+    let mut rig = Rig::over(Arc::new(HttpTransport::default()), sim, base_url);
     rig.terms.retry_for = Duration::ZERO;
     rig
 }
@@ -156,7 +156,7 @@ async fn a_slow_handshake_cannot_carry_a_command_past_its_permit() {
     let request = Request::post(format!("https://{address}/"))
         .body(RequestBody::new("ResetType", Some(permit.clone())));
     let (transport, route) =
-        (HttpTransport::new(), Route::new(Peer::Operator, Trust::Anyone, Duration::from_secs(30)));
+        (HttpTransport::default(), Route::new(Peer::Operator, Trust::Anyone, Duration::from_secs(30)));
     let slow_bmc = async {
         let (socket, _) = listener.accept().await.unwrap();
         permit.0.store(false, Ordering::SeqCst);
@@ -177,7 +177,7 @@ async fn images_are_checked_over_http() {
     let (_sim, address) = served().await;
     let untrusted = tls_front(tls_server(&authority()).0, address).await;
     let checker = ImageChecker::new(
-        Arc::new(HttpTransport::new()),
+        Arc::new(HttpTransport::default()),
         ImageLimits { retry_for: Duration::ZERO, ..LIMITS },
     );
     for (url, expected) in [

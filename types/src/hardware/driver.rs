@@ -75,7 +75,7 @@ inventory::collect!(Registered);
 
 /// A registered hardware type. It is written and compared as its name.
 #[derive(Clone, Copy)]
-pub struct Driver(&'static HardwareType);
+pub struct Driver(pub(super) &'static HardwareType);
 
 static DRIVERS: LazyLock<Vec<Driver>> = LazyLock::new(|| {
     assert!(
@@ -101,10 +101,6 @@ impl IntoEnumIterator for Driver {
 impl Driver {
     pub const fn of(hardware_type: &'static HardwareType) -> Self {
         Self(hardware_type)
-    }
-
-    pub(super) fn own_name(self) -> &'static [&'static str] {
-        std::slice::from_ref(&self.0.name)
     }
 }
 

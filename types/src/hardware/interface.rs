@@ -39,7 +39,7 @@ impl Interface {
             Self::Deploy => &["direct", "ramdisk", "custom-agent"],
             Self::Firmware => &["no-firmware"],
             Self::Inspect => &["agent", "no-inspect"],
-            Self::Management | Self::Power => driver.own_name(),
+            Self::Management | Self::Power => std::slice::from_ref(&driver.0.name),
             Self::Network | Self::Storage => &["noop"],
             Self::Raid => &["agent", "no-raid"],
             Self::Rescue => &["no-rescue", "agent"],

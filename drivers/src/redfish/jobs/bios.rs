@@ -6,15 +6,15 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Look, Request, Trace};
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
 
 const RESET_PENDING: &str = "ResetBiosToDefaultsPending";
 
-async fn read(client: &mut Client<'_>, system: &Reply) -> Result<Reply, PassError> {
+async fn read(client: &mut Client<'_>, system: &Reply) -> Pass<Reply> {
     let bios = client.follow(system, "Bios").await?;
-    bios.ok_or_else(|| PassError::fatal(Cause::Unsupported, "The BMC offers no BIOS settings."))
+    bios.ok_or_else(|| PassError::unsupported("The BMC offers no BIOS settings."))
 }
 
 /// Clients write `4` and `"4"` alike, and Ironic shows every value as text.
@@ -48,7 +48,7 @@ pub(super) async fn apply(
     client: &mut Client<'_>,
     system: &Reply,
     wanted: &Map<String, Value>,
-) -> Result<Look, PassError> {
+) -> Pass<Look> {
     let bios = read(client, system).await?;
     let pending = client.follow(&bios, "@Redfish.Settings/SettingsObject").await?;
     let mut changes = Map::new();
@@ -79,11 +79,11 @@ pub(super) async fn apply(
 }
 
 /// `None` if all are passwords, which read as null whatever they are.
-pub(super) async fn shows(
+pub async fn shows(
     client: &mut Client<'_>,
     system: &Reply,
     wanted: &Map<String, Value>,
-) -> Result<Option<bool>, PassError> {
+) -> Pass<Option<bool>> {
     let bios = read(client, system).await?;
     let is_hidden = |name: &str| bios.body["Attributes"].get(name).is_some_and(Value::is_null);
     let shown = wanted.iter().filter(|(name, _)| !is_hidden(name));
@@ -91,15 +91,14 @@ pub(super) async fn shows(
 }
 
 /// Changes whenever a setting does.
-pub(super) async fn digest(client: &mut Client<'_>, system: &Reply) -> Result<String, PassError> {
+pub async fn digest(client: &mut Client<'_>, system: &Reply) -> Pass<String> {
     Ok(hex::encode(Sha256::digest(read(client, system).await?.body["Attributes"].to_string())))
 }
 
-pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Result<Look, PassError> {
+pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Pass<Look> {
     let bios = read(client, system).await?;
     let target = bios.link("/Actions/#Bios.ResetBios/target")?;
-    let target =
-        target.ok_or_else(|| PassError::fatal(Cause::Unsupported, "The BMC cannot reset the BIOS."))?;
+    let target = target.ok_or_else(|| PassError::unsupported("The BMC cannot reset the BIOS."))?;
     let trace = match bios.body[RESET_PENDING].as_bool() {
         Some(true) => return Ok(Look::Staged),
         Some(false) => Trace::Setting,
@@ -108,6 +107,6 @@ pub(super) async fn reset(client: &mut Client<'_>, system: &Reply) -> Result<Loo
     Ok(Look::Wanted(Box::new(Request { call: client.post(target, json!({})), needs_reboot: true, trace })))
 }
 
-pub(super) async fn awaits_reset(client: &mut Client<'_>, system: &Reply) -> Result<bool, PassError> {
+pub async fn awaits_reset(client: &mut Client<'_>, system: &Reply) -> Pass<bool> {
     Ok(read(client, system).await?.body[RESET_PENDING] == true)
 }

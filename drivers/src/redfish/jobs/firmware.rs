@@ -9,20 +9,18 @@ use url::Url;
 
 use super::tasks::{self, Stage};
 use super::{Look, Request, Trace, readings, unfinished};
-use crate::action_loop::{PassError, Progress};
+use crate::action_loop::{Pass, PassError, Progress};
 use crate::redfish::client::Client;
-use crate::redfish::reply::below;
 use crate::transport::split_login;
 
 const MAX_DOWNLOAD_TIME: Duration = Duration::from_mins(10);
 const ACTION: &str = "/Actions/#UpdateService.SimpleUpdate";
 
-pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Result<Look, PassError> {
+pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Pass<Look> {
     let image = Url::parse(image.expose())
         .map_err(|_| PassError::fatal(Cause::StepInvalid, "The firmware's URL is malformed."))?;
-    let unsupported = || PassError::fatal(Cause::Unsupported, "The BMC does not offer SimpleUpdate.");
-    let service =
-        client.get(&below(&client.account.login.root, "UpdateService")).await?.ok_or_else(unsupported)?;
+    let unsupported = || PassError::unsupported("The BMC does not offer SimpleUpdate.");
+    let service = client.get(&client.in_root("UpdateService")).await?.ok_or_else(unsupported)?;
     let target = service.link(&format!("{ACTION}/target"))?.ok_or_else(unsupported)?;
 
     let (address, login) = split_login(&image);
@@ -43,7 +41,7 @@ pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Result<Look, Pas
 }
 
 /// Sends nothing. It asks for the restart once no task runs, and names the task that waits for it.
-pub async fn activate(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn activate(client: &mut Client<'_>) -> Pass {
     let mut staged = None;
     for path in tasks::list(client).await?.unwrap_or_default() {
         match tasks::read(client, &path).await?.stage {

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use super::client::Client;
 use super::reply::Reply;
 use super::wire::Call;
-use super::{PassError, Progress, system};
+use super::{Pass, PassError, Progress, system};
 use tasks::{Stage, Task};
 pub use wait::Wait;
 use watch::{SHORTEST_WATCH, Watch};
@@ -64,7 +64,7 @@ enum Unconfirmed {
     Declined { until: Instant, evidence: Evidence },
 }
 
-pub async fn list_tasks(client: &mut Client<'_>) -> Result<Progress, PassError> {
+pub async fn list_tasks(client: &mut Client<'_>) -> Pass {
     client.observation.tasks = tasks::list(client).await?;
     Ok(Progress::Done)
 }
@@ -87,7 +87,7 @@ impl<'a> Submission<'a> {
         Self { job, earlier_tasks, unconfirmed, watch, before, deleted, last }
     }
 
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
+    pub async fn pass(&mut self, client: &mut Client<'_>) -> Pass {
         let pass = self.look_and_send(client).await;
         if pass.is_err() {
             self.watch = Watch::default();
@@ -101,7 +101,7 @@ impl<'a> Submission<'a> {
         }
     }
 
-    async fn look_and_send(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
+    async fn look_and_send(&mut self, client: &mut Client<'_>) -> Pass {
         // Tasks come first: one that ends between the two looks then shows in the second.
         let new_tasks = self.new_tasks(client).await?;
         let system = system::read(client).await?;
@@ -163,7 +163,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Those made since the job began. `None` if the BMC cannot show them.
-    async fn new_tasks(&self, client: &mut Client<'_>) -> Result<Option<Vec<Task>>, PassError> {
+    async fn new_tasks(&self, client: &mut Client<'_>) -> Pass<Option<Vec<Task>>> {
         let Some(earlier) = self.earlier_tasks else { return Ok(None) };
         let Some(all) = tasks::list(client).await? else { return Ok(None) };
         let (kept, new): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| earlier.contains(path));
@@ -179,12 +179,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Whether to go on watching for `request`, of which the BMC shows nothing, and not to send it.
-    fn holds_back(
-        &mut self,
-        client: &Client<'_>,
-        request: &Request,
-        shows_tasks: bool,
-    ) -> Result<bool, PassError> {
+    fn holds_back(&mut self, client: &Client<'_>, request: &Request, shows_tasks: bool) -> Pass<bool> {
         let may_send = match &self.unconfirmed {
             Some(Unconfirmed::Inherited) => {
                 request.trace == Trace::Setting || (request.trace == Trace::Task && shows_tasks)
@@ -196,7 +191,7 @@ impl<'a> Submission<'a> {
             _ => return Ok(false),
         };
         match self.watch.is_over(client.terms) {
-            true if !may_send => Err(PassError::Fatal(self.in_doubt().into())),
+            true if !may_send => Err(self.in_doubt().into()),
             is_over => Ok(!is_over),
         }
     }
@@ -208,7 +203,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Returns the task that the BMC names.
-    async fn send(&mut self, client: &mut Client<'_>, call: Call) -> Result<Option<String>, PassError> {
+    async fn send(&mut self, client: &mut Client<'_>, call: Call) -> Pass<Option<String>> {
         let (path, is_unanswered) = (call.url.path().to_owned(), call.is_unanswered.clone());
         self.unconfirmed = None;
         let reply = client.command(call).await.inspect_err(|error| {
@@ -229,7 +224,7 @@ impl<'a> Submission<'a> {
                 return Err(PassError::fatal(Cause::StepInvalid, detail));
             }
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {
-                return Err(PassError::fatal(Cause::Unsupported, detail));
+                return Err(PassError::unsupported(detail));
             }
             StatusCode::SERVICE_UNAVAILABLE => {
                 let evidence = Evidence::new(Cause::BmcError, detail);
@@ -248,7 +243,7 @@ impl<'a> Submission<'a> {
         client: &mut Client<'_>,
         system: &Reply,
         new_tasks: Option<Vec<Task>>,
-    ) -> Result<Progress, PassError> {
+    ) -> Pass {
         let shows_tasks = new_tasks.is_some();
         let mut tasks = new_tasks.unwrap_or_default();
         tasks.retain(|task| task.target.as_ref().is_none_or(|target| target.contains("/Volumes/")));
@@ -282,7 +277,7 @@ impl<'a> Submission<'a> {
     }
 }
 
-fn require_no_failure(job: &Job, task: &Task) -> Result<(), PassError> {
+fn require_no_failure(job: &Job, task: &Task) -> Pass<()> {
     let Stage::Failed(why) = &task.stage else { return Ok(()) };
     Err(PassError::fatal(Cause::JobFailed, format!("The BMC's task {} for {job} failed: {why}", task.path)))
 }

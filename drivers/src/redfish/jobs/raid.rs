@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::volume_plan::{self, GIB};
 use super::{Look, Request, Trace};
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
-use crate::redfish::{storage, wire};
+use crate::redfish::storage;
 
 const APPLY_TIMES: &str = "/@Redfish.OperationApplyTimeSupport/SupportedValues";
 
@@ -27,19 +27,16 @@ impl Controller {
     }
 }
 
-async fn controllers(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Controller>, PassError> {
+async fn controllers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Controller>> {
     let mut controllers = Vec::new();
-    for resource in storage::controllers(client, system).await? {
+    for resource in client.members(system, "Storage").await? {
         if let Some(collection) = client.follow(&resource, "Volumes").await? {
             let volumes = storage::volumes(client, &resource).await?;
             controllers.push(Controller { resource, collection, volumes });
         }
     }
     if controllers.is_empty() {
-        return Err(PassError::fatal(
-            Cause::Unsupported,
-            "The BMC shows no storage controller that has volumes.",
-        ));
+        return Err(PassError::unsupported("The BMC shows no storage controller that has volumes."));
     }
     Ok(controllers)
 }
@@ -50,7 +47,7 @@ pub async fn create(
     system: &Reply,
     disk: &LogicalDisk,
     is_under_way: bool,
-) -> Result<Look, PassError> {
+) -> Pass<Look> {
     let controllers = controllers(client, system).await?;
     let mut volumes = controllers.iter().flat_map(|controller| &controller.volumes);
     if let Some(volume) = volumes.find(|volume| volume.text("/Name") == Some(&disk.name)) {
@@ -89,14 +86,13 @@ pub async fn create(
     Err(PassError::fatal(Cause::StepInvalid, detail))
 }
 
-pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Request>, PassError> {
+pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Request>> {
     let mut requests = Vec::new();
     for controller in controllers(client, system).await? {
         requests.extend(controller.volumes.iter().map(|volume| {
             Request {
                 // Without a body, a transport could not hold the request back when its permit lapses.
-                call: wire::Call::new(http::Method::DELETE, volume.url.clone(), client.terms.request_timeout)
-                    .with_body(json!({})),
+                call: client.call(http::Method::DELETE, volume.url.clone()).with_body(json!({})),
                 needs_reboot: controller.works_only_at_reset(),
                 trace: Trace::Task,
             }
@@ -106,7 +102,7 @@ pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Result<Vec<R
 }
 
 /// Returns the volumes as Ironic's logical disks, and records them as the action's observation.
-pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Result<Vec<Value>, PassError> {
+pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Value>> {
     let mut disks = Vec::new();
     for Controller { resource, volumes, .. } in controllers(client, system).await? {
         disks.extend(volumes.iter().map(|volume| {
@@ -137,12 +133,4 @@ fn wwn(volume: &Reply) -> Option<String> {
         && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
         && digits.bytes().skip(1).any(|digit| digit != b'0');
     is_real.then(|| format!("0x{digits}"))
-}
-
-pub async fn shows_volume(
-    client: &mut Client<'_>,
-    system: &Reply,
-    disk: &LogicalDisk,
-) -> Result<bool, PassError> {
-    Ok(observe(client, system).await?.iter().any(|volume| volume["name"] == disk.name))
 }

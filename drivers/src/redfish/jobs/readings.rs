@@ -3,11 +3,11 @@
 use ironlease_types::hardware::{Job, Readings};
 
 use super::bios;
-use crate::action_loop::PassError;
+use crate::action_loop::Pass;
 use crate::redfish::client::Client;
 use crate::redfish::{listings, system};
 
-pub async fn take(client: &mut Client<'_>, job: &Job) -> Result<Readings, PassError> {
+pub async fn take(client: &mut Client<'_>, job: &Job) -> Pass<Readings> {
     let component = match job {
         Job::UpdateFirmware { component, .. } => component.as_deref(),
         Job::ActivateFirmware => None,
@@ -25,7 +25,7 @@ pub async fn take(client: &mut Client<'_>, job: &Job) -> Result<Readings, PassEr
 }
 
 /// What has only appeared or vanished has not changed: a BMC shows some parts only while they have power.
-pub async fn have_changed(client: &mut Client<'_>, job: &Job, before: &Readings) -> Result<bool, PassError> {
+pub async fn have_changed(client: &mut Client<'_>, job: &Job, before: &Readings) -> Pass<bool> {
     let now = take(client, job).await?;
     Ok(before.iter().any(|(name, then)| now.get(name).is_some_and(|now| now != then)))
 }

@@ -3,11 +3,10 @@
 use http::{Method, StatusCode};
 use ironlease_types::Cause;
 
-use crate::action_loop::PassError;
+use crate::action_loop::{Pass, PassError};
 use crate::redfish::client::Client;
-use crate::redfish::reply::{Reply, below};
+use crate::redfish::reply::Reply;
 use crate::redfish::settings::resolve;
-use crate::redfish::wire::Call;
 use crate::transport::header_text;
 
 /// A longer list counts as none, since it is kept in the node's record.
@@ -41,12 +40,12 @@ impl Task {
 }
 
 /// `None` unless the BMC shows every task.
-pub async fn list(client: &mut Client<'_>) -> Result<Option<Vec<String>>, PassError> {
-    let mut next = Some(below(&client.account.login.root, "TaskService/Tasks"));
+pub async fn list(client: &mut Client<'_>) -> Pass<Option<Vec<String>>> {
+    let mut next = Some(client.in_root("TaskService/Tasks"));
     let mut paths = Vec::new();
     for _ in 0..MAX_PAGES {
         let Some(url) = next else { return Ok(Some(paths)) };
-        let page = client.read(Call::new(Method::GET, url, client.terms.request_timeout)).await?;
+        let page = client.read(client.call(Method::GET, url)).await?;
         if page.is_passing_failure() && page.status != StatusCode::NOT_IMPLEMENTED {
             return Err(client.rejected("a read of its tasks", &page));
         }
@@ -73,10 +72,10 @@ pub fn announced_in(reply: &Reply) -> Option<String> {
 }
 
 /// `path` may be that of a task, of its monitor, of a vendor's job, or of the resource that a request made.
-pub async fn read(client: &mut Client<'_>, path: &str) -> Result<Task, PassError> {
+pub async fn read(client: &mut Client<'_>, path: &str) -> Pass<Task> {
     let url = resolve(&client.account.login.root, path)
         .ok_or_else(|| PassError::fatal(Cause::BmcBadReply, "The BMC names a task on another host."))?;
-    let reply = client.read(Call::new(Method::GET, url, client.terms.request_timeout)).await?;
+    let reply = client.read(client.call(Method::GET, url)).await?;
     let state = ["/Oem/Dell/JobState", "/JobState", "/TaskState"].into_iter().find_map(|at| reply.text(at));
     let asks_for_restart = reply.message_ids().any(|id| matches!(id, "ResetRequired" | "AwaitToActivate"));
     let failed = || Stage::Failed(client.quote(reply.message().unwrap_or("It gives no reason.")));

@@ -6,40 +6,46 @@ use ironlease_types::{Cause, Evidence};
 use super::tasks::{self, Stage};
 use super::watch::Watch;
 use super::{bios, raid, readings, require_no_failure, unfinished};
-use crate::action_loop::{PassError, Progress};
+use crate::action_loop::{Pass, PassError, Progress};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
 use crate::redfish::system;
 
-pub struct Wait<'a> {
-    job: &'a Job,
-    task: Option<&'a str>,
-    before: &'a Readings,
+#[derive(Default)]
+pub struct Wait {
     has_completed: bool,
     /// For the result of a job whose task is gone.
     watch: Watch,
 }
 
-impl<'a> Wait<'a> {
-    pub fn new(job: &'a Job, task: Option<&'a str>, before: &'a Readings) -> Self {
-        Self { job, task, before, has_completed: false, watch: Watch::default() }
-    }
-
+impl Wait {
     /// A BMC may be away for minutes during a job, so its failures are waited out as the job is.
-    pub async fn pass(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
-        match self.look(client).await {
+    pub async fn pass(
+        &mut self,
+        client: &mut Client<'_>,
+        job: &Job,
+        task: Option<&str>,
+        before: &Readings,
+    ) -> Pass {
+        match self.look(client, job, task, before).await {
             Err(PassError::Transient(evidence)) => {
                 self.watch = Watch::default();
-                let detail = format!("The end of {} was not seen. {evidence}", self.job);
+                let detail = format!("The end of {job} was not seen. {evidence}");
                 Ok(Progress::Waiting(Evidence::new(Cause::JobFailed, detail)))
             }
             other => other,
         }
     }
 
-    async fn look(&mut self, client: &mut Client<'_>) -> Result<Progress, PassError> {
-        let (job, mut is_dropped, mut is_staged) = (self.job, false, false);
-        if let Some(path) = self.task.filter(|_| !self.has_completed) {
+    async fn look(
+        &mut self,
+        client: &mut Client<'_>,
+        job: &Job,
+        task: Option<&str>,
+        before: &Readings,
+    ) -> Pass {
+        let (mut is_dropped, mut is_staged) = (false, false);
+        if let Some(path) = task.filter(|_| !self.has_completed) {
             let task = tasks::read(client, path).await?;
             require_no_failure(job, &task)?;
             // The restart that an update waits for is a step of its own.
@@ -59,7 +65,8 @@ impl<'a> Wait<'a> {
                 unless_pending(bios::awaits_reset(client, &system).await? || is_in_firmware(&system))
             }
             Job::CreateVolume(disk) => {
-                Some(raid::shows_volume(client, &system, disk).await? || self.has_completed)
+                let volumes = raid::observe(client, &system).await?;
+                Some(volumes.iter().any(|volume| volume["name"] == disk.name) || self.has_completed)
             }
             Job::DeleteVolumes => Some(raid::observe(client, &system).await?.is_empty()),
             Job::UpdateFirmware { .. } => None,
@@ -67,7 +74,7 @@ impl<'a> Wait<'a> {
         };
         match shows {
             Some(false) => Ok(unfinished(job)),
-            None if is_dropped && !readings::have_changed(client, job, self.before).await? => {
+            None if is_dropped && !readings::have_changed(client, job, before).await? => {
                 let detail =
                     format!("The BMC has dropped its task for {job}, and does not show that it was done.");
                 if self.watch.is_over(client.terms) {
