@@ -2,39 +2,19 @@
 
 use std::fmt;
 
+use strum::{Display, FromRepr};
+
 use crate::{Cause, Chooser, Evidence, ImageUrl};
 
-/// A hash function. They are in the order of their strength.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A hash function, with the number of its hex digits. They are in the order of their strength.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, FromRepr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Algorithm {
-    Md5,
-    Sha1,
-    Sha256,
-    Sha384,
-    Sha512,
-}
-
-impl Algorithm {
-    fn with_hex_digits(count: usize) -> Option<Self> {
-        match count {
-            32 => Some(Self::Md5),
-            40 => Some(Self::Sha1),
-            64 => Some(Self::Sha256),
-            96 => Some(Self::Sha384),
-            128 => Some(Self::Sha512),
-            _ => None,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Md5 => "md5",
-            Self::Sha1 => "sha1",
-            Self::Sha256 => "sha256",
-            Self::Sha384 => "sha384",
-            Self::Sha512 => "sha512",
-        }
-    }
+    Md5 = 32,
+    Sha1 = 40,
+    Sha256 = 64,
+    Sha384 = 96,
+    Sha512 = 128,
 }
 
 /// The hash of a file.
@@ -47,7 +27,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn bare(hex: &str) -> Option<Self> {
-        let algorithm = Algorithm::with_hex_digits(hex.len())?;
+        let algorithm = Algorithm::from_repr(hex.len())?;
         hex.bytes()
             .all(|digit| digit.is_ascii_hexdigit())
             .then(|| Self { algorithm, hex: hex.to_lowercase() })
@@ -56,7 +36,7 @@ impl Digest {
     /// Takes `SHA256`, `sha-256` and OpenSSL's `SHA2-256` alike.
     pub fn labelled(label: &str, hex: &str) -> Option<Self> {
         let label = label.trim().to_ascii_lowercase().replace("sha2-", "sha").replace(['-', '_'], "");
-        Self::bare(hex.trim()).filter(|digest| digest.algorithm.name() == label)
+        Self::bare(hex.trim()).filter(|digest| digest.algorithm.to_string() == label)
     }
 
     /// Bare, or as `algorithm:hex`.
@@ -70,7 +50,7 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.algorithm.name(), self.hex)
+        write!(f, "{}:{}", self.algorithm, self.hex)
     }
 }
 

@@ -52,6 +52,12 @@ impl<T> Clone for Id<T> {
 
 impl<T> Copy for Id<T> {}
 
+impl<T> Default for Id<T> {
+    fn default() -> Self {
+        Self::new(Uuid::nil())
+    }
+}
+
 impl<T> PartialEq for Id<T> {
     fn eq(&self, other: &Self) -> bool {
         self.uuid == other.uuid

@@ -12,6 +12,7 @@ mod hint;
 mod id;
 mod image_check;
 mod image_url;
+pub mod json;
 mod logs;
 pub mod names;
 mod object;

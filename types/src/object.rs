@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::Refusal;
+use crate::json::fits_depth;
 
 #[derive(Clone, Debug, Default)]
 pub struct Object(Option<Arc<RawValue>>);
@@ -23,7 +24,7 @@ impl Object {
         if map.is_empty() {
             return Ok(Self(None));
         }
-        if map.values().any(|value| is_deeper(value, Self::MAX_DEPTH - 1)) {
+        if !map.values().all(|value| fits_depth(value, Self::MAX_DEPTH - 1)) {
             return Err(Refusal::invalid(format!(
                 "{field} is nested more than {} levels deep. Flatten it.",
                 Self::MAX_DEPTH
@@ -44,14 +45,6 @@ impl Object {
 
     pub fn text(&self) -> &str {
         self.0.as_deref().map_or("{}", RawValue::get)
-    }
-}
-
-fn is_deeper(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper(item, levels - 1)),
-        Value::Object(map) => levels == 0 || map.values().any(|item| is_deeper(item, levels - 1)),
-        _ => false,
     }
 }
 

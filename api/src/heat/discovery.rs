@@ -1,6 +1,6 @@
 //! What templates may contain, and checking one without creating anything.
 
-use ironlease_hot::{functions, inspect, resource_types, template_versions};
+use ironlease_hot::{VERSIONS, functions, inspect, resource_types};
 use ironlease_types::Refusal;
 use serde_json::{Map, json};
 
@@ -30,8 +30,8 @@ async fn validate(call: Call) -> Answer {
     let template = Body::of(&call)?.new_template(&call)?;
     let found = inspect(&template.source, &template.context).map_err(Refusal::from)?;
     let mut view = json!({"Description": found.description, "Parameters": found.parameter_schema, "Warnings": found.warnings});
-    if !found.parameter_groups.is_empty() {
-        view["ParameterGroups"] = found.parameter_groups.into();
+    if found.template["parameter_groups"].get(0).is_some() {
+        view["ParameterGroups"] = found.template["parameter_groups"].clone();
     }
     Ok(ok(&view))
 }
@@ -59,8 +59,8 @@ async fn one_type(call: Call) -> Answer {
 
 async fn versions(_: Call) -> Answer {
     let named = |version: &str| format!("heat_template_version.{version}");
-    let versions = template_versions().into_iter().map(|known| {
-        json!({"version": named(known.version), "type": "hot", "aliases": known.aliases.iter().map(|alias| named(alias)).collect::<Vec<_>>()})
+    let versions = VERSIONS.into_iter().map(|known| {
+        json!({"version": named(known.date), "type": "hot", "aliases": Vec::from_iter(known.alias.map(named))})
     });
     Ok(ok(&json!({"template_versions": versions.collect::<Vec<_>>()})))
 }
@@ -68,7 +68,6 @@ async fn versions(_: Call) -> Answer {
 async fn functions_of(call: Call) -> Answer {
     let version = call.named("version").unwrap_or_default().trim_start_matches("heat_template_version.");
     let found = functions(version).ok_or_else(|| Refusal::not_found("Template version", version))?;
-    let views =
-        found.iter().map(|function| json!({"functions": function.name, "description": function.description}));
+    let views = found.iter().map(|(name, purpose)| json!({"functions": name, "description": purpose}));
     Ok(ok(&json!({"template_functions": views.collect::<Vec<_>>()})))
 }

@@ -46,16 +46,6 @@ pub struct Removals {
     pub replaces_earlier: bool,
 }
 
-/// The answer to Heat's `/validate`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Inspection {
-    pub description: String,
-    pub parameter_schema: Value,
-    /// As written; empty if the template has none.
-    pub parameter_groups: Vec<Value>,
-    pub warnings: Vec<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     /// As written, before the resource registry is applied.
@@ -86,7 +76,7 @@ pub struct Output {
     pub value: Expr,
 }
 
-/// Something that a custom constraint says must exist.
+/// Something that a custom constraint says must exist. It may hold a secret, so it has no `Debug`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Lookup {
     pub kind: LookupKind,
@@ -95,12 +85,6 @@ pub struct Lookup {
     pub place: String,
     /// The value may come from a hidden parameter, so no message may quote it.
     pub hidden: bool,
-}
-
-impl fmt::Debug for Lookup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Lookup({:?} at {})", self.kind, self.place)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

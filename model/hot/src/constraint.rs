@@ -10,7 +10,7 @@ use crate::limits::{Budget, weight};
 use crate::parameter::Type;
 use crate::pattern::Pattern;
 use crate::python;
-use crate::version::Version;
+use crate::version::{OCATA, Version};
 
 pub struct Constraint {
     rule: Rule,
@@ -144,7 +144,7 @@ impl Rule {
             }
             ("range", Type::Number) => Bounds::parse(argument).map(Self::Range),
             ("modulo", Type::Number) => {
-                version.require(Version::Ocata, "`modulo`")?;
+                version.require(OCATA, "`modulo`")?;
                 only_keys(argument, "key", &["step", "offset"])?;
                 match (python::integer(&argument["step"]), python::integer(&argument["offset"])) {
                     (Some(step), Some(offset)) if offset.unsigned_abs() < step.unsigned_abs() => {

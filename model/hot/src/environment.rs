@@ -56,11 +56,8 @@ impl Environment {
         for (section, values) in
             [("parameters", &mut self.parameters), ("parameter_defaults", &mut self.parameter_defaults)]
         {
-            values.extend(
-                entries(&document[section])
-                    .under(section)?
-                    .map(|(name, value)| (name.clone(), value.clone())),
-            );
+            let given = entries(&document[section]).under(section)?;
+            values.extend(given.map(|(name, value)| (name.clone(), value.clone())));
         }
         self.register(&document["resource_registry"]).under("resource_registry")
     }
@@ -95,19 +92,13 @@ impl Environment {
     }
 
     fn mapping(&self, name: &str) -> Option<String> {
-        if name.len() > crate::limits::NAME_BYTES {
-            return self.registry.get(name).cloned();
+        let exact = self.registry.get(name);
+        if exact.is_some() || name.len() > crate::limits::NAME_BYTES {
+            return exact.cloned();
         }
-        self.registry.get(name).cloned().or_else(|| {
-            (0..=name.len()).rev().find_map(|at| {
-                let (prefix, rest) = name.split_at_checked(at)?;
-                let target = self.registry.get(&format!("{prefix}*"))?;
-                Some(
-                    target
-                        .strip_suffix('*')
-                        .map_or_else(|| target.clone(), |prefix| format!("{prefix}{rest}")),
-                )
-            })
-        })
+        let mut splits = (0..=name.len()).rev().filter_map(|at| name.split_at_checked(at));
+        let (target, rest) =
+            splits.find_map(|(prefix, rest)| Some((self.registry.get(&format!("{prefix}*"))?, rest)))?;
+        Some(target.strip_suffix('*').map_or_else(|| target.clone(), |prefix| format!("{prefix}{rest}")))
     }
 }

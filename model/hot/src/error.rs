@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-pub(crate) type Result<T> = std::result::Result<T, TemplateError>;
+pub(crate) use ironlease_types::MASK;
 
-/// Shown in place of anything that may come from a hidden parameter.
-pub(crate) const MASK: &str = "******";
+pub(crate) type Result<T> = std::result::Result<T, TemplateError>;
 
 /// Why a template was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -118,7 +118,9 @@ impl Node {
 
     /// Applies a function now if its argument allows, and otherwise leaves the call for later.
     pub fn call(function: Function, argument: Node, budget: &Budget) -> Result<Self> {
-        function.check_argument(&argument)?;
+        if !function.takes(&argument) {
+            return function.misused();
+        }
         let all = |has_shape: fn(&Node) -> bool| matches!(&argument, Self::List(parts) if parts.iter().all(has_shape));
         match (function, all(Self::is_list), all(Self::is_map), argument) {
             (_, _, _, Self::Value(argument)) => function.apply(&argument, budget).map(Self::Value),
@@ -203,16 +205,13 @@ impl Node {
     }
 
     pub fn weight(&self) -> usize {
-        let mut weight = 0;
-        self.visit(&mut |node| {
-            weight += match node {
-                Self::Value(value) => limits::weight(value),
-                Self::Map(entries) => MAP_WEIGHT + entries.keys().map(String::len).sum::<usize>(),
-                Self::Id(path) | Self::Attribute(path, _) => NODE_WEIGHT + path.len(),
-                Self::List(_) | Self::Call(..) => NODE_WEIGHT,
-            }
-        });
-        weight
+        let own = |node: &Node| match node {
+            Self::Value(value) => limits::weight(value),
+            Self::Map(entries) => MAP_WEIGHT + entries.keys().map(String::len).sum::<usize>(),
+            Self::Id(path) | Self::Attribute(path, _) => NODE_WEIGHT + path.len(),
+            Self::List(_) | Self::Call(..) => NODE_WEIGHT,
+        };
+        self.parts().map(own).sum()
     }
 
     pub fn check_depth(&self) -> Result<()> {
@@ -232,24 +231,27 @@ impl Node {
         }
     }
 
-    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Node)) {
-        visitor(self);
-        match self {
-            Self::List(items) => items.iter().for_each(|item| item.visit(visitor)),
-            Self::Map(entries) => entries.values().for_each(|item| item.visit(visitor)),
-            Self::Call(_, argument) => argument.visit(visitor),
-            Self::Value(_) | Self::Id(_) | Self::Attribute(..) => {}
-        }
+    /// Itself and all that is in it, in no particular order.
+    pub fn parts(&self) -> impl Iterator<Item = &Node> {
+        let mut waiting = Vec::new();
+        std::iter::successors(Some(self), move |&node| {
+            match node {
+                Self::List(items) => waiting.extend(items),
+                Self::Map(entries) => waiting.extend(entries.values()),
+                Self::Call(_, argument) => waiting.push(&**argument),
+                Self::Value(_) | Self::Id(_) | Self::Attribute(..) => {}
+            }
+            waiting.pop()
+        })
+    }
+
+    /// The path of the resource that this very part asks about.
+    fn reference(&self) -> Option<&str> {
+        if let Self::Id(path) | Self::Attribute(path, _) = self { Some(path) } else { None }
     }
 
     pub fn references(&self) -> BTreeSet<&str> {
-        let mut paths = BTreeSet::new();
-        self.visit(&mut |node| {
-            if let Self::Id(path) | Self::Attribute(path, _) = node {
-                paths.insert(path.as_str());
-            }
-        });
-        paths
+        self.parts().filter_map(Self::reference).collect()
     }
 
     fn evaluate(&self, resolver: &dyn Resolver, budget: &Budget) -> Result<Value> {

@@ -85,10 +85,8 @@ pub(crate) fn unsupported_type(name: &str) -> TemplateError {
     ))
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ResourceType {
     pub name: &'static str,
-    pub kind: Kind,
     /// The `properties` of Heat's `/resource_types/{type}`.
     pub properties: Value,
     pub attributes: &'static [&'static str],
@@ -97,7 +95,6 @@ pub struct ResourceType {
 pub fn resource_types() -> Vec<ResourceType> {
     let describe = |(name, kind): (_, Kind)| ResourceType {
         name,
-        kind,
         properties: schema::of(kind).describe(),
         attributes: match kind {
             Kind::Container => &["refs", "refs_map", "attributes", "removed_rsrc_list"],

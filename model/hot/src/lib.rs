@@ -27,9 +27,7 @@ mod source;
 mod template;
 mod version;
 
-pub use blueprint::{
-    Blueprint, Definition, DeletionPolicy, Inspection, Lookup, LookupKind, Output, Removals,
-};
+pub use blueprint::{Blueprint, Definition, DeletionPolicy, Lookup, LookupKind, Output, Removals};
 pub use compile::{compile, inspect};
 pub use document::{Lines, read_data};
 pub use error::TemplateError;
@@ -37,4 +35,4 @@ pub use expr::{Expr, Resolver};
 pub use kind::{Kind, ResourceType, resource_types};
 pub use properties::{Change, Properties, types::*};
 pub use source::{Context, Source};
-pub use version::{FunctionInfo, TemplateVersion, functions, template_versions};
+pub use version::{VERSIONS, Version, functions};

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+pub(crate) use ironlease_types::json::fits_depth;
 use serde_json::Value;
 
 use crate::error::{Result, refuse};
@@ -81,15 +82,6 @@ pub(crate) fn weight(value: &Value) -> usize {
             MAP_WEIGHT + map.iter().map(|(key, item)| NODE_WEIGHT + key.len() + weight(item)).sum::<usize>()
         }
         _ => NODE_WEIGHT,
-    }
-}
-
-/// Looks no deeper than `levels`, so it is safe on any value.
-pub(crate) fn fits_depth(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(items) => levels > 0 && items.iter().all(|item| fits_depth(item, levels - 1)),
-        Value::Object(map) => levels > 0 && map.values().all(|item| fits_depth(item, levels - 1)),
-        _ => true,
     }
 }
 

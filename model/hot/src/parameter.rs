@@ -1,5 +1,6 @@
 //! A parameter's definition, and the values that it accepts.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
@@ -12,7 +13,8 @@ use crate::limits::{Budget, check_depth, weight};
 use crate::python;
 use crate::version::Version;
 
-#[derive(Clone, Copy, PartialEq, EnumString, IntoStaticStr, VariantNames)]
+/// Templates write it in snake case, and `/validate` as it stands here.
+#[derive(Clone, Copy, PartialEq, Serialize, EnumString, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Type {
     String,
@@ -119,11 +121,8 @@ impl Parameter {
             node => {
                 let constraints = budget.copy(&self.definition["constraints"])?;
                 let rules = json!({"type": self.definition["type"], "constraints": constraints, "hidden": self.hidden});
-                Node::call(
-                    Function::Parameter,
-                    Node::list(vec![Node::text(name), Node::Value(rules), node]),
-                    budget,
-                )
+                let argument = Node::list(vec![Node::text(name), Node::Value(rules), node]);
+                Node::call(Function::Parameter, argument, budget)
             }
         }
     }
@@ -143,13 +142,7 @@ impl Parameter {
     /// As Heat's `/validate` shows it.
     pub fn describe(&self, name: &str, default: Option<&Value>, given: Option<&Value>) -> Value {
         let mut schema = json!({
-            "Type": match self.value_type {
-                Type::String => "String",
-                Type::Number => "Number",
-                Type::Boolean => "Boolean",
-                Type::CommaDelimitedList => "CommaDelimitedList",
-                Type::Json => "Json",
-            },
+            "Type": self.value_type,
             "Label": self.definition["label"].as_str().unwrap_or(name),
             "Description": python::text(&self.definition["description"]),
             "NoEcho": self.hidden.to_string(),

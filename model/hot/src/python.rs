@@ -1,5 +1,7 @@
 //! Conversions that templates rely on because Heat is written in Python.
 
+use ironlease_types::json::escape;
+use ironlease_types::names::parse_flag;
 use serde_json::{Number, Value};
 
 /// A value as it appears inside a string: `True`, nothing for null, JSON for lists and maps.
@@ -25,19 +27,6 @@ pub fn json(value: &Value) -> String {
     }
 }
 
-/// Writes the chosen characters of a JSON text as `\uXXXX`.
-pub fn escape(json: &str, chosen: impl Fn(char) -> bool) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if chosen(c) {
-            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
-}
-
 pub fn number(value: &Value) -> Option<Number> {
     match value {
         Value::Number(number) => Some(number.clone()),
@@ -56,11 +45,7 @@ pub fn integer(value: &Value) -> Option<i64> {
 }
 
 pub fn boolean(value: &Value) -> Option<bool> {
-    match text(value).trim().to_lowercase().as_str() {
-        "1" | "t" | "true" | "on" | "y" | "yes" => Some(true),
-        "0" | "f" | "false" | "off" | "n" | "no" => Some(false),
-        _ => None,
-    }
+    parse_flag(&text(value))
 }
 
 /// A position in a list; negative ones count from the end.

@@ -9,7 +9,7 @@ use crate::error::{Result, TemplateError, Under, refuse, unknown};
 use crate::limits::{Budget, NAME_BYTES, TEMPLATE_BYTES};
 use crate::parameter::Parameter;
 use crate::properties::schema;
-use crate::version::Version;
+use crate::version::{NEWTON, Version};
 use crate::{Kind, python};
 
 const SECTIONS: [&str; 7] = [
@@ -50,10 +50,6 @@ impl Template {
         let (body, origin) = document::read(document, file)?;
         let (version, parameters) = check(&body, budget).map_err(|error| origin.locate(error))?;
         Ok(Self { body, origin, version, parameters })
-    }
-
-    pub fn description(&self) -> String {
-        self.body["description"].as_str().unwrap_or("No description").to_owned()
     }
 }
 
@@ -104,7 +100,7 @@ fn each_entry(body: &Value, section: &str, mut check: impl FnMut(&str, &Value) -
 
 fn require_newton(map: &Value, version: Version, keys: &[&str]) -> Result<()> {
     let mut present = keys.iter().filter(|key| map.get(key).is_some());
-    present.try_for_each(|key| version.require(Version::Newton, &format!("`{key}`")).under(key))
+    present.try_for_each(|key| version.require(NEWTON, &format!("`{key}`")).under(key))
 }
 
 fn check_groups(groups: &Value, parameters: &BTreeMap<String, Parameter>) -> Result<()> {

@@ -155,9 +155,5 @@ pub fn cell_for(column: &str, value: &Value) -> Option<String> {
 
 /// JSON in ASCII with escapes, which no tidying changes.
 fn ascii_json(value: &Value) -> String {
-    let escape = |c: char| match c {
-        ' '..='~' => c.to_string(),
-        _ => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-    };
-    value.to_string().chars().map(escape).collect()
+    ironlease_types::json::escape(&value.to_string(), |c| !matches!(c, ' '..='~'))
 }

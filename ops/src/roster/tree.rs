@@ -198,12 +198,7 @@ fn yaml_text(text: &str) -> String {
     if is_word && !KEYWORDS.contains(&text.to_ascii_lowercase().as_str()) {
         return text.to_owned();
     }
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c) => {
-            format!("\\u{:04x}", c as u32)
-        }
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    let is_special = |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+    let text = text.replace('\\', r"\\").replace('"', r#"\""#);
+    format!("\"{}\"", ironlease_types::json::escape(&text, is_special))
 }

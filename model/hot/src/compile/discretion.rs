@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use ironlease_types::json;
 use serde_json::Value;
 
 use crate::error::MASK;
@@ -26,7 +27,7 @@ impl Discretion {
     }
 
     pub fn learn_secret(&mut self, secret: &Node) {
-        secret.visit(&mut |node| node.known().into_iter().for_each(|value| collect(value, &mut self.hidden)));
+        secret.parts().filter_map(Node::known).for_each(|value| collect(value, &mut self.hidden));
     }
 
     pub fn is_secret(&self, text: &str) -> bool {
@@ -69,16 +70,7 @@ impl Discretion {
 
 /// Without the keys of maps.
 fn scalars(node: &Node) -> BTreeSet<String> {
-    let (mut texts, mut values) = (BTreeSet::new(), Vec::new());
-    node.visit(&mut |part| values.extend(part.known()));
-    while let Some(value) = values.pop() {
-        match value {
-            Value::Array(items) => values.extend(items),
-            Value::Object(map) => values.extend(map.values()),
-            scalar => drop(texts.insert(python::text(scalar))),
-        }
-    }
-    texts
+    node.parts().filter_map(Node::known).flat_map(json::scalars).map(python::text).collect()
 }
 
 fn collect(value: &Value, texts: &mut BTreeSet<String>) {

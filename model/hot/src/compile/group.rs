@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ironlease_types::json::items;
 use serde_json::Value;
 
 use super::handle::Handle;
@@ -33,13 +34,8 @@ impl Compiler<'_> {
         if count == 0 {
             self.implementation(type_name).under("resource_def.type")?;
         }
-        let lists = checked["removal_policies"].as_array().into_iter().flatten();
-        let removed: BTreeSet<i64> = lists
-            .filter_map(|policy| policy["resource_list"].as_array())
-            .flatten()
-            .filter_map(python::integer)
-            .collect();
-
+        let lists = items(&checked["removal_policies"]).flat_map(|policy| items(&policy["resource_list"]));
+        let removed: BTreeSet<i64> = lists.filter_map(python::integer).collect();
         let mut members = Vec::new();
         for name in (0..).filter(|index| !removed.contains(index)).take(count).map(|index| index.to_string())
         {
@@ -70,11 +66,8 @@ fn with_index(node: &Node, index_var: &str, index: &str, budget: &Budget) -> Res
         Node::List(items) => items.iter().map(descend).collect::<Result<_>>().map(Node::List),
         Node::Map(entries) => {
             budget.spend(MAP_WEIGHT + entries.keys().map(String::len).sum::<usize>())?;
-            entries
-                .iter()
-                .map(|(key, item)| Ok((key.clone(), descend(item)?)))
-                .collect::<Result<_>>()
-                .map(Node::Map)
+            let entries = entries.iter().map(|(key, item)| Ok((key.clone(), descend(item)?)));
+            entries.collect::<Result<_>>().map(Node::Map)
         }
         // Heat replaces the index in a function's result, not in its argument.
         _ if may_contain(node, index_var) => Node::call(
@@ -87,13 +80,9 @@ fn with_index(node: &Node, index_var: &str, index: &str, budget: &Budget) -> Res
 }
 
 fn may_contain(node: &Node, index_var: &str) -> bool {
-    let mut found = false;
-    node.visit(&mut |part| {
-        found |= match part {
-            Node::Value(value) => value.to_string().contains(index_var),
-            Node::Attribute(_, name) => name == "value" || name == "config",
-            _ => false,
-        }
-    });
-    found
+    node.parts().any(|part| match part {
+        Node::Value(value) => value.to_string().contains(index_var),
+        Node::Attribute(_, name) => name == "value" || name == "config",
+        _ => false,
+    })
 }

@@ -26,7 +26,7 @@ use crate::error::{Result, TemplateError, Under};
 use crate::expr::Node;
 use crate::limits::Budget;
 use crate::template::Template;
-use crate::{Blueprint, Context, Definition, Inspection, Lookup, LookupKind, Removals, Source};
+use crate::{Blueprint, Context, Definition, Lookup, LookupKind, Removals, Source};
 use discretion::Discretion;
 use resource::Placement;
 use scope::Scope;
@@ -35,13 +35,11 @@ pub fn compile(source: &Source, context: &Context) -> Result<Blueprint> {
     run(source, context, Purpose::Create)
 }
 
-/// Checks a template whose parameters need not have values. What depends on those goes unchecked.
-pub fn inspect(source: &Source, context: &Context) -> Result<Inspection> {
-    let Blueprint { description, parameter_schema, template, warnings, without_effect, .. } =
-        run(source, context, Purpose::Inspect)?;
-    without_effect.map_or(Ok(()), Err)?;
-    let parameter_groups = template["parameter_groups"].as_array().cloned().unwrap_or_default();
-    Ok(Inspection { description, parameter_schema, parameter_groups, warnings })
+/// Checks a template whose parameters need not have values. What depends on those goes unchecked and is left
+/// out, so nothing can be built from the result.
+pub fn inspect(source: &Source, context: &Context) -> Result<Blueprint> {
+    let blueprint = run(source, context, Purpose::Inspect)?;
+    blueprint.without_effect.clone().map_or(Ok(blueprint), Err)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,10 +106,8 @@ impl Compiler<'_> {
                 parameter.map_or_else(|| crate::python::text(value), |parameter| parameter.show(value));
             parameters.insert(name.clone(), shown);
             if parameter.is_some_and(|parameter| parameter.immutable) {
-                immutable.insert(
-                    name.clone(),
-                    hex::encode(Sha256::digest(format!("{}{value}", self.context.stack_id))),
-                );
+                let digest = Sha256::digest(format!("{}{value}", self.context.stack_id));
+                immutable.insert(name.clone(), hex::encode(digest));
             }
         }
         let parameter_schema = self.parameter_schema(template, &values);
@@ -120,7 +116,7 @@ impl Compiler<'_> {
         self.depend_on_subnets()?;
         let warning = "Security groups are accepted but not enforced: no traffic is filtered.";
         Ok(Blueprint {
-            description: template.description(),
+            description: template.body["description"].as_str().unwrap_or("No description").to_owned(),
             template: template.body.clone(),
             parameters,
             parameter_schema,

@@ -15,6 +15,9 @@ use crate::source::missing_file;
 use crate::template::is_file_name;
 use crate::{Definition, DeletionPolicy, Expr, Kind};
 
+const MAY_BE_EXTERNAL: [Kind; 7] =
+    [Kind::Server, Kind::Port, Kind::Net, Kind::Subnet, Kind::KeyPair, Kind::SecurityGroup, Kind::None];
+
 pub struct Resource {
     pub type_name: String,
     pub properties: Node,
@@ -61,18 +64,7 @@ impl Compiler<'_> {
         let Resource { type_name, properties, metadata, external_id } = resource;
         let implementation = self.implementation(&type_name).under("type")?;
         let kind = if let Implementation::BuiltIn(kind) = implementation { kind } else { Kind::Container };
-        if external_id.is_some()
-            && !matches!(
-                kind,
-                Kind::Server
-                    | Kind::Port
-                    | Kind::Net
-                    | Kind::Subnet
-                    | Kind::KeyPair
-                    | Kind::SecurityGroup
-                    | Kind::None
-            )
-        {
+        if external_id.is_some() && !MAY_BE_EXTERNAL.contains(&kind) {
             return refuse!("nothing of this type exists outside a stack; remove this").under("external_id");
         }
         let metadata = as_map(metadata).under("metadata")?;
@@ -116,16 +108,15 @@ impl Compiler<'_> {
         if external_id.as_ref().is_some_and(|id| self.discretion.is_secret(id)) {
             hidden.insert("external_id".to_owned());
         }
-        let (properties, metadata) = (Expr(properties), Expr(metadata));
-        let deletion_policy = placement.deletion_policy;
+
         let definition = Definition {
             type_name,
             kind,
-            properties,
+            properties: Expr(properties),
             depends_on,
             external_id,
-            deletion_policy,
-            metadata,
+            deletion_policy: placement.deletion_policy,
+            metadata: Expr(metadata),
             hidden,
         };
         self.budget.spend(check_size(&definition)?)?;
@@ -155,19 +146,14 @@ impl Compiler<'_> {
 
     /// The names of the properties that hold a secret, or read one from another resource.
     fn hidden_among(&self, properties: &Node) -> BTreeSet<String> {
-        let has_secret = |path: &String| {
+        let has_secret = |path: &str| {
             self.resources.get(path).is_some_and(|other| match other.kind {
                 Kind::Server => other.hidden.contains("name") || other.hidden.contains("tags"),
                 _ => !other.hidden.is_empty(),
             })
         };
-        let is_hidden = |node: &Node| {
-            let mut reads_secret = false;
-            node.visit(&mut |part| {
-                reads_secret |= matches!(part, Node::Id(path) | Node::Attribute(path, _) if has_secret(path));
-            });
-            reads_secret || self.discretion.holds_secret(node)
-        };
+        let is_hidden =
+            |node: &Node| node.references().into_iter().any(has_secret) || self.discretion.holds_secret(node);
         let entries = properties.clone().into_entries().into_iter().flatten();
         entries.filter(|(_, node)| is_hidden(node)).map(|(name, _)| name).collect()
     }

@@ -12,7 +12,7 @@ use crate::error::{Result, Under, refuse, unknown};
 use crate::expr::Node;
 use crate::limits::{MAP_WEIGHT, RESOURCES, check_weight};
 use crate::template::Template;
-use crate::version::Version;
+use crate::version::NEWTON;
 use crate::{DeletionPolicy, Expr, Output, python};
 
 pub struct Scope<'a, 'c> {
@@ -158,7 +158,7 @@ impl<'a, 'c> Scope<'a, 'c> {
         let policy = self.translate(written)?;
         let name = settled(&policy, "the policy")?.map(python::text).unwrap_or_default();
         if name == "delete" || name == "retain" {
-            self.template.version.require(Version::Newton, "a policy in lower case")?;
+            self.template.version.require(NEWTON, "a policy in lower case")?;
         }
         match name.as_str() {
             "" | "Delete" | "delete" => Ok(DeletionPolicy::Delete),

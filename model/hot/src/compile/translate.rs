@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::handle::Handle;
 use super::scope::Scope;
 use super::settled;
 use crate::error::{Result, Under, refuse, unknown};
@@ -13,7 +12,7 @@ use crate::functions::Function;
 use crate::limits::{CALL_DEPTH, MAP_WEIGHT, NODE_WEIGHT};
 use crate::python;
 use crate::source::missing_file;
-use crate::version::Version;
+use crate::version::{LIBERTY, PIKE, Version, WALLABY};
 
 pub fn single_entry(value: &Value) -> Option<(&str, &Value)> {
     let (key, value) = value.as_object().filter(|map| map.len() == 1)?.iter().next()?;
@@ -74,18 +73,13 @@ impl Scope<'_, '_> {
             }
             None => Ok(false),
             Some((_, last)) if version > last => {
-                refuse!(
-                    "`{name}` was removed after template version {}; use its HOT counterpart",
-                    last.date()
-                )
+                refuse!("`{name}` was removed after template version {}; use its HOT counterpart", last.date)
             }
             Some((first, _)) if version >= first => Ok(true),
             // To Heat a later function is plain data. That is kept only where it cannot be a call.
             Some((first, _)) => {
-                if name
-                    .parse()
-                    .map_or(argument.is_array(), |function: Function| function.takes_value(argument))
-                {
+                let function = name.parse::<Function>();
+                if function.map_or(argument.is_array(), |function| function.takes_value(argument)) {
                     version.require(first, &format!("`{name}`"))?;
                 }
                 Ok(false)
@@ -98,7 +92,7 @@ impl Scope<'_, '_> {
             return refuse!("`if` takes [condition, value if true, value if false]");
         };
         if parts.len() == 2 {
-            self.template.version.require(Version::Wallaby, "`if` without a value for false")?;
+            self.template.version.require(WALLABY, "`if` without a value for false")?;
         }
         let Some(holds) = self.condition(&parts[0]).under(0)? else { return Ok(Some(Node::unset())) };
         let branch = if holds { 1 } else { 2 };
@@ -108,10 +102,10 @@ impl Scope<'_, '_> {
     fn call(&mut self, name: &str, written: &Value) -> Result<Node> {
         let version = self.template.version;
         if name == "list_join" && written.get(2).is_some() {
-            version.require(Version::Liberty, "joining several lists")?;
+            version.require(LIBERTY, "joining several lists")?;
         }
         if name == "repeat" && written.get("permutations").is_some() {
-            version.require(Version::Pike, "`permutations`")?;
+            version.require(PIKE, "`permutations`")?;
         }
         let argument = self.translate(written)?;
         if let Ok(function) = name.parse() {
@@ -140,15 +134,12 @@ impl Scope<'_, '_> {
             "get_attr" if !takes_path => refuse!("`get_attr` takes [resource, attribute, ...]"),
             "get_attr" => {
                 if path.is_empty() {
-                    version.require(Version::Liberty, "`get_attr` without an attribute")?;
+                    version.require(LIBERTY, "`get_attr` without an attribute")?;
                 }
                 self.mention(&subject)?;
-                self.handles.get(&subject).unwrap_or(&Handle::Unknown).attribute(path, self.compiler)
+                self.handles[&subject].attribute(path, self.compiler)
             }
-            _ => {
-                self.mention(&subject)?;
-                self.handles.get(&subject).unwrap_or(&Handle::Unknown).reference(self.compiler)
-            }
+            _ => self.mention(&subject).and_then(|()| self.handles[&subject].reference(self.compiler)),
         }
     }
 

@@ -13,9 +13,8 @@ use crate::expr::Node;
 use crate::limits::{Budget, weight};
 use crate::parameter::Parameter;
 use crate::python;
-use crate::version::Version;
+use crate::version::WALLABY;
 pub use collections::substitute_index;
-use text::Strictness;
 
 /// The serde names are part of the stored form of an expression.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, Display, EnumString)]
@@ -115,28 +114,22 @@ impl Function {
         keys.len() == required.len() && keys.iter().all(|key| required.contains(key))
     }
 
-    pub fn check_argument(self, argument: &Node) -> Result<()> {
-        if self.takes(argument) { Ok(()) } else { Err(self.misuse("wrong arguments")) }
-    }
-
-    fn misuse(self, cause: &str) -> TemplateError {
-        TemplateError::new(format!("{cause}; `{self}` takes {}", self.signature().1))
+    pub fn misused<T>(self) -> Result<T> {
+        refuse!("wrong arguments; `{self}` takes {}", self.signature().1)
     }
 
     pub fn apply(self, argument: &Value, budget: &Budget) -> Result<Value> {
         if !self.takes_value(argument) {
-            return Err(self.misuse("wrong arguments"));
+            return self.misused();
         }
         budget.spend(weight(argument) / 4)?;
         let all = argument.as_array().map_or(&[][..], Vec::as_slice);
         let (first, second, third) = (&argument[0], &argument[1], &argument[2]);
-        let replace =
-            |strictness| text::replace(&argument["template"], &argument["params"], strictness, budget);
         let result = match self {
-            Self::StrReplace => replace(Strictness::Lax),
-            Self::StrReplaceStrict => replace(Strictness::AllUsed),
-            Self::StrReplaceVstrict => replace(Strictness::AllUsedAndFilled),
-            Self::Replace => text::replace(second, first, Strictness::Lax, budget),
+            Self::StrReplace | Self::StrReplaceStrict | Self::StrReplaceVstrict => {
+                text::replace(&argument["template"], &argument["params"], self, budget)
+            }
+            Self::Replace => text::replace(second, first, self, budget),
             Self::ListJoin => text::join(first, &all[1..], budget),
             Self::StrSplit => text::split(first, second, all.get(2), budget),
             Self::Digest => text::digest(first, second),
@@ -152,7 +145,7 @@ impl Function {
             Self::Path => Ok(list(second)?.iter().try_fold(first, python::child).unwrap_or(third).clone()),
             Self::Index => substitute_index(first, string(second)?, string(third)?, budget),
             Self::Parameter => {
-                let parameter = Parameter::parse(second, Version::Wallaby, budget)?;
+                let parameter = Parameter::parse(second, WALLABY, budget)?;
                 return parameter.accept(third.clone(), budget).under(string(first)?).under("parameters");
             }
         };

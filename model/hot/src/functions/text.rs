@@ -5,17 +5,10 @@ use std::cmp::Reverse;
 use serde_json::Value;
 use sha2::Digest;
 
-use super::{list, map, string};
+use super::{Function, list, map, string};
 use crate::error::{Result, refuse};
 use crate::limits::{Budget, NODE_WEIGHT};
 use crate::python;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Strictness {
-    Lax,
-    AllUsed,
-    AllUsedAndFilled,
-}
 
 enum Piece<'a> {
     Template(&'a str),
@@ -24,9 +17,10 @@ enum Piece<'a> {
 }
 
 /// Longer placeholders go first, so that `$ab` is not taken for `$a`.
-pub fn replace(template: &Value, params: &Value, strictness: Strictness, budget: &Budget) -> Result<Value> {
+pub fn replace(template: &Value, params: &Value, function: Function, budget: &Budget) -> Result<Value> {
     let template = string(template)?;
-    if strictness == Strictness::AllUsedAndFilled && map(params)?.any(|(_, value)| python::is_empty(value)) {
+    let is_strict = matches!(function, Function::StrReplaceStrict | Function::StrReplaceVstrict);
+    if function == Function::StrReplaceVstrict && map(params)?.any(|(_, value)| python::is_empty(value)) {
         return refuse!("one of the params is empty; give each a value");
     }
     let mut params: Vec<_> = map(params)?.map(|(key, value)| (key.as_str(), python::text(value))).collect();
@@ -50,7 +44,7 @@ pub fn replace(template: &Value, params: &Value, strictness: Strictness, budget:
             }
             pieces.push(Piece::Template(rest));
         }
-        if strictness != Strictness::Lax && pieces.len() == before {
+        if is_strict && pieces.len() == before {
             return refuse!(
                 "one of the params does not occur in the template; remove it or check its spelling"
             );

@@ -1,5 +1,6 @@
 //! The attributes of the kinds that create nothing.
 
+use ironlease_types::json::escape;
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Map, Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Map, Value, json};
 use super::types::RandomString;
 use super::{Properties, mime};
 use crate::error::{Result, refuse};
-use crate::python;
 
 impl Properties {
     /// `None` for the kinds that stand for something real. A random string differs with each call.
@@ -33,7 +33,7 @@ impl Properties {
 fn cloud_config(config: &Map<String, Value>) -> String {
     let special =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    format!("#cloud-config\n{}\n", python::escape(&format!("{:#}", json!(config)), special))
+    format!("#cloud-config\n{}\n", escape(&format!("{:#}", json!(config)), special))
 }
 
 fn generate(string: &RandomString, rng: &mut impl Rng) -> Result<String> {

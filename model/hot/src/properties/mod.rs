@@ -20,7 +20,7 @@ pub use change::Change;
 use check::Checker;
 use types::*;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 pub enum Properties {
     Server(Box<Server>),
@@ -64,28 +64,10 @@ impl Properties {
             _ => None,
         }
     }
-
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Server(_) => Kind::Server,
-            Self::Port(_) => Kind::Port,
-            Self::Net(_) => Kind::Net,
-            Self::Subnet(_) => Kind::Subnet,
-            Self::KeyPair(_) => Kind::KeyPair,
-            Self::SecurityGroup(_) => Kind::SecurityGroup,
-            Self::RandomString(_) => Kind::RandomString,
-            Self::Value(_) => Kind::Value,
-            Self::None => Kind::None,
-            Self::CloudConfig(_) => Kind::CloudConfig,
-            Self::SoftwareConfig(_) => Kind::SoftwareConfig,
-            Self::MultipartMime(_) => Kind::MultipartMime,
-            Self::Container => Kind::Container,
-        }
-    }
 }
 
 impl fmt::Debug for Properties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Properties::{:?}(..)", self.kind())
+        write!(f, "Properties::{}(..)", <&str>::from(self))
     }
 }

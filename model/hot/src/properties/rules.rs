@@ -3,14 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use ironlease_types::json::items;
 use serde_json::{Value, json};
 
 use crate::error::{Result, Under, refuse};
 use crate::parameter::Type;
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 pub fn server(server: &Value) -> Result<()> {
     for (index, network) in items(&server["networks"]).enumerate() {

@@ -16,7 +16,7 @@ pub struct Field {
     pub name: &'static str,
     pub shape: Shape,
     pub required: bool,
-    /// As JSON.
+    /// As JSON, or a text without its quotes.
     default: &'static str,
     pub old_name: Option<&'static str>,
 }
@@ -29,7 +29,7 @@ pub enum Shape {
     Name,
     Formatted(Format),
     /// The values that are supported, and those that only Heat has.
-    Choice(&'static [&'static str], &'static [&'static str]),
+    Choice(Words, Words),
     Integer(i64, i64),
     Flag,
     /// A flag with one supported value.
@@ -42,6 +42,8 @@ pub enum Shape {
     List(&'static Shape),
     Record(&'static Schema),
 }
+
+type Words = &'static [&'static str];
 
 const fn optional(name: &'static str, shape: Shape) -> Field {
     let default = match shape {
@@ -60,13 +62,23 @@ const fn required(name: &'static str, shape: Shape) -> Field {
     Field { required: true, ..with_default(name, shape, "null") }
 }
 
+/// The first of the supported values is the default.
+const fn choice(name: &'static str, allowed: Words, unsupported: Words) -> Field {
+    with_default(name, Choice(allowed, unsupported), allowed[0])
+}
+
+/// For a type of which all is supported.
+const fn whole(fields: &'static [Field]) -> Schema {
+    Schema { fields, unsupported: "" }
+}
+
 impl Field {
     const fn formerly(self, old_name: &'static str) -> Self {
         Self { old_name: Some(old_name), ..self }
     }
 
     pub fn default(&self) -> Value {
-        self.default.parse().unwrap_or_default()
+        self.default.parse().unwrap_or_else(|_| self.default.into())
     }
 }
 
@@ -86,7 +98,7 @@ const TAGS: Field = optional("tags", NAMES);
 const SECURITY_GROUPS: Field = optional("security_groups", NAMES);
 const ADMIN_STATE_UP: Field = with_default("admin_state_up", Only(true), "true");
 const MIN: Field = with_default("min", Integer(1, 512), "1");
-const CONFIG_GROUP: Field = with_default("group", Text, r#""Heat::Ungrouped""#);
+const CONFIG_GROUP: Field = with_default("group", Text, "Heat::Ungrouped");
 
 const SERVER: Schema = Schema {
     fields: &[
@@ -95,12 +107,8 @@ const SERVER: Schema = Schema {
         required("flavor", Name),
         optional("key_name", Name),
         optional("admin_pass", Name),
-        with_default("user_data", Text, r#""""#),
-        with_default(
-            "user_data_format",
-            Choice(&["HEAT_CFNTOOLS", "RAW"], &["SOFTWARE_CONFIG"]),
-            r#""HEAT_CFNTOOLS""#,
-        ),
+        with_default("user_data", Text, ""),
+        choice("user_data_format", &["HEAT_CFNTOOLS", "RAW"], &["SOFTWARE_CONFIG"]),
         with_default("config_drive", Flag, "false"),
         optional("metadata", TextMap),
         TAGS,
@@ -115,17 +123,9 @@ const SERVER: Schema = Schema {
             ],
         ),
         SECURITY_GROUPS,
-        with_default(
-            "image_update_policy",
-            Choice(&["REBUILD", "REPLACE"], &["REBUILD_PRESERVE_EPHEMERAL"]),
-            r#""REBUILD""#,
-        ),
-        with_default("flavor_update_policy", Choice(&["RESIZE", "REPLACE"], &[]), r#""RESIZE""#),
-        with_default(
-            "user_data_update_policy",
-            Choice(&["REPLACE", "IGNORE", "REBUILD"], &[]),
-            r#""REPLACE""#,
-        ),
+        choice("image_update_policy", &["REBUILD", "REPLACE"], &["REBUILD_PRESERVE_EPHEMERAL"]),
+        choice("flavor_update_policy", &["RESIZE", "REPLACE"], &[]),
+        choice("user_data_update_policy", &["REPLACE", "IGNORE", "REBUILD"], &[]),
     ],
     unsupported: "admin_user availability_zone block_device_mapping block_device_mapping_v2 deployment_swift_data \
                   diskConfig personality reservation_id scheduler_hints software_config_transport",
@@ -144,7 +144,7 @@ const PORT: Schema = Schema {
         optional("port_security_enabled", Flag),
         ADMIN_STATE_UP,
         TAGS,
-        with_default("replacement_policy", Choice(&["AUTO", "REPLACE_ALWAYS"], &[]), r#""AUTO""#),
+        choice("replacement_policy", &["AUTO", "REPLACE_ALWAYS"], &[]),
     ],
     unsupported: "allowed_address_pairs binding:vnic_type device_id device_owner dns_name no_fixed_ips \
                   propagate_uplink_status qos_policy value_specs",
@@ -179,77 +179,58 @@ const KEY_PAIR: Schema = Schema {
     unsupported: "type user",
 };
 
-const SECURITY_GROUP: Schema =
-    Schema { fields: &[NAME, optional("description", Text), optional("rules", List(&Map))], unsupported: "" };
+const SECURITY_GROUP: Schema = whole(&[NAME, optional("description", Text), optional("rules", List(&Map))]);
 
-const RANDOM_STRING: Schema = Schema {
-    fields: &[
-        with_default("length", Integer(1, 512), "32"),
-        with_default(
-            "character_classes",
-            records![with_default("class", CLASS, r#""lettersdigits""#), MIN],
-            r#"[{"class": "lettersdigits", "min": 1}]"#,
-        ),
-        optional("character_sequences", records![required("sequence", Name), MIN]),
-        optional("sequence", CLASS),
-        optional("salt", Text),
-    ],
-    unsupported: "",
-};
+const RANDOM_STRING: Schema = whole(&[
+    with_default("length", Integer(1, 512), "32"),
+    with_default(
+        "character_classes",
+        records![with_default("class", CLASS, "lettersdigits"), MIN],
+        r#"[{"class": "lettersdigits", "min": 1}]"#,
+    ),
+    optional("character_sequences", records![required("sequence", Name), MIN]),
+    optional("sequence", CLASS),
+    optional("salt", Text),
+]);
 
-const VALUE: Schema = Schema {
-    fields: &[
-        required("value", Any),
-        optional("type", Choice(&["string", "number", "boolean", "comma_delimited_list", "json"], &[])),
-    ],
-    unsupported: "",
-};
+const VALUE: Schema = whole(&[
+    required("value", Any),
+    optional("type", Choice(&["string", "number", "boolean", "comma_delimited_list", "json"], &[])),
+]);
 
-const CLOUD_CONFIG: Schema = Schema { fields: &[optional("cloud_config", Map)], unsupported: "" };
+const CLOUD_CONFIG: Schema = whole(&[optional("cloud_config", Map)]);
 
-const SOFTWARE_CONFIG: Schema = Schema {
-    fields: &[
-        with_default("config", Text, r#""""#),
-        CONFIG_GROUP,
-        optional("inputs", Empty),
-        optional("outputs", Empty),
-        optional("options", Empty),
-    ],
-    unsupported: "",
-};
+const SOFTWARE_CONFIG: Schema = whole(&[
+    with_default("config", Text, ""),
+    CONFIG_GROUP,
+    optional("inputs", Empty),
+    optional("outputs", Empty),
+    optional("options", Empty),
+]);
 
-const MULTIPART_MIME: Schema = Schema {
-    fields: &[
-        optional(
-            "parts",
-            records![
-                required("config", Text),
-                optional("filename", Formatted(Format::HeaderText)),
-                optional("subtype", Formatted(Format::HeaderText)),
-                with_default("type", Choice(&["text", "multipart"], &[]), r#""text""#)
-            ],
-        ),
-        CONFIG_GROUP,
-    ],
-    unsupported: "",
-};
+const MULTIPART_MIME: Schema = whole(&[
+    optional(
+        "parts",
+        records![
+            required("config", Text),
+            optional("filename", Formatted(Format::HeaderText)),
+            optional("subtype", Formatted(Format::HeaderText)),
+            choice("type", &["text", "multipart"], &[])
+        ],
+    ),
+    CONFIG_GROUP,
+]);
 
-const RESOURCE_GROUP: Schema = Schema {
-    fields: &[
-        with_default("count", Integer(0, crate::limits::RESOURCES as i64), "1"),
-        required(
-            "resource_def",
-            Record(&Schema {
-                fields: &[required("type", Name), optional("properties", Map), optional("metadata", Map)],
-                unsupported: "",
-            }),
-        ),
-        with_default("index_var", Name, r#""%index%""#),
-        optional("removal_policies", records![optional("resource_list", List(&Integer(0, i64::MAX)))]),
-        optional("removal_policies_mode", Choice(&["update"], &["append"])),
-    ],
-    unsupported: "",
-};
+const MEMBER: Schema =
+    whole(&[required("type", Name), optional("properties", Map), optional("metadata", Map)]);
+
+const RESOURCE_GROUP: Schema = whole(&[
+    with_default("count", Integer(0, crate::limits::RESOURCES as i64), "1"),
+    required("resource_def", Record(&MEMBER)),
+    with_default("index_var", Name, "%index%"),
+    optional("removal_policies", records![optional("resource_list", List(&Integer(0, i64::MAX)))]),
+    optional("removal_policies_mode", Choice(&["update"], &["append"])),
+]);
 
 /// `Container` stands for a group, the one container with a schema.
 pub fn of(kind: Kind) -> &'static Schema {

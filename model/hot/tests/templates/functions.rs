@@ -15,7 +15,7 @@ outputs: {{o: {{value: {expression}}}}}"
 
 #[test]
 fn each_function_works_from_its_first_version_and_not_before() {
-    let versions: Vec<_> = ironlease_hot::template_versions().iter().map(|known| known.version).collect();
+    let versions: Vec<_> = ironlease_hot::VERSIONS.iter().map(|known| known.date).collect();
     let cases = [
         ("2013-05-23", "{get_param: [p, a, -1]}", json!("y")),
         ("2013-05-23", "{get_param: [p, absent]}", json!("")),
@@ -115,9 +115,8 @@ fn yaml_is_read_as_heat_reads_it() {
 
 #[test]
 fn discovery_follows_the_versions() {
-    let has = |version, name| {
-        ironlease_hot::functions(version).unwrap().iter().any(|function| function.name == name)
-    };
+    let has =
+        |version, name| ironlease_hot::functions(version).unwrap().iter().any(|(known, _)| *known == name);
     assert!(
         has("heat_template_version.newton", "if") && !has("2016-04-08", "if") && !has("2014-10-16", "Ref")
     );
