@@ -57,6 +57,11 @@ impl Fleet {
         self.tagged_between(tag, Bound::Unbounded, Bound::Unbounded).map(|(_, id)| id)
     }
 
+    /// The records themselves, oldest first.
+    pub(crate) fn listed<T: Record>(&self, tag: &Tag) -> impl DoubleEndedIterator<Item = &T> + use<'_, T> {
+        self.tagged(tag).filter_map(|id| self.get(id))
+    }
+
     /// Oldest first, so that a page of a filtered list costs the same in a fleet of any size.
     pub fn tagged_between<T>(
         &self,

@@ -8,7 +8,7 @@ use super::{Fleet, Table};
 use crate::records::{self, DecodeError, Key, Kind, Record, Revision, Stored, Subject, decode, with_kinds};
 
 macro_rules! define_tables {
-    ($($record:ident $table:ident $noun:literal,)*) => {
+    ($($record:ident $table:ident $noun:literal $(= Plain<$settings:ident>)? $(=> $id:expr)?,)*) => {
         #[derive(Default)]
         pub(super) struct Tables {
             $($table: Table<records::$record>,)*

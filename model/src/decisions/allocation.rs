@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use ironlease_types::names::check_name;
-use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Timestamp, Unknown};
+use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State, Timestamp};
 
 use crate::cache::Fleet;
 use crate::decisions::placement::{Search, place};
@@ -30,7 +30,7 @@ pub fn create(
     if let Some(taken) = uuid_taken(draft, id) {
         return Err(Refusal::conflict(taken));
     }
-    record(draft, id, name, needs, extra)
+    record(draft, Allocation { id, name, needs, extra, ..Allocation::default() })
 }
 
 /// Makes an allocation for a node that is deployed already. It takes the node's `instance_uuid`, if there is one.
@@ -61,7 +61,7 @@ pub fn backfill(
     if let Some(instance) = settings.instance_uuid.filter(|&uuid| node.claim.is_some() || uuid != id.uuid()) {
         return Err(Refusal::conflict(format!("Node {label} is associated with {instance} already.")));
     }
-    let mut allocation = record(draft, id, name, needs, extra)?;
+    let mut allocation = record(draft, Allocation { id, name, needs, extra, ..Allocation::default() })?;
     allocation.take(&mut node);
     draft.put_announced(node);
     Ok(draft.put_announced(allocation))
@@ -77,27 +77,10 @@ pub fn update(
     Ok(draft.put_announced(Allocation { name, extra, ..allocation }))
 }
 
-pub(crate) fn record(
-    draft: &mut Draft,
-    id: Id<Allocation>,
-    name: Option<String>,
-    needs: Needs,
-    extra: Object,
-) -> Result<Allocation, Refusal> {
-    name.as_deref().map_or(Ok(()), |name| check_name("allocation name", name))?;
-    needs.check(draft.policy)?;
-    let (created_at, unknown) = (draft.now, Unknown::new());
-    draft.create(Allocation {
-        id,
-        name,
-        needs,
-        extra,
-        node: None,
-        hint: None,
-        created_at,
-        updated_at: None,
-        unknown,
-    })
+pub(crate) fn record(draft: &mut Draft, asked: Allocation) -> Result<Allocation, Refusal> {
+    asked.name.as_deref().map_or(Ok(()), |name| check_name("allocation name", name))?;
+    asked.needs.check(draft.policy)?;
+    draft.create(Allocation { created_at: draft.now, ..asked })
 }
 
 /// An allocation's UUID becomes its node's `instance_uuid`, which no two nodes share.

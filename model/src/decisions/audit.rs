@@ -89,11 +89,8 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
             }
             Some(_) => continue,
         };
-        report.missing.push(finding(
-            "object",
-            name,
-            format!("The object of the image {} {problem}.", image.name),
-        ));
+        let detail = format!("The object of the image {} {problem}.", image.name);
+        report.missing.push(finding("object", name, detail));
     }
 }
 
@@ -113,11 +110,9 @@ fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut AuditReport) {
 }
 
 fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
-    fn orphans<T: Record>(fleet: &Fleet, report: &mut AuditReport, is_orphan: impl Fn(&T) -> bool) {
+    fn orphans<T: Record>(fleet: &Fleet, is_orphan: impl Fn(&T) -> bool) -> Vec<Finding> {
         let orphans = fleet.table::<T>().iter().filter(|record| is_orphan(record));
-        report.leaks.extend(
-            orphans.map(|record| finding(T::KIND.word(), record.id(), "Its owner no longer knows it.")),
-        );
+        orphans.map(|record| finding(T::KIND.word(), record.id(), "Its owner no longer knows it.")).collect()
     }
     let resources = fleet.table::<Resource>();
     let made: BTreeSet<_> = resources
@@ -128,29 +123,26 @@ fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
         |stack: Option<Id<Stack>>, id: Uuid| stack.is_some_and(|stack| !made.contains(&(stack, id)));
     let has_no_instance = |instance: Option<Id<Instance>>| instance.and_then(|id| fleet.get(id)).is_none();
 
-    orphans(fleet, report, |it: &Instance| is_forgotten(it.stack, it.id.uuid()));
-    orphans(fleet, report, |it: &Vif| {
-        let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());
-        is_forgotten(it.stack, it.id.uuid()) || (it.is_implicit && has_no_instance(it.instance) && !lingers)
-    });
-    orphans(fleet, report, |it: &Subnet| is_forgotten(it.stack, it.id.uuid()));
-    orphans(fleet, report, |it: &Network| is_forgotten(it.stack, it.id.uuid()));
-    orphans(fleet, report, |it: &KeyPair| is_forgotten(it.stack, it.id.uuid()));
-    orphans(fleet, report, |it: &Resource| fleet.get(it.stack).is_none());
-    orphans(fleet, report, |it: &Snapshot| fleet.get(it.stack).is_none());
-    orphans(fleet, report, |it: &Part| fleet.get(it.snapshot).is_none());
-    orphans(fleet, report, |it: &Image| {
-        it.disk.as_ref().is_some_and(|disk| fleet.get(disk.upload).is_none())
-    });
-    orphans(fleet, report, |it: &Upload| {
-        matches!(it.state, UploadState::Open | UploadState::Stored) && fleet.get(it.snapshot).is_none()
-    });
-    orphans(
-        fleet,
-        report,
-        |it: &Node| matches!(it.claim, Some(Claim::Instance(id)) if has_no_instance(Some(id))),
-    );
-
+    let leaks = [
+        orphans(fleet, |it: &Instance| is_forgotten(it.stack, it.id.uuid())),
+        orphans(fleet, |it: &Vif| {
+            let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());
+            is_forgotten(it.stack, it.id.uuid())
+                || (it.is_implicit && has_no_instance(it.instance) && !lingers)
+        }),
+        orphans(fleet, |it: &Subnet| is_forgotten(it.stack, it.id.uuid())),
+        orphans(fleet, |it: &Network| is_forgotten(it.stack, it.id.uuid())),
+        orphans(fleet, |it: &KeyPair| is_forgotten(it.stack, it.id.uuid())),
+        orphans(fleet, |it: &Resource| fleet.get(it.stack).is_none()),
+        orphans(fleet, |it: &Snapshot| fleet.get(it.stack).is_none()),
+        orphans(fleet, |it: &Part| fleet.get(it.snapshot).is_none()),
+        orphans(fleet, |it: &Image| it.disk.as_ref().is_some_and(|disk| fleet.get(disk.upload).is_none())),
+        orphans(fleet, |it: &Upload| {
+            matches!(it.state, UploadState::Open | UploadState::Stored) && fleet.get(it.snapshot).is_none()
+        }),
+        orphans(fleet, |it: &Node| matches!(it.claim, Some(Claim::Instance(id)) if fleet.get(id).is_none())),
+    ];
+    report.leaks.extend(leaks.into_iter().flatten());
     for resource in resources.iter() {
         let is_known = |id| fleet.unreadable().all(|key| key.uuid != id);
         let has_lost_its_node = |id| {

@@ -122,10 +122,7 @@ pub fn plain<S: Settings>(
     id: Id<Plain<S>>,
     settings: S,
     times: ImportedTimes,
-) -> Result<Plain<S>, Refusal>
-where
-    Plain<S>: Record,
-{
+) -> Result<Plain<S>, Refusal> {
     draft.keep_times();
     let old = draft.get(id);
     require_following(draft, settings.node())?;
@@ -158,7 +155,7 @@ pub fn allocation(
     let needs = Needs { resource_class, traits, candidate_nodes, owner, ..Needs::default() };
     let mut allocation = match old {
         Some(old) => allocation::update(draft, old, name, extra)?,
-        None => allocation::record(draft, id, name, needs, extra)?,
+        None => allocation::record(draft, Allocation { id, name, needs, extra, ..Allocation::default() })?,
     };
     match (node_uuid.and_then(|node| draft.get(node)), cut(shown.last_error, MAX_TEXT_CHARS)) {
         (Some(mut node), _) if node.settings.instance_uuid == Some(id.uuid()) => {

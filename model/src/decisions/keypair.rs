@@ -1,7 +1,7 @@
 //! Checks and creates key pairs.
 
 use ironlease_types::names::check_label;
-use ironlease_types::{Id, Refusal, Unknown};
+use ironlease_types::{Id, Refusal};
 
 use crate::records::{KeyPair, Stack};
 use crate::transaction::Draft;
@@ -17,15 +17,8 @@ impl KeyPair {
     ) -> Result<Id<Self>, Refusal> {
         check_label("key pair name", name)?;
         let (public_key, created_at) = (checked_key(public_key)?, draft.now);
-        let pair = Self {
-            id: draft.new_id(),
-            name: name.into(),
-            name_is_hidden: false,
-            public_key,
-            stack,
-            created_at,
-            unknown: Unknown::new(),
-        };
+        let pair =
+            Self { id: draft.new_id(), name: name.into(), public_key, stack, created_at, ..Self::default() };
         Ok(draft.create(pair)?.id)
     }
 }

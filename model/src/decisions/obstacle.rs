@@ -1,8 +1,6 @@
 //! What a subject must wait for because the records cannot be trusted: a cutover, an unreadable record, or
 //! a tenant whose machine is not known.
 
-use std::fmt;
-
 use ironlease_types::{Id, Refusal};
 
 use crate::cache::Fleet;
@@ -20,35 +18,20 @@ const OWNERS: [Kind; 9] = {
 /// Without one of these, a snapshot would be taken or restored in part.
 const CONTENTS: [Kind; 4] = [Kind::Image, Kind::Part, Kind::Resource, Kind::Upload];
 
-#[derive(Clone, Debug, PartialEq)]
+/// Its text completes "It is waiting for".
+#[derive(Clone, Debug, PartialEq, strum::Display)]
 pub enum Obstacle {
-    /// Of the node with this name, or else of any that would do.
-    Cutover(Option<String>),
+    #[strum(to_string = "the cutover of the node {0}, which is only observed. Run `ironlease cutover`")]
+    CutoverOf(String),
+    /// Of any node that would do.
+    #[strum(to_string = "the cutover of restored nodes, which are only observed. Run `ironlease cutover`")]
+    Cutover,
+    #[strum(to_string = "the record {0}, which cannot be read. Run `ironlease audit`")]
     Unreadable(Key),
     /// The node with this name has a tenant, and its BMC has yet to say on which machine.
+    #[strum(to_string = "a poll of the node {0}, whose tenant may be what runs on this machine. If its BMC \
+        cannot be read, look at this machine and power it off")]
     Unidentified(String),
-}
-
-/// Completes "It is waiting for".
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cutover(Some(node)) => {
-                write!(f, "the cutover of the node {node}, which is only observed. Run `ironlease cutover`")
-            }
-            Self::Cutover(None) => {
-                write!(f, "the cutover of restored nodes, which are only observed. Run `ironlease cutover`")
-            }
-            Self::Unreadable(key) => {
-                write!(f, "the record {key}, which cannot be read. Run `ironlease audit`")
-            }
-            Self::Unidentified(node) => write!(
-                f,
-                "a poll of the node {node}, whose tenant may be what runs on this machine. If its BMC cannot be \
-                 read, look at this machine and power it off"
-            ),
-        }
-    }
 }
 
 impl Fleet {
@@ -70,12 +53,12 @@ impl Fleet {
         let is_newer = |node: &Node| restored_at.is_some_and(|time| node.created_at > time);
         let is_awaited = self.count(&Tag::Restored) > 0
             && self.table::<Node>().iter().all(|node| node.is_observed() || is_newer(node));
-        is_awaited.then_some(Obstacle::Cutover(None))
+        is_awaited.then_some(Obstacle::Cutover)
     }
 
     fn obstacle_at(&self, id: Id<Node>) -> Option<Obstacle> {
         match self.get(id) {
-            Some(node) => node.is_observed().then(|| Obstacle::Cutover(Some(node.label()))),
+            Some(node) => node.is_observed().then(|| Obstacle::CutoverOf(node.label())),
             None => self.is_unreadable(Key::of(id)).then(|| Obstacle::Unreadable(Key::of(id))),
         }
     }
@@ -122,7 +105,7 @@ impl Subject {
         if fleet.is_all_trusted() {
             return None;
         }
-        let for_any_node = |needs| awaits_cutover(fleet, needs).then_some(Obstacle::Cutover(None));
+        let for_any_node = |needs| awaits_cutover(fleet, needs).then_some(Obstacle::Cutover);
         match self {
             Self::Node(id) => fleet.possible_twin(fleet.get(id)?),
             Self::Instance(id) => match fleet.get(id)? {

@@ -27,29 +27,24 @@ pub fn create<S: Settings>(
     draft: &mut Draft,
     id: Option<Id<Plain<S>>>,
     settings: S,
-) -> Result<Plain<S>, Refusal>
-where
-    Plain<S>: Record,
-{
+) -> Result<Plain<S>, Refusal> {
     let settings = settings.admitted(draft, None)?;
     let id = id.unwrap_or_else(|| draft.new_id());
     draft.create(Plain { id, created_at: draft.now, updated_at: None, settings, unknown: Unknown::new() })
 }
 
 /// Whatever its node is doing: for an inspection or an import. A user's request goes through [`edit`].
-pub fn update<S: Settings>(draft: &mut Draft, mut record: Plain<S>, settings: S) -> Result<Plain<S>, Refusal>
-where
-    Plain<S>: Record,
-{
+pub fn update<S: Settings>(
+    draft: &mut Draft,
+    mut record: Plain<S>,
+    settings: S,
+) -> Result<Plain<S>, Refusal> {
     let mut settings = settings.admitted(draft, Some(&record))?;
     *settings.unknown() = std::mem::take(record.settings.unknown());
     Ok(draft.put_announced(Plain { settings, updated_at: Some(draft.now), ..record }))
 }
 
-pub fn edit<S: Settings>(draft: &mut Draft, record: Plain<S>, settings: S) -> Result<Plain<S>, Refusal>
-where
-    Plain<S>: Record,
-{
+pub fn edit<S: Settings>(draft: &mut Draft, record: Plain<S>, settings: S) -> Result<Plain<S>, Refusal> {
     let old = record.settings.clone();
     let updated = update(draft, record, settings)?;
     for node in [old.node(), updated.settings.node()] {
@@ -60,10 +55,7 @@ where
     Ok(updated)
 }
 
-pub fn delete<S: Settings>(draft: &mut Draft, record: &Plain<S>) -> Result<(), Refusal>
-where
-    Plain<S>: Record,
-{
+pub fn delete<S: Settings>(draft: &mut Draft, record: &Plain<S>) -> Result<(), Refusal> {
     editable_node(draft, record.settings.node())?;
     S::permit_deletion(record, draft)?;
     draft.delete(record.id);

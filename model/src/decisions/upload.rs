@@ -8,7 +8,7 @@ pub mod mark;
 
 use std::time::Duration;
 
-use ironlease_types::{Evidence, Id, Timestamp, Unknown, after, is_from_the_future};
+use ironlease_types::{Evidence, Id, Timestamp, after, is_from_the_future};
 
 use crate::cache::Fleet;
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
@@ -34,14 +34,7 @@ impl Fleet {
 impl Upload {
     pub(crate) fn open(draft: &mut Draft, image: Id<Image>, snapshot: Id<Snapshot>) -> Id<Self> {
         let id = draft.new_id();
-        draft.put(Self {
-            id,
-            image,
-            snapshot,
-            state: UploadState::Open,
-            trouble: None,
-            unknown: Unknown::new(),
-        });
+        draft.put(Self { id, image, snapshot, ..Self::default() });
         id
     }
 

@@ -5,9 +5,7 @@ use ironlease_types::names::{MAX_NAME_CHARS, check_length};
 use ironlease_types::{Id, Refusal, State};
 
 use crate::decisions::plain::{Settings, join_node};
-use crate::records::{
-    ConnectorSettings, Node, Plain, Record, Tag, TargetSettings, VolumeConnector, VolumeTarget,
-};
+use crate::records::{ConnectorSettings, Node, Plain, Tag, TargetSettings, VolumeConnector, VolumeTarget};
 use crate::transaction::Draft;
 
 // Clients match the start of these refusals, so that is Ironic's.
@@ -34,10 +32,7 @@ fn require_unique<S: Settings>(
     new: &S,
     old: Option<&Plain<S>>,
     what: &str,
-) -> Result<(), Refusal>
-where
-    Plain<S>: Record,
-{
+) -> Result<(), Refusal> {
     let holder = |(field, value): &(&str, String)| draft.fleet.table::<Plain<S>>().with(field, value);
     match new.unique_values().iter().filter_map(holder).find(|other| old.is_none_or(|old| old.id != other.id))
     {

@@ -35,10 +35,6 @@ pub struct Member {
 }
 
 impl Record for Member {
-    fn id(&self) -> Id<Self> {
-        Self::id_for(&self.name)
-    }
-
     fn summary(&self) -> Option<Summary<'_>> {
         Some(Summary::Member {
             name: &self.name,
@@ -65,17 +61,13 @@ pub struct Reservation {
 }
 
 impl Record for Reservation {
-    fn id(&self) -> Id<Self> {
-        self.subject.reservation_id()
-    }
-
     fn concerns(&self) -> Vec<Subject> {
         vec![self.subject]
     }
 }
 
 /// Which cluster a store is of, and what has befallen it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub cluster: Id<Identity>,
     /// Changes when the store is restored or found rolled back, after which old revisions mean nothing.
@@ -93,18 +85,13 @@ pub struct Identity {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for Identity {
-    fn id(&self) -> Id<Self> {
-        Self::ID
-    }
-}
+impl Record for Identity {}
 
 impl Identity {
     pub const ID: Id<Self> = Id::new(Uuid::nil());
 
     pub fn new(cluster: Id<Self>, epoch: u32) -> Self {
-        let (store_recovering, store_wiped) = (false, false);
-        Self { cluster, epoch, restored_at: None, store_recovering, store_wiped, unknown: Unknown::new() }
+        Self { cluster, epoch, ..Self::default() }
     }
 }
 
@@ -119,11 +106,7 @@ pub struct Sweep {
     unknown: Unknown,
 }
 
-impl Record for Sweep {
-    fn id(&self) -> Id<Self> {
-        Self::ID
-    }
-}
+impl Record for Sweep {}
 
 impl Sweep {
     pub const ID: Id<Self> = Id::new(Uuid::nil());

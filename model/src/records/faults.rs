@@ -30,10 +30,6 @@ pub struct Ticket {
 }
 
 impl Record for Ticket {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn tags(&self) -> Vec<Tag> {
         self.node.map(Tag::TicketOf).into_iter().chain(self.is_open().then_some(Tag::OpenTicket)).collect()
     }
@@ -88,11 +84,7 @@ pub struct Trial {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for Trial {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-}
+impl Record for Trial {}
 
 /// One for each conductor group. Every new automatic hold rewrites it, so two conductors cannot both
 /// take the last place. The count itself is the replica's, and so cannot drift.
@@ -106,11 +98,7 @@ pub struct Quarantine {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for Quarantine {
-    fn id(&self) -> Id<Self> {
-        Self::id_for(&self.conductor_group)
-    }
-}
+impl Record for Quarantine {}
 
 impl Quarantine {
     pub fn id_for(group: &str) -> Id<Self> {

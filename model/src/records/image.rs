@@ -89,10 +89,6 @@ pub struct Image {
 }
 
 impl Record for Image {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }

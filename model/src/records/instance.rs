@@ -43,10 +43,6 @@ pub struct Instance {
 }
 
 impl Record for Instance {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }

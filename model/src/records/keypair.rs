@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Record, Stack, Summary};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KeyPair {
     pub id: Id<KeyPair>,
     pub name: String,
@@ -21,10 +21,6 @@ pub struct KeyPair {
 }
 
 impl Record for KeyPair {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }

@@ -2,52 +2,65 @@
 
 use std::fmt;
 
-use ironlease_types::Id;
+use ironlease_types::{Id, Unknown};
 use uuid::Uuid;
 
-use super::Record;
+use super::{Plain, Record};
 
-/// Ties a record type to its kind.
-pub trait OfKind {
+/// Ties a record type to its key.
+pub trait OfKind: Sized {
     const KIND: Kind;
+    const ID_OF: fn(&Self) -> Id<Self>;
 }
 
-/// Gives a macro every kind of record: its type, its word and its noun.
+/// Ties the settings of a [`Plain`] record to its kind.
+pub trait OfPlainKind {
+    const KIND: Kind;
+
+    fn unknown(&mut self) -> &mut Unknown;
+}
+
+impl<S: OfPlainKind> OfKind for Plain<S> {
+    const KIND: Kind = S::KIND;
+    const ID_OF: fn(&Self) -> Id<Self> = |it| it.id;
+}
+
+/// Gives a macro every kind of record: its type, its word, its noun, and its id or the settings that it holds.
 macro_rules! with_kinds {
     ($define:ident) => {
         $define! {
-            Allocation allocation "Allocation",
-            Chassis chassis "Chassis",
-            DeadLetter dead_letter "Dead letter",
-            DeployTemplate deploy_template "Deploy template",
-            Identity identity "Cluster identity",
-            Image image "Image",
-            InspectionRule inspection_rule "Inspection rule",
-            Instance instance "Instance",
-            KeyPair keypair "Key pair",
-            Member member "Conductor",
-            Network network "Network",
-            Node node "Node",
-            Outbox outbox "Webhook",
-            Part part "Snapshot part",
-            Port port "Port",
-            PortGroup portgroup "Port group",
-            Quarantine quarantine "Quarantine",
-            Receipt receipt "Receipt",
-            Reservation reservation "Reservation",
-            Resource resource "Resource",
-            Runbook runbook "Runbook",
-            Snapshot snapshot "Snapshot",
-            Stack stack "Stack",
-            StoreMark store_mark "Image store's mark",
-            Subnet subnet "Subnet",
-            Sweep sweep "Sweep",
-            Ticket ticket "Ticket",
-            Trial trial "Trial",
-            Upload upload "Upload",
-            Vif vif "Port",
-            VolumeConnector volume_connector "Volume connector",
-            VolumeTarget volume_target "Volume target",
+            Allocation allocation "Allocation" => |it| it.id,
+            Chassis chassis "Chassis" = Plain<ChassisSettings>,
+            DeadLetter dead_letter "Dead letter" => |it| it.id,
+            DeployTemplate deploy_template "Deploy template" = Plain<DeployTemplateSettings>,
+            Identity identity "Cluster identity" => |_| Self::ID,
+            Image image "Image" => |it| it.id,
+            InspectionRule inspection_rule "Inspection rule" = Plain<RuleSettings>,
+            Instance instance "Instance" => |it| it.id,
+            KeyPair keypair "Key pair" => |it| it.id,
+            Member member "Conductor" => |it| Self::id_for(&it.name),
+            Network network "Network" => |it| it.id,
+            Node node "Node" => |it| it.id,
+            Outbox outbox "Webhook" => |it| it.id,
+            Part part "Snapshot part" => |it| Self::id_for(it.snapshot, it.resource),
+            Port port "Port" = Plain<PortSettings>,
+            PortGroup portgroup "Port group" = Plain<PortGroupSettings>,
+            Quarantine quarantine "Quarantine" => |it| Self::id_for(&it.conductor_group),
+            Receipt receipt "Receipt" => |it| it.id,
+            Reservation reservation "Reservation" => |it| it.subject.reservation_id(),
+            Resource resource "Resource" => |it| Self::id_for(it.stack, &it.path),
+            Runbook runbook "Runbook" = Plain<RunbookSettings>,
+            Snapshot snapshot "Snapshot" => |it| it.id,
+            Stack stack "Stack" => |it| it.id,
+            StoreMark store_mark "Image store's mark" => |_| Self::ID,
+            Subnet subnet "Subnet" => |it| it.id,
+            Sweep sweep "Sweep" => |_| Self::ID,
+            Ticket ticket "Ticket" => |it| it.id,
+            Trial trial "Trial" => |it| it.id,
+            Upload upload "Upload" => |it| it.id,
+            Vif vif "Port" => |it| it.id,
+            VolumeConnector volume_connector "Volume connector" = Plain<ConnectorSettings>,
+            VolumeTarget volume_target "Volume target" = Plain<TargetSettings>,
         }
     };
 }
@@ -55,7 +68,7 @@ macro_rules! with_kinds {
 pub(crate) use with_kinds;
 
 macro_rules! define_kinds {
-    ($($record:ident $table:ident $noun:literal,)*) => {
+    ($($record:ident $table:ident $noun:literal $(= Plain<$settings:ident>)? $(=> $id:expr)?,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Kind {
             $($record,)*
@@ -78,9 +91,22 @@ macro_rules! define_kinds {
             }
         }
 
-        $(impl OfKind for super::$record {
+        $($(impl OfKind for super::$record {
             const KIND: Kind = Kind::$record;
-        })*
+            const ID_OF: fn(&Self) -> Id<Self> = $id;
+        })?)*
+
+        $($(
+            pub type $record = Plain<super::$settings>;
+
+            impl OfPlainKind for super::$settings {
+                const KIND: Kind = Kind::$record;
+
+                fn unknown(&mut self) -> &mut Unknown {
+                    &mut self.unknown
+                }
+            }
+        )?)*
     };
 }
 

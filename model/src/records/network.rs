@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Instance, Node, Record, Stack, Summary, Tag};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Network {
     pub id: Id<Network>,
     pub name: String,
@@ -23,10 +23,6 @@ pub struct Network {
 }
 
 impl Record for Network {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }
@@ -54,10 +50,6 @@ pub struct Subnet {
 }
 
 impl Record for Subnet {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn tags(&self) -> Vec<Tag> {
         vec![Tag::SubnetOf(self.network)]
     }
@@ -77,7 +69,7 @@ pub struct SubnetSettings {
     pub dns_nameservers: Vec<IpAddr>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Vif {
     pub id: Id<Vif>,
     pub name: Option<String>,
@@ -100,10 +92,6 @@ pub struct Vif {
 }
 
 impl Record for Vif {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn unique_values(&self) -> Vec<(&'static str, String)> {
         self.addresses.iter().map(|fixed| ("address", unique_address(self.network, fixed.address))).collect()
     }

@@ -18,11 +18,7 @@ pub struct Outbox {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for Outbox {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-}
+impl Record for Outbox {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeadLetter {
@@ -39,10 +35,6 @@ pub struct DeadLetter {
 }
 
 impl Record for DeadLetter {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn tags(&self) -> Vec<Tag> {
         self.requeued.then_some(Tag::Requeued(self.outbox)).into_iter().collect()
     }

@@ -8,7 +8,7 @@ use strum::{Display, EnumIter};
 
 use super::{Kind, Node, Record, Summary, Tag};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Allocation {
     pub id: Id<Allocation>,
     pub name: Option<String>,
@@ -24,10 +24,6 @@ pub struct Allocation {
 }
 
 impl Record for Allocation {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }

@@ -19,11 +19,7 @@ pub struct Receipt {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for Receipt {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-}
+impl Record for Receipt {}
 
 impl Receipt {
     pub const LIFETIME: Duration = Duration::from_hours(24);

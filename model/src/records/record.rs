@@ -19,7 +19,9 @@ const USUAL_BYTES: usize = 1000;
 pub type Revision = i64;
 
 pub trait Record: OfKind + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
-    fn id(&self) -> Id<Self>;
+    fn id(&self) -> Id<Self> {
+        Self::ID_OF(self)
+    }
 
     /// What users can call it in place of its UUID. No two records of a kind share one.
     fn name(&self) -> Option<&str> {

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::{Image, Kind, Record, Snapshot, Subject, Tag};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Upload {
     pub id: Id<Upload>,
     pub image: Id<Image>,
@@ -19,10 +19,6 @@ pub struct Upload {
 }
 
 impl Record for Upload {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn tags(&self) -> Vec<Tag> {
         let is_pending = !matches!(self.state, UploadState::Open | UploadState::Stored);
         [Tag::UploadOf(self.snapshot)]
@@ -36,10 +32,11 @@ impl Record for Upload {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UploadState {
     /// Bytes may be on their way.
+    #[default]
     Open,
     Stored,
     /// Its snapshot is being deleted. It goes when no instance runs its image.
@@ -74,11 +71,7 @@ pub struct StoreMark {
     pub(crate) unknown: Unknown,
 }
 
-impl Record for StoreMark {
-    fn id(&self) -> Id<Self> {
-        Self::ID
-    }
-}
+impl Record for StoreMark {}
 
 impl StoreMark {
     pub const ID: Id<Self> = Id::new(Uuid::nil());

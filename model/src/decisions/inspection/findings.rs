@@ -1,5 +1,6 @@
 //! From an inventory to properties and ports.
 
+use ironlease_types::json::items;
 use ironlease_types::names::normalize_mac;
 use ironlease_types::{Cause, Evidence, Object};
 use serde_json::Value;
@@ -13,10 +14,6 @@ use crate::transaction::Draft;
 const PORTS_ADDED_AT_ONCE: usize = 8;
 /// Smaller ones are not taken for the root disk.
 const LEAST_ROOT_DISK_BYTES: u64 = 4 << 30;
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 /// The one that the machine booted from comes first, and is the only one enabled for that if it is known.
 pub(crate) fn found_ports(inventory: &Value) -> Vec<FoundPort> {
@@ -46,8 +43,8 @@ pub(crate) fn add_ports(draft: &mut Draft, node: &Node, mut found: Vec<FoundPort
     let left = found.split_off(found.len().min(PORTS_ADDED_AT_ONCE));
     for FoundPort { address, pxe_enabled } in found {
         // The address is valid and free, and the node has room.
-        let _ =
-            port::create(draft, None, PortSettings { pxe_enabled, ..PortSettings::new(node.id, address) });
+        let settings = PortSettings { node: node.id, address, pxe_enabled, ..PortSettings::default() };
+        let _ = port::create(draft, None, settings);
     }
     left
 }

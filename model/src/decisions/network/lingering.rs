@@ -18,7 +18,7 @@ impl Vif {
         network: Id<Network>,
         address: IpAddr,
     ) -> impl Iterator<Item = Id<Node>> {
-        let vifs = fleet.tagged::<Self>(&Tag::Lingering(network, address)).filter_map(|id| fleet.get(id));
+        let vifs = fleet.listed::<Self>(&Tag::Lingering(network, address));
         vifs.flat_map(|vif| &vif.lingering)
             .filter(move |entry| entry.addresses.iter().any(|fixed| fixed.address == address))
             .map(|entry| entry.node)

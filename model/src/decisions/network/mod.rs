@@ -5,7 +5,7 @@ mod subnet;
 mod vif;
 
 use ironlease_types::names::check_label;
-use ironlease_types::{Id, Refusal, Unknown};
+use ironlease_types::{Id, Refusal};
 
 pub use self::vif::{AddressRequest, VifRequest};
 use crate::cache::Fleet;
@@ -16,20 +16,14 @@ use crate::transaction::Draft;
 impl Network {
     pub fn create(draft: &mut Draft, name: &str, stack: Option<Id<Stack>>) -> Result<Id<Self>, Refusal> {
         check_label("network name", name)?;
-        let network = Self {
-            id: draft.new_id(),
-            name: name.into(),
-            name_is_hidden: false,
-            stack,
-            created_at: draft.now,
-            unknown: Unknown::new(),
-        };
+        let network =
+            Self { id: draft.new_id(), name: name.into(), stack, created_at: draft.now, ..Self::default() };
         Ok(draft.create(network)?.id)
     }
 
     /// Newest first.
     pub fn subnets<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Subnet> {
-        fleet.tagged(&Tag::SubnetOf(self.id)).rev().filter_map(|id| fleet.get(id)).collect()
+        fleet.listed(&Tag::SubnetOf(self.id)).rev().collect()
     }
 
     /// Its subnets go with it, one at a time.

@@ -150,10 +150,6 @@ impl Subnet {
         }
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        !self.closing
-    }
-
     pub(super) fn require_unused(&self, fleet: &Fleet) -> Result<(), Refusal> {
         match fleet.count(&Tag::VifOn(self.id)) {
             0 => Ok(()),

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ironlease_types::names::{normalize_mac, quoted};
-use ironlease_types::{Id, Refusal, Unknown};
+use ironlease_types::{Id, Refusal};
 
 use crate::cache::Fleet;
 use crate::records::{FixedAddress, Network, Node, Stack, Subnet, Vif, unique_address};
@@ -62,20 +62,9 @@ impl Vif {
     /// Not yet written, and with no address.
     pub(crate) fn blank(draft: &mut Draft, request: &VifRequest) -> Result<Self, Refusal> {
         let id = draft.new_id::<Self>();
-        let made_up = made_up_mac(id);
-        Ok(Self {
-            id,
-            name: None,
-            network: request.find_network(draft.fleet)?.id,
-            mac_address: normalize_mac(request.mac_address.as_deref().unwrap_or(&made_up))?,
-            addresses: Vec::new(),
-            lingering: Vec::new(),
-            instance: None,
-            is_implicit: false,
-            has_fixed_ip: false,
-            stack: None,
-            unknown: Unknown::new(),
-        })
+        let network = request.find_network(draft.fleet)?.id;
+        let mac_address = normalize_mac(request.mac_address.as_deref().unwrap_or(&made_up_mac(id)))?;
+        Ok(Self { id, network, mac_address, ..Self::default() })
     }
 
     /// A machine goes on using the addresses that it was given, so a port that an instance still has
@@ -128,7 +117,7 @@ impl Vif {
         }
         let fleet = draft.fleet;
         let network = fleet.get(self.network).ok_or_else(|| Refusal::not_found("Network", self.network))?;
-        let open: Vec<_> = network.subnets(fleet).into_iter().filter(|subnet| subnet.is_open()).collect();
+        let open: Vec<_> = network.subnets(fleet).into_iter().filter(|subnet| !subnet.closing).collect();
         let mut wishes = requests
             .iter()
             .map(|request| wish(fleet, network, &open, request))
@@ -157,6 +146,7 @@ impl Vif {
             stack.is_some() && instance.is_some_and(|instance| instance.stack == stack)
         };
         let network_id = self.network;
+        let holder = |address| Self::holding(fleet, network_id, address).map(|vif| vif.id);
         let lingers_on = |address| Self::lingering_nodes(fleet, network_id, address);
         let named: Vec<_> = wishes.iter().filter_map(|(_, address)| *address).collect();
         for (subnets, wanted) in wishes {
@@ -164,13 +154,11 @@ impl Vif {
                 let has_it = |vif: &Self| {
                     vif.network == self.network && vif.addresses.iter().any(|fixed| fixed.address == address)
                 };
-                Self::holding(fleet, self.network, address).is_none_or(|holder| holder.id == self.id)
+                holder(address).is_none_or(|holder| holder == self.id)
                     && !has_it(self)
                     && !siblings.iter().any(has_it)
             };
-            let is_own = |address| {
-                Self::holding(fleet, network_id, address).is_some_and(|holder| holder.id == self.id)
-            };
+            let is_own = |address| holder(address) == Some(self.id);
             let may_name = |address| is_own(address) || lingers_on(address).all(is_in_stack);
             let kept = former.iter().copied().filter(|fixed| {
                 subnets.iter().any(|subnet| subnet.id == fixed.subnet) && may_name(fixed.address)

@@ -1,10 +1,7 @@
 //! Enrolling, editing and deleting nodes.
 
-use std::collections::BTreeSet;
-
 use ironlease_types::names::MAX_NAME_CHARS;
 use ironlease_types::{Chooser, Id, Refusal, State};
-use serde_json::json;
 
 use crate::cache::Fleet;
 use crate::decisions::faults;
@@ -57,16 +54,12 @@ fn link(
 
 /// By Ironic's names.
 fn changed_fields(old: &NodeSettings, new: &NodeSettings) -> Vec<String> {
-    let (old, new) = (json!(old), json!(new));
-    let names =
-        [&old, &new].into_iter().filter_map(|settings| settings.as_object()).flat_map(|map| map.keys());
-    let changed: BTreeSet<_> = names.filter(|name| old[name] != new[name]).collect();
-    let wire_name = |name: &String| match name.as_str() {
+    let wire_name = |name: String| match name.as_str() {
         "chassis" => "chassis_uuid".to_owned(),
         "parent" => "parent_node".to_owned(),
-        _ => name.clone(),
+        _ => name,
     };
-    changed.into_iter().map(wire_name).collect()
+    crate::decisions::import::changed_fields(old, new).into_iter().map(wire_name).collect()
 }
 
 /// The checks that hold whatever state the node is in.

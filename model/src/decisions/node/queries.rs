@@ -7,7 +7,7 @@ use crate::records::{Node, Port, Subject, Tag};
 
 impl Node {
     pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {
-        fleet.tagged(&Tag::PortOf(self.id)).filter_map(|id| fleet.get(id))
+        fleet.listed(&Tag::PortOf(self.id))
     }
 
     pub(crate) fn require_idle(&self, fleet: &Fleet) -> Result<(), Refusal> {

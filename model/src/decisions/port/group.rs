@@ -15,7 +15,7 @@ pub const DEFAULT_MODE: &str = "active-backup";
 
 impl PortGroup {
     pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {
-        fleet.tagged(&Tag::InPortGroup(self.id)).filter_map(|id| fleet.get(id))
+        fleet.listed(&Tag::InPortGroup(self.id))
     }
 
     fn require_empty(&self, fleet: &Fleet) -> Result<(), Refusal> {

@@ -5,7 +5,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
 
 use crate::cache::Fleet;
-use crate::records::{Node, Port, PortGroup, Record, Tag};
+use crate::records::{Node, Port, PortGroup, Tag};
 use crate::transaction::Draft;
 
 /// As many as one transaction can detach.
@@ -17,14 +17,9 @@ pub enum Carrier {
     Group(Id<PortGroup>),
 }
 
-/// Oldest first.
-fn listed<'a, T: Record>(fleet: &'a Fleet, index: &Tag) -> Vec<&'a T> {
-    fleet.tagged(index).filter_map(|id| fleet.get(id)).collect()
-}
-
 pub fn attached(fleet: &Fleet, node: Id<Node>) -> Vec<(&str, Carrier)> {
-    let ports = listed::<Port>(fleet, &Tag::PortOf(node)).into_iter();
-    let groups = listed::<PortGroup>(fleet, &Tag::PortGroupOf(node)).into_iter();
+    let ports = fleet.listed::<Port>(&Tag::PortOf(node));
+    let groups = fleet.listed::<PortGroup>(&Tag::PortGroupOf(node));
     let ports = ports.filter_map(|port| Some((port.settings.vif.as_deref()?, Carrier::Port(port.id))));
     let groups = groups.filter_map(|group| Some((group.settings.vif.as_deref()?, Carrier::Group(group.id))));
     ports.chain(groups).collect()
@@ -37,8 +32,8 @@ fn free(fleet: &Fleet, node: Id<Node>) -> Vec<Carrier> {
             && group.ports(fleet).next().is_some()
             && group.ports(fleet).all(|port| port.settings.vif.is_none())
     };
-    let groups = listed::<PortGroup>(fleet, &Tag::PortGroupOf(node)).into_iter().filter(is_free);
-    let mut ports = listed::<Port>(fleet, &Tag::PortOf(node));
+    let groups = fleet.listed::<PortGroup>(&Tag::PortGroupOf(node)).filter(is_free);
+    let mut ports: Vec<&Port> = fleet.listed(&Tag::PortOf(node)).collect();
     ports.retain(|port| {
         let group = port.settings.group.and_then(|id| fleet.get(id)).map(|group| &group.settings);
         port.settings.vif.is_none()

@@ -17,7 +17,7 @@ pub struct Attributes<'a> {
 }
 
 impl Attributes<'_> {
-    fn current(&self, path: &str) -> Option<&Physical> {
+    pub(super) fn current(&self, path: &str) -> Option<&Physical> {
         self.fleet.get(Resource::id_for(self.stack, path))?.current.as_ref()
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn step(
         Ok(Built::Started(physical)) => {
             resource.leftovers.retain(|leftover| leftover.id != physical.id);
             (resource.pending, resource.progress) = (Some(physical), Progress::Working);
-            resource.report(draft, stack, Status::new(action, Stage::InProgress, "state changed"));
+            resource.enter(draft, stack, action, Stage::InProgress);
         }
     }
 }
@@ -156,10 +156,8 @@ fn build(draft: &mut Draft, building: &ResourceBuild, definition: &Definition) -
         });
     }
 
-    let wanted = Properties::parse(
-        kind,
-        &definition.properties.evaluate(&Attributes { fleet, stack: building.stack.id })?,
-    )?;
+    let written = definition.properties.evaluate(&Attributes { fleet, stack: building.stack.id })?;
+    let wanted = Properties::parse(kind, &written)?;
     physical.properties = Some(bounded(&wanted)?);
     let usable =
         resource.current.iter().chain(&resource.leftovers).map(|old| (old, change(fleet, old, &wanted)));
@@ -221,24 +219,16 @@ impl ResourceBuild<'_> {
 
     /// For what the template leaves unnamed.
     pub fn made_up_name(&self, draft: &mut Draft) -> String {
-        let plain = |text: &str| {
-            text.chars()
-                .take(100)
-                .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' })
-                .collect::<String>()
-        };
-        format!(
-            "{}-{}-{:08x}",
-            plain(&self.stack.name),
-            plain(&self.resource.path),
-            draft.new_id::<()>().uuid().as_fields().0
-        )
+        let keep = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+        let plain = |text: &str| text.chars().take(100).map(keep).collect::<String>();
+        let random = draft.new_id::<()>().uuid().as_fields().0;
+        format!("{}-{}-{random:08x}", plain(&self.stack.name), plain(&self.resource.path))
     }
 
     /// Whether this run is going to delete it, so that what it has may be passed on.
     pub fn is_outgoing(&self, fleet: &Fleet, id: Uuid) -> bool {
         let goes = |physical: &Physical| physical.id == id && !physical.is_retained && !physical.is_external;
-        let mut others = fleet.tagged::<Resource>(&Tag::Follows(id)).filter_map(|other| fleet.get(other));
+        let mut others = fleet.listed::<Resource>(&Tag::Follows(id));
         self.resource.physicals().any(goes)
             || others.any(|other| other.stack == self.stack.id && other.leftovers.iter().any(goes))
     }

@@ -33,11 +33,7 @@ pub(super) fn step(draft: &mut Draft, stack: &Stack, resource: &mut Resource, ra
                 && (resource.status.action, resource.status.stage)
                     != (StackAction::Delete, Stage::InProgress) =>
         {
-            resource.report(
-                draft,
-                stack,
-                Status::new(StackAction::Delete, Stage::InProgress, "state changed"),
-            );
+            resource.enter(draft, stack, StackAction::Delete, Stage::InProgress);
         }
         Ok(Deletion::Begun) => {}
         Ok(Deletion::Done) => {

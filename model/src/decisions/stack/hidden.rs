@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use ironlease_hot::{Definition, Properties};
+use ironlease_types::json::scalars;
 use ironlease_types::names::quoted;
 use ironlease_types::{MASK, Refusal};
 use serde_json::{Value, json};
@@ -25,7 +26,7 @@ impl Resource {
             let parsed = json!(Properties::parse(definition.kind, &written).ok());
             for properties in parsed.as_object().into_iter().flat_map(|kind| kind.values()).chain([&written])
             {
-                definition.hidden.iter().for_each(|name| collect(&properties[name], &mut secrets));
+                secrets.extend(definition.hidden.iter().flat_map(|name| texts(&properties[name])));
             }
         }
         masked(refusal, secrets)
@@ -36,14 +37,11 @@ pub(super) fn hidden_external_id(definition: &Definition) -> Option<String> {
     definition.external_id.clone().filter(|_| definition.hidden.contains("external_id"))
 }
 
-fn collect(value: &Value, texts: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| collect(item, texts)),
-        Value::Object(map) => map.values().for_each(|item| collect(item, texts)),
-        Value::String(text) => texts.push(text.clone()),
-        Value::Number(number) => texts.push(number.to_string()),
-        Value::Null | Value::Bool(_) => {}
-    }
+/// Those that could be a secret: no null or flag.
+fn texts(value: &Value) -> impl Iterator<Item = String> {
+    let text =
+        |scalar: &Value| scalar.as_str().map(str::to_owned).or(scalar.as_number().map(ToString::to_string));
+    scalars(value).into_iter().filter_map(text)
 }
 
 pub(super) fn masked(mut refusal: Refusal, secrets: impl IntoIterator<Item = String>) -> Refusal {

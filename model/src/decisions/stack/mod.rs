@@ -27,7 +27,7 @@ pub use self::preview::{Fate, preview};
 pub use self::requests::{cancel, create, delete, restore, take_snapshot, update};
 pub(crate) use self::server::supersedes;
 use crate::cache::Fleet;
-use crate::records::{Key, Occurrence, Record, Resource, Snapshot, Stack, StackTag, Status, StatusChange};
+use crate::records::{Key, Occurrence, Resource, Snapshot, Stack, StackTag, Status, StatusChange};
 use crate::transaction::Draft;
 
 impl Stack {
@@ -43,20 +43,12 @@ impl Stack {
         })
     }
 
-    fn records<'a, T: Record>(
-        &self,
-        fleet: &'a Fleet,
-        tag: StackTag,
-    ) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        fleet.tagged(&self.tag(tag)).filter_map(|id| fleet.get(id))
-    }
-
     pub fn resources<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Resource> + use<'a> {
-        self.records(fleet, StackTag::Resource)
+        fleet.listed(&self.tag(StackTag::Resource))
     }
 
     pub fn snapshots<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Snapshot> + use<'a> {
-        self.records(fleet, StackTag::Snapshot)
+        fleet.listed(&self.tag(StackTag::Snapshot))
     }
 
     fn set_status(&mut self, draft: &mut Draft, status: Status) {

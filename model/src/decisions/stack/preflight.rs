@@ -1,27 +1,13 @@
 //! What a template says about things that exist, checked before anything is created.
 
-use ironlease_hot::{Blueprint, Kind, Lookup, LookupKind, Resolver};
-use ironlease_types::Refusal;
+use ironlease_hot::{Blueprint, Kind, Lookup, LookupKind};
 use ironlease_types::names::quoted;
-use serde_json::Value;
+use ironlease_types::{Id, Refusal};
 
-use super::attributes::find_existing;
+use super::attributes::{Attributes, find_existing};
 use super::hidden::{hidden_external_id, masked};
 use crate::cache::Fleet;
 use crate::records::{Image, Resource, Stack};
-
-/// What exists before a stack does. Every resource is still to be made.
-struct Nothing;
-
-impl Resolver for Nothing {
-    fn id(&self, _: &str) -> Option<String> {
-        None
-    }
-
-    fn attribute(&self, _: &str, _: &str) -> Option<Value> {
-        None
-    }
-}
 
 fn has_image(fleet: &Fleet, image: &str) -> bool {
     image.contains("://") || fleet.table::<Image>().find(image).is_some()
@@ -39,12 +25,9 @@ pub fn preflight(
         former.is_none_or(|(_, former)| former.lookups.iter().all(|old| old.value != lookup.value))
     };
     blueprint.lookups.iter().filter(is_new).try_for_each(|lookup| check_lookup(fleet, lookup))?;
-    if let Some((name, _)) = former.and_then(|(_, former)| {
-        former
-            .immutable
-            .iter()
-            .find(|(name, digest)| blueprint.immutable.get(*name).is_some_and(|new| new != *digest))
-    }) {
+    let mut immutable = former.into_iter().flat_map(|(_, former)| &former.immutable);
+    let changed = immutable.find(|&(name, old)| blueprint.immutable.get(name).is_some_and(|new| new != old));
+    if let Some((name, _)) = changed {
         return Err(Refusal::invalid(format!(
             "The parameter {} is immutable. Give it its present value.",
             quoted(name)
@@ -52,6 +35,8 @@ pub fn preflight(
     }
     former.map_or(Ok(()), |(_, former)| check_removals(blueprint, former))?;
 
+    // No stack has this id, so every resource is still to be made.
+    let unbuilt = Attributes { fleet, stack: Id::default() };
     for (path, definition) in &blueprint.resources {
         let at = |refusal: Refusal| Refusal::invalid(format!("resources.{}: {refusal}", quoted(path)));
         let external = definition
@@ -69,7 +54,7 @@ pub fn preflight(
         }
         if definition.kind == Kind::Server
             && current.is_none()
-            && let Ok(properties) = definition.properties.evaluate(&Nothing)
+            && let Ok(properties) = definition.properties.evaluate(&unbuilt)
             && properties["image"].as_str().is_some_and(|image| !image.is_empty() && !has_image(fleet, image))
         {
             return Err(at(Refusal::invalid(

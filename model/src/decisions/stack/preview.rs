@@ -11,7 +11,7 @@ use strum::{Display, EnumIter};
 use super::Attributes;
 use super::build::change;
 use crate::cache::Fleet;
-use crate::records::{Resource, Stack};
+use crate::records::Stack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
 #[strum(serialize_all = "lowercase")]
@@ -53,12 +53,7 @@ impl Resolver for Forecast<'_> {
 
 impl Forecast<'_> {
     fn fate(&self, path: &str, definition: &Definition) -> Result<Fate, TemplateError> {
-        let Attributes { fleet, stack } = self.present;
-        let Some(current) =
-            fleet.get(Resource::id_for(stack, path)).and_then(|resource| resource.current.as_ref())
-        else {
-            return Ok(Fate::Added);
-        };
+        let Some(current) = self.present.current(path) else { return Ok(Fate::Added) };
         if current.is_external {
             return Ok(Fate::Unchanged);
         }
@@ -67,7 +62,7 @@ impl Forecast<'_> {
             .evaluate(self)
             .and_then(|properties| Properties::parse(definition.kind, &properties));
         let Ok(wanted) = wanted else { return Ok(Fate::Replaced) };
-        Ok(match change(fleet, current, &wanted) {
+        Ok(match change(self.present.fleet, current, &wanted) {
             Change::None => Fate::Unchanged,
             Change::InPlace => {
                 current.properties().map_or(Ok(()), |old| wanted.check_update(&old))?;

@@ -80,7 +80,7 @@ impl Stack {
     fn converge_to(
         mut self,
         draft: &mut Draft,
-        template: &Template,
+        (template, blueprint): (&Template, &Blueprint),
         action: StackAction,
         restores: Option<Id<Snapshot>>,
     ) -> Result<(), Refusal> {
@@ -90,7 +90,7 @@ impl Stack {
         } else {
             Template::discard(draft, former);
         }
-        self.updated_at = Some(draft.now);
+        (self.description, self.updated_at) = (description(blueprint), Some(draft.now));
         self.begin(draft, action, Purpose::Converge { restores }, None);
         draft.put(self);
         Ok(())
@@ -141,14 +141,8 @@ pub fn create(
         description: description(blueprint),
         options,
         template: template.store(draft)?,
-        fallback: None,
-        is_built: false,
-        status: Status::new(StackAction::Init, Stage::Complete, ""),
-        runs: 0,
-        run: None,
         created_at: draft.now,
-        updated_at: None,
-        unknown: Unknown::new(),
+        ..Stack::default()
     };
     stack.begin(draft, StackAction::Create, Purpose::Converge { restores: None }, None);
     Ok(draft.create(stack)?.id)
@@ -166,12 +160,7 @@ pub fn update(
     options.check()?;
     preflight(draft.fleet, blueprint, Some((&stack, former)))?;
     preview(draft.fleet, stack.id, blueprint)?;
-    Stack { description: description(blueprint), options, ..stack }.converge_to(
-        draft,
-        template,
-        StackAction::Update,
-        None,
-    )
+    Stack { options, ..stack }.converge_to(draft, (template, blueprint), StackAction::Update, None)
 }
 
 /// Accepted at any moment.
@@ -179,11 +168,8 @@ pub fn delete(draft: &mut Draft, mut stack: Stack) {
     match stack.run.map(|run| run.purpose) {
         Some(Purpose::Delete) => return,
         Some(Purpose::Snapshot(snapshot)) => {
-            Snapshot::finish(
-                draft,
-                snapshot,
-                Status::new(StackAction::Snapshot, Stage::Failed, "The stack was deleted."),
-            );
+            let status = Status::new(StackAction::Snapshot, Stage::Failed, "The stack was deleted.");
+            Snapshot::finish(draft, snapshot, status);
         }
         // Clients that wait for it stop only at such an event.
         Some(_) => stack
@@ -235,10 +221,14 @@ pub fn take_snapshot(
         )));
     }
     let template = template.store(draft)?;
-    let snapshot = Snapshot::begin(draft, stack.id, name, template);
-    stack.begin(draft, StackAction::Snapshot, Purpose::Snapshot(snapshot), None);
+    let status = Status::new(StackAction::Snapshot, Stage::InProgress, "Stack SNAPSHOT started");
+    let (id, created_at) = (draft.new_id(), draft.now);
+    let snapshot =
+        Snapshot { id, stack: stack.id, name, template, status, created_at, unknown: Unknown::new() };
+    draft.put_announced(snapshot);
+    stack.begin(draft, StackAction::Snapshot, Purpose::Snapshot(id), None);
     draft.put(stack);
-    Ok(snapshot)
+    Ok(id)
 }
 
 /// `template` is the snapshot's. The stack gets a copy.
@@ -256,10 +246,5 @@ pub fn restore(
             snapshot.status
         )));
     }
-    Stack { description: description(blueprint), ..stack }.converge_to(
-        draft,
-        template,
-        StackAction::Restore,
-        Some(snapshot.id),
-    )
+    stack.converge_to(draft, (template, blueprint), StackAction::Restore, Some(snapshot.id))
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use ironlease_hot::{Definition, DeletionPolicy, Kind as ResourceKind};
-use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, Sealed, Timestamp, Unknown};
+use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, Sealed, Timestamp};
 
 use super::{build, clean, snapshot};
 use crate::cache::Fleet;
@@ -28,22 +28,7 @@ impl Physical {
 
 impl Resource {
     pub(super) fn assigned(fleet: &Fleet, stack: &Stack, path: &str, definition: &Definition) -> Self {
-        let mut resource = fleet.get(Self::id_for(stack.id, path)).cloned().unwrap_or_else(|| Self {
-            stack: stack.id,
-            path: path.to_owned(),
-            type_name: String::new(),
-            definition: None,
-            depends_on: Vec::new(),
-            depth: 0,
-            run: 0,
-            progress: Progress::Waiting,
-            status: Status::new(StackAction::Init, Stage::Complete, ""),
-            current: None,
-            pending: None,
-            leftovers: Vec::new(),
-            updated_at: None,
-            unknown: Unknown::new(),
-        });
+        let mut resource = fleet.get(Self::id_for(stack.id, path)).cloned().unwrap_or_default();
         // A rollback does not wait for a server that it is only going to delete.
         let is_new =
             |pending: &mut Physical| resource.current.as_ref().is_none_or(|current| current.id != pending.id);
@@ -58,6 +43,8 @@ impl Resource {
             physical.is_retained = definition.deletion_policy == DeletionPolicy::Retain;
         }
         Self {
+            stack: stack.id,
+            path: path.to_owned(),
             type_name: definition.type_name.clone(),
             definition: Some(Sealed::of(definition)),
             depends_on: definition.depends_on.iter().map(|path| Self::id_for(stack.id, path)).collect(),
@@ -72,11 +59,9 @@ impl Resource {
         self.progress = if is_kept && self.current.is_some() { Progress::Waiting } else { Progress::Done };
         if !is_kept {
             (self.definition, self.depends_on) = (None, Vec::new());
-            self.current
-                .take()
-                .into_iter()
-                .chain(self.pending.take())
-                .for_each(|physical| self.retire(physical));
+            for physical in self.current.take().into_iter().chain(self.pending.take()) {
+                self.retire(physical);
+            }
         }
         self
     }
@@ -112,6 +97,10 @@ impl Resource {
         sealed.flatten().map(|sealed| sealed.expose().len()).sum::<usize>() + 40 * self.depends_on.len()
     }
 
+    pub(super) fn enter(&mut self, draft: &mut Draft, stack: &Stack, action: StackAction, stage: Stage) {
+        self.report(draft, stack, Status::new(action, stage, "state changed"));
+    }
+
     pub(super) fn report(&mut self, draft: &mut Draft, stack: &Stack, status: Status) {
         (self.status, self.updated_at) = (status, Some(draft.now));
         let is_name_public = || self.definition().is_some_and(|it| it.hidden.is_empty());
@@ -138,11 +127,7 @@ impl Resource {
             draft.publish(&hint);
         }
         self.progress = Progress::Failed;
-        self.report(
-            draft,
-            stack,
-            Status { action, stage: Stage::Failed, reason: hint.one_line(), hint: Some(hint) },
-        );
+        self.report(draft, stack, Status::failed(action, hint));
     }
 
     /// The stack, if it is in a phase that lets this resource act.

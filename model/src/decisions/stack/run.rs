@@ -50,16 +50,10 @@ impl Reconciled for Stack {
     fn step(mut self, draft: &mut Draft, ended: Option<Ended<Self>>) {
         let Some(run) = self.run else { return };
         let (fleet, action) = (draft.fleet, self.status.action);
-        let failure = self.records::<Resource>(fleet, StackTag::Failed).next().map(|resource| Status {
-            hint: resource.status.hint.clone(),
-            ..Status::new(
-                action,
-                Stage::Failed,
-                format!(
-                    "Resource {} failed: resources.{}: {}",
-                    resource.status.action, resource.path, resource.status.reason
-                ),
-            )
+        let failed = fleet.listed(&self.tag(StackTag::Failed)).next();
+        let failure = failed.map(|Resource { path, status, .. }: &Resource| {
+            let reason = format!("Resource {} failed: resources.{path}: {}", status.action, status.reason);
+            Status { hint: status.hint.clone(), ..Status::new(action, Stage::Failed, reason) }
         });
         let is_built = fleet.count(&self.tag(StackTag::Unsettled)) == 0;
         match (run.phase, ended, failure) {
@@ -84,8 +78,7 @@ impl Reconciled for Stack {
         if self.is_running() {
             let hint = Hint::new(&evidence, None, draft.now);
             draft.publish(&hint);
-            let status = Status::new(self.status.action, Stage::Failed, hint.one_line());
-            self.end(draft, Status { hint: Some(Box::new(hint)), ..status });
+            self.end(draft, Status::failed(self.status.action, Box::new(hint)));
             draft.put(self);
         }
     }
@@ -157,13 +150,9 @@ fn write_some(draft: &mut Draft, mut resources: impl Iterator<Item = Resource>) 
 }
 
 fn assign(draft: &mut Draft, stack: &mut Stack, blueprint: &Blueprint, done: usize) {
-    let fleet = draft.fleet;
-    let rest = blueprint.resources.iter().skip(done);
-    let done = done
-        + write_some(
-            draft,
-            rest.map(|(path, definition)| Resource::assigned(fleet, stack, path, definition)),
-        );
+    let (fleet, rest) = (draft.fleet, blueprint.resources.iter().skip(done));
+    let assigned = rest.map(|(path, definition)| Resource::assigned(fleet, stack, path, definition));
+    let done = done + write_some(draft, assigned);
     stack.enter(if done < blueprint.resources.len() { RunPhase::Assign(done) } else { RunPhase::Enlist });
 }
 

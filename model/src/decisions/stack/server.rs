@@ -105,17 +105,12 @@ fn stop_unfinished_rivals(
 /// Whether a run is waiting for `new`, and is then going to delete `old`.
 pub(crate) fn supersedes(draft: &mut Draft, new: &Instance, old: &Instance) -> bool {
     let (fleet, id) = (draft.fleet, new.id.uuid());
-    let mut followers = fleet.tagged::<Resource>(&Tag::Follows(id)).filter_map(|other| fleet.get(other));
-    followers.find(|resource| resource.pending.as_ref().is_some_and(|pending| pending.id == id)).is_some_and(
-        |resource| {
-            draft.depend_on(resource.id());
-            let building = fleet
-                .get(resource.stack)
-                .filter(|stack| stack.is_running())
-                .map(|stack| ResourceBuild { stack, resource, saved: None });
-            building.is_some_and(|building| building.is_outgoing(fleet, old.id.uuid()))
-        },
-    )
+    let mut followers = fleet.listed::<Resource>(&Tag::Follows(id));
+    let awaits_it = |resource: &&Resource| resource.pending.as_ref().is_some_and(|pending| pending.id == id);
+    let Some(resource) = followers.find(awaits_it) else { return false };
+    draft.depend_on(resource.id());
+    let Some(stack) = fleet.get(resource.stack).filter(|stack| stack.is_running()) else { return false };
+    ResourceBuild { stack, resource, saved: None }.is_outgoing(fleet, old.id.uuid())
 }
 
 /// For what an update keeps as it is. A running server must not be left with less than its stack says.
@@ -193,12 +188,8 @@ pub(super) fn settle(draft: &mut Draft, stack: &Stack, resource: &mut Resource, 
             }
             if is_ours {
                 let deleted = || Refusal::conflict("Its instance was deleted while it was being built.");
-                resource.fail(
-                    draft,
-                    stack,
-                    action,
-                    instance.and_then(|instance| instance.hint).map_or_else(deleted, Into::into),
-                );
+                let refusal = instance.and_then(|instance| instance.hint).map_or_else(deleted, Into::into);
+                resource.fail(draft, stack, action, refusal);
             }
         }
     }

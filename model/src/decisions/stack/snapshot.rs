@@ -41,39 +41,13 @@ impl Snapshot {
     }
 
     pub fn parts<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Part> + use<'a> {
-        fleet.tagged(&Tag::PartOf(self.id)).filter_map(|id| fleet.get(id))
-    }
-
-    fn uploads<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Upload> + use<'a> {
-        fleet.tagged(&Tag::UploadOf(self.id)).filter_map(|id| fleet.get(id))
+        fleet.listed(&Tag::PartOf(self.id))
     }
 
     /// Why its deletion is taking so long.
     pub fn trouble<'a>(&self, fleet: &'a Fleet) -> Option<&'a Evidence> {
-        self.uploads(fleet)
-            .find_map(|upload| Some(&upload.trouble.as_ref()?.evidence))
-            .filter(|_| self.is_deleting())
-    }
-
-    pub(super) fn begin(
-        draft: &mut Draft,
-        stack: Id<Stack>,
-        name: Option<String>,
-        template: Id<Template>,
-    ) -> Id<Self> {
-        let (id, status) =
-            (draft.new_id(), Status::new(StackAction::Snapshot, Stage::InProgress, "Stack SNAPSHOT started"));
-        draft
-            .put_announced(Self {
-                id,
-                stack,
-                name,
-                template,
-                status,
-                created_at: draft.now,
-                unknown: Unknown::new(),
-            })
-            .id
+        let mut uploads = fleet.listed::<Upload>(&Tag::UploadOf(self.id));
+        uploads.find_map(|upload| Some(&upload.trouble.as_ref()?.evidence)).filter(|_| self.is_deleting())
     }
 
     pub(super) fn finish(draft: &mut Draft, id: Id<Self>, status: Status) {
@@ -121,7 +95,7 @@ impl Reconciled for Snapshot {
         if !self.is_deleting() {
             Next::Idle
         } else if self.releasable_parts(fleet).next().is_none()
-            && self.uploads(fleet).any(|upload| upload.holds_up_deletion(fleet))
+            && fleet.listed::<Upload>(&Tag::UploadOf(self.id)).any(|upload| upload.holds_up_deletion(fleet))
         {
             Next::Wait
         } else {
@@ -160,27 +134,16 @@ pub(super) fn node_is_busy(resource: &Resource, fleet: &Fleet) -> bool {
 pub(super) fn save(draft: &mut Draft, stack: &Stack, resource: &mut Resource, snapshot: Id<Snapshot>) {
     let fleet = draft.fleet;
     if resource.progress == Progress::Working {
-        return match fleet.get(Part::id_for(snapshot, resource.id())).and_then(|part| part.image(fleet)) {
-            Some(_) => {
-                resource.progress = Progress::Done;
-                resource.report(
-                    draft,
-                    stack,
-                    Status::new(StackAction::Snapshot, Stage::Complete, "state changed"),
-                );
-            }
-            None => {
-                let hint = node_of(resource, fleet)
-                    .and_then(|node| node.failure.as_ref())
-                    .map(|failure| failure.hint.clone());
-                resource.fail(
-                    draft,
-                    stack,
-                    StackAction::Snapshot,
-                    hint.map_or_else(|| Refusal::conflict("The copy of its disk was stopped."), Into::into),
-                );
-            }
+        let part = fleet.get(Part::id_for(snapshot, resource.id()));
+        if part.and_then(|part| part.image(fleet)).is_some() {
+            resource.progress = Progress::Done;
+            return resource.enter(draft, stack, StackAction::Snapshot, Stage::Complete);
+        }
+        let refusal = match node_of(resource, fleet).and_then(|node| node.failure.as_ref()) {
+            Some(failure) => failure.hint.clone().into(),
+            None => Refusal::conflict("The copy of its disk was stopped."),
         };
+        return resource.fail(draft, stack, StackAction::Snapshot, refusal);
     }
     resource.progress = Progress::Done;
     let Some(current) = resource.current.as_ref().filter(|current| !current.is_external) else { return };
@@ -193,13 +156,9 @@ pub(super) fn save(draft: &mut Draft, stack: &Stack, resource: &mut Resource, sn
             let instance = draft
                 .get(Id::<Instance>::new(current.id))
                 .filter(|instance| instance.state == InstanceState::Active);
-            let node = node_of(resource, fleet)
-                .and_then(|node| draft.get(node.id))
-                .map(|mut node| {
-                    node.forget_refused_rebuild(draft);
-                    node
-                })
-                .filter(|node| node.state == State::Active);
+            let mut node = node_of(resource, fleet).and_then(|node| draft.get(node.id));
+            node.iter_mut().for_each(|node| node.forget_refused_rebuild(draft));
+            let node = node.filter(|node| node.state == State::Active);
             let (Some(instance), Some(mut node)) = (instance, node) else {
                 let refusal = Refusal::conflict(
                     "The server is not active, so it has no disk to save. Update the stack first.",
@@ -211,22 +170,13 @@ pub(super) fn save(draft: &mut Draft, stack: &Stack, resource: &mut Resource, sn
             start_capture(draft, &mut node, image, upload);
             draft.put(node);
             resource.progress = Progress::Working;
-            resource.report(
-                draft,
-                stack,
-                Status::new(StackAction::Snapshot, Stage::InProgress, "state changed"),
-            );
+            resource.enter(draft, stack, StackAction::Snapshot, Stage::InProgress);
             Some(Saved::Image(image))
         }
         _ => None,
     };
     if let Some(saved) = saved {
-        draft.put(Part {
-            snapshot,
-            resource: resource.id(),
-            path: resource.path.clone(),
-            saved,
-            unknown: Unknown::new(),
-        });
+        let (resource, path) = (resource.id(), resource.path.clone());
+        draft.put(Part { snapshot, resource, path, saved, unknown: Unknown::new() });
     }
 }

@@ -1,6 +1,6 @@
 //! How the replica indexes a node, and what its events say.
 
-use ironlease_types::{Id, Timestamp};
+use ironlease_types::Timestamp;
 
 use super::Step;
 use crate::records::{Facet, Kind, Node, Record, Summary, Tag};
@@ -24,10 +24,6 @@ impl Node {
 }
 
 impl Record for Node {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn name(&self) -> Option<&str> {
         self.settings.name.as_deref()
     }

@@ -4,9 +4,7 @@ use ironlease_types::{Object, Unknown};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::records::{Fields, Plain, Summary};
-
-pub type Chassis = Plain<ChassisSettings>;
+use crate::records::{Fields, Summary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ChassisSettings {
@@ -17,10 +15,6 @@ pub struct ChassisSettings {
 }
 
 impl Fields for ChassisSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::Chassis { uuid, description: self.description.as_deref() }
     }

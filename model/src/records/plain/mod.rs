@@ -14,7 +14,7 @@ pub use self::chassis::*;
 pub use self::port::*;
 pub use self::steps::*;
 pub use self::volume::*;
-use super::{Node, OfKind, Record, Summary, Tag};
+use super::{Node, OfPlainKind, Record, Summary, Tag};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plain<S> {
@@ -27,9 +27,7 @@ pub struct Plain<S> {
 }
 
 /// What users set of a [`Plain`] record, and how the cache indexes it.
-pub trait Fields: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
-    fn unknown(&mut self) -> &mut Unknown;
-
+pub trait Fields: OfPlainKind + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     fn summary(&self, uuid: Uuid) -> Summary<'_>;
 
     fn name(&self) -> Option<&str> {
@@ -50,14 +48,7 @@ pub trait Fields: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-impl<S: Fields> Record for Plain<S>
-where
-    Self: OfKind,
-{
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
+impl<S: Fields> Record for Plain<S> {
     fn name(&self) -> Option<&str> {
         self.settings.name()
     }

@@ -4,12 +4,10 @@ use ironlease_types::{Id, Object, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::records::{Fields, Node, Plain, Summary, Tag};
-
-pub type Port = Plain<PortSettings>;
+use crate::records::{Fields, Node, PortGroup, Summary, Tag};
 
 /// What users set.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PortSettings {
     pub node: Id<Node>,
     /// Stored in lower case, with colons.
@@ -37,10 +35,6 @@ pub struct PortSettings {
 }
 
 impl Fields for PortSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::Port { uuid, node: self.node, address: &self.address }
     }
@@ -62,30 +56,6 @@ impl Fields for PortSettings {
     }
 }
 
-impl PortSettings {
-    pub fn new(node: Id<Node>, address: String) -> Self {
-        Self {
-            node,
-            address,
-            name: None,
-            description: None,
-            vendor: None,
-            category: None,
-            physical_network: None,
-            pxe_enabled: true,
-            local_link_connection: Object::default(),
-            extra: Object::default(),
-            group: None,
-            is_smartnic: false,
-            shuns_dynamic_groups: false,
-            vif: None,
-            unknown: Unknown::new(),
-        }
-    }
-}
-
-pub type PortGroup = Plain<PortGroupSettings>;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PortGroupSettings {
     pub node: Id<Node>,
@@ -105,10 +75,6 @@ pub struct PortGroupSettings {
 }
 
 impl Fields for PortGroupSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::Portgroup { uuid, node: self.node, name: self.name(), address: self.address.as_deref() }
     }

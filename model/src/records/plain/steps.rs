@@ -6,9 +6,7 @@ use ironlease_types::{DriverStep, Object, Sealed, Unknown};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::records::{Fields, Plain, Summary};
-
-pub type DeployTemplate = Plain<DeployTemplateSettings>;
+use crate::records::{Fields, Summary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeployTemplateSettings {
@@ -20,10 +18,6 @@ pub struct DeployTemplateSettings {
 }
 
 impl Fields for DeployTemplateSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::DeployTemplate { uuid, name: &self.name }
     }
@@ -32,8 +26,6 @@ impl Fields for DeployTemplateSettings {
         Some(&self.name)
     }
 }
-
-pub type Runbook = Plain<RunbookSettings>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunbookSettings {
@@ -51,10 +43,6 @@ pub struct RunbookSettings {
 }
 
 impl Fields for RunbookSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::Runbook { uuid, name: &self.name }
     }
@@ -63,8 +51,6 @@ impl Fields for RunbookSettings {
         Some(&self.name)
     }
 }
-
-pub type InspectionRule = Plain<RuleSettings>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RuleSettings {
@@ -80,10 +66,6 @@ pub struct RuleSettings {
 }
 
 impl Fields for RuleSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::InspectionRule { uuid, description: self.description.as_deref(), priority: self.priority }
     }

@@ -6,10 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::records::{Fields, Node, Plain, Summary, Tag};
-
-pub type VolumeConnector = Plain<ConnectorSettings>;
-pub type VolumeTarget = Plain<TargetSettings>;
+use crate::records::{Fields, Node, Summary, Tag};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConnectorSettings {
@@ -23,10 +20,6 @@ pub struct ConnectorSettings {
 }
 
 impl Fields for ConnectorSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::VolumeConnector {
             uuid,
@@ -62,10 +55,6 @@ pub struct TargetSettings {
 }
 
 impl Fields for TargetSettings {
-    fn unknown(&mut self) -> &mut Unknown {
-        &mut self.unknown
-    }
-
     fn summary(&self, uuid: Uuid) -> Summary<'_> {
         Summary::VolumeTarget {
             uuid,

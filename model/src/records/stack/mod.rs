@@ -13,7 +13,7 @@ use strum::Display;
 
 use super::{Kind, Record, StackTag, Tag};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stack {
     pub id: Id<Stack>,
     pub project: String,
@@ -37,10 +37,6 @@ pub struct Stack {
 }
 
 impl Record for Stack {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn unique_values(&self) -> Vec<(&'static str, String)> {
         vec![("name", format!("{}/{}", self.project, self.name))]
     }
@@ -50,10 +46,11 @@ impl Record for Stack {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum StackAction {
+    #[default]
     Init,
     Create,
     Update,
@@ -63,17 +60,18 @@ pub enum StackAction {
     Restore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Stage {
     InProgress,
+    #[default]
     Complete,
     Failed,
 }
 
 /// The status of a stack, a resource or a snapshot. It prints as Heat's do: `CREATE_COMPLETE`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub action: StackAction,
     pub stage: Stage,
@@ -91,6 +89,10 @@ impl std::fmt::Display for Status {
 impl Status {
     pub(crate) fn new(action: StackAction, stage: Stage, reason: impl Into<String>) -> Self {
         Self { action, stage, reason: reason.into(), hint: None }
+    }
+
+    pub(crate) fn failed(action: StackAction, hint: Box<Hint>) -> Self {
+        Self { action, stage: Stage::Failed, reason: hint.one_line(), hint: Some(hint) }
     }
 }
 

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::records::{Kind, Record, Stack, StackTag, Status, Subject, Tag};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Resource {
     pub stack: Id<Stack>,
     /// `web`, or `group/0/server` inside groups and nested templates.
@@ -34,10 +34,6 @@ pub struct Resource {
 }
 
 impl Record for Resource {
-    fn id(&self) -> Id<Self> {
-        Self::id_for(self.stack, &self.path)
-    }
-
     fn tags(&self) -> Vec<Tag> {
         let standing: &[_] = match self.progress {
             Progress::Waiting => &[StackTag::Resource, StackTag::Unsettled],
@@ -63,9 +59,10 @@ impl Record for Resource {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Progress {
+    #[default]
     Waiting,
     Working,
     Done,

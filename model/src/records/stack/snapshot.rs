@@ -22,10 +22,6 @@ pub struct Snapshot {
 }
 
 impl Record for Snapshot {
-    fn id(&self) -> Id<Self> {
-        self.id
-    }
-
     fn tags(&self) -> Vec<Tag> {
         let is_pending = self.is_deleting().then_some(Tag::Pending(Kind::Snapshot));
         is_pending.into_iter().chain([Tag::Stack(self.stack, StackTag::Snapshot)]).collect()
@@ -57,10 +53,6 @@ pub struct Part {
 }
 
 impl Record for Part {
-    fn id(&self) -> Id<Self> {
-        Self::id_for(self.snapshot, self.resource)
-    }
-
     fn tags(&self) -> Vec<Tag> {
         vec![Tag::PartOf(self.snapshot)]
     }

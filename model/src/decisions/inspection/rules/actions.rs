@@ -190,7 +190,7 @@ impl<'a> Subject<'a> {
     /// By UUID or MAC address, of those that the node had before this inspection.
     fn port(&mut self, ident: &str) -> Result<&mut Value, String> {
         let (fleet, address) = (self.fleet, normalize_mac(ident).ok());
-        let mut ports = fleet.tagged::<Port>(&Tag::PortOf(self.id)).filter_map(|id| fleet.get(id));
+        let mut ports = fleet.listed::<Port>(&Tag::PortOf(self.id));
         let port = ports
             .find(|port| {
                 uuid::Uuid::try_parse(ident) == Ok(port.id.uuid())

@@ -33,7 +33,8 @@ fn inspect(rules: Value) -> Result<(NodeSettings, PortSettings, Value), String> 
     let driver_info = Guarded::new("driver_info", login).unwrap();
     let settings = NodeSettings { driver_info, ..NodeSettings::new(ironlease_drivers::FAKE_HARDWARE) };
     let mut node = commit(&mut fleet, |draft| node::create(draft, None, settings, State::Enroll)).unwrap();
-    commit(&mut fleet, |draft| plain::create(draft, None, PortSettings::new(node.id, MAC.into()))).unwrap();
+    let port = PortSettings { node: node.id, address: MAC.into(), pxe_enabled: true, ..Default::default() };
+    commit(&mut fleet, |draft| plain::create(draft, None, port)).unwrap();
     for rule in rules.as_array().unwrap() {
         let (priority, script) = (rule[0].as_i64().unwrap(), Script::parse(&rule[1], &rule[2]).unwrap());
         let rule =
