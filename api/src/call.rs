@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -19,10 +20,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::Api;
-use crate::access::{Caller, Confinement, peer};
+use crate::access::{Caller, peer};
 use crate::boot::keys::BootKey;
 use crate::error::ApiError;
 use crate::ironic::Version;
+use crate::route::Rule;
 
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 
@@ -40,23 +42,16 @@ pub struct Call {
     pub boot_key: Option<BootKey>,
     /// Cancelled when the logins change, so that a stream has to log in again.
     pub revoked: CancellationToken,
-    confinement: Option<Confinement>,
+    rule: Rule,
     parameters: Vec<(String, String)>,
     body: Bytes,
 }
 
-impl FromRequest<Arc<Api>> for Call {
-    type Rejection = ApiError;
-
-    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, ApiError> {
-        let (mut parts, body) = request.into_parts();
+impl Call {
+    pub async fn new(api: &Arc<Api>, rule: Rule, mut parts: Parts, body: Bytes) -> Result<Self, ApiError> {
         let parameters = RawPathParams::from_request_parts(&mut parts, api).await;
         let parameters = parameters.map_err(|_| ApiError::invalid("The path is not valid UTF-8."))?;
         let header = |name: &str| parts.headers.get(name)?.to_str().ok();
-
-        // The gate has read it, within its limits.
-        let body = axum::body::to_bytes(body, usize::MAX).await;
-
         let scheme = if header("x-forwarded-proto") == Some("https") { "https" } else { "http" };
         let host =
             header(HOST.as_str()).filter(|host| host.parse::<Authority>().is_ok()).unwrap_or("localhost");
@@ -69,7 +64,7 @@ impl FromRequest<Arc<Api>> for Call {
                 .or_insert_with(|| value.to_string());
         }
         let caller = parts.extensions.get::<Caller>();
-        let call = Self {
+        Ok(Self {
             api: api.clone(),
             version: parts.extensions.get().copied().unwrap_or(Version::LATEST),
             base_url: format!("{scheme}://{host}"),
@@ -81,70 +76,17 @@ impl FromRequest<Arc<Api>> for Call {
                 trace: header("traceparent").map(Into::into),
             },
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-            body: body.map_err(|error| ApiError::invalid(format!("The body cannot be read: {error}.")))?,
+            body,
             peer: peer(&parts),
             boot_key: parts.extensions.get().cloned(),
             revoked: caller.map(|caller| caller.revoked.clone()).unwrap_or_default(),
-            confinement: parts.extensions.get().cloned(),
+            rule,
             headers: parts.headers,
             method: parts.method,
             uri: parts.uri,
-        };
-        call.confinement.as_ref().map_or(Ok(()), |confinement| confinement.check_body(&call))?;
-        Ok(call)
+        })
     }
-}
 
-/// Booleans as Ironic's clients write them.
-pub fn parse_flag(field: &str, text: &str) -> Result<bool, Refusal> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
-        "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
-        _ => Err(Refusal::invalid(format!("{field} must be true or false, not '{}'.", quoted(text)))),
-    }
-}
-
-/// A flag in a body, which clients send as JSON's own or as text.
-pub fn json_flag(field: &str, value: &Value) -> Result<bool, Refusal> {
-    value.as_str().map_or_else(|| parse_flag(field, &value.to_string()), |text| parse_flag(field, text))
-}
-
-/// Parses one of an enum's words, or lists them.
-pub fn parse_word<T>(field: &str, text: &str) -> Result<T, Refusal>
-where
-    T: strum::IntoEnumIterator + std::fmt::Display,
-{
-    T::iter().find(|word| word.to_string() == text).ok_or_else(|| {
-        let words: Vec<_> = T::iter().map(|word| word.to_string()).collect();
-        Refusal::invalid(format!(
-            "'{}' is not a valid {field}. Use one of: {}.",
-            quoted(text),
-            words.join(", ")
-        ))
-    })
-}
-
-pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
-    let mut bytes = Vec::with_capacity(4096);
-    match serde_json::to_writer(&mut bytes, body) {
-        Ok(()) => json_bytes(status, bytes),
-        Err(error) => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
-            .into_response(),
-    }
-}
-
-pub fn json_bytes(status: StatusCode, bytes: Vec<u8>) -> Response {
-    let mut response = Response::new(bytes.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
-pub fn ok(body: &impl Serialize) -> Response {
-    json_response(StatusCode::OK, body)
-}
-
-impl Call {
     /// The path's first parameter: a UUID or a name.
     pub fn ident(&self) -> &str {
         self.parameter(0)
@@ -204,9 +146,9 @@ impl Call {
     }
 
     pub async fn read<T>(&self, read: impl FnOnce(&Fleet) -> Result<T, Refusal>) -> Result<T, ApiError> {
-        // The name in the path may have passed to another project's record since the gate looked.
+        // The name in the path may have passed to another project's record since the last look.
         let read = |fleet: &Fleet| {
-            self.confinement.as_ref().map_or(Ok(()), |confinement| confinement.check_path(fleet))?;
+            self.rule.check_path(fleet, self.origin.project.as_deref(), self.ident())?;
             read(fleet)
         };
         Ok(self.api.cluster.read(read).await??)
@@ -261,9 +203,7 @@ impl Call {
     pub fn located(&self, path: &str, response: impl IntoResponse) -> Response {
         ([("location", format!("{}{path}", self.base_url))], response).into_response()
     }
-}
 
-impl Call {
     /// Decides about the node that the path names.
     pub(crate) async fn on_node<T>(
         &self,
@@ -275,4 +215,52 @@ impl Call {
     pub(crate) async fn node(&self) -> Result<Node, ApiError> {
         self.read(|fleet| self.record(fleet).cloned()).await
     }
+}
+
+/// Booleans as Ironic's clients write them.
+pub fn parse_flag(field: &str, text: &str) -> Result<bool, Refusal> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
+        _ => Err(Refusal::invalid(format!("{field} must be true or false, not '{}'.", quoted(text)))),
+    }
+}
+
+/// A flag in a body, which clients send as JSON's own or as text.
+pub fn json_flag(field: &str, value: &Value) -> Result<bool, Refusal> {
+    value.as_str().map_or_else(|| parse_flag(field, &value.to_string()), |text| parse_flag(field, text))
+}
+
+/// Parses one of an enum's words, or lists them.
+pub fn parse_word<T>(field: &str, text: &str) -> Result<T, Refusal>
+where
+    T: strum::IntoEnumIterator + std::fmt::Display,
+{
+    T::iter().find(|word| word.to_string() == text).ok_or_else(|| {
+        let words: Vec<_> = T::iter().map(|word| word.to_string()).collect();
+        Refusal::invalid(format!(
+            "'{}' is not a valid {field}. Use one of: {}.",
+            quoted(text),
+            words.join(", ")
+        ))
+    })
+}
+
+pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
+    let mut bytes = Vec::with_capacity(4096);
+    match serde_json::to_writer(&mut bytes, body) {
+        Ok(()) => json_bytes(status, bytes),
+        Err(error) => ApiError::internal(error).into_response(),
+    }
+}
+
+pub fn json_bytes(status: StatusCode, bytes: Vec<u8>) -> Response {
+    let mut response = Response::new(bytes.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+pub fn ok(body: &impl Serialize) -> Response {
+    json_response(StatusCode::OK, body)
 }

@@ -46,6 +46,10 @@ impl ApiError {
         Refusal::new(RefusalKind::Unavailable, message).into()
     }
 
+    pub fn internal(error: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
+    }
+
     pub fn with(mut self, member: &str, value: impl serde::Serialize) -> Self {
         self.members.insert(member.to_owned(), json!(value));
         self

@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{FromRequest, Request, State};
+use axum::body::Bytes;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, on};
@@ -184,8 +186,12 @@ impl Route {
     }
 
     /// Answers a request that the gate has let through.
-    pub async fn serve(&self, api: &Arc<Api>, request: Request) -> Answer {
-        let call = Call::from_request(request, api).await?;
+    pub async fn serve(&self, api: &Arc<Api>, head: Parts, body: Bytes) -> Answer {
+        let call = Call::new(api, self.rule, head, body).await?;
+        if call.origin.project.is_some() {
+            // A read checks that the path is the project's, before anything else can tell of its record.
+            call.read(|_| Ok(())).await?;
+        }
         call.version.require_method(self.method_since)?;
         call.version.require_route(self.since)?;
         if self.refuses_unknown_parameters {
@@ -213,9 +219,6 @@ pub fn router(routes: impl IntoIterator<Item = Route>, gate: &Arc<Gate>) -> Rout
             None => router.route(&path, MethodRouter::new().fallback(guarded(route))),
         }
     });
-    router.method_not_allowed_fallback(guarded(refusal("", Rule::Admin, 405))).fallback(guarded(refusal(
-        "",
-        Rule::Admin,
-        404,
-    )))
+    let refuse = |status| guarded(refusal("", Rule::Admin, status));
+    router.method_not_allowed_fallback(refuse(405)).fallback(refuse(404))
 }

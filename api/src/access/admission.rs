@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody, to_bytes};
-use axum::extract::Request;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::StreamExt;
 use tokio::time::timeout;
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use super::pace::{Buffer, Pace};
 use super::shares::{Account, Client, Limit, Permit, Pool, Resource};
 use super::weight::weigh;
+use crate::Api;
 use crate::error::{Answer, ApiError};
 use crate::route::Route;
 
@@ -119,12 +120,8 @@ impl Admission {
 }
 
 impl Visit {
-    /// `answer` is given the request with its whole body. It may be asked twice for one that only reads.
-    pub async fn run<F>(self, route: &Route, request: Request, answer: impl Fn(Request) -> F) -> Answer
-    where
-        F: Future<Output = Answer>,
-    {
-        let (head, body) = request.into_parts();
+    /// Serves a request with its whole body. One that only reads may be served twice.
+    pub async fn run(self, api: &Arc<Api>, route: &Route, head: Parts, body: Body) -> Answer {
         let (body, buffer) = self.receive(body).await?;
         if !head.method.is_safe() {
             let weight = weigh(&body)?;
@@ -137,7 +134,7 @@ impl Visit {
             };
             // A heavy body stays counted even if its request steps aside.
             let _buffer = buffer.clone().filter(|_| _parsed.is_some());
-            let response = self.in_turn(buffer, || answer(Request::from_parts(head, body.into()))).await?;
+            let response = self.in_turn(buffer, || route.serve(api, head, body)).await?;
             // The change has been made, so this answer is sent with or without room.
             let Some(size) = large_size(&response) else { return Ok(response) };
             return self.hold(response, self.account.try_take(Resource::Buffers, size)).await;
@@ -149,7 +146,7 @@ impl Visit {
                 0 => None,
                 cost => Some(self.take(Resource::Lists, cost).await?),
             };
-            self.in_turn(None, || answer(Request::from_parts(head, Body::empty()))).await
+            self.in_turn(None, || route.serve(api, head, Bytes::new())).await
         };
         let response = read(head.clone()).await?;
         let Some(size) = large_size(&response) else { return Ok(response) };
@@ -241,13 +238,9 @@ impl Visit {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let bytes = to_bytes(body, usize::MAX).await.map_err(|error| {
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
-        })?;
-        Ok(Response::from_parts(
-            head,
-            Bytes::from_owner(Held { bytes, _buffer: self.pace.hold(room) }).into(),
-        ))
+        let bytes = to_bytes(body, usize::MAX).await.map_err(ApiError::internal)?;
+        let held = Held { bytes, _buffer: self.pace.hold(room) };
+        Ok(Response::from_parts(head, Bytes::from_owner(held).into()))
     }
 }
 

@@ -14,8 +14,8 @@ mod weight;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use axum::body::Body;
-use axum::extract::{ConnectInfo, FromRequestParts, RawPathParams, Request};
+use axum::body::Bytes;
+use axum::extract::{ConnectInfo, Request};
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
@@ -29,7 +29,6 @@ pub use self::grant::Grant;
 pub(crate) use self::logins::Caller;
 pub use self::logins::{LoginFiles, Logins, token_line};
 pub use self::pace::{Pace, Stall};
-pub(crate) use self::policy::Confinement;
 use self::policy::Rule;
 use self::shares::Client;
 pub(crate) use self::shares::Permit;
@@ -105,30 +104,16 @@ impl Gate {
         if !matches!(rule, Rule::Media) {
             browsers::check(&parts, logins.is_none().then_some(&self.host_names))?;
         }
-        let (mut confinement, mut client) = (None, Client::Address(peer(&parts)));
+        let mut client = Client::Address(peer(&parts));
         if let Some(logins) = logins.filter(|_| rule.needs_login()) {
             let caller = logins.identify(&parts.headers).await?;
-            let parameters = RawPathParams::from_request_parts(&mut parts, &()).await.ok();
-            let ident = parameters.and_then(|all| all.iter().next().map(|(_, value)| value.to_owned()));
-            confinement = rule.apply(&caller, &parts.method, ident.unwrap_or_default())?;
+            rule.check_role(&caller, &parts.method)?;
             client = Client::User(caller.user.clone());
             parts.extensions.insert(caller);
         }
         // Probes and scrapes are not counted, so they may bring nothing.
-        let Some(lane) = rule.lane() else {
-            return route.serve(api, Request::from_parts(parts, Body::empty())).await;
-        };
-        let answer = |mut request: Request| {
-            let confinement = confinement.clone();
-            async move {
-                if let Some(confinement) = confinement {
-                    api.cluster.read(|fleet| confinement.check_path(fleet)).await??;
-                    request.extensions_mut().insert(confinement);
-                }
-                route.serve(api, request).await
-            }
-        };
+        let Some(lane) = rule.lane() else { return route.serve(api, parts, Bytes::new()).await };
         let visit = self.admission.visit(lane, client, parts.extensions.remove().unwrap_or_default());
-        visit.run(route, Request::from_parts(parts, body), answer).await
+        visit.run(api, route, parts, body).await
     }
 }

@@ -4,16 +4,9 @@ use axum::http::Method;
 use ironlease_model::{Fleet, Key, Node, Record};
 use ironlease_types::names::quoted;
 use ironlease_types::{Refusal, RefusalKind};
-use serde_json::{Map, Value};
 
 use super::admission::Lane;
 use super::{Caller, Grant};
-use crate::call::Call;
-
-/// The other verbs change the machine itself, or take it out of service.
-const TENANT_VERBS: [&str; 8] =
-    ["active", "deploy", "rebuild", "deleted", "undeploy", "abort", "rescue", "unrescue"];
-const TENANT_ARGUMENTS: [&str; 3] = ["target", "configdrive", "rescue_password"];
 
 /// Checks that a path is a project's to use, given the project and the path's first parameter.
 type PathCheck = fn(&Fleet, &str, &str) -> Result<(), Refusal>;
@@ -34,8 +27,6 @@ pub enum Rule {
     /// Any role reads and a member writes, within their project. The handler's lists must ask `Call::sees`
     /// of each record, or `Call::is_among` of each event. The model checks its writes, at the commit.
     Project(PathCheck),
-    /// As `Project`, with only a tenant's verbs.
-    Provisioning(PathCheck),
     /// As `Project`, for what is on a tenant's disk. No reader gets that.
     Disk(PathCheck),
     Admin,
@@ -59,17 +50,8 @@ pub fn own_project(_: &Fleet, project: &str, named: &str) -> Result<(), Refusal>
     Err(forbidden(format!("This login is confined to the project '{0}'. Use /heat/v1/{0}.", quoted(project))))
 }
 
-fn forbidden(message: String) -> Refusal {
+pub fn forbidden(message: String) -> Refusal {
     Refusal::new(RefusalKind::Forbidden, message)
-}
-
-/// What is still to be checked of a request whose caller is confined to a project.
-#[derive(Clone)]
-pub(crate) struct Confinement {
-    check: PathCheck,
-    project: String,
-    ident: String,
-    is_provisioning: bool,
 }
 
 impl Rule {
@@ -94,52 +76,25 @@ impl Rule {
         }
     }
 
-    pub(super) fn apply(
-        self,
-        caller: &Caller,
-        method: &Method,
-        ident: String,
-    ) -> Result<Option<Confinement>, Refusal> {
+    /// Refuses a caller whose role does not fit. For a project's, `check_path` must follow.
+    pub(super) fn check_role(self, caller: &Caller, method: &Method) -> Result<(), Refusal> {
         let needed = match (&caller.grant, self) {
-            (Grant::Admin, _) => return Ok(None),
+            (Grant::Admin, _) => return Ok(()),
             (_, Self::Admin) => "an admin",
             (Grant::Reader(_), Self::Disk(_)) => "a member or an admin",
             (Grant::Reader(_), _) if !method.is_safe() => "a member or an admin",
-            (Grant::Reader(None), _) => return Ok(None),
-            (
-                Grant::Reader(Some(project)) | Grant::Member(project),
-                Self::Project(check) | Self::Provisioning(check) | Self::Disk(check),
-            ) => {
-                let is_provisioning = matches!(self, Self::Provisioning(_));
-                return Ok(Some(Confinement { check, project: project.clone(), ident, is_provisioning }));
-            }
+            (Grant::Reader(None), _) | (_, Self::Project(_) | Self::Disk(_)) => return Ok(()),
             _ => "an admin, or a reader with no project",
         };
         let (user, grant) = (quoted(&caller.user), quoted(&caller.grant.to_string()));
         Err(forbidden(format!("This request needs {needed}, and {user} has the role '{grant}'.")))
     }
-}
 
-impl Confinement {
-    pub fn check_path(&self, fleet: &Fleet) -> Result<(), Refusal> {
-        (self.check)(fleet, &self.project, &self.ident)
-    }
-
-    pub fn check_body(&self, call: &Call) -> Result<(), Refusal> {
-        if !self.is_provisioning {
-            return Ok(());
+    /// Refuses a path that is not for `project`, if the caller is confined to one.
+    pub fn check_path(self, fleet: &Fleet, project: Option<&str>, ident: &str) -> Result<(), Refusal> {
+        match (self, project) {
+            (Self::Project(check) | Self::Disk(check), Some(project)) => check(fleet, project, ident),
+            _ => Ok(()),
         }
-        let body: Map<String, Value> = call.json()?;
-        let is_tenants = |(name, value): (&String, &Value)| match value.as_str() {
-            Some(verb) if name == "target" => TENANT_VERBS.contains(&verb),
-            _ => value.is_null() || TENANT_ARGUMENTS.contains(&name.as_str()),
-        };
-        if body.iter().all(is_tenants) {
-            return Ok(());
-        }
-        Err(forbidden(format!(
-            "A member can use only the verbs {}, and cannot choose steps. Ask an admin.",
-            TENANT_VERBS.join(", ")
-        )))
     }
 }

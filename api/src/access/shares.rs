@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use strum::{EnumCount, VariantArray};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A login, or else an address.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ type Each<T> = [T; Resource::COUNT];
 
 pub(super) struct Pool {
     limits: Each<Limit>,
-    free: Each<Semaphore>,
+    free: Each<Arc<Semaphore>>,
     /// The accounts of the clients that hold or await something.
     accounts: Mutex<BTreeMap<Client, Weak<Account>>>,
 }
@@ -48,27 +48,28 @@ pub(super) struct Pool {
 pub(super) struct Account {
     pool: Arc<Pool>,
     client: Client,
-    free: Each<Semaphore>,
+    free: Each<Arc<Semaphore>>,
 }
 
 /// Some of a resource, until it is dropped.
 pub(crate) struct Permit {
+    /// The pool's, and the client's own.
+    _held: [OwnedSemaphorePermit; 2],
     account: Arc<Account>,
     resource: usize,
-    amount: u32,
 }
 
 impl Pool {
     pub fn new(limit: impl Fn(Resource) -> Limit) -> Arc<Self> {
         let limits: Each<_> = std::array::from_fn(|index| limit(Resource::VARIANTS[index]));
-        let free = limits.map(|limit| Semaphore::new(limit.total as usize));
+        let free = limits.map(|limit| Arc::new(Semaphore::new(limit.total as usize)));
         Arc::new(Self { limits, free, accounts: Mutex::default() })
     }
 
     pub fn account(self: &Arc<Self>, client: Client) -> Arc<Account> {
         let mut accounts = self.accounts.lock();
         accounts.get(&client).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let free = self.limits.map(|limit| Semaphore::new(limit.share as usize));
+            let free = self.limits.map(|limit| Arc::new(Semaphore::new(limit.share as usize)));
             let account = Arc::new(Account { pool: self.clone(), client: client.clone(), free });
             accounts.insert(client, Arc::downgrade(&account));
             account
@@ -81,18 +82,16 @@ impl Account {
     /// that they are never many in the queue of all.
     pub async fn take(self: &Arc<Self>, resource: Resource, amount: usize) -> Option<Permit> {
         let (resource, amount) = self.clamp(resource, amount);
-        let own = self.free[resource].acquire_many(amount).await.ok()?;
-        self.pool.free[resource].acquire_many(amount).await.ok()?.forget();
-        own.forget();
-        Some(Permit { account: self.clone(), resource, amount })
+        let own = self.free[resource].clone().acquire_many_owned(amount).await.ok()?;
+        let pooled = self.pool.free[resource].clone().acquire_many_owned(amount).await.ok()?;
+        Some(Permit { account: self.clone(), resource, _held: [pooled, own] })
     }
 
     pub fn try_take(self: &Arc<Self>, resource: Resource, amount: usize) -> Option<Permit> {
         let (resource, amount) = self.clamp(resource, amount);
-        let own = self.free[resource].try_acquire_many(amount).ok()?;
-        self.pool.free[resource].try_acquire_many(amount).ok()?.forget();
-        own.forget();
-        Some(Permit { account: self.clone(), resource, amount })
+        let own = self.free[resource].clone().try_acquire_many_owned(amount).ok()?;
+        let pooled = self.pool.free[resource].clone().try_acquire_many_owned(amount).ok()?;
+        Some(Permit { account: self.clone(), resource, _held: [pooled, own] })
     }
 
     fn clamp(&self, resource: Resource, amount: usize) -> (usize, u32) {
@@ -126,12 +125,5 @@ impl Permit {
         [&self.account.free, &self.account.pool.free]
             .iter()
             .any(|free| free[self.resource].available_permits() == 0)
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.account.pool.free[self.resource].add_permits(self.amount as usize);
-        self.account.free[self.resource].add_permits(self.amount as usize);
     }
 }

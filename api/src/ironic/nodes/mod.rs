@@ -23,6 +23,7 @@ use super::listing::list_route;
 use super::resource::{Scene, referred};
 use super::traits;
 use super::version::since;
+use crate::access::policy::forbidden;
 use crate::call::{Call, parse_word};
 use crate::route::{Route, Rule};
 
@@ -159,10 +160,7 @@ impl Editable for Node {
     fn update(mut self, draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
         // Even with no change: an answer that depended on the value would confirm a guessed password.
         if call.own_project().is_some() && document.is_given("driver_info") {
-            return Err(Refusal::new(
-                ironlease_types::RefusalKind::Forbidden,
-                "Only an admin can change driver_info.",
-            ));
+            return Err(forbidden("Only an admin can change driver_info.".into()));
         }
         // Maintenance does not wait for an operation to end.
         if !document.gives_only("maintenance") {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::states::accepted;
-use crate::access::policy::seen;
+use crate::access::policy::forbidden;
 use crate::call::{Call, json_flag};
 use crate::error::Answer;
 use crate::ironic::Version;
@@ -36,13 +36,24 @@ const VERBS: [(&str, Verb, u32); 15] = [
     ("abort", Verb::Abort, since::ABORT_VERB),
 ];
 
+/// The other verbs change the machine itself, or take it out of service.
+const TENANT_VERBS: [&str; 8] =
+    ["active", "deploy", "rebuild", "deleted", "undeploy", "abort", "rescue", "unrescue"];
+const TENANT_ARGUMENTS: [&str; 3] = ["target", "configdrive", "rescue_password"];
+
 pub fn routes() -> Vec<Route> {
-    let rule = Rule::Provisioning(seen::<Node>);
     vec![
-        put("/v1/nodes/{node}/states/provision", rule, provision, "Start an operation")
+        put("/v1/nodes/{node}/states/provision", Rule::OWN_NODE, provision, "Start an operation")
             .body::<Body>()
             .status(202),
     ]
+}
+
+fn is_for_tenants((name, value): (&String, &Value)) -> bool {
+    match value.as_str() {
+        Some(verb) if name == "target" => TENANT_VERBS.contains(&verb),
+        _ => value.is_null() || TENANT_ARGUMENTS.contains(&name.as_str()),
+    }
 }
 
 fn verbs(_: &mut SchemaGenerator) -> Schema {
@@ -68,6 +79,12 @@ struct Body {
 }
 
 async fn provision(call: Call) -> Answer {
+    if call.own_project().is_some() && !call.json::<Map<_, _>>()?.iter().all(is_for_tenants) {
+        let verbs = TENANT_VERBS.join(", ");
+        let message =
+            format!("A member can use only the verbs {verbs}, and cannot choose steps. Ask an admin.");
+        return Err(forbidden(message).into());
+    }
     let body: Body = call.json()?;
     let verb = VERBS.iter().find(|(word, ..)| *word == body.target);
     if let Some((word, _, since)) = verb {
