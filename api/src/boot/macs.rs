@@ -8,11 +8,12 @@ use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use ironlease_model::node::BootOffer;
 use ironlease_model::node::ipxe::{self, Requester};
-use ironlease_model::{Node, Origin, Port};
+use ironlease_model::{BootFiles, Fleet, Node, Origin, Port};
+use ironlease_types::hardware::Interface;
 use ironlease_types::names::normalize_mac;
-use ironlease_types::{Id, Refusal, Sealed};
+use ironlease_types::{Id, Sealed};
 
-use super::offers::{self, public_offer};
+use super::offers::{iso, kernel_file, not_offered};
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
 
@@ -27,38 +28,38 @@ pub async fn admit(call: &Call) -> Result<Option<(Id<Node>, BootOffer, Sealed)>,
     let (mac, requester) = (normalize_mac(call.ident())?, requester(call));
     call.transact(|draft| {
         let node = draft.fleet.table::<Port>().with("address", &mac).map(|port| port.settings.node);
-        let offered = node.zip(public_offer(draft.fleet, &mac)?);
+        let offered = node.and_then(|node| Some((node, public_offer(draft.fleet, node)?)));
         Ok(offered.and_then(|(node, offer)| Some((node, offer, ipxe::admit(draft, node, &requester)?))))
     })
     .await
 }
 
-async fn require(call: &Call) -> Result<Id<Node>, ApiError> {
-    Ok(admit(call).await?.ok_or_else(|| Refusal::not_found("Boot file for", call.ident()))?.0)
+/// What a node is to boot over the network. It has no token.
+fn public_offer(fleet: &Fleet, node: Id<Node>) -> Option<BootOffer> {
+    let node =
+        fleet.get(node).filter(|node| node.settings.implementation(Interface::Boot).ends_with("ipxe"))?;
+    Some(BootOffer { agent_token: None, ..node.boot_offer(fleet)? })
 }
 
-pub async fn kernel(call: Call) -> Answer {
-    require(&call).await?;
-    offers::kernel(call).await
-}
-
-pub async fn ramdisk(call: Call) -> Answer {
-    last_file(call, offers::ramdisk).await
-}
-
-pub async fn iso(call: Call) -> Answer {
-    last_file(call, offers::public_iso).await
-}
-
-/// Ends the offer just before the last bytes go out, so that a download which breaks can be repeated.
-async fn last_file(call: Call, serve: impl AsyncFnOnce(Call) -> Answer) -> Answer {
-    let (node, requester, cluster) = (require(&call).await?, requester(&call), call.api.cluster.clone());
-    let (head, body) = serve(call).await?.into_parts();
+/// Serves the file that the path ends with.
+pub async fn file(call: Call) -> Answer {
+    let (node, offer, _) = admit(&call).await?.ok_or_else(|| not_offered(&call))?;
+    let last_file = match (call.uri.path().rsplit('/').next(), &offer.files) {
+        (Some("kernel"), BootFiles::Kernel { kernel, .. }) => {
+            return kernel_file(&call, &offer, kernel).await;
+        }
+        (Some("ramdisk"), BootFiles::Kernel { ramdisk, .. }) => kernel_file(&call, &offer, ramdisk).await?,
+        // Nobody without a secret can make a conductor build an ISO.
+        (Some("boot.iso"), BootFiles::Iso(_)) => iso(&call, offer).await?,
+        _ => return Err(not_offered(&call).into()),
+    };
+    // The offer ends just before the last bytes go out, so that a download which breaks can be repeated.
+    let (head, body) = last_file.into_parts();
     if head.status != StatusCode::OK {
         return Ok(Response::from_parts(head, body));
     }
     let chunks = stream::unfold(
-        (body.into_data_stream().peekable(), cluster, requester),
+        (body.into_data_stream().peekable(), call.api.cluster.clone(), requester(&call)),
         move |(mut chunks, cluster, requester)| async move {
             let chunk = chunks.next().await?;
             if chunk.is_ok() && Pin::new(&mut chunks).peek().await.is_none() {

@@ -17,9 +17,9 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/boot/ipxe", Rule::Media, ipxe::entry, "The script that asks for each interface"),
         get(format!("{by_mac}/ipxe"), Rule::Media, ipxe::for_machine, "A machine's script"),
-        get(format!("{by_mac}/kernel"), Rule::Media, macs::kernel, "Its kernel"),
-        get(format!("{by_mac}/ramdisk"), Rule::Media, macs::ramdisk, "Its ramdisk"),
-        get(format!("{by_mac}/boot.iso"), Rule::Media, macs::iso, "Its ISO, for iPXE"),
+        get(format!("{by_mac}/kernel"), Rule::Media, macs::file, "Its kernel"),
+        get(format!("{by_mac}/ramdisk"), Rule::Media, macs::file, "Its ramdisk"),
+        get(format!("{by_mac}/boot.iso"), Rule::Media, macs::file, "Its ISO, for iPXE"),
         get(format!("{by_secret}/boot.iso"), Rule::Media, offers::private_iso, "Its ISO, for the BMC"),
         get(format!("{by_secret}/iso/{{name}}"), Rule::Media, offers::private_iso, "The same, by any name"),
         get(format!("{by_secret}/firmware/{{name}}"), Rule::Media, offers::firmware, "Its firmware"),

@@ -10,9 +10,7 @@ use ironlease_drivers::objects::{Chunks, verified};
 use ironlease_drivers::read_kernel_file;
 use ironlease_model::instance::concealed;
 use ironlease_model::node::{BootOffer, ImageOrigin};
-use ironlease_model::{BootFiles, Fleet, Node, Port};
-use ironlease_types::hardware::Interface;
-use ironlease_types::names::normalize_mac;
+use ironlease_model::{BootFiles, Fleet, Node};
 use ironlease_types::{Chooser, Evidence, ImageUrl, Refusal, Sealed};
 use subtle::ConstantTimeEq;
 
@@ -20,20 +18,8 @@ use super::ranges::{self, BINARY};
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
 
-/// What the machine with that address is to boot over the network. It has no token.
-pub fn public_offer(fleet: &Fleet, mac: &str) -> Result<Option<BootOffer>, Refusal> {
-    let port = fleet.table::<Port>().with("address", &normalize_mac(mac)?);
-    let node = port.and_then(|port| fleet.get(port.settings.node));
-    let node = node.filter(|node| node.settings.implementation(Interface::Boot).ends_with("ipxe"));
-    Ok(node.and_then(|node| node.boot_offer(fleet)).map(|offer| BootOffer { agent_token: None, ..offer }))
-}
-
-async fn require_public_offer(call: &Call) -> Result<BootOffer, ApiError> {
-    call.read(|fleet| public_offer(fleet, call.ident())?.ok_or_else(|| not_offered(call))).await
-}
-
 /// An unknown node, a wrong secret and a finished operation are answered alike.
-fn not_offered(call: &Call) -> Refusal {
+pub fn not_offered(call: &Call) -> Refusal {
     Refusal::not_found("Boot file for", call.ident())
 }
 
@@ -41,48 +27,31 @@ fn knows(call: &Call, secret: &Sealed) -> bool {
     call.parameter(1).as_bytes().ct_eq(secret.expose().as_bytes()).into()
 }
 
-pub async fn kernel(call: Call) -> Answer {
-    kernel_file(&call, |kernel, _| kernel).await
+/// Finds an offer of the node that the path names.
+async fn offered<T>(call: &Call, find: impl FnOnce(&Node, &Fleet) -> Option<T>) -> Result<T, ApiError> {
+    let find = |fleet: &Fleet| find(fleet.table().find(call.ident())?, fleet);
+    call.read(|fleet| find(fleet).ok_or_else(|| not_offered(call))).await
 }
 
-pub async fn ramdisk(call: Call) -> Answer {
-    kernel_file(&call, |_, ramdisk| ramdisk).await
-}
-
-async fn kernel_file(call: &Call, choose: fn(ImageUrl, ImageUrl) -> ImageUrl) -> Answer {
-    let offer = require_public_offer(call).await?;
-    let BootFiles::Kernel { kernel, ramdisk } = offer.files else { return Err(not_offered(call).into()) };
-    let (url, failures) = (choose(kernel, ramdisk), Failures { is_hidden: offer.is_hidden });
-    let content = call.api.image_cache.fetch(&url, None, offer.secret.expose()).await;
+pub async fn kernel_file(call: &Call, offer: &BootOffer, url: &ImageUrl) -> Answer {
+    let failures = Failures { is_hidden: offer.is_hidden };
+    let content = call.api.image_cache.fetch(url, None, offer.secret.expose()).await;
     let content = content.map_err(failures.unavailable())?;
     if url.chooser() == Chooser::Admin {
         return Ok(failures.send(call, content));
     }
     // Only its start shows what a file is, so no range of a member's is served.
     let size_bytes = content.size_bytes();
-    let chunks = read_kernel_file(&url, content).await.map_err(failures.unavailable())?;
+    let chunks = read_kernel_file(url, content).await.map_err(failures.unavailable())?;
     Ok(ranges::answer(&HeaderMap::new(), BINARY, size_bytes, |_| failures.body(chunks)))
 }
 
-pub async fn public_iso(call: Call) -> Answer {
-    let offer = require_public_offer(&call).await?;
-    // Nobody without a secret can make a conductor build an ISO.
-    if !matches!(offer.files, BootFiles::Iso(_)) {
-        return Err(not_offered(&call).into());
-    }
-    iso(&call, offer).await
-}
-
 pub async fn private_iso(call: Call) -> Answer {
-    let reading = call.read(|fleet| {
-        let offer = fleet.table::<Node>().find(call.ident()).and_then(|node| node.boot_offer(fleet));
-        offer.filter(|offer| knows(&call, &offer.secret)).ok_or_else(|| not_offered(&call))
-    });
-    let offer = reading.await?;
-    iso(&call, offer).await
+    let offer = offered(&call, |node, fleet| node.boot_offer(fleet).filter(|it| knows(&call, &it.secret)));
+    iso(&call, offer.await?).await
 }
 
-async fn iso(call: &Call, offer: BootOffer) -> Answer {
+pub async fn iso(call: &Call, offer: BootOffer) -> Answer {
     let token = offer.agent_token.map(|token| format!(" ipa-agent-token={}", token.expose()));
     let area =
         ParameterArea::new(&(token.unwrap_or_default() + " " + &offer.parameters)).map_err(bad_parameters)?;
@@ -106,11 +75,8 @@ async fn iso(call: &Call, offer: BootOffer) -> Answer {
 }
 
 pub async fn image(call: Call) -> Answer {
-    let reading = call.read(|fleet| {
-        let offer = fleet.table::<Node>().find(call.ident()).and_then(|node| node.image_offer(fleet));
-        offer.filter(|offer| knows(&call, &offer.secret)).ok_or_else(|| not_offered(&call))
-    });
-    let offer = reading.await?;
+    let offer = offered(&call, |node, fleet| node.image_offer(fleet).filter(|it| knows(&call, &it.secret)));
+    let offer = offer.await?;
     let failures = Failures { is_hidden: offer.is_hidden };
     match offer.origin {
         ImageOrigin::Server { url, checked } => {
@@ -120,24 +86,17 @@ pub async fn image(call: Call) -> Answer {
         }
         ImageOrigin::Object { name, sha256 } => {
             let no_store = || ApiError::unavailable("This conductor has no image store. Set image_store.");
-            let chunks = call
-                .api
-                .image_store
-                .as_ref()
-                .ok_or_else(no_store)?
-                .get(&name)
-                .await
-                .map_err(failures.unavailable())?;
+            let store = call.api.image_store.as_ref().ok_or_else(no_store)?;
+            let chunks = store.get(&name).await.map_err(failures.unavailable())?;
             Ok(ranges::answer(&call.headers, BINARY, None, |_| failures.body(verified(chunks, sha256))))
         }
     }
 }
 
 pub async fn firmware(call: Call) -> Answer {
-    let reading = call.read(|fleet| {
-        let node = fleet.table::<Node>().find(call.ident());
-        let offer = node.and_then(|node| node.firmware_offers().find(|offer| knows(&call, &offer.secret)));
-        offer.and_then(|offer| Some((offer.url()?, offer.digest.clone()))).ok_or_else(|| not_offered(&call))
+    let reading = offered(&call, |node, _| {
+        let offer = node.firmware_offers().find(|offer| knows(&call, &offer.secret))?;
+        Some((offer.url()?, offer.digest.clone()))
     });
     let (url, digest) = reading.await?;
     let (content, failures) =

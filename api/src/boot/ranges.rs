@@ -28,11 +28,8 @@ pub fn answer(
     match range.and_then(|range| byte_range(range.to_str().ok()?, size)) {
         None => (kind, extent(size), read(0..size)).into_response(),
         Some(range) if range.is_empty() => {
-            let error = ApiError::new(
-                StatusCode::RANGE_NOT_SATISFIABLE,
-                "bad_range",
-                format!("The image has {size} bytes."),
-            );
+            let message = format!("The image has {size} bytes.");
+            let error = ApiError::new(StatusCode::RANGE_NOT_SATISFIABLE, "bad_range", message);
             ([(CONTENT_RANGE, format!("bytes */{size}"))], error).into_response()
         }
         Some(range) => {
