@@ -12,15 +12,13 @@ use crate::error::{ApiError, Dialect};
 use crate::ironic::Version;
 
 pub async fn handle(mut request: Request, next: Next) -> Response {
-    drop_trailing_slash(request.uri_mut());
+    rewrite_path(request.uri_mut(), |path| path.strip_suffix('/').filter(|_| path != "/").map(Into::into));
     crate::boot::keys::take_from_path(&mut request);
     follow_bookmark(request.uri_mut());
     let (method, uri) = (request.method().clone(), request.uri().clone());
-    let is_under = |root| {
-        uri.path().strip_prefix(root).is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
-    };
+    let root = uri.path().split('/').nth(1).unwrap_or_default();
     let mut response =
-        if is_under("/v1") { Version::negotiate(request, next).await } else { next.run(request).await };
+        if root == "v1" { Version::negotiate(request, next).await } else { next.run(request).await };
 
     let status = response.status();
     let error = response.extensions_mut().remove::<ApiError>().or_else(|| {
@@ -35,12 +33,10 @@ pub async fn handle(mut request: Request, next: Next) -> Response {
         Some(ApiError::new(status, code, message))
     });
     if let Some(error) = error {
-        let dialect = if is_under("/fleet") {
-            Dialect::Fleet
-        } else if is_under("/heat") {
-            Dialect::Heat
-        } else {
-            Dialect::Ironic
+        let dialect = match root {
+            "fleet" => Dialect::Fleet,
+            "heat" => Dialect::Heat,
+            _ => Dialect::Ironic,
         };
         error.render(&mut response, dialect);
     }
@@ -62,41 +58,31 @@ fn follow_bookmark(uri: &mut Uri) {
         "runbooks",
         "volume",
     ];
-    let is_bookmark = uri.path().split('/').nth(1).is_some_and(|first| COLLECTIONS.contains(&first));
-    let versioned =
-        uri.path_and_query().filter(|_| is_bookmark).and_then(|rest| format!("/v1{rest}").parse().ok());
-    if let Some(versioned) = versioned {
-        *uri = versioned;
+    if uri.path().split('/').nth(1).is_some_and(|first| COLLECTIONS.contains(&first)) {
+        rewrite_path(uri, |path| Some(format!("/v1{path}")));
     }
 }
 
-fn drop_trailing_slash(uri: &mut Uri) {
-    let Some(path) = uri.path().strip_suffix('/').filter(|path| !path.is_empty()) else { return };
+/// Gives a URI another path, if `rewrite` has one, and keeps its query.
+pub fn rewrite_path(uri: &mut Uri, rewrite: impl FnOnce(&str) -> Option<String>) {
+    let Some(path) = rewrite(uri.path()) else { return };
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    if let Ok(trimmed) = format!("{path}{query}").parse() {
-        *uri = trimmed;
+    if let Ok(rewritten) = (path + &query).parse() {
+        *uri = rewritten;
     }
 }
 
-#[derive(Clone)]
-pub struct HttpMetrics(HistogramVec);
-
-impl HttpMetrics {
-    pub fn new(registry: &Registry) -> Self {
-        let register = || {
-            register_histogram_vec_with_registry!(
-                "ironlease_http_request_duration_seconds",
-                "How long API requests took until their answer began.",
-                &["method", "route", "status"],
-                exponential_buckets(0.001, 4.0, 8)?,
-                registry
-            )
-        };
-        Self(register().expect("the name is valid, and a registry serves one conductor"))
-    }
+pub fn request_durations(registry: &Registry) -> prometheus::Result<HistogramVec> {
+    register_histogram_vec_with_registry!(
+        "ironlease_http_request_duration_seconds",
+        "How long API requests took until their answer began.",
+        &["method", "route", "status"],
+        exponential_buckets(0.001, 4.0, 8)?,
+        registry
+    )
 }
 
-pub async fn measure(State(metrics): State<HttpMetrics>, request: Request, next: Next) -> Response {
+pub async fn measure(State(durations): State<HistogramVec>, request: Request, next: Next) -> Response {
     const USUAL: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
     // Labels come from fixed sets, so that no client can grow the metrics.
     let method = Some(request.method().clone()).filter(|method| USUAL.contains(method));
@@ -109,6 +95,6 @@ pub async fn measure(State(metrics): State<HttpMetrics>, request: Request, next:
         route.as_ref().map_or("none", MatchedPath::as_str),
         status.as_str(),
     ];
-    metrics.0.with_label_values(&labels).observe(began.elapsed().as_secs_f64());
+    durations.with_label_values(&labels).observe(began.elapsed().as_secs_f64());
     response
 }

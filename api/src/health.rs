@@ -12,20 +12,12 @@ use crate::route::{Route, Rule, get};
 pub fn routes() -> Vec<Route> {
     // The count starts with the first scrape, so that a conductor which nobody scrapes keeps none.
     let gauges = Arc::new(OnceLock::new());
+    let alive = async |_| Ok(ok(&json!({"status": "alive"})));
+    let scrape = move |call: Call| metrics::scrape(call.api, gauges.clone());
     vec![
-        get(
-            "/healthz",
-            Rule::Probe,
-            async |_| Ok(ok(&json!({"status": "alive"}))),
-            "Say that the process runs",
-        ),
+        get("/healthz", Rule::Probe, alive, "Say that the process runs"),
         get("/readyz", Rule::Probe, ready, "Say whether this conductor can serve"),
-        get(
-            "/metrics",
-            Rule::Monitoring,
-            move |call| metrics::scrape(call.api, gauges.clone()),
-            "Show the metrics",
-        ),
+        get("/metrics", Rule::Monitoring, scrape, "Show the metrics"),
     ]
 }
 

@@ -67,11 +67,11 @@ fn api_routes() -> impl Iterator<Item = Route> {
 
 impl Api {
     pub fn into_router(self, gate: &Arc<Gate>) -> Router {
-        let metrics = edge::HttpMetrics::new(&self.registry);
+        let durations = edge::request_durations(&self.registry).expect("a registry serves one conductor");
         let others = [health::routes(), boot::routes(), console::routes(), openapi::routes()];
         let routes = route::router(api_routes().chain(others.into_iter().flatten()), gate)
             .layer(from_fn(traces::trace))
-            .layer(from_fn_with_state(metrics, edge::measure))
+            .layer(from_fn_with_state(durations, edge::measure))
             .with_state(Arc::new(self));
         // The outer router lets the edge tidy a path before it is routed.
         Router::new().fallback_service(routes).layer(from_fn(edge::handle)).layer(from_fn(traces::identify))

@@ -43,16 +43,13 @@ pub async fn identify(mut request: Request, next: Next) -> Response {
     response
 }
 
-fn is_traced(route: &str) -> bool {
-    TRACED_ROOTS.iter().any(|root| route.starts_with(root))
-}
-
 /// Joins the caller's trace, and leaves in `traceparent` what the request's writes are to carry.
 pub async fn trace(mut request: Request, next: Next) -> Response {
     let Some(route) = request.extensions().get::<MatchedPath>().cloned() else {
         return next.run(request).await;
     };
-    let span = if is_traced(route.as_str()) { server_span(&request, route.as_str()) } else { Span::none() };
+    let is_traced = TRACED_ROOTS.iter().any(|root| route.as_str().starts_with(root));
+    let span = if is_traced { server_span(&request, route.as_str()) } else { Span::none() };
     let sent = request.headers_mut().remove(TRACEPARENT);
     let caller = sent.and_then(|sent| TraceParent::parse(sent.to_str().ok()?));
     caller.iter().for_each(|caller| caller.adopt(&span));

@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 
 use crate::access::step_aside;
 use crate::call::Call;
+use crate::edge::rewrite_path;
 use crate::error::ApiError;
 
 const REMEMBERED_ISOS: usize = 4096;
@@ -28,16 +29,12 @@ pub struct BootKey(pub Sealed);
 pub fn take_from_path(request: &mut Request) {
     let Some(rest) = request.uri().path().strip_prefix(KEYED_ROOT) else { return };
     let (key, route) = rest.split_once('/').unwrap_or((rest, ""));
-    if !matches!(route, "" | "v1" | "v1/lookup" | "v1/continue_inspection")
-        && !route.starts_with("v1/heartbeat")
+    if matches!(route, "" | "v1" | "v1/lookup" | "v1/continue_inspection")
+        || route.starts_with("v1/heartbeat")
     {
-        return;
-    }
-    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-    if let Ok(uri) = format!("/{route}{query}").parse() {
-        let key = BootKey(Sealed::new(key));
+        let (key, path) = (BootKey(Sealed::new(key)), format!("/{route}"));
         request.extensions_mut().insert(key);
-        *request.uri_mut() = uri;
+        rewrite_path(request.uri_mut(), |_| Some(path));
     }
 }
 

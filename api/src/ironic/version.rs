@@ -1,12 +1,13 @@
 //! Microversions.
 
 use axum::extract::Request;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ironlease_types::names::quoted;
 use ironlease_types::{Refusal, RefusalKind};
 
+use crate::edge::rewrite_path;
 use crate::error::ApiError;
 
 /// The N of 1.N.
@@ -131,7 +132,7 @@ impl Version {
             None => return refuse(format!("The API version '{asked}' is malformed. Ask for 1.N or latest.")),
             Some((1, version)) if (earliest..=latest).contains(&version) => {
                 if !asked.is_empty() && !version.has(since::NO_JSON_SUFFIX) {
-                    drop_json_suffix(request.uri_mut());
+                    rewrite_path(request.uri_mut(), without_json_suffix);
                 }
                 request.extensions_mut().insert(version);
                 let mut response = next.run(request).await;
@@ -155,18 +156,15 @@ impl Version {
 }
 
 /// What may be a record's name keeps its suffix until that is looked up.
-fn drop_json_suffix(uri: &mut Uri) {
-    let Some(path) = uri.path().strip_suffix(".json") else { return };
+fn without_json_suffix(path: &str) -> Option<String> {
+    let path = path.strip_suffix(".json")?;
     let may_be_name = match path.split('/').collect::<Vec<_>>()[..] {
         ["", "v1", "nodes" | "portgroups" | "allocations" | "deploy_templates", last] => {
             last != "detail" && uuid::Uuid::try_parse(last).is_err()
         }
         _ => false,
     };
-    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    if !may_be_name && let Ok(trimmed) = format!("{path}{query}").parse() {
-        *uri = trimmed;
-    }
+    (!may_be_name).then(|| path.into())
 }
 
 fn requested(headers: &HeaderMap) -> Option<String> {
