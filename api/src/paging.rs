@@ -1,6 +1,7 @@
 //! Pages of a list, in the order of creation.
 
-use std::ops::Bound;
+use std::collections::BTreeSet;
+use std::ops::{Bound, RangeBounds};
 
 use ironlease_model::{Fleet, Position, Record, Tag};
 use ironlease_types::names::quoted;
@@ -22,11 +23,6 @@ pub enum Scope<T> {
 }
 
 impl<T: Record> Scope<T> {
-    /// The smallest of these indexes, for records that must be in all of them.
-    pub fn narrowest(fleet: &Fleet, tags: impl IntoIterator<Item = Tag>) -> Self {
-        tags.into_iter().min_by_key(|tag| fleet.count(tag)).map_or(Self::All, Self::Tagged)
-    }
-
     pub fn one(record: Option<&T>) -> Self {
         Self::Only(record.map(T::id).into_iter().collect())
     }
@@ -47,15 +43,9 @@ impl<T: Record> Scope<T> {
                 Box::new(fleet.tagged_between(&tag, range.0, range.1).filter_map(|(_, id)| table.get(id)))
             }
             Self::Only(ids) => {
-                let positions: std::collections::BTreeSet<_> =
-                    ids.into_iter().filter_map(|id| table.position(id)).collect();
-                Box::new(
-                    positions
-                        .range(range)
-                        .filter_map(|&(_, id)| table.get(id))
-                        .collect::<Vec<_>>()
-                        .into_iter(),
-                )
+                let positions: BTreeSet<_> = ids.into_iter().filter_map(|id| table.position(id)).collect();
+                let within = positions.into_iter().filter(move |position| range.contains(position));
+                Box::new(within.filter_map(|(_, id)| table.get(id)))
             }
         };
         if descending { Box::new(oldest_first.rev()) } else { Box::new(oldest_first) }

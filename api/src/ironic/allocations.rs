@@ -31,6 +31,7 @@ pub fn routes() -> Vec<Route> {
 impl Resource for Allocation {
     const PLURAL: &str = "allocations";
     const SINCE: u32 = since::ALLOCATIONS;
+    const WRITES_SINCE: u32 = since::ALLOCATIONS;
     const BRIEF: &[&str] = &[];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -61,20 +62,14 @@ impl Listed for Allocation {
 }
 
 impl Editable for Allocation {
-    const REQUIRED: &[&str] = &[];
-    const WRITES_SINCE: u32 = since::ALLOCATIONS;
     const PATCH_SINCE: u32 = since::ALLOCATION_PATCH;
 
     fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
+        let candidates = |idents: &[String]| resolve_nodes(draft.fleet, "candidate_nodes", idents, true);
         let needs = Needs {
             resource_class: document.text("resource_class")?.filter(|class| !class.is_empty()),
             traits: document.texts("traits")?.into_iter().collect(),
-            candidate_nodes: resolve_nodes(
-                draft.fleet,
-                "candidate_nodes",
-                &document.texts("candidate_nodes")?,
-                true,
-            )?,
+            candidate_nodes: candidates(&document.texts("candidate_nodes")?)?,
             owner: document.text("owner")?.or_else(|| call.own_project()),
             ..Needs::default()
         };
@@ -117,11 +112,8 @@ async fn show_of_node(call: Call) -> Answer {
     call.read(|fleet| {
         // Ironic treats the node as a filter here.
         let node = fleet.require(call.ident()).map_err(|missing| Refusal::invalid(missing.message))?;
-        Ok(selection.answer(
-            StatusCode::OK,
-            call.require(fleet, &of_node(node)?)?,
-            Scene { fleet, call: &call },
-        ))
+        let allocation = call.require(fleet, &of_node(node)?)?;
+        Ok(selection.answer(StatusCode::OK, allocation, Scene { fleet, call: &call }))
     })
     .await
 }

@@ -45,8 +45,6 @@ impl Resource for Chassis {
 impl Listed for Chassis {}
 
 impl Parsed for ChassisSettings {
-    const REQUIRED: &[&str] = &[];
-
     fn parse(document: &Document, _: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         Ok(Self {
             description: document.text("description")?,

@@ -23,9 +23,6 @@ use crate::route::{Route, Rule, delete, get, patch, post};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub trait Editable: Listed {
-    const REQUIRED: &[&str];
-    /// A write is a 405 before this version and, failing that, a 404 before the resource's own.
-    const WRITES_SINCE: u32 = 1;
     const PATCH_SINCE: u32 = Self::WRITES_SINCE;
     const PATCH_QUERY: &str = "";
     const DELETE_QUERY: &str = "";
@@ -42,10 +39,6 @@ pub trait Editable: Listed {
 
 /// All that a plain record needs to be [`Editable`].
 pub trait Parsed: Settings {
-    const REQUIRED: &[&str];
-    /// See [`Editable::WRITES_SINCE`].
-    const WRITES_SINCE: u32 = 1;
-
     fn parse(document: &Document, old: Option<&Self>, scene: Scene) -> Result<Self, Refusal>;
 }
 
@@ -53,15 +46,9 @@ impl<S: Parsed> Editable for Plain<S>
 where
     Self: Listed,
 {
-    const REQUIRED: &[&str] = S::REQUIRED;
-    const WRITES_SINCE: u32 = S::WRITES_SINCE;
-
     fn create(draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {
-        plain::create(
-            draft,
-            document.id("uuid")?,
-            S::parse(document, None, Scene { fleet: draft.fleet, call })?,
-        )
+        let scene = Scene { fleet: draft.fleet, call };
+        plain::create(draft, document.id("uuid")?, S::parse(document, None, scene)?)
     }
 
     fn update(self, draft: &mut Draft, document: &Document, call: &Call) -> Result<Self, Refusal> {

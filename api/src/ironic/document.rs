@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use ironlease_types::names::quoted;
 use ironlease_types::{Id, Object, Refusal};
 use json_patch::PatchOperation;
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::collection::Editable;
-use super::resource::{Access, Resource, Scene};
+use super::resource::{Access, Field, Resource, Scene};
 use crate::call::{Call, parse_flag};
 
 const MAX_PATCH_OPERATIONS: usize = 1000;
@@ -43,13 +43,13 @@ fn check_writable<T: Resource>(call: &Call, name: &str, value: &Value, creates: 
 
 impl Document {
     /// The body of a POST.
-    pub fn posted<T: Editable>(call: &Call) -> Result<Self, Refusal> {
+    pub fn posted<T: Resource>(call: &Call) -> Result<Self, Refusal> {
         let values: Map<String, Value> = call.json()?;
         values.iter().try_for_each(|(name, value)| check_writable::<T>(call, name, value, true))?;
         Self::complete::<T>(values.keys().cloned().collect(), values)
     }
 
-    pub fn complete<T: Editable>(
+    pub fn complete<T: Resource>(
         given: BTreeSet<String>,
         values: Map<String, Value>,
     ) -> Result<Self, Refusal> {
@@ -73,15 +73,14 @@ impl Document {
         self.values.get(name).filter(|value| !value.is_null())
     }
 
-    fn wrong_type(name: &str, wanted: &str) -> Refusal {
-        Refusal::invalid(format!("{name} must be {wanted}."))
+    /// A field's value, of which `read` makes nothing if it is not of this `kind`.
+    fn typed<T>(&self, name: &str, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>, Refusal> {
+        let wrong_type = || Refusal::invalid(format!("{name} must be {kind}."));
+        self.value(name).map(|value| read(value).ok_or_else(wrong_type)).transpose()
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, Refusal> {
-        let text = |value: &Value| {
-            value.as_str().map(str::to_owned).ok_or_else(|| Self::wrong_type(name, "a string"))
-        };
-        self.value(name).map(text).transpose()
+        self.typed(name, "a string", |value| value.as_str().map(str::to_owned))
     }
 
     pub fn required_text(&self, name: &str) -> Result<String, Refusal> {
@@ -89,24 +88,18 @@ impl Document {
     }
 
     pub fn texts(&self, name: &str) -> Result<Vec<String>, Refusal> {
-        let texts = |value: &Value| {
-            serde_json::from_value(value.clone()).map_err(|_| Self::wrong_type(name, "a list of strings"))
-        };
-        self.value(name).map_or(Ok(Vec::new()), texts)
+        Ok(self.typed(name, "a list of strings", |value| Vec::deserialize(value).ok())?.unwrap_or_default())
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>, Refusal> {
-        let flag = |value: &Value| match value {
-            Value::Bool(flag) => Ok(*flag),
-            Value::String(text) => parse_flag(name, text),
-            _ => Err(Self::wrong_type(name, "true or false")),
-        };
-        self.value(name).map(flag).transpose()
+        match self.value(name) {
+            Some(Value::String(text)) => parse_flag(name, text).map(Some),
+            _ => self.typed(name, "true or false", Value::as_bool),
+        }
     }
 
     pub fn integer(&self, name: &str) -> Result<Option<i64>, Refusal> {
-        let integer = |value: &Value| value.as_i64().ok_or_else(|| Self::wrong_type(name, "a whole number"));
-        self.value(name).map(integer).transpose()
+        self.typed(name, "a whole number", Value::as_i64)
     }
 
     pub fn id<T>(&self, name: &str) -> Result<Option<Id<T>>, Refusal> {
@@ -122,9 +115,7 @@ impl Document {
     }
 
     pub fn map(&self, name: &str) -> Result<Map<String, Value>, Refusal> {
-        let map =
-            |value: &Value| value.as_object().cloned().ok_or_else(|| Self::wrong_type(name, "a JSON object"));
-        self.value(name).map_or(Ok(Map::new()), map)
+        Ok(self.typed(name, "a JSON object", |value| value.as_object().cloned())?.unwrap_or_default())
     }
 
     pub fn object(&self, name: &str) -> Result<Object, Refusal> {
@@ -158,10 +149,9 @@ impl Patch {
                 "Each patch operation needs an op (add, replace, remove or test), a path such as /extra/key and, unless it removes, a value.",
             )
         };
-        let (op, path) =
-            (operation.get("op").and_then(Value::as_str), operation.get("path").and_then(Value::as_str));
+        let text = |key: &str| operation.get(key).and_then(Value::as_str);
         let (Some(op @ ("add" | "replace" | "remove" | "test")), Some(path)) =
-            (op, path.and_then(|path| path.strip_prefix('/')))
+            (text("op"), text("path").and_then(|path| path.strip_prefix('/')))
         else {
             return Err(malformed());
         };
@@ -176,12 +166,8 @@ impl Patch {
             call.version.require(T::field(&name).ok_or_else(unknown)?.since, &name)?;
             self.tested.insert(name);
         } else {
-            let value = if name == path {
-                operation.get("value").unwrap_or(&Value::Null)
-            } else {
-                &Value::Bool(true)
-            };
-            check_writable::<T>(call, &name, value, false)?;
+            let value = operation.get("value").unwrap_or(&Value::Null);
+            check_writable::<T>(call, &name, if name == path { value } else { &Value::Bool(true) }, false)?;
             self.written.insert(name);
         }
         self.operations.push(serde_json::from_value(operation.into()).map_err(|_| malformed())?);
@@ -193,13 +179,10 @@ impl Patch {
     }
 
     /// A test sees a field as it is shown, so it cannot probe a secret.
-    pub fn apply<T: Editable>(&self, record: &T, scene: Scene) -> Result<Document, Refusal> {
-        let fields = T::FIELDS
-            .iter()
-            .filter(|field| field.access == Access::Writable || self.tested.contains(field.name));
-        let mut document = Value::Object(
-            fields.map(|field| (field.name.to_owned(), json!((field.read)(record, scene)))).collect(),
-        );
+    pub fn apply<T: Resource>(&self, record: &T, scene: Scene) -> Result<Document, Refusal> {
+        let is_wanted =
+            |field: &Field<T>| field.access == Access::Writable || self.tested.contains(field.name);
+        let mut document = Value::Object(record.shown_fields(scene, is_wanted));
         json_patch::patch_unsafe(&mut document, &self.operations).map_err(|error| {
             let path = quoted(error.path.as_str());
             match self.operations.get(error.operation) {

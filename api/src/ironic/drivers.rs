@@ -75,7 +75,13 @@ fn view(call: &Call, fleet: &Fleet, driver: Driver, in_detail: bool) -> Result<V
             view[format!("enabled_{interface}_interfaces")] = json!(interface.offered(driver));
         }
     }
-    call.keep_fields(view)
+    if let (Some(names), Some(map)) = (call.param("fields"), view.as_object_mut()) {
+        if let Some(unknown) = names.split(',').find(|name| !map.contains_key(*name)) {
+            return Err(Refusal::invalid(format!("There is no field \"{}\".", quoted(unknown))));
+        }
+        map.retain(|key, _| key == "links" || names.split(',').any(|name| name == key));
+    }
+    Ok(view)
 }
 
 async fn list(call: Call) -> Answer {
@@ -146,16 +152,4 @@ pub(super) fn no_handler(name: Option<&str>) -> Refusal {
         }
         None => "Missing mandatory parameter: method.".to_owned(),
     })
-}
-
-impl Call {
-    /// Applies the `fields` parameter to a view that is not made from a table of fields.
-    pub(super) fn keep_fields(&self, mut view: Value) -> Result<Value, Refusal> {
-        let (Some(names), Some(map)) = (self.param("fields"), view.as_object_mut()) else { return Ok(view) };
-        if let Some(unknown) = names.split(',').find(|name| !map.contains_key(*name)) {
-            return Err(Refusal::invalid(format!("There is no field \"{}\".", quoted(unknown))));
-        }
-        map.retain(|key, _| key == "links" || names.split(',').any(|name| name == key));
-        Ok(view)
-    }
 }

@@ -29,6 +29,9 @@ impl Resource for InspectionRule {
     const PLURAL: &str = "inspection_rules";
     const SINCE: u32 = since::INSPECTION_RULES;
     const HAS_NAMES: bool = false;
+    // A sensitive rule does not show its actions, so a patch need not bring them.
+    const REQUIRED: &[&str] = &[];
+    const WRITES_SINCE: u32 = since::INSPECTION_RULES;
     const BRIEF: &[&str] = &["uuid", "priority", "phase", "description"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -49,10 +52,6 @@ impl Listed for InspectionRule {
 }
 
 impl Parsed for RuleSettings {
-    // A sensitive rule does not show its actions, so a patch need not bring them.
-    const REQUIRED: &[&str] = &[];
-    const WRITES_SINCE: u32 = since::INSPECTION_RULES;
-
     fn parse(document: &Document, old: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         if document.text("phase")?.is_some_and(|phase| phase != PHASE) {
             return Err(Refusal::invalid(format!("phase must be {PHASE}.")));

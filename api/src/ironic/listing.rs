@@ -1,8 +1,8 @@
 //! Lists: filters, sorting and paging, the same for every resource.
 
-use ironlease_model::{Fleet, Position};
-use ironlease_types::Refusal;
+use ironlease_model::{Fleet, Node, Position, Tag};
 use ironlease_types::names::quoted;
+use ironlease_types::{Id, Refusal};
 use serde::{Deserialize, Serialize};
 
 use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
@@ -47,6 +47,8 @@ pub trait Listed: Resource {
     const DEFAULT_SORT_KEY: &str = "id";
     /// The version from which it takes `?detail=`.
     const DETAIL_SINCE: u32 = since::DETAIL_PARAMETER;
+    /// The index of those that belong to one node.
+    const OF_NODE: Option<fn(Id<Node>) -> Tag> = None;
 
     /// Whether the request must ask for it to see it.
     fn is_left_out(&self, _call: &Call) -> bool {
@@ -54,9 +56,15 @@ pub trait Listed: Resource {
     }
 
     /// Narrows the search by an index. The filters still apply.
-    fn scope(_call: &Call, _fleet: &Fleet) -> Scope<Self> {
-        Scope::All
+    fn scope(call: &Call, fleet: &Fleet) -> Scope<Self> {
+        scope_of_node(call, fleet)
     }
+}
+
+/// The records in a node's index, if the request names a node.
+pub fn scope_of_node<T: Listed>(call: &Call, fleet: &Fleet) -> Scope<T> {
+    let node = call.param("node").or(call.param("node_uuid")).and_then(|ident| Node::id_of(fleet, ident));
+    T::OF_NODE.zip(node).map_or(Scope::All, |(index, node)| Scope::Tagged(index(node)))
 }
 
 fn tests<T: Listed>(call: &Call, fleet: &Fleet) -> Result<Vec<Test<T>>, Refusal> {
@@ -102,10 +110,8 @@ fn lists<T: Listed>(mut route: Route) -> Route {
         };
         Parameter { name, shape: shape.into(), since: Some(*since) }
     }));
-    let route = route
-        .query("limit:integer marker")
-        .query(PLACE)
-        .query("sort_key sort_dir:asc|desc fields detail:flag");
+    let route = route.query("limit:integer marker").query(PLACE);
+    let route = route.query("sort_key sort_dir:asc|desc fields detail:flag");
     route.since(T::SINCE).answer_schema(schemas::page::<T>)
 }
 
@@ -218,13 +224,9 @@ impl<T: Listed> Order<T> {
             return Ok(records.filter(matches).take(limit).collect());
         }
         let order = |a: &Place<T>, b: &Place<T>| if self.descending { b.cmp(a) } else { a.cmp(b) };
-        let placed = scope
-            .records(fleet, None, false)
-            .filter(matches)
-            .map(|record| (self.place(record, scene), record));
-        let mut placed: Vec<_> = placed
-            .filter(|(place, _)| after.as_ref().is_none_or(|after| order(place, after).is_gt()))
-            .collect();
+        let is_after = |place: &Place<T>| after.as_ref().is_none_or(|after| order(place, after).is_gt());
+        let placed = scope.records(fleet, None, false).filter(matches).map(|it| (self.place(it, scene), it));
+        let mut placed: Vec<_> = placed.filter(|(place, _)| is_after(place)).collect();
         if placed.len() > limit {
             placed.select_nth_unstable_by(limit, |(a, _), (b, _)| order(a, b));
             placed.truncate(limit);

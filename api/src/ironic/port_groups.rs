@@ -1,21 +1,19 @@
 //! Port groups.
 
 use ironlease_model::port::group::DEFAULT_MODE;
-use ironlease_model::{Fleet, Node, PortGroup, PortGroupSettings, Tag};
+use ironlease_model::{Node, PortGroup, PortGroupSettings, Tag};
 use ironlease_types::names::normalize_mac;
-use ironlease_types::{Refusal, Unknown};
+use ironlease_types::{Id, Refusal, Unknown};
 
 use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::Match::Custom;
 use super::listing::{Filter, Listed, by, list_below, list_route};
-use super::ports::{by_conductor_groups, by_node, by_shards, internal_info, scope_of_node};
+use super::ports::{by_conductor_groups, by_node, by_shards, internal_info};
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Flag, Links, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field, links};
 use super::version::since;
-use crate::call::Call;
-use crate::paging::Scope;
 use crate::route::{Route, Rule};
 
 pub fn routes() -> Vec<Route> {
@@ -32,6 +30,7 @@ pub fn routes() -> Vec<Route> {
 impl Resource for PortGroup {
     const PLURAL: &str = "portgroups";
     const SINCE: u32 = since::PORT_GROUPS;
+    const REQUIRED: &[&str] = &["node_uuid"];
     const BRIEF: &[&str] = &["uuid", "address", "name"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -62,15 +61,10 @@ impl Listed for PortGroup {
         ("conductor_groups", 23,  Custom(by_conductor_groups)),
         ("shard",            106, Custom(by_shards)),
     ];
-
-    fn scope(call: &Call, fleet: &Fleet) -> Scope<Self> {
-        scope_of_node(call, fleet, Tag::PortGroupOf)
-    }
+    const OF_NODE: Option<fn(Id<Node>) -> Tag> = Some(Tag::PortGroupOf);
 }
 
 impl Parsed for PortGroupSettings {
-    const REQUIRED: &[&str] = &["node_uuid"];
-
     fn parse(document: &Document, old: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         let node = document.required_id("node_uuid")?;
         let mode =

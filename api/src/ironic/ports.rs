@@ -9,7 +9,7 @@ use serde_json::json;
 use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::Match::Custom;
-use super::listing::{Filter, Listed, Test, by, contains, items, list_below, list_route};
+use super::listing::{Filter, Listed, Test, by, contains, items, list_below, list_route, scope_of_node};
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
 use super::resource::Json::{Flag, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, Shown, field, find, referred};
@@ -48,6 +48,7 @@ pub(super) fn internal_info(vif: &Option<String>) -> Shown<'_> {
 
 impl Resource for Port {
     const PLURAL: &str = "ports";
+    const REQUIRED: &[&str] = &["address"];
     const BRIEF: &[&str] = &["uuid", "address"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -95,12 +96,6 @@ pub(super) fn by_conductor_groups<S: Settings>(groups: &str, _: &Fleet) -> Made<
     by_nodes(&groups.to_lowercase(), |node| Some(&node.conductor_group))
 }
 
-/// The records in a node's index, if the request names a node.
-pub(super) fn scope_of_node<T: Resource>(call: &Call, fleet: &Fleet, index: fn(Id<Node>) -> Tag) -> Scope<T> {
-    let node = call.param("node").or(call.param("node_uuid")).and_then(|ident| Node::id_of(fleet, ident));
-    node.map_or(Scope::All, |node| Scope::Tagged(index(node)))
-}
-
 impl Listed for Port {
     #[rustfmt::skip]
     const FILTERS: &[Filter<Self>] = &[
@@ -112,13 +107,14 @@ impl Listed for Port {
         ("description_contains", 1,  Custom(|v, _| by(v.to_lowercase(), |p, v| contains(&p.settings.description, v)))),
         ("conductor_groups",     1,  Custom(by_conductor_groups)),
     ];
+    const OF_NODE: Option<fn(Id<Node>) -> Tag> = Some(Tag::PortOf);
 
     fn scope(call: &Call, fleet: &Fleet) -> Scope<Self> {
         let group = call.param("portgroup").and_then(|ident| PortGroup::id_of(fleet, ident));
         match (call.param("address").map(normalize_mac), group) {
             (Some(Ok(address)), _) => Scope::one(fleet.table().with("address", &address)),
             (_, Some(group)) => Scope::Tagged(Tag::InPortGroup(group)),
-            _ => scope_of_node(call, fleet, Tag::PortOf),
+            _ => scope_of_node(call, fleet),
         }
     }
 }
@@ -145,8 +141,6 @@ fn parse_link(document: &Document, old: Option<&PortSettings>, version: Version)
 }
 
 impl Parsed for PortSettings {
-    const REQUIRED: &[&str] = &["address"];
-
     fn parse(document: &Document, old: Option<&Self>, Scene { fleet, call }: Scene) -> Result<Self, Refusal> {
         let node = match document.text("node_ident")? {
             Some(_) if document.value("node_uuid").is_some() => {

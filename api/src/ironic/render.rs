@@ -27,7 +27,7 @@ impl<T: Resource> Selection<T> {
         next: impl FnOnce(&T) -> String,
         scene: Scene,
     ) -> Response {
-        let mut out = Vec::with_capacity(records.len() * (self.fields().len() + 6) * FIELD_BYTES);
+        let mut out = Vec::with_capacity(records.len() * (self.0.len() + 6) * FIELD_BYTES);
         out.push(b'{');
         write_name(&mut out, T::PLURAL);
         out.push(b'[');
@@ -48,7 +48,7 @@ impl<T: Resource> Selection<T> {
 
     fn write(&self, out: &mut Vec<u8>, record: &T, scene: Scene) {
         out.push(b'{');
-        for field in self.fields() {
+        for field in &self.0 {
             write_name(out, field.name);
             write_value(out, &(field.read)(record, scene));
             out.push(b',');

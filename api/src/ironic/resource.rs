@@ -7,7 +7,7 @@ use ironlease_model::{Fleet, Record};
 use ironlease_types::names::{is_unreserved, quoted};
 use ironlease_types::{Id, Object, Refusal, Timestamp};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::version::since;
@@ -40,7 +40,7 @@ impl Shown<'_> {
     }
 
     pub fn empty_object() -> Self {
-        Self::Json(Value::Object(serde_json::Map::new()))
+        Self::Json(Value::Object(Map::new()))
     }
 
     /// The value as text, for sorting and comparing. `None` for null, and for what has no order.
@@ -171,6 +171,10 @@ pub trait Resource: Record {
     const PATH: &str = Self::PLURAL;
     /// The version that brought it.
     const SINCE: u32 = 1;
+    /// A write is a 405 before this version and, failing that, a 404 before the resource's own.
+    const WRITES_SINCE: u32 = 1;
+    /// The fields that a write must give, or leave in place.
+    const REQUIRED: &[&str] = &[];
     /// Whether a name can stand for its UUID.
     const HAS_NAMES: bool = true;
     const FIELDS: &[Field<Self>];
@@ -184,31 +188,32 @@ pub trait Resource: Record {
 
     /// The record that `ident` names or, if that is a UUID, would name.
     fn id_of(fleet: &Fleet, ident: &str) -> Option<Id<Self>> {
-        Uuid::try_parse(ident)
-            .map(Id::new)
-            .ok()
-            .or_else(|| fleet.table::<Self>().with("name", ident).map(Self::id))
+        let by_name = || fleet.table::<Self>().with("name", ident).map(Self::id);
+        Uuid::try_parse(ident).map(Id::new).ok().or_else(by_name)
     }
 
     fn field(name: &str) -> Option<&'static Field<Self>> {
         Self::FIELDS.iter().find(|field| field.name == name)
     }
+
+    /// The wanted fields, as they are shown.
+    fn shown_fields(&self, scene: Scene, is_wanted: impl Fn(&Field<Self>) -> bool) -> Map<String, Value> {
+        let fields = Self::FIELDS.iter().filter(|field| is_wanted(field));
+        fields.map(|field| (field.name.to_owned(), json!((field.read)(self, scene)))).collect()
+    }
 }
 
 /// The fields that a request is to be answered with.
-pub struct Selection<T: 'static>(Vec<&'static Field<T>>);
+pub struct Selection<T: 'static>(pub Vec<&'static Field<T>>);
 
 impl<T: Resource> Selection<T> {
     /// Chooses fields by the `fields` parameter or, without one, by `brief`.
     pub fn of(call: &Call, brief: bool) -> Result<Self, Refusal> {
         let Some(names) = call.param("fields") else {
-            let is_wanted = |field: &Field<T>| {
-                field.access != Access::Input
-                    && (!brief || T::BRIEF.is_empty() || T::BRIEF.contains(&field.name))
-            };
-            return Ok(Self(
-                T::FIELDS.iter().filter(|field| call.version.has(field.since) && is_wanted(field)).collect(),
-            ));
+            let shows_all = !brief || T::BRIEF.is_empty();
+            let is_wanted = |field: &&Field<T>| shows_all || T::BRIEF.contains(&field.name);
+            let is_shown = |field: &&Field<T>| field.access != Access::Input && call.version.has(field.since);
+            return Ok(Self(T::FIELDS.iter().filter(is_shown).filter(is_wanted).collect()));
         };
         call.version.require(since::FIELDS_PARAMETER, "The fields parameter")?;
         let names: Vec<_> =
@@ -220,10 +225,6 @@ impl<T: Resource> Selection<T> {
             call.version.require(field.ok_or_else(unknown)?.since, name)?;
         }
         Ok(Self(T::FIELDS.iter().filter(|field| names.contains(&field.name)).collect()))
-    }
-
-    pub fn fields(&self) -> &[&'static Field<T>] {
-        &self.0
     }
 }
 

@@ -4,7 +4,6 @@ use ironlease_types::hardware::Driver;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
-use super::collection::Editable;
 use super::resource::{Access, Field, Json, Resource};
 use crate::openapi::{component, object, schema, words};
 
@@ -44,7 +43,7 @@ pub fn page<T: Resource>(generator: &mut SchemaGenerator) -> Schema {
     page
 }
 
-pub fn posted<T: Editable>(generator: &mut SchemaGenerator) -> Schema {
+pub fn posted<T: Resource>(generator: &mut SchemaGenerator) -> Schema {
     let mut posted = properties::<T>(Access::ReadOnly);
     posted.entry("driver").and_modify(|driver| *driver = words::<Driver>(generator).into());
     json_schema!({"type": "object", "properties": posted, "required": T::REQUIRED, "additionalProperties": false})

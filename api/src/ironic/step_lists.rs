@@ -46,6 +46,8 @@ fn parse_steps(
 impl Resource for DeployTemplate {
     const PLURAL: &str = "deploy_templates";
     const SINCE: u32 = since::DEPLOY_TEMPLATES;
+    const REQUIRED: &[&str] = &["name", "steps"];
+    const WRITES_SINCE: u32 = since::DEPLOY_TEMPLATES;
     const BRIEF: &[&str] = &["uuid", "name"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -63,9 +65,6 @@ impl Resource for DeployTemplate {
 impl Listed for DeployTemplate {}
 
 impl Parsed for DeployTemplateSettings {
-    const REQUIRED: &[&str] = &["name", "steps"];
-    const WRITES_SINCE: u32 = since::DEPLOY_TEMPLATES;
-
     fn parse(document: &Document, _: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         Ok(Self {
             name: document.required_text("name")?,
@@ -79,6 +78,8 @@ impl Parsed for DeployTemplateSettings {
 impl Resource for Runbook {
     const PLURAL: &str = "runbooks";
     const SINCE: u32 = since::RUNBOOKS;
+    const REQUIRED: &[&str] = &["name", "steps"];
+    const WRITES_SINCE: u32 = since::RUNBOOKS;
     const BRIEF: &[&str] = &["uuid", "name"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -99,9 +100,6 @@ impl Resource for Runbook {
 impl Listed for Runbook {}
 
 impl Parsed for RunbookSettings {
-    const REQUIRED: &[&str] = &["name", "steps"];
-    const WRITES_SINCE: u32 = since::RUNBOOKS;
-
     fn parse(document: &Document, old: Option<&Self>, scene: Scene) -> Result<Self, Refusal> {
         let name = document.required_text("name")?;
         // Until runbooks had traits, the name was the trait.

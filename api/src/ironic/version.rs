@@ -14,21 +14,16 @@ use crate::error::ApiError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u32);
 
-/// The versions at which behaviour changed. Those of fields and filters stand in their tables.
+/// The versions at which behaviour changed. Those of fields, filters and verbs stand in their tables.
 pub mod since {
     pub const AVAILABLE_STATE: u32 = 2;
-    pub const MANAGE_VERBS: u32 = 4;
     pub const NAMES: u32 = 5;
-    pub const INSPECT_VERB: u32 = 6;
     pub const FIELDS_PARAMETER: u32 = 8;
     pub const ANY_NODE_NAME: u32 = 10;
     pub const ENROLL_STATE: u32 = 11;
     pub const RAID_PROPERTIES: u32 = 12;
     pub const RAID_CONFIG: u32 = 12;
-    pub const ABORT_VERB: u32 = 13;
     pub const DRIVER_PROPERTIES_LINK: u32 = 14;
-    pub const CLEAN_VERB: u32 = 15;
-    pub const ADOPT_VERB: u32 = 17;
     pub const RAMDISK_ROUTES: u32 = 22;
     pub const PORT_GROUPS: u32 = 23;
     pub const PORT_GROUP_LINKS: u32 = 24;
@@ -39,7 +34,6 @@ pub mod since {
     pub const DYNAMIC_DRIVERS: u32 = 30;
     pub const VOLUMES: u32 = 32;
     pub const TRAITS: u32 = 37;
-    pub const RESCUE_VERBS: u32 = 38;
     pub const INSPECT_WAIT: u32 = 39;
     pub const BIOS: u32 = 40;
     pub const DETAIL_PARAMETER: u32 = 43;
@@ -53,7 +47,6 @@ pub mod since {
     pub const LINK_NETWORK_TYPE: u32 = 64;
     pub const DEPLOY_STEPS: u32 = 69;
     pub const CLEAN_WITHOUT_RAMDISK: u32 = 70;
-    pub const DEPLOY_VERBS: u32 = 73;
     pub const BIOS_DETAIL: u32 = 74;
     pub const CHANGE_BOOT_MODE: u32 = 76;
     pub const DRIVER_FIELDS: u32 = 77;
@@ -64,8 +57,6 @@ pub mod since {
     pub const CONTINUE_INSPECTION: u32 = 84;
     pub const FIRMWARE: u32 = 86;
     pub const CHANGE_MEDIA: u32 = 89;
-    pub const UNHOLD_VERB: u32 = 85;
-    pub const SERVICE_VERB: u32 = 87;
     pub const LINK_VTEP: u32 = 90;
     pub const NO_JSON_SUFFIX: u32 = 91;
     pub const RUNBOOKS: u32 = 92;

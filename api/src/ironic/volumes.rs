@@ -1,20 +1,19 @@
 //! Volume connectors and targets.
 
-use ironlease_model::{ConnectorSettings, Fleet, Node, Tag, TargetSettings, VolumeConnector, VolumeTarget};
-use ironlease_types::{Refusal, Unknown};
+use ironlease_model::{ConnectorSettings, Node, Tag, TargetSettings, VolumeConnector, VolumeTarget};
+use ironlease_types::{Id, Refusal, Unknown};
 use serde_json::json;
 
 use super::collection::{self, Parsed, Rules};
 use super::document::Document;
 use super::listing::{Filter, Listed, Match, list_below};
-use super::ports::{by_node, scope_of_node};
+use super::ports::by_node;
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Integer, Map, Text, Time, Uuid};
 use super::resource::{Field, Resource, Scene, field, links};
 use super::version::since;
 use crate::call::{Call, ok};
 use crate::error::Answer;
-use crate::paging::Scope;
 use crate::route::{Route, Rule, get};
 
 pub fn routes() -> Vec<Route> {
@@ -44,6 +43,7 @@ impl Resource for VolumeConnector {
     const PATH: &str = "volume/connectors";
     const SINCE: u32 = since::VOLUMES;
     const HAS_NAMES: bool = false;
+    const REQUIRED: &[&str] = &["node_uuid", "type", "connector_id"];
     const BRIEF: &[&str] = &["uuid", "node_uuid", "type", "connector_id"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -60,15 +60,10 @@ impl Resource for VolumeConnector {
 impl Listed for VolumeConnector {
     const FILTERS: &[Filter<Self>] = &[("node", 32, Match::Custom(by_node))];
     const DETAIL_SINCE: u32 = since::VOLUMES;
-
-    fn scope(call: &Call, fleet: &Fleet) -> Scope<Self> {
-        scope_of_node(call, fleet, Tag::ConnectorOf)
-    }
+    const OF_NODE: Option<fn(Id<Node>) -> Tag> = Some(Tag::ConnectorOf);
 }
 
 impl Parsed for ConnectorSettings {
-    const REQUIRED: &[&str] = &["node_uuid", "type", "connector_id"];
-
     fn parse(document: &Document, _: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         Ok(Self {
             node: document.required_id("node_uuid")?,
@@ -85,6 +80,7 @@ impl Resource for VolumeTarget {
     const PATH: &str = "volume/targets";
     const SINCE: u32 = since::VOLUMES;
     const HAS_NAMES: bool = false;
+    const REQUIRED: &[&str] = &["node_uuid", "volume_type", "volume_id", "boot_index"];
     const BRIEF: &[&str] = &["uuid", "node_uuid", "volume_type", "boot_index", "volume_id"];
     #[rustfmt::skip]
     const FIELDS: &[Field<Self>] = &[
@@ -103,15 +99,10 @@ impl Resource for VolumeTarget {
 impl Listed for VolumeTarget {
     const FILTERS: &[Filter<Self>] = &[("node", 32, Match::Custom(by_node))];
     const DETAIL_SINCE: u32 = since::VOLUMES;
-
-    fn scope(call: &Call, fleet: &Fleet) -> Scope<Self> {
-        scope_of_node(call, fleet, Tag::TargetOf)
-    }
+    const OF_NODE: Option<fn(Id<Node>) -> Tag> = Some(Tag::TargetOf);
 }
 
 impl Parsed for TargetSettings {
-    const REQUIRED: &[&str] = &["node_uuid", "volume_type", "volume_id", "boot_index"];
-
     fn parse(document: &Document, old: Option<&Self>, _: Scene) -> Result<Self, Refusal> {
         let properties = old.map(|old| old.properties.clone()).unwrap_or_default();
         Ok(Self {

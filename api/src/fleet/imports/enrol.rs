@@ -6,7 +6,7 @@ use ironlease_model::{Chassis, Draft, Node, Port, PortGroup, node};
 use ironlease_types::fleet::{Entry, EntryKind, EntryResult, Outcome};
 use ironlease_types::names::quoted;
 use ironlease_types::{Refusal, State};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{compare, has_mask, id_of};
 use crate::call::Call;
@@ -34,9 +34,7 @@ fn overlay<T: Editable>(
     old: Option<&T>,
     scene: Scene,
 ) -> Result<(Document, bool), Refusal> {
-    let writable = T::FIELDS.iter().filter(|field| field.access == Access::Writable);
-    let shown = old
-        .map(|old| writable.map(|field| (field.name.to_owned(), json!((field.read)(old, scene)))).collect());
+    let shown = old.map(|old| old.shown_fields(scene, |field| field.access == Access::Writable));
     let (mut values, mut changed): (Map<_, _>, _) = (shown.unwrap_or_default(), BTreeSet::new());
     for (name, mut value) in given {
         match T::field(&name).map(|field| field.access) {
@@ -65,14 +63,13 @@ fn overlay<T: Editable>(
 }
 
 fn other<T: Editable>(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Refusal> {
-    let old = draft.get(id_of::<T>(entry)?);
-    let new =
-        match (overlay(entry.fields.clone(), old.as_ref(), Scene { fleet: draft.fleet, call })?, old.clone())
-        {
-            ((_, false), _) => return Ok(Outcome::Unchanged.into()),
-            ((document, true), Some(old)) => old.update(draft, &document, call)?,
-            ((document, true), None) => T::create(draft, &document, call)?,
-        };
+    let (old, scene) = (draft.get(id_of::<T>(entry)?), Scene { fleet: draft.fleet, call });
+    let (document, differs) = overlay(entry.fields.clone(), old.as_ref(), scene)?;
+    let new = match old.clone() {
+        _ if !differs => return Ok(Outcome::Unchanged.into()),
+        Some(old) => old.update(draft, &document, call)?,
+        None => T::create(draft, &document, call)?,
+    };
     Ok(compare(old.as_ref(), &new))
 }
 

@@ -65,6 +65,7 @@ fn internal_info(node: &Node) -> Shown<'_> {
 
 impl Resource for Node {
     const PLURAL: &str = "nodes";
+    const REQUIRED: &[&str] = &["driver"];
     const BRIEF: &[&str] =
         &["uuid", "name", "instance_uuid", "maintenance", "power_state", "provision_state"];
     #[rustfmt::skip]

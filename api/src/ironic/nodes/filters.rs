@@ -82,7 +82,8 @@ impl Listed for Node {
         } else if let Some(names) = call.param("name") {
             Scope::Only(items(names).iter().filter_map(|name| Self::id_of(fleet, name)).collect())
         } else {
-            Scope::narrowest(fleet, indexes(call, fleet))
+            let narrowest = indexes(call, fleet).into_iter().min_by_key(|tag| fleet.count(tag));
+            narrowest.map_or(Scope::All, Scope::Tagged)
         }
     }
 }

@@ -141,7 +141,6 @@ fn with_maintenance(draft: &mut Draft, node: Node, document: &Document) -> Resul
 }
 
 impl Editable for Node {
-    const REQUIRED: &[&str] = &["driver"];
     const PATCH_QUERY: &str = "reset_interfaces:flag";
     const DELETE_QUERY: &str = "force:flag";
 

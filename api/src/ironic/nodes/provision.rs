@@ -18,22 +18,23 @@ use crate::ironic::version::since;
 use crate::openapi::one_of;
 use crate::route::{Route, Rule, put};
 
+/// Each verb's word, its meaning, and the version that brought the word.
 const VERBS: [(&str, Verb, u32); 15] = [
-    ("manage", Verb::Manage, since::MANAGE_VERBS),
-    ("provide", Verb::Provide, since::MANAGE_VERBS),
-    ("inspect", Verb::Inspect, since::INSPECT_VERB),
-    ("clean", Verb::Clean, since::CLEAN_VERB),
-    ("adopt", Verb::Adopt, since::ADOPT_VERB),
+    ("manage", Verb::Manage, 4),
+    ("provide", Verb::Provide, 4),
+    ("inspect", Verb::Inspect, 6),
+    ("clean", Verb::Clean, 15),
+    ("adopt", Verb::Adopt, 17),
     ("active", Verb::Deploy, 1),
-    ("deploy", Verb::Deploy, since::DEPLOY_VERBS),
+    ("deploy", Verb::Deploy, 73),
     ("rebuild", Verb::Rebuild, 1),
     ("deleted", Verb::Undeploy, 1),
-    ("undeploy", Verb::Undeploy, since::DEPLOY_VERBS),
-    ("rescue", Verb::Rescue, since::RESCUE_VERBS),
-    ("unrescue", Verb::Unrescue, since::RESCUE_VERBS),
-    ("service", Verb::Service, since::SERVICE_VERB),
-    ("unhold", Verb::Unhold, since::UNHOLD_VERB),
-    ("abort", Verb::Abort, since::ABORT_VERB),
+    ("undeploy", Verb::Undeploy, 73),
+    ("rescue", Verb::Rescue, 38),
+    ("unrescue", Verb::Unrescue, 38),
+    ("service", Verb::Service, 87),
+    ("unhold", Verb::Unhold, 85),
+    ("abort", Verb::Abort, 13),
 ];
 
 /// The other verbs change the machine itself, or take it out of service.

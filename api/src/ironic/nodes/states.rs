@@ -7,12 +7,11 @@ use ironlease_types::hardware::BootMode;
 use ironlease_types::{Object, Refusal};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
-use serde_json::{Map, json};
 use strum::IntoEnumIterator;
 
 use crate::call::{Call, ok, parse_word};
 use crate::error::Answer;
-use crate::ironic::resource::{Resource, Scene};
+use crate::ironic::resource::{Field, Resource, Scene};
 use crate::ironic::version::since;
 use crate::openapi::{object, words};
 use crate::route::{Route, Rule, delete, get, put};
@@ -58,11 +57,8 @@ async fn states(call: Call) -> Answer {
     let ident = call.versioned_ident::<Node>()?;
     call.read(|fleet| {
         let (node, scene) = (fleet.require::<Node>(ident)?, Scene { fleet, call: &call });
-        let fields =
-            Node::FIELDS.iter().filter(|field| SHOWN.contains(&field.name) && call.version.has(field.since));
-        Ok(ok(&fields
-            .map(|field| (field.name.to_owned(), json!((field.read)(node, scene))))
-            .collect::<Map<_, _>>()))
+        let is_shown = |field: &Field<Node>| SHOWN.contains(&field.name) && call.version.has(field.since);
+        Ok(ok(&node.shown_fields(scene, is_shown)))
     })
     .await
 }
