@@ -1,17 +1,29 @@
 //! The cluster's members.
 
-use ironlease_model::{Fleet, Member, Reservation};
-use ironlease_types::fleet::{ConductorView, Time};
+use std::time::Duration;
+
+use ironlease_model::{Fleet, Key, Member, Reservation, drain};
+use ironlease_types::fleet::{ConductorView, Drained, Time};
 
 use super::{HasView, list_all};
-use crate::call::Call;
+use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
-use crate::route::{Route, Rule, delete};
+use crate::route::{Route, Rule, delete, post};
+
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn routes() -> Vec<Route> {
     vec![
         list_all::<Member>("/fleet/v1/conductors", Rule::WholeFleet, "List the cluster's members"),
         delete("/fleet/v1/conductors/{name}", Rule::Admin, evict, "Evict a conductor"),
+        post(
+            "/fleet/v1/drain",
+            Rule::Admin,
+            drain,
+            "Have this conductor hand its work over until it restarts",
+        )
+        .query("force:flag")
+        .answers::<Drained>(),
     ]
 }
 
@@ -38,4 +50,20 @@ async fn evict(call: Call) -> Answer<()> {
     let evicting = tokio::spawn(async move { call.api.cluster.evict(&call.origin, call.ident()).await });
     evicting.await.map_err(|_| ApiError::unavailable("The eviction was interrupted. Repeat it."))??;
     Ok(())
+}
+
+/// Takes this conductor out of its cluster. It goes on answering requests, machines' included.
+async fn drain(call: Call) -> Answer {
+    let name = &call.api.name;
+    if !call.flag("force")? {
+        call.read(|fleet| drain::require_successor(fleet, name)).await?;
+    }
+    tracing::info!(by = call.origin.user.as_deref(), "draining: handing the work over until a restart");
+    call.api.leaving.cancel();
+    let has_left = |fleet: &Fleet| fleet.member(name).is_none().then_some(());
+    let left = call.api.wait_for(Key::of(Member::id_for(name)), LEAVE_TIMEOUT, has_left).await;
+    left.ok_or_else(|| {
+        ApiError::unavailable("Its work has stopped, but the store has yet to end its lease.")
+    })?;
+    Ok(ok(&Drained { name: name.clone(), state: "drained" }))
 }

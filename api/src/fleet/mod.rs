@@ -2,20 +2,17 @@
 
 mod audit;
 mod conductors;
-mod config_drives;
 mod cutover;
-mod drain;
+mod deploys;
 mod events;
-mod hints;
+mod history;
 mod images;
 mod imports;
 mod instances;
 mod keypairs;
 mod networks;
 mod nodes;
-mod phone_home;
 mod tickets;
-mod timeline;
 mod webhooks;
 
 use axum::http::StatusCode;
@@ -36,22 +33,19 @@ use crate::route::{Route, Rule, get};
 pub fn routes() -> impl Iterator<Item = Route> {
     [
         nodes::routes(),
-        phone_home::routes(),
         conductors::routes(),
-        hints::routes(),
+        history::routes(),
         tickets::routes(),
-        timeline::routes(),
         instances::routes(),
         images::routes(),
         events::routes(),
         webhooks::routes(),
         networks::routes(),
         keypairs::routes(),
-        config_drives::routes(),
+        deploys::routes(),
         audit::routes(),
         imports::routes(),
         cutover::routes(),
-        drain::routes(),
     ]
     .into_iter()
     .flatten()
