@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
@@ -13,7 +13,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use ironlease_model::{Draft, Fleet, Key, KeyedRequest, Node, Origin, Record, receipt};
 use ironlease_types::names::quoted;
-use ironlease_types::{Id, Refusal};
+use ironlease_types::{Evidence, Hint, Id, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -136,10 +136,8 @@ impl Call {
         };
         let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
             let path = quoted(&error.path().to_string());
-            malformed(
-                if error.inner().is_data() && path != "." { format!(", at {path}") } else { String::new() },
-                error.inner(),
-            )
+            let has_place = error.inner().is_data() && path != ".";
+            malformed(if has_place { format!(", at {path}") } else { String::new() }, error.inner())
         })?;
         parser.end().map_err(|error| malformed(String::new(), &error))?;
         Ok(value)
@@ -152,6 +150,17 @@ impl Call {
             read(fleet)
         };
         Ok(self.api.cluster.read(read).await??)
+    }
+
+    /// Looks at a record that this request has written, which the replica therefore has unless it is gone.
+    pub fn peek_at<T: Record, V>(&self, id: Id<T>, look: fn(&T, &Fleet) -> V) -> Result<V, Refusal> {
+        let seen = self.api.cluster.peek(|fleet| fleet.get(id).map(|record| look(record, fleet)));
+        seen.ok_or_else(|| Refusal::not_found(T::KIND.noun(), id))
+    }
+
+    /// The refusal, with its hint, of a request that has met with `evidence`.
+    pub fn refusal_for(&self, evidence: Evidence) -> Refusal {
+        Hint::new(&evidence, None, self.api.cluster.environment().now()).into()
     }
 
     /// The project that the caller is confined to.
@@ -255,10 +264,8 @@ pub fn json_response(status: StatusCode, body: &impl Serialize) -> Response {
 }
 
 pub fn json_bytes(status: StatusCode, bytes: Vec<u8>) -> Response {
-    let mut response = Response::new(bytes.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    (status, [(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(bytes))
+        .into_response()
 }
 
 pub fn ok(body: &impl Serialize) -> Response {

@@ -52,9 +52,10 @@ impl Series {
 }
 
 pub type Totals = Vec<(Series, i64)>;
+type Request = oneshot::Sender<Totals>;
 
 /// A handle on the task that keeps the totals. Each scrape has one request in its queue at a time.
-pub struct FleetGauges(mpsc::UnboundedSender<oneshot::Sender<Totals>>);
+pub struct FleetGauges(mpsc::UnboundedSender<Request>);
 
 impl FleetGauges {
     pub fn start(api: &Api) -> Self {
@@ -85,11 +86,7 @@ struct Share {
 }
 
 impl Share {
-    async fn follow(
-        mut self,
-        cluster: Cluster,
-        mut requests: mpsc::UnboundedReceiver<oneshot::Sender<Totals>>,
-    ) {
+    async fn follow(mut self, cluster: Cluster, mut requests: mpsc::UnboundedReceiver<Request>) {
         let mut changes = cluster.subscribe();
         loop {
             tokio::select! {

@@ -27,7 +27,8 @@ use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::Hardware;
 use ironlease_drivers::objects::ImageStore;
-use ironlease_model::{Fleet, Key};
+use ironlease_model::{Fleet, Key, Record};
+use ironlease_types::Id;
 use ironlease_types::fleet::AuditReport;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
@@ -87,5 +88,11 @@ impl Api {
         access::step_aside();
         let waiting = tokio::time::timeout(timeout, self.cluster.watch(key, ready));
         self.stopping.run_until_cancelled(waiting).await?.ok()
+    }
+
+    /// Waits while a record exists and `is_so` holds of it. Returns whether that has ended.
+    async fn wait_while<T: Record>(&self, id: Id<T>, timeout: Duration, is_so: fn(&T) -> bool) -> bool {
+        let has_ended = |fleet: &Fleet| (!fleet.get(id).is_some_and(is_so)).then_some(());
+        self.wait_for(Key::of(id), timeout, has_ended).await.is_some()
     }
 }

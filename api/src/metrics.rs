@@ -1,7 +1,6 @@
 //! The page that Prometheus scrapes: the registry's counters, and gauges of the fleet as it is now.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -69,13 +68,8 @@ fn encode(api: &Api, gauges: Vec<(Gauge, i64)>) -> prometheus::Result<String> {
     let mut families = BTreeMap::new();
     for ((name, help, label), value) in gauges {
         let (label, label_value) = label.unzip();
-        let family = match families.entry(name) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(IntGaugeVec::new(Opts::new(name, help).namespace("ironlease"), label.as_slice())?)
-            }
-        };
-        family.with_label_values(label_value.as_slice()).set(value);
+        let family = IntGaugeVec::new(Opts::new(name, help).namespace("ironlease"), label.as_slice())?;
+        families.entry(name).or_insert(family).with_label_values(label_value.as_slice()).set(value);
     }
     let mut page = api.registry.gather();
     page.extend(families.values().flat_map(Collector::collect));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Fleet, Key, Member, Reservation, drain};
+use ironlease_model::{Fleet, Member, Reservation, drain};
 use ironlease_types::fleet::{ConductorView, Drained, Time};
 
 use super::{HasView, list_all};
@@ -60,10 +60,8 @@ async fn drain(call: Call) -> Answer {
     }
     tracing::info!(by = call.origin.user.as_deref(), "draining: handing the work over until a restart");
     call.api.leaving.cancel();
-    let has_left = |fleet: &Fleet| fleet.member(name).is_none().then_some(());
-    let left = call.api.wait_for(Key::of(Member::id_for(name)), LEAVE_TIMEOUT, has_left).await;
-    left.ok_or_else(|| {
-        ApiError::unavailable("Its work has stopped, but the store has yet to end its lease.")
-    })?;
+    if !call.api.wait_while(Member::id_for(name), LEAVE_TIMEOUT, |_| true).await {
+        return Err(ApiError::unavailable("Its work has stopped, but the store has yet to end its lease."));
+    }
     Ok(ok(&Drained { name: name.clone(), state: "drained" }))
 }

@@ -55,8 +55,7 @@ async fn cut_over(call: Call) -> Answer<()> {
 }
 
 async fn observe(call: Call) -> Answer<()> {
-    call.transact(|draft| draft.require(call.ident()).and_then(|node| node::observe(draft, node))).await?;
-    Ok(())
+    call.transact(|draft| draft.require(call.ident()).and_then(|node| node::observe(draft, node))).await
 }
 
 async fn accept_wipe(call: Call) -> Answer<()> {

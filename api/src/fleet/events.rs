@@ -42,12 +42,8 @@ async fn stream(call: Call) -> Answer {
     }
     patterns.iter().try_for_each(|pattern| ironlease_model::check_pattern(pattern))?;
     let last_seen = call.headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()));
-    let cursor = last_seen
-        .as_deref()
-        .or(call.param("after"))
-        .filter(|id| !id.is_empty())
-        .map(str::parse)
-        .transpose()?;
+    let after = last_seen.as_deref().or(call.param("after")).filter(|id| !id.is_empty());
+    let cursor = after.map(str::parse).transpose()?;
     let place = open_stream()?;
     let follower = call.api.cluster.follow(cursor, patterns, 0).await?;
     let start = follower.cursor().to_string();
@@ -96,14 +92,10 @@ impl Stream {
             };
             match timeout_at(quiet_until, reading).await {
                 Ok(Ok(events)) => {
-                    for (cursor, event) in
-                        events.iter().filter(|(_, event)| self.call.is_among(&event.projects))
-                    {
-                        let _ = write!(
-                            chunk,
-                            "id: {cursor}\nevent: {}\ndata: {}\n\n",
-                            event.event_type, event.json
-                        );
+                    let seen = events.iter().filter(|(_, event)| self.call.is_among(&event.projects));
+                    for (cursor, event) in seen {
+                        let (name, data) = (&event.event_type, &event.json);
+                        let _ = write!(chunk, "id: {cursor}\nevent: {name}\ndata: {data}\n\n");
                     }
                 }
                 Ok(Err(FollowError::Failed(_))) => sleep(STORE_TROUBLE_PAUSE).await,

@@ -1,37 +1,33 @@
 //! The image catalogue.
 
 use axum::body::Body;
-use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Redirect};
 use ironlease_drivers::objects::verified;
 use ironlease_model::{Fleet, Image, Location, image};
 use ironlease_types::fleet::{ImageView, NewImage, SnapshotImage, Time};
-use ironlease_types::{Hint, ImageFormat, Refusal};
+use ironlease_types::{Checksum, Chooser, Hint, ImageFormat, Refusal};
 
 use super::{HasView, created, list_all, show};
 use crate::access::policy::seen;
+use crate::boot::ranges::BINARY;
 use crate::call::Call;
-use crate::error::{Answer, ApiError};
+use crate::error::Answer;
 use crate::route::{Route, Rule, delete, get, post};
 
 pub fn routes() -> Vec<Route> {
+    let one = "/fleet/v1/images/{id}";
     vec![
         list_all::<Image>("/fleet/v1/images", Rule::OWN, "List the catalogue"),
         post("/fleet/v1/images", Rule::OWN, register, "Add an image to the catalogue")
             .body::<NewImage>()
             .status(201)
             .answers::<ImageView>(),
-        show::<Image>("/fleet/v1/images/{id}", Rule::own::<Image>(), "Show an image"),
-        delete("/fleet/v1/images/{id}", Rule::own::<Image>(), remove, "Delete an image"),
-        get(
-            "/fleet/v1/images/{id}/file",
-            Rule::Disk(seen::<Image>),
-            file,
-            "Download an image, or be redirected",
-        )
-        .loose_query("")
-        .streams("application/octet-stream"),
+        show::<Image>(one, Rule::own::<Image>(), "Show an image"),
+        delete(one, Rule::own::<Image>(), remove, "Delete an image"),
+        get(format!("{one}/file"), Rule::Disk(seen::<Image>), file, "Download an image, or be redirected")
+            .loose_query("")
+            .streams(BINARY),
     ]
 }
 
@@ -78,18 +74,10 @@ impl HasView for Image {
 }
 
 /// An empty checksum is none, and a malformed one is refused before anything is recorded.
-pub(super) fn checked_checksum<'a>(
-    call: &Call,
-    checksum: Option<&'a str>,
-) -> Result<Option<&'a str>, ApiError> {
-    let checksum = checksum.map(str::trim).filter(|checksum| !checksum.is_empty());
-    match checksum.map(|text| ironlease_types::Checksum::parse(text, ironlease_types::Chooser::Admin)) {
-        Some(Err(evidence)) => {
-            Err((&Hint::new(&evidence.in_field("checksum"), None, call.api.cluster.environment().now()))
-                .into())
-        }
-        _ => Ok(checksum),
-    }
+pub(super) fn checked_checksum<'a>(call: &Call, text: Option<&'a str>) -> Result<Option<&'a str>, Refusal> {
+    let text = text.map(str::trim).filter(|text| !text.is_empty());
+    let parsed = text.map(|text| Checksum::parse(text, Chooser::Admin)).transpose();
+    parsed.map(|_| text).map_err(|evidence| call.refusal_for(evidence.in_field("checksum")))
 }
 
 async fn register(call: Call) -> Answer {
@@ -104,42 +92,26 @@ async fn register(call: Call) -> Answer {
 }
 
 async fn remove(call: Call) -> Answer<()> {
-    call.transact(|draft| image::delete(draft, call.ident())).await?;
-    Ok(())
+    call.transact(|draft| image::delete(draft, call.ident())).await
 }
 
 /// A snapshot's image comes from the image store. For any other, this points to its own server.
 async fn file(call: Call) -> Answer {
-    let (image, object) = call
-        .read(|fleet| {
-            let image = fleet.require::<Image>(call.ident())?;
-            Ok((image.clone(), image.disk.as_ref().map(|disk| fleet.object_name(disk.upload))))
-        })
-        .await?;
-    let location = &image.location;
-    match (object, image.disk.and_then(|disk| disk.content), &call.api.image_store, location.source("url")) {
-        (Some(object), Some(content), Some(store), _) => {
-            let now = call.api.cluster.environment().now();
-            let chunks = store
-                .get(&object)
-                .await
-                .map_err(|evidence| Refusal::from(Hint::new(&evidence, None, now)))?;
-            let headers = [
-                (CONTENT_TYPE, "application/octet-stream".to_owned()),
-                (CONTENT_LENGTH, content.size_bytes.to_string()),
-            ];
-            Ok((headers, Body::from_stream(verified(chunks, content.sha256))).into_response())
-        }
-        (Some(_), ..) => {
-            Err(Refusal::conflict("The image is still being saved, or this conductor has no --image-store.")
-                .into())
-        }
-        (None, _, _, Ok(source)) if location.shown_url() == location.url.expose() => {
-            Ok((StatusCode::TEMPORARY_REDIRECT, [("location", source.url.expose().as_str())]).into_response())
-        }
-        _ => Err(Refusal::conflict(
-            "The image's URL holds a secret, so it is not handed out. Fetch it from its server.",
-        )
-        .into()),
-    }
+    let reading = call.read(|fleet| {
+        let image = fleet.require::<Image>(call.ident())?;
+        Ok((image.clone(), image.disk.as_ref().map(|disk| fleet.object_name(disk.upload))))
+    });
+    let (Image { location, disk, .. }, object) = reading.await?;
+    let Some(object) = object else {
+        let source = location.source("url").ok().filter(|_| location.shown_url() == location.url.expose());
+        let message = "The image's URL holds a secret, so it is not handed out. Fetch it from its server.";
+        let source = source.ok_or_else(|| Refusal::conflict(message))?;
+        return Ok(Redirect::temporary(source.url.expose().as_str()).into_response());
+    };
+    let saved = disk.and_then(|disk| disk.content).zip(call.api.image_store.as_ref());
+    let message = "The image is still being saved, or this conductor has no --image-store.";
+    let (content, store) = saved.ok_or_else(|| Refusal::conflict(message))?;
+    let chunks = store.get(&object).await.map_err(|evidence| call.refusal_for(evidence))?;
+    let headers = [(CONTENT_TYPE, BINARY.to_owned()), (CONTENT_LENGTH, content.size_bytes.to_string())];
+    Ok((headers, Body::from_stream(verified(chunks, content.sha256))).into_response())
 }

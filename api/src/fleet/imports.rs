@@ -56,7 +56,14 @@ async fn take(call: Call, mode: Mode) -> Answer {
         lanes.entry(shared.ok_or(index)).or_default().push(index);
     }
     let importer = Importer { call: &call, mode, dry_run };
-    let running: Vec<_> = lanes.into_values().map(|lane| importer.lane(&groups, lane)).collect();
+    let in_turn = |lane: Vec<usize>| async {
+        let mut reports = Vec::new();
+        for index in lane {
+            reports.push((index, importer.group(&groups[index]).await?));
+        }
+        Answer::Ok(reports)
+    };
+    let running: Vec<_> = lanes.into_values().map(in_turn).collect();
     let mut reports: Vec<_> =
         futures_util::stream::iter(running).buffer_unordered(GROUPS_AT_ONCE).try_concat().await?;
     reports.sort_by_key(|(index, _)| *index);
@@ -72,18 +79,6 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    async fn lane(
-        self,
-        groups: &[Vec<Entry>],
-        lane: Vec<usize>,
-    ) -> Result<Vec<(usize, Vec<EntryResult>)>, ApiError> {
-        let mut reports = Vec::new();
-        for index in lane {
-            reports.push((index, self.group(&groups[index]).await?));
-        }
-        Ok(reports)
-    }
-
     /// The first entry is a node if there are others, which are its parts.
     async fn group(self, entries: &[Entry]) -> Result<Vec<EntryResult>, ApiError> {
         let Some((head, parts)) = entries.split_first() else { return Ok(Vec::new()) };

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequest, PayloadRequest};
 use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::placement::resolve_nodes;
-use ironlease_model::{Fleet, Instance, InstanceState, Key, Needs, Spread, Subject};
+use ironlease_model::{Fleet, Instance, InstanceState, Needs, Spread, Subject};
 use ironlease_types::fleet::{AttemptView, InstanceView, NetworkChoice, NewInstance, SpreadGroup, Time};
 use ironlease_types::{Id, Refusal};
 
@@ -22,23 +22,16 @@ use crate::route::{Route, Rule, delete, get, post};
 const WAIT_TIMEOUT: Duration = Duration::from_hours(2);
 
 pub fn routes() -> Vec<Route> {
-    let own = Rule::own::<Instance>();
+    let (all, one, own) = ("/fleet/v1/instances", "/fleet/v1/instances/{id}", Rule::own::<Instance>());
     vec![
-        get("/fleet/v1/instances", Rule::OWN, list, "List instances")
-            .choice::<InstanceState>("state")
-            .pages::<Instance>(),
-        post(
-            "/fleet/v1/instances",
-            Rule::OWN,
-            create,
-            "Run an image on a node; with wait, 201 once it is active",
-        )
-        .query("wait:flag")
-        .body::<NewInstance>()
-        .status(202)
-        .answers::<InstanceView>(),
-        show::<Instance>("/fleet/v1/instances/{id}", own, "Show an instance"),
-        delete("/fleet/v1/instances/{id}", own, remove, "Delete an instance; with wait, 204 once it is gone")
+        get(all, Rule::OWN, list, "List instances").choice::<InstanceState>("state").pages::<Instance>(),
+        post(all, Rule::OWN, create, "Run an image on a node; with wait, 201 once it is active")
+            .query("wait:flag")
+            .body::<NewInstance>()
+            .status(202)
+            .answers::<InstanceView>(),
+        show::<Instance>(one, own, "Show an instance"),
+        delete(one, own, remove, "Delete an instance; with wait, 204 once it is gone")
             .query("wait:flag")
             .status(202)
             .answers::<InstanceView>(),
@@ -100,12 +93,8 @@ impl HasView for Instance {
 
 async fn list(call: Call) -> Answer {
     let state = call.param("state").map(|word| parse_word::<InstanceState>("state", word)).transpose()?;
-    call.read(|fleet| {
-        page(&call, fleet, Scope::All, |instance: &Instance| {
-            state.is_none_or(|state| instance.state == state)
-        })
-    })
-    .await
+    let matches = |instance: &Instance| state.is_none_or(|state| instance.state == state);
+    call.read(|fleet| page(&call, fleet, Scope::All, matches)).await
 }
 
 fn attachment(choice: &NetworkChoice) -> Attachment {
@@ -170,19 +159,12 @@ async fn create(call: Call) -> Answer {
     });
     let id = creating.await?;
     if waits {
-        let is_building =
-            |fleet: &Fleet| fleet.get(id).is_some_and(|instance| instance.state == InstanceState::Building);
-        call.api.wait_for(Key::of(id), WAIT_TIMEOUT, |fleet| (!is_building(fleet)).then_some(())).await;
+        call.api.wait_while(id, WAIT_TIMEOUT, |instance| instance.state == InstanceState::Building).await;
     }
 
     let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|instance| instance.view(fleet)));
-    let deleted = || {
-        ApiError::new(
-            StatusCode::GONE,
-            "deleted",
-            format!("The instance {id} was created and has been deleted."),
-        )
-    };
+    let message = || format!("The instance {id} was created and has been deleted.");
+    let deleted = || ApiError::new(StatusCode::GONE, "deleted", message());
     let (view, path) = (view.ok_or_else(deleted)?, format!("/fleet/v1/instances/{id}"));
     let response = match (view.state, &view.hint) {
         (InstanceState::Active, _) if waits => json_response(StatusCode::CREATED, &view),
@@ -200,8 +182,7 @@ async fn create(call: Call) -> Answer {
 async fn remove(call: Call) -> Answer {
     let waits = call.flag("wait")?;
     let instance = call.transact(|draft| instance::delete(draft, call.ident())).await?;
-    let is_gone = |fleet: &Fleet| fleet.get(instance.id).is_none().then_some(());
-    if waits && call.api.wait_for(Key::of(instance.id), WAIT_TIMEOUT, is_gone).await.is_some() {
+    if waits && call.api.wait_while(instance.id, WAIT_TIMEOUT, |_| true).await {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     Ok(json_response(StatusCode::ACCEPTED, &call.api.cluster.peek(|fleet| instance.view(fleet))))

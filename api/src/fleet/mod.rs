@@ -89,15 +89,13 @@ fn list_all<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
 
 /// Answers the POST that made a record.
 fn created<T: HasView>(call: &Call, id: Id<T>) -> Answer {
-    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|record| record.view(fleet)));
-    let view = view.ok_or_else(|| Refusal::not_found(T::KIND.noun(), id))?;
+    let view = call.peek_at(id, T::view)?;
     Ok(call.located(&format!("/fleet/v1/{}/{id}", T::PLURAL), json_response(StatusCode::CREATED, &view)))
 }
 
 /// Deletes a record that nothing else depends on.
 async fn remove<T: HasView>(call: Call) -> Answer<()> {
-    call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await?;
-    Ok(())
+    call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await
 }
 
 /// One page of the records that match, oldest first. `next` is set only if more records match.

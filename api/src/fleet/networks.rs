@@ -111,6 +111,5 @@ async fn list_vifs(call: Call) -> Answer {
 
 /// Releases a port that a stack has handed over.
 async fn delete_vif(call: Call) -> Answer<()> {
-    call.transact(|draft| Vif::release(draft, call.ident())).await?;
-    Ok(())
+    call.transact(|draft| Vif::release(draft, call.ident())).await
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Fleet, Key, Node, Subject, ownership};
+use ironlease_model::{Fleet, Node, Subject, ownership};
 use ironlease_types::Id;
 use ironlease_types::fleet::{HoldView, NodeView, Time};
 
@@ -68,11 +68,9 @@ impl HasView for Node {
 async fn break_reservation(call: Call) -> Answer<()> {
     let abort = call.flag("abort")?;
     let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), abort)).await?;
-    let is_aborting = |fleet: &Fleet| {
-        fleet.get(id).and_then(|node| node.work.as_ref()).is_some_and(|work| work.is_aborted())
-    };
+    let is_aborting = |node: &Node| node.work.as_ref().is_some_and(|work| work.is_aborted());
     if abort {
-        call.api.wait_for(Key::of(id), ABORT_TIMEOUT, |fleet| (!is_aborting(fleet)).then_some(())).await;
+        call.api.wait_while(id, ABORT_TIMEOUT, is_aborting).await;
     }
     Ok(())
 }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use ironlease_model::faults;
-use ironlease_model::{Fleet, Key, Node, Tag, Ticket, TicketEvent};
-use ironlease_types::Refusal;
+use ironlease_model::{Fleet, Node, Tag, Ticket, TicketEvent};
 use ironlease_types::fleet::{Resolution, TicketView};
 
 use super::{HasView, filter_id, page, show};
@@ -61,23 +60,16 @@ async fn list(call: Call) -> Answer {
 async fn resolve(call: Call) -> Answer {
     let resolution: Resolution = call.json()?;
     let id = call.transact_once(|draft| faults::resolve(draft, call.ident(), resolution.clone())).await?;
-
-    let last_entry = |ticket: &Ticket| ticket.history.last().map(|entry| (entry.event, entry.note.clone()));
     let is_checking =
-        |fleet: &Fleet| matches!(fleet.get(id).and_then(last_entry), Some((TicketEvent::CheckStarted, _)));
-    call.api.wait_for(Key::of(id), CHECK_TIMEOUT, |fleet| (!is_checking(fleet)).then_some(())).await;
-    let ticket = call
-        .api
-        .cluster
-        .peek(|fleet| fleet.get(id).cloned())
-        .ok_or_else(|| Refusal::not_found("Ticket", id))?;
-    match last_entry(&ticket) {
-        Some((TicketEvent::Resolved, _)) => Ok(ok(&ticket.published())),
+        |ticket: &Ticket| ticket.history.last().is_some_and(|entry| entry.event == TicketEvent::CheckStarted);
+    call.api.wait_while(id, CHECK_TIMEOUT, is_checking).await;
+    let ticket = call.peek_at(id, |ticket, _| ticket.published())?;
+    match ticket.history.last().map(|entry| (entry.event, entry.note.as_deref())) {
+        Some((TicketEvent::Resolved, _)) => Ok(ok(&ticket)),
         Some((TicketEvent::CheckFailed, why)) => {
             let message = format!("{} The ticket stays open.", why.unwrap_or_default());
-            Err(ApiError::new(StatusCode::CONFLICT, "still_broken", message)
-                .with("ticket", ticket.published()))
+            Err(ApiError::new(StatusCode::CONFLICT, "still_broken", message).with("ticket", &ticket))
         }
-        _ => Ok(json_response(StatusCode::ACCEPTED, &ticket.published())),
+        _ => Ok(json_response(StatusCode::ACCEPTED, &ticket)),
     }
 }

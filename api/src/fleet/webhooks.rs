@@ -26,17 +26,14 @@ impl HasView for Outbox {
 
     fn view(&self, fleet: &Fleet) -> WebhookView {
         let conductors = fleet.live_members().filter(|member| member.webhooks.contains(&self.id));
+        let letters = fleet.table::<DeadLetter>().iter().filter(|letter| letter.outbox == self.id);
         WebhookView {
             uuid: self.id.uuid(),
             url: self.shown_url(),
             events: self.events.clone(),
             cursor: self.cursor.to_string(),
             conductors: conductors.map(|member| member.name.clone()).collect(),
-            dead_letters: fleet
-                .table::<DeadLetter>()
-                .iter()
-                .filter(|letter| letter.outbox == self.id)
-                .count(),
+            dead_letters: letters.count(),
         }
     }
 }

@@ -11,18 +11,14 @@ use crate::error::Answer;
 use crate::route::{Route, get, post};
 
 pub fn routes() -> Vec<Route> {
+    let of_versions = format!("{ROOT}/template_versions");
     vec![
         post(format!("{ROOT}/validate"), RULE, validate, "Check a template").body::<Body>(),
         get(format!("{ROOT}/build_info"), RULE, build_info, "Show the release"),
         get(format!("{ROOT}/resource_types"), RULE, types, "List resource types"),
         get(format!("{ROOT}/resource_types/{{type}}"), RULE, one_type, "Show a resource type"),
-        get(format!("{ROOT}/template_versions"), RULE, versions, "List template versions"),
-        get(
-            format!("{ROOT}/template_versions/{{version}}/functions"),
-            RULE,
-            functions_of,
-            "List its functions",
-        ),
+        get(&of_versions, RULE, versions, "List template versions"),
+        get(of_versions + "/{version}/functions", RULE, functions_of, "List its functions"),
     ]
 }
 
@@ -47,10 +43,8 @@ async fn types(_: Call) -> Answer {
 
 async fn one_type(call: Call) -> Answer {
     let name = call.named("type").unwrap_or_default();
-    let found = resource_types()
-        .into_iter()
-        .find(|known| known.name == name)
-        .ok_or_else(|| Refusal::not_found("Resource type", name))?;
+    let found = resource_types().into_iter().find(|known| known.name == name);
+    let found = found.ok_or_else(|| Refusal::not_found("Resource type", name))?;
     let attributes: Map<_, _> = found.attributes.iter().map(|&name| (name.to_owned(), json!({}))).collect();
     Ok(ok(
         &json!({"resource_type": found.name, "properties": found.properties, "attributes": attributes, "support_status": {"status": "SUPPORTED"}}),

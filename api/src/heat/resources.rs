@@ -47,35 +47,34 @@ pub(super) fn dotted(path: &str) -> String {
 }
 
 /// The paths of the resources that depend on each.
-fn dependents<'a>(fleet: &'a Fleet, stack: &Stack) -> BTreeMap<Id<Resource>, Vec<&'a str>> {
-    let mut dependents = BTreeMap::<_, Vec<_>>::new();
+type Dependents<'a> = BTreeMap<Id<Resource>, Vec<&'a str>>;
+
+fn dependents<'a>(fleet: &'a Fleet, stack: &Stack) -> Dependents<'a> {
+    let mut dependents = Dependents::new();
     for resource in stack.resources(fleet) {
-        resource
-            .depends_on
-            .iter()
-            .for_each(|&id| dependents.entry(id).or_default().push(resource.path.as_str()));
+        for &id in &resource.depends_on {
+            dependents.entry(id).or_default().push(resource.path.as_str());
+        }
     }
     dependents
 }
 
-fn view(
-    call: &Call,
-    fleet: &Fleet,
-    stack: &Stack,
-    resource: &Resource,
-    required_by: Option<&Vec<&str>>,
-) -> Value {
+fn physical_id(fleet: &Fleet, resource: &Resource) -> String {
+    resource.shown_physical().map(|physical| physical.reference(fleet)).unwrap_or_default()
+}
+
+fn view(call: &Call, fleet: &Fleet, stack: &Stack, resource: &Resource, dependents: &Dependents) -> Value {
     let ((name, parent), stack_url) = (split(&resource.path), call.stack_url(stack));
     let mut view = json!({
         "resource_name": name,
         "logical_resource_id": name,
         "path": resource.path,
-        "physical_resource_id": resource.shown_physical().map(|physical| physical.reference(fleet)).unwrap_or_default(),
+        "physical_resource_id": physical_id(fleet, resource),
         "resource_type": resource.type_name,
         "resource_status": resource.status.to_string(),
         "resource_status_reason": resource.status.reason,
         "hint": resource.status.hint,
-        "required_by": required_by.map_or(&[][..], Vec::as_slice),
+        "required_by": dependents.get(&resource.id()).map_or(&[][..], Vec::as_slice),
         "creation_time": time(stack.created_at),
         "updated_time": time(resource.updated_at.unwrap_or(stack.created_at)),
         "links": [link("self", resource_url(&stack_url, &resource.path)), link("stack", stack_url)],
@@ -109,10 +108,7 @@ async fn list(call: Call) -> Answer {
                 ("type", resource.type_name.clone()),
                 ("status", resource.status.stage.to_string()),
                 ("action", resource.status.action.to_string()),
-                (
-                    "physical_resource_id",
-                    resource.shown_physical().map(|physical| physical.reference(fleet)).unwrap_or_default(),
-                ),
+                ("physical_resource_id", physical_id(fleet, resource)),
             ];
             reaches(&resource.path)
                 && values.iter().all(|(name, value)| call.param(name).is_none_or(|wanted| wanted == value))
@@ -121,7 +117,7 @@ async fn list(call: Call) -> Answer {
         resources.sort_by_key(|resource| &resource.path);
         let dependents = dependents(fleet, stack);
         let views = resources.into_iter().map(|resource| {
-            let view = view(&call, fleet, stack, resource, dependents.get(&resource.id()));
+            let view = view(&call, fleet, stack, resource, &dependents);
             if in_detail { with_attributes(view, fleet, resource) } else { view }
         });
         // Each becomes text at once, since a parsed value can take a hundred times as much.
@@ -141,7 +137,7 @@ fn named<'a>(call: &Call, fleet: &'a Fleet) -> Result<(&'a Stack, &'a Resource),
 async fn show(call: Call) -> Answer {
     call.read(|fleet| {
         let (stack, resource) = named(&call, fleet)?;
-        let view = view(&call, fleet, stack, resource, dependents(fleet, stack).get(&resource.id()));
+        let view = view(&call, fleet, stack, resource, &dependents(fleet, stack));
         Ok(ok(&json!({"resource": with_attributes(view, fleet, resource)})))
     })
     .await

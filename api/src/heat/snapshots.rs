@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 use ironlease_model::{Fleet, Snapshot, StackAction, Subject, stack};
-use ironlease_types::{Hint, Refusal};
+use ironlease_types::Refusal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -82,17 +82,14 @@ async fn create(call: Call) -> Answer {
     let taking = call.transact_once(|draft| {
         stack::take_snapshot(draft, call.same_stack(draft, &seen)?, name.clone(), &template)
     });
-    let id = taking.await?;
-    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|snapshot| view(fleet, snapshot)));
-    Ok(ok(&view.ok_or_else(|| Refusal::not_found("Snapshot", id))?))
+    Ok(ok(&call.peek_at(taking.await?, |snapshot, fleet| view(fleet, snapshot))?))
 }
 
 async fn remove(call: Call) -> Answer<()> {
     call.transact(|draft| {
         Snapshot::delete(draft, call.stack(draft.fleet)?, named(&call, draft.fleet)?.clone())
     })
-    .await?;
-    Ok(())
+    .await
 }
 
 /// A restore stops servers before it writes to them, so one that is bound to fail must not begin.
@@ -103,9 +100,8 @@ async fn require_images(call: &Call, snapshot: &Snapshot) -> Result<(), Refusal>
         disks.filter(|disk| disk.content.is_some()).map(|disk| fleet.object_name(disk.upload)).collect()
     });
     for batch in objects.chunks(OPENED_AT_ONCE) {
-        try_join_all(batch.iter().map(|object| store.get(object)))
-            .await
-            .map_err(|evidence| Hint::new(&evidence, None, call.api.cluster.environment().now()))?;
+        let opening = try_join_all(batch.iter().map(|object| store.get(object)));
+        opening.await.map_err(|evidence| call.refusal_for(evidence))?;
     }
     Ok(())
 }

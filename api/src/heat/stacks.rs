@@ -123,9 +123,8 @@ async fn create(call: Call) -> Answer {
 
 /// Heat's client reads a stack's name and id out of this redirect.
 async fn look_up(call: Call) -> Answer {
-    let path = call
-        .read(|fleet| call.stack(fleet).map(|stack| stack_path(&stack.project, &stack.name, stack.id)))
-        .await?;
+    let path_of = |stack: &Stack| stack_path(&stack.project, &stack.name, stack.id);
+    let path = call.read(|fleet| call.stack(fleet).map(path_of)).await?;
     let query = call.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     Ok(call.located(&format!("{path}{query}"), StatusCode::FOUND))
 }
@@ -165,25 +164,15 @@ async fn show(call: Call) -> Answer {
 async fn update(call: Call, keeps: bool) -> Answer<()> {
     let body = Body::of(&call)?;
     let (seen, (former_template, former)) = call.stack_with_template().await?;
-    let (template, options) =
-        (body.updated_template(&call, &former_template, keeps)?, body.options(&seen.options)?);
-    let blueprint = template.compile()?;
-    call.transact(|draft| {
-        stack::update(
-            draft,
-            call.same_stack(draft, &seen)?,
-            (&template, &blueprint),
-            &former,
-            options.clone(),
-        )
-    })
-    .await?;
-    Ok(())
+    let template = body.updated_template(&call, &former_template, keeps)?;
+    let (options, blueprint) = (body.options(&seen.options)?, template.compile()?);
+    let new = (&template, &blueprint);
+    call.transact(|draft| stack::update(draft, call.same_stack(draft, &seen)?, new, &former, options.clone()))
+        .await
 }
 
 async fn remove(call: Call) -> Answer<()> {
-    call.transact(|draft| call.stack(draft.fleet).map(|stack| stack::delete(draft, stack.clone()))).await?;
-    Ok(())
+    call.transact(|draft| call.stack(draft.fleet).map(|stack| stack::delete(draft, stack.clone()))).await
 }
 
 async fn act(call: Call) -> Answer<()> {
@@ -198,8 +187,7 @@ async fn act(call: Call) -> Answer<()> {
             )));
         }
     };
-    call.transact(|draft| stack::cancel(draft, call.stack(draft.fleet)?.clone(), rolls_back)).await?;
-    Ok(())
+    call.transact(|draft| stack::cancel(draft, call.stack(draft.fleet)?.clone(), rolls_back)).await
 }
 
 fn foreseen(stack_name: &str, path: &str, type_name: &str) -> Value {
@@ -210,25 +198,20 @@ async fn preview_create(call: Call) -> Answer {
     let template = Body::of(&call)?.new_template(&call)?;
     let (blueprint, name) = (template.compile()?, &template.context.stack_name);
     call.read(|fleet| stack::preflight(fleet, &blueprint, None)).await?;
-    let resources: Vec<_> = blueprint
-        .resources
-        .iter()
-        .map(|(path, definition)| foreseen(name, path, &definition.type_name))
-        .collect();
+    let resources = blueprint.resources.iter().map(|(path, it)| foreseen(name, path, &it.type_name));
     let Blueprint { description, parameters, warnings, .. } = &blueprint;
-    let view = json!({"id": "None", "stack_name": name, "description": description, "parameters": parameters, "warnings": warnings, "resources": resources});
+    let view = json!({"id": "None", "stack_name": name, "description": description, "parameters": parameters, "warnings": warnings, "resources": Value::from_iter(resources)});
     Ok(ok(&json!({"stack": view})))
 }
 
 async fn preview_update(call: Call, keeps: bool) -> Answer {
     let (seen, (former_template, former)) = call.stack_with_template().await?;
     let blueprint = Body::of(&call)?.updated_template(&call, &former_template, keeps)?.compile()?;
-    let fates = call
-        .read(|fleet| {
-            stack::preflight(fleet, &blueprint, Some((&seen, &former)))
-                .and_then(|()| stack::preview(fleet, seen.id, &blueprint))
-        })
-        .await?;
+    let previewing = call.read(|fleet| {
+        stack::preflight(fleet, &blueprint, Some((&seen, &former)))?;
+        stack::preview(fleet, seen.id, &blueprint)
+    });
+    let fates = previewing.await?;
     let view = |path: &String| {
         let definition = blueprint.resources.get(path).or(former.resources.get(path));
         foreseen(&seen.name, path, definition.map_or("", |definition| &definition.type_name))
@@ -265,11 +248,9 @@ async fn environment(call: Call) -> Answer {
 
 async fn outputs(call: Call) -> Answer {
     let (_, (_, blueprint)) = call.stack_with_template().await?;
-    let outputs = blueprint
-        .outputs
-        .iter()
-        .map(|(key, output)| json!({"output_key": key, "description": output.description}));
-    Ok(ok(&json!({"outputs": outputs.collect::<Vec<_>>()})))
+    let view = |(key, output): (_, &Output)| json!({"output_key": key, "description": output.description});
+    let outputs = Value::from_iter(blueprint.outputs.iter().map(view));
+    Ok(ok(&json!({"outputs": outputs})))
 }
 
 async fn output(call: Call) -> Answer {

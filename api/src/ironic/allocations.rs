@@ -119,8 +119,7 @@ async fn show_of_node(call: Call) -> Answer {
 }
 
 async fn delete_of_node(call: Call) -> Answer<()> {
-    call.on_node(|draft, node| allocation::delete(draft, &of_node(&node)?)).await?;
-    Ok(())
+    call.on_node(|draft, node| allocation::delete(draft, &of_node(&node)?)).await
 }
 
 /// Ironic has no other place to say why an allocation waits.

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use ironlease_cluster::Error;
 use ironlease_model::node::Deletion;
 use ironlease_model::plain::{self, Settings};
-use ironlease_model::{Draft, Key, Node, Plain, Revision};
+use ironlease_model::{Draft, Node, Plain, Revision};
 use ironlease_types::{Id, Refusal, RefusalKind};
 
 use super::document::{Document, Patch};
@@ -188,11 +188,7 @@ impl Call {
         if matches!(&decided, Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Busy)
             && let Some(node) = cluster.peek(|fleet| self.record::<T>(fleet).ok()?.node())
         {
-            self.api
-                .wait_for(Key::of(node), BUSY_TIMEOUT, |fleet| {
-                    fleet.get(node).is_none_or(|node| node.work.is_none()).then_some(())
-                })
-                .await;
+            self.api.wait_while(node, BUSY_TIMEOUT, |node| node.work.is_some()).await;
             decided = cluster.transact(&self.origin, decide).await;
         }
         decided?.ok_or_else(|| {

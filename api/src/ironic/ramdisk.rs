@@ -102,8 +102,7 @@ async fn heartbeat(call: Call) -> Answer<()> {
     let beat = Heartbeat { token: Sealed::new(&token), address };
     let node = call.named("node").or(body.node_ident.as_deref());
     let node = node.ok_or_else(|| Refusal::invalid("Name the node in the path, or as node_ident."))?;
-    call.transact(|draft| agent::heartbeat(draft, node, &beat)).await?;
-    Ok(())
+    call.transact(|draft| agent::heartbeat(draft, node, &beat)).await
 }
 
 /// An agent that names no version gets the short answer that Ironic's Inspector gave.

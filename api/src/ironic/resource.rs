@@ -131,8 +131,9 @@ pub enum Access {
     Input,
 }
 
-/// A field's JSON type. Any that is not required can also be null.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A field's JSON type, whose word is its shape in `/openapi.json`. Any that is not required can be null.
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Json {
     Text,
     /// A request may also spell it as a string.
@@ -141,8 +142,12 @@ pub enum Json {
     Uuid,
     Time,
     Map,
+    #[strum(serialize = "text[]")]
     Texts,
+    #[strum(serialize = "map[]")]
     Maps,
+    /// Ironic has a list within the list for the nodes of a chassis.
+    #[strum(serialize = "any[]")]
     Links,
 }
 

@@ -4,22 +4,11 @@ use ironlease_types::hardware::Driver;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
-use super::resource::{Access, Field, Json, Resource};
+use super::resource::{Access, Field, Resource};
 use crate::openapi::{component, object, schema, words};
 
 fn of_field<T>(field: &Field<T>) -> Value {
-    let mut schema = Value::from(schema(match field.json {
-        Json::Text => "text",
-        Json::Flag => "flag",
-        Json::Integer => "integer",
-        Json::Uuid => "uuid",
-        Json::Time => "time",
-        Json::Map => "map",
-        Json::Texts => "text[]",
-        Json::Maps => "map[]",
-        // Ironic has a list within the list for the nodes of a chassis.
-        Json::Links => "any[]",
-    }));
+    let mut schema = Value::from(schema(field.json.into()));
     schema["type"] = json!([schema["type"], "null"]);
     schema["x-since"] = format!("1.{}", field.since).into();
     schema

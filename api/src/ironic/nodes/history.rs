@@ -119,14 +119,8 @@ async fn entries(call: &Call) -> Result<(Id<Node>, Vec<Entry>), ApiError> {
             }
             node = event.data.clone();
         }
-        entries.extend(told.map(|(kind, text)| Entry {
-            event,
-            kind,
-            text,
-            is_error,
-            node: node.clone(),
-            state_since,
-        }));
+        let Some((kind, text)) = told else { continue };
+        entries.push(Entry { event, kind, text, is_error, node: node.clone(), state_since });
     }
     Ok((id, entries))
 }
@@ -146,6 +140,7 @@ fn view(call: &Call, node: Id<Node>, entry: &Entry, in_detail: bool) -> Value {
         }
         return view;
     }
+    let state_secs = state_since.map(|then| event.at.duration_since(then).as_secs());
     let details = [
         ("event_type", since::HISTORY, json!(kind)),
         ("user", since::HISTORY, json!(event.by)),
@@ -154,11 +149,7 @@ fn view(call: &Call, node: Id<Node>, entry: &Entry, in_detail: bool) -> Value {
         ("project", since::HISTORY_PROJECT, Value::Null),
         ("state", since::HISTORY_STATES, entry.node["provision_state"].clone()),
         ("target_provision_state", since::HISTORY_STATES, entry.node["target_provision_state"].clone()),
-        (
-            "duration_seconds",
-            since::HISTORY_STATES,
-            json!(state_since.map(|then| event.at.duration_since(then).as_secs())),
-        ),
+        ("duration_seconds", since::HISTORY_STATES, json!(state_secs)),
     ];
     for (name, _, value) in details.into_iter().filter(|(_, since, _)| call.version.has(*since)) {
         view[name] = value;

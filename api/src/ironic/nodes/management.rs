@@ -1,6 +1,5 @@
 //! What a node's BMC shows and does outside provisioning.
 
-mod boot_device;
 mod components;
 mod indicators;
 mod validation;
@@ -11,51 +10,35 @@ use axum::http::StatusCode;
 use ironlease_drivers::{DriverError, Terms};
 use ironlease_model::{Key, Node, node};
 use ironlease_types::Cause;
-use ironlease_types::hardware::{Action, Listed, Listing, Management, Observation};
+use ironlease_types::hardware::{Action, BootDevice, Listed, Listing, Management, Observation};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::states::accepted;
-use crate::call::{Call, json_flag, ok};
+use crate::call::{Call, json_flag, ok, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::ironic::version::since;
+use crate::openapi::words;
 use crate::route::{Route, Rule, get, put};
 
 pub fn routes() -> Vec<Route> {
+    let path = |rest: &str| format!("/v1/nodes/{{node}}/management/{rest}");
     let own = vec![
-        put(
-            "/v1/nodes/{node}/management/inject_nmi",
-            Rule::Admin,
-            inject_nmi,
-            "Send a non-maskable interrupt",
-        )
-        .since(since::INJECT_NMI),
-        put(
-            "/v1/nodes/{node}/states/secure_boot",
-            Rule::Admin,
-            set_secure_boot,
-            "Turn secure boot on or off",
-        )
-        .since(since::CHANGE_BOOT_MODE)
-        .body::<SecureBoot>()
-        .status(202),
-        get("/v1/nodes/{node}/states/console", Rule::Admin, console, "Show the console's state"),
-        put("/v1/nodes/{node}/states/console", Rule::Admin, set_console, "Turn the console on or off")
-            .body::<Console>()
-            .status(202),
-        // Ironic's router takes the node here too, and tempest's client puts it here.
-        get("/v1/nodes/states/console/{node}", Rule::Admin, console, "Show the console's state"),
+        put(path("inject_nmi"), Rule::Admin, inject_nmi, "Send a non-maskable interrupt")
+            .since(since::INJECT_NMI),
+        get(path("boot_device"), Rule::OWN_NODE, boot_device, "Ask the BMC for the boot device"),
+        put(path("boot_device"), Rule::Admin, set_boot_device, "Set the boot device").body::<BootOrder>(),
+        get(path("boot_device/supported"), Rule::OWN_NODE, boot_devices, "List the boot devices"),
     ];
     let parts = [
-        boot_device::routes,
-        components::routes,
-        indicators::routes,
-        validation::routes,
-        vendor::routes,
-        virtual_media::routes,
+        own,
+        components::routes(),
+        indicators::routes(),
+        validation::routes(),
+        vendor::routes(),
+        virtual_media::routes(),
     ];
-    own.into_iter().chain(parts.into_iter().flat_map(|routes| routes())).collect()
+    parts.into_iter().flatten().collect()
 }
 
 fn bmc_failed(cause: Option<Cause>, message: String) -> ApiError {
@@ -108,35 +91,30 @@ async fn inject_nmi(call: Call) -> Answer<()> {
     call.await_change(asking.await?).await
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct SecureBoot {
-    #[schemars(with = "bool")]
-    target: Value,
-}
-
-async fn set_secure_boot(call: Call) -> Answer {
-    let wanted = json_flag("target", &call.json::<SecureBoot>()?.target)?;
-    let asking = call.on_node(|draft, node| node::manage(draft, node, Management::SecureBoot(wanted)));
-    accepted(&call, &asking.await?)
-}
-
-/// Only a fake machine has a console, and as in Ironic there is nothing to connect to.
-async fn console(call: Call) -> Answer {
-    let is_enabled = call.node().await?.console_enabled;
-    Ok(ok(&json!({"console_enabled": is_enabled, "console_info": is_enabled.then(|| json!({}))})))
+async fn boot_device(call: Call) -> Answer {
+    let boot = call.read_bmc(&call.node().await?, Action::ReadPower).await?.boot_override;
+    Ok(ok(
+        &json!({"boot_device": boot.map(|boot| boot.device), "persistent": boot.map(|boot| boot.persistent)}),
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Console {
-    #[schemars(with = "bool")]
-    enabled: Value,
+struct BootOrder {
+    #[schemars(schema_with = "words::<BootDevice>")]
+    boot_device: String,
+    #[schemars(with = "Option<bool>")]
+    persistent: Option<Value>,
 }
 
-async fn set_console(call: Call) -> Answer {
-    let wanted = json_flag("enabled", &call.json::<Console>()?.enabled)?;
-    let asking = call.on_node(|draft, node| Ok(node::set_console(draft, node, wanted)?.id));
-    let id = asking.await?;
-    Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))
+async fn set_boot_device(call: Call) -> Answer<()> {
+    let body: BootOrder = call.json()?;
+    let device = parse_word("boot device", &body.boot_device)?;
+    let persistent = body.persistent.map_or(Ok(false), |value| json_flag("persistent", &value))?;
+    let asking = call.on_node(|draft, node| node::set_boot_device(draft, node, device, persistent));
+    call.await_change(asking.await?).await
+}
+
+async fn boot_devices(call: Call) -> Answer {
+    Ok(ok(&json!({"supported_boot_devices": call.node().await?.settings.driver.boot_devices})))
 }

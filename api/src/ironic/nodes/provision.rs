@@ -6,7 +6,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Refusal, Sealed, Verb};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::states::accepted;
 use crate::access::policy::forbidden;
@@ -111,21 +111,14 @@ impl Body {
             })
         };
         let mut order = Order::default();
-        for (field, steps, verbs, since, rank) in [
-            ("clean_steps", &self.clean_steps, &[Verb::Clean][..], 1, None),
-            ("service_steps", &self.service_steps, &[Verb::Service], 1, None),
-            (
-                "deploy_steps",
-                &self.deploy_steps,
-                &[Verb::Deploy, Verb::Rebuild],
-                since::DEPLOY_STEPS,
-                Some("priority"),
-            ),
+        for (field, steps, verbs, since) in [
+            ("clean_steps", &self.clean_steps, &[Verb::Clean][..], 1),
+            ("service_steps", &self.service_steps, &[Verb::Service], 1),
+            ("deploy_steps", &self.deploy_steps, &[Verb::Deploy, Verb::Rebuild], since::DEPLOY_STEPS),
         ] {
-            if let Some(steps) =
-                steps.as_ref().filter(|steps| steps.as_array().is_none_or(|steps| !steps.is_empty()))
-            {
+            if let Some(steps) = steps.as_ref().filter(|steps| **steps != json!([])) {
                 require(field, verbs, since)?;
+                let rank = verbs.contains(&Verb::Deploy).then_some("priority");
                 order.steps = parse_driver_steps(field, steps, rank)?;
             }
         }

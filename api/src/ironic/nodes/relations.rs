@@ -64,13 +64,11 @@ async fn attach(call: Call) -> Answer<()> {
     }
     let wanted =
         port_uuid.map(Id::new).map(Carrier::Port).or(portgroup_uuid.map(Id::new).map(Carrier::Group));
-    call.on_node(|draft, node| vif::attach(draft, node, &id, wanted)).await?;
-    Ok(())
+    call.on_node(|draft, node| vif::attach(draft, node, &id, wanted)).await
 }
 
 async fn detach(call: Call) -> Answer<()> {
-    call.on_node(|draft, node| vif::detach(draft, node, call.parameter(1))).await?;
-    Ok(())
+    call.on_node(|draft, node| vif::detach(draft, node, call.parameter(1))).await
 }
 
 async fn neutron_events(_: Call) -> Answer<()> {

@@ -1,15 +1,18 @@
 //! A node's states, its power and its maintenance.
 
+use std::num::NonZeroU32;
+
 use axum::http::StatusCode;
 use ironlease_model::Node;
 use ironlease_model::node::{self, PowerTarget};
-use ironlease_types::hardware::BootMode;
+use ironlease_types::hardware::{BootMode, Management};
 use ironlease_types::{Object, Refusal};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use crate::call::{Call, ok, parse_word};
+use crate::call::{Call, json_flag, ok, parse_word};
 use crate::error::Answer;
 use crate::ironic::resource::{Field, Resource, Scene};
 use crate::ironic::version::since;
@@ -17,22 +20,28 @@ use crate::openapi::{object, words};
 use crate::route::{Route, Rule, delete, get, put};
 
 pub fn routes() -> Vec<Route> {
+    let state = |name: &str| format!("/v1/nodes/{{node}}/states/{name}");
     vec![
         get("/v1/nodes/{node}/states", Rule::OWN_NODE, states, "Show a node's states"),
-        put(
-            "/v1/nodes/{node}/states/raid",
-            Rule::Admin,
-            raid,
-            "Set the RAID configuration for a step to make",
-        )
-        .body_schema(|_| object("logical_disks:map[]")),
-        put("/v1/nodes/{node}/states/power", Rule::OWN_NODE, power, "Change the power")
+        put(state("raid"), Rule::Admin, raid, "Set the RAID configuration for a step to make")
+            .body_schema(|_| object("logical_disks:map[]")),
+        put(state("power"), Rule::OWN_NODE, power, "Change the power")
             .body_schema(target::<PowerTarget>)
             .status(202),
-        put("/v1/nodes/{node}/states/boot_mode", Rule::Admin, boot_mode, "Change the boot mode")
+        put(state("boot_mode"), Rule::Admin, boot_mode, "Change the boot mode")
             .since(since::CHANGE_BOOT_MODE)
             .body_schema(target::<BootMode>)
             .status(202),
+        put(state("secure_boot"), Rule::Admin, set_secure_boot, "Turn secure boot on or off")
+            .since(since::CHANGE_BOOT_MODE)
+            .body::<SecureBoot>()
+            .status(202),
+        get(state("console"), Rule::Admin, console, "Show the console's state"),
+        put(state("console"), Rule::Admin, set_console, "Turn the console on or off")
+            .body::<Console>()
+            .status(202),
+        // Ironic's router takes the node here too, and tempest's client puts it here.
+        get("/v1/nodes/states/console/{node}", Rule::Admin, console, "Show the console's state"),
         put("/v1/nodes/{node}/maintenance", Rule::Admin, begin_maintenance, "Begin maintenance")
             .body::<Maintenance>()
             .status(202),
@@ -80,7 +89,7 @@ struct Target {
     target: String,
     /// The seconds that a change of power may take.
     #[schemars(with = "Option<u32>")]
-    timeout: Option<serde_json::Value>,
+    timeout: Option<Value>,
 }
 
 /// The schema of a [`Target`] that is a `T`.
@@ -96,13 +105,9 @@ async fn power(call: Call) -> Answer {
     if matches!(target, PowerTarget::SoftOff | PowerTarget::SoftReboot) || timeout.is_some() {
         call.version.require(since::SOFT_POWER, "A soft power action or a timeout")?;
     }
-    let whole = |secs: serde_json::Value| {
-        secs.to_string().trim_matches('"').parse::<std::num::NonZeroU32>().map(Into::into)
-    };
-    let timeout_secs = timeout
-        .map(whole)
-        .transpose()
-        .map_err(|_| Refusal::invalid("timeout must be a whole number of seconds above 0."))?;
+    let whole = |secs: Value| secs.to_string().trim_matches('"').parse::<NonZeroU32>().map(Into::into);
+    let invalid = |_| Refusal::invalid("timeout must be a whole number of seconds above 0.");
+    let timeout_secs = timeout.map(whole).transpose().map_err(invalid)?;
     let asking = call.on_node(|draft, node| node::set_power(draft, node, target, timeout_secs));
     accepted(&call, &asking.await?)
 }
@@ -128,4 +133,37 @@ async fn begin_maintenance(call: Call) -> Answer<()> {
 async fn end_maintenance(call: Call) -> Answer<()> {
     call.on_node(|draft, node| node::set_maintenance(draft, node, false, None)).await?;
     Ok(())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SecureBoot {
+    #[schemars(with = "bool")]
+    target: Value,
+}
+
+async fn set_secure_boot(call: Call) -> Answer {
+    let wanted = json_flag("target", &call.json::<SecureBoot>()?.target)?;
+    let asking = call.on_node(|draft, node| node::manage(draft, node, Management::SecureBoot(wanted)));
+    accepted(&call, &asking.await?)
+}
+
+/// Only a fake machine has a console, and as in Ironic there is nothing to connect to.
+async fn console(call: Call) -> Answer {
+    let is_enabled = call.node().await?.console_enabled;
+    Ok(ok(&json!({"console_enabled": is_enabled, "console_info": is_enabled.then(|| json!({}))})))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Console {
+    #[schemars(with = "bool")]
+    enabled: Value,
+}
+
+async fn set_console(call: Call) -> Answer {
+    let wanted = json_flag("enabled", &call.json::<Console>()?.enabled)?;
+    let asking = call.on_node(|draft, node| Ok(node::set_console(draft, node, wanted)?.id));
+    let id = asking.await?;
+    Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))
 }

@@ -52,12 +52,8 @@ pub fn routes() -> Vec<Route> {
 }
 
 /// The BMC of a node in `enroll` has not been verified, and is left alone.
-async fn rows(
-    call: &Call,
-    node: &Node,
-    interface: Interface,
-    listing: Listing,
-) -> Result<Vec<Value>, ApiError> {
+async fn rows(call: &Call, node: &Node, listing: Listing) -> Result<Vec<Value>, ApiError> {
+    let interface = if matches!(listing, Listing::Firmware) { Interface::Firmware } else { Interface::Bios };
     if node.state == State::Enroll || node.settings.lacks(interface) {
         return Ok(Vec::new());
     }
@@ -100,27 +96,24 @@ async fn bios_settings(call: Call) -> Answer {
         chosen(&call, &BIOS_FIELDS, if call.flag("detail")? { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })?;
     let in_detail = fields.iter().any(|name| BIOS_FIELDS[2..].contains(name));
     let node = call.node().await?;
-    let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
+    let rows = rows(&call, &node, Listing::BiosSettings { in_detail }).await?;
     Ok(ok(&json!({"bios": rows.iter().map(|row| bios_view(&call, &node, row, &fields)).collect::<Value>()})))
 }
 
 async fn bios_setting(call: Call) -> Answer {
     let (node, name, in_detail) =
         (call.node().await?, call.parameter(1), call.version.has(since::BIOS_DETAIL));
-    let rows = rows(&call, &node, Interface::Bios, Listing::BiosSettings { in_detail }).await?;
-    let row = rows
-        .iter()
-        .find(|row| row["name"] == name)
-        .ok_or_else(|| Refusal::not_found("BIOS setting", name))?;
-    Ok(ok(
-        &json!({name: bios_view(&call, &node, row, if in_detail { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] })}),
-    ))
+    let rows = rows(&call, &node, Listing::BiosSettings { in_detail }).await?;
+    let row = rows.iter().find(|row| row["name"] == name);
+    let row = row.ok_or_else(|| Refusal::not_found("BIOS setting", name))?;
+    let fields = if in_detail { &BIOS_FIELDS } else { &BIOS_FIELDS[..2] };
+    Ok(ok(&json!({name: bios_view(&call, &node, row, fields)})))
 }
 
 async fn firmware(call: Call) -> Answer {
     let known =
         if call.version.has(since::FIRMWARE_IDENTITY) { &FIRMWARE_FIELDS } else { &FIRMWARE_FIELDS[..4] };
     let (fields, node) = (chosen(&call, known, known)?, call.node().await?);
-    let rows = rows(&call, &node, Interface::Firmware, Listing::Firmware).await?;
+    let rows = rows(&call, &node, Listing::Firmware).await?;
     Ok(ok(&json!({"firmware": rows.iter().map(|row| view(&node, row, &fields)).collect::<Value>()})))
 }
