@@ -52,60 +52,37 @@ pub fn token_line(name: &str, token: &str, grant: &Grant) -> Result<String, &'st
         return Err("a token's name has 1 to 255 characters, no space, and no # in front");
     }
     let line = format!("{name} {} {grant}", digest(token.as_bytes()));
-    parse_token(&line).map(|_| line)
+    parse_token(&line).1.map(|_| line)
 }
 
-/// One kind of login file.
-struct Format<T> {
-    setting: &'static str,
-    /// Whom a line is about, even if the rest of it is invalid.
-    subject: fn(&str) -> String,
-    parse: fn(&str) -> Result<T, &'static str>,
-}
+/// Whom a line is about, even if the rest of it is invalid, and what it says.
+type Line<T> = (String, Result<T, &'static str>);
 
-const HTPASSWD: Format<String> = Format {
-    setting: "auth.htpasswd_file",
-    subject: |line| line.split(':').next().unwrap_or_default().trim().to_owned(),
-    parse: parse_hash,
-};
-const ROLES: Format<Grant> = Format {
-    setting: "auth.roles_file",
-    subject: |line| words(line).first().map_or("", |user| user.trim_end_matches(SEPARATORS)).to_owned(),
-    parse: parse_role,
-};
-const TOKENS: Format<(String, Grant)> = Format {
-    setting: "auth.tokens_file",
-    subject: |line| words(line).get(1).map(|digest| digest.to_ascii_lowercase()).unwrap_or_default(),
-    parse: parse_token,
-};
-
-impl<T> Format<T> {
-    /// The valid lines by their subjects. One that an invalid or a second line is about is left out, since
-    /// that line may have been meant to take its rights away. No problem quotes a line, which may have a
-    /// password in it by mistake.
-    fn read(&self, text: &str, problems: &mut Vec<String>) -> BTreeMap<String, T> {
-        let mut parsed = BTreeMap::new();
-        for (line, number) in text.lines().map(str::trim).zip(1..) {
-            if line.is_empty() || line.starts_with('#') {
-                continue;
-            }
-            let subject = (self.subject)(line);
-            let value = match (self.parse)(line) {
-                Ok(_) if line.contains(char::REPLACEMENT_CHARACTER) => {
-                    Err("it is not UTF-8; save it as that")
-                }
-                Ok(_) if parsed.contains_key(&subject) => {
-                    Err("it repeats an earlier one; remove one of them")
-                }
-                value => value,
-            };
-            let problem = value.as_ref().err();
-            problems
-                .extend(problem.map(|why| format!("line {number} of {} is invalid: {why}", self.setting)));
-            parsed.insert(subject, value.ok());
+/// The valid lines by their subjects. One that an invalid or a second line is about is left out, since
+/// that line may have been meant to take its rights away. No problem quotes a line, which may have a
+/// password in it by mistake.
+fn read_lines<T>(
+    setting: &str,
+    text: &str,
+    parse: fn(&str) -> Line<T>,
+    problems: &mut Vec<String>,
+) -> BTreeMap<String, T> {
+    let mut parsed = BTreeMap::new();
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
         }
-        parsed.into_iter().filter_map(|(subject, value)| Some((subject, value?))).collect()
+        let (subject, value) = parse(line);
+        let value = match value {
+            Ok(_) if line.contains(char::REPLACEMENT_CHARACTER) => Err("it is not UTF-8; save it as that"),
+            Ok(_) if parsed.contains_key(&subject) => Err("it repeats an earlier one; remove one of them"),
+            value => value,
+        };
+        problems
+            .extend(value.as_ref().err().map(|why| format!("line {number} of {setting} is invalid: {why}")));
+        parsed.insert(subject, value.ok());
     }
+    parsed.into_iter().filter_map(|(subject, value)| Some((subject, value?))).collect()
 }
 
 /// The words of a line, up to a comment.
@@ -113,34 +90,35 @@ fn words(line: &str) -> Vec<&str> {
     line.split_whitespace().take_while(|word| !word.starts_with('#')).collect()
 }
 
-fn parse_hash(line: &str) -> Result<String, &'static str> {
-    let pair = line.split_once(':').map(|(user, hash)| (user, hash.trim()));
-    let (_, hash) = (pair.filter(|(user, hash)| !user.is_empty() && is_bcrypt(hash)))
-        .ok_or("write USER:HASH with bcrypt at a cost of 4 to 17, as `htpasswd -nB USER` does")?;
-    Ok(hash.into())
+fn parse_hash(line: &str) -> Line<String> {
+    let (user, hash) = line.split_once(':').unwrap_or((line, ""));
+    let hash = Some(hash.trim().to_owned()).filter(|hash| !user.is_empty() && is_bcrypt(hash));
+    let advice = "write USER:HASH with bcrypt at a cost of 4 to 17, as `htpasswd -nB USER` does";
+    (user.trim().into(), hash.ok_or(advice))
 }
 
-fn parse_role(line: &str) -> Result<Grant, &'static str> {
-    match words(line)[..] {
+fn parse_role(line: &str) -> Line<Grant> {
+    let words = words(line);
+    let grant = match words[..] {
         [user, role, ref project @ ..] if !user.ends_with(SEPARATORS) && project.len() <= 1 => {
             parse_grant(role, project.first().copied())
         }
         _ => Err("write USER ROLE, or USER ROLE PROJECT, with only spaces between them"),
-    }
+    };
+    (words.first().map_or("", |user| user.trim_end_matches(SEPARATORS)).into(), grant)
 }
 
-fn parse_token(line: &str) -> Result<(String, Grant), &'static str> {
-    let is_digest = |text: &str| {
-        text.strip_prefix(DIGEST_PREFIX).is_some_and(|hex| hex::decode(hex).is_ok_and(|sum| sum.len() == 32))
-    };
-    match words(line)[..] {
-        [name, digest, role, ref project @ ..]
-            if is_digest(&digest.to_ascii_lowercase()) && project.len() <= 1 =>
-        {
-            Ok((name.into(), parse_grant(role, project.first().copied())?))
+fn parse_token(line: &str) -> Line<(String, Grant)> {
+    let words = words(line);
+    let digest = words.get(1).map(|digest| digest.to_ascii_lowercase()).unwrap_or_default();
+    let sum = digest.strip_prefix(DIGEST_PREFIX).and_then(|sum| hex::decode(sum).ok()).unwrap_or_default();
+    let holder = match words[..] {
+        [name, _, role, ref project @ ..] if sum.len() == 32 && project.len() <= 1 => {
+            parse_grant(role, project.first().copied()).map(|grant| (name.into(), grant))
         }
         _ => Err("write NAME sha256:DIGEST ROLE [PROJECT], as `ironlease token` does"),
-    }
+    };
+    (digest, holder)
 }
 
 fn parse_grant(role: &str, project: Option<&str>) -> Result<Grant, &'static str> {
@@ -170,10 +148,11 @@ impl Logins {
     }
 
     fn read(files: &LoginFiles, problems: &mut Vec<String>) -> Self {
+        let (users, tokens) = (files.htpasswd.unwrap_or_default(), files.tokens.unwrap_or_default());
         Self {
-            passwords: Passwords::new(HTPASSWD.read(files.htpasswd.unwrap_or_default(), problems)),
-            roles: files.roles.map(|text| ROLES.read(text, problems)),
-            tokens: TOKENS.read(files.tokens.unwrap_or_default(), problems),
+            passwords: Passwords::new(read_lines("auth.htpasswd_file", users, parse_hash, problems)),
+            roles: files.roles.map(|text| read_lines("auth.roles_file", text, parse_role, problems)),
+            tokens: read_lines("auth.tokens_file", tokens, parse_token, problems),
             revoked: CancellationToken::new(),
         }
     }
