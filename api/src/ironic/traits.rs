@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use ironlease_model::{Draft, Node, NodeSettings, Runbook, RunbookSettings, node, plain};
 use ironlease_types::Refusal;
 use schemars::JsonSchema;
@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::collection::{Editable, item_path};
-use super::version::{Version, since};
+use super::version::since;
 use crate::call::{Call, ok};
-use crate::error::{Answer, ApiError};
+use crate::error::Answer;
 use crate::route::{Route, Rule, delete, get, put};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -21,18 +21,11 @@ struct Traits {
     traits: BTreeSet<String>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Use {
-    Read,
-    Set,
-    Remove,
-}
-
 pub trait HasTraits: Editable {
     /// Whether removing a trait that it lacks is a 404.
     const MISSES_ABSENT_TRAIT: bool;
 
-    fn require_version(version: Version, used: Use) -> Result<(), ApiError>;
+    fn require_version(call: &Call) -> Answer<()>;
 
     fn traits(&self) -> &BTreeSet<String>;
 
@@ -43,11 +36,11 @@ impl HasTraits for Node {
     const MISSES_ABSENT_TRAIT: bool = true;
 
     /// Ironic's router takes the word `traits` for an argument of the node's own routes.
-    fn require_version(version: Version, used: Use) -> Result<(), ApiError> {
-        match used {
-            Use::Read => Ok(version.require(since::TRAITS, "This route")?),
-            Use::Set => version.require_method(since::TRAITS),
-            Use::Remove => Ok(version.require_route(since::TRAITS)?),
+    fn require_version(call: &Call) -> Answer<()> {
+        match call.method {
+            Method::PUT => call.version.require_method(since::TRAITS),
+            Method::DELETE => Ok(call.version.require_route(since::TRAITS)?),
+            _ => Ok(call.version.require(since::TRAITS, "This route")?),
         }
     }
 
@@ -64,8 +57,8 @@ impl HasTraits for Node {
 impl HasTraits for Runbook {
     const MISSES_ABSENT_TRAIT: bool = false;
 
-    fn require_version(version: Version, _: Use) -> Result<(), ApiError> {
-        Ok(version.require_route(since::RUNBOOK_TRAITS)?)
+    fn require_version(call: &Call) -> Answer<()> {
+        Ok(call.version.require_route(since::RUNBOOK_TRAITS)?)
     }
 
     fn traits(&self) -> &BTreeSet<String> {
@@ -91,16 +84,16 @@ pub fn routes<T: HasTraits>(to_read: Rule) -> Vec<Route> {
 }
 
 async fn list<T: HasTraits>(call: Call) -> Answer {
-    T::require_version(call.version, Use::Read)?;
+    T::require_version(&call)?;
     call.read(|fleet| Ok(ok(&Traits { traits: call.record::<T>(fleet)?.traits().clone() }))).await
 }
 
 async fn change<T: HasTraits>(
     call: &Call,
-    used: Use,
+
     change: impl Fn(&mut BTreeSet<String>) -> Result<(), Refusal>,
 ) -> Answer<()> {
-    T::require_version(call.version, used)?;
+    T::require_version(call)?;
     let changing = call.on_record(|draft, record: T| {
         let mut traits = record.traits().clone();
         change(&mut traits)?;
@@ -111,11 +104,11 @@ async fn change<T: HasTraits>(
 }
 
 async fn replace<T: HasTraits>(call: Call) -> Answer<()> {
-    change::<T>(&call, Use::Set, |traits| call.json().map(|body: Traits| *traits = body.traits)).await
+    change::<T>(&call, |traits| call.json().map(|body: Traits| *traits = body.traits)).await
 }
 
 async fn clear<T: HasTraits>(call: Call) -> Answer<()> {
-    change::<T>(&call, Use::Remove, |traits| {
+    change::<T>(&call, |traits| {
         traits.clear();
         Ok(())
     })
@@ -123,7 +116,7 @@ async fn clear<T: HasTraits>(call: Call) -> Answer<()> {
 }
 
 async fn add<T: HasTraits>(call: Call) -> Answer {
-    let adding = change::<T>(&call, Use::Set, |traits| {
+    let adding = change::<T>(&call, |traits| {
         if call.json::<Option<Map<String, Value>>>()?.is_some_and(|body| !body.is_empty()) {
             return Err(Refusal::invalid("Name one trait in the path, or all in the body, and not both."));
         }
@@ -135,7 +128,7 @@ async fn add<T: HasTraits>(call: Call) -> Answer {
 
 async fn remove<T: HasTraits>(call: Call) -> Answer<()> {
     let name = call.parameter(1);
-    change::<T>(&call, Use::Remove, |traits| {
+    change::<T>(&call, |traits| {
         let is_done = traits.remove(name) || !T::MISSES_ABSENT_TRAIT;
         is_done.then_some(()).ok_or_else(|| Refusal::not_found("Trait", name))
     })
