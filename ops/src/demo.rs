@@ -14,14 +14,14 @@ use crate::local::{Plan, Stage, wait_for};
 use crate::os;
 
 const NODE_COLUMNS: &Columns = &[
-    ("node", "/name"),
-    ("state", "/provision_state"),
-    ("power", "/power_state"),
-    ("owner", "/owner"),
-    ("reserved by", "/reservation"),
-    ("step", "/step"),
-    ("hold", "/holds/0/kind"),
-    ("fault", "/hint/fault"),
+    "node=name",
+    "state=provision_state",
+    "power=power_state",
+    "owner",
+    "reserved by=reservation",
+    "step",
+    "hold=holds/0/kind",
+    "fault=hint/fault",
 ];
 const LEASE_TTL: &str = "5s";
 const DEAD_HOST: usize = 0;
@@ -180,7 +180,7 @@ async fn retry_elsewhere(stage: &Stage) -> Result<()> {
     let instance = wait_for("the instance", ended).await?;
     let attempts = instance["attempts"].as_array().context("the instance has no attempts")?;
     ensure!(instance["state"] == "active" && attempts.len() == 2, "unexpected: {instance}");
-    say(output::table(attempts, &[("attempt on", "/node_name"), ("hint", "/hint")]))?;
+    say(output::table(attempts, &["attempt on=node_name", "hint"]))?;
     say(format!(
         "One request: it is active on {}, and {first} has a hold and a ticket.",
         cell(&instance["node_name"])

@@ -87,15 +87,8 @@ pub struct Create {
 
 impl Action {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns = &[
-            ("name", "/name"),
-            ("uuid", "/uuid"),
-            ("state", "/state"),
-            ("node", "/node_name"),
-            ("fault", "/hint/fault"),
-            ("code", "/hint/code"),
-            ("image", "/image"),
-        ];
+        const COLUMNS: &Columns =
+            &["name", "uuid", "state", "node=node_name", "fault=hint/fault", "code=hint/code", "image"];
         match self {
             Self::Create(create) => create.run(console).await,
             Self::List { state } => console.list("instances", &[("state", state.as_deref())], COLUMNS).await,

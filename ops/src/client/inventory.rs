@@ -37,20 +37,8 @@ pub enum NetworkAction {
 
 impl NetworkAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const NETWORKS: &Columns = &[
-            ("name", "/name"),
-            ("uuid", "/uuid"),
-            ("cidr", "/cidr"),
-            ("gateway", "/gateway"),
-            ("stack", "/stack"),
-        ];
-        const VIFS: &Columns = &[
-            ("address", "/address"),
-            ("network", "/network_name"),
-            ("port", "/uuid"),
-            ("instance", "/instance"),
-            ("stack", "/stack"),
-        ];
+        const NETWORKS: &Columns = &["name", "uuid", "cidr", "gateway", "stack"];
+        const VIFS: &Columns = &["address", "network=network_name", "port=uuid", "instance", "stack"];
         match self {
             Self::Add { name, cidr, gateway, dns } => {
                 console
@@ -84,7 +72,7 @@ pub enum KeypairAction {
 
 impl KeypairAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns = &[("name", "/name"), ("stack", "/stack"), ("created", "/created_at")];
+        const COLUMNS: &Columns = &["name", "stack", "created=created_at"];
         match self {
             Self::Add { name, file } => {
                 let key = text_file::read(&file, text_file::MAX_BYTES)?;
@@ -134,7 +122,7 @@ impl Audit {
         if console.as_json {
             console.show(&report)?;
         } else {
-            const COLUMNS: &Columns = &[("kind", "/kind"), ("name", "/name"), ("detail", "/detail")];
+            const COLUMNS: &Columns = &["kind", "name", "detail"];
             let lists = [repaired.unwrap_or_default(), leaks, missing, unreadable];
             for (heading, findings) in ["Deleted", "Leaked", "Missing", "Unreadable"].into_iter().zip(lists) {
                 let rows = Vec::from_iter(findings.iter().map(|finding| json!(finding)));

@@ -29,8 +29,7 @@ pub enum ImageAction {
 
 impl ImageAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns =
-            &[("name", "/name"), ("format", "/format"), ("bytes", "/size_bytes"), ("url", "/url")];
+        const COLUMNS: &Columns = &["name", "format", "bytes=size_bytes", "url"];
         match self {
             Self::Add { name, location, checksum } => {
                 console.create("images", NewImage { name, url: location, checksum }).await
@@ -61,13 +60,7 @@ pub enum HintAction {
 
 impl HintAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns = &[
-            ("at", "/at"),
-            ("fault", "/fault"),
-            ("certainty", "/certainty"),
-            ("code", "/code"),
-            ("message", "/message"),
-        ];
+        const COLUMNS: &Columns = &["at", "fault", "certainty", "code", "message"];
         let Self::List { node, instance, fault, limit } = self;
         let limit = limit.to_string();
         let filters = [
@@ -99,15 +92,15 @@ pub enum NodeAction {
 impl NodeAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
         const COLUMNS: &Columns = &[
-            ("name", "/name"),
-            ("uuid", "/uuid"),
-            ("state", "/provision_state"),
-            ("power", "/power_state"),
-            ("owner", "/owner"),
-            ("step", "/step"),
-            ("hold", "/holds/0/kind"),
-            ("last failure", "/hint/code"),
-            ("observed", "/observed"),
+            "name",
+            "uuid",
+            "state=provision_state",
+            "power=power_state",
+            "owner",
+            "step",
+            "hold=holds/0/kind",
+            "last failure=hint/code",
+            "observed",
         ];
         match self {
             Self::List => console.list("nodes", &[], COLUMNS).await,
@@ -139,13 +132,8 @@ pub enum ConductorAction {
 
 impl ConductorAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns = &[
-            ("name", "/name"),
-            ("group", "/conductor_group"),
-            ("version", "/version"),
-            ("joined", "/joined_at"),
-            ("reservations", "/reservations"),
-        ];
+        const COLUMNS: &Columns =
+            &["name", "group=conductor_group", "version", "joined=joined_at", "reservations"];
         match self {
             Self::List => console.list("conductors", &[], COLUMNS).await,
             Self::Drain { force } => {
@@ -179,20 +167,8 @@ pub enum WebhookAction {
 
 impl WebhookAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const WEBHOOKS: &Columns = &[
-            ("url", "/url"),
-            ("events", "/events"),
-            ("conductors", "/conductors"),
-            ("dead letters", "/dead_letters"),
-            ("uuid", "/uuid"),
-        ];
-        const LETTERS: &Columns = &[
-            ("uuid", "/uuid"),
-            ("at", "/at"),
-            ("event", "/event/type"),
-            ("url", "/url"),
-            ("error", "/error"),
-        ];
+        const WEBHOOKS: &Columns = &["url", "events", "conductors", "dead letters=dead_letters", "uuid"];
+        const LETTERS: &Columns = &["uuid", "at", "event=event/type", "url", "error"];
         match self {
             Self::List => console.list("webhooks", &[], WEBHOOKS).await,
             Self::DeadLetters => console.list("dead_letters", &[], LETTERS).await,

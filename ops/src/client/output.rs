@@ -7,8 +7,8 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
 
-/// A table's columns, each a heading and a JSON pointer.
-pub type Columns = [(&'static str, &'static str)];
+/// A table's columns. Each is a field's name, or a heading and the path to its value, as in `code=hint/code`.
+pub type Columns = [&'static str];
 
 /// Unlike `println!`, this survives a reader that has gone.
 pub fn say(text: impl AsRef<str>) -> Result<()> {
@@ -40,15 +40,13 @@ pub fn cell(value: &Value) -> String {
             Err(_) => printable(text),
         },
         Value::Array(items) if items.is_empty() => "-".into(),
-        Value::Array(items) if items.iter().all(Value::is_string) => {
-            items.iter().map(cell).collect::<Vec<_>>().join(", ")
+        Value::Array(items) => {
+            let separator = if items.iter().all(Value::is_string) { ", " } else { "\n" };
+            Vec::from_iter(items.iter().map(cell)).join(separator)
         }
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join("\n"),
         Value::Object(map) => hint_line(value).map(|line| printable(&line)).unwrap_or_else(|| {
             let set = map.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(key, value)| format!("{}={}", printable(key), cell(value)))
-                .collect::<Vec<_>>()
-                .join(" ")
+            Vec::from_iter(set.map(|(key, value)| format!("{}={}", printable(key), cell(value)))).join(" ")
         }),
         other => other.to_string(),
     }
@@ -62,10 +60,11 @@ fn render(rows: impl Iterator<Item = Vec<String>>) -> String {
 }
 
 pub fn table(items: &[Value], columns: &Columns) -> String {
-    let heading = columns.iter().map(|(heading, _)| heading.to_uppercase()).collect();
-    let row = |item: &Value| {
-        columns.iter().map(|(_, pointer)| cell(item.pointer(pointer).unwrap_or(&Value::Null))).collect()
-    };
+    let columns = columns.iter().map(|&column| column.split_once('=').unwrap_or((column, column)));
+    let (heading, pointers): (_, Vec<_>) =
+        columns.map(|(heading, path)| (heading.to_uppercase(), format!("/{path}"))).unzip();
+    let row =
+        |item: &Value| pointers.iter().map(|at| cell(item.pointer(at).unwrap_or(&Value::Null))).collect();
     render(std::iter::once(heading).chain(items.iter().map(row)))
 }
 

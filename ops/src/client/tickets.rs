@@ -9,13 +9,13 @@ use super::output::Columns;
 use super::{Console, Failure, POLL_PERIOD, path_of, typed};
 
 pub(crate) const COLUMNS: &Columns = &[
-    ("uuid", "/uuid"),
-    ("state", "/state"),
-    ("node", "/node_name"),
-    ("serial", "/serial_number"),
-    ("code", "/hint/code"),
-    ("needs person", "/needs_person"),
-    ("opened", "/opened_at"),
+    "uuid",
+    "state",
+    "node=node_name",
+    "serial=serial_number",
+    "code=hint/code",
+    "needs person=needs_person",
+    "opened=opened_at",
 ];
 
 #[derive(Subcommand)]
