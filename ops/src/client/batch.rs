@@ -13,14 +13,11 @@ const MAX_BATCH_BYTES: usize = 900 << 10;
 
 /// Entries that are taken in order, such as a node and then its ports.
 pub type Group = Vec<Entry>;
+/// For each group, one result for each entry.
+type Reports = Vec<Vec<EntryResult>>;
 
-/// Returns one result for each entry. The groups are taken in any order.
-async fn send(
-    client: &Client,
-    route: &str,
-    dry_run: bool,
-    groups: &[Group],
-) -> Result<Vec<Vec<EntryResult>>> {
+/// The groups are taken in any order.
+async fn send(client: &Client, route: &str, dry_run: bool, groups: &[Group]) -> Result<Reports> {
     let (mut reports, mut rest) = (Vec::new(), groups);
     while !rest.is_empty() {
         let mut bytes = 0;
@@ -32,10 +29,7 @@ async fn send(
         (batch, rest) = rest.split_at(fitting.count().max(1));
         let body = Batch { dry_run, groups: batch.to_vec() };
         let BatchResult { groups: answered } = typed(&client.post(route, json!(body)).await?)?;
-        ensure!(
-            answered.iter().map(Vec::len).eq(batch.iter().map(|group| group.len())),
-            "the answer is incomplete"
-        );
+        ensure!(answered.iter().map(Vec::len).eq(batch.iter().map(Vec::len)), "the answer is incomplete");
         reports.extend(answered);
     }
     Ok(reports)
@@ -43,12 +37,7 @@ async fn send(
 
 /// Sends what others refer to before them: chassis, then nodes, each parent before its children.
 /// The reports are in the order of `groups`.
-pub async fn send_in_order(
-    client: &Client,
-    route: &str,
-    dry_run: bool,
-    groups: &[Group],
-) -> Result<Vec<Vec<EntryResult>>> {
+pub async fn send_in_order(client: &Client, route: &str, dry_run: bool, groups: &[Group]) -> Result<Reports> {
     const REFERENCES: [&str; 2] = ["chassis_uuid", "parent_node"];
     let mut reports = vec![Vec::new(); groups.len()];
     let mut waiting: BTreeMap<usize, Group> = groups.iter().cloned().enumerate().collect();
@@ -57,12 +46,8 @@ pub async fn send_in_order(
         groups.iter().enumerate().filter_map(|(place, group)| Some((head(group, "uuid")?, place))).collect();
     let referred = |group: &Group, field: &str| places.get(&head(group, field)?).copied();
     while !waiting.is_empty() {
-        let is_ready = |group: &Group| {
-            REFERENCES
-                .iter()
-                .filter_map(|field| referred(group, field))
-                .all(|place| !waiting.contains_key(&place))
-        };
+        let waits = |group: &Group, field| referred(group, field).is_some_and(|it| waiting.contains_key(&it));
+        let is_ready = |group: &Group| !REFERENCES.into_iter().any(|field| waits(group, field));
         let mut ready: Vec<_> =
             waiting.iter().filter(|(_, group)| is_ready(group)).map(|(&place, _)| place).collect();
         if ready.is_empty() {

@@ -5,12 +5,10 @@ use reqwest::{Method, Response};
 use serde_json::Value;
 
 use super::output::cell;
-use super::{Client, Connection, Console, query, say};
+use super::{Client, Console, query, say};
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[command(flatten)]
-    pub(super) connection: Connection,
     /// Event types, such as ticket.*,hint.published
     #[arg(long, default_value = "*")]
     types: String,
@@ -20,7 +18,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) async fn follow(&self, console: &Console) -> Result<()> {
+    pub(super) async fn follow(self, console: &Console) -> Result<()> {
         let mut stream = EventStream::open(&console.client, &self.types, self.after.as_deref()).await?;
         loop {
             let event =

@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ironlease_types::secret::mask_url;
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
+use super::output::hint_line;
 use crate::config::parse;
 use crate::text_file;
 
@@ -39,6 +41,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The status of the answer that an error is, if it is one.
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>()?.status
+    }
+
     /// 3 for the client's fault, 4 for a host's, 5 for the service's.
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match (self.body["hint"]["fault"].as_str(), self.status) {
@@ -57,31 +64,28 @@ impl fmt::Display for Failure {
         let ironic =
             self.body["error_message"].as_str().and_then(|inner| serde_json::from_str::<Value>(inner).ok());
         let ironic = ironic.unwrap_or_default();
-        let texts = [
-            &self.body["detail"],
-            &ironic["faultstring"],
-            &ironic["description"],
-            &self.body["error"]["message"],
-        ];
-        match (
-            super::output::hint_line(&self.body["hint"]),
-            texts.into_iter().find_map(Value::as_str),
-            self.status,
-        ) {
-            (Some(line), ..) => f.write_str(&line),
-            (None, Some(text), _) => f.write_str(text),
-            (None, None, Some(status)) => {
-                write!(
-                    f,
-                    "the server answered {status}; is it an Ironlease conductor, and does it need https://?"
-                )
-            }
-            (None, None, None) => f.write_str("the operation failed"),
+        let (fleet, heat) = (&self.body["detail"], &self.body["error"]["message"]);
+        let text =
+            [fleet, &ironic["faultstring"], &ironic["description"], heat].into_iter().find_map(Value::as_str);
+        match (hint_line(&self.body["hint"]).as_deref().or(text), self.status) {
+            (Some(text), _) => f.write_str(text),
+            (None, Some(status)) => write!(
+                f,
+                "the server answered {status}; is it an Ironlease conductor, and does it need https://?"
+            ),
+            (None, None) => f.write_str("the operation failed"),
         }
     }
 }
 
 impl std::error::Error for Failure {}
+
+/// An HTTP client that uses no proxy.
+pub(crate) fn direct_client() -> reqwest::ClientBuilder {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy()
+}
 
 /// A login must not follow a redirect to another server.
 fn follow_within_origin(attempt: Attempt) -> Action {
@@ -130,13 +134,7 @@ impl Client {
 
     fn build(url: &str, authorities: Option<Vec<Certificate>>) -> Result<Self> {
         let parsed = parse::http_url(url).context("the conductor's URL is invalid")?;
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is the workspace's one provider"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut http = reqwest::Client::builder()
-            .no_proxy()
+        let mut http = direct_client()
             .redirect(Policy::custom(follow_within_origin))
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(READ_TIMEOUT);
@@ -165,10 +163,7 @@ impl Client {
     /// An error is a [`Failure`] if the conductor answered.
     pub async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response> {
         let response = request.send().await.map_err(reqwest::Error::without_url).with_context(|| {
-            format!(
-                "cannot reach a conductor at {} (set --url or IRONLEASE_URL)",
-                ironlease_types::secret::mask_url(&self.url)
-            )
+            format!("cannot reach a conductor at {} (set --url or IRONLEASE_URL)", mask_url(&self.url))
         })?;
         let status = response.status();
         if status.is_success() {
@@ -215,13 +210,9 @@ impl Client {
         let (mut items, mut next) = (Vec::new(), Some(path.to_owned()));
         while let Some(path) = next {
             let mut page = self.get(&path).await?;
-            items.append(
-                page.get_mut(plural).and_then(Value::as_array_mut).context("the answer is not a list")?,
-            );
-            next = page["next"]
-                .as_str()
-                .and_then(|url| url.split_once('?'))
-                .map(|(_, query)| format!("{route}?{query}"));
+            let listed = page.get_mut(plural).and_then(Value::as_array_mut);
+            items.append(listed.context("the answer is not a list")?);
+            next = page["next"].as_str().and_then(|url| Some(format!("{route}?{}", url.split_once('?')?.1)));
         }
         Ok(items)
     }

@@ -99,7 +99,7 @@ impl Action {
                     return console.show(&deleting);
                 }
                 match follow(console, deleting, InstanceState::Deleting).await {
-                    Err(error) if status_of(&error) == Some(StatusCode::NOT_FOUND) => {
+                    Err(error) if Failure::status_of(&error) == Some(StatusCode::NOT_FOUND) => {
                         console.done(&format!("Deleted {instance}."))
                     }
                     other => other.map(drop),
@@ -145,14 +145,11 @@ impl Create {
     }
 }
 
-fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
-    error.downcast_ref::<Failure>()?.status
-}
-
 /// Reports each step and each failed attempt for as long as the instance is in `state`. It polls, and
 /// bears with a conductor that is away for a while, since the work goes on without it.
 async fn follow(console: &Console, mut answer: Value, state: InstanceState) -> Result<Value> {
     const MOST_FAILED_POLLS: usize = 150;
+    let may_pass = |error: &_| Failure::status_of(error).is_none_or(|status| status.is_server_error());
     let (mut last_line, mut attempts_reported, mut failed_polls) = (String::new(), 0, 0);
     loop {
         let instance: InstanceView<Value> = typed(&answer)?;
@@ -175,12 +172,7 @@ async fn follow(console: &Console, mut answer: Value, state: InstanceState) -> R
         tokio::time::sleep(POLL_PERIOD).await;
         match console.client.get(&path_of("instances", &instance.uuid.to_string())).await {
             Ok(latest) => (answer, failed_polls) = (latest, 0),
-            Err(error)
-                if status_of(&error).is_none_or(|status| status.is_server_error())
-                    && failed_polls < MOST_FAILED_POLLS =>
-            {
-                failed_polls += 1;
-            }
+            Err(error) if may_pass(&error) && failed_polls < MOST_FAILED_POLLS => failed_polls += 1,
             Err(error) => return Err(error),
         }
     }

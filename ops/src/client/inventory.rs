@@ -10,7 +10,7 @@ use ironlease_types::fleet::{AuditReport, NewKeyPair, NewNetwork};
 use serde_json::json;
 
 use super::output::{Columns, table};
-use super::{Connection, Console, say, typed};
+use super::{Console, say, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
@@ -93,8 +93,6 @@ impl KeypairAction {
 
 #[derive(clap::Args)]
 pub struct Audit {
-    #[command(flatten)]
-    pub(super) connection: Connection,
     /// Delete the leaked objects that this cluster made
     #[arg(long)]
     repair: bool,
@@ -104,7 +102,7 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub(super) async fn run(&self, console: &Console) -> Result<()> {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
         let client = &console.client;
         if let Some(name) = &self.discard {
             let key =

@@ -106,10 +106,8 @@ impl NodeAction {
             Self::List => console.list("nodes", &[], COLUMNS).await,
             Self::Show { node } => console.get("nodes", &node).await,
             Self::BreakReservation { node, abort } => {
-                console
-                    .client
-                    .delete(&format!("{}/reservation?abort={abort}", path_of("nodes", &node)))
-                    .await?;
+                let path = format!("{}/reservation?abort={abort}", path_of("nodes", &node));
+                console.client.delete(&path).await?;
                 console.get("nodes", &node).await
             }
         }
@@ -141,13 +139,8 @@ impl ConductorAction {
                 console.show(&console.client.call(reqwest::Method::POST, &path, None).await?)
             }
             Self::Evict { conductor } => {
-                console
-                    .delete(
-                        "conductors",
-                        &conductor,
-                        &format!("Evicted {conductor}. If it is alive, it joins again."),
-                    )
-                    .await
+                let done = format!("Evicted {conductor}. If it is alive, it joins again.");
+                console.delete("conductors", &conductor, &done).await
             }
         }
     }
@@ -173,10 +166,8 @@ impl WebhookAction {
             Self::List => console.list("webhooks", &[], WEBHOOKS).await,
             Self::DeadLetters => console.list("dead_letters", &[], LETTERS).await,
             Self::Retry { dead_letter } => {
-                console
-                    .client
-                    .post(&format!("{}/retry", path_of("dead_letters", &dead_letter)), Value::Null)
-                    .await?;
+                let path = format!("{}/retry", path_of("dead_letters", &dead_letter));
+                console.client.post(&path, Value::Null).await?;
                 console.done("It will be tried once more, and leaves the list if it arrives.")
             }
             Self::Discard { dead_letter } => console.delete("dead_letters", &dead_letter, "Discarded.").await,

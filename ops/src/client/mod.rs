@@ -13,11 +13,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use reqwest::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::events::EventStream;
+pub(crate) use self::http::direct_client;
 pub use self::http::{Client, Failure};
 use self::output::Columns;
 pub(crate) use self::output::{printable, say};
@@ -46,19 +48,19 @@ pub(crate) enum Command {
     /// See how webhooks are served, and deal with dead letters
     Webhook(Group<lists::WebhookAction>),
     /// Print events as they happen
-    Events(events::Options),
+    Events(Single<events::Options>),
     /// Show what exists with no owner, and what is recorded and gone; exit 1 if there is any
-    Audit(inventory::Audit),
+    Audit(Single<inventory::Audit>),
     /// Create or update the nodes that a CSV, YAML or JSON file lists
-    Enroll(crate::roster::Enroll),
+    Enroll(Single<crate::roster::Enroll>),
     /// Write the nodes, without their secrets, as a file that enroll takes
-    Export(crate::roster::Export),
+    Export(Single<crate::roster::Export>),
     /// Copy a fleet from another service; its nodes are only observed until the cutover
     Import(Group<crate::import::Action>),
     /// Compare imported or restored nodes with their machines, and begin to command those that agree
-    Cutover(crate::import::Cutover),
+    Cutover(Single<crate::import::Cutover>),
     /// Undo a cutover: stop commanding nodes, and only observe them
-    Observe(crate::import::Selection),
+    Observe(Single<crate::import::Selection>),
 }
 
 #[derive(Args)]
@@ -66,6 +68,14 @@ pub(crate) struct Group<A: Subcommand> {
     #[command(flatten)]
     connection: Connection,
     #[command(subcommand)]
+    action: A,
+}
+
+#[derive(Args)]
+pub(crate) struct Single<A: Args> {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
     action: A,
 }
 
@@ -109,43 +119,33 @@ pub(crate) struct Console {
 impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
-            Self::Instance(group) => group.run(instances::Action::run).await,
-            Self::Image(group) => group.run(lists::ImageAction::run).await,
-            Self::Network(group) => group.run(inventory::NetworkAction::run).await,
-            Self::Keypair(group) => group.run(inventory::KeypairAction::run).await,
-            Self::Ticket(group) => group.run(tickets::Action::run).await,
-            Self::Hint(group) => group.run(lists::HintAction::run).await,
-            Self::Node(group) => group.run(lists::NodeAction::run).await,
-            Self::Conductor(group) => group.run(lists::ConductorAction::run).await,
-            Self::Webhook(group) => group.run(lists::WebhookAction::run).await,
-            Self::Audit(audit) => audit.connection.run(async |console| audit.run(console).await).await,
-            Self::Enroll(enroll) => enroll.connection.run(async |console| enroll.run(console).await).await,
-            Self::Export(export) => export.connection.run(async |console| export.run(console).await).await,
-            Self::Import(group) => group.run(crate::import::Action::run).await,
-            Self::Cutover(cutover) => {
-                cutover.selection.connection.run(async |console| cutover.run(console).await).await
-            }
-            Self::Observe(nodes) => nodes.connection.run(async |console| nodes.observe(console).await).await,
-            Self::Events(options) => {
-                options.connection.run(async |console| options.follow(console).await).await
-            }
+            Self::Instance(it) => it.connection.run(it.action, instances::Action::run).await,
+            Self::Image(it) => it.connection.run(it.action, lists::ImageAction::run).await,
+            Self::Network(it) => it.connection.run(it.action, inventory::NetworkAction::run).await,
+            Self::Keypair(it) => it.connection.run(it.action, inventory::KeypairAction::run).await,
+            Self::Ticket(it) => it.connection.run(it.action, tickets::Action::run).await,
+            Self::Hint(it) => it.connection.run(it.action, lists::HintAction::run).await,
+            Self::Node(it) => it.connection.run(it.action, lists::NodeAction::run).await,
+            Self::Conductor(it) => it.connection.run(it.action, lists::ConductorAction::run).await,
+            Self::Webhook(it) => it.connection.run(it.action, lists::WebhookAction::run).await,
+            Self::Events(it) => it.connection.run(it.action, events::Options::follow).await,
+            Self::Audit(it) => it.connection.run(it.action, inventory::Audit::run).await,
+            Self::Enroll(it) => it.connection.run(it.action, crate::roster::Enroll::run).await,
+            Self::Export(it) => it.connection.run(it.action, crate::roster::Export::run).await,
+            Self::Import(it) => it.connection.run(it.action, crate::import::Action::run).await,
+            Self::Cutover(it) => it.connection.run(it.action, crate::import::Cutover::run).await,
+            Self::Observe(it) => it.connection.run(it.action, crate::import::Selection::observe).await,
         }
     }
 }
 
-impl<A: Subcommand> Group<A> {
-    async fn run(self, run: impl AsyncFnOnce(A, &Console) -> Result<()>) -> Result<()> {
-        self.connection.run(async |console| run(self.action, console).await).await
-    }
-}
-
 impl Connection {
-    async fn run(&self, command: impl AsyncFnOnce(&Console) -> Result<()>) -> Result<()> {
+    async fn run<A>(self, action: A, run: impl AsyncFnOnce(A, &Console) -> Result<()>) -> Result<()> {
         let login = [&self.token, &self.username, &self.password];
         let client = Client::logging_in(&self.url, self.ca_file.as_deref(), login)?;
-        let outcome = command(&Console { client, as_json: self.json }).await;
-        if let Some(failure) =
-            outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>()).filter(|_| self.json)
+        let outcome = run(action, &Console { client, as_json: self.json }).await;
+        if self.json
+            && let Some(failure) = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>())
         {
             say(format!("{:#}", failure.body))?;
         }
@@ -200,6 +200,24 @@ impl Console {
     /// Says what was done, for a command whose answer has no body.
     fn done(&self, what: &str) -> Result<()> {
         say(if self.as_json { json!({"done": what}).to_string() } else { printable(what) })
+    }
+
+    /// Prints the lines for people, or the document for programs.
+    pub fn report(&self, document: &Value, lines: &[String]) -> Result<()> {
+        if self.as_json {
+            self.show(document)
+        } else {
+            lines.iter().try_for_each(|line| say(printable(line)))
+        }
+    }
+
+    /// As [`report`](Self::report), but fails if any were `refused`, and the failure then has the document.
+    pub fn conclude(&self, mut body: Value, lines: &[String], what: &str, refused: usize) -> Result<()> {
+        if refused == 0 || !self.as_json {
+            self.report(&body, lines)?;
+        }
+        body["detail"] = format!("{what}: {refused}").into();
+        if refused == 0 { Ok(()) } else { Err(Failure { status: Some(StatusCode::CONFLICT), body }.into()) }
     }
 
     /// Progress goes to standard error, so that standard output stays one document.

@@ -6,15 +6,13 @@ use ironlease_types::fleet::NodeView;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use crate::client::{Client, Connection, Console, Failure, path_of, printable, query, say, typed};
+use crate::client::{Client, Console, Failure, path_of, query, typed};
 
 const REQUESTS_AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("which").required(true)))]
 pub struct Selection {
-    #[command(flatten)]
-    pub connection: Connection,
     /// Names or UUIDs
     #[arg(group = "which")]
     nodes: Vec<String>,
@@ -40,7 +38,7 @@ pub async fn nodes_in(client: &Client, group: Option<&str>) -> Result<Vec<Node>>
 #[derive(clap::Args)]
 pub struct Cutover {
     #[command(flatten)]
-    pub selection: Selection,
+    selection: Selection,
     /// Compare the machines with their records, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -51,19 +49,19 @@ pub struct Cutover {
 }
 
 impl Cutover {
-    pub async fn run(&self, console: &Console) -> Result<()> {
+    pub async fn run(self, console: &Console) -> Result<()> {
         let Self { selection, dry_run, trust } = self;
         let options = query(&[("dry_run", dry_run.then_some("true")), ("trust", trust.as_deref())]);
         if (selection.all || selection.restored) && !dry_run {
             console.client.post("/fleet/v1/cutover", json!({})).await?;
         }
-        let what = if *dry_run { "would be commanded from here" } else { "are now commanded from here" };
+        let what = if dry_run { "would be commanded from here" } else { "are now commanded from here" };
         selection.switch(console, &format!("cutover?{options}"), false, what).await
     }
 }
 
 impl Selection {
-    pub async fn observe(&self, console: &Console) -> Result<()> {
+    pub async fn observe(self, console: &Console) -> Result<()> {
         self.switch(console, "observe", true, "are now only observed").await
     }
 
@@ -94,23 +92,17 @@ impl Selection {
         let mut answers = futures_util::stream::iter(requests).buffered(REQUESTS_AT_ONCE);
         let (mut changed, mut refused) = (Vec::new(), Vec::new());
         while let Some((name, answer)) = answers.next().await {
-            match answer.map_err(anyhow::Error::downcast::<Failure>) {
+            match answer {
                 Ok(_) => changed.push(name),
-                Err(Ok(failure)) if failure.status == Some(StatusCode::CONFLICT) => {
+                Err(failure) if Failure::status_of(&failure) == Some(StatusCode::CONFLICT) => {
                     console.progress(&failure.to_string());
                     refused.push(json!({"name": name, "message": failure.to_string()}));
                 }
-                Err(other) => return Err(other.map_or_else(|error| error, Into::into)),
+                Err(other) => return Err(other),
             }
         }
-        let mut body = json!({"changed": changed, "unchanged": already.len(), "refused": refused});
-        if !console.as_json {
-            say(printable(&format!("Nodes that {what}: {}. Already so: {}.", changed.len(), already.len())))?;
-        }
-        if refused.is_empty() {
-            return if console.as_json { say(format!("{body:#}")) } else { Ok(()) };
-        }
-        body["detail"] = format!("nodes that were refused: {}", refused.len()).into();
-        Err(Failure { status: Some(StatusCode::CONFLICT), body }.into())
+        let body = json!({"changed": changed, "unchanged": already.len(), "refused": refused});
+        let line = format!("Nodes that {what}: {}. Already so: {}.", changed.len(), already.len());
+        console.conclude(body, &[line], "nodes that were refused", refused.len())
     }
 }

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use ironlease_types::fleet::{EntryKind, EntryResult, Outcome};
-use reqwest::StatusCode;
 use serde::Serialize;
 use serde_json::json;
 
 use super::Source;
 use crate::client::batch::{Group, Tally};
-use crate::client::{Client, Console, Failure, printable, say};
+use crate::client::{Client, Console};
 
 /// How many records are named with one remark.
 const MAX_NAMES_SHOWN: usize = 10;
@@ -78,24 +77,16 @@ impl ImportSummary {
 
     /// Fails if anything was left behind.
     pub fn show(&self, console: &Console) -> Result<()> {
-        if !console.as_json {
-            let mut lines: Vec<_> = self.counts.lines().collect();
-            lines.extend(lines.is_empty().then(|| "The source has nothing to import.".into()));
-            lines.extend(section("Notes:", &self.notes));
-            lines.extend(section("Not imported:", &self.not_imported));
-            lines.push(if self.dry_run {
-                "This was a dry run: nothing was changed.".into()
-            } else {
-                "Imported nodes are only observed until `ironlease cutover`.".into()
-            });
-            lines.iter().try_for_each(|line| say(printable(line)))?;
-        }
-        if self.not_imported.is_empty() {
-            return if console.as_json { say(format!("{:#}", json!(self))) } else { Ok(()) };
-        }
-        let mut body = json!(self);
-        body["detail"] = format!("records that cannot be imported: {}", self.not_imported.len()).into();
-        Err(Failure { status: Some(StatusCode::CONFLICT), body }.into())
+        let mut lines: Vec<_> = self.counts.lines().collect();
+        lines.extend(lines.is_empty().then(|| "The source has nothing to import.".into()));
+        lines.extend(section("Notes:", &self.notes));
+        lines.extend(section("Not imported:", &self.not_imported));
+        lines.push(if self.dry_run {
+            "This was a dry run: nothing was changed.".into()
+        } else {
+            "Imported nodes are only observed until `ironlease cutover`.".into()
+        });
+        console.conclude(json!(self), &lines, "records that cannot be imported", self.not_imported.len())
     }
 }
 

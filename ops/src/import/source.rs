@@ -35,7 +35,7 @@ pub struct Source {
 impl Source {
     pub async fn read(client: &Client, group: Option<&str>) -> Result<Self> {
         Self::read_lists(client, group).await.map_err(|error| {
-            let cause = match error.downcast_ref::<Failure>().and_then(|failure| failure.status) {
+            let cause = match Failure::status_of(&error) {
                 Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                     "it refuses the login; give --source-token, or --source-username and its password".into()
                 }

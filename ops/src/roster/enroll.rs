@@ -9,15 +9,13 @@ use serde_json::json;
 
 use super::plan::Plan;
 use super::{Format, Problem, Roster};
+use crate::client::Console;
 use crate::client::batch::{self, Group, Tally};
-use crate::client::{Connection, Console, printable, say};
 
 const ROUTE: &str = "/fleet/v1/enrolments";
 
 #[derive(clap::Args)]
 pub struct Enroll {
-    #[command(flatten)]
-    pub connection: Connection,
     /// The roster, with columns such as name, bmc_address, username, password, mac, rack and traits
     file: PathBuf,
     /// The file's format; by default, what the file's name says
@@ -29,7 +27,7 @@ pub struct Enroll {
 }
 
 impl Enroll {
-    pub async fn run(&self, console: &Console) -> Result<()> {
+    pub async fn run(self, console: &Console) -> Result<()> {
         let mut roster = Roster::read(&self.file, self.format)?;
         roster.print_notes();
         roster.check_repeats();
@@ -70,16 +68,11 @@ impl Enroll {
             }
             changes.push(json!({"kind": kind, "name": label, "outcome": outcome, "changed": report.changed, "notes": report.notes}));
         }
-        if console.as_json {
-            return say(format!(
-                "{:#}",
-                json!({"dry_run": self.dry_run, "counts": tally, "changes": changes})
-            ));
-        }
         lines.extend(tally.lines());
         lines.extend(groups.is_empty().then(|| "The file lists no nodes.".into()));
         lines.extend(self.dry_run.then(|| "This was a dry run: nothing was changed.".into()));
-        lines.iter().try_for_each(|line| say(printable(line.trim_end())))
+        lines.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
+        console.report(&json!({"dry_run": self.dry_run, "counts": tally, "changes": changes}), &lines)
     }
 }
 

@@ -12,7 +12,7 @@ use strum::IntoEnumIterator;
 use super::columns::{Column, Target};
 use super::row::bmc_prefix;
 use super::{Format, table, tree};
-use crate::client::{Client, Connection, Console, query};
+use crate::client::{Client, Console, query};
 
 type Fields = Map<String, Value>;
 
@@ -36,8 +36,6 @@ const COLUMNS: &[&str] = &[
 
 #[derive(clap::Args)]
 pub struct Export {
-    #[command(flatten)]
-    pub connection: Connection,
     /// The file to write; by default, standard output
     file: Option<PathBuf>,
     /// The file's format; by default, what the file's name says, or else csv
@@ -49,7 +47,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub async fn run(&self, console: &Console) -> Result<()> {
+    pub async fn run(self, console: &Console) -> Result<()> {
         let named = self.format.or_else(|| Format::of(self.file.as_ref()?));
         let format = named.unwrap_or(if console.as_json { Format::Json } else { Format::Csv });
         let (nodes, chassis) = self.read(&console.client).await?;

@@ -8,17 +8,13 @@ use futures_util::future::join_all;
 use ironlease_model::{Fleet, Member};
 
 use super::Finding;
+use crate::client::direct_client;
 
 /// How far a conductor's clock may be from this machine's. HTTP's `Date` has whole seconds.
 const TOLERATED_SKEW: Duration = Duration::from_secs(2);
 
 pub fn http_client() -> reqwest::ClientBuilder {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(Duration::from_secs(10))
+    direct_client().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(10))
 }
 
 pub async fn check(fleet: &Fleet) -> Result<Vec<Finding>> {
