@@ -9,7 +9,6 @@ mod dnsmasq;
 mod import;
 pub mod local;
 mod logging;
-mod manuals;
 mod os;
 mod reload;
 mod roster;
@@ -23,9 +22,13 @@ mod text_file;
 mod watermark;
 mod wrappers;
 
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 pub use self::roster::Roster;
 pub use self::wrappers::Wrappers;
@@ -57,9 +60,9 @@ enum Command {
     #[command(flatten)]
     Admin(admin::Command),
     /// Print the script that completes these commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: Shell },
     /// Write the man pages into a directory
-    ManPages { directory: std::path::PathBuf },
+    ManPages { directory: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -74,21 +77,31 @@ pub fn main_with(wrappers: &dyn Wrappers) -> ExitCode {
         Command::Dnsmasq(options) => dnsmasq::run(&options),
         Command::Admin(command) => block_on(command.run()),
         Command::Client(command) => block_on(command.run()),
-        Command::Completions { shell } => manuals::completions(Cli::command(), shell),
-        Command::ManPages { directory } => manuals::man_pages(Cli::command(), &directory),
+        Command::Completions { shell } => completions(shell),
+        Command::ManPages { directory } => man_pages(&directory),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // As in `ironlease node list | head`: the reader has all that it wanted.
-    if error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-    {
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     eprintln!("ironlease: {}", client::printable(&format!("{error:#}")));
     error.downcast_ref::<client::Failure>().map_or(ExitCode::FAILURE, client::Failure::exit_code)
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn completions(shell: Shell) -> Result<()> {
+    // The generator panics if it cannot write, as when its reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ironlease", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+fn man_pages(directory: &Path) -> Result<()> {
+    std::fs::create_dir_all(directory)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), directory))
+        .with_context(|| format!("cannot write to {}", directory.display()))
 }

@@ -2,34 +2,16 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, stdin, stdout};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
 use ironlease_cluster::backup::Backup;
 use ironlease_model::Kind;
 use ironlease_types::secret::NO_KEY;
 use tempfile::NamedTempFile;
 
-use super::{Settings, contents};
-
-#[derive(Args)]
-pub(crate) struct Save {
-    /// A file that does not exist yet, or - for standard output
-    #[arg(value_name = "FILE")]
-    backup: PathBuf,
-    #[command(flatten)]
-    settings: Settings,
-}
-
-#[derive(Args)]
-pub(crate) struct Restore {
-    /// What `ironlease backup` wrote, or - for standard input
-    #[arg(value_name = "FILE")]
-    backup: PathBuf,
-    #[command(flatten)]
-    settings: Settings,
-}
+use super::contents;
+use crate::config::Config;
 
 fn summary(backup: &Backup) -> String {
     let [nodes, instances, stacks] =
@@ -48,57 +30,49 @@ fn write_new(backup: &Backup, path: &Path) -> Result<()> {
     Ok(File::open(directory)?.sync_all()?)
 }
 
-impl Save {
-    pub async fn run(self) -> Result<()> {
-        let backup = contents(&self.settings.load()?).await.context("cannot read the store")?;
-        ensure!(
-            backup.of_kind(Kind::Identity).next().is_some(),
-            "no conductor has used this store; check --etcd-prefix, or pass the conductor's --config"
-        );
-        if self.backup == Path::new("-") {
-            // As text, because a broken pipe would otherwise pass for a reader that had all it wanted.
-            backup
-                .write(BufWriter::new(stdout().lock()))
-                .map_err(|error| anyhow::anyhow!("the backup is cut short: {error}"))?;
-        } else {
-            write_new(&backup, &self.backup)
-                .with_context(|| format!("cannot write {}", self.backup.display()))?;
-        }
-        eprintln!("Backed up {}.", summary(&backup));
-        for (id, count) in backup.keys_in_use() {
-            if id == NO_KEY {
-                eprintln!(
-                    "Secrets that are not encrypted: {count}. Guard the file as you would the passwords."
-                );
-            } else {
-                eprintln!(
-                    "Secrets that need the key {id}: {count}. The key is not in the file; keep it elsewhere."
-                );
-            }
-        }
-        let images = backup.of_kind(Kind::Upload).count();
-        eprintln!("Objects in the image store, which is not in the file: {images}.");
-        Ok(())
+pub async fn save(config: &Config, path: &Path) -> Result<()> {
+    let backup = contents(config).await.context("cannot read the store")?;
+    ensure!(
+        backup.of_kind(Kind::Identity).next().is_some(),
+        "no conductor has used this store; check --etcd-prefix, or pass the conductor's --config"
+    );
+    if path == Path::new("-") {
+        // As text, because a broken pipe would otherwise pass for a reader that had all it wanted.
+        backup
+            .write(BufWriter::new(stdout().lock()))
+            .map_err(|error| anyhow::anyhow!("the backup is cut short: {error}"))?;
+    } else {
+        write_new(&backup, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
+    eprintln!("Backed up {}.", summary(&backup));
+    for (id, count) in backup.keys_in_use() {
+        if id == NO_KEY {
+            eprintln!("Secrets that are not encrypted: {count}. Guard the file as you would the passwords.");
+        } else {
+            eprintln!(
+                "Secrets that need the key {id}: {count}. The key is not in the file; keep it elsewhere."
+            );
+        }
+    }
+    let images = backup.of_kind(Kind::Upload).count();
+    eprintln!("Objects in the image store, which is not in the file: {images}.");
+    Ok(())
 }
 
-impl Restore {
-    pub async fn run(self) -> Result<()> {
-        let config = self.settings.load()?;
-        config.require_key_for_remote_etcd()?;
-        let read = || match self.backup.to_str() {
-            Some("-") => Backup::read(stdin().lock()),
-            _ => Backup::read(BufReader::new(File::open(&self.backup)?)),
-        };
-        let backup = read().with_context(|| format!("cannot restore {}", self.backup.display()))?;
-        let (storage, summary) = (config.open_storage()?, summary(&backup));
-        for key in backup.restore(&storage.store).await.context("cannot restore")? {
-            eprintln!("{key} could not be read in the store that was backed up, and is restored as it was.");
-        }
-        eprintln!(
-            "Restored {summary}.\nThe fleet is only observed. Start conductors with a copy of the image store, stop \
-             the old ones, and then run `ironlease cutover --restored`."
-        );
-        Ok(())
+pub async fn restore(config: &Config, path: &Path) -> Result<()> {
+    config.require_key_for_remote_etcd()?;
+    let read = || match path.to_str() {
+        Some("-") => Backup::read(stdin().lock()),
+        _ => Backup::read(BufReader::new(File::open(path)?)),
+    };
+    let backup = read().with_context(|| format!("cannot restore {}", path.display()))?;
+    let (storage, summary) = (config.open_storage()?, summary(&backup));
+    for key in backup.restore(&storage.store).await.context("cannot restore")? {
+        eprintln!("{key} could not be read in the store that was backed up, and is restored as it was.");
     }
+    eprintln!(
+        "Restored {summary}.\nThe fleet is only observed. Start conductors with a copy of the image store, stop \
+         the old ones, and then run `ironlease cutover --restored`."
+    );
+    Ok(())
 }

@@ -30,11 +30,8 @@ impl Action {
 }
 
 async fn rotate(config: &Config) -> Result<()> {
-    config
-        .security
-        .keys
-        .load()?
-        .context("there is no key; pass the conductors' --config or --encryption-key-file")?;
+    let keyring = config.security.keys.load()?;
+    keyring.context("there is no key; pass the conductors' --config or --encryption-key-file")?;
     let rewritten = match reach(config, "rotate").await? {
         Reached::Answered(count) => String::from_utf8(count)?.parse()?,
         Reached::Opened(storage) => storage.store.rotate().await?,

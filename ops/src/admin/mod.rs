@@ -7,6 +7,8 @@ mod keys;
 pub(crate) mod socket;
 mod token;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use ironlease_cluster::backup::Backup;
@@ -18,13 +20,31 @@ use crate::storage::Storage;
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Copy the store to a file, as of one instant, while conductors go on working
-    Backup(backup::Save),
+    Backup {
+        /// A file that does not exist yet, or - for standard output
+        #[arg(value_name = "FILE")]
+        backup: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Put a backup into an empty store, where the fleet is only observed until `ironlease cutover`
-    Restore(backup::Restore),
+    Restore {
+        /// What `ironlease backup` wrote, or - for standard input
+        #[arg(value_name = "FILE")]
+        backup: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Check the store, the clocks, the image store and the security settings; exit 1 if one fails
-    Doctor(doctor::Options),
+    Doctor {
+        /// Print JSON, for programs
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Make the configured image store the cluster's, although images may be missing from it
-    AdoptImageStore(image_store::Adopt),
+    AdoptImageStore(Settings),
     /// Make and rotate the keys that encrypt secrets in the store
     #[command(subcommand)]
     Key(keys::Action),
@@ -57,10 +77,10 @@ impl Settings {
 impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
-            Self::Backup(save) => save.run().await,
-            Self::Restore(restore) => restore.run().await,
-            Self::Doctor(options) => options.run().await,
-            Self::AdoptImageStore(adopt) => adopt.run().await,
+            Self::Backup { backup, settings } => backup::save(&settings.load()?, &backup).await,
+            Self::Restore { backup, settings } => backup::restore(&settings.load()?, &backup).await,
+            Self::Doctor { json, settings } => doctor::run(&settings.load()?, json).await,
+            Self::AdoptImageStore(settings) => image_store::adopt(&settings.load()?).await,
             Self::Key(action) => action.run().await,
             Self::Token(options) => options.run(),
         }

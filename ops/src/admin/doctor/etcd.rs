@@ -19,12 +19,9 @@ const SLOW: Duration = Duration::from_millis(50);
 const TOO_SLOW: Duration = Duration::from_millis(750);
 
 pub async fn check(config: &Config) -> Vec<Finding> {
+    let Some(etcd) = &config.etcd else { return Vec::new() };
     // Settings that make no store are reported when the store is read.
-    let Some((etcd, store)) =
-        config.etcd.as_ref().and_then(|etcd| Some((etcd, EtcdStore::new(etcd.clone()).ok()?)))
-    else {
-        return Vec::new();
-    };
+    let Ok(store) = EtcdStore::new(etcd.clone()) else { return Vec::new() };
     let members =
         etcd.endpoints.iter().enumerate().map(async |(index, url)| match store.survey(index).await {
             Ok(mut survey) => {

@@ -1,6 +1,6 @@
 //! What this machine's settings name: logins, TLS, keys, the disk and the image store.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -15,6 +15,7 @@ use crate::admin::image_store::survey;
 use crate::config::Config;
 
 const LOW_DISK_BYTES: u64 = 1 << 30;
+const UNUSABLE_FILE: &str = "Correct the file. No conductor can start with it.";
 const PROBE: &[u8] = b"Written by `ironlease doctor`, and safe to delete.\n";
 
 pub fn security(config: &Config) -> Vec<Finding> {
@@ -24,7 +25,7 @@ pub fn security(config: &Config) -> Vec<Finding> {
         Ok(false) => {
             Finding::new(check, format!("off at {listen}")).warn_if(!listen.ip().is_loopback(), remedy)
         }
-        Err(error) => Finding::new(check, error).fail("Correct the file. No conductor can start with it."),
+        Err(error) => Finding::new(check, error).fail(UNUSABLE_FILE),
     };
     vec![
         judge(
@@ -43,10 +44,7 @@ pub fn security(config: &Config) -> Vec<Finding> {
 pub fn encryption(config: &Config, contents: &Backup) -> Finding {
     let keyring = match config.security.keys.load() {
         Ok(keyring) => keyring.unwrap_or_default(),
-        Err(error) => {
-            return Finding::new("encryption", error)
-                .fail("Correct the file. No conductor can start with it.");
-        }
+        Err(error) => return Finding::new("encryption", error).fail(UNUSABLE_FILE),
     };
     let in_use = contents.keys_in_use();
     let is_missing = |id: &String| id != NO_KEY && keyring.ids().all(|known| known != id);
@@ -82,41 +80,31 @@ pub fn disk(config: &Config) -> Option<Finding> {
 }
 
 pub async fn image_store(config: &Config, fleet: &Fleet) -> Finding {
-    let probed = match config.open_images() {
-        Ok(Some(images)) => match survey(&images, fleet).await.map(|survey| survey.standing) {
-            Ok(Standing::Foreign(why)) => {
-                return Finding::new("image store", why).fail(
-                    "Mount or name the cluster's store. If that is lost, run `ironlease adopt-image-store`.",
-                );
-            }
-            Ok(_) => probe(&*images.store).await,
-            Err(error) => Err(error),
-        },
-        Ok(None) => {
-            return Finding::new("image store", "none is set")
-                .warn_if(true, "Snapshots need one. Give every conductor the same --image-store.");
+    let finding = |detail: &str| Finding::new("image store", detail);
+    let checking = async {
+        let Some(images) = config.open_images()? else {
+            return Ok(finding("none is set")
+                .warn_if(true, "Snapshots need one. Give every conductor the same --image-store."));
+        };
+        if let Standing::Foreign(why) = survey(&images, fleet).await?.standing {
+            return Ok(finding(&why).fail(
+                "Mount or name the cluster's store. If that is lost, run `ironlease adopt-image-store`.",
+            ));
         }
-        Err(error) => Err(error),
+        probe(&*images.store).await?;
+        anyhow::Ok(finding("it is this cluster's; an object was written, read and deleted"))
     };
-    match probed {
-        Ok(()) => {
-            Finding::new("image store", "it is this cluster's; an object was written, read and deleted")
-        }
-        Err(error) => Finding::new("image store", error)
-            .fail("Check its path or bucket, its permissions and the AWS_* variables."),
-    }
+    checking.await.unwrap_or_else(|error| {
+        Finding::new("image store", error)
+            .fail("Check its path or bucket, its permissions and the AWS_* variables.")
+    })
 }
 
 async fn probe(store: &dyn ImageStore) -> Result<()> {
     let name = format!("doctor-{:016x}", rand::random::<u64>());
-    let failed = |evidence| anyhow!("{evidence}");
-    store
-        .put(&name, stream::iter([Ok(Bytes::from_static(PROBE))]).boxed())
-        .await
-        .map_err(failed)
-        .context("cannot write")?;
+    store.put(&name, stream::iter([Ok(Bytes::from_static(PROBE))]).boxed()).await.context("cannot write")?;
     let read = async { store.get(&name).await?.try_collect::<Vec<_>>().await }.await;
-    store.delete(&name).await.map_err(failed).context("cannot delete")?;
-    ensure!(read.map_err(failed).context("cannot read")?.concat() == PROBE, "an object came back changed");
+    store.delete(&name).await.context("cannot delete")?;
+    ensure!(read.context("cannot read")?.concat() == PROBE, "an object came back changed");
     Ok(())
 }

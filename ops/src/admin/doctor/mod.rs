@@ -7,23 +7,13 @@ mod host;
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
-use clap::Args;
 use ironlease_cluster::backup::Backup;
 use ironlease_model::{Fleet, Key, Kind, Row, Tag};
 use serde::Serialize;
 
-use super::{Settings, contents};
+use super::contents;
 use crate::client::{printable, say};
 use crate::config::Config;
-
-#[derive(Args)]
-pub(crate) struct Options {
-    /// Print JSON, for programs
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    settings: Settings,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -81,35 +71,32 @@ fn cutover(fleet: &Fleet) -> Option<Finding> {
         .then(|| finding.warn_if(true, "Stop the old conductors, and run `ironlease cutover --restored`."))
 }
 
-impl Options {
-    pub async fn run(self) -> Result<()> {
-        let config = self.settings.load()?;
-        let mut findings = host::security(&config);
-        findings.extend(etcd::check(&config).await);
-        match contents(&config).await {
-            Ok(contents) => {
-                findings.push(host::encryption(&config, &contents));
-                findings.extend(host::disk(&config));
-                let fleet = fleet_in(&config, &contents);
-                findings.push(host::image_store(&config, &fleet).await);
-                findings.extend(conductors::check(&fleet).await?);
-                findings.extend(cutover(&fleet));
-            }
-            Err(error) => findings.push(
-                Finding::new("store", error)
-                    .fail("Mend what the message names; no conductor can work until then."),
-            ),
+pub async fn run(config: &Config, as_json: bool) -> Result<()> {
+    let mut findings = host::security(config);
+    findings.extend(etcd::check(config).await);
+    match contents(config).await {
+        Ok(contents) => {
+            findings.push(host::encryption(config, &contents));
+            findings.extend(host::disk(config));
+            let fleet = fleet_in(config, &contents);
+            findings.push(host::image_store(config, &fleet).await);
+            findings.extend(conductors::check(&fleet).await?);
+            findings.extend(cutover(&fleet));
         }
-        if self.json {
-            say(format!("{:#}", serde_json::json!({"findings": findings})))?;
-        } else {
-            for Finding { check, level, detail, remedy } in &findings {
-                say(format!("{:4}  {check:15}  {}", level.to_string(), printable(detail)))?;
-                remedy.iter().try_for_each(|remedy| say(format!("{:23}{remedy}", "")))?;
-            }
-        }
-        let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
-        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
-        Ok(())
+        Err(error) => findings.push(
+            Finding::new("store", error)
+                .fail("Mend what the message names; no conductor can work until then."),
+        ),
     }
+    if as_json {
+        say(format!("{:#}", serde_json::json!({"findings": findings})))?;
+    } else {
+        for Finding { check, level, detail, remedy } in &findings {
+            say(format!("{:4}  {check:15}  {}", level.to_string(), printable(detail)))?;
+            remedy.iter().try_for_each(|remedy| say(format!("{:23}{remedy}", "")))?;
+        }
+    }
+    let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
+    ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+    Ok(())
 }
