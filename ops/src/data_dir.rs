@@ -9,26 +9,23 @@ use anyhow::{Context, Result, bail, ensure};
 use ironlease_cluster::store::LeaseId;
 use serde::de::IgnoredAny;
 
-use crate::state_file::{self, StateFile};
+use crate::state_file;
 
 /// A process that has just been killed may take a moment to let go of the lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK: &str = "lock";
 const LEASE: &str = "lease";
-const WATERMARK: &str = "watermark";
+pub const WATERMARK: &str = "watermark";
+pub const STORE: &str = "store.redb";
+pub const IMAGES: &str = "images";
+pub const IMAGE_CACHE: &str = "image-cache";
 
 pub struct DataDir {
-    path: PathBuf,
+    pub path: PathBuf,
     _lock: File,
 }
 
 impl DataDir {
-    pub fn default_path() -> Result<PathBuf> {
-        let data_home = std::env::var_os("XDG_DATA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let data_home = data_home.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-        Ok(data_home.context("there is no home directory; pass --data-dir")?.join("ironlease"))
-    }
-
     /// Makes the directory if need be, and locks it. The lock ends with the process, however that ends.
     pub fn lock(path: PathBuf) -> Result<Self> {
         let unusable = || {
@@ -62,30 +59,9 @@ impl DataDir {
         }
     }
 
-    pub fn store_in(directory: &Path) -> PathBuf {
-        directory.join("store.redb")
-    }
-
-    pub fn store_file(&self) -> PathBuf {
-        Self::store_in(&self.path)
-    }
-
-    pub fn images_in(directory: &Path) -> PathBuf {
-        directory.join("images")
-    }
-
-    pub fn cache_dir(&self) -> PathBuf {
-        self.path.join("image-cache")
-    }
-
-    pub fn watermark_file(&self) -> PathBuf {
-        self.path.join(WATERMARK)
-    }
-
     /// The last lease, if its process has surely ended: it had locked this very directory, in this boot.
     pub fn last_lease(&self) -> Option<LeaseId> {
-        let StateFile { value: (lease, boot), is_copy } =
-            state_file::read::<(i64, _)>(&self.path.join(LEASE))?;
+        let ((lease, boot), is_copy) = state_file::read::<(i64, _)>(&self.path.join(LEASE))?;
         (!is_copy && boot_id() == boot).then_some(LeaseId(lease))
     }
 
@@ -110,6 +86,12 @@ fn is_ours_or_absent(directory: &Path, name: &str) -> std::io::Result<bool> {
     let is_bare = content.iter().all(|&byte| byte == 0)
         || (name == LEASE && serde_json::from_slice::<i64>(&content).is_ok());
     Ok(state_file::read::<IgnoredAny>(&path).is_some() || (is_bare && directory.join(LOCK).exists()))
+}
+
+/// This program's directory in the one that an XDG variable names, which is by default `in_home`.
+pub fn of_user(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let given = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("ironlease"))
 }
 
 /// Names this boot of the kernel. A machine that was cloned with its disk has the same inodes, and another boot.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use prometheus::{IntGauge, Opts, Registry};
+use prometheus::{IntGauge, Opts};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::text_file;
@@ -23,7 +23,7 @@ pub struct Files<T, const N: usize> {
     paths: [Option<PathBuf>; N],
     parse: fn(&Texts<N>) -> Result<T>,
     salvage: Option<fn(&Texts<N>) -> T>,
-    has_failed: IntGauge,
+    pub has_failed: IntGauge,
 }
 
 /// What the files held at one time.
@@ -71,10 +71,6 @@ impl<T: Send + 'static, const N: usize> Files<T, N> {
     /// After a change that cannot be used whole, what `salvage` makes of it is in force, and not the last good one.
     pub fn salvaged_by(self, salvage: fn(&Texts<N>) -> T) -> Self {
         Self { salvage: Some(salvage), ..self }
-    }
-
-    pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
-        registry.register(Box::new(self.has_failed.clone()))
     }
 
     pub fn are_set(&self) -> bool {

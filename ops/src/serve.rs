@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::maybe_done;
-use ironlease_actors::{Audit, Conductor};
+use ironlease_actors::{Audit, Conductor, OwnStore};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
@@ -19,9 +19,9 @@ use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, IMAGE_CACHE};
 use crate::server::Front;
-use crate::storage::{Storage, run_if_admitted};
+use crate::storage::{Images, Storage, run_if_admitted};
 use crate::watermark::WatermarkFile;
 use crate::{Wrappers, admin, logging, os};
 
@@ -96,7 +96,8 @@ async fn serve(
         "listening"
     );
 
-    let own_store = images.map(|images| images.owned_by(&cluster));
+    let own_store = images
+        .map(|Images { store, location }| Arc::new(OwnStore { store, location, cluster: cluster.clone() }));
     let image_store = own_store.clone().map(|store| store as _);
     let transport = Arc::new(crate::telemetry::Traced(HttpTransport::default()));
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
@@ -105,7 +106,7 @@ async fn serve(
     let stopping = CancellationToken::new();
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
     let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts);
-    let cache_dir = data_dir.as_ref().map(DataDir::cache_dir);
+    let cache_dir = data_dir.as_ref().map(|dir| dir.path.join(IMAGE_CACHE));
     let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), settings.images_cache_size)
         .context("cannot make the image cache in the data directory")?;
     // A drain ends only the membership, and a stop ends that too.
@@ -135,11 +136,7 @@ async fn serve(
         public_url,
         version: VERSION.into(),
         lease_ttl: settings.lease_ttl,
-        webhooks: config
-            .webhooks
-            .iter()
-            .map(|webhook| (webhook.url.to_string(), webhook.events.clone()))
-            .collect(),
+        webhooks: config.webhooks.iter().map(|hook| (hook.url.to_string(), hook.events.clone())).collect(),
         renewer: Renewer { store: lease_store, runtime: lease_thread.handle().clone() },
         last_lease: data_dir.iter().find_map(DataDir::last_lease),
         remember_lease: Box::new({

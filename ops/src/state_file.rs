@@ -21,18 +21,14 @@ struct Stored<T> {
     value: T,
 }
 
-pub struct StateFile<T> {
-    pub value: T,
-    pub is_copy: bool,
-}
-
 fn inode(file: &Metadata) -> Inode {
     (file.ino(), file.created().ok())
 }
 
-pub fn read<T: DeserializeOwned>(path: &Path) -> Option<StateFile<T>> {
+/// The value, and whether the file is a copy.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Option<(T, bool)> {
     let Stored { inode: written, value } = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-    Some(StateFile { value, is_copy: written != inode(&fs::metadata(path).ok()?) })
+    Some((value, written != inode(&fs::metadata(path).ok()?)))
 }
 
 /// Replaces the file whole. It is not synced, so a power cut may leave it empty or full of zeros.

@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use ironlease_actors::OwnStore;
-use ironlease_cluster::Cluster;
 use ironlease_cluster::store::{EmbeddedStore, EncryptedStore, EtcdStore, Store};
 use ironlease_drivers::objects::{ImageStore, open_image_store};
 use ironlease_model::Identity;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, IMAGES, STORE, of_user};
 
 pub struct Storage {
     pub store: EncryptedStore,
@@ -26,12 +25,6 @@ pub struct Storage {
 pub struct Images {
     pub store: Arc<dyn ImageStore>,
     pub location: String,
-}
-
-impl Images {
-    pub fn owned_by(self, cluster: &Cluster) -> Arc<OwnStore> {
-        Arc::new(OwnStore { store: self.store, location: self.location, cluster: cluster.clone() })
-    }
 }
 
 /// Runs the conductor `name` unless its image store rules that out. `stop` must end `conductor`.
@@ -58,9 +51,11 @@ pub async fn run_if_admitted(
 impl Config {
     /// The embedded store's directory, or `None` with etcd.
     pub fn embedded_dir(&self) -> Result<Option<PathBuf>> {
+        let directory =
+            || self.settings.data_dir.clone().or_else(|| of_user("XDG_DATA_HOME", ".local/share"));
         self.etcd
             .is_none()
-            .then(|| self.settings.data_dir.clone().map_or_else(DataDir::default_path, Ok))
+            .then(|| directory().context("there is no home directory; pass --data-dir"))
             .transpose()
     }
 
@@ -68,24 +63,18 @@ impl Config {
         let keyring = self.security.keys.load()?.unwrap_or_default();
         if let Some(etcd) = &self.etcd {
             let connect = || EtcdStore::new(etcd.clone()).map(Arc::new);
-            return Ok(Storage {
-                store: EncryptedStore::new(connect()?, keyring),
-                for_renewals: connect()?,
-                data_dir: None,
-            });
+            let store = EncryptedStore::new(connect()?, keyring);
+            return Ok(Storage { store, for_renewals: connect()?, data_dir: None });
         }
         let data_dir = DataDir::lock(self.embedded_dir()?.unwrap_or_default())?;
-        let store = Arc::new(EmbeddedStore::open(&data_dir.store_file())?);
-        Ok(Storage {
-            store: EncryptedStore::new(store.clone(), keyring),
-            for_renewals: store,
-            data_dir: Some(data_dir),
-        })
+        let embedded = Arc::new(EmbeddedStore::open(&data_dir.path.join(STORE))?);
+        let store = EncryptedStore::new(embedded.clone(), keyring);
+        Ok(Storage { store, for_renewals: embedded, data_dir: Some(data_dir) })
     }
 
     /// A cluster's conductors have no directory in common by default, so they get no default store.
     pub fn open_images(&self) -> Result<Option<Images>> {
-        let default = self.embedded_dir()?.map(|path| DataDir::images_in(&path).display().to_string());
+        let default = self.embedded_dir()?.map(|path| path.join(IMAGES).display().to_string());
         let open = |location: String| {
             let store =
                 open_image_store(&location).map_err(|why| anyhow!("cannot use --image-store: {why}"))?;

@@ -12,8 +12,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::DataDir;
-use crate::state_file::{self, StateFile};
+use crate::data_dir::{DataDir, WATERMARK, of_user};
+use crate::state_file;
 
 /// A rollback of no more than this much of the last work before a crash does not show in the file.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -40,11 +40,9 @@ impl WatermarkFile {
             Id::derived(&parts)
         });
         if let Some(data_dir) = data_dir {
-            return Ok(Self { path: data_dir.watermark_file(), etcd });
+            return Ok(Self { path: data_dir.path.join(WATERMARK), etcd });
         }
-        let state = std::env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        let directory = state.context("there is no home directory")?.join("ironlease");
+        let directory = of_user("XDG_STATE_HOME", ".local/state").context("there is no home directory")?;
         std::fs::create_dir_all(&directory)
             .with_context(|| format!("cannot make {}", directory.display()))?;
         let name = Id::<()>::derived(&[config.name.as_bytes(), format!("{etcd:?}").as_bytes()]);
@@ -52,8 +50,7 @@ impl WatermarkFile {
     }
 
     pub fn past(&self) -> Past {
-        let Some(StateFile { value: Seen { etcd, watermark }, is_copy }) = state_file::read(&self.path)
-        else {
+        let Some((Seen { etcd, watermark }, is_copy)) = state_file::read(&self.path) else {
             return Past::default();
         };
         let was_elsewhere = etcd != self.etcd;

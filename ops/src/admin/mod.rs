@@ -14,7 +14,7 @@ use clap::{Args, Subcommand};
 use ironlease_cluster::backup::Backup;
 
 use crate::config::{Config, Given, SETTINGS};
-use crate::data_dir::DataDir;
+use crate::data_dir;
 use crate::storage::Storage;
 
 #[derive(Subcommand)]
@@ -100,7 +100,7 @@ async fn reach(config: &Config, request: &str) -> Result<Reached> {
             return Ok(Reached::Answered(answer));
         }
         ensure!(
-            DataDir::store_in(&directory).try_exists().unwrap_or(true),
+            directory.join(data_dir::STORE).try_exists().unwrap_or(true),
             "there is no store in {}; pass the conductor's --config, --data-dir or --etcd",
             directory.display()
         );

@@ -3,18 +3,20 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ironlease_api::access::{LoginFiles, Logins};
 use ironlease_cluster::store::Keyring;
 use prometheus::Registry;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::{Config, Settings};
 use crate::reload::Files;
-use crate::server;
 
 pub(crate) struct Security {
     pub logins: Files<Logins, 3>,
-    pub tls: Files<Arc<rustls::ServerConfig>, 2>,
+    pub tls: Files<Arc<ServerConfig>, 2>,
     pub keys: Files<Keyring, 1>,
 }
 
@@ -39,10 +41,7 @@ impl Security {
         ensure!(chain.is_some() == key.is_some(), "TLS needs both tls.cert_file and tls.key_file");
         Ok(Self {
             logins,
-            tls: Files::new("TLS certificate", "tls", [chain, key], |texts| {
-                let [chain, key] = texts.each_ref().map(|text| text.as_deref().unwrap_or_default());
-                server::tls_config(chain, key)
-            })?,
+            tls: Files::new("TLS certificate", "tls", [chain, key], tls_config)?,
             keys: Files::new("encryption key file", "keys", [&settings.encryption_key_file], |[text]| {
                 text.as_deref().unwrap_or_default().parse().map_err(|why: String| anyhow!(why))
             })?,
@@ -51,15 +50,29 @@ impl Security {
 
     /// Adds the metric that says whose latest change could not be taken.
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
-        self.logins.register(registry)?;
-        self.tls.register(registry)?;
-        self.keys.register(registry)
+        let gauges = [&self.logins.has_failed, &self.tls.has_failed, &self.keys.has_failed];
+        gauges.into_iter().try_for_each(|gauge| registry.register(Box::new(gauge.clone())))
     }
 }
 
 fn login_files(texts: &[Option<String>; 3]) -> LoginFiles<'_> {
     let [htpasswd, roles, tokens] = texts.each_ref().map(Option::as_deref);
     LoginFiles { htpasswd, roles, tokens }
+}
+
+/// A server's TLS settings, from PEM. The parser's messages are dropped, because they can quote a key.
+fn tls_config(texts: &[Option<String>; 2]) -> Result<Arc<ServerConfig>> {
+    let [chain, key] = texts.each_ref().map(|text| text.as_deref().unwrap_or_default());
+    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let chain =
+        chain.ok().filter(|chain| !chain.is_empty()).context("tls.cert_file has no PEM certificate")?;
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok();
+    let key = key.context("tls.key_file has no PEM private key, or one with a passphrase")?;
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let config = builder.with_no_client_auth().with_single_cert(chain, key);
+    Ok(Arc::new(config.context("tls.key_file must have the key of the first certificate in tls.cert_file")?))
 }
 
 impl Config {

@@ -14,7 +14,7 @@ use tokio::process::Command;
 use super::{LocalConductor, wait_for};
 use crate::client::Client;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Plan {
     /// The `ironlease` binary.
     pub program: PathBuf,
@@ -31,15 +31,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn embedded(program: impl Into<PathBuf>) -> Self {
-        Self {
-            program: program.into(),
-            conductors: 1,
-            etcd_members: 0,
-            sim: SimConfig::default(),
-            flags: BTreeMap::new(),
-            config: String::new(),
-            environment: Vec::new(),
-        }
+        Self { program: program.into(), conductors: 1, ..Self::default() }
     }
 
     pub fn on_etcd(program: impl Into<PathBuf>, conductors: usize) -> Self {

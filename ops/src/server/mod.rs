@@ -3,7 +3,6 @@
 mod connections;
 mod front;
 mod paced;
-mod tls;
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -34,7 +33,6 @@ use tower::ServiceExt;
 use self::connections::{Connections, Full};
 pub use self::front::Front;
 use self::paced::{Paced, Serving};
-pub use self::tls::tls_config;
 
 /// How many connections beyond the limit are accepted, only to be told to come back.
 const REFUSED_AT_ONCE: usize = 64;
