@@ -6,15 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ironlease_types::hardware::{Driver, Interface};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use super::columns::{Column, Target};
 use super::row::bmc_prefix;
-use super::{Format, table, tree};
+use super::{Fields, Format, table, tree};
 use crate::client::{Client, Console, query};
-
-type Fields = Map<String, Value>;
 
 /// What describes a machine. Its state and its tenant are no part of a roster.
 #[rustfmt::skip]
@@ -66,10 +64,8 @@ impl Export {
 
     /// The nodes and their chassis, as `baremetal create` takes them.
     async fn read(&self, client: &Client) -> Result<(Vec<Fields>, Vec<Fields>)> {
-        let nodes = format!(
-            "/v1/nodes/detail?include_children=true&{}",
-            query(&[("conductor_group", self.conductor_group.as_deref())])
-        );
+        let group = query(&[("conductor_group", self.conductor_group.as_deref())]);
+        let nodes = format!("/v1/nodes/detail?include_children=true&{group}");
         let (mut nodes, ports, portgroups, chassis) = tokio::try_join!(
             client.list(&nodes),
             client.list("/v1/ports/detail"),
@@ -89,10 +85,8 @@ impl Export {
             let mut fields = part(group);
             fields.insert("uuid".into(), group["uuid"].clone());
             fields.extend(parts.remove(&(uuid(group), "ports")).map(|ports| ("ports".into(), json!(ports))));
-            parts
-                .entry((owner(group, "node_uuid").unwrap_or_default(), "portgroups"))
-                .or_default()
-                .push(fields);
+            let owner = owner(group, "node_uuid").unwrap_or_default();
+            parts.entry((owner, "portgroups")).or_default().push(fields);
         }
         let with_parts = |shown: &Value| {
             let mut fields = node(shown);

@@ -6,7 +6,6 @@ mod export;
 mod plan;
 mod records;
 mod row;
-mod secrets;
 mod table;
 mod tree;
 
@@ -27,6 +26,8 @@ use crate::text_file;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_PROBLEMS_SHOWN: usize = 100;
+
+type Fields = Map<String, Value>;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -59,23 +60,25 @@ pub struct Roster {
 
 struct Chassis {
     place: String,
-    fields: Map<String, Value>,
+    fields: Fields,
 }
 
 impl Roster {
     pub fn read(path: &Path, format: Option<Format>) -> Result<Self> {
         let unreadable = || format!("cannot read {}", path.display());
-        let format = (format.or_else(|| Format::of(path)))
-            .context(
-                "its name does not end in .csv, .yaml or .json; save it as one of these, or give --format",
-            )
-            .with_context(unreadable)?;
+        let unknown =
+            "its name does not end in .csv, .yaml or .json; save it as one of these, or give --format";
+        let format = format.or_else(|| Format::of(path)).context(unknown).with_context(unreadable)?;
         let text = text_file::with_line_feeds(&text_file::read(path, MAX_FILE_BYTES)?);
         let read = || {
             ensure!(!text.trim().is_empty(), "it is empty");
             if format == Format::Csv { table::read(&text) } else { tree::read(&text) }
         };
         read().with_context(unreadable)
+    }
+
+    fn complain(&mut self, place: &str, column: &str, message: impl Into<String>) {
+        self.problems.push(Problem::new(place, column, message));
     }
 
     /// Says on standard error what of the file is not used.
@@ -86,15 +89,12 @@ impl Roster {
     /// Adds a problem for each row that has the name, UUID or instance of an earlier one.
     pub fn check_repeats(&mut self) {
         let mut places = BTreeMap::new();
-        for (row, field) in
-            self.rows.iter().flat_map(|row| ["name", "uuid", "instance_uuid"].map(|field| (row, field)))
-        {
-            let Some(value) = row.text(field) else { continue };
-            let first = *places.entry((field, value)).or_insert(&row.place);
-            if *first != row.place {
-                self.problems.push(
-                    row.problem(field, format!("'{}' is also in {first}; keep one of them", quoted(value))),
-                );
+        for row in &self.rows {
+            for field in ["name", "uuid", "instance_uuid"] {
+                let Some(value) = row.text(field) else { continue };
+                let first = *places.entry((field, value)).or_insert(&row.place);
+                let message = || format!("'{}' is also in {first}; keep one of them", quoted(value));
+                self.problems.extend((*first != row.place).then(|| row.problem(field, message())));
             }
         }
     }

@@ -6,17 +6,16 @@ use anyhow::Result;
 use ironlease_types::fleet::{Entry, EntryKind};
 use ironlease_types::hardware::Driver;
 use ironlease_types::names::quoted;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::row::Part;
-use super::{Problem, Roster, Row};
+use super::{Fields, Problem, Roster, Row};
 use crate::client::Client;
 use crate::client::batch::Group;
 
-type Fields = Map<String, Value>;
-
 /// The fleet's records of one kind, by each `(field, value)` that identifies one.
+#[derive(Default)]
 struct Known(BTreeMap<(&'static str, String), Value>);
 
 impl Known {
@@ -50,6 +49,7 @@ fn identify(fields: &mut Fields, existing: Option<&Value>) -> String {
 }
 
 /// A group for each chassis, and then one for each row: its node, port groups and ports.
+#[derive(Default)]
 pub struct Plan {
     pub groups: Vec<Group>,
     pub problems: Vec<Problem>,
@@ -62,28 +62,17 @@ pub struct Plan {
 
 impl Plan {
     pub async fn new(client: &Client, roster: &Roster) -> Result<Self> {
+        let list = |path, keys| Known::list(client, path, keys);
         let (nodes, ports, portgroups, chassis) = tokio::try_join!(
-            Known::list(
-                client,
+            list(
                 "/v1/nodes?include_children=true&fields=uuid,name,owner,driver,driver_info",
                 &["uuid", "name"]
             ),
-            Known::list(client, "/v1/ports?fields=uuid,address,node_uuid", &["uuid", "address"]),
-            Known::list(
-                client,
-                "/v1/portgroups?fields=uuid,name,address,node_uuid",
-                &["uuid", "name", "address"]
-            ),
-            Known::list(client, "/v1/chassis?fields=uuid,description", &["uuid", "description"]),
+            list("/v1/ports?fields=uuid,address,node_uuid", &["uuid", "address"]),
+            list("/v1/portgroups?fields=uuid,name,address,node_uuid", &["uuid", "name", "address"]),
+            list("/v1/chassis?fields=uuid,description", &["uuid", "description"]),
         )?;
-        let mut plan = Self {
-            groups: Vec::new(),
-            problems: Vec::new(),
-            nodes,
-            ports,
-            portgroups,
-            taken: BTreeMap::new(),
-        };
+        let mut plan = Self { nodes, ports, portgroups, ..Self::default() };
         let mut chassis_uuids = Vec::new();
         for given in &roster.chassis {
             let mut fields = given.fields.clone();
@@ -203,10 +192,9 @@ impl Plan {
         }
         for part in &row.ports {
             let mut port = self.part(row, &uuid, EntryKind::Port, part);
-            port.fields.extend(
-                part.portgroup
-                    .map(|index| ("portgroup_uuid".into(), group[1 + index].fields["uuid"].clone())),
-            );
+            if let Some(index) = part.portgroup {
+                port.fields.insert("portgroup_uuid".into(), group[1 + index].fields["uuid"].clone());
+            }
             group.push(port);
         }
         self.groups.push(group);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use ironlease_types::names::{normalize_mac, quoted};
-use serde_json::{Map, Value, json};
+use ironlease_types::secret::find_secret;
+use serde_json::{Value, json};
 
 use super::columns::{Column, Shape, Target};
-use super::secrets::find_exposed;
-use super::{Problem, Roster};
+use super::{Fields, Problem, Roster};
 
-type Fields = Map<String, Value>;
+/// The fields of a node whose secrets a conductor seals and masks.
+const GUARDED: [&str; 2] = ["driver_info", "instance_info"];
 
 #[derive(Default)]
 pub struct Row {
@@ -50,7 +51,7 @@ impl Roster {
         }
         if row.text("name").or(row.text("uuid")).is_none() {
             let message = "the node has no name; give it a name or a uuid, by which a later run finds it";
-            return self.problems.push(Problem::new(&row.place, "name", message));
+            return self.complain(&row.place, "name", message);
         }
         match row.exposed_secret() {
             Some(problem) => self.problems.push(problem),
@@ -79,17 +80,12 @@ impl Roster {
         match (&column, Column::nearest(name)) {
             (Some(_), _) => {}
             (None, Some(nearest)) => {
-                self.problems.push(Problem::new(
-                    place,
-                    name,
-                    format!("no such column; did you mean {nearest}?"),
-                ));
+                self.complain(place, name, format!("no such column; did you mean {nearest}?"))
             }
             (None, None) => {
-                self.notes.push(format!(
-                    "The column '{0}' is ignored. Call it 'extra.{0}' to keep it.",
-                    quoted(name)
-                ));
+                let name = quoted(name);
+                self.notes
+                    .push(format!("The column '{name}' is ignored. Call it 'extra.{name}' to keep it."));
             }
         }
         self.columns.insert(name.to_owned(), column.clone());
@@ -103,15 +99,11 @@ impl Row {
     }
 
     fn exposed_secret(&self) -> Option<Problem> {
-        let own = find_exposed(&self.fields).map(|(path, message)| {
-            let key = path.split('.').take(2).collect::<Vec<_>>().join(".");
-            self.problem(&key, message)
-        });
-        own.or_else(|| {
-            let mut parts = self.portgroups.iter().chain(&self.ports);
-            parts
-                .find_map(|part| Some(Problem::new(&self.place, &part.column, find_exposed(&part.fields)?.1)))
-        })
+        if let Some((path, message)) = find_exposed(&self.fields) {
+            return Some(self.problem(&Vec::from_iter(path.split('.').take(2)).join("."), message));
+        }
+        let mut parts = self.portgroups.iter().chain(&self.ports);
+        parts.find_map(|part| Some(Problem::new(&self.place, &part.column, find_exposed(&part.fields)?.1)))
     }
 
     fn add(&mut self, column: &str, target: Target, value: Value) -> Result<(), String> {
@@ -246,4 +238,18 @@ fn with_plain_address(part: &Value) -> Result<Fields, String> {
         *address = normalize_mac(&text).map_err(|refusal| refusal.message)?.into();
     }
     Ok(fields)
+}
+
+/// The path of the first secret in any other field of a record, and what to say of it.
+pub fn find_exposed(fields: &Fields) -> Option<(String, String)> {
+    let mut open = fields.iter().filter(|(field, _)| !GUARDED.contains(&field.as_str()));
+    let path = open.find_map(|(field, value)| find_secret(&json!({field: value})))?;
+    // A key that lacks the space after its colon has the secret in it.
+    let path = path[1..].split([':', '=']).next().unwrap_or_default().to_owned();
+    let message = format!(
+        "{} seems to hold a secret, and would be stored and shown unmasked; move it to driver_info, \
+         remove it, or reword it if it is none",
+        quoted(&path)
+    );
+    Some((path, message))
 }

@@ -22,7 +22,7 @@ pub fn read(text: &str) -> Result<Roster> {
     } else if let Some(node) = above.iter().find(|record| record.is_node_under(&header)) {
         let message =
             format!("this seems to be a node, but the header is in row {line}; move the header above it");
-        roster.problems.push(Problem::new(&place(node), "1", message));
+        roster.complain(&place(node), "1", message);
     }
     let is_secret = |(index, _)| {
         let name = Some(header.text(index)).filter(|name| !name.is_empty());

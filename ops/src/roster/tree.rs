@@ -7,8 +7,8 @@ use ironlease_types::secret::is_secret_name;
 use serde_json::Value;
 
 use super::columns::{Column, plain};
-use super::secrets::find_exposed;
-use super::{Chassis, Problem, Roster};
+use super::row::find_exposed;
+use super::{Chassis, Roster};
 
 /// Takes a list of nodes, a map of nodes by name, or either under `nodes`, with or without `chassis`.
 pub fn read(text: &str) -> Result<Roster> {
@@ -84,7 +84,7 @@ impl Roster {
                 }
                 _ => continue,
             };
-            self.problems.push(Problem::new(&format!("line {}", lines.line()), column, message));
+            self.complain(&format!("line {}", lines.line()), column, message);
         }
     }
 
@@ -101,7 +101,7 @@ impl Roster {
         if lists_nodes || is_for_nodes && !has_anchor {
             let message = "only `nodes` and `chassis` are read, so this would be lost; move it under `nodes`, \
                            check its indentation, or give it an anchor that nodes merge with <<";
-            self.problems.push(Problem::new(&format!("line {}", lines.line()), section, message));
+            self.complain(&format!("line {}", lines.line()), section, message);
         } else {
             self.notes.push(format!("The section '{}' is ignored.", quoted(section)));
         }
@@ -114,19 +114,13 @@ impl Roster {
             }
             Value::Object(nodes) => nodes.iter().map(|(name, node)| (name.clone(), true, node)).collect(),
             Value::Null => Vec::new(),
-            _ => {
-                return self.problems.push(Problem::new(
-                    &format!("line {}", lines.line()),
-                    "nodes",
-                    "write a list",
-                ));
-            }
+            _ => return self.complain(&format!("line {}", lines.line()), "nodes", "write a list"),
         };
         for (index, (key, is_name, node)) in nodes.into_iter().enumerate() {
             let place = place(lines.below(&key), "node", index);
             let Some(node) = node.as_object() else {
                 let message = "a node must be a map of keys and values; check the indentation";
-                self.problems.push(Problem::new(&place, "nodes", message));
+                self.complain(&place, "nodes", message);
                 continue;
             };
             let cells = node.iter().map(|(column, value)| (column.as_str(), value.clone()));
@@ -143,14 +137,14 @@ impl Roster {
             all.as_array().and_then(|all| all.iter().map(Value::as_object).collect::<Option<Vec<_>>>());
         let Some(maps) = maps else {
             let place = format!("line {}", lines.line());
-            return self.problems.push(Problem::new(&place, "chassis", "write a list of maps"));
+            return self.complain(&place, "chassis", "write a list of maps");
         };
         for (index, fields) in maps.into_iter().enumerate() {
             let (lines, mut fields) = (lines.below(&index.to_string()), fields.clone());
             let nodes = fields.remove("nodes").unwrap_or_default();
             let place = place(lines, "chassis", index);
             if let Some((path, message)) = find_exposed(&fields) {
-                self.problems.push(Problem::new(&place, &path, message));
+                self.complain(&place, &path, message);
             }
             self.chassis.push(Chassis { place, fields });
             self.add_nodes(&nodes, lines.below("nodes"), Some(self.chassis.len() - 1));
