@@ -9,26 +9,12 @@ use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Instance, Revision};
 use ironlease_types::{CheckedImage, ImageFormat};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor};
+use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
 
 #[derive(Clone)]
 pub(crate) struct InstanceActor(pub Rc<Reconciler<Instance>>);
 
-impl Actor for InstanceActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.reconcile(ctx);
-    }
-}
-
-impl Handler<Changed> for InstanceActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
-        self.0.note_change();
-    }
-}
+record_actor!(InstanceActor);
 
 impl RecordActor for InstanceActor {
     type Record = Instance;

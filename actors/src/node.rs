@@ -20,7 +20,7 @@ use tracing::Span;
 
 use crate::faults::{FaultSupervisor, PollAnswered, PollFailed, ReviewDue};
 use crate::metrics::outcome_label;
-use crate::reconcile::{Changed, Reconciler, RecordActor, Situation, pause_after};
+use crate::reconcile::{Changed, Reconciler, RecordActor, Situation, pause_after, record_actor};
 
 /// How often a node is polled while a former owner's late command is feared.
 const GUARD_POLL_PERIOD: Duration = Duration::from_secs(5);
@@ -41,21 +41,7 @@ impl Message for Poll {
     type Result = ();
 }
 
-impl Actor for NodeActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.reconcile(ctx);
-    }
-}
-
-impl Handler<Changed> for NodeActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
-        self.reconciler.note_change();
-    }
-}
+record_actor!(NodeActor);
 
 impl Handler<Poll> for NodeActor {
     type Result = ();
@@ -99,7 +85,7 @@ impl RecordActor for NodeActor {
 
     async fn rest(&self, situation: &Situation<Node>) -> bool {
         if self.poll_is_due.take() {
-            if self.reconciler.run_effect(situation, self.poll()).await.is_some() {
+            if self.reconciler.run_effect(situation, Box::pin(self.poll())).await.is_some() {
                 self.reconciler.note_progress();
             }
         } else if !self.node_is(|node, _, now| node.guards_power(now)) {

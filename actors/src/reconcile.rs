@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
+use futures_util::future::LocalBoxFuture;
 use ironlease_cluster::traces::{EXPORTED, TraceParent, mark_failed};
 use ironlease_cluster::{Error, PERMIT_LIFETIME};
 use ironlease_model::reconcile::{self, Ended, Next, Reconciled, Task};
@@ -21,6 +22,7 @@ use tracing::{Instrument, Span, error_span, info_span};
 use crate::conductor::Shared;
 use crate::metrics::outcome_label;
 use crate::supervisor::{Exit, Panic, Stopped, Supervisor};
+pub(crate) use record_actor;
 
 const INTERRUPTED_PAUSE: Duration = Duration::from_millis(200);
 const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
@@ -32,6 +34,27 @@ pub(crate) struct Changed;
 
 impl Message for Changed {
     type Result = ();
+}
+
+/// Makes an actor of a [`RecordActor`]: it runs the loop from its start, and a change wakes that.
+macro_rules! record_actor {
+    ($actor:ty $(where $record:ident: $bound:path)?) => {
+        impl$(<$record: $bound>)? actix::Actor for $actor {
+            type Context = actix::Context<Self>;
+
+            fn started(&mut self, ctx: &mut Self::Context) {
+                self.reconcile(ctx);
+            }
+        }
+
+        impl$(<$record: $bound>)? actix::Handler<$crate::reconcile::Changed> for $actor {
+            type Result = ();
+
+            fn handle(&mut self, _: $crate::reconcile::Changed, _: &mut Self::Context) {
+                self.reconciler().note_change();
+            }
+        }
+    };
 }
 
 /// An actor that works on one record. Its clones share its state.
@@ -127,7 +150,7 @@ async fn perform<A: RecordActor>(
         Some(_) => {
             Err(Evidence::new(Cause::InternalError, format!("The step {} keeps crashing.", task.step)))
         }
-        None => match this.run_effect(situation, actor.perform(task, token)).await {
+        None => match this.run_effect(situation, Box::pin(actor.perform(task, token))).await {
             None => return,
             // Nobody's fault. The step starts again, with a fresh deadline, if it is still ours.
             Some(None) => {
@@ -234,11 +257,7 @@ impl<R: Reconciled> Reconciler<R> {
     }
 
     /// Like [`unless_overtaken`](Self::unless_overtaken), for what reaches outside the store.
-    pub async fn run_effect<T>(
-        &self,
-        situation: &Situation<R>,
-        effect: impl Future<Output = T>,
-    ) -> Option<T> {
+    pub async fn run_effect<T>(&self, situation: &Situation<R>, effect: LocalBoxFuture<'_, T>) -> Option<T> {
         self.place.set(Panic::InEffect);
         let value = self.unless_overtaken(situation, effect).await;
         self.place.set(Panic::InDecision);
@@ -262,8 +281,7 @@ impl<R: Reconciled> Reconciler<R> {
         tokio::select! {
             biased;
             () = overtaken => None,
-            // Boxed, or every waiting actor would be as large as the largest effect.
-            value = Box::pin(work) => Some(value),
+            value = work => Some(value),
         }
     }
 
@@ -333,7 +351,7 @@ impl<R: Reconciled> Reconciler<R> {
         error_span!("step", %subject, node, step, trace_id)
     }
 
-    /// Runs one step in the trace that its record names.
+    /// Runs one step in the trace that its record names. It is boxed, or every actor would be as large as the largest.
     fn traced<F: Future>(&self, step: &'static str, work: F) -> impl Future<Output = F::Output> {
         let (subject, parent, logged) = (self.subject(), self.trace_parent(), self.log_span(step));
         let exported = parent.map_or_else(Span::none, |parent| {
@@ -342,7 +360,7 @@ impl<R: Reconciled> Reconciler<R> {
             parent.adopt(&span);
             span
         });
-        work.instrument(exported).instrument(logged)
+        Box::pin(work).instrument(exported).instrument(logged)
     }
 }
 

@@ -7,26 +7,12 @@ use actix::prelude::*;
 use ironlease_model::Revision;
 use ironlease_model::reconcile::{Ended, Reconciled, Task};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor};
+use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
 
 #[derive(Clone)]
 pub(crate) struct DecidingActor<R: Reconciled>(pub Rc<Reconciler<R>>);
 
-impl<R: Reconciled<Effect = Infallible>> Actor for DecidingActor<R> {
-    type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.reconcile(ctx);
-    }
-}
-
-impl<R: Reconciled<Effect = Infallible>> Handler<Changed> for DecidingActor<R> {
-    type Result = ();
-
-    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
-        self.0.note_change();
-    }
-}
+record_actor!(DecidingActor<R> where R: Reconciled<Effect = Infallible>);
 
 impl<R: Reconciled<Effect = Infallible>> RecordActor for DecidingActor<R> {
     type Record = R;

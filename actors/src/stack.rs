@@ -8,27 +8,13 @@ use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Revision, Stack, Template, Upload};
 use ironlease_types::{Cause, Evidence, Id};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor};
+use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
 
 /// Gives a stack's resources their goals, and takes its run from phase to phase.
 #[derive(Clone)]
 pub(crate) struct StackActor(pub Rc<Reconciler<Stack>>);
 
-impl Actor for StackActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.reconcile(ctx);
-    }
-}
-
-impl Handler<Changed> for StackActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
-        self.0.note_change();
-    }
-}
+record_actor!(StackActor);
 
 impl RecordActor for StackActor {
     type Record = Stack;
@@ -52,21 +38,7 @@ impl RecordActor for StackActor {
 #[derive(Clone)]
 pub(crate) struct UploadActor(pub Rc<Reconciler<Upload>>);
 
-impl Actor for UploadActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.reconcile(ctx);
-    }
-}
-
-impl Handler<Changed> for UploadActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Changed, _: &mut Context<Self>) {
-        self.0.note_change();
-    }
-}
+record_actor!(UploadActor);
 
 impl RecordActor for UploadActor {
     type Record = Upload;

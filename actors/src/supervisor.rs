@@ -148,6 +148,10 @@ impl Actor for Supervisor {
 
         if let Some(mut schedule) = PollSchedule::new(self.shared.conductor.poll_interval) {
             ctx.run_interval(schedule.tick(), move |this, ctx| {
+                // Polls that cannot keep up take longer for a round, and do not pile up as actors.
+                if this.shared.poll_slots.available_permits() == 0 {
+                    return;
+                }
                 for id in this.shared.cluster().peek(|fleet| schedule.due(fleet, &this.shared.session)) {
                     if let Some(Child { polls: Some(node), .. }) = this.child(Subject::Node(id), ctx) {
                         node.do_send(Poll);

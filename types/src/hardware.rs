@@ -53,19 +53,12 @@ pub enum BootMode {
 }
 
 /// How to reach one machine.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bmc {
     pub driver: Driver,
-    pub driver_info: serde_json::Map<String, Value>,
+    pub driver_info: crate::Guarded,
     /// A BMC that shows another machine is sent no command.
     pub machine: Option<Machine>,
-}
-
-/// Leaves out `driver_info`, which holds passwords.
-impl std::fmt::Debug for Bmc {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Bmc").field("driver", &self.driver).finish_non_exhaustive()
-    }
 }
 
 /// One thing to make true of a machine. Performing it twice is the same as performing it once: a

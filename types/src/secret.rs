@@ -16,6 +16,8 @@ use crate::names::quoted;
 use crate::{Id, Object, Refusal};
 
 pub const MASK: &str = "******";
+/// Raise it when more is masked than before, so that what is stored is masked again as it is read.
+const MASKING_RULES: u8 = 2;
 
 /// Text that is stored in an envelope and never printed.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,23 +102,27 @@ pub struct Guarded {
     /// The whole object, if that differs from what is shown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sealed: Option<Sealed>,
+    /// The version of the rules that masked it, unless it is empty.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    rules: u8,
 }
 
 #[derive(Deserialize)]
 struct StoredGuarded {
     shown: Object,
-    #[serde(default)]
     sealed: Option<Sealed>,
+    #[serde(default)]
+    rules: u8,
 }
 
 /// Hides the secrets that the release which stored them did not know for such.
 impl From<StoredGuarded> for Guarded {
-    fn from(StoredGuarded { shown, sealed }: StoredGuarded) -> Self {
-        let stored = Self { shown, sealed };
-        let shown = stored.shown.to_map();
-        let mut masked = shown.clone();
-        masked.iter_mut().for_each(|(key, value)| mask(key, value));
-        if masked == shown { stored } else { Self::new("", stored.expose()).unwrap_or(stored) }
+    fn from(StoredGuarded { shown, sealed, rules }: StoredGuarded) -> Self {
+        let stored = Self { shown, sealed, rules };
+        if rules >= MASKING_RULES || stored == Self::default() {
+            return stored;
+        }
+        Self::new("", stored.expose()).unwrap_or(stored)
     }
 }
 
@@ -125,7 +131,8 @@ impl Guarded {
         let whole = Object::new(field, &map)?;
         map.iter_mut().for_each(|(key, value)| mask(key, value));
         let shown = Object::new(field, &map)?;
-        Ok(Self { sealed: (shown != whole).then(|| Sealed::new(whole.text())), shown })
+        let rules = if map.is_empty() { 0 } else { MASKING_RULES };
+        Ok(Self { sealed: (shown != whole).then(|| Sealed::new(whole.text())), shown, rules })
     }
 
     /// Takes an edited copy of what is shown. A mask that comes back keeps the secret that it hid.

@@ -82,7 +82,8 @@ pub fn redfish(data: &[u8]) {
         let drivers = Drivers::new(transport, &prometheus::Registry::new());
         let bmc = Bmc {
             driver: ironlease_drivers::REDFISH,
-            driver_info: sim.driver_info(SIM_URL, 0),
+            driver_info: ironlease_types::Guarded::new("driver_info", sim.driver_info(SIM_URL, 0))
+                .unwrap_or_default(),
             machine: None,
         };
         for action in [Action::ReadPower, Action::FindMediaDrive, Action::Inspect, Action::ReadEventLog] {

@@ -156,7 +156,7 @@ impl Ipmi {
 #[async_trait]
 impl Hardware for Ipmi {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
-        let settings = &Settings::parse(&bmc.driver_info)?;
+        let settings = &Settings::parse(&bmc.driver_info.expose())?;
         let observation = Observation::default();
         let Some(mut goal) = Goal::of(action)? else { return Ok(observation) };
         let (datagrams, durations, controller) =

@@ -179,7 +179,8 @@ impl BmcDriver for Redfish {
 #[async_trait]
 impl Hardware for Redfish {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
-        let settings = Settings { machine: bmc.machine.clone(), ..Settings::parse(&bmc.driver_info)? };
+        let settings =
+            Settings { machine: bmc.machine.clone(), ..Settings::parse(&bmc.driver_info.expose())? };
         if *action == Action::AwaitBoot && !settings.reports_boot_progress {
             return Ok(Observation::default());
         }

@@ -43,7 +43,7 @@ async fn an_action_performed_twice_commands_once() {
 #[tokio::test(start_paused = true)]
 async fn a_poll_sees_everything_in_one_measured_request() {
     let mut rig = Rig::new(&[]);
-    rig.bmc.driver_info.remove("redfish_system_id");
+    rig.unset("redfish_system_id");
     rig.run(&deploy("good.iso")).await.unwrap();
     rig.terms.permits = None;
     let before = rig.sim.machine(0).requests;
@@ -81,7 +81,7 @@ async fn a_successor_finishes_a_stalled_deploy_with_one_boot() {
 #[tokio::test(start_paused = true)]
 async fn boot_progress_is_awaited_only_on_request() {
     let mut rig = Rig::new(&[MachineFault::Dead]);
-    rig.bmc.driver_info.remove("redfish_boot_progress");
+    rig.unset("redfish_boot_progress");
     assert_eq!(rig.perform(&Action::AwaitBoot).await, Ok(Observation::default()));
     assert_eq!(rig.sim.machine(0).requests, 0);
 }
@@ -90,7 +90,7 @@ async fn boot_progress_is_awaited_only_on_request() {
 async fn fake_hardware_never_connects() {
     let mut rig = Rig::new(&[]);
     rig.bmc.driver = ironlease_drivers::FAKE_HARDWARE;
-    assert_eq!((rig.bmc.driver.validate)(&rig.bmc.driver_info), Ok(()));
+    assert_eq!((rig.bmc.driver.validate)(&rig.bmc.driver_info.expose()), Ok(()));
     for (action, power) in
         [(ON, Some(Power::On)), (Action::SoftPowerOff, Some(Power::Off)), (Action::ReadPower, None)]
     {
@@ -144,7 +144,7 @@ async fn a_bmc_cannot_lead_the_driver_astray() {
             reply(status, &[("location", location)], body.clone())
         });
         let mut rig = Rig::over(transport, &Sim::default(), BASE);
-        rig.bmc.driver_info.remove("redfish_system_id");
+        rig.unset("redfish_system_id");
         rig.terms.retry_for = Duration::ZERO;
         assert_eq!(rig.failure(&[Action::ReadPower]).await.cause, cause, "{status} {location}");
     }

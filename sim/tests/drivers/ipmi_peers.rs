@@ -29,7 +29,7 @@ async fn the_driver_controls_openipmis_bmc() {
     let peer = OpenIpmi::start(directory.path(), None).await.unwrap();
     let mut rig = Rig::ipmi(&[]);
     rig.drivers = Drivers::new(rig.sim.transport(), &Registry::new());
-    rig.bmc.driver_info = peer.driver_info();
+    rig.bmc.driver_info = crate::rig::guarded(peer.driver_info());
 
     rig.run(&[OFF, FROM_NETWORK, ON, ON]).await.unwrap();
     assert!(ipmitool(peer.port, "3", "power status").await.contains("is on"));

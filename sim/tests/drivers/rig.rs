@@ -33,6 +33,10 @@ pub fn deploy(image: &str) -> [Action; 5] {
     [OFF, insert(image), FROM_CD, ON, Action::AwaitBoot]
 }
 
+pub fn guarded(info: serde_json::Map<String, serde_json::Value>) -> ironlease_types::Guarded {
+    ironlease_types::Guarded::new("driver_info", info).unwrap()
+}
+
 pub struct Rig {
     pub sim: Sim,
     pub drivers: Drivers,
@@ -52,7 +56,7 @@ impl Rig {
         let mut rig = Self::new(faults);
         rig.bmc = Bmc {
             driver: ironlease_drivers::IPMI,
-            driver_info: Sim::ipmi_driver_info("sim-0000", 623),
+            driver_info: guarded(Sim::ipmi_driver_info("sim-0000", 623)),
             machine: None,
         };
         rig
@@ -68,7 +72,7 @@ impl Rig {
             registry,
             bmc: Bmc {
                 driver: ironlease_drivers::REDFISH,
-                driver_info: sim.driver_info(base_url, 0),
+                driver_info: guarded(sim.driver_info(base_url, 0)),
                 machine: None,
             },
             terms: Terms {
@@ -81,7 +85,13 @@ impl Rig {
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<serde_json::Value>) {
-        self.bmc.driver_info.insert(key.into(), value.into());
+        let mut info = self.bmc.driver_info.expose();
+        info.insert(key.into(), value.into());
+        self.bmc.driver_info = guarded(info);
+    }
+
+    pub fn unset(&mut self, key: &str) {
+        self.set(key, serde_json::Value::Null);
     }
 
     pub async fn perform(&self, action: &Action) -> Result<Observation, DriverError> {

@@ -45,7 +45,7 @@ pub fn is_secret_name(name: &str) -> bool {
         let before: &str = &snake[..at];
         KEY_KINDS.iter().chain(OWNERS).any(|kind| before.trim_end_matches('_').ends_with(kind))
     };
-    SECRET_PARTS.iter().any(|part| snake.contains(part) || lower_case.contains(part))
+    SECRET_PARTS.iter().any(|part| snake.contains(part) || (snake != lower_case && lower_case.contains(part)))
         || snake.match_indices("key").any(is_secret_key)
         || !snake.contains("pass_thr") && snake.split('_').any(|word| is_secret_word(word) || is_owned(word))
 }

@@ -92,7 +92,7 @@ impl Node {
     }
 
     pub fn bmc(&self) -> Bmc {
-        let (driver, driver_info) = (self.settings.driver, self.settings.driver_info.expose());
+        let (driver, driver_info) = (self.settings.driver, self.settings.driver_info.clone());
         Bmc { driver, driver_info, machine: self.expected_machine() }
     }
 
