@@ -77,11 +77,9 @@ impl Audit {
 /// Makes the periodic audit. One member does, and the others report nothing, so that the metric sums over conductors.
 pub(crate) struct Auditor(pub Rc<Shared>);
 
+#[derive(Message)]
+#[rtype(result = "()")]
 struct AuditDue;
-
-impl Message for AuditDue {
-    type Result = ();
-}
 
 impl Actor for Auditor {
     type Context = Context<Self>;

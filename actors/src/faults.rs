@@ -24,6 +24,8 @@ pub(crate) struct FaultSupervisor {
 }
 
 /// An operation has failed, and its machine has been left as safe as it can be.
+#[derive(Message)]
+#[rtype(result = "Committed")]
 pub(crate) struct OperationFailed {
     pub node: Id<Node>,
     pub operation: Uuid,
@@ -35,11 +37,15 @@ pub(crate) struct OperationFailed {
 }
 
 /// More has become known about a node that is suspected or cooling off, or its time is up.
+#[derive(Message)]
+#[rtype(result = "Committed")]
 pub(crate) struct ReviewDue {
     pub node: Id<Node>,
     pub span: Span,
 }
 
+#[derive(Message)]
+#[rtype(result = "Committed")]
 pub(crate) struct PollFailed {
     pub node: Id<Node>,
     /// The revision of the node's record when the poll began.
@@ -48,27 +54,13 @@ pub(crate) struct PollFailed {
     pub span: Span,
 }
 
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct PollAnswered {
     pub node: Id<Node>,
 }
 
 type Committed = Result<(), Error>;
-
-impl Message for OperationFailed {
-    type Result = Committed;
-}
-
-impl Message for ReviewDue {
-    type Result = Committed;
-}
-
-impl Message for PollFailed {
-    type Result = Committed;
-}
-
-impl Message for PollAnswered {
-    type Result = ();
-}
 
 impl FaultSupervisor {
     pub fn new(shared: Rc<Shared>) -> Self {

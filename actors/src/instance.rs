@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
-use actix::prelude::*;
 use ironlease_drivers::DriverError;
 use ironlease_model::instance::ImageCheck;
 use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Instance, Revision};
 use ironlease_types::{CheckedImage, ImageFormat};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
+use crate::reconcile::{Reconciler, RecordActor, record_actor};
 
 #[derive(Clone)]
 pub(crate) struct InstanceActor(pub Rc<Reconciler<Instance>>);

@@ -20,7 +20,7 @@ use tracing::Span;
 
 use crate::faults::{FaultSupervisor, PollAnswered, PollFailed, ReviewDue};
 use crate::metrics::outcome_label;
-use crate::reconcile::{Changed, Reconciler, RecordActor, Situation, pause_after, record_actor};
+use crate::reconcile::{Reconciler, RecordActor, Situation, pause_after, record_actor};
 
 /// How often a node is polled while a former owner's late command is feared.
 const GUARD_POLL_PERIOD: Duration = Duration::from_secs(5);
@@ -35,11 +35,9 @@ pub(crate) struct NodeActor {
 }
 
 /// Asks for a read of the machine's power, once no operation is under way.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Poll;
-
-impl Message for Poll {
-    type Result = ();
-}
 
 record_actor!(NodeActor);
 
@@ -74,7 +72,7 @@ impl RecordActor for NodeActor {
         }
     }
 
-    async fn decide(&self, situation: &Situation<Node>) {
+    async fn decide(&self, situation: &Situation<Effect>) {
         if self.node_is(|node, fleet, now| node.needs_review(fleet, now)) {
             self.report(ReviewDue { node: self.reconciler.id, span: self.reconciler.log_span("review") })
                 .await;
@@ -83,7 +81,7 @@ impl RecordActor for NodeActor {
         }
     }
 
-    async fn rest(&self, situation: &Situation<Node>) -> bool {
+    async fn rest(&self, situation: &Situation<Effect>) -> bool {
         if self.poll_is_due.take() {
             if self.reconciler.run_effect(situation, Box::pin(self.poll())).await.is_some() {
                 self.reconciler.note_progress();

@@ -22,7 +22,6 @@ use tracing::{Instrument, Span, error_span, info_span};
 use crate::conductor::Shared;
 use crate::metrics::outcome_label;
 use crate::supervisor::{Exit, Panic, Stopped, Supervisor};
-pub(crate) use record_actor;
 
 const INTERRUPTED_PAUSE: Duration = Duration::from_millis(200);
 const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
@@ -30,11 +29,9 @@ const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 
 /// Tells an actor that its record, or something that it waits for, may have changed.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Changed;
-
-impl Message for Changed {
-    type Result = ();
-}
 
 /// Makes an actor of a [`RecordActor`]: it runs the loop from its start, and a change wakes that.
 macro_rules! record_actor {
@@ -57,6 +54,8 @@ macro_rules! record_actor {
     };
 }
 
+pub(crate) use record_actor;
+
 /// An actor that works on one record. Its clones share its state.
 pub(crate) trait RecordActor: Actor<Context = Context<Self>> + Handler<Changed> + Clone {
     type Record: Reconciled;
@@ -67,12 +66,12 @@ pub(crate) trait RecordActor: Actor<Context = Context<Self>> + Handler<Changed> 
     /// as for want of a permit: the loop then looks again.
     async fn perform(&self, task: &Task<Effect<Self>>, token: Revision) -> Option<Ended<Self::Record>>;
 
-    async fn decide(&self, situation: &Situation<Self::Record>) {
+    async fn decide(&self, situation: &Situation<Effect<Self>>) {
         self.reconciler().step(situation, None).await;
     }
 
     /// Does what needs no reservation, while the record calls for nothing. Returns whether there was anything.
-    async fn rest(&self, _situation: &Situation<Self::Record>) -> bool {
+    async fn rest(&self, _situation: &Situation<Effect<Self>>) -> bool {
         false
     }
 
@@ -92,18 +91,13 @@ pub(crate) trait RecordActor: Actor<Context = Context<Self>> + Handler<Changed> 
 type Effect<A> = <<A as RecordActor>::Record as Reconciled>::Effect;
 
 /// All that the loop goes by. Whatever it does is void once this has changed.
-pub(crate) struct Situation<R: Reconciled> {
-    next: Next<R::Effect>,
+#[derive(PartialEq)]
+pub(crate) struct Situation<E> {
+    next: Next<E>,
     /// The fencing token of our reservation, if we hold it.
     token: Option<Revision>,
     /// The record's revision, while a former holder may still have a permit.
     handed_over_at: Option<Revision>,
-}
-
-impl<R: Reconciled> PartialEq for Situation<R> {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.next, self.token, self.handed_over_at) == (&other.next, other.token, other.handed_over_at)
-    }
 }
 
 async fn run<A: RecordActor>(actor: &A) {
@@ -140,7 +134,7 @@ async fn run<A: RecordActor>(actor: &A) {
 
 async fn perform<A: RecordActor>(
     actor: &A,
-    situation: &Situation<A::Record>,
+    situation: &Situation<Effect<A>>,
     task: &Task<Effect<A>>,
     token: Revision,
 ) {
@@ -240,7 +234,7 @@ impl<R: Reconciled> Reconciler<R> {
     }
 
     /// `None` if the record is not ours.
-    fn situation(&self, fleet: &Fleet, now: Timestamp) -> Option<Situation<R>> {
+    fn situation(&self, fleet: &Fleet, now: Timestamp) -> Option<Situation<R::Effect>> {
         let (session, subject) = (&self.shared.session, self.subject());
         let stored = fleet.table().stored(self.id);
         session.owns(fleet, subject).then(|| Situation {
@@ -252,12 +246,16 @@ impl<R: Reconciled> Reconciler<R> {
         })
     }
 
-    fn look(&self) -> Option<Situation<R>> {
+    fn look(&self) -> Option<Situation<R::Effect>> {
         self.shared.cluster().peek(|fleet| self.situation(fleet, self.shared.now()))
     }
 
     /// Like [`unless_overtaken`](Self::unless_overtaken), for what reaches outside the store.
-    pub async fn run_effect<T>(&self, situation: &Situation<R>, effect: LocalBoxFuture<'_, T>) -> Option<T> {
+    pub async fn run_effect<T>(
+        &self,
+        situation: &Situation<R::Effect>,
+        effect: LocalBoxFuture<'_, T>,
+    ) -> Option<T> {
         self.place.set(Panic::InEffect);
         let value = self.unless_overtaken(situation, effect).await;
         self.place.set(Panic::InDecision);
@@ -267,7 +265,7 @@ impl<R: Reconciled> Reconciler<R> {
     /// Drops `work` as soon as the situation is no longer the one that called for it.
     async fn unless_overtaken<T>(
         &self,
-        situation: &Situation<R>,
+        situation: &Situation<R::Effect>,
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let overtaken = async {
@@ -285,7 +283,7 @@ impl<R: Reconciled> Reconciler<R> {
         }
     }
 
-    async fn claim(&self, situation: &Situation<R>) {
+    async fn claim(&self, situation: &Situation<R::Effect>) {
         let claim = |draft: &mut Draft| {
             reconcile::claim(draft, self.id, self.shared.session.member());
             draft.fleet.get(self.id).is_some_and(|record| record.custody() != Custody::Unclaimed)
@@ -296,7 +294,7 @@ impl<R: Reconciled> Reconciler<R> {
         }
     }
 
-    pub async fn step(&self, situation: &Situation<R>, ended: Option<Ended<R>>) {
+    pub async fn step(&self, situation: &Situation<R::Effect>, ended: Option<Ended<R>>) {
         let step = |draft: &mut Draft| {
             reconcile::step(draft, self.id, |record, draft| record.step(draft, ended.clone()))
         };
@@ -309,7 +307,7 @@ impl<R: Reconciled> Reconciler<R> {
     /// transaction is stale and this is asked again.
     async fn commit<T>(
         &self,
-        situation: &Situation<R>,
+        situation: &Situation<R::Effect>,
         mut decide: impl FnMut(&mut Draft) -> T,
     ) -> Option<T> {
         let holds = |draft: &Draft| self.situation(draft.fleet, draft.now).as_ref() == Some(situation);

@@ -3,11 +3,10 @@
 use std::convert::Infallible;
 use std::rc::Rc;
 
-use actix::prelude::*;
 use ironlease_model::Revision;
 use ironlease_model::reconcile::{Ended, Reconciled, Task};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
+use crate::reconcile::{Reconciler, RecordActor, record_actor};
 
 #[derive(Clone)]
 pub(crate) struct DecidingActor<R: Reconciled>(pub Rc<Reconciler<R>>);

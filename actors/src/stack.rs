@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use actix::prelude::*;
 use ironlease_cluster::Error;
 use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Revision, Stack, Template, Upload};
 use ironlease_types::{Cause, Evidence, Id};
 
-use crate::reconcile::{Changed, Reconciler, RecordActor, record_actor};
+use crate::reconcile::{Reconciler, RecordActor, record_actor};
 
 /// Gives a stack's resources their goals, and takes its run from phase to phase.
 #[derive(Clone)]

@@ -46,6 +46,8 @@ impl Child {
 }
 
 /// Tells the supervisor that a record's actor is gone.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Stopped {
     pub subject: Subject,
     pub exit: Exit,
@@ -67,10 +69,6 @@ pub(crate) enum Exit {
 pub(crate) enum Panic {
     InEffect,
     InDecision,
-}
-
-impl Message for Stopped {
-    type Result = ();
 }
 
 impl Supervisor {

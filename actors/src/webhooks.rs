@@ -57,11 +57,9 @@ pub(crate) struct WebhookSender {
 }
 
 /// Tells a sender that another member may now be on duty.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct MembersChanged;
-
-impl Message for MembersChanged {
-    type Result = ();
-}
 
 impl WebhookSender {
     pub fn new(shared: Rc<Shared>, webhook: Webhook) -> Self {

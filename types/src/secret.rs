@@ -20,7 +20,7 @@ pub const MASK: &str = "******";
 const MASKING_RULES: u8 = 2;
 
 /// Text that is stored in an envelope and never printed.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Envelope", try_from = "Envelope")]
 pub struct Sealed(Arc<str>);
 

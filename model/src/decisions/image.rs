@@ -1,7 +1,7 @@
 //! Adds images to the catalogue, and deletes them.
 
 use ironlease_types::names::check_name;
-use ironlease_types::{Chooser, Evidence, Hint, Id, Refusal, Sealed, Unknown};
+use ironlease_types::{Chooser, Evidence, Hint, Id, Refusal, Sealed};
 
 use crate::records::{Image, Location, Snapshot, SnapshotDisk, Upload};
 use crate::transaction::Draft;
@@ -16,15 +16,7 @@ impl Location {
 
 impl Image {
     fn new(draft: &mut Draft, name: String, location: Location) -> Self {
-        Self {
-            id: draft.new_id(),
-            name,
-            location,
-            checked: None,
-            disk: None,
-            created_at: draft.now,
-            unknown: Unknown::new(),
-        }
+        Self { id: draft.new_id(), name, location, created_at: draft.now, ..Self::default() }
     }
 
     /// Its location for an instance, whose request may replace the checksum.

@@ -66,7 +66,7 @@ impl Ticket {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trial {
     pub(crate) id: Id<Trial>,
     pub worked: bool,

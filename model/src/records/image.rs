@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Record, Snapshot, Summary, Upload};
 
 /// Where an image is, as it is stored. Either URL can carry a secret.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub url: Sealed,
     pub checksum: Option<Sealed>,
@@ -27,12 +27,8 @@ impl Location {
     pub fn new(field: &str, url: &str, checksum: Option<&str>) -> Result<Self, Evidence> {
         check_length("The checksum", checksum, MAX_URL_BYTES)
             .map_err(|refusal| Evidence::new(Cause::ChecksumInvalid, refusal.message).in_field("checksum"))?;
-        let location = Self {
-            url: Sealed::new(url.trim()),
-            checksum: checksum.map(Sealed::new),
-            url_chooser: Chooser::Admin,
-            checksum_chooser: Chooser::Admin,
-        };
+        let location =
+            Self { url: Sealed::new(url.trim()), checksum: checksum.map(Sealed::new), ..Self::default() };
         location.source(field)?;
         Ok(location)
     }
@@ -74,7 +70,7 @@ impl Location {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Image {
     pub id: Id<Image>,
     pub name: String,

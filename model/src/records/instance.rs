@@ -8,7 +8,7 @@ use super::{
 };
 pub use ironlease_types::fleet::InstanceState;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Instance {
     pub id: Id<Instance>,
     pub name: String,
@@ -84,7 +84,7 @@ impl Record for Instance {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempt {
     pub node: Id<Node>,
     pub node_name: Option<String>,
@@ -127,7 +127,7 @@ impl Instance {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Payload {
     /// Copied from the catalogue, so that deleting the entry harms no instance.
     pub image: Location,

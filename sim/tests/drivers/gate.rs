@@ -48,10 +48,10 @@ async fn requests_to_one_bmc_have_a_bounded_rate() {
 async fn a_hung_bmc_delays_no_other() {
     for (rig, key) in rigs(&[MachineFault::Hung]) {
         let mut other = rig.bmc.clone();
-        other.driver_info = match key {
+        other.driver_info = crate::rig::guarded(match key {
             "ipmi_password" => Sim::ipmi_driver_info("sim-0001", 623),
             _ => rig.sim.driver_info(BASE, 1),
-        };
+        });
         let hung = join_all((0..100).map(|_| rig.perform(&ReadPower)));
         let healthy = async {
             sleep(SECOND).await;

@@ -98,6 +98,13 @@ impl IntoEnumIterator for Driver {
     }
 }
 
+/// The first that is registered.
+impl Default for Driver {
+    fn default() -> Self {
+        DRIVERS[0]
+    }
+}
+
 impl Driver {
     pub const fn of(hardware_type: &'static HardwareType) -> Self {
         Self(hardware_type)

@@ -1,7 +1,7 @@
 //! How one request (an image and its boot inputs) has fared across machines. That settles failures
 //! which could be either side's.
 
-use ironlease_types::{Cause, Evidence, Id, Unknown};
+use ironlease_types::{Cause, Evidence, Id};
 
 use crate::records::{Node, Suspicion, Trial};
 use crate::transaction::Draft;
@@ -11,16 +11,7 @@ const MAX_WITNESSES: usize = 3;
 
 impl Trial {
     fn load(draft: &mut Draft, id: Id<Self>) -> Self {
-        draft.get(id).unwrap_or(Self {
-            id,
-            worked: false,
-            attached: false,
-            failures: 0,
-            cleared_through: 0,
-            witnesses: Vec::new(),
-            causes: Vec::new(),
-            unknown: Unknown::new(),
-        })
+        draft.get(id).unwrap_or(Self { id, ..Self::default() })
     }
 
     /// Whether the request has got past this kind of failure elsewhere.

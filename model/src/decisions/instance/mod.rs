@@ -9,7 +9,7 @@ mod rivals;
 mod step;
 
 use ironlease_types::names::check_name;
-use ironlease_types::{BootCheck, Id, Refusal, State, Unknown};
+use ironlease_types::{BootCheck, Id, Refusal, State};
 
 pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_running};
 pub use self::interfaces::Attachment;
@@ -55,20 +55,10 @@ impl Instance {
             needs: request.needs,
             max_attempts: request.max_attempts,
             payload: Payload::new(draft, &request.payload)?,
-            rebuild: None,
-            checked: None,
-            hostname: None,
             boot_check: request.boot_check.map(Into::into),
-            interfaces: Vec::new(),
-            former_interfaces: None,
             stack,
-            node: None,
-            slot: None,
-            attempts: Vec::new(),
-            hint: None,
             created_at: draft.now,
-            updated_at: None,
-            unknown: Unknown::new(),
+            ..Self::default()
         };
         interfaces::attach(draft, &mut instance, request.attachments, is_outgoing)?;
         Ok(instance)

@@ -2,7 +2,6 @@
 
 use ironlease_types::{
     Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, ImageSource, State, Timestamp,
-    Unknown,
 };
 
 use super::leaving::{abandon, lose_track, tear_down};
@@ -249,14 +248,8 @@ fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
     let id = node.id;
     interfaces::share(draft, instance, &node);
     instance.node = Some(id);
-    instance.attempts.push(Attempt {
-        node: id,
-        node_name: node.settings.name.clone(),
-        started_at: draft.now,
-        hint: None,
-        trial: None,
-        unknown: Unknown::new(),
-    });
+    let node_name = node.settings.name.clone();
+    instance.attempts.push(Attempt { node: id, node_name, started_at: draft.now, ..Attempt::default() });
     draft.put(node);
 }
 

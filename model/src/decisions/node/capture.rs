@@ -12,12 +12,8 @@ pub(crate) fn start_capture(draft: &mut Draft, node: &mut Node, image: Id<Image>
     let by_agent =
         [&[Step::CheckBmc, Step::TryShutDown, Step::NeedAgent, Step::CaptureDisk][..], &Step::BACK_TO_TENANT]
             .concat();
-    let is_on_disk = node.boots_from_disk();
-    node.start(
-        draft,
-        Goal::Capture { image, upload },
-        if is_on_disk { &by_agent } else { &[Step::CaptureDisk] },
-    );
+    let steps = if node.boots_from_disk() { by_agent } else { vec![Step::CaptureDisk] };
+    node.start(draft, Goal::Capture { image, upload }, &steps);
 }
 
 /// The former owner may still be writing, so the new one gets an object of its own.

@@ -1,7 +1,7 @@
 //! Starts a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
 
 use ironlease_types::hardware::{BootDevice, Interface, Management};
-use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed, Unknown};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed};
 use serde_json::Value;
 
 use crate::records::{
@@ -21,15 +21,15 @@ impl Netboot {
         };
         let member_urls = (0..urls.len()).filter(|&at| urls[at].chooser() == Chooser::Member).collect();
         let urls = urls.into_iter().map(|url| Sealed::new(url.expose().as_str())).collect();
+        let (secret, window) = (draft.new_secret(), Some(BootWindow::default()));
         Box::new(Self {
             urls,
             member_urls,
-            digest: None,
-            parameters: parameters.to_owned(),
-            secret: draft.new_secret(),
+            parameters: parameters.into(),
+            secret,
             agent,
-            window: Some(BootWindow::default()),
-            unknown: Unknown::new(),
+            window,
+            ..Self::default()
         })
     }
 }
@@ -102,7 +102,7 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
     if node.boots_from_media() {
         node.require_bmc_reaches_owner(draft.fleet)?;
     }
-    let session = AgentSession::new(draft);
+    let session = AgentSession { token: draft.new_secret(), ..AgentSession::default() };
     node.netboot = Some(Netboot::new(draft, &files, &parameters, Some(session)));
     let wait = if work.goal == Goal::Inspect { Step::AwaitInventory } else { Step::AwaitAgent };
     let list = work.goal.phase().map(|_| Step::ListAgentSteps);

@@ -41,11 +41,8 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     } else if let Some(power) = restore {
         // Once only: a machine that goes its own way again is not being moved by a late command.
         node.guard_power_until = None;
-        node.start(
-            draft,
-            Goal::Power(power),
-            &[if power == Power::On { Step::PowerOn } else { Step::PowerOff }],
-        );
+        let step = if power == Power::On { Step::PowerOn } else { Step::PowerOff };
+        node.start(draft, Goal::Power(power), &[step]);
     }
     if has_news || restarts || restore.is_some() {
         draft.put(node);

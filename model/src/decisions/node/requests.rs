@@ -89,13 +89,8 @@ pub fn set_power(
     // Only a machine that is off is offered its files anew, and the last poll may be out of date.
     let may_reopen = matches!(target, PowerTarget::On) && node.boots_tenant_by_ipxe();
     let steps = [(reboots_instance || may_reopen).then_some(Step::CheckBmc).as_slice(), steps].concat();
-    start_requested(
-        draft,
-        node,
-        Goal::Power(power),
-        &steps,
-        timeout_secs.map(|secs| secs.min(MAX_POWER_TIMEOUT_SECS)),
-    )
+    let timeout_secs = timeout_secs.map(|secs| secs.min(MAX_POWER_TIMEOUT_SECS));
+    start_requested(draft, node, Goal::Power(power), &steps, timeout_secs)
 }
 
 pub fn set_boot_device(
@@ -122,7 +117,6 @@ pub fn manage(draft: &mut Draft, node: Node, change: Management) -> Result<Node,
     start_requested(draft, node, Goal::BootSettings, &[Step::Manage(change)], None)
 }
 
-/// What the RAID steps will make. An empty object clears it.
 /// For a new node. They stand until its BMC says otherwise.
 pub fn presume_boot_settings(
     draft: &mut Draft,
@@ -134,6 +128,7 @@ pub fn presume_boot_settings(
     draft.put_announced(node)
 }
 
+/// What the RAID steps will make. An empty object clears it.
 pub fn set_target_raid_config(draft: &mut Draft, mut node: Node, config: Object) -> Result<Node, Refusal> {
     node.require_idle(draft.fleet)?;
     node.require_interface(Interface::Raid)?;

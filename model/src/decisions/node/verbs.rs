@@ -2,7 +2,7 @@
 
 use ironlease_types::hardware::{Feature, Interface};
 use ironlease_types::names::{MAX_NAME_CHARS, check_length};
-use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Unknown, Verb};
+use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Verb};
 
 use super::netboot;
 use super::schedule::{self, runs};
@@ -252,21 +252,8 @@ impl Node {
             goal,
             started_at: draft.now,
             steps: steps.filter(|step| !is_fake || step.traits().needs_no_machine).cloned().collect(),
-            timeout_secs: None,
-            image: None,
-            disk: None,
-            trial: None,
-            failure: None,
             custody,
-            stop: Stop::NotAsked,
-            requested: Vec::new(),
-            running: None,
-            takes_agent_steps: false,
-            job: None,
-            firmware: Vec::new(),
-            owed_retry: false,
-            home_token: None,
-            unknown: Unknown::new(),
+            ..Work::default()
         }))
     }
 }

@@ -28,7 +28,7 @@ use uuid::Uuid;
 use super::{Allocation, Incarnation, Instance};
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
     pub id: Id<Node>,
     pub created_at: Timestamp,
@@ -112,43 +112,7 @@ impl Claim {
 
 impl Node {
     pub(crate) fn new(id: Id<Self>, settings: NodeSettings, state: State, created_at: Timestamp) -> Self {
-        Self {
-            id,
-            created_at,
-            updated_at: None,
-            settings: settings.into(),
-            state,
-            state_changed_at: None,
-            work: None,
-            failure: None,
-            power: None,
-            intended_power: None,
-            boot_mode: None,
-            vendor: None,
-            serial_number: None,
-            machine: None,
-            holds: Vec::new(),
-            cooling: None,
-            ticket_times: Vec::new(),
-            claim: None,
-            occupancy: Occupancy::Vacant,
-            config_drive_token: None,
-            fake_disk: None,
-            barred: Vec::new(),
-            guard_power_until: None,
-            control: Control::Ours,
-            imported_error: None,
-            secure_boot: None,
-            console_enabled: false,
-            health: None,
-            raid_config: Object::default(),
-            inspection_started_at: None,
-            inspection_finished_at: None,
-            netboot: None,
-            disk_is_written: false,
-            is_secured_for_tenant: false,
-            unknown: Unknown::new(),
-        }
+        Self { id, created_at, settings: settings.into(), state, ..Self::default() }
     }
 
     pub(crate) fn set_state(&mut self, state: State, now: Timestamp) {

@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::records::{BootFiles, Node, Trial};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Netboot {
     /// The URL of an ISO, or those of a kernel and its ramdisk. They are fixed for this boot, so that
     /// conductors serve the same whatever their own configuration.
@@ -66,7 +66,7 @@ pub(crate) struct BootWindow {
 }
 
 /// One run of an agent. It is part of the node's record, so a new owner carries on with the same token.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct AgentSession {
     pub token: Sealed,
     /// A lookup needs no login, so it hands the token out only once.

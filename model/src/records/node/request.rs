@@ -159,7 +159,7 @@ impl<'a> Info<'a> {
 }
 
 /// A node's settings, with the request in them parsed when it is first asked for. Any change forgets that.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ParsedSettings {
     settings: NodeSettings,

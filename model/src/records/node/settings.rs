@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::records::{Chassis, Node};
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeSettings {
     pub name: Option<String>,
     pub driver: Driver,
@@ -71,36 +71,7 @@ pub enum DeployMethod {
 
 impl NodeSettings {
     pub fn new(driver: Driver) -> Self {
-        Self {
-            name: None,
-            driver,
-            driver_info: Guarded::default(),
-            properties: Object::default(),
-            extra: Object::default(),
-            resource_class: None,
-            traits: BTreeSet::new(),
-            conductor_group: String::new(),
-            shard: None,
-            owner: None,
-            lessee: None,
-            description: None,
-            automated_clean: None,
-            protected: false,
-            protected_reason: None,
-            retired: false,
-            retired_reason: None,
-            instance_uuid: None,
-            instance_name: None,
-            instance_info: Guarded::default(),
-            member_urls: BTreeSet::new(),
-            interfaces: BTreeMap::new(),
-            disable_power_off: false,
-            network_data: Object::default(),
-            target_raid_config: Object::default(),
-            chassis: None,
-            parent: None,
-            unknown: Unknown::new(),
-        }
+        Self { driver, ..Self::default() }
     }
 
     pub fn check_driver_info(&self) -> Result<(), Evidence> {

@@ -13,8 +13,9 @@ macro_rules! stored_as_flags {
         always: $($always:ident)*; if_set: $($if_set:ident)*;
     ) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $name {
+            #[default]
             $(#[$default_doc])* $default,
             $($(#[$variant_doc])* $variant,)*
         }

@@ -14,7 +14,7 @@ use super::{Custody, Stop};
 use crate::records::{Image, SavedDisk, Step, Ticket, Trial, Upload};
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Work {
     pub id: Id<Work>,
     pub goal: Goal,
@@ -56,11 +56,12 @@ pub struct Work {
     pub(crate) unknown: Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantNames))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Goal {
+    #[default]
     Verify,
     Provide,
     Deploy,
