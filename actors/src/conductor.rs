@@ -75,6 +75,8 @@ pub(crate) struct Shared {
     pub metrics: Rc<Metrics>,
     pub session: Session,
     pub poll_slots: Semaphore,
+    /// Held while the neighbours of a silent BMC are read.
+    pub surveys: tokio::sync::Mutex<()>,
 }
 
 impl Conductor {
@@ -106,6 +108,7 @@ impl Conductor {
                 metrics: metrics.clone(),
                 session: session.clone(),
                 poll_slots,
+                surveys: Default::default(),
             }));
 
             if stop.run_until_cancelled(session.while_member(pending::<()>())).await.is_none() {

@@ -9,9 +9,10 @@ use std::rc::Rc;
 
 use actix::prelude::*;
 use ironlease_cluster::{Error, Pulse};
-use ironlease_model::node::{self, POLL_FAILURE_LIMIT};
+use ironlease_model::faults::Probed;
+use ironlease_model::node::{self, POLL_FAILURE_LIMIT, Suspect};
 use ironlease_model::{Draft, Fleet, Node, Revision, Subject, reconcile};
-use ironlease_types::{Evidence, Id, ImageSource};
+use ironlease_types::{Evidence, Id};
 use tracing::{Instrument, Span};
 use uuid::Uuid;
 
@@ -31,8 +32,7 @@ pub(crate) struct OperationFailed {
     pub operation: Uuid,
     /// The fencing token of the node's reservation.
     pub token: Revision,
-    /// Set if the image could explain the failure.
-    pub image: Option<ImageSource>,
+    pub suspect: Option<Suspect>,
     pub span: Span,
 }
 
@@ -98,12 +98,20 @@ impl Handler<OperationFailed> for FaultSupervisor {
     type Result = ResponseFuture<Committed>;
 
     fn handle(&mut self, failed: OperationFailed, _: &mut Context<Self>) -> Self::Result {
-        let OperationFailed { node, operation, token, image, span } = failed;
+        let OperationFailed { node, operation, token, suspect, span } = failed;
         self.case(span, async move |shared| {
-            let probed = match &image {
-                Some(image) => shared.conductor.images.check(image).await.err(),
-                None => None,
-            };
+            let mut probed = Probed::default();
+            match &suspect {
+                Some(Suspect::Image(image)) => {
+                    probed.image = shared.conductor.images.check(image).await.err()
+                }
+                Some(Suspect::AgentImage) => probed.image = shared.check_agent_image(node).await.err(),
+                Some(Suspect::Network) => {
+                    probed.dark = shared.explain_silence(node).await;
+                    probed.is_back = probed.dark.is_none() && shared.is_back(node).await;
+                }
+                None => {}
+            }
             let judge = |draft: &mut Draft| {
                 if shared.session.token(draft.fleet, Subject::Node(node)) == Some(token) {
                     reconcile::step(draft, node, |node, draft| {
@@ -135,12 +143,22 @@ impl Handler<PollFailed> for FaultSupervisor {
         let count = earlier.map_or(1, |(_, count)| count.saturating_add(1));
         self.failed_polls.insert(node, (read_at, count));
         self.case(span, async move |shared| {
-            if count >= POLL_FAILURE_LIMIT {
-                shared
-                    .commit(node, |draft| node::record_poll_failure(draft, node, read_at, evidence.clone()))
-                    .await?;
+            let known = |fleet: &Fleet| {
+                fleet.get(node).map(|node| (node.counts_failed_polls(), node.awaits_second_opinion()))
+            };
+            let (counts, is_second) = shared.cluster().peek(known).unwrap_or_default();
+            if count < POLL_FAILURE_LIMIT && !is_second {
+                return Ok(());
             }
-            Ok(())
+            let is_silent = counts && evidence.cause.is_out_of_reach();
+            let dark = if is_silent { shared.explain_silence(node).await } else { None };
+            if is_silent && dark.is_none() && shared.is_back(node).await {
+                return Ok(());
+            }
+            let record = |draft: &mut Draft| {
+                node::record_poll_failure(draft, node, read_at, evidence.clone(), dark.clone())
+            };
+            shared.commit(node, record).await.map(drop)
         })
     }
 }

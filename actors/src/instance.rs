@@ -35,7 +35,7 @@ impl RecordActor for InstanceActor {
             (Ok(()), None) => Ok(CheckedImage {
                 format: ImageFormat::Zstd,
                 size_bytes: None,
-                only_boots_by: None,
+                needs: Default::default(),
                 digest: format!("sha256:{sha256}"),
             }),
         })

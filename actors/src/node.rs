@@ -11,7 +11,7 @@ use std::time::Duration;
 use actix::prelude::*;
 use ironlease_cluster::Error;
 use ironlease_drivers::{DriverError, Terms};
-use ironlease_model::node::{self, Effect};
+use ironlease_model::node::{self, Effect, Outcome};
 use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Fleet, Node, Revision};
 use ironlease_types::Timestamp;
@@ -64,6 +64,14 @@ impl RecordActor for NodeActor {
         let effect = resumed.as_deref().filter(|_| had_submitted).unwrap_or(&task.effect);
         match self.run_effect(effect, task.operation, token).await? {
             Ok(outcome) => Some(Ok(outcome)),
+            Err(DriverError::Failed(evidence))
+                if self.node_is(|node, fleet, _| node.hands_step_on(fleet, evidence.cause)) =>
+            {
+                tracing::warn!(%evidence, "handing the node on, so that a second conductor tries");
+                let (shared, id) = (&self.reconciler.shared, self.reconciler.id);
+                let is_blind = evidence.cause.is_out_of_reach() && shared.explain_silence(id).await.is_some();
+                Some(Ok(Outcome::Unreached { evidence, is_blind }))
+            }
             Err(DriverError::Failed(evidence)) => Some(Err(evidence)),
             Err(DriverError::NoPermit(_)) => {
                 self.has_submitted.set(had_submitted);
@@ -82,7 +90,9 @@ impl RecordActor for NodeActor {
     }
 
     async fn rest(&self, situation: &Situation<Effect>) -> bool {
-        if self.poll_is_due.take() {
+        let is_asked = self
+            .node_is(|node, _, _| node.awaits_second_opinion() && node.is_polled() && node.work.is_none());
+        if self.poll_is_due.take() || is_asked {
             if self.reconciler.run_effect(situation, Box::pin(self.poll())).await.is_some() {
                 self.reconciler.note_progress();
             }

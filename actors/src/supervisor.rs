@@ -12,6 +12,7 @@ use ironlease_types::Id;
 
 use crate::conductor::Shared;
 use crate::faults::FaultSupervisor;
+use crate::incident::IncidentActor;
 use crate::instance::InstanceActor;
 use crate::node::{NodeActor, Poll};
 use crate::polls::PollSchedule;
@@ -89,6 +90,7 @@ impl Supervisor {
             Subject::Instance(id) => Child::of(InstanceActor(self.reconciler(id, ctx)).start()),
             Subject::Stack(id) => Child::of(StackActor(self.reconciler(id, ctx)).start()),
             Subject::Upload(id) => Child::of(UploadActor(self.reconciler(id, ctx)).start()),
+            Subject::Ticket(id) => Child::of(IncidentActor(self.reconciler(id, ctx)).start()),
             Subject::Allocation(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),
             Subject::Resource(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),
             Subject::Snapshot(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),

@@ -1,11 +1,8 @@
 //! Chooses disks by Ironic's root device hints.
 
-use std::cmp::Ordering;
-
-use ironlease_types::agent::{Error, ErrorKind, Result};
-use ironlease_types::names::parse_flag;
-use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use ironlease_types::agent::{ErrorKind, Result};
+use ironlease_types::device_hints::{DeviceHint, parse, skipped};
+use serde_json::{Value, json};
 
 use crate::inventory::DiskFacts;
 
@@ -15,12 +12,7 @@ const MIN_USUAL_ROOT_BYTES: u64 = 4 * GIB;
 
 /// The disks that the node's `skip_block_devices` leaves to the agent.
 pub fn usable_disks(node: &Value, mut disks: Vec<DiskFacts>) -> Result<Vec<DiskFacts>> {
-    let skipped = match &node["properties"]["skip_block_devices"] {
-        Value::Null => return Ok(disks),
-        Value::Array(skipped) => skipped,
-        _ => return Err(invalid("skip_block_devices", "a list of hints")),
-    };
-    for hints in skipped {
+    for hints in skipped(&node["properties"]["skip_block_devices"])? {
         let tests = parse(hints)?;
         disks.retain(|disk| tests.is_empty() || !matches(disk, &tests));
     }
@@ -62,113 +54,15 @@ fn unfitness(disk: &DiskFacts) -> (bool, bool) {
 }
 
 /// Hints may describe a disk by any one of its paths.
-fn matches(disk: &DiskFacts, tests: &[Test<DiskFacts>]) -> bool {
-    disk.paths().any(|path| tests.iter().all(|test| test(path)))
-}
-
-type Test<T> = Box<dyn Fn(&T) -> bool>;
-
-fn parse(hints: &Value) -> Result<Vec<Test<DiskFacts>>> {
-    let hints = hints.as_object().ok_or_else(|| invalid("root_device", "an object"))?;
-    hints.iter().map(|(name, value)| parse_hint(name, value)).collect()
-}
-
-fn parse_hint(name: &str, value: &Value) -> Result<Test<DiskFacts>> {
-    let expression = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let fact: fn(&DiskFacts) -> Option<&String> = match name {
-        "size" => {
-            let test = size_test(&expression)
-                .ok_or_else(|| invalid(name, "a positive number of GiB, with or without an operator"))?;
-            return Ok(Box::new(move |disk| test(&(disk.size as f64 / GIB as f64))));
-        }
-        "rotational" => {
-            let wanted = parse_flag(&expression).ok_or_else(|| invalid(name, "true or false"))?;
-            return Ok(Box::new(move |disk| disk.rotational == wanted));
-        }
-        "name" => |disk| Some(&disk.name),
-        "model" => |disk| disk.model.as_ref(),
-        "vendor" => |disk| disk.vendor.as_ref(),
-        "serial" => |disk| disk.serial.as_ref(),
-        "wwn" => |disk| disk.wwn.as_ref(),
-        "wwn_with_extension" => |disk| disk.wwn_with_extension.as_ref(),
-        "wwn_vendor_extension" => |disk| disk.wwn_vendor_extension.as_ref(),
-        "hctl" => |disk| disk.hctl.as_ref(),
-        "by_path" => |disk| disk.by_path.as_ref(),
-        "tran" => |disk| disk.tran.as_ref(),
-        _ => {
-            return Err(invalid(
-                name,
-                "replaced by one of size, rotational, name, model, vendor, serial, wwn, \
-                 wwn_with_extension, wwn_vendor_extension, hctl, by_path and tran",
-            ));
+fn matches(disk: &DiskFacts, hints: &[DeviceHint]) -> bool {
+    let holds = |disk: &DiskFacts, hint: &DeviceHint| match hint {
+        DeviceHint::Size(test) => test(&(disk.size as f64 / GIB as f64)),
+        DeviceHint::Rotational(wanted) => disk.rotational == *wanted,
+        DeviceHint::Text(fact, test) => {
+            json!(disk)[fact].as_str().is_some_and(|text| test(&text.trim().to_lowercase()))
         }
     };
-    let test = value.as_str().and_then(text_test).ok_or_else(|| invalid(name, "text that is not empty"))?;
-    Ok(Box::new(move |disk| fact(disk).is_some_and(|fact| test(&fact.trim().to_lowercase()))))
-}
-
-type Comparison = fn(Ordering) -> bool;
-
-/// Longer operators come before those that they begin with.
-const COMPARISONS: [(&str, Comparison); 6] = [
-    ("==", Ordering::is_eq),
-    ("!=", Ordering::is_ne),
-    (">=", Ordering::is_ge),
-    ("<=", Ordering::is_le),
-    (">", Ordering::is_gt),
-    ("<", Ordering::is_lt),
-];
-
-/// Equality is in whole GiB, since few disks are an exact number of them.
-fn size_test(expression: &str) -> Option<Test<f64>> {
-    let number = |text: &str| text.trim().parse::<u32>().ok().filter(|gib| *gib > 0).map(f64::from);
-    let expression = expression.trim();
-    if let Some(choices) = expression.strip_prefix("<or>") {
-        let choices: Vec<f64> = choices.split("<or>").map(number).collect::<Option<_>>()?;
-        return Some(Box::new(move |size| choices.contains(&size.floor())));
-    }
-    let (operator, holds, operand) = COMPARISONS
-        .into_iter()
-        .chain([("=", Ordering::is_ge as Comparison)])
-        .find_map(|(operator, holds)| Some((operator, holds, expression.strip_prefix(operator)?)))
-        .unwrap_or(("==", Ordering::is_eq, expression));
-    let (operand, is_whole) = (number(operand)?, matches!(operator, "==" | "!="));
-    Some(Box::new(move |size| holds(if is_whole { size.floor() } else { *size }.total_cmp(&operand))))
-}
-
-fn text_test(expression: &str) -> Option<Test<String>> {
-    // Ironic percent-encodes the operands of hints that it has parsed.
-    let operand = |text: &str| {
-        Some(percent_decode_str(text.trim()).decode_utf8_lossy().to_lowercase())
-            .filter(|text| !text.is_empty())
-    };
-    let expression = expression.trim();
-    if let Some(choices) = expression.strip_prefix("<or>") {
-        let choices: Vec<String> = choices.split("<or>").map(operand).collect::<Option<_>>()?;
-        return Some(Box::new(move |fact| choices.contains(fact)));
-    }
-    let parts = match (expression.strip_prefix("<in>"), expression.strip_prefix("<all-in>")) {
-        (Some(part), _) => vec![operand(part)?],
-        (_, Some(parts)) => parts.split_whitespace().map(operand).collect::<Option<_>>()?,
-        _ => {
-            let (holds, rest) = COMPARISONS
-                .into_iter()
-                .find_map(|(operator, holds)| {
-                    Some((holds, expression.strip_prefix('s')?.strip_prefix(operator)?))
-                })
-                .unwrap_or((Ordering::is_eq, expression));
-            let operand = operand(rest)?;
-            return Some(Box::new(move |fact| holds(fact.cmp(&operand))));
-        }
-    };
-    if parts.is_empty() {
-        return None;
-    }
-    Some(Box::new(move |fact| parts.iter().all(|part| fact.contains(part))))
-}
-
-fn invalid(name: &str, expected: &str) -> Error {
-    ErrorKind::BadParameters.because(format!("The device hint {name:?} must be {expected}."))
+    disk.paths().any(|path| hints.iter().all(|hint| holds(path, hint)))
 }
 
 #[cfg(test)]

@@ -55,7 +55,9 @@ fn describe(series: Series) -> Gauge {
         Series::UnownedNodes => {
             ("unowned_nodes", "Its share of the nodes whose group has no conductor.", None)
         }
-        Series::CoolingNodes => ("cooling_nodes", "Its share of the failed nodes that the cap spared.", None),
+        Series::CoolingNodes => {
+            ("cooling_nodes", "Its share of the nodes that are in an incident, or that the cap spared.", None)
+        }
         Series::Instances(state) => ("instances", "Its share of the instances.", by("state", &state)),
         Series::Stacks(stage) => ("stacks", "Its share of the stacks.", by("status", &stage)),
         Series::OpenTickets(kind) => ("open_tickets", "Its share of the open tickets.", by("kind", &kind)),

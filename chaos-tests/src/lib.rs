@@ -5,6 +5,7 @@ mod gate;
 pub mod link;
 pub mod parsers;
 pub mod rig;
+pub mod scored;
 pub mod simulation;
 
 use std::time::Duration;

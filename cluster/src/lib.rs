@@ -105,6 +105,10 @@ impl Cluster {
         self.0.stopped.cancel();
     }
 
+    pub fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
     pub fn environment(&self) -> &Environment {
         &self.0.environment
     }

@@ -104,6 +104,7 @@ fn observation(action: &Action) -> Observation {
         | Action::SetBootDevice { .. }
         | Action::SetBootMode(_)
         | Action::AwaitBoot
+        | Action::ResetBmc
         | Action::Inspect
         | Action::ReadEventLog
         | Action::Manage(_)

@@ -117,7 +117,7 @@ fn load(fleet: &Fleet, needs: &Needs, node: &Node) -> usize {
 /// The place in `FILTERS` of the first that removes the node.
 fn removed_by(
     fleet: &Fleet,
-    &Search { needs, tried, needs_known_power }: &Search,
+    &Search { needs, tried, needs_known_power, .. }: &Search,
     node: &Node,
 ) -> Option<usize> {
     let has = &node.settings;
@@ -169,7 +169,8 @@ fn check_a_request(draft: &mut Draft, dice: &mut Dice) -> Outcome<Vec<usize>> {
         ..Needs::default()
     };
     let tried: Vec<_> = dice.some_of(&ids, 6);
-    let search = Search { needs: &needs, tried: &tried, needs_known_power: dice.one_in(2) };
+    let search =
+        Search { needs: &needs, image: Default::default(), tried: &tried, needs_known_power: dice.one_in(2) };
 
     let (mut removed, mut by_load) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for node in fleet.table::<Node>().iter() {

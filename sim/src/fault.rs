@@ -36,6 +36,10 @@ pub enum MachineFault {
     RefusesMedia,
     /// Powers on and starts no operating system.
     SilentBoot,
+    /// Powers on and stays in its firmware's set-up screen.
+    StaysInSetup,
+    /// Accepts a power-on and stays off, until the BMC is reset.
+    Wedged,
     /// Offers no legacy boot mode.
     UefiOnly,
     /// Has no virtual USB drive, so it takes no config drive.

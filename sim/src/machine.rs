@@ -70,6 +70,7 @@ pub enum CommandKind {
     SetBootDevice,
     SetBootMode,
     Restart,
+    ResetBmc,
     InjectNmi,
     SetSecureBoot,
     ResetSecureBootKeys,
@@ -201,6 +202,7 @@ impl Machine {
         let from_cd = self.booted_from == Some(BootDevice::Cdrom);
         self.booted_image = self.cd.image.clone().filter(|_| from_cd);
         self.boot_is_doomed = self.has(SilentBoot)
+            || self.has(MachineFault::StaysInSetup)
             || self.booted_image.as_ref().is_some_and(|image| image.contains(NEVER_BOOTS));
         if self.boot.persistent == Some(false) {
             (self.boot.device, self.boot.persistent) = (None, None);

@@ -26,7 +26,7 @@ impl FromStr for BootCheck {
         match text {
             "none" => Some(Self::None),
             "phone_home" => Some(Self::PhoneHome),
-            _ => text.strip_prefix("tcp:").and_then(tcp),
+            _ => text.strip_prefix("tcp:").and_then(tcp).filter(|check| !matches!(check, Self::Tcp(_, 0))),
         }
         .ok_or("is not none, phone_home, tcp:PORT or tcp:ADDRESS:PORT")
     }

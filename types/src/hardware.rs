@@ -44,7 +44,21 @@ pub enum BootDevice {
     Bios,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumIter,
+    EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum BootMode {
@@ -87,8 +101,10 @@ pub enum Action {
         mode: Option<BootMode>,
     },
     SetBootMode(BootMode),
-    /// Waits until the machine is seen to have started an operating system, where it can tell.
+    /// Watches the machine start an operating system, as far as its BMC shows that. Fills `Observation::has_booted`.
     AwaitBoot,
+    /// Restarts the BMC, unless that has other machines too. It does not wait for it to come back.
+    ResetBmc,
     /// Changes nothing. Fills `Observation::inventory`.
     Inspect,
     /// Changes nothing. Fills `Observation::event_log`.
@@ -122,6 +138,7 @@ pub struct Observation {
     pub power: Option<Power>,
     pub boot_mode: Option<BootMode>,
     pub boot_override: Option<BootOverride>,
+    pub has_booted: bool,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
     pub secure_boot: Option<bool>,

@@ -74,9 +74,54 @@ pub struct CheckedImage {
     /// `None` if the server does not say and the image was not read to its end.
     pub size_bytes: Option<u64>,
     /// Changes when the content does: `sha256:<hex>` or the like for an image that was read whole,
-    /// else `probe:<hex>`, a hash of its first bytes, its size and the server's validator.
+    /// else `probe:<hex>`, a hash of its first bytes, its size, its path and the server's validator.
     pub digest: String,
-    /// Set if a disk image cannot boot in the other mode.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(flatten)]
+    pub needs: ImageNeeds,
+}
+
+/// What an image asks of a machine. Each is unset if it asks nothing, or if that is not known.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageNeeds {
+    pub architecture: Option<Architecture>,
+    /// Set if it cannot boot in the other mode.
     pub only_boots_by: Option<BootMode>,
+    /// What a disk image takes once it is unpacked.
+    pub disk_bytes: Option<u64>,
+}
+
+impl ImageNeeds {
+    /// Takes from `other` what this leaves unset.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            architecture: self.architecture.or(other.architecture),
+            only_boots_by: self.only_boots_by.or(other.only_boots_by),
+            disk_bytes: self.disk_bytes.or(other.disk_bytes),
+        }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    strum::EnumString,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum Architecture {
+    #[serde(rename = "x86_64", alias = "amd64")]
+    #[strum(to_string = "x86_64", serialize = "amd64")]
+    X86_64,
+    #[serde(rename = "aarch64", alias = "arm64")]
+    #[strum(to_string = "aarch64", serialize = "arm64")]
+    Aarch64,
 }

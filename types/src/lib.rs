@@ -5,6 +5,7 @@ mod backoff;
 mod boot_check;
 mod checksum;
 mod config_drive;
+pub mod device_hints;
 mod driver_step;
 pub mod fleet;
 pub mod hardware;

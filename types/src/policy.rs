@@ -29,6 +29,8 @@ pub struct Policy {
     /// A node's ticket needs a person if it is this many within `relapse_window`.
     pub relapse_limit: usize,
     pub relapse_window: Duration,
+    /// On how many nodes of a conductor group the harmless remedies are tried at a time. Zero turns them off.
+    pub remedies_at_once: usize,
     /// The node properties that instances can be spread over.
     pub failure_domains: Vec<String>,
     /// For a stack's servers that name no network, if it exists.
@@ -59,6 +61,7 @@ impl Default for Policy {
             suspect_for: Duration::from_hours(2),
             relapse_limit: 3,
             relapse_window: Duration::from_hours(24),
+            remedies_at_once: 5,
             failure_domains: ["rack", "row", "room", "zone", "pdu"].map(String::from).into(),
             default_network: "private".into(),
             provisioning: Provisioning { automated_clean: true, ..Provisioning::default() },

@@ -84,8 +84,8 @@ verdict_table! {
         "The machine's driver cannot read or write its disk.",
         "Use snapshots only with servers that an agent deployed, or on fake-hardware.";
     InspectionRuleFailed: Client, Confirmed,
-        "An inspection rule refused the machine, or could not be carried out.",
-        "Correct the rule or the machine, and inspect again.";
+        "An inspection rule could not be carried out.",
+        "Correct the rule, and inspect again.";
     StepInvalid: Client, Confirmed,
         "A clean, deploy or service step does not exist, or its arguments are wrong.",
         "Correct the step, and ask again.";
@@ -125,6 +125,9 @@ verdict_table! {
     ImageNeverBoots: Client, Confirmed,
         "The image failed alike on every machine tried, two at least, and has worked on none.",
         "Repair the image, or check that it suits the machines' boot mode.";
+    BootCheckFailed: Client, Confirmed,
+        "The image has booted before, and with this boot check, user data and networks it has passed on no machine.",
+        "Check the boot check's address and port, the user data, the networks, and that the image answers such a check.";
     BootModeUnsupported: Client, Confirmed,
         "The machine does not offer the boot mode that was asked for.",
         "Ask for the other boot mode, or for none.";
@@ -138,6 +141,12 @@ verdict_table! {
     DriverInfoInvalid: Host, Confirmed,
         "The node's `driver_info` does not say how to reach its BMC.",
         "Correct the node's driver_info.";
+    PropertiesInvalid: Host, Confirmed,
+        "The node's own `root_device`, `skip_block_devices` or `capabilities` property is malformed.",
+        "Correct the node's properties.";
+    MachineRejected: Host, Confirmed,
+        "An inspection rule found that the machine is not as it should be.",
+        "Correct the machine or the rule, and inspect again.";
     BmcUnreachable: Host, Confirmed,
         "The BMC's address does not resolve, or it refuses or drops connections.",
         "Check the BMC's power, cable and address.";
@@ -215,8 +224,8 @@ verdict_table! {
         "Look at the machine's console.";
 
     AgentImageMissing: Service, Confirmed,
-        "The operation needs an agent, and neither the node nor the conductor names an image of one.",
-        "Set agent.iso, or agent.kernel and agent.ramdisk; or the node's deploy_iso, or deploy_kernel and deploy_ramdisk.";
+        "The operation needs an agent, and no image of one is named, or the one that is named cannot be fetched.",
+        "Put the file back, or set agent.iso, or agent.kernel and agent.ramdisk; or the node's deploy_iso, or deploy_kernel and deploy_ramdisk.";
     AgentNeverWorks: Service, Confirmed,
         "The agent's image failed alike on every machine tried, and has worked on none.",
         "Check the agent's image, DHCP, and that machines and conductors reach each other.";
@@ -242,8 +251,11 @@ verdict_table! {
         "Nodes that match the request exist, and none is free.",
         "Try again when one has been released or repaired.";
     ManyHostsFailing: Service, Confirmed,
-        "A host failed while its conductor group already held as many nodes as automation may.",
+        "A host failed along with others, in an incident or when automation already held as many nodes as it may.",
         "Look for a shared cause, such as the management network.";
+    ConductorFailed: Service, Confirmed,
+        "The conductor ran out of file descriptors, ports or memory.",
+        "Raise the conductor's limits, or add a conductor.";
     Aborted: Service, Confirmed,
         "An operator stopped the operation.",
         "Start it again when you are ready.";
@@ -253,6 +265,20 @@ verdict_table! {
 }
 
 impl Cause {
+    /// Whether it could be the request's fault as well as the host's.
+    pub fn is_suspected(self) -> bool {
+        self.verdict().certainty == Certainty::Suspected
+    }
+
+    /// Whether no BMC was reached, for which the way to it may be to blame.
+    pub fn is_out_of_reach(self) -> bool {
+        matches!(self, Self::BmcUnreachable | Self::BmcTimeout | Self::BmcTlsFailed)
+    }
+
+    pub fn is_of_agents_boot(self) -> bool {
+        matches!(self, Self::AgentSilent | Self::AgentLost)
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         <Self as strum::IntoEnumIterator>::iter()
     }
@@ -285,6 +311,11 @@ impl Evidence {
         let printable = |c: char| if c.is_control() { ' ' } else { c };
         let detail = detail.as_ref().chars().take(Self::MAX_DETAIL_CHARS).map(printable).collect();
         Self { cause, detail, field: None, retry_after_secs: None, logs: None, unknown: Unknown::default() }
+    }
+
+    /// Adds a sentence to the detail.
+    pub fn and(self, more: impl std::fmt::Display) -> Self {
+        Self { detail: format!("{} {more}", self.detail), ..self }
     }
 
     pub fn in_field(self, field: impl Into<String>) -> Self {

@@ -55,6 +55,30 @@ impl NodeActor {
                     evidence = step_deadline(&terms) => Err(evidence.into()),
                 }
             }
+            Effect::ResetBmc(bmc) => {
+                let resetting = async {
+                    conductor
+                        .hardware
+                        .perform(bmc, &Action::ResetBmc, &Terms { retry_for: BRIEF_RETRY, ..terms.clone() })
+                        .await?;
+                    // It goes on answering for a while, and then takes minutes to come back.
+                    sleep_awake(timeouts.power / 6).await;
+                    conductor
+                        .hardware
+                        .perform(
+                            bmc,
+                            &Action::ReadPower,
+                            &Terms { retry_for: timeouts.power * 3, ..terms.clone() },
+                        )
+                        .await
+                };
+                resetting.await.map(|_| Outcome::Waited)
+            }
+            Effect::CheckAgentImage => shared
+                .check_agent_image(self.reconciler.id)
+                .await
+                .map(|()| Outcome::FoundAgentImage)
+                .map_err(Into::into),
             Effect::Agent(call) => {
                 // Logs are not worth keeping a failed machine waiting for.
                 let terms = match call.request {
@@ -89,10 +113,10 @@ impl NodeActor {
                     .await
             }
             Effect::RestoreDisk { bmc, object, sha256 } => conductor.restore_disk(bmc, object, sha256).await,
-            Effect::Judge(image) => {
-                let (node, image, span) =
-                    (self.reconciler.id, image.clone(), self.reconciler.log_span("judge"));
-                self.report(OperationFailed { node, operation, token, image, span }).await;
+            Effect::Judge(suspect) => {
+                let (node, suspect, span) =
+                    (self.reconciler.id, suspect.clone(), self.reconciler.log_span("judge"));
+                self.report(OperationFailed { node, operation, token, suspect, span }).await;
                 return None;
             }
         })

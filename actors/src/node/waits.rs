@@ -1,8 +1,10 @@
 //! Waiting for a machine.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use ironlease_drivers::transport::own_failure_in;
 use ironlease_model::node::Awaited;
 use ironlease_types::{Cause, Evidence};
 use tokio::net::TcpStream;
@@ -29,10 +31,11 @@ impl Conductor {
             }
             Awaited::Port(address) => {
                 let what = format!("Nothing answered at {address}");
+                let own_failure = Cell::new(None);
                 tokio::select! {
                     biased;
-                    () = knock(address) => {}
-                    silent = silence(boot, Cause::BootSilent, &what) => return silent,
+                    () = knock(address, &own_failure) => {}
+                    silent = silence(boot, Cause::BootSilent, &what) => return own_failure.take().map_or(silent, Err),
                 }
             }
             Awaited::Time(time) => sleep(time).await,
@@ -41,8 +44,14 @@ impl Conductor {
     }
 }
 
-async fn knock(address: SocketAddr) {
-    while !matches!(timeout(KNOCK_TIMEOUT, TcpStream::connect(address)).await, Ok(Ok(_))) {
+/// `own_failure` is set while the last knock could not even be made.
+async fn knock(address: SocketAddr, own_failure: &Cell<Option<Evidence>>) {
+    loop {
+        match timeout(KNOCK_TIMEOUT, TcpStream::connect(address)).await {
+            Ok(Ok(_)) => return,
+            Ok(Err(error)) => own_failure.set(own_failure_in(&error)),
+            Err(_) => own_failure.set(None),
+        }
         sleep(KNOCK_PERIOD).await;
     }
 }

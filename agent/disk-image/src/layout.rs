@@ -35,7 +35,7 @@ pub struct Layout {
     /// The size that a GPT was made for. An MBR does not say.
     gpt_sector_bytes: Option<u64>,
     /// Up to the end of its last partition.
-    least_bytes: u64,
+    pub(crate) least_bytes: u64,
     may_have_efi_partition: bool,
     has_boot_code: bool,
 }

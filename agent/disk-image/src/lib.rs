@@ -4,6 +4,7 @@
 pub mod compression;
 mod content;
 mod hasher;
+mod iso;
 pub mod layout;
 pub mod loaders;
 pub mod partitions;

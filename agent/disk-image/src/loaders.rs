@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fatfs::{FileSystem, FsOptions};
+use ironlease_types::Architecture;
 use ironlease_types::agent::{Error, Result};
 
 use crate::partitions::{self, Partition};
@@ -24,7 +25,7 @@ pub fn names(architecture: &str) -> [String; 4] {
 pub fn best(disk: &impl Content, partition: &Partition, architecture: &str) -> Result<Option<String>> {
     let (preferred, mut loaders, mut reads_left) = (names(architecture), Vec::new(), MAX_READS);
     let volume = Volume { disk, bytes: partition.bytes.clone(), position: 0, reads_left: &mut reads_left };
-    let enters = |path: &[String]| path.len() <= 2 && path[0].eq_ignore_ascii_case("EFI");
+
     let note = |path: &[String]| {
         if let [_, vendor, name] = path
             && let Some(rank) = preferred.iter().position(|loader| loader.eq_ignore_ascii_case(name))
@@ -33,7 +34,7 @@ pub fn best(disk: &impl Content, partition: &Partition, architecture: &str) -> R
         }
         false
     };
-    search(volume, enters, note)
+    search(volume, is_under_efi, note)
         .map_err(|error| Error::from_parser(error, "The image's EFI system partition"))?;
     Ok(loaders.into_iter().min().map(|(_, path)| path))
 }
@@ -47,10 +48,7 @@ pub fn may_have_any(disk: &impl Content) -> Result<bool> {
         path.last().is_some_and(|name| [".efi", ".nsh"].iter().any(|end| name.to_lowercase().ends_with(end)))
     };
     for Partition { bytes, .. } in partitions {
-        // A FAT boot sector has a sector size of 512 to 4,096 here, and counts its reserved sectors and tables.
-        let fields = disk.bytes_at(bytes.start.saturating_add(11), 6)?;
-        if matches!(fields.as_deref(), Some(&[0, 2 | 4 | 8 | 16, _, low, high, 1..=255]) if (low, high) != (0, 0))
-        {
+        if is_fat(disk, bytes.start)? {
             let volume = Volume { disk, bytes, position: 0, reads_left: &mut reads_left };
             // fatfs does its sums unchecked.
             let found = catch_unwind(AssertUnwindSafe(|| search(volume, |_| true, is_program)));
@@ -60,6 +58,33 @@ pub fn may_have_any(disk: &impl Content) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// A FAT boot sector has a sector size of 512 to 4,096 at this place, and counts its reserved sectors and tables.
+pub(crate) fn is_fat(disk: &impl Content, start: u64) -> Result<bool> {
+    let fields = disk.bytes_at(start.saturating_add(11), 6)?;
+    Ok(
+        matches!(fields.as_deref(), Some(&[0, 2 | 4 | 8 | 16, _, low, high, 1..=255]) if (low, high) != (0, 0)),
+    )
+}
+
+/// The one architecture that a volume has loaders for, by their names. `None` if not all of it could be read.
+pub(crate) fn architecture(disk: &impl Content, bytes: Range<u64>) -> Option<Architecture> {
+    is_fat(disk, bytes.start).ok().filter(|is_fat| *is_fat)?;
+    let (mut found, mut reads_left) = (std::collections::BTreeSet::new(), MAX_READS);
+    let volume = Volume { disk, bytes, position: 0, reads_left: &mut reads_left };
+    let note = |path: &[String]| {
+        let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
+        let kinds = [("x64.efi", Architecture::X86_64), ("aa64.efi", Architecture::Aarch64)];
+        found.extend(kinds.into_iter().filter(|(end, _)| name.ends_with(end)).map(|(_, kind)| kind));
+        false
+    };
+    catch_unwind(AssertUnwindSafe(|| search(volume, is_under_efi, note))).ok()?.ok()?;
+    found.pop_first().filter(|_| found.is_empty())
+}
+
+fn is_under_efi(path: &[String]) -> bool {
+    path.len() <= 2 && path[0].eq_ignore_ascii_case("EFI")
 }
 
 /// Whether a file that is not empty `is_wanted`, in the directories that the search `enters`.

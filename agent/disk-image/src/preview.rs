@@ -6,16 +6,16 @@
 use std::io::Read;
 use std::ops::Range;
 
-use ironlease_types::ImageFormat;
 use ironlease_types::agent::{Error, Result};
 use ironlease_types::hardware::BootMode;
+use ironlease_types::{ImageFormat, ImageNeeds};
 
 use crate::compression::decompress;
 use crate::layout::{Layout, unbootable};
-use crate::loaders;
 use crate::qcow2::{self, Header};
 use crate::sparse::Sparse;
 use crate::stream::{START_BYTES, refuse_unsupported};
+use crate::{iso, loaders, partitions};
 
 /// Past every signature that `Layout` looks for.
 const ENOUGH_BYTES: u64 = 36 << 10;
@@ -25,7 +25,7 @@ const UNPACKED_BYTES: u64 = 1 << 20;
 /// What an image asks of a machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preview {
-    pub only_boots_by: Option<BootMode>,
+    pub needs: ImageNeeds,
     /// The size of the sectors that its MBR counts in.
     pub mbr_sector_bytes: Option<u64>,
 }
@@ -35,6 +35,7 @@ pub struct Previewer {
     file: Sparse,
     /// Then only its start can be read.
     is_compressed: bool,
+    is_iso: bool,
     /// With the disk in it.
     qcow2: Option<(Header, Sparse)>,
 }
@@ -42,6 +43,10 @@ pub struct Previewer {
 impl Previewer {
     /// `start` is the file's first 64 KiB.
     pub fn new(start: &[u8], file_bytes: Option<u64>) -> Result<Self> {
+        if ImageFormat::of(start) == Some(ImageFormat::Iso) {
+            let file = Sparse::new(start.to_vec(), file_bytes);
+            return Ok(Self { file, is_compressed: false, is_iso: true, qcow2: None });
+        }
         let (is_compressed, stream) = decompress(start)?;
         let mut content = Vec::new();
         // A decoder fails where `start` ends, and keeps what it has unpacked until then.
@@ -55,11 +60,14 @@ impl Previewer {
         let size = file_bytes.filter(|_| !is_compressed).or(is_whole.then_some(content.len() as u64));
         let qcow2 = Header::parse(&content).ok().filter(|_| is_qcow2(&content));
         let qcow2 = qcow2.map(|header| (header, Sparse::new(Vec::new(), Some(header.virtual_bytes))));
-        Ok(Self { file: Sparse::new(content, size), is_compressed, qcow2 })
+        Ok(Self { file: Sparse::new(content, size), is_compressed, is_iso: false, qcow2 })
     }
 
     /// Refuses a disk image that no machine can boot.
     pub fn judge(&mut self) -> Result<Preview> {
+        if self.is_iso {
+            return Ok(Preview { needs: iso::needs(&self.file), mbr_sector_bytes: None });
+        }
         let Some((header, disk)) = &mut self.qcow2 else {
             let is_unreadable = self.file.exactly(0, 4).is_some_and(is_qcow2);
             return if is_unreadable { Ok(Preview::default()) } else { judge_disk(&self.file) };
@@ -107,5 +115,9 @@ fn judge_disk(disk: &Sparse) -> Result<Preview> {
             ));
         }
     };
-    Ok(Preview { only_boots_by, mbr_sector_bytes })
+    let efi_partition =
+        partitions::of_any_sector_size(disk)?.into_iter().find(|partition| partition.is_efi_system());
+    let architecture = efi_partition.and_then(|partition| loaders::architecture(disk, partition.bytes));
+    let disk_bytes = Some(disk.size.unwrap_or(layout.least_bytes));
+    Ok(Preview { needs: ImageNeeds { architecture, only_boots_by, disk_bytes }, mbr_sector_bytes })
 }

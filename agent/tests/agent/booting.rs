@@ -31,7 +31,7 @@ fn preview(file: &[u8]) -> Result<Option<BootMode>, String> {
     let mut previewer = Previewer::new(start, Some(file.len() as u64)).map_err(|error| error.details)?;
     loop {
         let preview = previewer.judge().map_err(|error| error.details)?;
-        let Some(range) = previewer.wanted() else { return Ok(preview.only_boots_by) };
+        let Some(range) = previewer.wanted() else { return Ok(preview.needs.only_boots_by) };
         previewer.add(range.clone(), file[range.start as usize..range.end as usize].to_vec());
     }
 }

@@ -4,9 +4,9 @@ use axum::body::Body;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Redirect};
 use ironlease_drivers::objects::verified;
-use ironlease_model::{Fleet, Image, Location, image};
+use ironlease_model::{Declared, Fleet, Image, Location, image};
 use ironlease_types::fleet::{ImageView, NewImage, SnapshotImage, Time};
-use ironlease_types::{Checksum, Chooser, Hint, ImageFormat, Refusal};
+use ironlease_types::{Checksum, Chooser, Hint, ImageFormat, ImageNeeds, Refusal};
 
 use super::{HasView, created, list_all, show};
 use crate::access::policy::seen;
@@ -37,6 +37,7 @@ impl HasView for Image {
 
     fn view(&self, fleet: &Fleet) -> ImageView {
         let checked = self.checked.as_ref();
+        let needs = self.declared.needs.or(checked.map(|checked| checked.needs).unwrap_or_default());
         let view = ImageView {
             uuid: self.id.uuid(),
             name: self.name.clone(),
@@ -45,6 +46,10 @@ impl HasView for Image {
             format: checked.map(|checked| checked.format),
             size_bytes: checked.and_then(|checked| checked.size_bytes),
             digest: checked.map(|checked| checked.digest.clone()),
+            architecture: needs.architecture,
+            boot_mode: needs.only_boots_by,
+            disk_bytes: needs.disk_bytes,
+            boot_check: self.declared.boot_check.clone(),
             state: "active",
             snapshot: None,
             of_snapshot: None,
@@ -86,7 +91,12 @@ async fn register(call: Call) -> Answer {
     let registering = call.transact_once(|draft| {
         let location = Location::new("url", &body.url, checksum)
             .map_err(|evidence| Hint::new(&evidence, None, draft.now))?;
-        image::register(draft, &body.name, location)
+        let needs = ImageNeeds {
+            architecture: body.architecture,
+            only_boots_by: body.boot_mode,
+            disk_bytes: body.disk_bytes,
+        };
+        image::register(draft, &body.name, location, Declared { needs, boot_check: body.boot_check.clone() })
     });
     created(&call, registering.await?)
 }

@@ -73,6 +73,7 @@ impl HasView for Instance {
             failure_domain: self.slot.as_ref().map(|slot| slot.domain.clone()),
             attempts: attempts.collect(),
             hint: self.hint.clone(),
+            boot_verified: node.is_some_and(|node| node.is_boot_verified),
             image: self.payload.shown_image(fleet),
             addresses: self.addresses(fleet),
             network_data: with_vifs.map(|node| self.network_data(fleet, node)),

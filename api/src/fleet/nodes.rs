@@ -60,6 +60,8 @@ impl HasView for Node {
             step: work.and_then(|work| work.steps.front()).map(|step| <&str>::from(step).into()),
             holds: holds.collect(),
             cooling_off_until: self.cooling.as_ref().map(|cooling| Time(cooling.until)),
+            incident: self.incident().map(Id::uuid),
+            boot_verified: self.is_boot_verified,
             hint: self.failure.as_ref().map(|failure| failure.hint.clone()),
         }
     }

@@ -119,6 +119,8 @@ pub struct Ending {
     pub missing: Vec<String>,
     /// The machines that still have an image in a drive at the end.
     pub with_media: Vec<String>,
+    /// How machines differ from their records, once all that was under way has ended and they have been polled.
+    pub differences: Vec<String>,
 }
 
 impl Ending {

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ironlease_cluster::store::{Entry, Revision};
-use ironlease_model::{self as model, Claim, HoldKind, Key, Kind, Upload, UploadState};
+use ironlease_model as model;
+use ironlease_model::{Claim, HoldKind, Key, Kind, Upload, UploadState};
+use ironlease_types::hardware::Power;
 use ironlease_types::{Cause, Certainty, Fault, Id, State as NodeState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -34,6 +36,8 @@ pub enum Record {
     },
     OpenTicket {
         node: Option<Uuid>,
+        /// The name of the host that it confirms as broken.
+        confirms: Option<String>,
     },
     Stack {
         name: String,
@@ -66,6 +70,9 @@ pub struct Node {
     /// The ticket of each automatic hold, if it has one.
     pub automatic_holds: Vec<Option<Uuid>>,
     pub is_cooling: bool,
+    pub power: Option<Power>,
+    /// Its hold waits for the remedies, which come before a ticket.
+    pub awaits_remedies: bool,
     pub hint: Option<Hint>,
 }
 
@@ -112,6 +119,8 @@ impl Node {
             is_held_by_operator: node.holds.iter().any(|hold| hold.kind() == HoldKind::Operator),
             automatic_holds: automatic.map(|hold| hold.ticket().map(Id::uuid)).collect(),
             is_cooling: node.cooling.is_some(),
+            power: node.power,
+            awaits_remedies: serde_json::json!(node.holds)[0]["doubt"]["inquiry"] == "remedies",
             hint: node.failure.as_ref().map(|failure| Hint {
                 fault: failure.hint.fault,
                 is_confirmed: failure.hint.certainty == Certainty::Confirmed,
@@ -157,7 +166,10 @@ impl Record {
                 Self::Vif { network: it.network.uuid(), addresses, stack: it.stack.map(Id::uuid) }
             }
             Some(Kind::Ticket) => match decode::<model::Ticket>(entry)? {
-                it if it.is_open() => Self::OpenTicket { node: it.node.map(Id::uuid) },
+                it if it.is_open() => Self::OpenTicket {
+                    node: it.node.map(Id::uuid),
+                    confirms: it.node_name.filter(|_| it.hint.certainty == Certainty::Confirmed),
+                },
                 _ => Self::Other,
             },
             Some(Kind::Stack) => {

@@ -78,6 +78,8 @@ impl<W: World> Run<'_, W> {
         if !self.until(|state| state.all(Kind::Member).count() == self.plan.conductors).await {
             self.note_standstill("not every conductor is a member");
         }
+        self.until(|state| self.differences(state).is_empty()).await;
+        let differences = self.differences(&self.state.borrow());
         let audit = self.insist(Method::GET, "/fleet/v1/audit", Value::Null).await?;
         // Clients delete stacks' servers and nodes at will, so a missing resource is no news.
         let missing = audit["missing"].as_array().into_iter().flatten().filter(|it| it["kind"] != "resource");
@@ -103,8 +105,26 @@ impl<W: World> Run<'_, W> {
         let with_media = machines.filter(|it| it.media.is_some() || it.config_drive.is_some());
         let with_media = with_media.map(|machine| machine.name).collect();
         self.history.borrow_mut().ending =
-            Ending { baseline: baseline.revision, calm, cleared, objects, missing, with_media };
+            Ending { baseline: baseline.revision, calm, cleared, objects, missing, with_media, differences };
         Ok(())
+    }
+
+    /// A node that is held, or has failed, makes no claim about its machine.
+    fn differences(&self, state: &State) -> Vec<String> {
+        let differs = |(_, node): (_, &super::records::Node)| {
+            let (sim, name) = (self.world.sim().0, &node.name);
+            let machine =
+                sim.machine(sim.index_of(name).filter(|_| !node.in_maintenance() && node.work.is_none())?);
+            match (node.state, machine.media.is_some()) {
+                _ if node.power.is_some_and(|power| power != machine.power) => {
+                    Some(format!("{name} is not in the state {}", node.power?))
+                }
+                ("available", true) => Some(format!("{name} is available, with an image in its drive")),
+                ("active", false) => Some(format!("{name} is active, with an empty drive")),
+                _ => None,
+            }
+        };
+        state.nodes().filter_map(differs).collect()
     }
 
     /// What the image store holds once each tombstone has had its first sweep.

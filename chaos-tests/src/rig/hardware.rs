@@ -98,7 +98,15 @@ impl RiggedHardware {
 #[async_trait]
 impl Hardware for RiggedHardware {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
-        let answer = self.inner.perform(bmc, action, &self.rigged(terms)).await;
+        let is_left_out = *action == Action::EjectMedia && self.rig.is_off(Switch::Ejection);
+        let action = if is_left_out { &Action::ReadPower } else { action };
+        let mut answer = self.inner.perform(bmc, action, &self.rigged(terms)).await;
+        if let Err(DriverError::Failed(evidence)) = &mut answer
+            && evidence.cause.is_out_of_reach()
+            && self.rig.is_off(Switch::SecondOpinion)
+        {
+            evidence.cause = ironlease_types::Cause::BmcLoginRefused;
+        }
         // Only an actor's step has permits, and is always followed by a decision.
         super::DECISION_PANICS
             .set(self.rig.knobs().decisions_panic && terms.permits.is_some() && answer.is_ok());

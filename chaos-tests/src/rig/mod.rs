@@ -34,6 +34,10 @@ pub enum Switch {
     ReadBarrier,
     /// Uploads are not recorded
     OwnershipRecords,
+    /// A BMC that is out of reach is blamed as one that refuses is, with no second conductor and no probe
+    SecondOpinion,
+    /// Media are not ejected
+    Ejection,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,14 +42,31 @@ impl Simulation {
         self.enrol_as(|_| "redfish").await;
     }
 
-    /// The same, with a driver for each index. No agent runs here, so only `fake-hardware` has snapshots.
+    /// The same, with a driver for each index.
     pub async fn enrol_as(&self, driver: impl Fn(usize) -> &'static str) {
+        self.enrol_with(|index| json!({"driver": driver(index)})).await;
+    }
+
+    /// The same, with these fields in place of the usual ones.
+    pub async fn enrol_with(&self, fields: impl Fn(usize) -> Value) {
         let machines = 0..self.sim.machine_count();
         for index in machines.clone() {
-            let driver_info = self.sim.driver_info(SIM_URL, index);
-            let node = json!({"name": self.name(index), "driver": driver(index), "driver_info": driver_info, "resource_class": "sim", "automated_clean": false});
+            let mut node = json!({"name": self.name(index), "driver": "redfish", "resource_class": "sim",
+                                  "driver_info": self.sim.driver_info(SIM_URL, index), "automated_clean": false});
+            fields(index)
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(key, value)| node[key] = value.clone());
             let (status, body) = self.post("/v1/nodes", node).await;
             assert_eq!(status, 201, "{body}");
+            if body["boot_interface"] == "ipxe" {
+                self.post(
+                    "/v1/ports",
+                    json!({"node_uuid": body["uuid"], "address": self.sim.machine(index).mac_address}),
+                )
+                .await;
+            }
         }
         for (verb, state) in [("manage", "manageable"), ("provide", "available")] {
             for index in machines.clone() {

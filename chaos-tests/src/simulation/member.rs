@@ -31,6 +31,7 @@ pub struct Start {
 
 pub struct Member {
     pub name: String,
+    pub public_url: String,
     pub link: Arc<Link>,
     pub router: Router,
     /// SIGTERM.
@@ -51,7 +52,9 @@ impl Member {
             Cluster::start(store.clone(), scenario.policy.clone(), environment, Past::default(), &registry);
         link.serve(cluster.clone());
 
-        let drivers = Drivers::new(wrappers.transport(network.clone()), &registry).with_user_agent(&name);
+        let drivers = Drivers::new(wrappers.transport(network.clone()), &registry)
+            .with_user_agent(&name)
+            .with_datagrams(simulation.sim.datagrams());
         let hardware = wrappers.hardware(Arc::new(drivers));
         let stop = CancellationToken::new();
         let fetcher =
@@ -78,11 +81,12 @@ impl Member {
             events: scenario.webhook_events.clone(),
             max_attempts: scenario.webhook_attempts,
         };
+        let public_url = scenario.public_url.map_or(format!("http://{name}.example"), Into::into);
         let last_lease = *data_dir.lock();
         let applicant = Applicant {
             name: name.clone(),
             conductor_group: String::new(),
-            public_url: scenario.public_url.into(),
+            public_url: public_url.clone(),
             version: "simulated".into(),
             lease_ttl: scenario.lease_ttl,
             webhooks: vec![(webhook.url.to_string(), webhook.events.clone())],
@@ -113,7 +117,7 @@ impl Member {
             failing.failure().await;
             stopping.cancel();
         }));
-        Self { name, link, router: api.into_router(&Arc::default()), stop, cluster }
+        Self { name, public_url, link, router: api.into_router(&Arc::default()), stop, cluster }
     }
 
     pub fn is_live(&self) -> bool {

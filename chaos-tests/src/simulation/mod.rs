@@ -3,7 +3,9 @@
 //!
 //! It is for tests, so whatever goes wrong here panics.
 
+mod agents;
 mod client;
+mod firmware;
 mod fleet;
 mod member;
 mod mishaps;
@@ -29,6 +31,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::client::Reply;
 pub(crate) use self::client::read;
+pub use self::firmware::BREAKS_CLOUD_INIT;
 pub(crate) use self::member::{Member, Start};
 pub use self::mishaps::{Mishap, Schedule};
 pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
@@ -47,7 +50,8 @@ const TIMEOUT: Duration = Duration::from_hours(4);
 pub struct Scenario {
     pub seed: u64,
     pub conductors: usize,
-    pub public_url: &'static str,
+    /// Of a balancer before them all. Without one, each has an address of its own.
+    pub public_url: Option<&'static str>,
     pub sim: SimConfig,
     pub policy: Policy,
     pub timeouts: Timeouts,
@@ -71,7 +75,7 @@ impl Scenario {
         Self {
             seed,
             conductors: 3,
-            public_url: "http://conductors.example",
+            public_url: Some("http://conductors.example"),
             sim: SimConfig {
                 machines,
                 latency: Duration::from_millis(20),
@@ -90,6 +94,15 @@ impl Scenario {
             stored: BTreeMap::new(),
             rig: None,
         }
+    }
+
+    /// Gives the conductors an agent, which machines run under [`Simulation::with_firmware`].
+    pub fn with_agent(mut self) -> Self {
+        let (file, defaults) =
+            (|name| format!("{SIM_URL}/images/agent.{name}").parse().ok(), &mut self.policy.provisioning);
+        (defaults.agent_iso, defaults.agent_kernel, defaults.agent_ramdisk) =
+            (file("iso"), file("kernel"), file("initramfs"));
+        self
     }
 
     /// Runs `test` once every conductor has joined. No node is enrolled yet.
@@ -170,6 +183,10 @@ impl Simulation {
 
     fn live(&self) -> Vec<Rc<Member>> {
         self.members.borrow().iter().filter(|member| member.is_live()).cloned().collect()
+    }
+
+    pub fn conductors(&self) -> Vec<String> {
+        self.live().iter().map(|member| member.name.clone()).collect()
     }
 
     /// Ends a conductor as SIGKILL would. Its lease runs out by itself.

@@ -1,4 +1,4 @@
-//! All that conductors can reach: the simulator, and the receiver of their webhook. No socket is opened.
+//! All that conductors can reach: the simulator, the agents, and the receiver of their webhook. No socket is opened.
 
 use std::sync::Arc;
 
@@ -30,6 +30,7 @@ pub struct Network {
     interceptor: Mutex<Interceptor>,
     webhook_answer: Mutex<StatusCode>,
     deliveries: Mutex<Vec<Delivery>>,
+    pub(super) agents: super::agents::Agents,
 }
 
 impl Network {
@@ -39,6 +40,7 @@ impl Network {
             interceptor: Mutex::new(Arc::new(|_| None)),
             webhook_answer: Mutex::new(StatusCode::NO_CONTENT),
             deliveries: Mutex::default(),
+            agents: Default::default(),
         }
     }
 
@@ -48,6 +50,11 @@ impl Network {
         interceptor: impl Fn(&Request<RequestBody>) -> Option<TransportError> + Send + Sync + 'static,
     ) {
         *self.interceptor.lock() = Arc::new(interceptor);
+    }
+
+    /// Whether machines are cut off from the conductors, as by a switch or DHCP.
+    pub fn set_boot_network_down(&self, is_down: bool) {
+        self.agents.is_cut_off.store(is_down, std::sync::atomic::Ordering::Relaxed);
     }
 
     pub fn answer_webhooks_with(&self, status: StatusCode) {
@@ -70,6 +77,9 @@ impl Transport for Network {
         let interceptor = self.interceptor.lock().clone();
         if let Some(error) = interceptor(&request) {
             return Err(error);
+        }
+        if let Some(answer) = self.agents.answer(&request) {
+            return answer;
         }
         if request.uri() != WEBHOOK_URL {
             return self.sim.exchange(request, route).await;

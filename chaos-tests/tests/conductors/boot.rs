@@ -44,7 +44,7 @@ async fn inspecting(plan: Plan, boot_interface: &str, files: &[&str], parameters
     assert_ends_as(&stage, 0, "manageable").await;
     assert!(!script(&stage).await.is(200).text.contains("kernel"));
     stage.provision(0, "inspect").await.unwrap();
-    node_when(&stage, 0, |node| node["step"] == "power_on").await;
+    node_when(&stage, 0, |node| node["step"] == "power_on" || node["hint"].is_object()).await;
     stage
 }
 
@@ -116,7 +116,11 @@ async fn a_refusal_names_its_remedy() {
 
     let plan = embedded().set("images-allowed-hosts", "images.example");
     let stage = inspecting(plan, "ipxe", &["kernel", "ramdisk"], "quiet").await;
-    ask(stage.client(), &format!("GET /boot/macs/{MAC}/kernel")).await.is(502).says("images.allowed_hosts");
+    let hint = assert_ends_as(&stage, 0, "inspect failed").await["hint"].take();
+    assert!(
+        hint["code"] == "agent_image_missing" && hint["message"].to_string().contains("images.allowed_hosts"),
+        "{hint}"
+    );
 }
 
 #[tokio::test]

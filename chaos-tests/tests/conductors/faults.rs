@@ -21,6 +21,8 @@ async fn hint_of_failed_deploy(stage: &Stage, index: usize, is_held: bool) -> Va
     assert!(text(&node["last_error"]).starts_with(&format!("[{fault}/{code}/{retry}] ")), "{node}");
     assert_has(&node, json!({"maintenance": is_held, "uuid": hint["node"]}));
     assert_eq!(json!(client.list(&format!("/fleet/v1/hints?node={name}")).await.unwrap()), json!([hint]));
+    // The remedies come before the ticket.
+    node_when(stage, index, |node| !is_held || node["holds"][0]["ticket"].is_string()).await;
     let tickets = client.list(&format!("/fleet/v1/tickets?node={name}")).await.unwrap();
     assert_eq!(column(&tickets, "hint"), if is_held { json!([hint]) } else { json!([]) });
     hint

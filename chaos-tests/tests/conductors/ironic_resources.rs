@@ -229,7 +229,7 @@ async fn an_inspection_applies_all_rules_or_none() {
     stage.provision(0, "inspect").await.unwrap();
     assert_has(
         &assert_ends_as(&stage, 0, "inspect failed").await["hint"],
-        json!({"code": "inspection_rule_failed"}),
+        json!({"fault": "host", "code": "machine_rejected"}),
     );
     let node = client.get(&path).await.unwrap();
     assert_has(&node, json!({"extra": {}, "maintenance": false}));

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ironlease::local::wait_for;
-use ironlease_sim::MachineFault::{self, Dead, SilentBoot, StallsMedia};
+use ironlease_sim::MachineFault::{self, Dead, RefusesLogin, SilentBoot, StallsMedia};
 use serde_json::json;
 
 use crate::support::*;
@@ -72,7 +72,7 @@ async fn one_request_gets_past_two_silent_machines() -> Result<()> {
 #[tokio::test]
 async fn max_attempts_is_the_whole_budget_and_the_hint_says_where_not_to_go() -> Result<()> {
     let stage = enrolled(plan(4)).await?;
-    break_all(&stage, &[Dead]);
+    break_all(&stage, &[RefusesLogin]);
     let excluded = node(&stage, 0).await?["uuid"].take();
     let request = json!({"max_attempts": 2, "exclude_nodes": [excluded]});
     let (status, problem) = launch(&stage, 0, "web", request).await?;

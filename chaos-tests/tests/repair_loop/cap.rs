@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use ironlease::local::{Stage, wait_for};
-use ironlease_sim::MachineFault::Dead;
+use ironlease_sim::MachineFault::RefusesLogin;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,9 +13,9 @@ async fn fleet_tickets(stage: &Stage) -> Result<Vec<Value>> {
 }
 
 #[tokio::test]
-async fn deploys_on_forty_dark_bmcs_hold_five_nodes_and_open_one_fleet_ticket() -> Result<()> {
+async fn deploys_on_forty_locked_bmcs_hold_five_nodes_and_open_one_fleet_ticket() -> Result<()> {
     let stage = enrolled(plan(40)).await?;
-    break_all(&stage, &[Dead]);
+    break_all(&stage, &[RefusesLogin]);
     let fail =
         async |turn: usize| launch(&stage, turn, &format!("web-{turn}"), json!({"max_attempts": 1})).await;
     let answers = try_join_all((0..30).map(fail)).await?;
@@ -25,7 +25,10 @@ async fn deploys_on_forty_dark_bmcs_hold_five_nodes_and_open_one_fleet_ticket() 
             .filter(|(is, body)| *is == status && body["hint"]["fault"] == fault && body["code"] == code)
             .count()
     };
-    assert_eq!((count(502, "host", "bmc_unreachable"), count(503, "service", "many_hosts_failing")), (5, 25));
+    assert_eq!(
+        (count(502, "host", "bmc_login_refused"), count(503, "service", "many_hosts_failing")),
+        (5, 25)
+    );
     assert_eq!((in_maintenance(&stage).await?.len(), tickets(&stage, "").await?.len()), (5, 6));
     let [fleet_ticket] = fleet_tickets(&stage).await?.try_into().unwrap();
 
@@ -40,9 +43,9 @@ async fn deploys_on_forty_dark_bmcs_hold_five_nodes_and_open_one_fleet_ticket() 
 }
 
 #[tokio::test]
-async fn polls_of_forty_dark_bmcs_hold_five_nodes_and_open_one_fleet_ticket() -> Result<()> {
+async fn polls_of_forty_locked_bmcs_hold_five_nodes_and_open_one_fleet_ticket() -> Result<()> {
     let stage = enrolled(plan(40).set("polls-interval", "1s")).await?;
-    break_all(&stage, &[Dead]);
+    break_all(&stage, &[RefusesLogin]);
     let all_judged = async || {
         let nodes = stage.nodes().await?;
         Ok(nodes.iter().all(|node| node["hint"].is_object()).then_some(nodes))

@@ -69,6 +69,16 @@ fn without_the_ownership_records_the_checker_finds_a_leak() {
     is_noticed(Switch::OwnershipRecords, &[], Rule::Leak);
 }
 
+#[test]
+fn without_a_second_opinion_the_checker_finds_a_healthy_host_confirmed() {
+    is_noticed(Switch::SecondOpinion, &[Fault::CutBmcs], Rule::HealthyHostConfirmed);
+}
+
+#[test]
+fn without_ejection_the_checker_finds_a_machine_that_differs_from_its_record() {
+    is_noticed(Switch::Ejection, &[], Rule::MachineDiffers);
+}
+
 /// The switches are code of this package. No feature or flag can bring in what is not a dependency.
 #[test]
 fn the_program_is_built_without_the_package_that_has_the_switches() {

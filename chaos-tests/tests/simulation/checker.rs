@@ -71,7 +71,7 @@ fn instance(uuid: Uuid, node: Option<Uuid>) -> Change {
 }
 
 fn ticket(uuid: Uuid) -> Change {
-    put(Kind::Ticket, uuid, Record::OpenTicket { node: Some(NODE) })
+    put(Kind::Ticket, uuid, Record::OpenTicket { node: Some(NODE), confirms: None })
 }
 
 /// Revision `n` is made at `n` seconds. The first has the members `a` and `b`, and one node.
@@ -347,4 +347,33 @@ fn a_conductor_that_exits_or_answers_500_is_rejected() {
     Story::new()
         .call(Operation::Deploy, 0, Answer::Broken("".into()), 1.0, 2.0)
         .breaks(&[Rule::ConductorBroke]);
+}
+
+#[test]
+fn a_host_is_confirmed_only_after_a_fault_of_its_own() {
+    let confirmed = || {
+        let ticket = Record::OpenTicket { node: Some(NODE), confirms: Some("n".into()) };
+        Story::new()
+            .then([node(|node| node.automatic_holds = vec![Some(OTHER)]), put(Kind::Ticket, OTHER, ticket)])
+    };
+    confirmed().during(Fault::HungBmc, "n").breaks(&[]);
+    confirmed().during(Fault::CutBmcs, "a").breaks(&[Rule::HealthyHostConfirmed]);
+}
+
+#[test]
+fn a_machine_that_differs_from_its_record_is_rejected() {
+    let differs = |history: &mut History| history.ending.differences.push("n is off".into());
+    Story::new().ends().edit(differs).breaks(&[Rule::MachineDiffers]);
+}
+
+#[test]
+fn anybody_may_end_a_recheck_and_only_its_holder_may_move_it_on() {
+    let rechecking = |steps_left| {
+        node(|node| {
+            node.work = Some(Work { goal: "recheck", step: "power_on", steps_left, ..Work::default() })
+        })
+    };
+    let held = || Story::new().then([rechecking(3), reserved('a')]);
+    held().then([node(|_| {}), by('b')]).breaks(&[]);
+    held().then([rechecking(2), by('b')]).breaks(&[Rule::FencedWrite]);
 }

@@ -62,8 +62,15 @@ async fn run_the_loop(
     }
     // A silent machine is suspected first, and confirmed when the image boots elsewhere.
     assert_eq!(world.store.events("hint.published").len(), if fault == SilentBoot { 2 } else { 1 });
-    for machine in world.machines() {
-        assert_eq!((machine.boots, machine.power, machine.media), (1, Power::Off, None), "{}", machine.name);
+    for (index, machine) in world.machines().into_iter().enumerate() {
+        // The check of a silent machine repeats its boot.
+        let boots = 1 + u64::from(index == bad && fault == SilentBoot);
+        assert_eq!(
+            (machine.boots, machine.power, machine.media),
+            (boots, Power::Off, None),
+            "{}",
+            machine.name
+        );
     }
     schedule.passed() - before
 }

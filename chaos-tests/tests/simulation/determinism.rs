@@ -20,9 +20,9 @@ fn story(seed: u64) -> (Vec<Changes>, Vec<MachineView>) {
         assert!(join_all((0..8).map(launch)).await.contains(&201));
         assert_eq!(world.crashes(), 1);
 
+        let three_tickets = async || Some(world.list("/fleet/v1/tickets").await).filter(|all| all.len() == 3);
+        let tickets = world.wait_for("a ticket for each fault", three_tickets).await;
         (0..8).for_each(|index| world.sim.set_faults(index, &[]));
-        let tickets = world.list("/fleet/v1/tickets").await;
-        assert_eq!(tickets.len(), 3);
         for ticket in tickets {
             resolve(world, &ticket, json!({})).await;
         }

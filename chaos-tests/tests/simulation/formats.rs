@@ -1,4 +1,4 @@
-//! Stored formats in a simulation: format 2's fixture, fields of a later release, and records of an earlier one.
+//! Stored formats in a simulation: the fixtures of formats 2 and 3, fields of a later release, and records of an earlier one.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use ironlease_model::Key;
 use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-2");
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 const MACHINES: usize = 6;
 const STACK: &str = "/heat/v1/tenant/stacks/app";
 
@@ -24,10 +24,10 @@ fn without_leases(mut records: BTreeMap<String, String>) -> Scenario {
 
 #[test]
 fn what_format_2_stored_reads_the_same_and_what_was_under_way_is_finished() {
-    let records = fixture::<String>("records.json");
+    let records = fixture::<String>("format-2/records.json");
     assert!(records.values().any(|value| value.starts_with(r#"{"format":2,"#)));
     without_leases(records).run(async |world| {
-        for (path, then) in fixture::<Value>("answers.json") {
+        for (path, then) in fixture::<Value>("format-2/answers.json") {
             let (status, now) = world.get(&path).await;
             assert_eq!(status, 200, "{path}");
             assert_eq!(losses(&path, &then, &now), [""; 0]);
@@ -45,9 +45,29 @@ fn what_format_2_stored_reads_the_same_and_what_was_under_way_is_finished() {
 }
 
 #[test]
+fn what_format_3_stored_is_read_and_its_incident_and_remedy_end() {
+    let records = fixture::<String>("format-3/records.json");
+    for shape in [r#""incident":{"#, r#""reset_bmc""#, r#""insert_iso""#, "conductor_failed"] {
+        assert!(
+            records.values().any(|value| value.starts_with(r#"{"format":3,"#) && value.contains(shape)),
+            "{shape}"
+        );
+    }
+    Scenario { sim: Scenario::new(2, 8).sim, ..without_leases(records) }.run(async |world| {
+        assert_eq!(world.get("/fleet/v1/images/os").await.1["architecture"], "aarch64");
+        assert_eq!(world.get("/fleet/v1/instances/exhausted").await.1["hint"]["code"], "conductor_failed");
+        crate::support::until_all_are_free(world).await;
+        world
+            .wait_until("the incident's end", async || crate::support::open_tickets(world).await.is_empty())
+            .await;
+        assert_eq!(world.store.events("node.remedied").len(), 1);
+    });
+}
+
+#[test]
 fn fields_of_a_later_release_survive_a_rewrite() {
     const PLACES: [&str; 4] = ["", "/record", "/record/settings", "/record/holds/0"];
-    let mut records = fixture::<String>("records.json");
+    let mut records = fixture::<String>("format-2/records.json");
     let (key, text) = records
         .iter_mut()
         .find(|(key, text)| key.starts_with("live/node/") && text.contains("deploy_fault"))

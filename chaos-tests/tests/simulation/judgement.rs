@@ -6,7 +6,9 @@ use ironlease_drivers::transport::TransportError;
 use ironlease_sim::MachineFault::{Dead, RefusesMedia, SilentBoot, WillNotPowerOn};
 use serde_json::{Value, json};
 
-use crate::support::{MINUTE, hold_kinds, open_tickets, quick, resolve, text, until_all_are_free};
+use crate::support::{
+    MINUTE, first_ticket, hold_kinds, open_tickets, quick, resolve, text, until_all_are_free,
+};
 
 #[test]
 fn a_suspicion_that_nothing_settles_expires_without_a_ticket() {
@@ -72,19 +74,22 @@ fn an_image_that_never_boots_is_blamed_through_ironics_api_too() {
 
 #[test]
 fn a_boot_that_nobody_watched_convicts_a_bmc_that_refuses_the_image_but_no_silent_machine() {
-    quick(1, 4).run(async |world| {
+    let after_unwatched_boot = async |world: &Simulation| {
         world.enrol().await;
-        let blind = json!([{"op": "remove", "path": "/driver_info/redfish_boot_progress"}]);
+        let blind = json!([{"op": "add", "path": "/driver_info/redfish_boot_progress", "value": false}]);
         world.patch("/v1/nodes/sim-0000", blind).await;
         assert_eq!(world.launch("unwatched", "never-boots.iso", &[0]).await.0, 201);
+    };
+    quick(1, 3).run(async |world| {
+        after_unwatched_boot(world).await;
         assert_eq!(world.launch("watched", "never-boots.iso", &[1, 2]).await.1["code"], "image_never_boots");
         assert_eq!(world.store.events("ticket.*"), []);
-
-        world.sim.set_faults(3, &[RefusesMedia]);
-        assert_eq!(
-            world.launch("refused", "never-boots.iso", &[3]).await.1["hint"]["certainty"],
-            "confirmed"
-        );
+    });
+    quick(1, 2).run(async |world| {
+        after_unwatched_boot(world).await;
+        world.sim.set_faults(1, &[RefusesMedia]);
+        assert_eq!(world.launch("refused", "never-boots.iso", &[1]).await.0, 502);
+        assert_eq!(first_ticket(world).await["hint"]["code"], "media_refused");
     });
 }
 
@@ -146,6 +151,7 @@ fn a_spared_node_cools_off_and_returns_when_it_is_well_again() {
         world.wait_until("its return", async || world.node(1).await["provision_state"] == "available").await;
         assert_eq!((world.elapsed() - spared_at).as_secs() / 60, 10);
         assert_eq!(world.launch("web", "good.iso", &[]).await.0, 201);
+        assert!(open_tickets(world).await.iter().all(|ticket| ticket["node_name"] == "sim-0000"));
     });
 }
 
@@ -158,8 +164,9 @@ fn a_spared_node_that_is_still_broken_is_held_once_there_is_room() {
             .wait_until("another spell", async || world.node(1).await["cooling_off_until"] != first_spell)
             .await;
         assert_eq!(hold_kinds(world, 1).await, [""; 0]);
-        let [_, fleet_ticket] = open_tickets(world).await.try_into().unwrap();
-        assert_eq!(fleet_ticket["node"], Value::Null);
+        let mut tickets = open_tickets(world).await;
+        tickets.retain(|ticket| ticket["node"].is_null());
+        let [fleet_ticket] = tickets.try_into().unwrap();
 
         assert_eq!(resolve(world, &fleet_ticket, json!({})).await.0, 200);
         world.wait_until("its hold", async || hold_kinds(world, 1).await == ["deploy_fault"]).await;
@@ -205,7 +212,7 @@ fn a_tenant_whose_bmc_was_spared_is_only_read_and_loses_its_error_when_the_bmc_i
 
 #[test]
 fn a_public_url_on_loopback_is_the_services_fault_and_touches_no_machine() {
-    Scenario { conductors: 1, public_url: "http://127.0.0.1:6385", ..quick(1, 2) }.run(async |world| {
+    Scenario { conductors: 1, public_url: Some("http://127.0.0.1:6385"), ..quick(1, 2) }.run(async |world| {
         world.enrol().await;
         let commands = || world.machines().iter().map(|machine| machine.commands.len()).collect::<Vec<_>>();
         let (before, sums) = (commands(), world.image("SHA256SUMS"));

@@ -47,7 +47,7 @@ fn automation_that_is_quicker_than_the_failed_instance_cannot_skip_the_check() {
     let mut early_checks = 0;
     for seed in 0..6 {
         let mut scenario = Scenario::new(seed, 1);
-        scenario.timeouts.power = MINUTE / 10;
+        (scenario.timeouts.power, scenario.policy.remedies_at_once) = (MINUTE / 10, 0);
         scenario.run(async |world| {
             world.enrol().await;
             world.sim.set_faults(0, &[WillNotPowerOn]);

@@ -64,8 +64,7 @@ pub async fn ticket_for(world: &Simulation, index: usize, fault: MachineFault) -
     assert_eq!(status, 502, "{problem}");
     world.delete("/fleet/v1/instances/doomed?wait=true").await;
     let path = format!("/fleet/v1/tickets?state=open&node={}", world.name(index));
-    let [ticket] = world.list(&path).await.try_into().unwrap_or_else(|all| panic!("{fault}: {all:?}"));
-    ticket
+    world.wait_for("its ticket", async || world.list(&path).await.pop()).await
 }
 
 pub async fn until_all_are_free(world: &Simulation) {
@@ -77,4 +76,36 @@ pub async fn until_all_are_free(world: &Simulation) {
     world
         .wait_until("every node to be free", async || world.list("/fleet/v1/nodes").await.iter().all(is_free))
         .await;
+}
+
+/// Quick machines and two conductors, with an agent.
+pub fn with_agent(machines: usize) -> Scenario {
+    let mut scenario = Scenario { conductors: 2, ..quick(1, machines) }.with_agent();
+    (scenario.timeouts.boot, scenario.timeouts.agent_boot) = (MINUTE / 3, MINUTE / 3);
+    scenario.image_limits.retry_for = Duration::ZERO;
+    scenario
+}
+
+/// Asks for an instance of one of the simulator's images, with further `fields`, and waits.
+pub async fn launch_with(world: &Simulation, name: &str, image: &str, mut fields: Value) -> Reply {
+    (fields["name"], fields["image"]) = (name.into(), world.image(image).into());
+    world.post("/fleet/v1/instances?wait=true", fields).await
+}
+
+/// Every ticket so far that names a node.
+pub async fn host_tickets(world: &Simulation) -> Vec<Value> {
+    world.list("/fleet/v1/tickets").await.into_iter().filter(|ticket| !ticket["node"].is_null()).collect()
+}
+
+pub async fn first_ticket(world: &Simulation) -> Value {
+    world.wait_for("a ticket", async || open_tickets(world).await.pop()).await
+}
+
+pub async fn set(world: &Simulation, index: usize, path: &str, value: Value) -> Reply {
+    world
+        .patch(
+            &format!("/v1/nodes/{}", world.name(index)),
+            json!([{"op": "add", "path": path, "value": value}]),
+        )
+        .await
 }

@@ -160,6 +160,10 @@ impl Agent<'_> {
             }
             Ok(response) => Ok(response),
             Err(TransportError::PermitLapsed) => Err(PassError::Fatal(NoPermit.into())),
+            Err(error @ TransportError::Exhausted(_)) => Err(PassError::transient(
+                Cause::ConductorFailed,
+                format!("The agent was not called: {error}."),
+            )),
             Err(error) => Err(out_of_reach(error)),
         }
     }

@@ -217,6 +217,7 @@ fn check_size(url: &ImageUrl, size_bytes: u64, limits: &ImageLimits) -> Result<(
 fn transport_failure(url: &ImageUrl, error: TransportError) -> Evidence {
     let cause = match error {
         TransportError::UnknownHost => Cause::ImageHostUnknown,
+        TransportError::Exhausted(_) => Cause::ConductorFailed,
         TransportError::ForbiddenAddress => Cause::ImageUrlRefused,
         TransportError::Tls(_) | TransportError::TrustUnusable(_) => Cause::ImageServerUntrusted,
         TransportError::LookupFailed(_)

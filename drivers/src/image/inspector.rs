@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use ironlease_disk_image::Preview;
 use ironlease_types::{
-    Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageSource, ImageUrl,
+    Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageNeeds, ImageSource, ImageUrl,
 };
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
@@ -57,7 +58,7 @@ impl ImageChecker {
     /// Sees that each file can be fetched, is not empty and, if a member chose it, is a kernel or a ramdisk.
     /// Together they count as one raw image. A failure names the file's field.
     pub async fn check_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
-        let mut digest = Sha256::new();
+        let (mut digest, mut needs) = (Sha256::new(), ImageNeeds::default());
         for (field, url) in files {
             let read = || async {
                 let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
@@ -67,10 +68,12 @@ impl ImageChecker {
                 }
                 kernel::check_start(url, &start).map(|()| start)
             };
-            digest.update(self.with_retries(read).await.map_err(|evidence| evidence.in_field(*field))?);
+            let start = self.with_retries(read).await.map_err(|evidence| evidence.in_field(*field))?;
+            needs.architecture = needs.architecture.or(kernel::architecture(&start));
+            digest.update(start);
         }
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
-        Ok(CheckedImage { format: ImageFormat::Raw, size_bytes: None, digest, only_boots_by: None })
+        Ok(CheckedImage { format: ImageFormat::Raw, size_bytes: None, digest, needs })
     }
 
     /// Verifies a file of any format against its checksum, and returns its digest.
@@ -99,7 +102,10 @@ impl ImageChecker {
                 Ok(found) => return Ok(found),
                 Err(evidence) => evidence,
             };
-            let may_pass = matches!(evidence.cause, Cause::ImageServerUnreachable | Cause::ImageServerError);
+            let may_pass = matches!(
+                evidence.cause,
+                Cause::ImageServerUnreachable | Cause::ImageServerError | Cause::ConductorFailed
+            );
             if !may_pass || !pacer.try_again().await {
                 return Err(evidence);
             }
@@ -115,12 +121,12 @@ impl ImageChecker {
 
         let version = &download.version.clone();
         drop(download);
-        let moved_to = Some(version.target.expose().path()).filter(|path| *path != url.expose().path());
+        // Two images that were made from one can have the same start and size, so the path tells them apart.
         let digest = Sha256::new()
             .chain_update(&start)
             .chain_update(size_bytes.unwrap_or_default().to_be_bytes())
             .chain_update(version.validator.as_deref().unwrap_or_default())
-            .chain_update(moved_to.unwrap_or_default());
+            .chain_update(version.target.expose().path());
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
         let found = self.describe(url, &start, size_bytes, is_final.then_some(version), digest).await?;
         Ok((found, version.is_reliable))
@@ -143,12 +149,9 @@ impl ImageChecker {
         digest: String,
     ) -> Result<Inspected, Evidence> {
         let format = format::identify(url, start, size_bytes)?;
-        let needs = match format {
-            ImageFormat::Iso => Default::default(),
-            _ => preview::run(self.cache.fetcher(), url, start, size_bytes, version).await?,
-        };
-        let image = CheckedImage { format, size_bytes, digest, only_boots_by: needs.only_boots_by };
-        Ok(Inspected { image, mbr_sector_bytes: needs.mbr_sector_bytes })
+        let Preview { needs, mbr_sector_bytes } =
+            preview::run(self.cache.fetcher(), url, start, size_bytes, version).await?;
+        Ok(Inspected { image: CheckedImage { format, size_bytes, digest, needs }, mbr_sector_bytes })
     }
 
     async fn look_up(&self, file: &ImageUrl, image: &ImageUrl) -> Result<Digest, Evidence> {

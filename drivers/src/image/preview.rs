@@ -1,4 +1,4 @@
-//! Fetches the parts of a disk image that show whether it can boot: its tables, and its EFI system partition.
+//! Fetches the parts of an image that show which machines can boot it: its tables, and its EFI system partition.
 
 use futures_util::TryStreamExt;
 use ironlease_disk_image::{Preview, Previewer};

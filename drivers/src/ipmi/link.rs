@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ironlease_types::{Backoff, Cause};
+use ironlease_types::{Backoff, Cause, Evidence};
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::time::{Instant, timeout_at};
 
@@ -60,7 +60,9 @@ impl Link for UdpSocket {
 }
 
 pub fn unreachable(error: io::Error) -> PassError {
-    PassError::transient(Cause::BmcUnreachable, format!("The BMC's IPMI port cannot be reached: {error}."))
+    let unreachable =
+        || Evidence::new(Cause::BmcUnreachable, format!("The BMC's IPMI port cannot be reached: {error}."));
+    PassError::Transient(crate::transport::own_failure_in(&error).unwrap_or_else(unreachable))
 }
 
 /// The first datagram that `read` accepts, or `None` if there is none by the deadline.

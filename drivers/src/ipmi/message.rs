@@ -13,6 +13,7 @@ impl Function {
     pub const SET_BOOT_OPTION: Self = Self(0x00, 0x08);
     pub const GET_BOOT_OPTION: Self = Self(0x00, 0x09);
     pub const DEVICE_ID: Self = Self(0x06, 0x01);
+    pub const COLD_RESET: Self = Self(0x06, 0x02);
     pub const SYSTEM_GUID: Self = Self(0x06, 0x37);
     pub const CAPABILITIES: Self = Self(0x06, 0x38);
     pub const SET_PRIVILEGE: Self = Self(0x06, 0x3b);

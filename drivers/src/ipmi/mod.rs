@@ -47,6 +47,7 @@ enum Goal {
     Boot(BootChange),
     Restart,
     Interrupt,
+    ResetBmc,
     EventLog,
 }
 
@@ -68,6 +69,7 @@ impl Goal {
             Action::SetBootMode(mode) => Self::Boot(BootChange::new(None, Some(mode))),
             Action::Manage(Management::Restart) => Self::Restart,
             Action::Manage(Management::InjectNmi) => Self::Interrupt,
+            Action::ResetBmc => Self::ResetBmc,
             Action::ReadEventLog => Self::EventLog,
             Action::EjectMedia | Action::EjectConfigDrive | Action::AwaitBoot => return Ok(None),
             _ => {
@@ -97,6 +99,20 @@ impl Goal {
             Self::Interrupt => {
                 power::read(client).await?;
                 power::pulse(client, control::INTERRUPT, "an interrupt").await
+            }
+            Self::ResetBmc => {
+                power::read(client).await?;
+                match client.command(Function::COLD_RESET, &[]).await {
+                    Ok(code::OK) => Ok(Progress::Done),
+                    Ok(code) => {
+                        Err(PassError::unsupported(format!("The BMC answered {code:#04x} to a cold reset.")))
+                    }
+                    // It may restart before it answers.
+                    Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcTimeout => {
+                        Ok(Progress::Done)
+                    }
+                    Err(error) => Err(error),
+                }
             }
             Self::EventLog => event_log::read(client).await,
         }

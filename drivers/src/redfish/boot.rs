@@ -1,11 +1,10 @@
-//! The boot device, the boot mode, and how far a boot has come.
+//! The boot device and the boot mode.
 
 use ironlease_types::hardware::{BootDevice, BootMode, BootOverride};
 use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;
-use super::power::{self, PowerState};
 use super::reply::Reply;
 use super::{Pass, PassError, Progress, system};
 
@@ -157,16 +156,4 @@ fn target_name(device: BootDevice, system: &Reply) -> &'static str {
         }
         BootDevice::Cdrom => "Cd",
     }
-}
-
-pub async fn look_for_operating_system(client: &mut Client<'_>) -> Pass {
-    let (system, power) = power::read_state(client).await?;
-    let stage = system.text("/BootProgress/LastState").unwrap_or("not reported");
-    // A machine that is off may still show the end of its last boot.
-    if power == PowerState::On && matches!(stage, "OSBootStarted" | "OSRunning") {
-        return Ok(Progress::Done);
-    }
-    let detail =
-        format!("No operating system started in time: power is {power:?}, boot progress is {stage}.");
-    Ok(Progress::Waiting(Evidence::new(Cause::BootSilent, detail)))
 }

@@ -7,8 +7,10 @@ mod indicators;
 mod inspect;
 mod jobs;
 mod listings;
+mod manager;
 mod media;
 mod power;
+mod progress;
 mod reply;
 mod secure_boot;
 mod sessions;
@@ -48,6 +50,7 @@ struct Memory<'a> {
     boot: BootChange,
     submission: Option<Box<Submission<'a>>>,
     wait: Wait,
+    boot_watch: progress::BootWatch,
 }
 
 impl<'a> Memory<'a> {
@@ -76,7 +79,8 @@ impl<'a> Memory<'a> {
                 boot.pass(client, Some(BootOverride { device, persistent }), None).await
             }
             Action::SetBootMode(mode) => boot.pass(client, None, Some(*mode)).await,
-            Action::AwaitBoot => boot::look_for_operating_system(client).await,
+            Action::AwaitBoot => self.boot_watch.pass(client).await,
+            Action::ResetBmc => manager::reset(client).await,
             Action::Inspect => inspect::read(client).await,
             Action::ReadEventLog => event_log::read(client).await,
             Action::List(listing) => listings::read(client, *listing).await,
@@ -181,7 +185,7 @@ impl Hardware for Redfish {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         let settings =
             Settings { machine: bmc.machine.clone(), ..Settings::parse(&bmc.driver_info.expose())? };
-        if *action == Action::AwaitBoot && !settings.reports_boot_progress {
+        if *action == Action::AwaitBoot && settings.reports_boot_progress == Some(false) {
             return Ok(Observation::default());
         }
         let mut memory = Memory::default();

@@ -41,7 +41,7 @@ pub const PROPERTIES: &[(&str, &str)] = &[
     ),
     (
         BOOT_PROGRESS,
-        "true to hold a deploy until the BMC's BootProgress shows an operating system. Default false. Optional.",
+        "true to hold a deploy until the BMC's BootProgress shows an operating system, false not to look. By default only a boot that it shows to have failed fails. Optional.",
     ),
     (TLS_VERSION, "Only 1.1 or 1.2; nothing below 1.2 is ever used. Optional."),
     IDENTITY_PROPERTY,
@@ -53,7 +53,8 @@ pub struct Settings {
     pub system: Option<Url>,
     /// What that system must be, if that is known.
     pub machine: Option<Machine>,
-    pub reports_boot_progress: bool,
+    /// Whether its `BootProgress` gets as far as an operating system. `None` if the node does not say.
+    pub reports_boot_progress: Option<bool>,
 }
 
 /// All that a session depends on. It holds a password, so it has no `Debug`.
@@ -119,7 +120,8 @@ impl Settings {
             ));
         }
         flag(info, IDENTITY_PROPERTY.0, true)?;
-        let reports_boot_progress = flag(info, BOOT_PROGRESS, false)?;
+        let reports_boot_progress =
+            trimmed(info, BOOT_PROGRESS)?.map(|_| flag(info, BOOT_PROGRESS, false)).transpose()?;
         let (username, password) = (trimmed(info, USERNAME)?, text(info, PASSWORD)?.unwrap_or_default());
         if username.is_none() && !password.is_empty() {
             return Err(invalid(USERNAME, "is missing, though a password is given"));

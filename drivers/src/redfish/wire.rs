@@ -180,6 +180,7 @@ fn pass_error(login: &Login, error: TransportError) -> PassError {
     match error {
         TransportError::PermitLapsed => PassError::PermitLapsed,
         TransportError::Timeout(_) => PassError::transient(Cause::BmcTimeout, detail),
+        TransportError::Exhausted(_) => PassError::transient(Cause::ConductorFailed, detail),
         TransportError::Tls(_) => PassError::fatal(Cause::BmcTlsFailed, detail),
         TransportError::TrustUnusable(_) => PassError::fatal(
             Cause::DriverInfoInvalid,

@@ -17,7 +17,10 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::resolver::Resolver;
-use super::{Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, tls};
+use super::{
+    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, own_failure_in, tls,
+    unless_exhausted,
+};
 
 const MAX_CLIENTS: usize = 256;
 /// A client is built anew after this long, so that a replaced CA file takes effect.
@@ -66,7 +69,7 @@ impl Transport for HttpTransport {
             route.trust = Trust::Anyone;
         }
         let lazy = self.lazy_client(&route);
-        let client = lazy.client.get_or_try_init(|| build_client(route)).await?;
+        let client = lazy.client.get_or_try_init(|| build_client(route)).await.map_err(unless_exhausted)?;
 
         let mut request = client.request(head.method, head.uri.to_string()).headers(head.headers);
         let body = Arc::new(body);
@@ -118,6 +121,9 @@ fn classify(error: reqwest::Error) -> TransportError {
         }
         if let Some(tls) = cause.downcast_ref::<rustls::Error>() {
             return TransportError::Tls(tls.to_string());
+        }
+        if cause.downcast_ref().and_then(own_failure_in).is_some() {
+            return TransportError::Exhausted(cause.to_string());
         }
         // `io::Error::source` skips the error that it wraps.
         let deeper = match cause.downcast_ref::<io::Error>() {

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, Request, Response};
-use ironlease_types::Chooser;
+use ironlease_types::{Cause, Chooser, Evidence};
 
 use crate::Permit;
 pub use http_transport::HttpTransport;
@@ -102,6 +102,9 @@ pub enum TransportError {
     ForbiddenAddress,
     #[error("no connection could be made: {0}")]
     ConnectFailed(String),
+    /// See [`own_failure_in`].
+    #[error("the conductor could open no connection: {0}")]
+    Exhausted(String),
     #[error("the connection broke: {0}")]
     Dropped(String),
     #[error("it did not answer within {0:?}")]
@@ -120,6 +123,23 @@ pub(crate) fn within<T>(
     work: impl Future<Output = Result<T, TransportError>>,
 ) -> impl Future<Output = Result<T, TransportError>> {
     tokio::time::timeout(limit, work).map(move |done| done.unwrap_or(Err(TransportError::Timeout(limit))))
+}
+
+/// The evidence if this process has run out of something, which says nothing about the peer.
+pub fn own_failure_in(error: &std::io::Error) -> Option<Evidence> {
+    let exhausted = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM, libc::EADDRNOTAVAIL];
+    let is_own = error.raw_os_error().is_some_and(|code| exhausted.contains(&code));
+    is_own.then(|| {
+        Evidence::new(Cause::ConductorFailed, format!("The conductor could open no connection: {error}."))
+    })
+}
+
+/// For a failure that does not say whether it was that, as those of the resolver and the trust store do not.
+pub(crate) fn unless_exhausted(error: TransportError) -> TransportError {
+    match std::io::pipe() {
+        Err(own) if own_failure_in(&own).is_some() => TransportError::Exhausted(own.to_string()),
+        _ => error,
+    }
 }
 
 pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

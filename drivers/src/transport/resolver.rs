@@ -13,7 +13,9 @@ impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
         let peer = self.0;
         Box::pin(async move {
-            let found = tokio::task::spawn_blocking(move || look_up(name.as_str())).await??;
+            let found =
+                tokio::task::spawn_blocking(move || look_up(name.as_str()).map_err(super::unless_exhausted))
+                    .await??;
             let addresses = allowed(peer, found)?.into_iter().map(|address| SocketAddr::new(address, 0));
             Ok(Box::new(addresses) as Addrs)
         })

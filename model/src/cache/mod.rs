@@ -32,11 +32,14 @@ pub struct Fleet {
     pub(crate) pool: Pool,
     pub(crate) twins: TwinIndex,
     unreadable: Unreadables,
+    /// From the policy, for a node that waits for its turn.
+    pub(crate) remedies_at_once: usize,
 }
 
 impl Fleet {
     pub fn new(policy: &Policy) -> Self {
-        Self { pool: Pool::new(policy.failure_domains.clone()), ..Self::default() }
+        let pool = Pool::new(policy.failure_domains.clone());
+        Self { pool, remedies_at_once: policy.remedies_at_once, ..Self::default() }
     }
 
     pub fn table<T: Record>(&self) -> &Table<T> {

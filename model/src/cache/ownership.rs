@@ -4,7 +4,7 @@ use ironlease_types::Id;
 use uuid::Uuid;
 
 use super::Fleet;
-use crate::records::{Incarnation, Member, Reservation, Subject};
+use crate::records::{Incarnation, Member, Reservation, Subject, Tag, Ticket};
 
 impl Fleet {
     pub fn member(&self, name: &str) -> Option<&Member> {
@@ -24,11 +24,45 @@ impl Fleet {
         if let Some(reservation) = self.reservation(subject) {
             return self.member(&reservation.holder);
         }
-        let Subject::Node(id) = subject else { return rendezvous(self.live_members(), subject.uuid(), &[]) };
-        let node = self.get(id)?;
-        let group =
-            self.live_members().filter(|member| member.conductor_group == node.settings.conductor_group);
-        rendezvous(group, id.uuid(), &node.barred)
+        let (group, barred) = match subject {
+            Subject::Node(id) => {
+                self.get(id).map(|node| (&node.settings.conductor_group, &node.barred[..]))?
+            }
+            Subject::Ticket(id) => {
+                let ticket = self.get(id)?;
+                // Only it can tell when it sees again.
+                if let Some(blind) = ticket.blind_conductor().and_then(|id| self.incarnation(id)) {
+                    return Some(blind);
+                }
+                (&ticket.conductor_group, &[][..])
+            }
+            _ => return rendezvous(self.live_members(), subject.uuid(), &[]),
+        };
+        rendezvous(self.seeing_members(group), subject.uuid(), barred)
+            .or_else(|| rendezvous(self.members_of(group), subject.uuid(), barred))
+    }
+
+    pub(crate) fn incarnation(&self, id: Id<Incarnation>) -> Option<&Member> {
+        self.live_members().find(|member| member.incarnation == id)
+    }
+
+    pub(crate) fn members_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Member> {
+        self.live_members().filter(move |member| member.conductor_group == group)
+    }
+
+    /// Those that have not been found blind to the BMCs.
+    pub(crate) fn seeing_members<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Member> {
+        let blind: Vec<_> = self.listed(&Tag::Blind).filter_map(Ticket::blind_conductor).collect();
+        self.members_of(group).filter(move |member| !blind.contains(&member.incarnation))
+    }
+
+    pub(crate) fn is_served_at(&self, url: &str) -> bool {
+        self.live_members().any(|member| member.public_url == url)
+    }
+
+    /// False during an upgrade from a release that lacks this format.
+    pub(crate) fn is_read_by_all(&self, format: u32) -> bool {
+        self.live_members().all(|member| member.format >= format)
     }
 
     /// While every lease has lapsed nobody can tell, so the group has the benefit of the doubt.

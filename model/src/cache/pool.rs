@@ -5,11 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
-use ironlease_types::{Id, Object, State};
+use ironlease_types::hardware::BootMode;
+use ironlease_types::{Architecture, Id, Object, State};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Fleet;
-use crate::records::Node;
+use crate::records::{Node, as_word, capabilities};
 
 /// Whether a node can be chosen now and, if not, the first reason why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +33,39 @@ pub(crate) struct Profile {
     pub owner: Option<String>,
     pub lessee: Option<String>,
     pub conductor_group: String,
+    pub hardware: Hardware,
+}
+
+/// What an image may depend on. Each is unset if it is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Hardware {
+    pub architecture: Option<Architecture>,
+    pub boot_mode: Option<BootMode>,
+    /// Ironic's `local_gb`, which leaves one GiB of the root disk out.
+    pub disk_gib: Option<u64>,
+}
+
+impl Hardware {
+    pub(crate) fn of(node: &Node) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Stated {
+            cpu_arch: Value,
+            local_gb: Value,
+            capabilities: Value,
+        }
+        if !node.settings.driver.has_machine {
+            return Self::default();
+        }
+        let stated: Stated = serde_json::from_str(node.settings.properties.text()).unwrap_or_default();
+        let usual_mode = capabilities(Some(&stated.capabilities))
+            .and_then(|it| as_word(it.get("boot_mode")?).parse().ok());
+        Self {
+            architecture: stated.cpu_arch.as_str().and_then(|name| name.trim().parse().ok()),
+            boot_mode: usual_mode.or(node.boot_mode),
+            disk_gib: as_word(&stated.local_gb).parse().ok().filter(|gib| *gib > 0),
+        }
+    }
 }
 
 /// The place of a domain's name in the pool's list of them.
@@ -82,6 +117,12 @@ impl Pool {
     }
 
     fn domains(&mut self, properties: &Object) -> Vec<Option<Domain>> {
+        let names = self.domain_names_in(properties).into_iter();
+        names.map(|name| self.domain_names.insert_full(name?).0.try_into().ok()).collect()
+    }
+
+    /// One for each of the failure domains.
+    pub(crate) fn domain_names_in(&self, properties: &Object) -> Vec<Option<String>> {
         let names_a_domain = self.failure_domains.iter().any(|key| properties.text().contains(key));
         let properties = if names_a_domain { properties.to_map() } else { serde_json::Map::new() };
         let name = |key: &String| match properties.get(key)? {
@@ -91,10 +132,15 @@ impl Pool {
             Value::Number(number) => Some(number.to_string()),
             _ => None,
         };
-        self.failure_domains
-            .iter()
-            .map(|key| self.domain_names.insert_full(name(key)?).0.try_into().ok())
-            .collect()
+        self.failure_domains.iter().map(name).collect()
+    }
+
+    /// The nodes of a conductor group that are in one failure domain, which is given by its place and name.
+    pub(crate) fn nodes_in(&self, conductor_group: &str, column: usize, name: &str) -> Vec<Id<Node>> {
+        let wanted = self.domain_names.get_index_of(name).and_then(|place| Domain::try_from(place).ok());
+        let groups = self.groups.iter().filter(|(profile, _)| profile.conductor_group == conductor_group);
+        let placed = groups.flat_map(|(_, group)| group.ids.iter().zip(&group.domains[column]));
+        placed.filter(|(_, domain)| domain.is_some() && **domain == wanted).map(|(id, _)| *id).collect()
     }
 }
 
@@ -108,6 +154,7 @@ impl Profile {
             owner: settings.owner.clone(),
             lessee: settings.lessee.clone(),
             conductor_group: settings.conductor_group.clone(),
+            hardware: Hardware::of(node),
         }
     }
 }
@@ -125,7 +172,7 @@ fn standing(node: &Node) -> Standing {
         Standing::CoolingOff
     } else if node.is_claimed() {
         Standing::InUse
-    } else if node.state != State::Available || node.work.is_some() {
+    } else if node.state != State::Available || (node.work.is_some() && !node.is_rechecked()) {
         Standing::NotAvailable
     } else if node.is_observed() {
         Standing::Observed

@@ -3,15 +3,29 @@
 use ironlease_types::Id;
 
 use super::Fleet;
-use crate::records::{Claim, Key, Kind, Node, Record, RunPhase, Stack, StackTag, Subject, Tag};
+use crate::records::{
+    Claim, Common, Incident, Key, Kind, Node, Record, RunPhase, Stack, StackTag, Subject, Tag, Ticket,
+};
 
 impl Fleet {
     /// Every subject that may have something to do.
     pub fn pending(&self) -> impl Iterator<Item = Subject> {
-        Kind::ALL.iter().flat_map(|&kind| {
+        let tagged = Kind::ALL.iter().flat_map(|&kind| {
             let ids = self.tagged::<()>(&Tag::Pending(kind));
             ids.filter_map(move |id| Subject::of(Key { kind, uuid: id.uuid() }))
-        })
+        });
+        let served = self.tagged.range(Tag::ServedFrom("".into())..).map_while(|(tag, _)| match tag {
+            Tag::ServedFrom(url) => Some((tag, url)),
+            _ => None,
+        });
+        let unserved =
+            served.filter(|(_, url)| !self.is_served_at(url)).flat_map(|(tag, _)| self.tagged(tag));
+        tagged.chain(unserved.map(Subject::Node))
+    }
+
+    /// Whether no live conductor has the address that its virtual drives read from.
+    pub(crate) fn is_unserved(&self, node: &Node) -> bool {
+        node.served_from.as_ref().is_some_and(|url| !self.is_served_at(url))
     }
 
     /// The W3C `traceparent` of the request that a record's work goes back to.
@@ -21,6 +35,7 @@ impl Fleet {
 
     pub fn is_pending(&self, subject: Subject) -> bool {
         self.is_tagged(subject.key(), &Tag::Pending(subject.key().kind))
+            || matches!(subject, Subject::Node(id) if self.get(id).is_some_and(|node| self.is_unserved(node)))
     }
 
     /// The subjects whose next move may differ now that this record has changed, beyond those that the
@@ -31,6 +46,17 @@ impl Fleet {
         match key.kind {
             Kind::Member => subjects.extend(self.pending()),
             Kind::Trial => subjects.extend(self.tagged(&Tag::Awaits(Id::new(key.uuid))).map(Subject::Node)),
+            Kind::Ticket => {
+                let id = Id::<Ticket>::new(key.uuid);
+                match self.get(id).map(|ticket| (ticket.is_open(), ticket.incident.as_deref())) {
+                    // Nodes may have changed their owners.
+                    Some((_, Some(Incident { shared: Common::Conductor { .. }, .. }))) => {
+                        subjects.extend(self.pending())
+                    }
+                    Some((true, Some(Incident { has_recovered: false, .. }))) => {}
+                    _ => subjects.extend(self.tagged(&Tag::InIncident(id)).map(Subject::Node)),
+                }
+            }
             Kind::Instance | Kind::Resource => subjects.extend(followers(key.uuid)),
             Kind::Stack => subjects.extend(
                 self.get::<Stack>(Id::new(key.uuid))

@@ -1,9 +1,9 @@
 //! Adds images to the catalogue, and deletes them.
 
 use ironlease_types::names::check_name;
-use ironlease_types::{Chooser, Evidence, Hint, Id, Refusal, Sealed};
+use ironlease_types::{BootCheck, Chooser, Evidence, Hint, Id, Refusal, Sealed};
 
-use crate::records::{Image, Location, Snapshot, SnapshotDisk, Upload};
+use crate::records::{Declared, Image, Location, Snapshot, SnapshotDisk, Upload};
 use crate::transaction::Draft;
 
 impl Location {
@@ -50,11 +50,25 @@ impl Image {
 }
 
 /// Fetches nothing: an image is checked when it is about to be used, since it can change until then.
-pub fn register(draft: &mut Draft, name: &str, location: Location) -> Result<Id<Image>, Refusal> {
+pub fn register(
+    draft: &mut Draft,
+    name: &str,
+    location: Location,
+    declared: Declared,
+) -> Result<Id<Image>, Refusal> {
     check_name("image name", name)?;
+    match declared.boot_check.as_deref().map(str::parse::<BootCheck>) {
+        Some(Err(why)) => return Err(Refusal::invalid(format!("boot_check {why}."))),
+        Some(Ok(BootCheck::Tcp(Some(_), _))) => {
+            return Err(Refusal::invalid(
+                "An image's boot_check has no address, since each instance has its own. Use tcp:PORT.",
+            ));
+        }
+        _ => {}
+    }
     let location =
         location.requested_in(draft, "url").map_err(|evidence| Hint::new(&evidence, None, draft.now))?;
-    let image = Image::new(draft, name.into(), location);
+    let image = Image { declared, ..Image::new(draft, name.into(), location) };
     Ok(draft.create(image)?.id)
 }
 

@@ -21,9 +21,7 @@ pub fn break_reservation(draft: &mut Draft, ident: &str, abort: bool) -> Result<
     // An owner that froze before it could claim is barred too.
     let owner = draft.fleet.owner(subject);
     if let Some(owner) = owner {
-        let is_live = |bar| draft.fleet.live_members().any(|member| member.incarnation == bar);
-        node.barred.retain(|&bar| bar != owner.incarnation && is_live(bar));
-        node.barred.push(owner.incarnation);
+        node.bar(draft.fleet, owner.incarnation);
     }
     let holder = owner.map(|owner| owner.name.as_str());
     draft.emit(id, &Occurrence::ReservationBroken { uuid: id, holder, abort });

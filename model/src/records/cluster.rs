@@ -64,6 +64,10 @@ impl Record for Reservation {
     fn concerns(&self) -> Vec<Subject> {
         vec![self.subject]
     }
+
+    fn format(&self) -> u32 {
+        if matches!(self.subject, Subject::Ticket(_)) { 3 } else { 1 }
+    }
 }
 
 /// Which cluster a store is of, and what has befallen it.

@@ -4,20 +4,32 @@
 //! member reads that format. Until something new happens, an older release can therefore still join.
 
 /// The newest format that this release reads. A conductor refuses a store that holds a higher one.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
-/// What format 1 cannot read, or must not pass over, as it stands in a value's JSON.
+/// The causes that format 1 lacks, each with the format that added it.
+const NEW_CAUSES: &[(&str, u32)] = &[
+    ("wrong_machine", 2),
+    ("disk_protected", 2),
+    ("boot_check_failed", 3),
+    ("properties_invalid", 3),
+    ("machine_rejected", 3),
+    ("conductor_failed", 3),
+];
+
+/// The fields that format 1 must not pass over, as they stand in a value's JSON.
 #[rustfmt::skip]
 const NEW_IN_2: &[&str] = &[
-    r#""cause":"wrong_machine""#, r#""code":"wrong_machine""#,
-    r#""cause":"disk_protected""#, r#""code":"disk_protected""#,
     r#""lingering":[{"#, r#""former_interfaces":["#, r#""image_is_hidden":true"#,
     r#""store_recovering":true"#, r#""store_wiped":true"#,
 ];
 
 /// The oldest format that has the shape of this JSON.
 pub(crate) fn of(json: &str) -> u32 {
-    if NEW_IN_2.iter().any(|shape| json.contains(shape)) { 2 } else { 1 }
+    let keys = [r#""cause":""#, r#""code":""#].into_iter().filter(|key| json.contains(key));
+    let causes = keys.flat_map(|key| json.split(key).skip(1)).filter_map(|rest| rest.split('"').next());
+    let of_causes = causes.filter_map(|cause| NEW_CAUSES.iter().find(|(new, _)| *new == cause));
+    let of_fields = if NEW_IN_2.iter().any(|shape| json.contains(shape)) { 2 } else { 1 };
+    of_causes.map(|(_, format)| *format).fold(of_fields, u32::max)
 }
 
 /// What a member that states no format reads.
@@ -38,7 +50,7 @@ mod tests {
     fn every_cause_step_and_goal_that_format_1_lacks_is_listed() {
         let is_old = |json: String| of(&json) == first();
         let causes = |field| Cause::all().filter(|cause| is_old(format!(r#""{field}":"{cause}""#))).count();
-        let steps = Step::VARIANTS.len() - Step::NEW_IN_FORMAT_2.len();
+        let steps = Step::VARIANTS.iter().filter(|name| Step::format_of(name) == first()).count();
         let counts = [causes("cause"), causes("code"), steps, Goal::VARIANTS.len()];
         assert_eq!(counts, [56, 56, 44, 15], "what is new needs a new format");
     }

@@ -3,8 +3,8 @@
 use ironlease_types::names::check_length;
 use ironlease_types::secret::mask_url;
 use ironlease_types::{
-    Cause, CheckedImage, Chooser, Evidence, Id, ImageSource, ImageUrl, MAX_URL_BYTES, Sealed, Timestamp,
-    Unknown, is_default,
+    Cause, CheckedImage, Chooser, Evidence, Id, ImageNeeds, ImageSource, ImageUrl, MAX_URL_BYTES, Sealed,
+    Timestamp, Unknown, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,8 @@ pub struct Image {
     pub id: Id<Image>,
     pub name: String,
     pub location: Location,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declared: Declared,
     /// What the last check before a deploy found.
     pub checked: Option<CheckedImage>,
     /// Set for a snapshot's image, which is this disk under the image that its server booted.
@@ -119,4 +121,11 @@ pub struct SavedDisk {
     pub sha256: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub compressed: bool,
+}
+
+/// What an entry of the catalogue says of its image.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Declared {
+    pub needs: ImageNeeds,
+    pub boot_check: Option<String>,
 }

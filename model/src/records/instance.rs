@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Summary, Tag, Trial, Vif,
 };
+use crate::records::Declared;
 pub use ironlease_types::fleet::InstanceState;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,7 +62,9 @@ impl Record for Instance {
     }
 
     fn concerns(&self) -> Vec<Subject> {
-        self.disks().map(|disk| Subject::Upload(disk.upload)).collect()
+        let suspects = self.attempts.iter().filter(|attempt| attempt.trial.is_some());
+        let uploads = self.disks().map(|disk| Subject::Upload(disk.upload));
+        uploads.chain(suspects.map(|attempt| Subject::Node(attempt.node))).collect()
     }
 
     fn summary(&self) -> Option<Summary<'_>> {
@@ -132,6 +135,8 @@ pub struct Payload {
     /// Copied from the catalogue, so that deleting the entry harms no instance.
     pub image: Location,
     pub catalogue_entry: Option<Id<Image>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) declared: Declared,
     /// Written to the disk before the machine starts. This keeps a snapshot's image alive.
     pub disk: Option<SavedDisk>,
     /// `user_data`, and a `meta_data` object, as JSON. `None` if the request had neither.

@@ -53,6 +53,11 @@ pub(crate) enum Occurrence<'a> {
     TakenOver { uuid: Id<Node>, operation: &'a str },
     #[strum(serialize = "node.reservation_broken")]
     ReservationBroken { uuid: Id<Node>, holder: Option<&'a str>, abort: bool },
+    /// The first conductor could not reach its BMC or its agent, and the second could.
+    #[strum(serialize = "node.handed_on")]
+    HandedOn { uuid: Id<Node>, from: &'a str, to: Option<&'a str> },
+    #[strum(serialize = "node.remedied")]
+    Remedied { uuid: Id<Node>, code: ironlease_types::Cause },
     #[strum(serialize = "node.edited")]
     Edited { uuid: Id<Node>, fields: Vec<&'a str> },
     #[strum(serialize = "node.deletion_forced")]

@@ -71,6 +71,9 @@ impl Allocation {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Needs {
     pub resource_class: Option<String>,
+    /// It comes from a template's hidden parameter.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resource_class_is_hidden: bool,
     pub traits: BTreeSet<String>,
     /// Empty means any.
     pub candidate_nodes: Vec<Id<Node>>,

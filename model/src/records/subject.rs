@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Allocation, Instance, Key, Kind, Node, Reservation, Resource, Snapshot, Stack, Upload};
+use crate::records::Ticket;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +19,8 @@ pub enum Subject {
     Resource(Id<Resource>),
     Snapshot(Id<Snapshot>),
     Upload(Id<Upload>),
+    /// An incident's.
+    Ticket(Id<Ticket>),
 }
 
 impl fmt::Display for Subject {
@@ -40,6 +43,7 @@ impl Subject {
             Self::Resource(id) => Key::of(id),
             Self::Snapshot(id) => Key::of(id),
             Self::Upload(id) => Key::of(id),
+            Self::Ticket(id) => Key::of(id),
         }
     }
 
@@ -52,6 +56,7 @@ impl Subject {
             Kind::Resource => Some(Self::Resource(Id::new(uuid))),
             Kind::Snapshot => Some(Self::Snapshot(Id::new(uuid))),
             Kind::Upload => Some(Self::Upload(Id::new(uuid))),
+            Kind::Ticket => Some(Self::Ticket(Id::new(uuid))),
             _ => None,
         }
     }

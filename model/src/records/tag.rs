@@ -6,7 +6,8 @@ use ironlease_types::{Id, State};
 use uuid::Uuid;
 
 use super::{
-    Chassis, Image, Kind, Network, Node, Outbox, PortGroup, Quarantine, Snapshot, Stack, Subnet, Trial,
+    Chassis, Image, Kind, Network, Node, Outbox, PortGroup, Quarantine, Snapshot, Stack, Subnet, Ticket,
+    Trial,
 };
 
 /// An index. Each lists records of one kind.
@@ -22,6 +23,15 @@ pub enum Tag {
     Counted(Id<Quarantine>, u64),
     /// Nodes whose judgement waits for this trial.
     Awaits(Id<Trial>),
+    /// Nodes whose operation is going to succeed or fail at this trial.
+    Trying(Id<Trial>),
+    /// Nodes of this conductor group on which the remedies are being tried.
+    Remedying(Id<Quarantine>),
+    InIncident(Id<Ticket>),
+    /// Nodes whose virtual drives read from the conductors at this URL.
+    ServedFrom(Box<str>),
+    /// Open tickets of conductors that cannot reach the BMCs.
+    Blind,
     InMaintenance,
     /// Nodes with a value that lists are often filtered by.
     NodeWith(Facet, Box<str>),

@@ -68,6 +68,9 @@ pub struct Create {
     /// How many nodes may be tried
     #[arg(long, default_value_t = 3)]
     max_attempts: usize,
+    /// What must show that it has started: phone_home, tcp:PORT, tcp:ADDRESS:PORT or none
+    #[arg(long, value_name = "CHECK")]
+    boot_check: Option<String>,
     /// Give it an address on this network; may be repeated
     #[arg(long = "network", value_name = "NETWORK", value_delimiter = ',')]
     networks: Vec<String>,
@@ -126,7 +129,7 @@ impl Create {
             spread: self.spread.map(group),
             anti_affinity: self.anti_affinity.map(group),
             max_attempts: Some(self.max_attempts),
-            boot_check: None,
+            boot_check: self.boot_check,
             networks: Some(self.networks.into_iter().map(NetworkChoice::Named).collect()),
             key_name: self.key_name,
             user_data,

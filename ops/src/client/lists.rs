@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use clap::Subcommand;
+use ironlease_types::Architecture;
 use ironlease_types::fleet::NewImage;
+use ironlease_types::hardware::BootMode;
 use serde_json::Value;
 
 use super::output::Columns;
@@ -18,6 +20,18 @@ pub enum ImageAction {
         /// A digest, bare or as algorithm:hex, or the URL of a file of digests
         #[arg(long)]
         checksum: Option<String>,
+        /// x86_64 or aarch64; by default what its content shows, as are the next two
+        #[arg(long)]
+        architecture: Option<Architecture>,
+        /// uefi or bios, if it boots in only that mode
+        #[arg(long)]
+        boot_mode: Option<BootMode>,
+        /// What a disk image takes once it is unpacked
+        #[arg(long)]
+        disk_bytes: Option<u64>,
+        /// phone_home or tcp:PORT, for instances that name no check
+        #[arg(long)]
+        boot_check: Option<String>,
     },
     /// List the catalogue
     List,
@@ -31,8 +45,13 @@ impl ImageAction {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
         const COLUMNS: &Columns = &["name", "format", "bytes=size_bytes", "url"];
         match self {
-            Self::Add { name, location, checksum } => {
-                console.create("images", NewImage { name, url: location, checksum }).await
+            Self::Add { name, location: url, checksum, architecture, boot_mode, disk_bytes, boot_check } => {
+                console
+                    .create(
+                        "images",
+                        NewImage { name, url, checksum, architecture, boot_mode, disk_bytes, boot_check },
+                    )
+                    .await
             }
             Self::List => console.list("images", &[], COLUMNS).await,
             Self::Show { image } => console.get("images", &image).await,

@@ -119,6 +119,7 @@ impl Settings {
             suspect_for: self.quarantine_suspect_for,
             relapse_limit: self.quarantine_relapse_limit,
             relapse_window: self.quarantine_relapse_window,
+            remedies_at_once: self.quarantine_remedies_at_once,
             failure_domains: self.placement_failure_domains.clone().unwrap_or_default(),
         }
     }

@@ -143,7 +143,7 @@ settings! {
         timeouts_bmc_retry: Duration = "2m" => required(duration(Duration::ZERO)),
         /// How long a machine may take to reach a power state
         timeouts_power: Duration = "3m" => required(duration(MOMENT)),
-        /// How long a machine with redfish_boot_progress may take to start its operating system
+        /// How long a machine may take to start its operating system, where its BMC or a boot check shows that
         timeouts_boot: Duration = "20m" => required(duration(MOMENT)),
         /// How long a machine may take from power on to its agent's first call
         timeouts_agent_boot: Duration = "20m" => required(duration(MOMENT)),
@@ -196,6 +196,8 @@ settings! {
         quarantine_relapse_limit: usize = "3" => required(count(1)),
         /// How long a ticket counts towards that limit
         quarantine_relapse_window: Duration = "24h" => required(duration(Duration::ZERO)),
+        /// On how many nodes of a conductor group a BMC reset, a power cycle and a boot of the agent are tried at a time; 0 turns that off
+        quarantine_remedies_at_once: usize = "5" => required(count(0)),
         /// The node properties that instances can be spread over
         placement_failure_domains: Option<Vec<String>> = "rack,row,room,zone,pdu" => list(Ok),
         /// The network of servers that name none, if it exists

@@ -24,6 +24,9 @@ pub fn named(name: &str) -> Option<Bytes> {
         "uefi-only.img" => spoilt(name, |image| image[..440].fill(0)),
         // Its protective record becomes that of one Linux partition.
         "bios-only.img" => spoilt(name, |image| image[450] = 0x83),
+        "arm.img" => {
+            crate::agents::sample::image_with_loader(name.as_bytes(), "BOOTAA64.EFI").ok().map(Into::into)
+        }
         "no-loader.img" => spoilt(name, |image| image[1 << 20..2 << 20].fill(0)),
         _ if name == NEVER_BOOTS || (name.starts_with("good") && name.ends_with(".img")) => {
             sample_image(name.as_bytes()).ok().map(Into::into)

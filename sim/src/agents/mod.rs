@@ -83,7 +83,7 @@ async fn follow_power(
     };
     loop {
         let view = look();
-        let is_held = [MachineFault::SilentBoot, MachineFault::StallsBoot]
+        let is_held = [MachineFault::SilentBoot, MachineFault::StaysInSetup, MachineFault::StallsBoot]
             .iter()
             .any(|fault| view.faults.contains(fault));
         if view.power == Power::Off || view.boots == last_boot || is_held {

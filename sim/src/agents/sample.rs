@@ -19,6 +19,10 @@ const BOOT_CODE: [u8; 2] = [0xeb, 0xfe];
 /// A raw GPT image for BIOS and UEFI, whose loaders only stand for real ones, with a root partition
 /// that starts with `payload`.
 pub fn sample_image(payload: &[u8]) -> io::Result<Vec<u8>> {
+    image_with_loader(payload, "BOOTX64.EFI")
+}
+
+pub(super) fn image_with_loader(payload: &[u8], loader: &str) -> io::Result<Vec<u8>> {
     let root =
         SAMPLE_PAYLOAD_OFFSET..SAMPLE_PAYLOAD_OFFSET + (payload.len() as u64 + 1).next_multiple_of(MIB);
     let mut image = vec![0; (root.end + MIB) as usize];
@@ -27,12 +31,7 @@ pub fn sample_image(payload: &[u8]) -> io::Result<Vec<u8>> {
     let efi = &mut image[MIB as usize..root.start as usize];
     fatfs::format_volume(Cursor::new(&mut *efi), FormatVolumeOptions::new())?;
     let file_system = FileSystem::new(Cursor::new(efi), FsOptions::new())?;
-    file_system
-        .root_dir()
-        .create_dir("EFI")?
-        .create_dir("BOOT")?
-        .create_file("BOOTX64.EFI")?
-        .write_all(b"MZ")?;
+    file_system.root_dir().create_dir("EFI")?.create_dir("BOOT")?.create_file(loader)?.write_all(b"MZ")?;
     file_system.unmount()?;
 
     let mut stream = Cursor::new(&mut image[..]);

@@ -45,6 +45,10 @@ impl Bmc {
                 self.restart();
                 Ok(())
             }
+            CommandKind::ResetBmc => {
+                self.reset();
+                Ok(())
+            }
             CommandKind::InjectNmi | CommandKind::ResetSecureBootKeys => Ok(()),
             CommandKind::SetSecureBoot | CommandKind::SetIndicator => self.parts.change(path, &body),
             CommandKind::ApplyBios
@@ -82,6 +86,7 @@ impl Bmc {
                 CommandKind::ResetSecureBootKeys
             }
             ("PATCH", ["Systems", "1"]) if body["IndicatorLED"].is_string() => CommandKind::SetIndicator,
+            ("POST", ["Managers", "1", "Actions", "Manager.Reset"]) => CommandKind::ResetBmc,
             ("PATCH", ["Chassis", "1"]) => CommandKind::SetIndicator,
             (method, [owner, "1", "VirtualMedia", slot, rest @ ..]) if self.owns_media(owner) => {
                 let (insert, eject) = match *slot {
@@ -135,7 +140,7 @@ impl Bmc {
         let just_off = machine.power == Power::Off
             && machine.power_since.is_some_and(|since| since.elapsed() < BUSY_AFTER_POWER_OFF);
         match wanted {
-            Power::On if machine.has(Fault::WillNotPowerOn) => {}
+            Power::On if machine.has(Fault::WillNotPowerOn) || machine.has(Fault::Wedged) => {}
             Power::Off if machine.has(Fault::WillNotPowerOff) => {}
             Power::On if machine.has(Fault::BusyAfterPowerOff) && just_off => {
                 return conflict("The machine has only just powered off.");
@@ -149,6 +154,12 @@ impl Bmc {
             _ => machine.request_power(wanted),
         }
         Ok(())
+    }
+
+    /// It is back at once, and has forgotten its Redfish sessions.
+    pub(super) fn reset(&mut self) {
+        self.machine.faults.retain(|fault| *fault != Fault::Wedged);
+        self.sessions.clear();
     }
 
     pub(super) fn restart(&mut self) {

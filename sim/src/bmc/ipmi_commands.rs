@@ -31,6 +31,11 @@ impl Bmc {
             (Function::SYSTEM_GUID, _) => [&[code::OK][..], &self.uuid.as_u128().to_le_bytes()].concat(),
             (Function::CHASSIS_STATUS, _) => vec![code::OK, u8::from(self.machine.power == Power::On), 0, 0],
             (Function::CHASSIS_CONTROL, &[control]) => vec![self.control_chassis(control)],
+            (Function::COLD_RESET, _) => {
+                self.log(CommandKind::ResetBmc, "ipmi");
+                self.reset();
+                vec![code::OK]
+            }
             (Function::GET_BOOT_OPTION, &[BOOT_FLAGS, ..]) => {
                 let BootSettings { device, persistent, mode } = self.machine.next_boot();
                 let set =

@@ -20,7 +20,8 @@ impl Bmc {
             }
             ["Systems", "1", "Settings"] if self.has(Fault::EmptySettings) => json!({}),
             ["Managers"] => json!({"Members": [self.link("Managers/1")]}),
-            ["Managers", "1"] => self.with_media_link("Managers", json!({"Id": "1", "ManagerType": "BMC", "FirmwareVersion": self.parts.version("bmc"), "LogServices": self.link("Managers/1/LogServices")})),
+            ["Managers", "1"] => self.with_media_link("Managers", json!({"Id": "1", "ManagerType": "BMC", "FirmwareVersion": self.parts.version("bmc"), "LogServices": self.link("Managers/1/LogServices"),
+                "Actions": {"#Manager.Reset": {"target": self.url("Managers/1/Actions/Manager.Reset")}}})),
             [owner, "1", "VirtualMedia", slot @ ..] if self.owns_media(owner) => {
                 let url = format!("{owner}/1/VirtualMedia");
                 let has_usb = !self.has(Fault::NoUsbDrive);
@@ -92,6 +93,7 @@ impl Bmc {
         };
         let progress = match machine.power {
             Power::On if machine.os_running => "OSRunning",
+            Power::On if machine.has(Fault::StaysInSetup) => "SetupEntered",
             Power::On => "SystemHardwareInitializationComplete",
             Power::Off => "None",
         };

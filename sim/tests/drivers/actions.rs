@@ -79,11 +79,11 @@ async fn a_successor_finishes_a_stalled_deploy_with_one_boot() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn boot_progress_is_awaited_only_on_request() {
+async fn a_silent_bmc_fails_the_watch_of_a_boot_only_on_request() {
     let mut rig = Rig::new(&[MachineFault::Dead]);
+    assert!(rig.perform(&Action::AwaitBoot).await.is_err());
     rig.unset("redfish_boot_progress");
     assert_eq!(rig.perform(&Action::AwaitBoot).await, Ok(Observation::default()));
-    assert_eq!(rig.sim.machine(0).requests, 0);
 }
 
 #[tokio::test(start_paused = true)]

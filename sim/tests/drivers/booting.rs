@@ -91,7 +91,7 @@ async fn assert_judged(name: &str, disk: &[u8], expected: Result<Option<BootMode
         for (takes_ranges, checksum) in [(true, None), (false, None), (true, Some(checksum))] {
             let checker = ImageChecker::new(server(&file, takes_ranges).0, LIMITS);
             let checked = checker.check(&source(checksum)).await;
-            let found = checked.map(|image| image.only_boots_by).map_err(|evidence| evidence.cause);
+            let found = checked.map(|image| image.needs.only_boots_by).map_err(|evidence| evidence.cause);
             assert_eq!(found, expected, "{name} as {container}, ranges: {takes_ranges}");
         }
     }
@@ -123,7 +123,7 @@ async fn an_efi_partition_without_a_loader_does_not_boot_by_uefi() {
 async fn a_check_reads_little_of_a_large_image() {
     let (transport, sent) = server(&qcow2(&with_efi_file(None), 30 * MIB), true);
     let checked = ImageChecker::new(transport, LIMITS).check(&source(None)).await.unwrap();
-    assert_eq!(checked.only_boots_by, Some(Bios));
+    assert_eq!(checked.needs.only_boots_by, Some(Bios));
     assert!(sent.load(Ordering::SeqCst) < 2 * MIB);
 }
 

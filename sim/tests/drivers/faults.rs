@@ -10,7 +10,7 @@ use tokio::time::{Instant, advance, timeout};
 use crate::rig::{BASE, FROM_CD, LEGACY, OFF, ON, Rig, deploy, insert, reply, script};
 
 /// Whatever is not here must not hinder a deploy.
-pub const FAILURES: [(MachineFault, Cause); 18] = [
+pub const FAILURES: [(MachineFault, Cause); 20] = [
     (Dead, Cause::BmcUnreachable),
     (Hung, Cause::BmcTimeout),
     (RefusesLogin, Cause::BmcLoginRefused),
@@ -25,6 +25,8 @@ pub const FAILURES: [(MachineFault, Cause); 18] = [
     (WillNotPowerOff, Cause::PowerOffFailed),
     (RefusesMedia, Cause::MediaRefused),
     (SilentBoot, Cause::BootSilent),
+    (StaysInSetup, Cause::BootSilent),
+    (Wedged, Cause::PowerOnFailed),
     (UefiOnly, Cause::BootModeUnsupported),
     (StallsPowerOn, Cause::PowerOnFailed),
     (StallsBoot, Cause::BootSilent),

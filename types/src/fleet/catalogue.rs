@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Time;
-use crate::ImageFormat;
+use crate::hardware::BootMode;
+use crate::{Architecture, ImageFormat};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +16,14 @@ pub struct NewImage {
     pub name: String,
     pub url: String,
     pub checksum: Option<String>,
+    /// This and the next two stand in place of what the image's content shows.
+    pub architecture: Option<Architecture>,
+    /// For an image that boots in only one.
+    pub boot_mode: Option<BootMode>,
+    /// What a disk image takes once it is unpacked.
+    pub disk_bytes: Option<u64>,
+    /// For instances that name none.
+    pub boot_check: Option<String>,
 }
 
 /// An image of the catalogue.
@@ -27,6 +36,10 @@ pub struct ImageView {
     pub format: Option<ImageFormat>,
     pub size_bytes: Option<u64>,
     pub digest: Option<String>,
+    pub architecture: Option<Architecture>,
+    pub boot_mode: Option<BootMode>,
+    pub disk_bytes: Option<u64>,
+    pub boot_check: Option<String>,
     #[schemars(extend("enum" = ["active", "saving", "released"]))]
     pub state: &'static str,
     pub snapshot: Option<Uuid>,

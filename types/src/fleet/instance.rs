@@ -84,6 +84,9 @@ pub struct InstanceView<H = Hint> {
     pub failure_domain: Option<String>,
     pub attempts: Vec<AttemptView<H>>,
     pub hint: Option<H>,
+    /// Its BMC or its boot check has shown that the system started.
+    #[serde(default)]
+    pub boot_verified: bool,
     pub image: String,
     pub addresses: Vec<IpAddr>,
     pub network_data: Option<Value>,

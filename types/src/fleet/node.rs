@@ -31,6 +31,11 @@ pub struct NodeView<H = Hint> {
     pub step: Option<String>,
     pub holds: Vec<HoldView>,
     pub cooling_off_until: Option<Time>,
+    /// The ticket of the incident that keeps it out of placement.
+    pub incident: Option<Uuid>,
+    /// Its BMC or a boot check has shown that its tenant's system started.
+    #[serde(default)]
+    pub boot_verified: bool,
     pub hint: Option<H>,
 }
 
@@ -62,6 +67,8 @@ pub struct TicketView<H = Hint> {
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
     pub conductor_group: String,
+    /// What the nodes of an incident have in common.
+    pub shared: Option<SharedView>,
     pub hint: H,
     pub evidence: EvidenceView,
     pub needs_person: bool,
@@ -69,6 +76,13 @@ pub struct TicketView<H = Hint> {
     pub opened_at: Time,
     pub resolved_at: Option<Time>,
     pub history: Vec<TicketEntry>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct SharedView {
+    /// `conductor_group`, `conductor`, `boot_file`, or a failure domain such as `rack`.
+    pub kind: String,
+    pub name: String,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -102,7 +116,7 @@ pub enum TicketEvent {
 #[serde(deny_unknown_fields)]
 pub struct Resolution {
     pub note: Option<String>,
-    /// A person has looked at the machine, as a flagged ticket demands.
+    /// A person has looked at the machine, as is needed where it keeps breaking or no check can tell.
     #[serde(default)]
     pub inspected: bool,
 }

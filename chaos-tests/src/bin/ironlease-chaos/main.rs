@@ -1,6 +1,7 @@
 //! Puts a cluster under faults, and checks all that it did.
 
 mod report;
+mod score;
 mod seeds;
 
 use std::num::NonZeroUsize;
@@ -53,7 +54,15 @@ enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Both at once: 1,000 kills and pauses, 50,000 answered calls and 100,000 seeds
+    /// Score the blame: simulate mistakes and faults whose true cause is known, and print the confusion table
+    Score {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// How many, from --seed on
+        #[arg(long, default_value_t = 10_000, value_parser = within(1, 1 << 32))]
+        seeds: usize,
+    },
+    /// `run` and `simulate` at once: 1,000 kills and pauses, 50,000 answered calls and 100,000 seeds
     Long {
         /// With 0 there are only real processes, which then have the machine to themselves
         #[arg(long, default_value_t = 100_000, value_parser = within(0, 1 << 32))]
@@ -118,6 +127,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Simulate { seeds, jobs, common } => {
             Seeds::new(&common, seeds).run(jobs.map_or(cores, NonZeroUsize::get))
         }
+        Command::Score { seed, seeds } => Ok(score::run(seed, seeds, cores)),
         Command::Long { seeds, common } => {
             let plan = Plan {
                 conductors: 5,

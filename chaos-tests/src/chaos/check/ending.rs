@@ -1,4 +1,4 @@
-//! Invariants 4 and 8 once the faults have ceased: everything ends, and nothing is left.
+//! Invariants 4, 8 and 10 once the faults have ceased: everything ends, and nothing is left.
 
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ pub(super) fn check(
     let mut add = |rule, detail| findings.add(rule, at, detail);
     if state.revision == ending.calm {
         state.unfinished().for_each(|what| add(Rule::Stuck, format!("long after the last fault {what}")));
+        ending.differences.iter().for_each(|what| add(Rule::MachineDiffers, what.clone()));
         ending
             .missing
             .iter()

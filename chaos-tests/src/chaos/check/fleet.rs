@@ -1,4 +1,4 @@
-//! Invariants 5 to 8 at every revision, and that no deploy fails for a conductor's death alone.
+//! Invariants 5 to 9 at every revision, and that no deploy fails for a conductor's death alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -47,7 +47,7 @@ pub(super) fn check_state(state: &State, commit: &Commit, findings: &mut Finding
             );
         }
         let tickets = state.all(Kind::Ticket).filter_map(|(uuid, record)| match record {
-            Record::OpenTicket { node } => Some((uuid, (*node)?)),
+            Record::OpenTicket { node, .. } => Some((uuid, (*node)?)),
             _ => None,
         });
         for (ticket, node) in holds.symmetric_difference(&tickets.collect()) {
@@ -100,6 +100,11 @@ impl<'a> Transitions<'a> {
                         self.began.insert(&new.name, commit.at);
                     }
                 }
+                (None, Some(Record::OpenTicket { confirms: Some(host), .. }))
+                    if !self.was_broken(host, commit.at) =>
+                {
+                    add(Rule::HealthyHostConfirmed, format!("{host} got a ticket, and has had no fault"));
+                }
                 (Some(Record::Instance { name, stack: None, .. } | Record::Stack { name, .. }), None)
                     if !self.was_deleted(key, name, commit.at) =>
                 {
@@ -123,7 +128,12 @@ impl<'a> Transitions<'a> {
         }
         let is_held =
             new.automatic_holds.iter().any(|ticket| ticket.is_some() || !old.automatic_holds.is_empty());
-        if hint.fault == Fault::Host && hint.is_confirmed && !is_held && !new.is_cooling {
+        if hint.fault == Fault::Host
+            && hint.is_confirmed
+            && !is_held
+            && !new.is_cooling
+            && !new.awaits_remedies
+        {
             return Some((Rule::HoldsAndTicketsDiffer, format!("got no hold and ticket for {}", hint.cause)));
         }
         let began = self.began.get(&*new.name).copied().unwrap_or_default();
@@ -136,6 +146,10 @@ impl<'a> Transitions<'a> {
             });
         (!is_explained)
             .then(|| (Rule::NeedlessFailure, format!("failed with {}, which no fault explains", hint.cause)))
+    }
+
+    fn was_broken(&self, host: &str, at: Duration) -> bool {
+        self.history.faults.iter().any(|episode| episode.target == host && episode.began <= at)
     }
 
     /// The calls that can have taken effect between these times.

@@ -52,6 +52,10 @@ pub enum Rule {
     Leak,
     #[strum(serialize = "8 bystander harmed")]
     BystanderHarmed,
+    #[strum(serialize = "9 healthy host confirmed")]
+    HealthyHostConfirmed,
+    #[strum(serialize = "10 machine differs from its record")]
+    MachineDiffers,
     #[strum(serialize = "deploy failed needlessly")]
     NeedlessFailure,
     #[strum(serialize = "conductor broke")]

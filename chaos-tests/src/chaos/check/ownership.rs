@@ -76,7 +76,9 @@ fn is_a_step(old: Option<&Record>, new: &Record) -> bool {
 /// Why `writer` had no right to this version of a node.
 fn trespass(before: &State, node_key: &str, new: &Node, writer: Option<&Holder>) -> Option<String> {
     let Record::Node(Node { work: Some(work), .. }) = before.get(node_key)? else { return None };
-    if new.work.as_ref() == Some(work) {
+    // Any request may end a check that nobody asked for.
+    let has_given_way = work.goal == "recheck" && new.work.as_ref().is_none_or(|next| next.id != work.id);
+    if new.work.as_ref() == Some(work) || has_given_way {
         return None;
     }
     match before.get(&key(Kind::Reservation, Key::parse(node_key)?.uuid)) {

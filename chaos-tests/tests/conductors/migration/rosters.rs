@@ -166,7 +166,7 @@ async fn an_export_enrols_the_same_fleet_and_keeps_secrets_and_formulas_harmless
         {
             "name": "odd", "bmc_address": "10.0.0.1", "username": "@root", "password": "hunter2", "verify_ca": false,
             "description": "=HYPERLINK(\"http://x\"),\n'yes' \u{2028}", "owner": "'+1", "lessee": " e\u{301} ", "shard": "0x10",
-            "properties": {"rack": 7, "row": "no", "cpus": "8", "root_device": {"size": ">= 1.50"}},
+            "properties": {"rack": 7, "row": "no", "cpus": "8", "root_device": {"serial": "1.50"}},
             "extra": {"<<": [[], {}, null, 1.5], "": "-", "#N/A": "\u{7f}\u{1f600}"}, "automated_clean": false, "deploy_interface": "direct",
         },
         {"name": "dpu", "driver": "fake-hardware", "parent_node": "odd", "owner": "'+1", "description": "-2+3"},

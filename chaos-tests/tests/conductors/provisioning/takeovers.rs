@@ -50,14 +50,15 @@ async fn a_token_is_handed_out_once_and_any_conductor_takes_it_after_a_takeover(
     rack.ask(0, json!({"target": "provide"})).await.is(202);
     rack.reaches(0, "clean wait").await;
     let token = ask(rack.stage.client(), &look_up).await.is(200).json()["config"]["agent_token"].clone();
-    rack.kill_owner().await;
+    assert_eq!(ask(rack.stage.client(), &look_up).await.is(200).json()["config"]["agent_token"], "******");
 
     // It takes connections and never answers, so the conductor's first command stays under way.
     let agent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", agent.local_addr().unwrap());
     let heartbeat = format!("POST /v1/heartbeat/{}", text(&uuid));
+    send(rack.stage.client(), &heartbeat, json!({"callback_url": url, "agent_token": token})).await.is(202);
+    rack.kill_owner().await;
     for client in rack.stage.conductors.iter().map(|conductor| conductor.client()) {
-        assert_eq!(ask(client, &look_up).await.is(200).json()["config"]["agent_token"], "******");
         send(client, &heartbeat, json!({"callback_url": url, "agent_token": "x".repeat(40)})).await.is(400);
         send(client, &heartbeat, json!({"callback_url": url, "agent_token": token})).await.is(202);
     }

@@ -29,6 +29,7 @@ fn a_failure_quotes_nothing_that_was_made_from_a_hidden_parameter() {
             (server(json!({"key_name": within("x\"WORD".repeat(30))})), "****** could not be found"),
             (server(json!({"name": part, "image": within(world.image("WORD.iso"))})), "image_not_found"),
             (server(json!({"image": within("WORD://host/a.iso".into())})), "image_url_refused"),
+            (server(json!({"flavor": part})), "resource_class ******"),
             (json!({"type": "OS::Neutron::Net", "external_id": part}), "****** could not be found"),
             (json!({"type": "OS::Nova::KeyPair", "properties": pair}), "public_key must be"),
         ];
@@ -42,7 +43,10 @@ fn a_failure_quotes_nothing_that_was_made_from_a_hidden_parameter() {
             if status == 201 {
                 let (stack, events) =
                     (heat.expect("CREATE_FAILED").await, format!("{STACK}/events?nested_depth=5"));
-                seen = json!([stack, world.list(&events).await, world.list("/fleet/v1/instances").await]);
+                // An instance shows its flavor on purpose.
+                let mut instances = world.list("/fleet/v1/instances").await;
+                instances.iter_mut().for_each(|instance| _ = instance["resource_class"].take());
+                seen = json!([stack, world.list(&events).await, instances]);
                 heat.delete().await;
             }
             let events: Value = world.store.events("*").into_iter().map(|event| event.data).collect();

@@ -1,96 +1,237 @@
-//! From evidence to a hint, a hold and a ticket; and the same again as more becomes known.
+//! From evidence to a hint, and to a hold or a place in an incident.
 
-use ironlease_types::{
-    Cause, Certainty, Evidence, Fault, Hint, Id, QuarantineOn, Timestamp, Unknown, after, is_from_the_future,
-};
+use ironlease_types::{Cause, Certainty, Evidence, Fault, Hint, Id, QuarantineOn, Unknown, after};
 
-use super::repair::check_steps;
-use super::trial::raise_suspicion;
-use super::{blame_request, lift_holds};
-use crate::cache::Fleet;
+use super::trial::{MANY_WITNESSES, blame_request};
 use crate::records::{
-    BootRequest, Claim, Cooling, Failure, Goal, Hold, HoldBasis, HoldKind, Node, Quarantine, Ticket, Trial,
+    BootRequest, Claim, Common, Cooling, Failure, Hold, HoldBasis, HoldKind, Inquiry, Location, Node,
+    Quarantine, Suspicion, Ticket, Trial,
 };
 use crate::transaction::Draft;
 
-/// A client of Ironic's API retries by itself and never says when it gives up, so its request is
-/// blamed after as many machines as an instance would try.
-const WITNESSES_WITHOUT_INSTANCE: usize = 3;
+/// What the fault supervisor found when it looked into a failure. It adds to the evidence, and replaces none.
+#[derive(Clone, Default)]
+pub struct Probed {
+    /// Why the tenant's image, or the agent's, cannot be fetched now.
+    pub image: Option<Evidence>,
+    /// The neighbours whose BMCs cannot be reached either.
+    pub dark: Option<Common>,
+    /// Its own BMC answers again.
+    pub is_back: bool,
+}
 
-/// Publishes the hint, and quarantines the node if it is at fault and `kind` says as what.
-pub(crate) fn judge(
-    draft: &mut Draft,
-    node: &mut Node,
-    kind: Option<HoldKind>,
-    mut evidence: Evidence,
-    trial: Option<Id<Trial>>,
-) {
-    let is_suspected = evidence.cause.verdict().certainty == Certainty::Suspected;
-    let mut suspicion =
-        trial.filter(|_| is_suspected).and_then(|trial| raise_suspicion(draft, trial, node.id, &evidence));
-    if let Some(trial) = suspicion.as_ref().filter(|_| !hosts_instance(node)).map(|suspicion| suspicion.trial)
-        && let Some(against_request) = blame_request(draft, trial, WITNESSES_WITHOUT_INSTANCE)
-    {
-        (evidence, suspicion) = (BootRequest::locate(&node.settings, against_request), None);
+/// A failure that is to be judged.
+pub(crate) struct Case {
+    pub evidence: Evidence,
+    /// The hold that the node gets if it is at fault. `None` leaves it in service.
+    pub kind: Option<HoldKind>,
+    pub trial: Option<Id<Trial>>,
+    /// Set if it was a boot check that failed.
+    pub check_trial: Option<Id<Trial>>,
+    /// See [`Hold::iso`].
+    pub iso: Option<Box<Location>>,
+    /// What else could explain it.
+    pub probed: Probed,
+    /// False if the machine must be left as it is, as while a job may be running.
+    pub may_be_remedied: bool,
+}
+
+impl Case {
+    pub fn new(kind: Option<HoldKind>, evidence: Evidence) -> Self {
+        let (trial, check_trial, iso, probed) = Default::default();
+        Self { evidence, kind, trial, check_trial, iso, probed, may_be_remedied: false }
     }
-    let mut hint = hint_for(draft, node, &evidence, suspicion.is_some());
-    let (cause, trial) = (evidence.cause, suspicion.as_ref().map(|suspicion| suspicion.trial));
+}
 
+/// Publishes the hint, and takes the node out of service if it may be at fault or is part of an incident.
+pub(crate) fn judge(draft: &mut Draft, node: &mut Node, mut case: Case) {
+    let (suspicion, explanation) = weigh(draft, node, &mut case);
+    let (cause, trial) =
+        (case.evidence.cause, suspicion.as_ref().filter(|it| it.has_trial()).map(|it| it.trial));
+    let mut hint = hint_for(draft, node, explanation.as_ref().unwrap_or(&case.evidence));
     let holds_regardless = draft.policy.quarantine_on == QuarantineOn::Any
-        && kind == Some(HoldKind::DeployFault)
+        && case.kind == Some(HoldKind::DeployFault)
         && cause != Cause::Aborted;
-    if holds_regardless {
-        suspicion = None;
-    }
     // A node that is already held for a fault keeps its one hold and its one ticket.
-    if let Some(kind) = kind.filter(|_| hint.fault == Fault::Host || holds_regardless)
-        && node.automatic_hold().is_none()
-    {
-        match Quarantine::admit(draft, &node.settings.conductor_group) {
-            Ok(generation) => {
-                let expires = after(draft.now, draft.policy.suspect_for);
-                let basis = match suspicion {
-                    Some(suspicion) => HoldBasis::Suspected { kind, generation, suspicion, expires },
-                    None => HoldBasis::Confirmed {
-                        kind,
-                        generation,
-                        ticket: Ticket::open_for_node(draft, node, hint.clone(), evidence),
-                    },
-                };
-                node.holds.push(Hold::new(basis, Some(hint.one_line()), draft.now));
-                node.cooling = None;
-            }
-            Err(mut full) => {
-                if suspicion.is_none() {
-                    Quarantine::report_full(draft, &node.settings.conductor_group, &full);
-                }
-                if hint.fault == Fault::Host {
-                    full.detail = format!("{} {}", evidence.detail, full.detail);
-                    hint = hint_for(draft, node, &full, false);
-                }
-                let until = after(draft.now, draft.policy.cool_off);
-                node.cooling = Some(Box::new(Cooling {
-                    since: Some(draft.now),
-                    until,
-                    kind,
-                    cause,
-                    suspicion,
-                    unknown: Unknown::new(),
-                }));
-            }
+    let kind = case.kind.filter(|_| node.automatic_hold().is_none());
+    // What fails under that hold is begun again after it.
+    if kind.is_none() && cause.verdict().fault == Fault::Host {
+        case.kind.into_iter().for_each(|kind| node.resume_later(kind));
+    }
+    let shared = node.shares(draft, &case, explanation.is_some()).filter(|_| !holds_regardless);
+    match (kind, shared) {
+        (_, Some(shared)) => {
+            let evidence = explanation.unwrap_or_else(|| shared.explain(&case.evidence));
+            hint = hint_for(draft, node, &evidence);
+            kind.into_iter()
+                .for_each(|kind| node.join_incident(draft, kind, cause, shared.clone(), &evidence));
         }
+        (Some(kind), None) if holds_regardless => {
+            hint = hold(draft, node, kind, Case { may_be_remedied: false, ..case }, None, hint)
+        }
+        (Some(kind), None) if cause.verdict().fault == Fault::Host => {
+            hint = hold(draft, node, kind, case, suspicion, hint)
+        }
+        // Nobody would ask for this cleaning again.
+        (Some(kind @ HoldKind::CleanFault), None)
+            if matches!(cause, Cause::ConductorFailed | Cause::AgentImageMissing) =>
+        {
+            _ = node.cool_off(draft, kind, cause, None, None)
+        }
+        _ => {}
     }
     draft.publish(&hint);
     node.failure = Some(Box::new(Failure { hint, cause, trial, unknown: Unknown::new() }));
+}
+
+/// For a failure that could be either side's: the suspicion that it raises, and what the hint says instead of it.
+fn weigh(draft: &mut Draft, node: &Node, case: &mut Case) -> (Option<Suspicion>, Option<Evidence>) {
+    let cause = case.evidence.cause;
+    if !cause.is_suspected() {
+        return (None, None);
+    }
+    if let Some(probed) = case.probed.image.clone() {
+        let both = probed.clone().and(format_args!("Before that: {}", case.evidence));
+        // A machine that had only to fetch the image has shown nothing of its own.
+        if cause != Cause::BootSilent && !cause.is_of_agents_boot() {
+            case.evidence = both;
+            return (None, None);
+        }
+        case.evidence = case.evidence.clone().and(format_args!("Afterwards: {probed}"));
+        let explanation = (probed.cause.verdict().fault == Fault::Service).then_some(both);
+        return (Some(Suspicion::without_trial(case.evidence.clone())), explanation);
+    }
+    let Some(trial) = case.check_trial.or(case.trial) else { return (None, None) };
+    let suspicion = Suspicion::raise(draft, trial, case.check_trial.and(case.trial), node, &case.evidence);
+    // An instance blames its request when it gives up. A client of Ironic's API never says when it does.
+    let may_blame = cause.is_of_agents_boot() || !hosts_instance(node);
+    match may_blame.then(|| blame_request(draft, trial, MANY_WITNESSES)).flatten() {
+        None => (Some(suspicion), None),
+        Some(blamed) if cause.is_of_agents_boot() => (Some(suspicion), Some(blamed)),
+        Some(blamed) => {
+            case.evidence = BootRequest::locate(&node.settings, blamed);
+            (None, None)
+        }
+    }
+}
+
+/// Holds the node or, beyond the cap, lets it cool off. Returns the hint to publish.
+fn hold(
+    draft: &mut Draft,
+    node: &mut Node,
+    kind: HoldKind,
+    case: Case,
+    suspicion: Option<Suspicion>,
+    hint: Hint,
+) -> Hint {
+    let (Case { evidence, iso, may_be_remedied, probed, .. }, group) =
+        (case, node.settings.conductor_group.clone());
+    let generation = match Quarantine::admit(draft, &group) {
+        Ok(generation) => generation,
+        Err(mut full) => {
+            let incident =
+                suspicion.is_none().then(|| Quarantine::report_full(draft, node, evidence.cause, &full));
+            node.cool_off(draft, kind, evidence.cause, suspicion, incident);
+            full.detail = format!("{evidence} {full}");
+            return if (hint.fault, hint.certainty) == (Fault::Host, Certainty::Confirmed) {
+                hint_for(draft, node, &full)
+            } else {
+                hint
+            };
+        }
+    };
+    let has_remedies =
+        may_be_remedied && node.has_remedies(draft, evidence.cause, iso.as_deref(), probed.is_back);
+    let suspicion = match suspicion {
+        _ if !has_remedies => suspicion,
+        known => Some(Suspicion {
+            inquiry: Inquiry::Remedies,
+            ..known.unwrap_or_else(|| Suspicion::without_trial(evidence.clone()))
+        }),
+    };
+    let basis = match suspicion {
+        Some(suspicion) => HoldBasis::Suspected {
+            kind,
+            generation,
+            suspicion,
+            expires: after(draft.now, draft.policy.suspect_for),
+        },
+        None => {
+            if let Some(shared) = node.gather_neighbours(draft, kind, &evidence) {
+                return hint_for(draft, node, &shared);
+            }
+            HoldBasis::Confirmed {
+                kind,
+                generation,
+                ticket: Ticket::open_for_node(draft, node, hint.clone(), evidence),
+            }
+        }
+    };
+    let mut hold = Hold::new(basis, Some(hint.one_line()), draft.now);
+    hold.iso = iso;
+    node.holds.push(hold);
+    node.cooling = None;
+    hint
+}
+
+impl Node {
+    /// Keeps it from being chosen, with no hold, until it has passed a check.
+    pub(super) fn cool_off(
+        &mut self,
+        draft: &Draft,
+        kind: HoldKind,
+        cause: Cause,
+        suspicion: Option<Suspicion>,
+        incident: Option<Id<Ticket>>,
+    ) -> &mut Cooling {
+        self.resume_later(kind);
+        let (since, until) = (Some(draft.now), after(draft.now, draft.policy.cool_off));
+        self.cooling.insert(Box::new(Cooling {
+            since,
+            until,
+            kind,
+            cause,
+            suspicion,
+            incident,
+            unknown: Unknown::new(),
+        }))
+    }
+}
+
+/// Turns the node's suspicion into a ticket.
+pub(super) fn ask_for_person(draft: &mut Draft, node: &mut Node, evidence: Evidence, certainty: Certainty) {
+    let Some(mut hold) = node.holds.extract_if(.., |hold| hold.suspicion().is_some()).next() else { return };
+    let HoldBasis::Suspected { kind, generation, suspicion, .. } = hold.basis else { return };
+    let shared = node.gather_neighbours(draft, kind, &evidence);
+    let mut hint = hint_for(draft, node, shared.as_ref().unwrap_or(&evidence));
+    hint.certainty = certainty;
+    let published = node.failure.as_ref().map(|failure| &failure.hint);
+    hint.instance = published.map_or(hint.instance, |it| it.instance);
+    // Remedies that did not help are no news to a client.
+    match published.filter(|it| it.code == hint.code && !suspicion.evidence.cause.is_suspected()) {
+        Some(published) => hint = published.clone(),
+        None => draft.publish(&hint),
+    }
+    if let Some(failure) = &mut node.failure {
+        (failure.hint, failure.trial) = (hint.clone(), None);
+    }
+    if shared.is_none() {
+        hold.reason = Some(hint.one_line());
+        hold.basis = HoldBasis::Confirmed {
+            kind,
+            generation,
+            ticket: Ticket::open_for_node(draft, node, hint, evidence),
+        };
+        node.holds.push(hold);
+    }
 }
 
 pub(super) fn hosts_instance(node: &Node) -> bool {
     matches!(node.claim, Some(Claim::Instance(_)))
 }
 
-fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence, is_suspected: bool) -> Hint {
+fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence) -> Hint {
     let mut hint = Hint::new(evidence, Some(node.id.uuid()), draft.now);
-    hint.certainty = if is_suspected { Certainty::Suspected } else { Certainty::Confirmed };
     if hint.fault == Fault::Host {
         hint.message = format!("Node {}: {}", node.label(), hint.message);
     }
@@ -98,79 +239,4 @@ fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence, is_suspected: bool)
         hint.instance = Some(instance.uuid());
     }
     hint
-}
-
-enum Finding {
-    /// The request has since worked elsewhere.
-    Confirmed,
-    /// The request was to blame, or the suspicion has run out.
-    Cleared,
-    CooledOff,
-}
-
-fn finding(node: &Node, fleet: &Fleet, now: Timestamp) -> Option<Finding> {
-    let cooling_since = node.cooling.as_ref().and_then(|cooling| cooling.since);
-    let is_due = node.review_time().is_some_and(|time| time <= now)
-        || cooling_since.is_some_and(|since| is_from_the_future(since, now));
-    let is_held = node.automatic_hold().is_some();
-    match node.suspicion().map(|suspicion| (suspicion, fleet.get(suspicion.trial))) {
-        Some((suspicion, Some(trial))) if trial.clears(suspicion) => Some(Finding::Cleared),
-        Some((suspicion, Some(trial))) if trial.convicts(suspicion.evidence.cause) && is_held => {
-            Some(Finding::Confirmed)
-        }
-        Some(_) if is_due && is_held => Some(Finding::Cleared),
-        _ => is_due.then_some(Finding::CooledOff),
-    }
-}
-
-impl Node {
-    pub fn needs_review(&self, fleet: &Fleet, now: Timestamp) -> bool {
-        self.work.is_none() && !self.is_observed() && finding(self, fleet, now).is_some()
-    }
-
-    /// Acts on what has become known about its failure.
-    pub fn review(mut self, draft: &mut Draft) {
-        if self.needs_review(draft.fleet, draft.now) {
-            review(draft, &mut self);
-            self.return_to_pool_if_due(draft);
-            draft.put(self);
-        }
-    }
-}
-
-fn review(draft: &mut Draft, node: &mut Node) {
-    match finding(node, draft.fleet, draft.now) {
-        None => {}
-        Some(Finding::Cleared) => {
-            lift_holds(draft, node, "", |hold| hold.suspicion().is_some());
-            node.cooling = None;
-        }
-        Some(Finding::Confirmed) => {
-            let Some(mut hold) = node.holds.extract_if(.., |hold| hold.suspicion().is_some()).next() else {
-                return;
-            };
-            let HoldBasis::Suspected { kind, generation, suspicion, .. } = hold.basis else { return };
-            let mut evidence = suspicion.evidence;
-            evidence.detail.push_str(" The same image has since started on another machine.");
-            let mut hint = hint_for(draft, node, &evidence, false);
-            if let Some(failure) = &mut node.failure {
-                hint.instance = failure.hint.instance;
-                failure.hint = hint.clone();
-                failure.trial = None;
-            }
-            draft.publish(&hint);
-            hold.reason = Some(hint.one_line());
-            hold.basis = HoldBasis::Confirmed {
-                kind,
-                generation,
-                ticket: Ticket::open_for_node(draft, node, hint, evidence),
-            };
-            node.holds.push(hold);
-            node.cooling = None;
-        }
-        Some(Finding::CooledOff) => {
-            let Some(cause) = node.cooling.as_ref().map(|cooling| cooling.cause) else { return };
-            node.start(draft, Goal::Recheck, &check_steps(cause, node.is_abandoned()));
-        }
-    }
 }

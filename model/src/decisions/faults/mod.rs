@@ -1,13 +1,19 @@
-//! Whose fault a failure is, and what follows from that: hints, holds, tickets and repairs.
+//! Whose fault a failure is, and what follows from that: hints, holds, remedies, incidents, tickets and repairs.
 
+mod incident;
 mod judgement;
 mod quarantine;
+mod remedy;
 mod repair;
+mod review;
+mod second_opinion;
 mod ticket;
 mod trial;
 
-pub(crate) use self::judgement::judge;
-pub(crate) use self::repair::lift_holds;
+pub use self::incident::{IncidentProbe, Neighbours};
+pub use self::judgement::Probed;
+pub(crate) use self::judgement::{Case, judge};
+pub(crate) use self::remedy::{fail_recheck, finish_recheck};
 pub use self::repair::resolve;
-pub(crate) use self::repair::{fail_repair, finish_repair, lift_power_fault};
+pub(crate) use self::repair::{fail_repair, finish_repair, lift_holds, lift_power_fault};
 pub(crate) use self::trial::{blame_request, record_success, record_unwatched_boot};

@@ -1,8 +1,8 @@
 //! The cap on automatic holds, which keeps one shared cause from draining a fleet.
 
-use ironlease_types::{Cause, Evidence, Hint, Unknown};
+use ironlease_types::{Cause, Evidence, Hint, Id, Unknown};
 
-use crate::records::{Quarantine, Record, Tag, Ticket};
+use crate::records::{Common, Incident, Node, Quarantine, Record, Tag, Ticket};
 use crate::transaction::Draft;
 
 impl Quarantine {
@@ -31,14 +31,41 @@ impl Quarantine {
         Err(Evidence::new(Cause::ManyHostsFailing, detail).retry_after(cool_off))
     }
 
-    /// Opens the group's ticket, unless it has one.
-    pub(super) fn report_full(draft: &mut Draft, group: &str, evidence: &Evidence) {
+    /// Keeps two conductors from both taking the last turn at the remedies.
+    pub(super) fn take_turn(draft: &mut Draft, group: &str) {
         let quarantine = Self::load(draft, group);
-        if quarantine.ticket.is_none() {
-            let hint = Hint::new(evidence, None, draft.now);
-            let ticket = Ticket::open_for_group(draft, group, hint, evidence.clone());
-            draft.put(Self { ticket: Some(ticket), ..quarantine });
+        draft.put(quarantine);
+    }
+
+    /// Returns the group's ticket for a node that the cap spares, and opens it if need be.
+    pub(super) fn report_full(
+        draft: &mut Draft,
+        node: &Node,
+        cause: Cause,
+        evidence: &Evidence,
+    ) -> Id<Ticket> {
+        let group = &node.settings.conductor_group;
+        let quarantine = Self::load(draft, group);
+        if let Some(ticket) = quarantine.ticket.and_then(|id| draft.get(id)).filter(Ticket::is_open) {
+            return ticket.id;
         }
+        let incident = Incident {
+            shared: Common::Cap,
+            cause,
+            witness: node.id,
+            probe_at: None,
+            has_recovered: false,
+            unknown: Unknown::new(),
+        };
+        let ticket = Ticket::open_for_incident(
+            draft,
+            group,
+            incident,
+            Hint::new(evidence, None, draft.now),
+            evidence.clone(),
+        );
+        draft.put(Self { ticket: Some(ticket), ..quarantine });
+        ticket
     }
 
     /// The standing holds stay, and no longer count.

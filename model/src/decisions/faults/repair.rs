@@ -2,13 +2,16 @@
 
 use ironlease_types::fleet::Resolution;
 use ironlease_types::names::{MAX_TEXT_CHARS, check_length};
-use ironlease_types::{Cause, Evidence, Id, Refusal, State};
+use ironlease_types::{Cause, Evidence, Fault, Id, Refusal, State};
 
 use super::judgement::hosts_instance;
-use crate::records::{Goal, Hold, Node, Occupancy, Quarantine, Step, Ticket, TicketEvent};
+use super::remedy::{BOOT_OF_AGENT, check_steps};
+use crate::records::{
+    Common, Cooling, Goal, Hold, HoldKind, Node, Occupancy, Quarantine, Step, Ticket, TicketEvent,
+};
 use crate::transaction::Draft;
 
-/// Resolves a group's ticket at once, and starts the check of a node's. Asking again changes nothing.
+/// Resolves an incident's ticket at once, which has its nodes checked, and starts the check of a node's. Asking again changes nothing.
 pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result<Id<Ticket>, Refusal> {
     let Resolution { note, inspected } = resolution;
     check_length("note", note.as_deref(), MAX_TEXT_CHARS)?;
@@ -17,7 +20,9 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
         return Ok(ticket.id);
     }
     let Some(id) = ticket.node else {
-        Quarantine::accept_holds(draft, &ticket.conductor_group);
+        if ticket.incident.as_ref().is_none_or(|incident| incident.shared == Common::Cap) {
+            Quarantine::accept_holds(draft, &ticket.conductor_group);
+        }
         Ticket::record(draft, ticket.id, TicketEvent::Resolved, note);
         return Ok(ticket.id);
     };
@@ -33,24 +38,65 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
         )));
     }
     node.require_ready(draft)?;
-    let returns_to_pool = matches!(node.state, State::CleanFailed | State::DeployFailed | State::Error)
-        && !node.is_claimed()
-        && node.occupancy != Occupancy::KeptBack;
+    if ticket.evidence.cause == Cause::PropertiesInvalid {
+        node.settings.check_properties(None).map_err(|evidence| Refusal::conflict(evidence.detail))?;
+    }
+    // A poll's ticket says nothing of what is on the machine, or of why its last operation ended.
+    let is_of_work = node.automatic_hold().is_some_and(|hold| !hold.is_power_fault());
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.
-    let is_empty =
-        returns_to_pool || (node.state.is_failed() && hosts_instance(&node) && !node.is_occupied());
-    let goal = Goal::Repair { ticket: ticket.id, note: note.clone(), returns_to_pool };
-    let mut steps = check_steps(ticket.evidence.cause, is_empty);
+    let is_idle = matches!(
+        node.state,
+        State::CleanFailed | State::DeployFailed | State::Error | State::Available | State::Manageable
+    );
+    let is_empty = is_of_work && is_idle && !node.is_occupied();
+    // Under an operator's hold no disk is erased.
+    let may_go_on =
+        is_of_work && node.has_failed_empty() && !(node.has_operator_hold() && node.needs_cleaning(draft));
+    // A client's claim gives way only to the undeploy that this client asked for.
+    let returns_to_pool = may_go_on && (!node.is_claimed() || node.state == State::Error);
+    let cleans = may_go_on && node.needs_cleaning(draft);
+    let cause = ticket.evidence.cause;
+    let is_of_start = cause == Cause::PowerOnFailed || cause.is_suspected();
+    let obstacle = match cause {
+        Cause::DiskFailed if !cleans => Some("is not due a cleaning, so no check may write to its disk"),
+        _ if is_of_start
+            && node.is_occupied()
+            && node.state == State::DeployFailed
+            && !node.owes_restart(draft.fleet) =>
+        {
+            Some("has a tenant, so no check may start it")
+        }
+        _ => None,
+    };
+    if let Some(obstacle) = obstacle.filter(|_| !inspected) {
+        return Err(Refusal::conflict(format!(
+            "Node {} {obstacle}. Look at the machine, then resolve the ticket with \"inspected\": true.",
+            node.label()
+        )));
+    }
+    let goal = Goal::Repair { ticket: ticket.id, note: note.clone(), returns_to_pool, cleans };
+    let iso = node.automatic_hold().and_then(|hold| hold.iso.as_deref()).filter(|_| !inspected);
+    let mut steps = check_steps(draft, &node, cause, is_empty, iso);
+    if cleans && !steps.contains(&Step::NeedAgent) {
+        steps.extend(BOOT_OF_AGENT);
+    }
     if node.owes_restart(draft.fleet) {
         steps.extend(Node::restart_steps());
     }
-    node.start(draft, goal, &steps);
+    node.start(draft, goal, &steps).takes_agent_steps = cleans;
     draft.put(node);
     Ticket::record(draft, ticket.id, TicketEvent::CheckStarted, note);
     Ok(ticket.id)
 }
 
 impl Node {
+    /// Whether a deploy, a cleaning or an undeploy has failed on it, and nobody has a use for what is on its machine.
+    pub(crate) fn has_failed_empty(&self) -> bool {
+        matches!(self.state, State::CleanFailed | State::DeployFailed | State::Error)
+            && matches!(self.occupancy, Occupancy::Vacant | Occupancy::Abandoned)
+            && !hosts_instance(self)
+    }
+
     pub fn is_checking(&self, id: Id<Ticket>) -> bool {
         self.work
             .as_ref()
@@ -58,44 +104,42 @@ impl Node {
     }
 }
 
-/// A machine that may hold a tenant is only read. An empty one is shut down, and must show that it
-/// can do what it failed at, as far as that needs no image.
-pub(super) fn check_steps(cause: Cause, is_empty: bool) -> Vec<Step> {
-    let mut steps = vec![Step::CheckBmc];
-    steps.extend((cause == Cause::VirtualMediaMissing).then_some(Step::FindMediaDrive));
-    if is_empty {
-        steps.extend(Step::SHUT_DOWN);
-        match cause {
-            Cause::PowerOnFailed => steps.extend([Step::PowerOn, Step::PowerOff]),
-            Cause::BmcCommandRefused | Cause::BootSettingIgnored => steps.push(Step::BOOT_FROM_CD),
-            _ => {}
-        }
-    }
-    steps
-}
-
 pub(crate) fn finish_repair(draft: &mut Draft, node: &mut Node, id: Id<Ticket>, note: Option<String>) {
     if draft.get(id).is_some_and(|ticket| ticket.needs_person) {
         node.ticket_times.clear();
     }
     let note = note.as_deref().unwrap_or("The node passed its check.");
+    // A cleaning that an operator's hold has kept back follows when that is lifted.
+    node.automatic_hold().map(Hold::kind).into_iter().for_each(|kind| node.resume_later(kind));
     if lift_holds(draft, node, note, |hold| hold.ticket() == Some(id)) && !node.state.is_failed() {
         node.failure = None;
     }
 }
 
 pub(crate) fn fail_repair(draft: &mut Draft, node: &Node, id: Id<Ticket>, evidence: &Evidence) {
-    let note = format!("Node {} is still broken ({}): {}", node.label(), evidence.cause, evidence.detail);
+    let is_hosts = evidence.cause.verdict().fault == Fault::Host;
+    let outcome = if is_hosts { "is still broken" } else { "could not be checked" };
+    let is_of_iso = node.automatic_hold().is_some_and(|hold| hold.iso.is_some())
+        && (!is_hosts || evidence.cause == Cause::MediaRefused);
+    let remedy = if is_of_iso {
+        " If the ISO that it failed with cannot be had, look at the machine and resolve with \"inspected\": true."
+    } else {
+        ""
+    };
+    let note = format!("Node {} {outcome} ({}): {}{remedy}", node.label(), evidence.cause, evidence.detail);
     Ticket::record(draft, id, TicketEvent::CheckFailed, Some(note));
 }
 
-/// For a node whose BMC answers again. Returns whether there was a hold to lift.
+/// For a node whose BMC answers again. Returns whether that ended a hold or a cooling-off.
 pub(crate) fn lift_power_fault(draft: &mut Draft, node: &mut Node) -> bool {
     let fleet = draft.fleet;
     let needs_person = |ticket| fleet.get::<Ticket>(ticket).is_some_and(|ticket| ticket.needs_person);
-    let lifted = lift_holds(draft, node, "The BMC answers again.", |hold| {
-        hold.is_power_fault() && !hold.ticket().is_some_and(needs_person)
-    });
+    let is_silent =
+        |cooling: &mut Box<Cooling>| cooling.kind == HoldKind::PowerFault || cooling.cause.is_out_of_reach();
+    let lifted = node.cooling.take_if(is_silent).is_some()
+        | lift_holds(draft, node, "The BMC answers again.", |hold| {
+            hold.is_power_fault() && !hold.ticket().is_some_and(needs_person)
+        });
     if lifted && !node.state.is_failed() {
         node.failure = None;
     }

@@ -2,7 +2,7 @@
 
 use ironlease_types::{Evidence, Hint, Id, Unknown, after};
 
-use crate::records::{Node, Occurrence, Ticket, TicketEntry, TicketEvent};
+use crate::records::{Incident, Node, Occurrence, Ticket, TicketEntry, TicketEvent};
 use crate::transaction::Draft;
 
 /// The opening entry and the latest others.
@@ -24,12 +24,20 @@ impl Ticket {
             opened_at: draft.now,
             resolved_at: None,
             history: Vec::new(),
+            incident: None,
             unknown: Unknown::new(),
         }
     }
 
-    pub(super) fn open_for_group(draft: &mut Draft, group: &str, hint: Hint, evidence: Evidence) -> Id<Self> {
-        Self::new(draft, group, hint, evidence).write(draft, TicketEvent::Opened, None)
+    pub(super) fn open_for_incident(
+        draft: &mut Draft,
+        group: &str,
+        incident: Incident,
+        hint: Hint,
+        evidence: Evidence,
+    ) -> Id<Self> {
+        let ticket = Self { incident: Some(Box::new(incident)), ..Self::new(draft, group, hint, evidence) };
+        ticket.write(draft, TicketEvent::Opened, None)
     }
 
     pub(super) fn open_for_node(

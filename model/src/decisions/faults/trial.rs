@@ -1,22 +1,55 @@
-//! How one request (an image and its boot inputs) has fared across machines. That settles failures
-//! which could be either side's.
+//! How one request has fared across machines. That is the control for failures which could be either side's.
+//!
+//! A success proves only as much as was watched. So the image has one trial, and all that a boot check depends on
+//! has another.
 
-use ironlease_types::{Cause, Evidence, Id};
+use std::time::Duration;
 
-use crate::records::{Node, Suspicion, Trial};
+use ironlease_types::{Cause, Evidence, Id, Timestamp, after, is_from_the_future};
+
+use crate::cache::Fleet;
+use crate::records::{Inquiry, Instance, Node, Success, Suspicion, Tag, Trial};
 use crate::transaction::Draft;
 
-/// No rule asks for more witnesses than this.
-const MAX_WITNESSES: usize = 3;
+/// So many machines do not fail alike by chance.
+pub(super) const MANY_WITNESSES: usize = 3;
+/// A success is a control for the failures that follow within this time.
+const SUCCESS_LASTS: Duration = Duration::from_hours(2);
+/// A further success is recorded only after this long, so that deploys of one image do not contend.
+const SUCCESS_STRIDE: Duration = Duration::from_mins(10);
+
+/// When the request got past the failure on another machine.
+#[derive(PartialEq)]
+pub(super) enum Control {
+    Before,
+    Since,
+}
 
 impl Trial {
     fn load(draft: &mut Draft, id: Id<Self>) -> Self {
         draft.get(id).unwrap_or(Self { id, ..Self::default() })
     }
 
-    /// Whether the request has got past this kind of failure elsewhere.
-    pub(super) fn convicts(&self, cause: Cause) -> bool {
-        self.worked || (self.attached && cause == Cause::MediaRefused)
+    /// A boot that nobody watched says nothing against a silent one.
+    fn last_past(&self, cause: Cause) -> Option<Success> {
+        let unwatched = self.last_attached.filter(|_| cause != Cause::BootSilent);
+        self.last_worked.into_iter().chain(unwatched).max_by_key(|it| (it.after_failures, it.at))
+    }
+
+    fn was_ever_past(&self, cause: Cause) -> bool {
+        self.worked || (self.attached && cause != Cause::BootSilent)
+    }
+
+    /// An earlier success counts only if it is the last word: nothing else has failed since, or is about to tell.
+    pub(super) fn control(&self, suspicion: &Suspicion, fleet: &Fleet, now: Timestamp) -> Option<Control> {
+        let success = self.last_past(suspicion.evidence.cause)?;
+        if success.after_failures >= suspicion.number {
+            return Some(Control::Since);
+        }
+        let is_retried = suspicion.instance.and_then(|id| fleet.get(id)).is_some_and(Instance::is_deploying);
+        let is_last_word =
+            self.witnesses.len() <= 1 && !is_retried && fleet.count(&Tag::Trying(self.id)) == 0;
+        (is_last_word && now < after(success.at, SUCCESS_LASTS)).then_some(Control::Before)
     }
 
     pub(super) fn clears(&self, suspicion: &Suspicion) -> bool {
@@ -24,62 +57,106 @@ impl Trial {
     }
 }
 
-/// Writes only the first time, so deploys of one image do not contend.
 pub(crate) fn record_success(draft: &mut Draft, id: Id<Trial>) {
-    if !draft.fleet.get(id).is_some_and(|trial| trial.worked) {
-        let trial = Trial::load(draft, id);
-        draft.put(Trial { worked: true, ..trial });
-    }
+    record(draft, id, true);
 }
 
 /// For a deploy that ended at power on, which is no proof that the image boots.
 pub(crate) fn record_unwatched_boot(draft: &mut Draft, id: Id<Trial>) {
-    if !draft.fleet.get(id).is_some_and(|trial| trial.attached) {
-        let trial = Trial::load(draft, id);
-        draft.put(Trial { attached: true, ..trial });
-    }
+    record(draft, id, false);
 }
 
-/// `None` if the request has worked elsewhere, which leaves no doubt that the host is at fault.
-pub(super) fn raise_suspicion(
-    draft: &mut Draft,
-    id: Id<Trial>,
-    node: Id<Node>,
-    evidence: &Evidence,
-) -> Option<Suspicion> {
-    let mut trial = Trial::load(draft, id);
-    if trial.convicts(evidence.cause) {
-        return None;
-    }
-    trial.failures += 1;
-    if !trial.witnesses.contains(&node) && trial.witnesses.len() < MAX_WITNESSES {
-        trial.witnesses.push(node);
-    }
-    if !trial.causes.contains(&evidence.cause) {
-        trial.causes.push(evidence.cause);
-    }
-    let suspicion = Suspicion { trial: id, number: trial.failures, evidence: evidence.clone() };
-    draft.put(trial);
-    Some(suspicion)
-}
-
-/// Finds against the request if it has never worked and has failed alike on `witnesses` machines.
-/// That clears every host that it has put under suspicion so far.
-pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
-    let trial = draft.get(id).filter(|trial| trial.witnesses.len() >= witnesses)?;
-    let [cause] = trial.causes[..] else { return None };
-    if trial.convicts(cause) {
-        return None;
-    }
-    let detail = format!(
-        "The image has worked on no machine, and at least {} different ones failed with it as {cause}.",
-        trial.witnesses.len()
-    );
-    draft.put(Trial { cleared_through: trial.failures, ..trial });
-    let blamed = match cause {
-        Cause::AgentSilent | Cause::AgentLost => Cause::AgentNeverWorks,
-        Cause::AgentStepFailed => Cause::StepInvalid,
-        _ => Cause::ImageNeverBoots,
+fn record(draft: &mut Draft, id: Id<Trial>, was_watched: bool) {
+    let now = draft.now;
+    let is_known = |trial: &Trial| {
+        let last = if was_watched { trial.last_worked } else { trial.last_attached };
+        last.is_some_and(|it| {
+            it.after_failures == trial.failures
+                && now < after(it.at, SUCCESS_STRIDE)
+                && !is_from_the_future(it.at, now)
+        })
     };
-    Some(Evidence::new(blamed, detail))
+    if draft.fleet.get(id).is_some_and(is_known) {
+        return;
+    }
+    let mut trial = Trial::load(draft, id);
+    let success = Some(Success { at: now, after_failures: trial.failures });
+    if was_watched {
+        (trial.worked, trial.last_worked) = (true, success);
+    } else {
+        (trial.attached, trial.last_attached) = (true, success);
+    }
+    if was_watched || !trial.causes.contains(&Cause::BootSilent) {
+        (trial.witnesses, trial.causes) = Default::default();
+    }
+    draft.put(trial);
+}
+
+impl Suspicion {
+    /// One that no request elsewhere can settle.
+    pub(super) fn without_trial(evidence: Evidence) -> Self {
+        Self { trial: Id::default(), number: 0, evidence, inquiry: Inquiry::Control, instance: None }
+    }
+
+    pub(super) fn has_trial(&self) -> bool {
+        self.trial != Id::default()
+    }
+
+    /// `of_image` is for the trial of a boot check.
+    pub(super) fn raise(
+        draft: &mut Draft,
+        id: Id<Trial>,
+        of_image: Option<Id<Trial>>,
+        node: &Node,
+        evidence: &Evidence,
+    ) -> Self {
+        let mut trial = Trial::load(draft, id);
+        (trial.failures, trial.of_image) = (trial.failures + 1, of_image);
+        if !trial.witnesses.contains(&node.id) && trial.witnesses.len() < MANY_WITNESSES {
+            trial.witnesses.push(node.id);
+        }
+        if !trial.causes.contains(&evidence.cause) {
+            trial.causes.push(evidence.cause);
+        }
+        let (number, instance) = (trial.failures, node.instance(draft.fleet).map(|instance| instance.id));
+        draft.put(trial);
+        Self { trial: id, number, instance, ..Self::without_trial(evidence.clone()) }
+    }
+}
+
+/// Finds against the request if it has never worked and has failed alike on `witnesses` machines, and against the
+/// service if it used to work and has failed on many. That clears every host that it has put under suspicion so far.
+pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
+    let trial = draft.get(id)?;
+    let (&[cause], count) = (&trial.causes[..], trial.witnesses.len()) else { return None };
+    let used_to_work = trial.was_ever_past(cause);
+    if count < if used_to_work { MANY_WITNESSES } else { witnesses } {
+        return None;
+    }
+    let has_booted =
+        trial.of_image.and_then(|id| draft.fleet.get(id)).is_some_and(|it| it.worked || it.attached);
+    let (blamed, parts) = match cause {
+        _ if cause.is_of_agents_boot() => (Cause::AgentNeverWorks, "the agent's image, or its network"),
+        Cause::AgentStepFailed => (Cause::StepInvalid, "a step, or the image"),
+        _ if has_booted && draft.fleet.is_read_by_all(3) => {
+            (Cause::BootCheckFailed, "the boot_check, the user_data, the networks or the image")
+        }
+        _ if trial.of_image.is_some() => {
+            (Cause::ImageNeverBoots, "the image, the boot_check, the user_data or the networks")
+        }
+        _ => (Cause::ImageNeverBoots, "the image, its server, or the boot mode"),
+    };
+    draft.put(Trial { cleared_through: trial.failures, ..trial });
+    let failures = format!("at least {count} different machines have failed with it as {cause}");
+    Some(if used_to_work {
+        Evidence::new(
+            Cause::ManyHostsFailing,
+            format!("The same used to work, and since then {failures}. Something has changed in {parts}."),
+        )
+    } else {
+        Evidence::new(
+            blamed,
+            format!("It has worked on no machine, and {failures}. The cause may be {parts}."),
+        )
+    })
 }

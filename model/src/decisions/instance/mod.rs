@@ -9,7 +9,7 @@ mod rivals;
 mod step;
 
 use ironlease_types::names::check_name;
-use ironlease_types::{BootCheck, Id, Refusal, State};
+use ironlease_types::{BootCheck, Hint, Id, Refusal, State, invalid_field};
 
 pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_running};
 pub use self::interfaces::Attachment;
@@ -60,8 +60,19 @@ impl Instance {
             created_at: draft.now,
             ..Self::default()
         };
+        let check = instance.chosen_boot_check().and_then(|check| check.parse().ok());
+        if matches!(check, Some(BootCheck::Tcp(None, _))) && request.attachments.is_empty() {
+            let problem =
+                "is a port with no address. Give the instance a network, or use tcp:ADDRESS:PORT or none";
+            return Err(Hint::new(&invalid_field("boot_check", problem), None, draft.now).into());
+        }
         interfaces::attach(draft, &mut instance, request.attachments, is_outgoing)?;
         Ok(instance)
+    }
+
+    /// Its own, or else that of its image.
+    fn chosen_boot_check(&self) -> Option<&str> {
+        self.boot_check.as_deref().or(self.payload.declared.boot_check.as_deref())
     }
 }
 

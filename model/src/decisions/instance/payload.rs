@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use ironlease_types::names::quoted;
 use ironlease_types::{
-    Cause, Certainty, Evidence, Fault, Hint, Id, ImageFormat, MASK, Refusal, Sealed, Unknown,
+    Cause, Certainty, CheckedImage, Evidence, Fault, Hint, Id, ImageFormat, MASK, Refusal, Sealed, Unknown,
 };
 use serde_json::{Map, Value, json};
 
 use crate::cache::Fleet;
-use crate::decisions::node::names_agent_image;
+use crate::decisions::node::{check_user_data, names_agent_image};
 use crate::records::{
     DeployMethod, Image, Instance, KeyPair, Location, Node, Payload, Record, SavedDisk, Stack, UploadState,
 };
@@ -56,11 +56,17 @@ impl Payload {
         Ok(Self {
             image: image.map_err(refuse)?,
             catalogue_entry: entry.map(Image::id),
+            declared: entry.map(|entry| entry.declared.clone()).unwrap_or_default(),
             disk: disk.map_err(refuse)?,
             guest_data: guest_data(draft, request)?,
             image_is_hidden: request.image_is_hidden,
             unknown: Unknown::new(),
         })
+    }
+
+    /// What the catalogue says of the image stands in place of what its check found.
+    pub(super) fn as_declared(&self, checked: CheckedImage) -> CheckedImage {
+        CheckedImage { needs: self.declared.needs.or(checked.needs), ..checked }
     }
 
     /// The name in the catalogue, or else the URL.
@@ -77,7 +83,7 @@ impl Payload {
         let is_same = self.image.source("image").ok().map(|own| own.url)
             == image.source("image").ok().map(|new| new.url);
         if self.disk.take().is_some() || !is_same {
-            self.catalogue_entry = None;
+            (self.catalogue_entry, self.declared) = Default::default();
         }
         self.image_is_hidden &= is_same;
         self.image = image;
@@ -142,6 +148,7 @@ fn guest_data(draft: &Draft, request: &PayloadRequest) -> Result<Option<Sealed>,
     meta_data.extend(request.admin_pass.map(|password| ("admin_pass".into(), password.into())));
     meta_data.extend((!request.metadata.is_empty()).then(|| ("meta".into(), json!(request.metadata))));
     let user_data = request.user_data.filter(|data| !data.is_empty());
+    check_user_data("user_data", user_data).map_err(|evidence| Hint::new(&evidence, None, draft.now))?;
     if meta_data.is_empty() && user_data.is_none() && !request.needs_config_drive {
         return Ok(None);
     }
@@ -169,7 +176,7 @@ pub(super) fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> 
         (url_key, Some(image.url.expose().into())),
         (checksum_key, image.checksum.as_ref().map(|checksum| checksum.expose().into())),
         ("configdrive", instance.config_drive(draft.fleet, node)),
-        ("boot_check", instance.boot_check.clone().map(Value::from)),
+        ("boot_check", instance.chosen_boot_check().map(Value::from)),
     ]
     .into_iter()
     .filter_map(|(key, value)| Some((key.to_owned(), value?)))

@@ -75,7 +75,7 @@ impl Reconciled for Instance {
             }
             (Some(Ok(image)), None) => {
                 update_catalogue(draft, &self, &image);
-                self.checked = Some(image);
+                self.checked = Some(self.payload.as_declared(image));
                 attempt(draft, &mut self);
             }
             (None, Some(node)) if self.is_down() => restart(draft, &mut self, node),
@@ -148,9 +148,9 @@ fn redeploy(
     node: Node,
     image: CheckedImage,
 ) -> Result<(), Evidence> {
-    let mut rebuilt =
-        Instance { attempts: Vec::new(), hint: None, checked: Some(image.clone()), ..instance.clone() };
+    let mut rebuilt = Instance { attempts: Vec::new(), hint: None, ..instance.clone() };
     rebuilt.payload = rebuilt.rebuild.take().map_or(rebuilt.payload, |payload| *payload);
+    rebuilt.checked = Some(rebuilt.payload.as_declared(image.clone()));
     let deploying = with_deploy(draft, &rebuilt, node.clone())?;
     deploying.clone().rehearse_deploy(draft).map_err(|evidence| {
         let field = field_to_change(evidence.cause);
@@ -215,7 +215,14 @@ fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidenc
     let pinned = instance.node_by_mac(draft.fleet).filter(|_| instance.needs.candidate_nodes.is_empty());
     let pinned = pinned.map(|node| Needs { candidate_nodes: vec![node], ..instance.needs.clone() });
     let needs = pinned.as_ref().unwrap_or(&instance.needs);
-    let (id, slot) = place(draft, &Search { needs, tried: &tried, needs_known_power: false })?;
+    // A saved disk is written, and not the image that it once came from.
+    let image = instance
+        .checked
+        .as_ref()
+        .filter(|_| instance.payload.disk.is_none())
+        .map(|it| it.needs)
+        .unwrap_or_default();
+    let (id, slot) = place(draft, &Search { needs, image, tried: &tried, needs_known_power: false })?;
     let Some(node) = draft.get(id) else { return Ok(()) };
     let node = with_deploy(draft, instance, node)?;
     if rivals::make_way(draft, instance)? {
@@ -263,6 +270,7 @@ fn leave_failed_node(draft: &mut Draft, instance: &mut Instance, node: Node) {
     (last.hint, last.trial) = (Some(hint.clone()), failure.trial);
     if failure.cause.verdict().fault != Fault::Host {
         (instance.state, instance.hint) = (InstanceState::Error, Some(hint));
+        name_attempts(instance);
     } else if instance.attempts.len() >= instance.max_attempts {
         stop_trying(draft, instance, &format!("That was attempt {0} of {0}.", instance.max_attempts));
     }
@@ -273,7 +281,8 @@ fn stop_trying(draft: &mut Draft, instance: &mut Instance, why: &str) {
     let all_in_doubt = instance.attempts.iter().map(|attempt| attempt.trial).collect::<Option<Vec<_>>>();
     let trial = all_in_doubt.and_then(|trials| trials.last().copied());
     if let Some(against_image) = trial.and_then(|trial| faults::blame_request(draft, trial, WITNESSES)) {
-        return fail(draft, instance, &against_image);
+        fail(draft, instance, &against_image);
+        return name_attempts(instance);
     }
     instance.state = InstanceState::Error;
     instance.hint = instance.attempts.last().and_then(|attempt| attempt.hint.clone());
@@ -283,12 +292,29 @@ fn stop_trying(draft: &mut Draft, instance: &mut Instance, why: &str) {
         hint.exclude_nodes =
             instance.needs.exclude_nodes.iter().copied().chain(tried).map(Id::uuid).collect();
     }
+    name_attempts(instance);
+}
+
+/// Adds each host that was tried, with its own hint, to that of an instance which has given up. A stack passes it on.
+fn name_attempts(Instance { hint, attempts, .. }: &mut Instance) {
+    let Some(last) = hint else { return };
+    for (number, attempt) in (1..).zip(&*attempts) {
+        let (host, Some(hint)) =
+            (attempt.node_name.clone().unwrap_or(attempt.node.to_string()), &attempt.hint)
+        else {
+            continue;
+        };
+        let said = if last.message.starts_with(&hint.message) { "as above." } else { &hint.message };
+        last.message =
+            format!("{} Attempt {number}, on {host}: [{}/{}] {said}", last.message, hint.fault, hint.code);
+    }
 }
 
 fn field_to_change(cause: Cause) -> &'static str {
     match cause {
         Cause::ChecksumInvalid | Cause::ChecksumMismatch => "checksum",
         Cause::UserDataUnsupported => "user_data",
+        Cause::BootCheckFailed => "boot_check",
         _ => "image",
     }
 }

@@ -1,10 +1,11 @@
 //! Judges a deploy's request against its image, and against what failed.
 
 use ironlease_types::hardware::BootMode;
-use ironlease_types::{Cause, Evidence, Id, ImageFormat, ImageSource};
+use ironlease_types::{Cause, CheckedImage, Evidence, Id, ImageFormat, ImageSource};
 
 use super::Effect;
-use crate::records::{BootRequest, BootSource, KERNEL, ParsedSettings, RAMDISK, Trial, Work};
+use crate::cache::Hardware;
+use crate::records::{BootRequest, BootSource, KERNEL, Node, ParsedSettings, RAMDISK, Trial, Work};
 
 impl BootRequest {
     /// The check of whatever the machine is to be given.
@@ -20,7 +21,7 @@ impl BootRequest {
 
     /// Accepts only an image that suits the way of deploying, and names its trial. A rehearsal may come
     /// before the check.
-    pub(super) fn accept(&self, work: &Work, current_mode: Option<BootMode>) -> Result<Id<Trial>, Evidence> {
+    pub(super) fn accept(&self, work: &Work, node: &Node) -> Result<Id<Trial>, Evidence> {
         let digest = work.image.as_ref().map(|image| image.digest.clone()).unwrap_or_default();
         let format = work.image.as_ref().map(|image| image.format);
         let unsuited = |source: &ImageSource, why| {
@@ -28,18 +29,8 @@ impl BootRequest {
             Err(Evidence::new(Cause::ImageInvalid, format!("{} is a {format} image, and {why}.", source.url)))
         };
         // A restore writes the saved disk, and not the image that it once came from.
-        if let (BootSource::Direct(source), Some(image), None) = (&self.method, &work.image, &work.disk)
-            && let Some((needed, mode)) = image.only_boots_by.zip(self.mode().or(current_mode))
-            && needed != mode
-        {
-            let lacks =
-                if mode == BootMode::Uefi { "EFI system partition with a loader" } else { "boot code" };
-            let detail = format!(
-                "{} has no {lacks}, and the machine boots by {mode}. Use an image for {mode}, or ask for the \
-                 boot_mode {needed}.",
-                source.url
-            );
-            return Err(Evidence::new(Cause::ImageInvalid, detail));
+        if let (Some(image), None) = (&work.image, &work.disk) {
+            self.require_suited(image, node)?;
         }
         let source = match &self.method {
             BootSource::Iso(source) if format.is_some_and(|format| format != ImageFormat::Iso) => {
@@ -59,6 +50,31 @@ impl BootRequest {
         };
         let mode = self.requested_mode.map(|mode| mode.to_string()).unwrap_or_default();
         Ok(Id::derived(&[digest.as_bytes(), mode.as_bytes(), source.as_bytes()]))
+    }
+
+    fn require_suited(&self, image: &CheckedImage, node: &Node) -> Result<(), Evidence> {
+        let name = self.image().map_or("The kernel".to_owned(), |source| source.url.to_string());
+        let differs = |detail: String| Err(Evidence::new(Cause::ImageInvalid, detail));
+        if let Some((needed, own)) =
+            image.needs.architecture.zip(Hardware::of(node).architecture).filter(|(a, b)| a != b)
+        {
+            return differs(format!(
+                "{name} is for {needed}, and the machine is {own}. Use an image for {own}."
+            ));
+        }
+        let Some((needed, mode)) =
+            image.needs.only_boots_by.zip(self.mode().or(node.boot_mode)).filter(|(a, b)| a != b)
+        else {
+            return Ok(());
+        };
+        let lacks = match mode {
+            _ if image.format == ImageFormat::Iso => "boot image for this mode",
+            BootMode::Uefi => "EFI system partition with a loader",
+            BootMode::Bios => "boot code",
+        };
+        differs(format!(
+            "{name} has no {lacks}, and the machine boots by {mode}. Use an image for {mode}, or ask for the boot_mode {needed}."
+        ))
     }
 
     /// Neither a driver nor an agent can know whether the request or the node chose what failed.

@@ -1,12 +1,12 @@
 //! Proof that a deployed system came up, without which its node does not become active.
 
 use ironlease_types::{
-    BootCheck, ConfigDrive, Evidence, Refusal, first_address, invalid_field, may_fetch_from,
+    BootCheck, ConfigDrive, Evidence, Id, Refusal, first_address, invalid_field, may_fetch_from,
 };
 use serde_json::json;
 
 use crate::cache::Fleet;
-use crate::records::{BOOT_CHECK, DeployMethod, Node, Step, Work};
+use crate::records::{BOOT_CHECK, DeployMethod, Node, Step, Trial, Work};
 use crate::transaction::Draft;
 
 /// Ends a deploy's steps with this check.
@@ -15,6 +15,7 @@ pub(super) fn plan(
     draft: &mut Draft,
     node: &Node,
     work: &mut Work,
+    image_trial: Id<Trial>,
 ) -> Result<(), Evidence> {
     let drive = ConfigDrive::requested(&node.settings.instance_info.expose())?;
     let parts = match &drive {
@@ -47,7 +48,26 @@ pub(super) fn plan(
             work.steps.push_back(Step::AwaitPort((address, port).into()));
         }
     }
+    let is_checked = matches!(work.steps.back(), Some(Step::AwaitPhoneHome | Step::AwaitPort(_)));
+    work.check_trial = is_checked.then(|| trial(image_trial, check, node, draft.fleet));
     Ok(())
+}
+
+/// Names all that the client chose and that the check depends on.
+fn trial(image: Id<Trial>, check: BootCheck, node: &Node, fleet: &Fleet) -> Id<Trial> {
+    let mut drive = node.settings.instance_info.expose().remove("configdrive").unwrap_or_default();
+    if drive.is_object() {
+        let mut networks = drive["network_data"]["networks"].as_array().cloned().unwrap_or_default();
+        // Links differ between machines, and so may an address that the client did not choose.
+        let is_ours = node
+            .instance(fleet)
+            .is_some_and(|it| it.vifs(fleet).all(|vif| vif.is_implicit && !vif.has_fixed_ip));
+        for network in networks.iter_mut().filter_map(|network| network.as_object_mut()) {
+            network.retain(|key, _| !(key == "id" || key == "link" || (is_ours && key == "ip_address")));
+        }
+        drive = json!([drive["user_data"], drive["vendor_data"], networks]);
+    }
+    Id::derived(&[image.uuid().as_bytes(), format!("{check:?}").as_bytes(), drive.to_string().as_bytes()])
 }
 
 impl Node {

@@ -1,6 +1,6 @@
 //! A node's config drive: the forms that a client can give, and what a machine is handed.
 
-use ironlease_types::{ConfigDrive, Evidence, Guarded, ImageUrl, MASK, Refusal, Sealed, Verb};
+use ironlease_types::{CONFIG_DRIVE, ConfigDrive, Evidence, Guarded, ImageUrl, MASK, Refusal, Sealed, Verb};
 use serde_json::{Value, json};
 
 use crate::cache::Fleet;
@@ -16,6 +16,8 @@ impl Node {
         let is_fake = !self.settings.driver.has_machine;
         if !is_fake {
             let parsed = ConfigDrive::parse(drive).map_err(|evidence| Refusal::invalid(evidence.detail))?;
+            super::check_user_data(CONFIG_DRIVE, drive["user_data"].as_str())
+                .map_err(|evidence| Refusal::invalid(evidence.detail))?;
             if matches!(parsed, ConfigDrive::Url(_)) && self.settings.deploy_method() == DeployMethod::Ramdisk
             {
                 return Err(Refusal::invalid(

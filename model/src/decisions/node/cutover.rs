@@ -197,6 +197,7 @@ pub fn cut_over(draft: &mut Draft, mut node: Node, grounds: &Grounds) -> Result<
 pub fn observe(draft: &mut Draft, mut node: Node) -> Result<(), Refusal> {
     if !node.is_observed() {
         node.require_idle(draft.fleet)?;
+        node.end_examinations();
         node.begin_observing(Control::Observed);
         node.put_edited(draft, &["observed"]);
     }

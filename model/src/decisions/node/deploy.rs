@@ -34,7 +34,8 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
     }
     node.settings.check_deploy_options()?;
     let request = node.settings.request()?;
-    let trial = request.accept(work, node.boot_mode)?;
+    node.settings.check_for_deploy()?;
+    let trial = request.accept(work, node)?;
     let is_ramdisk = matches!(request.method, BootSource::Iso(_) | BootSource::Kernel { .. });
     if is_ramdisk && work.disk.is_some() {
         let detail = "The image is a saved disk, and a ramdisk deploy has no agent to write it.";
@@ -60,7 +61,7 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
             .collect();
         steps.retain(|core| !work.requested.iter().any(|own| own.is_same_as(core)));
         steps.extend_from_slice(&work.requested);
-        netboot::agent_image(draft, node, &work.goal)?;
+        netboot::agent_image(draft.policy, node, &work.goal)?;
         let start = steps
             .iter()
             .find(|step| is_core(step) && step.step == "boot_instance")
@@ -73,9 +74,9 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
         (work.steps, work.takes_agent_steps) = (runs(steps).collect(), true);
         work.steps_for_agent(&node.settings)?;
     }
-    super::boot_check::plan(request.check(draft.policy), draft, node, work)?;
+    super::boot_check::plan(request.check(draft.policy), draft, node, work, trial)?;
     node.require_reachable_media(draft.fleet, work)?;
-    (work.trial, node.netboot) = (Some(trial), None);
+    (work.trial, node.netboot, node.is_boot_verified) = (Some(trial), None, false);
     Ok(())
 }
 

@@ -85,6 +85,7 @@ pub fn create(
     }
     let id = id.unwrap_or_else(|| draft.new_id());
     let settings = admitted(draft, id, None, settings)?;
+    settings.check_properties(None).map_err(|evidence| Refusal::invalid(evidence.detail))?;
     let mut node = Node::new(id, settings, state, draft.now);
     node.require_own_address(draft.fleet)?;
     if draft.fleet.get(Identity::ID).is_some_and(|identity| identity.store_wiped) {
@@ -98,6 +99,7 @@ pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Resu
     let mut new = NodeSettings { unknown: node.settings.unknown.clone(), ..settings.checked()? };
     let (old, label) = (&node.settings, node.label());
     link(draft, node.id, Some(old), &new)?;
+    new.check_properties(Some(old)).map_err(|evidence| Refusal::invalid(evidence.detail))?;
     if new.instance_name.is_none() && new.instance_info != old.instance_info {
         let info = new.instance_info.shown().to_map();
         let name = info.get("display_name").and_then(|name| name.as_str()).filter(|name| !name.is_empty());

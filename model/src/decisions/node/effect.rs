@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
 use ironlease_types::hardware::{Action, Bmc, Job, Management, Observation, Power};
-use ironlease_types::{
-    Cause, Certainty, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed,
-};
+use ironlease_types::{Cause, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed};
 use uuid::Uuid;
 
 use crate::cache::Fleet;
@@ -24,6 +22,8 @@ pub enum Effect {
         retries: Retries,
         timeout: Option<Duration>,
     },
+    /// It ends when the BMC answers again.
+    ResetBmc(Bmc),
     Agent(Box<Call>),
     /// It fails when its time is up. A call that ends the wait changes the record, and so the task.
     Await(Awaited),
@@ -31,6 +31,7 @@ pub enum Effect {
     /// A kernel and its ramdisk, each with the field that names it.
     CheckBootFiles([(&'static str, ImageUrl); 2]),
     CheckFirmware(ImageSource),
+    CheckAgentImage,
     /// `seed` stands for the disk of a fake machine.
     CaptureDisk {
         bmc: Bmc,
@@ -42,8 +43,17 @@ pub enum Effect {
         object: String,
         sha256: String,
     },
-    /// The operation has failed, and is for the fault supervisor to end. This image may be to blame.
-    Judge(Option<ImageSource>),
+    /// The operation has failed, and is for the fault supervisor to end. It first looks at what else may be to blame.
+    Judge(Option<Suspect>),
+}
+
+/// What could explain a failure in place of the host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Suspect {
+    Image(ImageSource),
+    AgentImage,
+    /// The way to the BMC, which its neighbours share.
+    Network,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +68,7 @@ pub enum Awaited {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retries {
     Full,
-    /// Somebody waits for the answer, or the operation has already failed.
+    /// Somebody waits for the answer, or the operation or another conductor has already failed.
     Brief,
 }
 
@@ -69,6 +79,12 @@ pub enum Outcome {
     Answered(Answer),
     Waited,
     Checked(CheckedImage),
+    FoundAgentImage,
+    /// The machine is out of this conductor's reach, and so are its neighbours if it `is_blind`. Another is to try.
+    Unreached {
+        evidence: Evidence,
+        is_blind: bool,
+    },
     /// With the digest that firmware was found to have.
     Verified(String),
     Captured(DiskContent),
@@ -91,6 +107,8 @@ pub(super) enum Decision {
     Run(DriverStep),
     BeginJob(Job),
     BootAgent,
+    /// A conductor that the boot reads from has gone during this wait for it.
+    BootAgain(Step),
     DropAgent,
     StartTenant,
     AddPorts(Vec<FoundPort>),
@@ -109,8 +127,16 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
     if step.traits().disturbs_machine {
         node.require_no_twin(fleet, &work.goal)?;
     }
-    let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::Recheck | Goal::BootSettings);
-    let retries = if is_check || work.failure.is_some() { Retries::Brief } else { Retries::Full };
+    if work.checks_agent_image(node) {
+        return Ok(Need::Effect(Effect::CheckAgentImage));
+    }
+    if work.has_lost_its_server(node, fleet) {
+        return Ok(Need::Decision(Decision::BootAgain(step.clone())));
+    }
+    let is_check = matches!(work.goal, Goal::Repair { .. } | Goal::BootSettings)
+        || (work.goal == Goal::Recheck && node.cooling.is_some());
+    let is_brief = is_check || work.failure.is_some() || node.awaits_second_opinion();
+    let retries = if is_brief { Retries::Brief } else { Retries::Full };
     let timeout = work.timeout_secs.map(|secs| Duration::from_secs(secs.into()));
     let act = |action| Need::Effect(Effect::Act { bmc: node.bmc(), action, retries, timeout });
     let ask = |request| {
@@ -127,6 +153,11 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::CheckFirmware(location) => Need::Effect(Effect::CheckFirmware(location.source("url")?)),
 
         Step::CheckBmc => act(Action::ReadPower),
+        Step::ResetBmc => Need::Effect(Effect::ResetBmc(node.bmc())),
+        Step::InsertIso(iso) if work.image.is_none() => {
+            Need::Effect(Effect::CheckImage(iso.source("image")?))
+        }
+        Step::InsertIso(iso) => act(Action::InsertMedia(iso.source("image")?.url)),
         Step::PowerOff | Step::SoftPowerOff | Step::TryShutDown if settings.disable_power_off => SKIP,
         Step::PowerOff => act(Action::SetPower(Power::Off)),
         Step::SoftPowerOff | Step::TryShutDown => act(Action::SoftPowerOff),
@@ -137,6 +168,10 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::FindMediaDrive => act(Action::FindMediaDrive),
         Step::InsertMedia => {
             settings.request()?.image().map_or(SKIP, |image| act(Action::InsertMedia(image.url.clone())))
+        }
+        // A running system's drive is not emptied for an image that can no longer be had.
+        Step::InsertBootMedium if work.goal == Goal::BootSettings && work.image.is_none() => {
+            settings.request()?.check_of_files().map_or(SKIP, Need::Effect)
         }
         Step::InsertBootMedium => match &node.netboot {
             Some(netboot) => act(Action::InsertMedia(boot_medium_url(node, netboot, fleet)?)),
@@ -210,12 +245,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::DropAgent => Need::Decision(Decision::DropAgent),
         Step::StartTenant => Need::Decision(Decision::StartTenant),
         Step::AddPorts(ports) if !ports.is_empty() => Need::Decision(Decision::AddPorts(ports.clone())),
-        Step::Judge => {
-            let is_suspect = work.failure.as_ref().is_some_and(|evidence| may_be_the_images(evidence, work));
-            let request = is_suspect.then(|| settings.request().ok()).flatten();
-            Need::Effect(Effect::Judge(request.and_then(|request| request.image().cloned())))
-        }
-
+        Step::Judge => Need::Effect(Effect::Judge(suspect(node, work))),
         // These did not meet their conditions above.
         Step::EjectMedia
         | Step::ReadEventLog
@@ -226,13 +256,23 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
     })
 }
 
-fn may_be_the_images(evidence: &Evidence, work: &Work) -> bool {
-    let is_agents = matches!(evidence.cause, Cause::AgentSilent | Cause::AgentLost);
+fn suspect(node: &Node, work: &Work) -> Option<Suspect> {
+    let cause = work.failure.as_ref()?.cause;
+    if cause.is_out_of_reach() {
+        return Some(Suspect::Network);
+    }
+    if cause == Cause::AgentSilent {
+        return Some(Suspect::AgentImage);
+    }
     let is_snapshot = work.disk.as_ref().is_some_and(|disk| disk.compressed);
-    work.goal == Goal::Deploy
-        && evidence.cause.verdict().certainty == Certainty::Suspected
-        && !is_agents
+    // A system that starts from its disk no longer needs the image's server.
+    let is_on_disk = cause == Cause::BootSilent && node.boots_from_disk();
+    let may_be_the_images = work.goal == Goal::Deploy
+        && cause.is_suspected()
+        && cause != Cause::AgentLost
         && !is_snapshot
+        && !is_on_disk;
+    node.settings.request().ok().filter(|_| may_be_the_images)?.image().cloned().map(Suspect::Image)
 }
 
 impl Work {

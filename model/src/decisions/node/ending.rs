@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use super::verbs::start_cleaning;
 use super::{capture, start_undeploy};
-use crate::decisions::{faults, instance};
+use crate::decisions::faults::{self, Case, Probed};
+use crate::decisions::instance;
 use crate::records::{
     BootRequest, Claim, Goal, HoldKind, Instance, InstanceState, Node, Occupancy, Step, Stop, Vif, Work,
 };
@@ -32,9 +33,13 @@ pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
         return;
     }
     let cause = evidence.cause;
+    if !matches!(work.steps.front(), Some(Step::AwaitPhoneHome | Step::AwaitPort(_))) {
+        work.check_trial = None;
+    }
     let has_touched = match work.goal {
         Goal::Deploy => work.trial.is_some(),
         Goal::Capture { .. } => undone.is_some(),
+        Goal::Repair { .. } | Goal::Recheck if cause.is_suspected() => true,
         _ => node.agent().is_some(),
     };
     let mut steps = Vec::new();
@@ -62,9 +67,7 @@ pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
         }
         _ => {}
     }
-    if matches!(cause, Cause::AgentSilent | Cause::AgentLost)
-        || (cause == Cause::AgentStepFailed && work.trial.is_none())
-    {
+    if cause.is_of_agents_boot() || (cause == Cause::AgentStepFailed && work.trial.is_none()) {
         work.trial = node.netboot.as_ref().map(|netboot| netboot.trial());
     }
     work.steps = steps.into_iter().chain([Step::Judge]).chain(undone).collect();
@@ -96,7 +99,14 @@ fn bmc_still_obeys(cause: Cause) -> bool {
 }
 
 pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
-    work.trial.into_iter().for_each(|trial| faults::record_success(draft, trial));
+    let is_verified = work.has_booted || work.check_trial.is_some();
+    let record = if work.goal == Goal::Deploy && !is_verified {
+        faults::record_unwatched_boot
+    } else {
+        faults::record_success
+    };
+    work.trial.into_iter().chain(work.check_trial).for_each(|trial| record(draft, trial));
+    node.unreached = None;
     match work.goal {
         // The undeploy had to wait for a step that turned out to be the last.
         _ if work.stop == Stop::Undeploy => start_undeploy(draft, node),
@@ -114,7 +124,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         }
         Goal::Deploy | Goal::Adopt => {
             node.set_state(State::Active, draft.now);
-            node.occupancy = Occupancy::Occupied;
+            (node.occupancy, node.is_boot_verified) = (Occupancy::Occupied, is_verified);
             // A system that runs from a ramdisk can write to the disks too.
             node.disk_is_written |= node.settings.driver.has_machine;
             node.cooling = None;
@@ -128,21 +138,26 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
             node.set_state(State::Active, draft.now);
             instance::note_running(draft, node);
         }
-        Goal::Undeploy => return_to_pool(draft, node),
+        Goal::Undeploy => return_to_pool(draft, node, false),
         Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
-        Goal::Repair { ticket, note, returns_to_pool } => {
+        Goal::Repair { ticket, note, returns_to_pool, cleans } => {
+            let is_of_work = node.automatic_hold().is_some_and(|hold| !hold.is_power_fault());
+            let is_ready = is_of_work && node.has_failed_empty() && (cleans || !node.needs_cleaning(draft));
+            if returns_to_pool {
+                return_to_pool(draft, node, cleans);
+            } else if is_ready {
+                // Its client's claim stays, and so does the request.
+                node.disk_is_written = false;
+                node.set_state(node.state_when_clean(), draft.now);
+            } else if node.occupancy == Occupancy::KeptBack && node.state == State::CleanFailed {
+                node.set_state(State::Manageable, draft.now);
+            }
             faults::finish_repair(draft, node, ticket, note);
             if node.owes_restart(draft.fleet) && node.power == Some(Power::On) {
                 instance::note_running(draft, node);
             }
-            if returns_to_pool {
-                return_to_pool(draft, node);
-            }
         }
-        Goal::Recheck => {
-            node.cooling = None;
-            node.failure.take_if(|_| !node.state.is_failed());
-        }
+        Goal::Recheck => faults::finish_recheck(draft, node),
     }
 }
 
@@ -163,7 +178,10 @@ pub(super) fn cut_short(draft: &mut Draft, node: &mut Node, mut work: Box<Work>,
     match (&work.goal, node.instance(draft.fleet)) {
         (&Goal::Capture { image, upload }, _) => capture::fail(draft, image, upload),
         (Goal::Deploy, Some(instance)) => instance.leave_addresses_on(draft, node),
-        (Goal::Recheck, _) => node.cooling = None,
+        (Goal::Recheck, _) => {
+            node.cooling = None;
+            node.await_control(draft, "");
+        }
         _ => {}
     }
     node.netboot.take_if(|netboot| netboot.agent.is_some());
@@ -172,7 +190,7 @@ pub(super) fn cut_short(draft: &mut Draft, node: &mut Node, mut work: Box<Work>,
     }
     node.occupancy.end(Occupancy::Abandoned);
     node.set_state(node.state.on_failure(), draft.now);
-    faults::judge(draft, node, None, evidence, None);
+    faults::judge(draft, node, Case::new(None, evidence));
     if work.has_left_tenant_down() {
         instance::note_down(draft, node);
     }
@@ -180,8 +198,7 @@ pub(super) fn cut_short(draft: &mut Draft, node: &mut Node, mut work: Box<Work>,
 
 impl Node {
     /// Ends the failed `operation`. The failed state, the hint, and any hold and ticket all go into this one draft.
-    /// `probed` is what was found wrong with its image, which then explains the failure.
-    pub fn judge_failure(mut self, draft: &mut Draft, operation: Uuid, probed: Option<Evidence>) {
+    pub fn judge_failure(mut self, draft: &mut Draft, operation: Uuid, probed: Probed) {
         if let Some(work) = self.work.take_if(|work| work.id.uuid() == operation && work.awaits_judgement()) {
             fail(draft, &mut self, *work, probed);
             draft.put(self);
@@ -202,9 +219,10 @@ impl Work {
     }
 }
 
-fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>) {
+fn fail(draft: &mut Draft, node: &mut Node, work: Work, mut probed: Probed) {
     let is_down = work.has_left_tenant_down();
-    let Some(evidence) = probed.or(work.failure) else { return };
+    let Some(evidence) = work.failure else { return };
+    node.unreached = None;
     node.netboot.take_if(|netboot| netboot.agent.is_some());
     let undone = work.steps.get(1);
     // The last command about the power may or may not have landed.
@@ -237,12 +255,15 @@ fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>
     }
     let (kind, evidence) = match &work.goal {
         Goal::Repair { ticket, .. } => return faults::fail_repair(draft, node, *ticket, &evidence),
-        Goal::Deploy => (Some(HoldKind::DeployFault), BootRequest::attribute(&node.settings, evidence)),
+        Goal::Deploy => {
+            probed.image = probed.image.map(|evidence| BootRequest::locate(&node.settings, evidence));
+            (Some(HoldKind::DeployFault), BootRequest::attribute(&node.settings, evidence))
+        }
         Goal::Provide | Goal::Undeploy => (Some(HoldKind::CleanFault), evidence),
         Goal::Clean => (Some(HoldKind::CleanFault), evidence.in_field("clean_steps")),
         Goal::Service => (None, evidence.in_field("service_steps")),
-        Goal::Recheck => (node.cooling.take().map(|cooling| cooling.kind), evidence),
-        Goal::Verify
+        Goal::Recheck
+        | Goal::Verify
         | Goal::Inspect
         | Goal::Adopt
         | Goal::Rescue
@@ -265,11 +286,26 @@ fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>
         && node.state == State::Active
         && instance.is_some_and(|it| it.state != InstanceState::Deleting);
     let kind = kind.or(is_stranded.then(|| tenant::hold_for(evidence.cause)));
-    let evidence = match instance {
+    let conceal = |evidence| match instance {
         Some(instance) => instance.payload.conceal(evidence),
         None => evidence,
     };
-    faults::judge(draft, node, kind, evidence, work.trial);
+    let is_isos = matches!(evidence.cause, Cause::BootSilent | Cause::MediaRefused)
+        && work.goal == Goal::Deploy
+        && work.check_trial.is_none();
+    let case = Case {
+        iso: is_isos.then(|| node.iso_to_repeat(draft.fleet, evidence.cause)).flatten().map(Box::new),
+        trial: work.trial,
+        check_trial: work.check_trial,
+        probed: Probed { image: probed.image.map(conceal), ..probed },
+        may_be_remedied: matches!(work.goal, Goal::Deploy | Goal::Provide | Goal::Undeploy)
+            && work.job.is_none(),
+        ..Case::new(kind, conceal(evidence))
+    };
+    if work.goal == Goal::Recheck {
+        return faults::fail_recheck(draft, node, case);
+    }
+    faults::judge(draft, node, case);
     if is_down {
         instance::note_down(draft, node);
     } else if is_refused {
@@ -278,8 +314,8 @@ fn fail(draft: &mut Draft, node: &mut Node, work: Work, probed: Option<Evidence>
 }
 
 /// Ends the tenancy of a machine that is off. It is available once its disks are clean.
-fn return_to_pool(draft: &mut Draft, node: &mut Node) {
-    if !node.settings.disable_power_off {
+fn return_to_pool(draft: &mut Draft, node: &mut Node, is_clean: bool) {
+    if !node.settings.disable_power_off || is_clean {
         Vif::free_lingering(draft, node.id, &[]);
     } else if let Some(instance) = node.instance(draft.fleet) {
         // This machine runs on until it is cleaned.
@@ -288,7 +324,7 @@ fn return_to_pool(draft: &mut Draft, node: &mut Node) {
     node.end_tenancy(draft);
     node.occupancy.end(Occupancy::Abandoned);
     node.failure = None;
-    if node.needs_cleaning(draft) {
+    if node.needs_cleaning(draft) && !is_clean {
         start_cleaning(draft, node);
     } else {
         node.disk_is_written = false;
@@ -309,7 +345,7 @@ impl Node {
     pub(crate) fn forget_tenant(&mut self) {
         self.set_claim(None);
         self.occupancy.end(Occupancy::Occupied);
-        self.config_drive_token = None;
+        (self.config_drive_token, self.is_boot_verified) = (None, false);
         self.netboot = None;
         self.settings.instance_name = None;
         self.settings.instance_info = Guarded::default();

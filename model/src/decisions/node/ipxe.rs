@@ -81,6 +81,12 @@ pub fn admit(draft: &mut Draft, id: Id<Node>, requester: &Requester) -> Option<S
         // A later request may be another's, from behind the same balancer.
         window.machine = address.filter(|_| requester.is_direct && netboot.agent.is_none());
         window.taker = address;
+        // Which of them DHCP or a balancer has sent it to is not known.
+        let servers =
+            draft.fleet.members_of(&node.settings.conductor_group).map(|member| member.incarnation).collect();
+        if let Some(work) = &mut node.work {
+            work.served_by = servers;
+        }
         draft.put(node);
         return Some(key);
     }
@@ -92,7 +98,9 @@ pub fn finish(draft: &mut Draft, id: Id<Node>, requester: &Requester) {
     let Some(mut node) = draft.get(id) else { return };
     let Some(netboot) = &mut node.netboot else { return };
     let window = netboot.window.as_mut().filter(|window| window.is_held_by(requester, &netboot.secret));
-    if window.and_then(|window| window.until.take()).is_some() {
+    let Some(was_open) = window.map(|window| window.until.take().is_some()) else { return };
+    let was_served = node.work.as_mut().is_some_and(|work| !std::mem::take(&mut work.served_by).is_empty());
+    if was_open || was_served {
         draft.put(node);
     }
 }

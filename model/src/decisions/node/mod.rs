@@ -20,14 +20,17 @@ mod netboot;
 mod network_data;
 mod offer;
 mod poll;
+mod properties;
 mod queries;
 mod raid;
 mod requests;
 mod schedule;
+mod serving;
 mod settings;
 mod step;
 mod takeover;
 mod twins;
+mod user_data;
 mod verbs;
 
 use ironlease_types::hardware::Observation;
@@ -37,8 +40,8 @@ pub(crate) use self::capture::start_capture;
 pub use self::cutover::{Grounds, Trust, cut_over, observe};
 pub(crate) use self::edit::admitted;
 pub use self::edit::{Deletion, create, delete, force_delete, update};
-pub use self::effect::{Awaited, Effect, Outcome, Retries};
-pub(crate) use self::netboot::names_agent_image;
+pub use self::effect::{Awaited, Effect, Outcome, Retries, Suspect};
+pub(crate) use self::netboot::{agent_image, names_agent_image};
 pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
@@ -46,6 +49,7 @@ pub use self::requests::{
     set_power, set_target_raid_config,
 };
 pub(crate) use self::step::inspected_by_agent;
+pub(crate) use self::user_data::check_user_data;
 pub use self::verbs::{Order, provision};
 pub(crate) use self::verbs::{start_deploy, start_undeploy};
 use crate::records::Node;

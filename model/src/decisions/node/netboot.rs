@@ -1,7 +1,7 @@
 //! Starts a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
 
 use ironlease_types::hardware::{BootDevice, Interface, Management};
-use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Refusal, Sealed};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Policy, Refusal, Sealed};
 use serde_json::Value;
 
 use crate::records::{
@@ -35,8 +35,12 @@ impl Netboot {
 }
 
 /// The node's own, or else the conductor's. Virtual media prefers an ISO, and the network a kernel.
-pub(super) fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(BootFiles, String), Evidence> {
-    let (info, defaults) = (node.settings.driver_info.expose(), &draft.policy.provisioning);
+pub(crate) fn agent_image(
+    policy: &Policy,
+    node: &Node,
+    goal: &Goal,
+) -> Result<(BootFiles, String), Evidence> {
+    let (info, defaults) = (node.settings.driver_info.expose(), &policy.provisioning);
     let wrong =
         |key: &str, why: String| Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {why}."));
     let text = |key: &str| info.get(key).and_then(Value::as_str).filter(|text| !text.trim().is_empty());
@@ -73,12 +77,12 @@ pub(super) fn agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(Bo
 
 /// One that is named wrongly counts, so that the mistake shows.
 pub(crate) fn names_agent_image(draft: &Draft, node: &Node) -> bool {
-    agent_image(draft, node, &Goal::Deploy)
+    agent_image(draft.policy, node, &Goal::Deploy)
         .map_or_else(|evidence| evidence.cause != Cause::AgentImageMissing, |_| true)
 }
 
 pub(super) fn require_agent_image(draft: &Draft, node: &Node, goal: &Goal) -> Result<(), Refusal> {
-    match agent_image(draft, node, goal) {
+    match agent_image(draft.policy, node, goal) {
         Err(evidence) if node.settings.driver.has_machine => {
             Err(Refusal::invalid(format!("{evidence} {}", evidence.cause.verdict().remedy)))
         }
@@ -98,7 +102,7 @@ pub(super) fn offer_ramdisk(
 
 /// Each boot has its own token, so an agent from an earlier one can do nothing.
 pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Result<(), Evidence> {
-    let (files, parameters) = agent_image(draft, node, &work.goal)?;
+    let (files, parameters) = agent_image(draft.policy, node, &work.goal)?;
     if node.boots_from_media() {
         node.require_bmc_reaches_owner(draft.fleet)?;
     }
@@ -110,7 +114,33 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
     Ok(())
 }
 
+impl Work {
+    /// Whether its next step is the last before the machine is touched on the way to an agent.
+    pub(crate) fn checks_agent_image(&self, node: &Node) -> bool {
+        let leads_to_agent = match self.steps.front() {
+            Some(Step::CheckImage) => {
+                let is_checked =
+                    self.image.is_some() || node.settings.deploy_method() == DeployMethod::CustomAgent;
+                self.goal == Goal::Deploy && is_checked && node.boots_from_disk()
+            }
+            Some(Step::TryShutDown) => self.steps.get(1) == Some(&Step::NeedAgent),
+            step => step == Some(&Step::NeedAgent),
+        };
+        leads_to_agent && !self.has_agent_image && node.agent_address().is_none()
+    }
+}
+
 impl Node {
+    /// The files of its agent, each with what it is. None if it has no agent.
+    pub fn agent_files(&self, policy: &Policy) -> Vec<(&'static str, ImageUrl)> {
+        let goal = self.work.as_ref().map_or(&Goal::Deploy, |work| &work.goal);
+        match agent_image(policy, self, goal) {
+            Ok((BootFiles::Iso(iso), _)) => vec![("iso", iso)],
+            Ok((BootFiles::Kernel { kernel, ramdisk }, _)) => vec![("kernel", kernel), ("ramdisk", ramdisk)],
+            Err(_) => Vec::new(),
+        }
+    }
+
     /// Whether its tenant's system is on its disk, as far as its way of deploying tells.
     pub(crate) fn boots_from_disk(&self) -> bool {
         matches!(self.settings.deploy_method(), DeployMethod::Direct | DeployMethod::CustomAgent)

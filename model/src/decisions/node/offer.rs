@@ -90,14 +90,13 @@ impl Node {
         Some(ImageOffer { origin, secret, is_hidden: self.has_hidden_image(fleet) })
     }
 
-    fn has_hidden_image(&self, fleet: &Fleet) -> bool {
+    pub(super) fn has_hidden_image(&self, fleet: &Fleet) -> bool {
         self.instance(fleet).is_some_and(|instance| instance.payload.image_is_hidden)
     }
 
     /// The URL of `path` at its owner, and at some of the conductors that could succeed that one.
     pub(super) fn conductor_urls(&self, fleet: &Fleet, path: &str) -> Vec<String> {
-        let group =
-            fleet.live_members().filter(|member| member.conductor_group == self.settings.conductor_group);
+        let group = fleet.members_of(&self.settings.conductor_group);
         let mut urls = Vec::new();
         for member in fleet.owner(Subject::Node(self.id)).into_iter().chain(group) {
             let url = format!("{}{path}", member.public_url);

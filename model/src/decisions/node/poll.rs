@@ -1,16 +1,20 @@
 //! What power polls record. They take no reservation, and write only when they have news.
 
 use ironlease_types::hardware::{Observation, Power};
-use ironlease_types::{Evidence, Id, Timestamp, after, is_from_the_future};
+use ironlease_types::{Cause, Evidence, Id, Timestamp, after, is_from_the_future};
 
-use crate::decisions::faults;
-use crate::records::{Goal, HoldKind, Node, Revision, Step};
+use crate::decisions::faults::{self, Case, Probed};
+use crate::records::{Common, Goal, HoldKind, Node, Revision, Step};
 use crate::transaction::Draft;
 
 /// This many failed polls in a row make a power fault.
 pub const POLL_FAILURE_LIMIT: u32 = 3;
 
 impl Node {
+    pub fn counts_failed_polls(&self) -> bool {
+        !self.is_observed() && self.is_in_service()
+    }
+
     /// A hold never changes a machine's power, so a held node is not guarded.
     pub fn guards_power(&self, now: Timestamp) -> bool {
         let latest = after(now, super::takeover::POWER_GUARD);
@@ -31,11 +35,8 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     let is_guarded = node.guards_power(draft.now);
     let restore =
         node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
-    let has_news = node.observe(seen) | faults::lift_power_fault(draft, &mut node);
-    let restarts = !node.is_observed()
-        && node.holds.is_empty()
-        && node.cooling.is_none()
-        && node.owes_restart(draft.fleet);
+    let has_news = node.observe(seen) | node.note_reached(draft) | faults::lift_power_fault(draft, &mut node);
+    let restarts = !node.is_observed() && node.is_in_service() && node.owes_restart(draft.fleet);
     if restarts {
         node.restart_tenant(draft);
     } else if let Some(power) = restore {
@@ -49,12 +50,27 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     }
 }
 
-/// For the poll that reaches [`POLL_FAILURE_LIMIT`].
-pub fn record_poll_failure(draft: &mut Draft, id: Id<Node>, read_at: Revision, evidence: Evidence) {
+/// For the poll that reaches [`POLL_FAILURE_LIMIT`], and for that of a second conductor. `dark` is what it shares with
+/// the neighbours that cannot be reached either.
+pub fn record_poll_failure(
+    draft: &mut Draft,
+    id: Id<Node>,
+    read_at: Revision,
+    evidence: Evidence,
+    dark: Option<Common>,
+) {
     let Some(mut node) = unchanged(draft, id, read_at) else { return };
-    if !node.is_observed() && node.holds.is_empty() && node.cooling.is_none() {
-        node.power = None;
-        faults::judge(draft, &mut node, Some(HoldKind::PowerFault), evidence, None);
-        draft.put(node);
+    if node.counts_failed_polls() && node.needs_second_opinion(draft.fleet, evidence.cause) {
+        node.hand_on(draft, evidence, dark.is_some());
+    } else if node.counts_failed_polls() && evidence.cause != Cause::ConductorFailed {
+        (node.power, node.unreached) = (None, None);
+        let case = Case {
+            probed: Probed { dark, ..Probed::default() },
+            ..Case::new(Some(HoldKind::PowerFault), evidence)
+        };
+        faults::judge(draft, &mut node, case);
+    } else if node.unreached.take().is_none() {
+        return;
     }
+    draft.put(node);
 }

@@ -146,6 +146,7 @@ pub fn set_maintenance(
     reason: Option<String>,
 ) -> Result<Node, Refusal> {
     check_length("The maintenance reason", reason.as_deref(), MAX_TEXT_CHARS)?;
+    node.drop_recheck();
     if !on {
         faults::lift_holds(draft, &mut node, "An operator unset maintenance.", |_| true);
     } else {

@@ -169,7 +169,7 @@ impl Work {
                 self.schedule(step);
             }
         }
-        if self.goal == Goal::Provide && node.disk_is_written && self.driver_steps().next().is_none() {
+        if phase == Some(Phase::Clean) && node.disk_is_written && self.driver_steps().next().is_none() {
             let detail =
                 "A tenant's data may be on the disks, and the agent has no clean step with a priority.";
             return Err(Evidence::new(Cause::Unsupported, detail));

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::effect::{Decision, Effect, Need, Outcome, need};
 use super::ending::{cut_short, succeed, tidy_up};
 use super::takeover::take_over;
-use super::{capture, deploy, ipxe, netboot, schedule};
+use super::{capture, deploy, ipxe, netboot};
 use crate::cache::Fleet;
 use crate::decisions::inspection::{self, Inspected};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
@@ -26,8 +26,14 @@ impl Reconciled for Node {
             return Next::Idle;
         }
         let Some(work) = &self.work else {
-            return match self.review_time() {
-                _ if self.needs_review(fleet, now) || self.should_return_to_pool() => Next::Decide,
+            return match self.review_time().or(self.time_for_new_server(fleet)) {
+                _ if self.needs_review(fleet, now)
+                    || self.should_return_to_pool()
+                    || self.needs_new_server(fleet, now) =>
+                {
+                    Next::Decide
+                }
+                _ if self.awaits_its_turn(fleet) => Next::look_again_soon(now),
                 Some(time) => Next::At(time),
                 None => Next::Idle,
             };
@@ -51,6 +57,7 @@ impl Reconciled for Node {
                 let taken = ended.map_or(Ok(()), |ended| take(draft, &mut self, &mut work, ended));
                 carry_on(draft, &mut self, work, taken);
             }
+            None if self.needs_new_server(draft.fleet, draft.now) => self.serve_anew(draft),
             None => self.return_to_pool_if_due(draft),
         }
         draft.put(self);
@@ -79,6 +86,20 @@ impl Reconciled for Node {
         ipxe::prepare(&mut self, &work, draft.now);
         self.work = Some(work);
         draft.put(self);
+    }
+}
+
+impl Node {
+    /// Whether its step, which has failed in this way, is to be tried by a second conductor.
+    pub fn hands_step_on(&self, fleet: &Fleet, cause: Cause) -> bool {
+        let work = self.work.as_deref().filter(|work| work.failure.is_none() && !work.is_aborted());
+        // A restart or an interrupt may have arrived, and cannot be looked at.
+        let is_pulse = |step: &Step| {
+            matches!(step, Step::Manage(_)) || (*step == Step::PowerOn && self.settings.disable_power_off)
+        };
+        work.and_then(|work| work.steps.front())
+            .is_some_and(|step| !step.traits().is_optional && !is_pulse(step))
+            && self.needs_second_opinion(fleet, cause)
     }
 }
 
@@ -144,6 +165,7 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
         Decision::Run(step) => work.begin(step, node)?,
         Decision::BeginJob(job) => work.begin_job(job),
         Decision::BootAgent => netboot::boot_agent(draft, node, work)?,
+        Decision::BootAgain(wait) => work.boot_again(node, wait),
         Decision::DropAgent => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
         Decision::StartTenant => deploy::start_tenant(draft, node, work),
         Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
@@ -153,9 +175,24 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
 
 /// Records how the current step ended.
 fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>) -> Result<(), Evidence> {
+    let is_of_agent_image = work.checks_agent_image(node);
     let Some(step) = work.steps.pop_front() else { return Ok(()) };
+    if matches!(ended, Ok(Outcome::Observed(_) | Outcome::Answered(_))) {
+        node.note_reached(draft);
+        work.note_servers(&step, node, draft.fleet);
+    }
     match ended {
-        Err(_) if step.traits().is_optional => {}
+        Err(_) if step.traits().is_optional && !is_of_agent_image => {}
+        Ok(Outcome::FoundAgentImage) => {
+            work.has_agent_image = true;
+            work.steps.push_front(step);
+        }
+        Ok(Outcome::Unreached { evidence, is_blind }) => {
+            node.hand_on(draft, evidence, is_blind);
+            draft.delete(Subject::Node(node.id).reservation_id());
+            work.custody = Custody::HandedOver;
+            work.steps.push_front(step);
+        }
         Err(evidence) => retry_or_fail(node, work, step, evidence)?,
         // The same step goes on to plan the deploy.
         Ok(Outcome::Checked(image)) => {
@@ -172,39 +209,31 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
     Ok(())
 }
 
-/// A failure that a conductor's death explains is tried once more, at a conductor that lives.
+/// A failure that a conductor's death could explain is tried once more, at a conductor that lives.
 fn retry_or_fail(
     node: &mut Node,
     work: &mut Work,
     step: Step,
     mut evidence: Evidence,
 ) -> Result<(), Evidence> {
-    let again = match (&step, evidence.cause) {
-        (Step::AwaitAgent | Step::AwaitInventory, _) => [node.steps_to_agent(), vec![step.clone()]].concat(),
-        (Step::WriteImage, Cause::ImageServerUnreachable) => vec![Step::WriteImage],
-        (Step::AwaitPhoneHome, _) => vec![Step::CheckImage],
-        _ => Vec::new(),
-    };
+    let is_wait = matches!(step, Step::AwaitAgent | Step::AwaitInventory | Step::AwaitPhoneHome);
+    let is_download = step == Step::WriteImage && evidence.cause == Cause::ImageServerUnreachable;
     if let Some(agent) = node.agent_mut() {
         // The agent lists a command that failed too.
         agent.commands_settled += usize::from(step == Step::WriteImage);
-        agent.token_is_out = agent.address.is_some();
         // It is the agent's image that the BMC did not take, and not the tenant's.
         if evidence.cause == Cause::MediaRefused {
             evidence.cause = Cause::AgentSilent;
         }
     }
-    if again.is_empty() || !std::mem::take(&mut work.owed_retry) {
+    let is_retried = (is_wait || is_download) && std::mem::take(&mut work.owed_retry);
+    if is_retried && is_wait {
+        work.boot_again(node, step);
+    } else {
         // Whether a job may be running is read from the step.
         work.steps.push_front(step);
-        return Err(evidence);
     }
-    // The image is written again, for its config drive. What a BMC or an operator did stays done.
-    if step == Step::AwaitPhoneHome {
-        work.requested.retain(|step| schedule::needs_agent(step, &node.settings));
-    }
-    work.insert(again);
-    Ok(())
+    if is_retried { Ok(()) } else { Err(evidence) }
 }
 
 fn take_observation(
@@ -219,9 +248,7 @@ fn take_observation(
     }
     work.note_job(step, &seen);
     match (step, seen.inventory.take()) {
-        (Step::AwaitBoot, _) if seen.power.is_none() && work.steps.is_empty() => {
-            work.trial.take().into_iter().for_each(|trial| faults::record_unwatched_boot(draft, trial));
-        }
+        (Step::AwaitBoot, _) => work.has_booted = seen.has_booted,
         (&Step::Manage(Management::SecureBoot(on)), _) => {
             node.is_secured_for_tenant = on && work.goal != Goal::BootSettings
         }
@@ -248,8 +275,9 @@ fn take_answer(
     step: &Step,
     answer: Answer,
 ) -> Result<(), Evidence> {
-    node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
-
+    if let Some(netboot) = node.netboot.as_ref().filter(|_| *step == Step::ListAgentSteps) {
+        faults::record_success(draft, netboot.trial());
+    }
     work.attach(Logs { agent: answer.log, bmc: None });
     let Some(agent) = node.agent_mut() else { return Ok(()) };
     agent.commands_settled = answer.commands_settled;

@@ -20,7 +20,11 @@ pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
         capture::take_over(draft, &mut work.goal);
     }
     work.take_job_over(node);
-    work.owed_retry = node.netboot.is_some() || work.home_token.is_some();
+    // A conductor that handed the node on is alive, and serves it still.
+    if node.awaits_second_opinion() {
+        return;
+    }
+    work.owed_retry |= node.netboot.is_some() || work.home_token.is_some();
     // The machine has yet to read what is in its drives, and the former owner may no longer serve it.
     let is_about_to_start = matches!(
         work.steps.front(),

@@ -243,6 +243,17 @@ impl Node {
         let is_fake = !self.settings.driver.has_machine && !matches!(goal, Goal::Power(_));
         // One that follows on from another runs under the same reservation.
         let custody = custody(draft.peek(Subject::Node(self.id).reservation_id()).is_some());
+        let custody = self
+            .work
+            .as_ref()
+            .map(|check| check.custody)
+            .filter(|it| *it == Custody::HandedOver)
+            .unwrap_or(custody);
+        match goal {
+            // These leave the machine off, and in nobody's use.
+            Goal::Recheck | Goal::Undeploy | Goal::Provide => self.drop_recheck(),
+            _ => self.end_examinations(),
+        }
         // A machine is identified before it is commanded.
         let is_unread = self.machine.is_none() && self.settings.driver.has_machine;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);

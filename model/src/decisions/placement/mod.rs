@@ -4,11 +4,12 @@ mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ironlease_types::{Cause, Evidence, Id};
+use ironlease_types::names::quoted;
+use ironlease_types::{Cause, Evidence, Id, ImageNeeds, MASK};
 use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
 
 pub use self::request::{MAX_LISTED_NODES, resolve_nodes};
-use crate::cache::{Fleet, Group, Pool, Profile, Standing};
+use crate::cache::{Fleet, Group, Hardware, Pool, Profile, Standing};
 use crate::records::{Instance, Needs, Node, Slot, Spread};
 use crate::transaction::Draft;
 
@@ -20,6 +21,9 @@ enum Filter {
     ResourceClass,
     Traits,
     Owner,
+    Architecture,
+    BootMode,
+    DiskSize,
     FailureDomain,
     ExcludeNodes,
     AlreadyTried,
@@ -35,6 +39,7 @@ enum Filter {
 
 pub struct Search<'a> {
     pub needs: &'a Needs,
+    pub image: ImageNeeds,
     /// Nodes on which this request has already failed.
     pub tried: &'a [Id<Node>],
     /// Ironic allocates only nodes whose power state is known.
@@ -67,7 +72,7 @@ pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slo
     let (unwanted, mut served) = (unwanted(fleet, search), BTreeMap::new());
     let mut matches = Vec::new();
     for (profile, group) in &pool.groups {
-        if let Some(filter) = mismatch(needs, profile) {
+        if let Some(filter) = mismatch(needs, profile).or_else(|| unsuited(search.image, profile.hardware)) {
             removed[filter as usize] += group.ids.len();
             continue;
         }
@@ -96,7 +101,7 @@ pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slo
             choose_apart(draft, pool, spread, &matches, &mut removed).map(|(id, slot)| (id, Some(slot)))
         }
     };
-    placed.ok_or_else(|| explain(needs, &removed))
+    placed.ok_or_else(|| explain(search, fleet, &removed))
 }
 
 /// Whether no node is free for a request now, and a restored one will be after its cutover.
@@ -188,6 +193,19 @@ fn mismatch(needs: &Needs, profile: &Profile) -> Option<Filter> {
     }
 }
 
+/// The first reason why such a machine could not run the image. What is not known of either rules nothing out.
+fn unsuited(image: ImageNeeds, machine: Hardware) -> Option<Filter> {
+    if image.architecture.zip(machine.architecture).is_some_and(|(needed, own)| needed != own) {
+        Some(Filter::Architecture)
+    } else if image.only_boots_by.zip(machine.boot_mode).is_some_and(|(needed, own)| needed != own) {
+        Some(Filter::BootMode)
+    } else {
+        // `local_gb` is rounded down, and one less than the disk has.
+        let is_larger = |(bytes, gib): (u64, u64)| bytes >> 30 >= gib.saturating_add(2);
+        image.disk_bytes.zip(machine.disk_gib).is_some_and(is_larger).then_some(Filter::DiskSize)
+    }
+}
+
 /// The nodes that are ruled out one by one, by the profile under which the pool keeps them.
 fn unwanted(fleet: &Fleet, search: &Search) -> BTreeMap<Profile, BTreeMap<Id<Node>, Filter>> {
     let excluded = search.needs.exclude_nodes.iter().map(|&id| (id, Filter::ExcludeNodes));
@@ -212,7 +230,29 @@ fn taken_slots(fleet: &Fleet, spread: &Spread) -> BTreeMap<String, BTreeSet<usiz
     taken
 }
 
-fn explain(needs: &Needs, removed: &Removed) -> Evidence {
+/// What a request asks for, as far as this filter goes by a value.
+fn asked(filter: Filter, Search { needs, image, .. }: &Search, fleet: &Fleet) -> Option<String> {
+    let names = |ids: &[Id<Node>]| {
+        let labels = ids.iter().take(3).map(|id| fleet.get(*id).map_or(id.to_string(), Node::label));
+        labels.chain((ids.len() > 3).then(|| "others".into())).collect::<Vec<_>>().join(" ")
+    };
+    let value = match filter {
+        Filter::CandidateNodes => names(&needs.candidate_nodes),
+        Filter::ExcludeNodes => names(&needs.exclude_nodes),
+        Filter::ResourceClass if needs.resource_class_is_hidden => MASK.into(),
+        Filter::ResourceClass => quoted(needs.resource_class.as_ref()?),
+        Filter::Traits => needs.traits.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
+        Filter::Owner => quoted(needs.owner.as_ref()?),
+        Filter::Architecture => image.architecture?.to_string(),
+        Filter::BootMode => image.only_boots_by?.to_string(),
+        Filter::DiskSize => format!("{} GiB", image.disk_bytes?.div_ceil(1 << 30)),
+        _ => return None,
+    };
+    (!value.is_empty()).then(|| format!("{filter} {value}"))
+}
+
+fn explain(search: &Search, fleet: &Fleet, removed: &Removed) -> Evidence {
+    let needs = search.needs;
     let removed: BTreeMap<_, _> =
         Filter::iter().zip(removed.iter().copied()).filter(|(_, count)| *count > 0).collect();
     let Some(&last) = removed.keys().next_back() else {
@@ -221,10 +261,17 @@ fn explain(needs: &Needs, removed: &Removed) -> Evidence {
     let counts: Vec<_> = removed.iter().map(|(filter, count)| format!("{filter} {count}")).collect();
     let total: usize = removed.values().sum();
     let detail = format!("None of the {total} nodes fits. Removed by each filter: {}.", counts.join(", "));
+    let is_named = |filter: &Filter| removed.contains_key(filter) || *filter <= Filter::Owner;
+    let asked: Vec<_> =
+        Filter::iter().filter(is_named).filter_map(|filter| asked(filter, search, fleet)).collect();
+    let detail = if asked.is_empty() { detail } else { format!("{detail} Asked for: {}.", asked.join(", ")) };
     match (last, &needs.spread) {
         (Filter::FailureDomain, Some(spread)) => {
             let detail = format!("{detail} The nodes that match have no {} property.", spread.over);
             Evidence::new(Cause::NoMatchingNode, detail).in_field(spread.field())
+        }
+        (Filter::Architecture | Filter::BootMode | Filter::DiskSize, _) => {
+            Evidence::new(Cause::NoMatchingNode, detail).in_field("image")
         }
         _ if last <= Filter::ExcludeNodes => {
             Evidence::new(Cause::NoMatchingNode, detail).in_field(last.to_string())

@@ -62,6 +62,7 @@ pub(super) fn build(
 
     let needs = Needs {
         resource_class: Some(wanted.flavor.clone()),
+        resource_class_is_hidden: hidden.contains("flavor"),
         owner: draft.project().map(Into::into),
         ..Needs::default()
     };
@@ -158,7 +159,9 @@ fn attachments(draft: &Draft, wanted: &Server) -> Vec<Attachment> {
 }
 
 fn require_spare(draft: &mut Draft, needs: &Needs) -> Result<(), Refusal> {
-    let Err(mut evidence) = place(draft, &Search { needs, tried: &[], needs_known_power: false }) else {
+    let Err(mut evidence) =
+        place(draft, &Search { needs, image: Default::default(), tried: &[], needs_known_power: false })
+    else {
         return Ok(());
     };
     if evidence.cause == Cause::NoFreeNode {

@@ -1,10 +1,10 @@
 //! What keeps a node out of service.
 
-use ironlease_types::{Cause, Evidence, Hint, Id, Timestamp, Unknown};
+use ironlease_types::{Cause, Evidence, Hint, Id, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
-use crate::records::{Node, Ticket, Trial};
+use crate::records::{Goal, Incarnation, Instance, Location, Node, Ticket, Trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +23,8 @@ pub struct Hold {
     pub reason: Option<String>,
     pub since: Timestamp,
     pub basis: HoldBasis,
+    /// The ISO that the machine did not take or start, with which a check repeats that.
+    pub(crate) iso: Option<Box<Location>>,
     unknown: Unknown,
 }
 
@@ -43,13 +45,15 @@ struct StoredHold {
     doubt: Option<Suspicion>,
     expires: Option<Timestamp>,
     generation: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    iso: Option<Box<Location>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
 
 impl From<StoredHold> for Hold {
     fn from(
-        StoredHold { kind, reason, since, ticket, doubt, expires, generation, unknown }: StoredHold,
+        StoredHold { kind, reason, since, ticket, doubt, expires, generation, iso, unknown }: StoredHold,
     ) -> Self {
         let basis = match (ticket, doubt.zip(expires)) {
             (Some(ticket), _) => HoldBasis::Confirmed { kind, generation, ticket },
@@ -58,7 +62,7 @@ impl From<StoredHold> for Hold {
             }
             (None, None) => HoldBasis::Operator,
         };
-        Self { reason, since, basis, unknown }
+        Self { reason, since, basis, iso, unknown }
     }
 }
 
@@ -66,14 +70,14 @@ impl From<Hold> for StoredHold {
     fn from(hold: Hold) -> Self {
         let (kind, ticket, expires) = (hold.kind(), hold.ticket(), hold.expires());
         let (doubt, generation) = (hold.suspicion().cloned(), hold.generation().unwrap_or(0));
-        let Hold { reason, since, unknown, .. } = hold;
-        Self { kind, reason, since, ticket, doubt, expires, generation, unknown }
+        let Hold { reason, since, iso, unknown, .. } = hold;
+        Self { kind, reason, since, ticket, doubt, expires, generation, iso, unknown }
     }
 }
 
 impl Hold {
     pub(crate) fn new(basis: HoldBasis, reason: Option<String>, since: Timestamp) -> Self {
-        Self { reason, since, basis, unknown: Unknown::new() }
+        Self { reason, since, basis, iso: None, unknown: Unknown::new() }
     }
 
     pub fn kind(&self) -> HoldKind {
@@ -109,7 +113,7 @@ impl Hold {
     }
 }
 
-/// The state of a node that the quarantine cap spared: not in maintenance, and not chosen either.
+/// The state of a node in an incident, or of one that the quarantine cap spared: not in maintenance, and not chosen either.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cooling {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -121,6 +125,8 @@ pub struct Cooling {
     pub cause: Cause,
     #[serde(rename = "doubt")]
     pub suspicion: Option<Suspicion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incident: Option<Id<Ticket>>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }
@@ -128,6 +134,24 @@ pub struct Cooling {
 impl Node {
     pub fn automatic_hold(&self) -> Option<&Hold> {
         self.holds.iter().find(|hold| hold.kind() != HoldKind::Operator)
+    }
+
+    pub(crate) fn has_operator_hold(&self) -> bool {
+        self.holds.iter().any(|hold| hold.kind() == HoldKind::Operator)
+    }
+
+    /// Whether it is neither held nor cooling off.
+    pub(crate) fn is_in_service(&self) -> bool {
+        self.holds.is_empty() && self.cooling.is_none()
+    }
+
+    pub fn incident(&self) -> Option<Id<Ticket>> {
+        self.cooling.as_ref()?.incident
+    }
+
+    /// Whether its operation is a check that nobody asked for, and that gives way to any request.
+    pub(crate) fn is_rechecked(&self) -> bool {
+        self.work.as_ref().is_some_and(|work| work.goal == Goal::Recheck)
     }
 
     /// The operator's own words come first.
@@ -155,19 +179,54 @@ impl Node {
     }
 }
 
-/// A failure that could be the host's or the request's, and that the request's trial will settle.
+/// A failure for which no person is asked yet: it could be the request's, or a remedy may mend it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspicion {
+    /// Nil if no request elsewhere can settle it.
     pub trial: Id<Trial>,
     pub(crate) number: u64,
     pub(crate) evidence: Evidence,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) inquiry: Inquiry,
+    /// The instance that failed here, and may be trying elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) instance: Option<Id<Instance>>,
+}
+
+/// What a suspicion waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Inquiry {
+    /// The harmless remedies, and the check that follows them.
+    Remedies,
+    /// The same request on another machine.
+    #[default]
+    Control,
+    /// The same, which can then only suspect the host: the agent has started on it since, or may not be tried.
+    Unprovable,
+    /// The agent, which did not start here after the remedies, on another machine.
+    AgentControl,
+    /// The same, from a free machine that has been started for it. No earlier success counts.
+    ControlBoot,
+    /// One more boot of the agent here, now that it has started there.
+    Retest,
+}
+
+/// The conductor that could not reach a node's BMC or agent, while a second one tries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Unreached {
+    pub conductor: String,
+    pub incarnation: Id<Incarnation>,
+    pub evidence: Evidence,
+    /// It could not reach the node's neighbours either.
+    pub is_blind: bool,
 }
 
 /// A node's last failure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub hint: Hint,
-    /// What went wrong. The hint's code differs where the quarantine cap spared the node.
+    /// What went wrong. The hint's code differs in an incident, and where the quarantine cap spared the node.
     pub cause: Cause,
     /// Set if the judgement waits for this trial.
     pub trial: Option<Id<Trial>>,

@@ -1,11 +1,20 @@
 //! How the replica indexes a node, and what its events say.
 
-use ironlease_types::Timestamp;
+use ironlease_types::{Id, Timestamp};
 
 use super::Step;
-use crate::records::{Facet, Kind, Node, Record, Summary, Tag};
+use crate::records::{Facet, Kind, Netboot, Node, Record, Subject, Summary, Tag, Trial};
 
 impl Node {
+    fn trials_under_way(&self) -> impl Iterator<Item = Id<Trial>> {
+        let work = self.work.as_deref().filter(|work| work.failure.is_none());
+        let starting =
+            self.netboot.as_deref().filter(|it| it.agent.as_ref().is_some_and(|it| it.address.is_none()));
+        work.into_iter()
+            .flat_map(move |work| [work.trial, work.check_trial, starting.map(Netboot::trial)])
+            .flatten()
+    }
+
     fn facets(&self) -> impl Iterator<Item = (Facet, &str)> {
         let settings = &self.settings;
         let single = [
@@ -35,13 +44,21 @@ impl Record for Node {
     fn tags(&self) -> Vec<Tag> {
         let group = self.quarantine_id();
         let counted = self.automatic_hold().and_then(|hold| Some(Tag::Counted(group, hold.generation()?)));
-        let is_pending = self.work.is_some() || self.should_return_to_pool() || self.review_time().is_some();
+        let is_pending = self.work.is_some()
+            || self.should_return_to_pool()
+            || self.review_time().is_some()
+            || self.unreached.is_some();
+        let counts = counted.is_some();
         let mut tags = vec![Tag::InState(self.state), Tag::InGroup(group)];
         tags.extend(counted);
         tags.extend(self.facets().map(|(facet, value)| facet.tag(value)));
         tags.extend(self.settings.chassis.map(Tag::InChassis));
         tags.extend(self.settings.parent.map(Tag::ChildOf));
         tags.extend(self.suspicion().map(|suspicion| Tag::Awaits(suspicion.trial)));
+        tags.extend(self.trials_under_way().map(Tag::Trying));
+        tags.extend((self.is_rechecked() && counts).then_some(Tag::Remedying(group)));
+        tags.extend(self.incident().map(Tag::InIncident));
+        tags.extend(self.served_from.clone().map(Tag::ServedFrom));
         tags.extend(is_pending.then_some(Tag::Pending(Kind::Node)));
         tags.extend(self.is_polled().then_some(Tag::Polled));
         tags.extend(self.in_maintenance().then_some(Tag::InMaintenance));
@@ -65,10 +82,13 @@ impl Record for Node {
         })
     }
 
+    fn concerns(&self) -> Vec<Subject> {
+        self.incident().map(Subject::Ticket).into_iter().collect()
+    }
+
     fn format(&self) -> u32 {
-        let mut steps = self.work.iter().flat_map(|work| &work.steps);
-        let has_new_step = steps.any(|step| Step::NEW_IN_FORMAT_2.contains(&step.into()));
-        self.settings.driver.format.max(if has_new_step { 2 } else { 1 })
+        let steps = self.work.iter().flat_map(|work| &work.steps);
+        steps.map(|step| Step::format_of(step.into())).fold(self.settings.driver.format, u32::max)
     }
 
     fn touch(&mut self, now: Timestamp) {

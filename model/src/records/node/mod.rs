@@ -55,6 +55,14 @@ pub struct Node {
     pub cooling: Option<Box<Cooling>>,
     /// When its latest tickets were opened.
     pub ticket_times: Vec<Timestamp>,
+    /// When the harmless remedies were last tried on it.
+    pub(crate) remedied_at: Option<Timestamp>,
+    pub(crate) unreached: Option<Box<Unreached>>,
+    /// The `public_url` that its virtual drives read from.
+    pub(crate) served_from: Option<Box<str>>,
+    /// Its BMC or a boot check has shown that its tenant's system started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_boot_verified: bool,
 
     /// Set when `settings.instance_uuid` names one of our own records.
     pub claim: Option<Claim>,
@@ -66,7 +74,7 @@ pub struct Node {
     /// A fake machine has no memory, so this stands for what is on its disk.
     pub(crate) fake_disk: Option<Uuid>,
 
-    /// Members whose reservation on it was broken, oldest first.
+    /// Members whose reservation on it was broken, or that could not reach it, oldest first.
     pub barred: Vec<Id<Incarnation>>,
     /// Until then a late command of a former owner is feared, and polls undo its effect on the power.
     pub guard_power_until: Option<Timestamp>,

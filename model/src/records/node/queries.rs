@@ -80,7 +80,7 @@ impl Node {
     }
 
     pub(crate) fn should_return_to_pool(&self) -> bool {
-        self.is_abandoned() && self.work.is_none() && self.holds.is_empty() && self.cooling.is_none()
+        self.is_abandoned() && self.work.is_none() && self.is_in_service()
     }
 
     /// It was imported with its tenant, or got it from a release that kept no identities.

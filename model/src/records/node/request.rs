@@ -263,6 +263,7 @@ impl BootRequest {
             Cause::UserDataUnsupported => evidence.in_field(CONFIG_DRIVE),
             Cause::BootModeUnsupported => evidence.in_field(CAPABILITIES),
             Cause::StepInvalid => evidence.in_field("deploy_steps"),
+            Cause::BootCheckFailed => evidence.in_field(BOOT_CHECK),
             _ if evidence.field.is_none() => evidence.in_field(image),
             _ => evidence,
         }

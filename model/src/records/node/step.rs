@@ -18,11 +18,14 @@ pub enum Step {
     CheckImage,
     CheckFirmware(Box<Location>),
     CheckBmc,
+    ResetBmc,
     PowerOff,
     SoftPowerOff,
     PowerOn,
     FindMediaDrive,
     InsertMedia,
+    /// The ISO of a deploy that failed, for a check.
+    InsertIso(Box<Location>),
     EjectMedia,
     InsertConfigDrive,
     EjectConfigDrive,
@@ -93,11 +96,18 @@ pub(crate) struct StepTraits {
 }
 
 impl Step {
-    /// The steps that format 1 lacks.
-    pub(crate) const NEW_IN_FORMAT_2: &[&str] = &["check_firmware"];
     pub(crate) const SHUT_DOWN: [Self; 2] = [Self::PowerOff, Self::EjectMedia];
     pub(crate) const BACK_TO_TENANT: [Self; 2] = [Self::DropAgent, Self::StartTenant];
     pub(crate) const BOOT_FROM_CD: Self = Self::SetBootDevice { device: BootDevice::Cdrom, persistent: true };
+
+    /// The oldest format that has the step of this name.
+    pub(crate) fn format_of(name: &str) -> u32 {
+        match name {
+            "check_firmware" => 2,
+            "reset_bmc" | "insert_iso" => 3,
+            _ => 1,
+        }
+    }
 
     #[rustfmt::skip]
     pub(crate) fn traits(&self) -> StepTraits {
@@ -107,7 +117,7 @@ impl Step {
             AwaitAgent | AwaitInventory | AgentStep | WriteImage | AwaitJob | Pause { .. } | AwaitPhoneHome
             | AwaitPort(_) => StepTraits { waits: true, ..none },
             FindPorts | CollectLogs | ReadEventLog => StepTraits { is_optional: true, ..none },
-            TryShutDown => StepTraits { is_optional: true, disturbs_machine: true, ..none },
+            TryShutDown | ResetBmc => StepTraits { is_optional: true, disturbs_machine: true, ..none },
             CheckImage | StartTenant => StepTraits { ends_running_system: true, ..none },
             PowerOff => StepTraits { disturbs_machine: true, ends_running_system: true, ..none },
             SoftPowerOff | SubmitJob | Manage(_) | SetBootDevice { .. } => {
@@ -118,7 +128,7 @@ impl Step {
             CheckFirmware(_) | CheckBmc | PowerOn | FindMediaDrive | InsertMedia | EjectMedia
             | InsertConfigDrive | EjectConfigDrive | SetBootMode(_) | AwaitBoot | Job(_) | ListTasks | Hold
             | NeedAgent | InsertBootMedium | ListAgentSteps | InstallBootloader | SyncDisks
-            | FinishRescue(_) | DropAgent | Inspect | AddPorts(_) | Judge => none,
+            | FinishRescue(_) | InsertIso(_) | DropAgent | Inspect | AddPorts(_) | Judge => none,
         }
     }
 }

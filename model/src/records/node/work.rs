@@ -11,7 +11,7 @@ use serde_with::skip_serializing_none;
 use strum::IntoStaticStr;
 
 use super::{Custody, Stop};
-use crate::records::{Image, SavedDisk, Step, Ticket, Trial, Upload};
+use crate::records::{Image, Incarnation, SavedDisk, Step, Ticket, Trial, Upload};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +29,19 @@ pub struct Work {
     pub disk: Option<SavedDisk>,
     /// Names what a deploy boots, once the image has passed its check.
     pub trial: Option<Id<Trial>>,
+    /// Names all that its boot check depends on, if it has one.
+    pub(crate) check_trial: Option<Id<Trial>>,
+    /// The BMC has shown that the tenant's system started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_booted: bool,
+    /// The agent's image could be fetched before the machine was touched.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_agent_image: bool,
+    /// The conductors that the boot under way reads from. If one of them goes, it is begun again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) served_by: Vec<Id<Incarnation>>,
+    /// The `public_url` that the system on the disk is to phone home to.
+    pub(crate) home_url: Option<Box<str>>,
     /// Once this is set, the remaining steps tidy up and judge.
     pub failure: Option<Evidence>,
     #[serde(flatten)]
@@ -80,8 +93,11 @@ pub enum Goal {
         ticket: Id<Ticket>,
         note: Option<String>,
         returns_to_pool: bool,
+        /// It cleans the disks too, so that the ticket stays open if that fails.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cleans: bool,
     },
-    /// Judges again a node that the quarantine cap spared.
+    /// Checks a node that is cooling off, or tries the remedies on one that is held.
     Recheck,
     /// Copies the disk of a running machine into the image store.
     Capture {
@@ -97,7 +113,7 @@ impl Goal {
 
     pub fn phase(&self) -> Option<Phase> {
         match self {
-            Self::Provide | Self::Clean => Some(Phase::Clean),
+            Self::Provide | Self::Clean | Self::Repair { .. } | Self::Recheck => Some(Phase::Clean),
             Self::Deploy => Some(Phase::Deploy),
             Self::Service => Some(Phase::Service),
             _ => None,

@@ -80,6 +80,8 @@ pub fn check(action: &mut Operation) -> Result<(), String> {
 
 /// What rules read and change.
 pub struct Subject<'a> {
+    /// A rule has run its `fail` action.
+    pub is_rejected: bool,
     fleet: &'a Fleet,
     id: Id<Node>,
     /// With its secrets masked.
@@ -101,6 +103,7 @@ impl<'a> Subject<'a> {
             view[format!("{interface}_interface")] = settings.implementation(interface).into();
         }
         Self {
+            is_rejected: false,
             fleet,
             id: node.id,
             node: view,
@@ -127,7 +130,10 @@ impl<'a> Subject<'a> {
     fn perform_once(&mut self, op: &str, args: &Args, budget: &Budget) -> Result<(), String> {
         let text = |name| args.get(name).map(python_text).unwrap_or_default();
         match op {
-            "fail" => return Err(text("msg")),
+            "fail" => {
+                self.is_rejected = true;
+                return Err(text("msg"));
+            }
             "log" if self.log.len() >= MAX_LOG_LINES => {}
             "log" => self.log.push(text("msg").chars().take(MAX_LOG_LINE_CHARS).collect()),
             "add-trait" | "remove-trait" => {

@@ -85,7 +85,9 @@ pub fn apply(
     for rule in rules {
         let held = run(&rule.settings, &mut subject, &budget).map_err(|why| {
             let why = if rule.settings.sensitive { "It is sensitive, so it does not say why." } else { &why };
-            failed(format!("The inspection rule {} failed. {why}", rule.id))
+            let cause =
+                if subject.is_rejected { Cause::MachineRejected } else { Cause::InspectionRuleFailed };
+            Evidence::new(cause, format!("The inspection rule {} failed. {why}", rule.id))
         })?;
         applied.extend(held.then_some(rule.id));
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::cache::Fleet;
 use crate::decisions::node::deploy;
-use crate::records::{BootFiles, BootRequest, Claim, Goal, HoldKind, Location, Node, Step, Work};
+use crate::records::{BootFiles, BootRequest, BootSource, Claim, Goal, HoldKind, Location, Node, Step, Work};
 use crate::transaction::Draft;
 
 impl Work {
@@ -24,7 +24,8 @@ impl Work {
                 ((was_started && node.agent().is_none()) || was_running).then_some(Step::PowerOff)
             }
             Goal::Capture { .. } => {
-                (node.boots_from_disk() && step != Some(&Step::CheckBmc)).then_some(Step::StartTenant)
+                let is_untouched = step == Some(&Step::CheckBmc) || self.checks_agent_image(node);
+                (node.boots_from_disk() && !is_untouched).then_some(Step::StartTenant)
             }
             Goal::Service | Goal::Rescue => {
                 let was_restarting = self.steps.contains(&Step::PowerOn) || step == Some(&Step::AwaitBoot);
@@ -69,6 +70,17 @@ impl Node {
         let told = self.told_networks();
         let networks = told["networks"].as_array()?.iter();
         Some(networks.filter_map(|network| network["ip_address"].as_str()?.parse().ok()).collect())
+    }
+
+    /// The ISO with which a check can repeat a deploy that has failed in this way, unless that is hidden.
+    pub(super) fn iso_to_repeat(&self, fleet: &Fleet, cause: Cause) -> Option<Location> {
+        // What it refused may have been the config drive, or the conductor's address.
+        let is_in_doubt =
+            cause == Cause::MediaRefused && (self.config_drive_token.is_some() || !self.bmc_fetches_iso());
+        let request = self.settings.request().ok().filter(|it| matches!(it.method, BootSource::Iso(_)))?;
+        request
+            .location()
+            .filter(|_| self.boots_from_media() && !is_in_doubt && !self.has_hidden_image(fleet))
     }
 
     /// Why the deploy that has just been started would fail before it touched the machine.

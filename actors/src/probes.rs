@@ -1,0 +1,78 @@
+//! Looks at what else could explain a node's failure. A probe only reads.
+
+use std::rc::Rc;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use ironlease_drivers::{Bmc, DriverError, Terms};
+use ironlease_model::faults::Neighbours;
+use ironlease_model::{Common, Fleet, Node, Subject};
+use ironlease_types::hardware::Action;
+use ironlease_types::{Cause, Evidence, Id};
+
+use crate::conductor::{Conductor, Shared};
+
+impl Shared {
+    pub async fn check_agent_image(&self, node: Id<Node>) -> Result<(), Evidence> {
+        let files = self
+            .cluster()
+            .peek(|fleet| fleet.get(node).map(|node| node.agent_files(self.cluster().policy())));
+        let checked = self.conductor.images.check_boot_files(&files.unwrap_or_default()).await;
+        checked.map(drop).map_err(|evidence| match evidence.cause {
+            Cause::ConductorFailed => evidence,
+            _ => Evidence::new(
+                Cause::AgentImageMissing,
+                format!("The agent's image cannot be served. {evidence}"),
+            ),
+        })
+    }
+
+    /// For a node whose BMC is out of reach: what it shares with others that are too. When a network goes dark
+    /// thousands ask at once, so they take turns, and all but the first few find the incident that those have opened.
+    pub async fn explain_silence(&self, node: Id<Node>) -> Option<Common> {
+        let _turn = self.surveys.lock().await;
+        let known = |fleet: &Fleet| {
+            let node = fleet.get(node).filter(|_| self.session.owns(fleet, Subject::Node(node)))?;
+            Some(node.ongoing_incident(fleet, Cause::BmcUnreachable))
+        };
+        match self.cluster().peek(known)? {
+            None => self.survey(node).await,
+            incident => incident,
+        }
+    }
+
+    /// Whether a BMC that was out of reach answers by now, as it does when an outage has just ended.
+    pub async fn is_back(&self, node: Id<Node>) -> bool {
+        let Some(bmc) = self.cluster().peek(|fleet| fleet.get(node).map(Node::bmc)) else { return false };
+        let terms = Terms::one_read(self.conductor.timeouts.bmc_request);
+        self.conductor.hardware.perform(&bmc, &Action::ReadPower, &terms).await.is_ok()
+    }
+
+    /// The largest part of the fleet around this node in which most BMCs are out of this conductor's reach.
+    pub async fn survey(&self, node: Id<Node>) -> Option<Common> {
+        let samples = self.cluster().peek(|fleet| fleet.get(node).map(|node| node.neighbours(fleet)))?;
+        let dark = async |Neighbours { shared, bmcs }| is_dark(&self.conductor, bmcs).await.then_some(shared);
+        join_all(samples.into_iter().map(dark)).await.into_iter().flatten().last()
+    }
+}
+
+/// It does not wait for the rest once half have answered. Their reads go on, so that no login is left half-way.
+async fn is_dark(conductor: &Rc<Conductor>, bmcs: Vec<Bmc>) -> bool {
+    let enough = bmcs.len().div_ceil(2);
+    let read = |bmc: Bmc| {
+        let conductor = conductor.clone();
+        actix::spawn(async move {
+            let terms = Terms::one_read(conductor.timeouts.bmc_request);
+            match conductor.hardware.perform(&bmc, &Action::ReadPower, &terms).await {
+                Err(DriverError::Failed(Evidence { cause, .. })) => {
+                    !cause.is_out_of_reach() && cause != Cause::ConductorFailed
+                }
+                _ => true,
+            }
+        })
+    };
+    let reads: FuturesUnordered<_> = bmcs.into_iter().map(read).collect();
+    reads.filter(|answered| std::future::ready(!matches!(answered, Ok(false)))).take(enough).count().await
+        < enough
+}

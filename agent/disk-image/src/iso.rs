@@ -1,0 +1,50 @@
+//! What an ISO's El Torito catalogue says about the machines that can boot it.
+
+use ironlease_types::ImageNeeds;
+use ironlease_types::hardware::BootMode;
+
+use crate::Content;
+use crate::loaders;
+
+const BLOCK_BYTES: u64 = 2048;
+const BOOT_RECORD: (u64, &[u8]) = (17 * BLOCK_BYTES, b"\0CD001\x01EL TORITO SPECIFICATION");
+/// In the boot record: the block of the catalogue.
+const CATALOGUE_POINTER: u64 = 0x47;
+const ENTRY_BYTES: usize = 32;
+const PLATFORM_EFI: u8 = 0xef;
+
+/// Nothing is asked of a machine on the strength of a part that is not at hand.
+pub fn needs(iso: &impl Content) -> ImageNeeds {
+    read(iso).unwrap_or_default()
+}
+
+fn read(iso: &impl Content) -> Option<ImageNeeds> {
+    let offset = |block: &[u8]| Some(u64::from(u32::from_le_bytes(*block.first_chunk()?)) * BLOCK_BYTES);
+    iso.has(BOOT_RECORD.0, BOOT_RECORD.1).ok().filter(|is_bootable| *is_bootable)?;
+    let pointer = iso.bytes_at(BOOT_RECORD.0 + CATALOGUE_POINTER, 4).ok()??;
+    let catalogue = iso.bytes_at(offset(&pointer)?, BLOCK_BYTES as usize).ok()??;
+    let (mut platform, mut has_bios, mut efi_image) = (0, false, None);
+    for entry in catalogue.chunks(ENTRY_BYTES) {
+        match entry[0] {
+            // The validation entry and the section headers name the platform of the entries after them.
+            0x01 | 0x90 | 0x91 => platform = entry[1],
+            0x88 => {
+                let start = offset(&entry[8..])?;
+                iso.bytes_at(start, 512).ok()??;
+                // Some firmware starts a FAT image by UEFI whatever platform it is listed under.
+                if platform == PLATFORM_EFI || loaders::is_fat(iso, start).ok()? {
+                    efi_image.get_or_insert(start);
+                }
+                has_bios |= platform == 0;
+            }
+            _ => {}
+        }
+    }
+    let only_boots_by = match (has_bios, efi_image) {
+        (true, None) => Some(BootMode::Bios),
+        (false, Some(_)) => Some(BootMode::Uefi),
+        _ => None,
+    };
+    let architecture = efi_image.and_then(|start| loaders::architecture(iso, start..u64::MAX));
+    Some(ImageNeeds { architecture, only_boots_by, disk_bytes: None })
+}
