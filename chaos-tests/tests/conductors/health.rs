@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz`, `/metrics` and the log.
 
-use ironlease::local::LocalConductor;
+use ironlease::local::{LocalConductor, wait_for};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -56,6 +56,9 @@ async fn every_log_line_is_json_and_a_hint_is_logged_with_its_fault() {
     stage.deploy(0, "absent.iso").await.unwrap();
     let node = assert_ends_as(&stage, 0, "deploy failed").await;
     let conductor = &mut stage.conductors[0];
+    // The line follows the commit, which a client may see first.
+    let is_logged = async || Ok(conductor.log().contains("image_not_found").then_some(()));
+    wait_for("the hint's line", is_logged).await.unwrap();
     conductor.signal(Signal::SIGINT).unwrap();
     assert!(conductor.exited().await.unwrap().success());
 

@@ -1,13 +1,14 @@
 //! How a held node comes back, and what is left alone meanwhile.
 
 use anyhow::Result;
-use ironlease_sim::MachineFault::{Dead, WillNotPowerOn};
+use ironlease::local::wait_for;
+use ironlease_sim::MachineFault::{Dead, RefusesLogin, WillNotPowerOn};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 #[tokio::test]
-async fn resolving_checks_the_node_and_returns_it_only_if_nobody_claims_it() -> Result<()> {
+async fn resolving_checks_the_node_and_leaves_a_clients_claim() -> Result<()> {
     let stage = enrolled(plan(2)).await?;
     break_all(&stage, &[WillNotPowerOn]);
     assert_eq!(launch(&stage, 0, "web", json!({"candidate_nodes": ["sim-0000"]})).await?.0, 502);
@@ -16,7 +17,10 @@ async fn resolving_checks_the_node_and_returns_it_only_if_nobody_claims_it() -> 
     until_node(&stage, 1, "/instance_uuid", allocation["uuid"].clone()).await?;
     stage.deploy(1, "good.iso").await?;
     stage.settled().await?;
-    let [unclaimed, claimed] = tickets(&stage, "").await?.try_into().unwrap();
+    let ticket_of = async |name: &str| {
+        wait_for("a ticket", async || Ok(tickets(&stage, &format!("node={name}")).await?.pop())).await
+    };
+    let (unclaimed, claimed) = (ticket_of("sim-0000").await?, ticket_of("sim-0001").await?);
 
     let (status, problem) = resolve(&stage, &unclaimed).await?;
     assert_eq!(
@@ -34,14 +38,10 @@ async fn resolving_checks_the_node_and_returns_it_only_if_nobody_claims_it() -> 
     );
     assert_eq!(node(&stage, 0).await?["provision_state"], "available");
 
-    let commands = stage.sim.machine(1).commands;
     assert_eq!(resolve(&stage, &claimed).await?.0, 200);
     let kept = node(&stage, 1).await?;
-    assert_eq!(
-        (text(&kept["provision_state"]), &kept["instance_uuid"]),
-        ("deploy failed", &allocation["uuid"])
-    );
-    assert_eq!((stage.sim.machine(1).commands, in_maintenance(&stage).await?), (commands, vec![]));
+    assert_eq!((text(&kept["provision_state"]), &kept["instance_uuid"]), ("available", &allocation["uuid"]));
+    assert!(in_maintenance(&stage).await?.is_empty());
     Ok(())
 }
 
@@ -50,7 +50,7 @@ async fn unsetting_maintenance_closes_tickets_at_once_and_moves_only_an_abandone
     let stage = enrolled(plan(3)).await?;
     assert_eq!(launch(&stage, 0, "running", json!({"candidate_nodes": ["sim-0002"]})).await?.0, 201);
     let tenant = stage.sim.machine(2);
-    break_all(&stage, &[Dead]);
+    break_all(&stage, &[RefusesLogin]);
     assert_eq!(launch(&stage, 0, "web", json!({"candidate_nodes": ["sim-0000"]})).await?.0, 502);
     stage.deploy(1, "good.iso").await?;
     stage.settled().await?;
@@ -59,7 +59,7 @@ async fn unsetting_maintenance_closes_tickets_at_once_and_moves_only_an_abandone
     }
     assert_eq!(items(&node(&stage, 1).await?["holds"]).len(), 2);
 
-    // The other two BMCs stay dead: unsetting maintenance checks nothing.
+    // The other two BMCs stay locked: unsetting maintenance checks nothing.
     stage.sim.set_faults(0, &[]);
     client(&stage, 1).delete("/v1/nodes/sim-0000/maintenance").await?;
     client(&stage, 2).delete("/v1/nodes/sim-0002/maintenance").await?;
