@@ -106,10 +106,7 @@ impl Handler<OperationFailed> for FaultSupervisor {
                     probed.image = shared.conductor.images.check(image).await.err()
                 }
                 Some(Suspect::AgentImage) => probed.image = shared.check_agent_image(node).await.err(),
-                Some(Suspect::Network) => {
-                    probed.dark = shared.explain_silence(node).await;
-                    probed.is_back = probed.dark.is_none() && shared.is_back(node).await;
-                }
+                Some(Suspect::Network) => probed = shared.explain_silence(node).await,
                 None => {}
             }
             let judge = |draft: &mut Draft| {
@@ -151,8 +148,9 @@ impl Handler<PollFailed> for FaultSupervisor {
                 return Ok(());
             }
             let is_silent = counts && evidence.cause.is_out_of_reach();
-            let dark = if is_silent { shared.explain_silence(node).await } else { None };
-            if is_silent && dark.is_none() && shared.is_back(node).await {
+            let Probed { dark, is_back, .. } =
+                if is_silent { shared.explain_silence(node).await } else { Probed::default() };
+            if is_back {
                 return Ok(());
             }
             let record = |draft: &mut Draft| {

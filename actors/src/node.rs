@@ -69,7 +69,7 @@ impl RecordActor for NodeActor {
             {
                 tracing::warn!(%evidence, "handing the node on, so that a second conductor tries");
                 let (shared, id) = (&self.reconciler.shared, self.reconciler.id);
-                let is_blind = evidence.cause.is_out_of_reach() && shared.explain_silence(id).await.is_some();
+                let is_blind = evidence.cause.is_out_of_reach() && shared.shared_silence(id).await.is_some();
                 Some(Ok(Outcome::Unreached { evidence, is_blind }))
             }
             Err(DriverError::Failed(evidence)) => Some(Err(evidence)),

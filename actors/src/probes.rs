@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use ironlease_drivers::{Bmc, DriverError, Terms};
-use ironlease_model::faults::Neighbours;
+use ironlease_model::faults::{Neighbours, Probed};
 use ironlease_model::{Common, Fleet, Node, Subject};
 use ironlease_types::hardware::Action;
 use ironlease_types::{Cause, Evidence, Id};
@@ -28,9 +28,20 @@ impl Shared {
         })
     }
 
-    /// For a node whose BMC is out of reach: what it shares with others that are too. When a network goes dark
-    /// thousands ask at once, so they take turns, and all but the first few find the incident that those have opened.
-    pub async fn explain_silence(&self, node: Id<Node>) -> Option<Common> {
+    /// For a node whose BMC is out of reach. If it is not alone in that, nothing more is asked of it.
+    pub async fn explain_silence(&self, node: Id<Node>) -> Probed {
+        let dark = self.shared_silence(node).await;
+        let bmc = self.cluster().peek(|fleet| fleet.get(node).map(Node::bmc)).filter(|_| dark.is_none());
+        let is_back = match bmc {
+            Some(bmc) => answers(self.conductor.clone(), bmc).await,
+            None => false,
+        };
+        Probed { image: None, dark, is_back }
+    }
+
+    /// What it shares with others whose BMCs are out of reach. When a network goes dark thousands ask at once, so
+    /// they take turns, and all but the first few find the incident that those have opened.
+    pub async fn shared_silence(&self, node: Id<Node>) -> Option<Common> {
         let _turn = self.surveys.lock().await;
         let known = |fleet: &Fleet| {
             let node = fleet.get(node).filter(|_| self.session.owns(fleet, Subject::Node(node)))?;
@@ -42,36 +53,30 @@ impl Shared {
         }
     }
 
-    /// Whether a BMC that was out of reach answers by now, as it does when an outage has just ended.
-    pub async fn is_back(&self, node: Id<Node>) -> bool {
-        let Some(bmc) = self.cluster().peek(|fleet| fleet.get(node).map(Node::bmc)) else { return false };
-        let terms = Terms::one_read(self.conductor.timeouts.bmc_request);
-        self.conductor.hardware.perform(&bmc, &Action::ReadPower, &terms).await.is_ok()
-    }
-
     /// The largest part of the fleet around this node in which most BMCs are out of this conductor's reach.
     pub async fn survey(&self, node: Id<Node>) -> Option<Common> {
-        let samples = self.cluster().peek(|fleet| fleet.get(node).map(|node| node.neighbours(fleet)))?;
+        let now = self.now();
+        let samples = self.cluster().peek(|fleet| fleet.get(node).map(|node| node.neighbours(fleet, now)))?;
         let dark = async |Neighbours { shared, bmcs }| is_dark(&self.conductor, bmcs).await.then_some(shared);
         join_all(samples.into_iter().map(dark)).await.into_iter().flatten().last()
+    }
+}
+
+/// A refusal is an answer too.
+async fn answers(conductor: Rc<Conductor>, bmc: Bmc) -> bool {
+    let terms = Terms::one_read(conductor.timeouts.bmc_request);
+    match conductor.hardware.perform(&bmc, &Action::ReadPower, &terms).await {
+        Err(DriverError::Failed(Evidence { cause, .. })) => {
+            !cause.is_out_of_reach() && cause != Cause::ConductorFailed
+        }
+        _ => true,
     }
 }
 
 /// It does not wait for the rest once half have answered. Their reads go on, so that no login is left half-way.
 async fn is_dark(conductor: &Rc<Conductor>, bmcs: Vec<Bmc>) -> bool {
     let enough = bmcs.len().div_ceil(2);
-    let read = |bmc: Bmc| {
-        let conductor = conductor.clone();
-        actix::spawn(async move {
-            let terms = Terms::one_read(conductor.timeouts.bmc_request);
-            match conductor.hardware.perform(&bmc, &Action::ReadPower, &terms).await {
-                Err(DriverError::Failed(Evidence { cause, .. })) => {
-                    !cause.is_out_of_reach() && cause != Cause::ConductorFailed
-                }
-                _ => true,
-            }
-        })
-    };
+    let read = |bmc| actix::spawn(answers(conductor.clone(), bmc));
     let reads: FuturesUnordered<_> = bmcs.into_iter().map(read).collect();
     reads.filter(|answered| std::future::ready(!matches!(answered, Ok(false)))).take(enough).count().await
         < enough

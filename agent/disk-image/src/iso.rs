@@ -48,3 +48,36 @@ fn read(iso: &impl Content) -> Option<ImageNeeds> {
     let architecture = efi_image.and_then(|start| loaders::architecture(iso, start..u64::MAX));
     Some(ImageNeeds { architecture, only_boots_by, disk_bytes: None })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a catalogue in block 18, and one boot image in block 19 for each of `platforms`.
+    fn iso(platforms: &[u8]) -> Vec<u8> {
+        let block = |number| number * BLOCK_BYTES as usize;
+        let mut iso = vec![0; block(20)];
+        iso[block(17)..][..BOOT_RECORD.1.len()].copy_from_slice(BOOT_RECORD.1);
+        iso[block(17) + CATALOGUE_POINTER as usize] = 18;
+        for (number, (pair, platform)) in
+            iso[block(18)..].chunks_mut(2 * ENTRY_BYTES).zip(platforms).enumerate()
+        {
+            (pair[0], pair[1]) = (if number == 0 { 0x01 } else { 0x91 }, *platform);
+            (pair[ENTRY_BYTES], pair[ENTRY_BYTES + 8]) = (0x88, 19);
+        }
+        iso
+    }
+
+    #[test]
+    fn a_boot_mode_is_needed_only_if_the_catalogue_has_no_entry_for_the_other() {
+        let mode = |platforms: &[u8]| needs(&&iso(platforms)[..]).only_boots_by;
+        assert_eq!(mode(&[0]), Some(BootMode::Bios));
+        assert_eq!(mode(&[PLATFORM_EFI]), Some(BootMode::Uefi));
+        assert_eq!((mode(&[0, PLATFORM_EFI]), mode(&[])), (None, None));
+    }
+
+    #[test]
+    fn a_boot_image_that_is_not_at_hand_rules_nothing_out() {
+        assert_eq!(needs(&&iso(&[0])[..19 * BLOCK_BYTES as usize]), ImageNeeds::default());
+    }
+}

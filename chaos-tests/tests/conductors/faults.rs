@@ -102,3 +102,19 @@ async fn a_failing_image_server_is_the_services_fault(plan: Plan) {
     assert_eq!(stage.sim.machine(0).commands, []);
     assert_eq!(metric(stage.client(), r#"fault="service""#).await, 1.0);
 }
+
+#[tokio::test]
+async fn a_conductor_that_has_really_run_out_of_descriptors_blames_itself() {
+    let stage = enrolled(embedded().machines(1).set("timeouts-bmc-retry", "1s")).await;
+    // The client's connection is open already. The BMC's new address needs a new one.
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let info = stage.sim.driver_info(&format!("http://{}", listener.local_addr().unwrap()), 0);
+    tokio::spawn(stage.sim.serve(listener));
+    let pid = stage.conductors[0].pid().unwrap().to_string();
+    let limiting = std::process::Command::new("prlimit").args(["--pid", &pid, "--nofile=3:"]).status();
+    assert!(limiting.unwrap().success());
+    stage.client().patch("/v1/nodes/sim-0000", add("/driver_info", info)).await.unwrap();
+    stage.client().put("/v1/nodes/sim-0000/states/power", json!({"target": "power on"})).await.unwrap();
+    let node = stage.settled().await.unwrap().remove(0);
+    assert_eq!((text(&node["hint"]["code"]), &node["holds"]), ("conductor_failed", &json!([])), "{node}");
+}

@@ -172,6 +172,9 @@ pub struct Trial {
     pub(crate) failures: u64,
     /// The suspicions up to this number were not their hosts' fault.
     pub(crate) cleared_through: u64,
+    /// The failures up to this one were alike, were of more than one machine, and ended with a success.
+    #[serde(default, skip_serializing_if = "ironlease_types::is_default")]
+    pub(crate) shared_through: u64,
     /// Different nodes that it has failed on since it last succeeded.
     pub(crate) witnesses: Vec<Id<Node>>,
     /// The different ways in which it did.

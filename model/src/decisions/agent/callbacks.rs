@@ -1,5 +1,7 @@
 //! An agent's calls. Any conductor takes them, and writes only what is news.
 
+use std::mem;
+
 use ironlease_types::agent::Address;
 use ironlease_types::names::{MAX_NAME_CHARS, check_length, normalize_mac};
 use ironlease_types::{Id, ImageUrl, Refusal, RefusalKind, Sealed};
@@ -75,19 +77,20 @@ impl Identity {
     }
 }
 
+/// Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.
+fn is_stale(node: &Node) -> bool {
+    let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
+    let mut steps = node.work.iter().flat_map(|work| &work.steps);
+    let next = steps.find(|step| precedes_boot(step) || step.traits().waits);
+    node.agent_address().is_none() && next.is_some_and(precedes_boot)
+}
+
 /// Returns the node, and its agent's token if the medium cannot carry that and nobody has had it yet.
 pub fn look_up(
     draft: &mut Draft,
     identity: &Identity,
     proof: &Proof,
 ) -> Result<(Node, Option<Sealed>), Refusal> {
-    // Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.
-    let is_stale = |node: &Node| {
-        let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
-        let mut steps = node.work.iter().flat_map(|work| &work.steps);
-        let next = steps.find(|step| precedes_boot(step) || step.traits().waits);
-        node.agent_address().is_none() && next.is_some_and(precedes_boot)
-    };
     let is_refuted = |node: &Node| !matches!(proof, Proof::None) && !proof.holds_for(node);
     let mut node = identity
         .awaited_node(draft, |node| node.agent().is_some() && !is_stale(node) && !is_refuted(node))?;
@@ -95,13 +98,19 @@ pub fn look_up(
         Proof::None | Proof::Key(_) => proof.holds_for(&node) && !node.boots_from_media(),
         Proof::UnpatchedIso(_) => true,
     };
-    let token = node.agent_mut().filter(|agent| needs_token && !agent.token_is_out).map(|agent| {
-        agent.token_is_out = true;
-        agent.token.clone()
-    });
-    if token.is_some() {
-        draft.put(node.clone());
+    let Some(agent) = node.agent_mut().filter(|agent| needs_token && agent.address.is_none()) else {
+        return Ok((node, None));
+    };
+    let token = (!mem::replace(&mut agent.token_is_out, true)).then(|| agent.token.clone());
+    let servers = node.possible_servers(draft.fleet);
+    // An agent cannot go on without the one answer that has its token. If that may be lost, so is this boot.
+    match &mut node.work {
+        Some(work) if token.is_some() => work.served_by = servers,
+        Some(work) if !work.token_was_missed => (work.token_was_missed, work.owed_retry) = (true, true),
+        _ if token.is_some() => {}
+        _ => return Ok((node, None)),
     }
+    draft.put(node.clone());
     Ok((node, token))
 }
 
@@ -116,6 +125,7 @@ pub fn heartbeat(draft: &mut Draft, ident: &str, beat: &Heartbeat) -> Result<(),
     check_length("agent_version", address.version.as_deref(), MAX_NAME_CHARS)?;
     check_length("agent_verify_ca", address.certificate.as_deref(), MAX_CERTIFICATE_BYTES)?;
     let mut node = draft.require::<Node>(ident)?;
+    let is_too_late = is_stale(&node);
     // As in Ironic, one that nothing waits for is let pass.
     let Some(agent) = node.agent_mut() else { return Ok(()) };
     if !agent.token.matches(beat.token.expose()) {
@@ -124,6 +134,8 @@ pub fn heartbeat(draft: &mut Draft, ident: &str, beat: &Heartbeat) -> Result<(),
     match &agent.address {
         Some(known) if known.url == address.url => {}
         Some(_) => return Err(Refusal::invalid("The agent's callback_url cannot change while it runs.")),
+        // A boot that is begun again keeps its token, and gets another certificate.
+        None if is_too_late => {}
         None => {
             (agent.address, agent.token_is_out) = (Some(address.clone()), true);
             draft.put(node);

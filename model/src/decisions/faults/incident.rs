@@ -12,10 +12,10 @@ use super::judgement::Case;
 use super::repair::lift_holds;
 use super::trial::MANY_WITNESSES;
 use crate::cache::Fleet;
-use crate::decisions::node::{agent_image, names_agent_image};
+use crate::decisions::node::{agent_image, bmc_is_silent, names_agent_image};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
-    BootFiles, Common, Facet, Goal, Hold, HoldKind, Incident, Kind, Node, Subject, Tag, Ticket, TicketEvent,
+    BootFiles, Common, Facet, Goal, HoldKind, Incident, Kind, Node, Subject, Tag, Ticket, TicketEvent,
 };
 use crate::transaction::Draft;
 
@@ -58,6 +58,17 @@ impl Common {
 }
 
 impl Node {
+    /// The cause of its automatic hold.
+    fn held_for(&self, fleet: &Fleet) -> Option<Cause> {
+        let hold = self.automatic_hold()?;
+        let ticket = hold.ticket().and_then(|id| fleet.get(id));
+        Some(hold.suspicion().map(|it| &it.evidence).or(ticket.map(|it| &it.evidence))?.cause)
+    }
+
+    fn is_newly_held(&self, now: Timestamp) -> bool {
+        self.automatic_hold().is_some_and(|hold| after(hold.since, SAME_TIME) > now)
+    }
+
     /// Its failure domains, each with its nodes, the smallest first.
     fn domains(&self, fleet: &Fleet) -> Vec<(Common, Vec<Id<Node>>)> {
         let (pool, group) = (&fleet.pool, &self.settings.conductor_group);
@@ -74,12 +85,16 @@ impl Node {
 
     /// A sample of each of its failure domains and of its conductor group, the smallest first. The larger ones leave
     /// the smallest out, so that one dark rack does not darken them.
-    pub fn neighbours(&self, fleet: &Fleet) -> Vec<Neighbours> {
+    pub fn neighbours(&self, fleet: &Fleet, now: Timestamp) -> Vec<Neighbours> {
         let mut scopes = self.domains(fleet);
         scopes.push((Common::ConductorGroup, fleet.tagged(&Tag::InGroup(self.quarantine_id())).collect()));
         let mut left_out = std::collections::BTreeSet::from([self.id]);
         let mut sample = |(shared, ids): (Common, Vec<Id<Node>>)| {
-            let is_fit = |node: &&Node| node.is_polled() && node.automatic_hold().is_none();
+            let is_fit = |node: &&Node| match node.held_for(fleet) {
+                // One that has been held for long may have been unplugged for its repair.
+                Some(cause) => !bmc_is_silent(cause) && !node.has_operator_hold() && node.is_newly_held(now),
+                None => node.is_polled(),
+            };
             let others: Vec<_> = ids.iter().filter(|id| !left_out.contains(id)).collect();
             // Evenly spread, since nodes that were enrolled together stand together.
             let parts = others.chunks(others.len().div_ceil(SAMPLE).max(1));
@@ -149,15 +164,10 @@ impl Node {
         if !may_be_shared || !fleet.is_read_by_all(3) {
             return None;
         }
-        let is_alike = |hold: &Hold| {
-            let ticket = hold.ticket().and_then(|id| fleet.get(id));
-            let evidence = hold.suspicion().map(|it| &it.evidence).or(ticket.map(|it| &it.evidence));
-            evidence.is_some_and(|it| it.cause == cause) && after(hold.since, SAME_TIME) > now
-        };
         let alike: Vec<_> = fleet
             .listed::<Node>(&Facet::Faulty.tag(""))
             .filter(|other| other.id != self.id && (other.work.is_none() || other.is_rechecked()))
-            .filter(|other| other.automatic_hold().is_some_and(is_alike))
+            .filter(|other| other.held_for(fleet) == Some(cause) && other.is_newly_held(now))
             .map(|other| other.id)
             .collect();
         let (shared, others) = self.domains(fleet).into_iter().find_map(|(shared, nodes)| {

@@ -28,6 +28,8 @@ pub(crate) struct Case {
     pub trial: Option<Id<Trial>>,
     /// Set if it was a boot check that failed.
     pub check_trial: Option<Id<Trial>>,
+    /// Its BMC saw a system start.
+    pub has_booted: bool,
     /// See [`Hold::iso`].
     pub iso: Option<Box<Location>>,
     /// What else could explain it.
@@ -38,8 +40,8 @@ pub(crate) struct Case {
 
 impl Case {
     pub fn new(kind: Option<HoldKind>, evidence: Evidence) -> Self {
-        let (trial, check_trial, iso, probed) = Default::default();
-        Self { evidence, kind, trial, check_trial, iso, probed, may_be_remedied: false }
+        let (trial, check_trial, has_booted, iso, probed) = Default::default();
+        Self { evidence, kind, trial, check_trial, has_booted, iso, probed, may_be_remedied: false }
     }
 }
 
@@ -102,7 +104,9 @@ fn weigh(draft: &mut Draft, node: &Node, case: &mut Case) -> (Option<Suspicion>,
         return (Some(Suspicion::without_trial(case.evidence.clone())), explanation);
     }
     let Some(trial) = case.check_trial.or(case.trial) else { return (None, None) };
-    let suspicion = Suspicion::raise(draft, trial, case.check_trial.and(case.trial), node, &case.evidence);
+    let mut suspicion =
+        Suspicion::raise(draft, trial, case.check_trial.and(case.trial), node, &case.evidence);
+    suspicion.has_booted = case.has_booted && case.check_trial.is_some() && draft.fleet.is_read_by_all(3);
     // An instance blames its request when it gives up. A client of Ironic's API never says when it does.
     let may_blame = cause.is_of_agents_boot() || !hosts_instance(node);
     match may_blame.then(|| blame_request(draft, trial, MANY_WITNESSES)).flatten() {
@@ -224,6 +228,15 @@ pub(super) fn ask_for_person(draft: &mut Draft, node: &mut Node, evidence: Evide
         };
         node.holds.push(hold);
     }
+}
+
+pub(super) fn confirm_by_control(draft: &mut Draft, node: &mut Node, evidence: Evidence) {
+    ask_for_person(
+        draft,
+        node,
+        evidence.and("The same has worked on another machine."),
+        Certainty::Confirmed,
+    );
 }
 
 pub(super) fn hosts_instance(node: &Node) -> bool {

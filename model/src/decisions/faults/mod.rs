@@ -1,8 +1,10 @@
 //! Whose fault a failure is, and what follows from that: hints, holds, remedies, incidents, tickets and repairs.
 
+mod check;
 mod incident;
 mod judgement;
 mod quarantine;
+mod recheck;
 mod remedy;
 mod repair;
 mod review;
@@ -13,7 +15,7 @@ mod trial;
 pub use self::incident::{IncidentProbe, Neighbours};
 pub use self::judgement::Probed;
 pub(crate) use self::judgement::{Case, judge};
-pub(crate) use self::remedy::{fail_recheck, finish_recheck};
+pub(crate) use self::recheck::{fail_recheck, finish_recheck};
 pub use self::repair::resolve;
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_holds, lift_power_fault};
 pub(crate) use self::trial::{blame_request, record_success, record_unwatched_boot};

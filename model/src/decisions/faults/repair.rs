@@ -4,8 +4,8 @@ use ironlease_types::fleet::Resolution;
 use ironlease_types::names::{MAX_TEXT_CHARS, check_length};
 use ironlease_types::{Cause, Evidence, Fault, Id, Refusal, State};
 
+use super::check::{BOOT_OF_AGENT, check_steps};
 use super::judgement::hosts_instance;
-use super::remedy::{BOOT_OF_AGENT, check_steps};
 use crate::records::{
     Common, Cooling, Goal, Hold, HoldKind, Node, Occupancy, Quarantine, Step, Ticket, TicketEvent,
 };
@@ -41,8 +41,7 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     if ticket.evidence.cause == Cause::PropertiesInvalid {
         node.settings.check_properties(None).map_err(|evidence| Refusal::conflict(evidence.detail))?;
     }
-    // A poll's ticket says nothing of what is on the machine, or of why its last operation ended.
-    let is_of_work = node.automatic_hold().is_some_and(|hold| !hold.is_power_fault());
+    let is_of_work = node.is_held_for_work();
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.
     let is_idle = matches!(
         node.state,
@@ -52,8 +51,7 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     // Under an operator's hold no disk is erased.
     let may_go_on =
         is_of_work && node.has_failed_empty() && !(node.has_operator_hold() && node.needs_cleaning(draft));
-    // A client's claim gives way only to the undeploy that this client asked for.
-    let returns_to_pool = may_go_on && (!node.is_claimed() || node.state == State::Error);
+    let returns_to_pool = may_go_on && node.may_lose_its_claim();
     let cleans = may_go_on && node.needs_cleaning(draft);
     let cause = ticket.evidence.cause;
     let is_of_start = cause == Cause::PowerOnFailed || cause.is_suspected();
@@ -95,6 +93,25 @@ impl Node {
         matches!(self.state, State::CleanFailed | State::DeployFailed | State::Error)
             && matches!(self.occupancy, Occupancy::Vacant | Occupancy::Abandoned)
             && !hosts_instance(self)
+    }
+
+    /// A poll's hold, in contrast, says nothing of what is on the machine, or of why its last operation ended.
+    pub(crate) fn is_held_for_work(&self) -> bool {
+        self.automatic_hold().is_some_and(|hold| !hold.is_power_fault())
+    }
+
+    /// A client's claim gives way only to the undeploy that this client asked for.
+    fn may_lose_its_claim(&self) -> bool {
+        !self.is_claimed() || self.state == State::Error
+    }
+
+    /// Has a cleaning or an undeploy that failed begun again, once nothing keeps the node out of service.
+    pub(super) fn resume_later(&mut self, kind: HoldKind) {
+        let has_failed =
+            kind == HoldKind::CleanFault && matches!(self.state, State::CleanFailed | State::Error);
+        if has_failed && self.occupancy == Occupancy::Vacant && self.may_lose_its_claim() {
+            self.occupancy = Occupancy::Abandoned;
+        }
     }
 
     pub fn is_checking(&self, id: Id<Ticket>) -> bool {

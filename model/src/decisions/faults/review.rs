@@ -1,14 +1,17 @@
 //! What becomes of a node that is suspected or cooling off, as more is known or its time is up.
 
-use ironlease_types::{Cause, Certainty, Evidence, Timestamp, is_from_the_future};
+use ironlease_types::{Cause, Certainty, Evidence, Timestamp, after, is_from_the_future};
 
-use super::judgement::{ask_for_person, hosts_instance};
-use super::remedy::check_steps;
+use super::check::check_steps;
+use super::judgement::{ask_for_person, confirm_by_control, hosts_instance};
 use super::repair::lift_holds;
 use super::trial::Control;
 use crate::cache::Fleet;
 use crate::records::{Cooling, Goal, Hold, Inquiry, Node, Suspicion, Tag, Ticket};
 use crate::transaction::Draft;
+
+const NOT_BORNE_OUT: &str =
+    "The same has worked on another machine, but no check of this one has borne that out.";
 
 enum Finding {
     /// It is this node's turn for the remedies, or for its retest.
@@ -21,6 +24,8 @@ enum Finding {
     Unproven(&'static str),
     /// It was not this host's fault.
     Cleared,
+    /// It starts, and was not alone in failing.
+    Shared,
     Expired,
     CooledOff,
 }
@@ -47,6 +52,8 @@ impl Node {
         let may_be_retested = self.may_be_examined(fleet)
             && (matches!(suspicion.inquiry, Inquiry::AgentControl | Inquiry::ControlBoot)
                 || (suspicion.inquiry == Inquiry::Control && cause == Cause::AgentSilent && is_unexamined));
+        let has_started =
+            suspicion.has_booted || (suspicion.inquiry == Inquiry::Unprovable && !cause.is_of_agents_boot());
         let examine = |inquiry| {
             let is_its_turn = fleet.count(&Tag::Remedying(self.quarantine_id())) < fleet.remedies_at_once;
             (is_its_turn && !hosts_instance(self)).then_some(Finding::Examine(inquiry))
@@ -60,9 +67,22 @@ impl Node {
             _ if trial.is_some_and(|trial| trial.clears(suspicion)) => Some(Finding::Cleared),
             // What kept the agent from starting here may have been mended in between.
             (_, Some(Control::Since)) if may_be_retested && !is_due => examine(Inquiry::Retest),
-            (Inquiry::Unprovable, Some(_)) => Some(Finding::Unproven(
-                "The same has worked on another machine, but no check of this one has borne that out.",
-            )),
+            // Or it may have begun since that success, which a boot of the agent here and a control boot will tell.
+            (Inquiry::Control, Some(Control::Before)) if may_be_retested && !is_due => {
+                examine(Inquiry::Control)
+            }
+            (_, Some(_)) if has_started && trial.is_some_and(|trial| trial.was_shared(suspicion)) => {
+                Some(Finding::Shared)
+            }
+            // A success cannot tell such a failure from an outage that is over.
+            (Inquiry::Unprovable, Some(_)) => Some(Finding::Unproven(NOT_BORNE_OUT)),
+            (Inquiry::Control, Some(control))
+                if has_started
+                    || cause == Cause::AgentLost
+                    || (cause == Cause::AgentSilent && control == Control::Before) =>
+            {
+                Some(Finding::Unproven(NOT_BORNE_OUT))
+            }
             (Inquiry::AgentControl, None) | (Inquiry::ControlBoot, None | Some(Control::Before)) => {
                 is_due.then_some(Finding::Unproven("No other machine has shown whether the agent starts."))
             }
@@ -88,6 +108,8 @@ impl Node {
         let finding = self.needs_review(draft.fleet, draft.now).then(|| self.finding(draft.fleet, draft.now));
         let Some(finding) = finding.flatten() else { return };
         let evidence = self.suspicion().map(|suspicion| suspicion.evidence.clone());
+        let was_excused =
+            self.excused_at.is_some_and(|at| after(at, draft.policy.relapse_window) > draft.now);
         match (finding, evidence) {
             (Finding::CooledOff, _) | (_, None) => {
                 let Some(cause) = self.cooling.as_ref().map(|cooling| cooling.cause) else { return };
@@ -97,14 +119,19 @@ impl Node {
             }
             (Finding::Examine(inquiry), _) => self.start_examination(draft, inquiry),
             (Finding::NoRemedy, _) => self.await_control(draft, ""),
-            (Finding::Confirmed, Some(evidence)) => ask_for_person(
-                draft,
-                &mut self,
-                evidence.and("The same has worked on another machine."),
-                Certainty::Confirmed,
-            ),
+            (Finding::Confirmed, Some(evidence)) => confirm_by_control(draft, &mut self, evidence),
             (Finding::Unproven(why), Some(evidence)) => {
                 ask_for_person(draft, &mut self, evidence.and(why), Certainty::Suspected)
+            }
+            (Finding::Shared, Some(evidence)) if was_excused => ask_for_person(
+                draft,
+                &mut self,
+                evidence.and("That has happened before."),
+                Certainty::Suspected,
+            ),
+            (Finding::Shared, Some(evidence)) => {
+                self.clear_of(draft, &evidence);
+                self.excused_at = Some(draft.now);
             }
             (Finding::Cleared, Some(evidence)) => self.clear_of(draft, &evidence),
             (Finding::Expired, _) => self.release(draft),

@@ -55,6 +55,11 @@ impl Trial {
     pub(super) fn clears(&self, suspicion: &Suspicion) -> bool {
         suspicion.number <= self.cleared_through
     }
+
+    /// Whether other machines failed alike until the request worked again, as they do in an outage.
+    pub(super) fn was_shared(&self, suspicion: &Suspicion) -> bool {
+        suspicion.number <= self.shared_through
+    }
 }
 
 pub(crate) fn record_success(draft: &mut Draft, id: Id<Trial>) {
@@ -83,6 +88,9 @@ fn record(draft: &mut Draft, id: Id<Trial>, was_watched: bool) {
     let success = Some(Success { at: now, after_failures: trial.failures });
     if was_watched {
         (trial.worked, trial.last_worked) = (true, success);
+        if trial.witnesses.len() > 1 && trial.causes.len() == 1 && draft.fleet.is_read_by_all(3) {
+            trial.shared_through = trial.failures;
+        }
     } else {
         (trial.attached, trial.last_attached) = (true, success);
     }
@@ -95,7 +103,14 @@ fn record(draft: &mut Draft, id: Id<Trial>, was_watched: bool) {
 impl Suspicion {
     /// One that no request elsewhere can settle.
     pub(super) fn without_trial(evidence: Evidence) -> Self {
-        Self { trial: Id::default(), number: 0, evidence, inquiry: Inquiry::Control, instance: None }
+        Self {
+            trial: Id::default(),
+            number: 0,
+            evidence,
+            inquiry: Inquiry::Control,
+            has_booted: false,
+            instance: None,
+        }
     }
 
     pub(super) fn has_trial(&self) -> bool {

@@ -75,7 +75,7 @@ pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
 }
 
 /// Whether even a poll would fail.
-fn bmc_is_silent(cause: Cause) -> bool {
+pub(crate) fn bmc_is_silent(cause: Cause) -> bool {
     use Cause::*;
     matches!(
         cause,
@@ -141,8 +141,8 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         Goal::Undeploy => return_to_pool(draft, node, false),
         Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
         Goal::Repair { ticket, note, returns_to_pool, cleans } => {
-            let is_of_work = node.automatic_hold().is_some_and(|hold| !hold.is_power_fault());
-            let is_ready = is_of_work && node.has_failed_empty() && (cleans || !node.needs_cleaning(draft));
+            let is_ready =
+                node.is_held_for_work() && node.has_failed_empty() && (cleans || !node.needs_cleaning(draft));
             if returns_to_pool {
                 return_to_pool(draft, node, cleans);
             } else if is_ready {
@@ -297,6 +297,7 @@ fn fail(draft: &mut Draft, node: &mut Node, work: Work, mut probed: Probed) {
         iso: is_isos.then(|| node.iso_to_repeat(draft.fleet, evidence.cause)).flatten().map(Box::new),
         trial: work.trial,
         check_trial: work.check_trial,
+        has_booted: work.has_booted,
         probed: Probed { image: probed.image.map(conceal), ..probed },
         may_be_remedied: matches!(work.goal, Goal::Deploy | Goal::Provide | Goal::Undeploy)
             && work.job.is_none(),

@@ -81,9 +81,7 @@ pub fn admit(draft: &mut Draft, id: Id<Node>, requester: &Requester) -> Option<S
         // A later request may be another's, from behind the same balancer.
         window.machine = address.filter(|_| requester.is_direct && netboot.agent.is_none());
         window.taker = address;
-        // Which of them DHCP or a balancer has sent it to is not known.
-        let servers =
-            draft.fleet.members_of(&node.settings.conductor_group).map(|member| member.incarnation).collect();
+        let servers = node.possible_servers(draft.fleet);
         if let Some(work) = &mut node.work {
             work.served_by = servers;
         }

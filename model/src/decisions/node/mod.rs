@@ -41,6 +41,7 @@ pub use self::cutover::{Grounds, Trust, cut_over, observe};
 pub(crate) use self::edit::admitted;
 pub use self::edit::{Deletion, create, delete, force_delete, update};
 pub use self::effect::{Awaited, Effect, Outcome, Retries, Suspect};
+pub(crate) use self::ending::bmc_is_silent;
 pub(crate) use self::netboot::{agent_image, names_agent_image};
 pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};

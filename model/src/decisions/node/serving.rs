@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use ironlease_types::{Fault, State, Timestamp, after};
+use ironlease_types::{Fault, Id, State, Timestamp, after};
 
 use super::schedule;
 use crate::cache::Fleet;
-use crate::records::{Goal, Node, Step, Subject, Work};
+use crate::records::{Goal, Incarnation, Node, Step, Subject, Work};
 use crate::transaction::Draft;
 
 /// After an outage of the whole cluster, the first conductor that is back waits so long for the others.
@@ -74,6 +74,11 @@ impl Work {
 }
 
 impl Node {
+    /// For a request of its machine. Which conductor DHCP or a balancer has sent that to is not known.
+    pub(crate) fn possible_servers(&self, fleet: &Fleet) -> Vec<Id<Incarnation>> {
+        fleet.members_of(&self.settings.conductor_group).map(|member| member.incarnation).collect()
+    }
+
     /// When to act, if its tenant's drives read from an address that nobody serves.
     pub(super) fn time_for_new_server(&self, fleet: &Fleet) -> Option<Timestamp> {
         let is_needed = fleet.is_unserved(self) && self.state == State::Active && self.is_in_service();

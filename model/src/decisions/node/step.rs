@@ -165,7 +165,10 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
         Decision::Run(step) => work.begin(step, node)?,
         Decision::BeginJob(job) => work.begin_job(job),
         Decision::BootAgent => netboot::boot_agent(draft, node, work)?,
-        Decision::BootAgain(wait) => work.boot_again(node, wait),
+        Decision::BootAgain(wait) => {
+            work.owed_retry = true;
+            work.boot_again(node, wait)
+        }
         Decision::DropAgent => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
         Decision::StartTenant => deploy::start_tenant(draft, node, work),
         Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
@@ -226,12 +229,20 @@ fn retry_or_fail(
             evidence.cause = Cause::AgentSilent;
         }
     }
-    let is_retried = (is_wait || is_download) && std::mem::take(&mut work.owed_retry);
+    // An agent that has never answered may be that of a boot which was begun again, whose call came late.
+    let is_phantom = step == Step::ListAgentSteps
+        && evidence.cause == Cause::AgentLost
+        && node.agent().is_some_and(|agent| agent.commands_settled == 0);
+    let is_retried = (is_wait || is_download || is_phantom) && std::mem::take(&mut work.owed_retry);
     if is_retried && is_wait {
         work.boot_again(node, step);
     } else {
         // Whether a job may be running is read from the step.
         work.steps.push_front(step);
+    }
+    if is_retried && is_phantom {
+        node.agent_mut().into_iter().for_each(|agent| agent.address = None);
+        work.boot_again(node, Step::AwaitAgent);
     }
     if is_retried { Ok(()) } else { Err(evidence) }
 }

@@ -188,6 +188,9 @@ pub struct Suspicion {
     pub(crate) evidence: Evidence,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) inquiry: Inquiry,
+    /// Its BMC saw a system start, and only the boot check failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_booted: bool,
     /// The instance that failed here, and may be trying elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) instance: Option<Id<Instance>>,

@@ -7,7 +7,7 @@ use crate::records::{Facet, Kind, Netboot, Node, Record, Subject, Summary, Tag, 
 
 impl Node {
     fn trials_under_way(&self) -> impl Iterator<Item = Id<Trial>> {
-        let work = self.work.as_deref().filter(|work| work.failure.is_none());
+        let work = self.work.as_deref();
         let starting =
             self.netboot.as_deref().filter(|it| it.agent.as_ref().is_some_and(|it| it.address.is_none()));
         work.into_iter()

@@ -57,6 +57,8 @@ pub struct Node {
     pub ticket_times: Vec<Timestamp>,
     /// When the harmless remedies were last tried on it.
     pub(crate) remedied_at: Option<Timestamp>,
+    /// When a failure was last put down to an outage, because another machine had it too.
+    pub(crate) excused_at: Option<Timestamp>,
     pub(crate) unreached: Option<Box<Unreached>>,
     /// The `public_url` that its virtual drives read from.
     pub(crate) served_from: Option<Box<str>>,

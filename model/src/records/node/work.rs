@@ -59,10 +59,13 @@ pub struct Work {
     pub(crate) job: Option<JobProgress>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) firmware: Vec<VerifiedFirmware>,
-    /// Set by a takeover. The machine may have been sent to the conductor that is gone, so its next
+    /// Set by a takeover or a departure. The machine may have been sent to the conductor that is gone, so its next
     /// silence is not held against it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) owed_retry: bool,
+    /// An agent has asked for its token again, so the answer that had it may have been lost. That earns one retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) token_was_missed: bool,
     /// Set until the deployed system has phoned home with it.
     pub(crate) home_token: Option<Sealed>,
     #[serde(flatten)]
