@@ -84,7 +84,7 @@ impl Drivers {
         Self { started: start_all(&wiring), wiring }
     }
 
-    /// Carries IPMI in place of UDP.
+    /// What carries IPMI. It is UDP otherwise.
     pub fn with_datagrams(self, datagrams: Arc<dyn Datagrams>) -> Self {
         Self::over(Wiring { datagrams, ..self.wiring })
     }

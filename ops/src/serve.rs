@@ -101,7 +101,9 @@ async fn serve(
     let image_store = own_store.clone().map(|store| store as _);
     let transport = Arc::new(crate::telemetry::Traced(HttpTransport::default()));
     let user_agent = format!("ironlease/{VERSION} ({})", config.name);
-    let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry).with_user_agent(&user_agent);
+    let drivers = Drivers::new(wrappers.transport(transport.clone()), &registry)
+        .with_user_agent(&user_agent)
+        .with_datagrams(wrappers.datagrams(Arc::new(ironlease_drivers::ipmi::Udp)));
     let hardware = wrappers.hardware(Arc::new(drivers));
     let stopping = CancellationToken::new();
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();

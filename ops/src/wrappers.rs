@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ironlease_cluster::Environment;
 use ironlease_cluster::store::Store;
+use ironlease_drivers::ipmi::Datagrams;
 use ironlease_drivers::{Hardware, Transport};
 
 /// Wrappers around a conductor's parts. Each method gets the usual part, and returns the one to use.
@@ -21,6 +22,11 @@ pub trait Wrappers {
     /// Wraps the transport to BMCs.
     fn transport(&self, transport: Arc<dyn Transport>) -> Arc<dyn Transport> {
         transport
+    }
+
+    /// Wraps the way to IPMI's BMCs.
+    fn datagrams(&self, datagrams: Arc<dyn Datagrams>) -> Arc<dyn Datagrams> {
+        datagrams
     }
 
     fn hardware(&self, hardware: Arc<dyn Hardware>) -> Arc<dyn Hardware> {

@@ -13,6 +13,22 @@ use tokio::net::UdpSocket;
 use crate::Sim;
 use crate::bmc::{PASSWORD, USERNAME};
 
+/// No RMCP packet starts with it.
+const SENDER_MARK: u8 = b'#';
+
+/// IPMI has no field for a sender. With this line in front, a simulated BMC logs one as it does a `User-Agent`.
+pub fn with_sender(sender: &str, datagram: &[u8]) -> Vec<u8> {
+    [&[SENDER_MARK], sender.as_bytes(), b"\n", datagram].concat()
+}
+
+/// Returns the sender and the packet.
+pub(crate) fn sender_of(datagram: &[u8]) -> (String, &[u8]) {
+    match datagram.iter().position(|byte| *byte == b'\n').filter(|_| datagram[0] == SENDER_MARK) {
+        Some(end) => (String::from_utf8_lossy(&datagram[1..end]).into_owned(), &datagram[end + 1..]),
+        None => ("ipmi".into(), datagram),
+    }
+}
+
 impl Sim {
     /// What a node needs to reach a machine whose IPMI service is at this address.
     pub fn ipmi_driver_info(host: &str, port: u16) -> Map<String, Value> {

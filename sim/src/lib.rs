@@ -17,6 +17,7 @@ mod sim;
 
 pub use agents::{Agents, DISK_BYTES, FileMachine, SAMPLE_PAYLOAD_OFFSET, sample_image};
 pub use bmc::{PASSWORD, USERNAME};
+pub use datagrams::with_sender;
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
 pub use sim::{Sim, SimConfig, machine_name};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::history::{Answer, History};
 use super::records::Record;
-use super::{Fault, Operation};
+use super::{DeployMethod, Fault, Operation};
 
 #[derive(Default)]
 pub struct Figures {
@@ -20,6 +20,8 @@ pub struct Figures {
     pub commands: usize,
     /// By `active`, or the cause of the failure.
     pub deploys: BTreeMap<String, usize>,
+    /// The deploys that ended `active` on a machine.
+    pub methods: BTreeMap<DeployMethod, usize>,
     /// From a fault to the next reservation for an operation that its victim was running.
     pub takeovers: BTreeMap<Fault, Vec<Duration>>,
 }
@@ -41,6 +43,8 @@ impl Figures {
             let is_deploying = node.work.as_ref().is_some_and(|work| work.goal == "deploy");
             if was_deploying.insert(key, is_deploying) == Some(true) && !is_deploying {
                 let end = node.hint.as_ref().map_or(node.state.to_owned(), |hint| hint.cause.to_string());
+                let method = history.methods.get(&node.name).filter(|_| end == "active");
+                method.into_iter().for_each(|method| *self.methods.entry(*method).or_default() += 1);
                 *self.deploys.entry(end).or_default() += 1;
             }
         }
@@ -84,6 +88,7 @@ impl fmt::Display for Figures {
             listed(&self.faults)
         )?;
         writeln!(f, "- Deploys ended as: {}", listed(&self.deploys))?;
+        writeln!(f, "- Active on a machine: {}", listed(&self.methods))?;
         if !self.takeovers.is_empty() {
             writeln!(f, "\n| operations resumed after | count | median | 90% | 99% | longest |")?;
             writeln!(f, "| --- | --- | --- | --- | --- | --- |")?;

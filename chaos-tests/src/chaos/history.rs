@@ -11,6 +11,7 @@ use ironlease_sim::CommandKind;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::DeployMethod;
 use super::faults::Fault;
 use super::records::Record;
 use super::workload::Operation;
@@ -18,6 +19,8 @@ use crate::rig::Stamp;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct History {
+    /// By the node's name.
+    pub methods: BTreeMap<String, DeployMethod>,
     /// Every revision of the store.
     pub commits: Vec<Commit>,
     pub calls: Vec<Call>,

@@ -5,6 +5,7 @@ mod check;
 mod faults;
 mod figures;
 pub mod history;
+mod method;
 mod nemesis;
 pub mod processes;
 pub mod records;
@@ -20,6 +21,7 @@ use std::time::Duration;
 pub use self::check::{Rule, Violation, check};
 pub use self::faults::Fault;
 pub use self::figures::Figures;
+pub use self::method::DeployMethod;
 pub use self::timeline::timeline;
 pub use self::workload::Operation;
 use crate::rig::Switch;
@@ -33,6 +35,8 @@ pub struct Plan {
     pub conductors: usize,
     pub machines: usize,
     pub clients: usize,
+    /// Whether the conductors share one `public_url`, that of a balancer.
+    pub has_balancer: bool,
     /// How long clients and faults go on. They go on longer if that is needed for the two counts below.
     pub duration: Duration,
     pub least_answers: usize,

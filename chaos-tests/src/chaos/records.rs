@@ -63,8 +63,11 @@ pub struct Node {
     pub state: &'static str,
     /// `extra.cell`, which clients use as a register. It starts as 0.
     pub cell: u64,
-    pub has_good_image: bool,
+    /// The file name of the image in its `instance_info`.
+    pub image: String,
     pub work: Option<Work>,
+    /// An undeploy has been accepted, and follows as soon as the work can stop.
+    pub is_to_undeploy: bool,
     pub instance: Option<Uuid>,
     pub is_held_by_operator: bool,
     /// The ticket of each automatic hold, if it has one.
@@ -103,11 +106,13 @@ impl Node {
 
     fn of(node: model::Node) -> Self {
         let automatic = node.holds.iter().filter(|hold| hold.kind() != HoldKind::Operator);
+        let info = node.settings.instance_info.expose();
+        let image = ["boot_iso", "image_source"].iter().find_map(|field| info.get(*field)?.as_str());
         Self {
             name: node.label(),
             state: node.state.into(),
             cell: node.settings.extra.to_map().get("cell").and_then(|cell| cell.as_u64()).unwrap_or(0),
-            has_good_image: node.settings.instance_info.shown().text().contains("/good.iso"),
+            image: image.and_then(|url| url.rsplit('/').next()).unwrap_or_default().to_owned(),
             work: node.work.as_ref().map(|work| Work {
                 id: work.id.uuid(),
                 goal: work.goal.name(),
@@ -115,6 +120,7 @@ impl Node {
                 steps_left: work.steps.len(),
                 has_failed: work.failure.is_some(),
             }),
+            is_to_undeploy: node.work.as_ref().is_some_and(|work| work.stop == model::Stop::Undeploy),
             instance: node.claim.map(Claim::uuid),
             is_held_by_operator: node.holds.iter().any(|hold| hold.kind() == HoldKind::Operator),
             automatic_holds: automatic.map(|hold| hold.ticket().map(Id::uuid)).collect(),

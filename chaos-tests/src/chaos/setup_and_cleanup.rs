@@ -11,12 +11,12 @@ use ironlease_model::upload::mark::MARK_PREFIX;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::LEASE_TTL;
 use super::history::{Answer, Ending};
 use super::records::{Record, State};
 use super::run::Run;
 use super::workload::{Operation, Request};
 use super::world::World;
+use super::{DeployMethod, LEASE_TTL};
 
 /// The sweep comes 30 s after the delete.
 const FIRST_SWEEP_TIMEOUT: Duration = Duration::from_secs(75);
@@ -36,11 +36,16 @@ impl<W: World> Run<'_, W> {
         let image = json!({"name": "good", "url": format!("{url}/images/good.iso")});
         self.insist(Method::POST, "/fleet/v1/images", image).await?;
         for (index, name) in self.nodes.iter().enumerate() {
-            let driver_info = sim.driver_info(url, index);
-            let node = json!({"name": name, "driver": "redfish", "driver_info": driver_info, "resource_class": "sim", "automated_clean": false});
-            self.insist(Method::POST, "/v1/nodes", node).await?;
+            let method = DeployMethod::of(self.plan, index);
+            self.insist(Method::POST, "/v1/nodes", method.node(self.plan, self.world, index)).await?;
+            self.history.borrow_mut().methods.insert(name.clone(), method);
+            if method.boots_by_ipxe() {
+                let node = self.insist(Method::GET, &format!("/v1/nodes/{name}"), Value::Null).await?;
+                let port = json!({"node_uuid": node["uuid"], "address": sim.machine(index).mac_address});
+                self.insist(Method::POST, "/v1/ports", port).await?;
+            }
         }
-        // No agent runs on the simulated machines here, so only these have disks for snapshots.
+        // The simulation's agents cannot capture a disk, so stacks take their snapshots on these.
         let fakes: Vec<_> =
             (0..self.plan.machines.div_ceil(2)).map(|index| format!("fake-{index}")).collect();
         for name in &fakes {
@@ -113,18 +118,38 @@ impl<W: World> Run<'_, W> {
     fn differences(&self, state: &State) -> Vec<String> {
         let differs = |(_, node): (_, &super::records::Node)| {
             let (sim, name) = (self.world.sim().0, &node.name);
-            let machine =
-                sim.machine(sim.index_of(name).filter(|_| !node.in_maintenance() && node.work.is_none())?);
-            match (node.state, machine.media.is_some()) {
+            let index = sim.index_of(name).filter(|_| !node.in_maintenance() && node.work.is_none())?;
+            let (machine, is_ramdisk) =
+                (sim.machine(index), DeployMethod::of(self.plan, index) == DeployMethod::Ramdisk);
+            let disk = self.world.system_on_disk(index);
+            let what = match (node.state, machine.media.is_some()) {
                 _ if node.power.is_some_and(|power| power != machine.power) => {
-                    Some(format!("{name} is not in the state {}", node.power?))
+                    format!("its power {}", machine.power)
                 }
-                ("available", true) => Some(format!("{name} is available, with an image in its drive")),
-                ("active", false) => Some(format!("{name} is active, with an empty drive")),
-                _ => None,
-            }
+                ("active", false) if is_ramdisk => "an empty drive".into(),
+                ("active", _) if is_ramdisk => return None,
+                ("active" | "available", true) => "an image in its drive".into(),
+                ("active", _) if disk != self.deployed_image(name)? => format!("{disk:?} on its disk"),
+                ("available", _) if !disk.is_empty() => format!("{disk:?} on its disk"),
+                _ => return None,
+            };
+            Some(format!("{name} is {}, with {what}", node.state))
         };
         state.nodes().filter_map(differs).collect()
+    }
+
+    /// What a node named when its latest deploy was accepted. Clients may have changed that since.
+    fn deployed_image(&self, name: &str) -> Option<String> {
+        let history = self.history.borrow();
+        let versions =
+            history.commits.iter().flat_map(|commit| commit.puts()).filter_map(|(_, record)| match record {
+                Record::Node(node) if node.name == name => {
+                    Some((node.work.as_ref().filter(|it| it.goal == "deploy")?.id, node))
+                }
+                _ => None,
+            });
+        let firsts = versions.reduce(|first, next| if next.0 == first.0 { first } else { next });
+        firsts.map(|(_, node)| node.image.clone())
     }
 
     /// What the image store holds once each tombstone has had its first sweep.
@@ -155,6 +180,12 @@ impl<W: World> Run<'_, W> {
             }
             Record::Node(node) if resolves && node.automatic_holds.iter().any(Option::is_some) => None,
             Record::Node(node) if node.in_maintenance() => Some((Operation::Release, &node.name)),
+            Record::Node(node) if node.work.is_none() && node.state == "clean failed" => {
+                Some((Operation::Manage, &node.name))
+            }
+            Record::Node(node) if node.work.is_none() && node.state == "manageable" => {
+                Some((Operation::Provide, &node.name))
+            }
             Record::Node(node)
                 if node.state != "available" && node.work.is_none() && node.instance.is_none() =>
             {

@@ -16,7 +16,7 @@ use super::history::{Answer, Call};
 use super::records::Record;
 use super::run::Run;
 use super::world::World;
-use super::{LEASE_TTL, conductor_name};
+use super::{DeployMethod, LEASE_TTL, conductor_name};
 
 const LONGEST_PAUSE_MILLIS: u64 = 400;
 pub(super) const STACKS: &str = "/heat/v1/chaos/stacks";
@@ -30,6 +30,8 @@ pub enum Operation {
     SetImage,
     Deploy,
     Undeploy,
+    Manage,
+    Provide,
     Power,
     Hold,
     Release,
@@ -47,11 +49,13 @@ pub enum Operation {
 }
 
 /// An operation that has nothing to act on is passed over, so the rare ones weigh more than they seem to.
-const MIX: [(Operation, u32); 18] = [
+const MIX: [(Operation, u32); 20] = [
     (Operation::ReadNode, 40),
     (Operation::PatchNode, 30),
     (Operation::Deploy, 10),
     (Operation::Undeploy, 12),
+    (Operation::Manage, 2),
+    (Operation::Provide, 12),
     (Operation::Power, 8),
     (Operation::Hold, 2),
     (Operation::Release, 8),
@@ -90,6 +94,8 @@ impl Request {
         let (method, path, body) = match operation {
             Operation::Deploy => provision("deploy"),
             Operation::Undeploy => provision("undeploy"),
+            Operation::Manage => provision("manage"),
+            Operation::Provide => provision("provide"),
             Operation::Hold => (Method::PUT, format!("/v1/nodes/{name}/maintenance"), json!({})),
             Operation::Release => delete(format!("/v1/nodes/{name}/maintenance")),
             Operation::Evict => delete(format!("/fleet/v1/conductors/{name}")),
@@ -159,6 +165,8 @@ impl<W: World> Run<'_, W> {
         let fits = |node: &super::records::Node| match operation {
             Deploy => node.work.is_none() && node.instance.is_none() && node.state != "active",
             Undeploy => node.state != "available" && node.instance.is_none(),
+            Manage => matches!(node.state, "available" | "clean failed") && node.instance.is_none(),
+            Provide => node.state == "manageable",
             Release => node.in_maintenance(),
             BreakReservation => node.work.is_some(),
             _ => true,
@@ -175,13 +183,18 @@ impl<W: World> Run<'_, W> {
         };
         let (has_instance, found) = (named(Kind::Instance, &instance).is_some(), named(Kind::Stack, &stack));
         let is_idle = matches!(found, Some((_, Record::Stack { is_busy: false, .. })));
-        let file = pick(random, &["good", "good", "good", "good", "good", "good", "missing", "page"]);
-        let image = format!("{}/images/{file}.iso", self.world.sim().1);
+        let (sim, sim_url) = self.world.sim();
+        let method = DeployMethod::of(self.plan, sim.index_of(node)?);
+        let (field, ending) = method.image_field();
+        let spoilt = if method == DeployMethod::Ramdisk { "page" } else { "half" };
+        let file = pick(random, &["good", "good", "good", "good", "good-2", "good-2", "missing", spoilt]);
+        let image = format!("{sim_url}/images/{file}.{ending}");
         let request = match operation {
-            ReadNode | Undeploy | Hold | Release => Request::plain(operation, node),
+            ReadNode | Undeploy | Manage | Provide | Hold | Release => Request::plain(operation, node),
             PatchNode => self.write_cell(node),
             Deploy | SetImage => {
-                let set_image = Request::patch(SetImage, node, "/instance_info/boot_iso", json!(image));
+                let set_image =
+                    Request::patch(SetImage, node, &format!("/instance_info/{field}"), json!(image));
                 return Some(vec![set_image, Request::plain(Deploy, node)]);
             }
             Power => {
@@ -198,7 +211,7 @@ impl<W: World> Run<'_, W> {
                 Request::plain(operation, &conductor_name(random.random_range(0..self.plan.conductors)))
             }
             CreateInstance if heedless || !has_instance => {
-                let body = json!({"name": instance, "image": image, "resource_class": "sim", "networks": ["private"]});
+                let body = json!({"name": instance, "image": image, "resource_class": method.resource_class(), "networks": ["private"]});
                 Request::new(operation, &instance, Method::POST, "/fleet/v1/instances".into(), body)
             }
             DeleteInstance if has_instance => Request::plain(operation, &instance),

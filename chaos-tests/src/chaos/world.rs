@@ -10,15 +10,15 @@ use ironlease_actors::Timeouts;
 use ironlease_cluster::store::{Changes, Revision, StoreError};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_sim::{Sim, SimConfig};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::rig::Knobs;
 use crate::simulation::Reply;
 
 /// Short, so that faults outlast them within a run.
 pub(super) const TIMEOUTS: Timeouts = Timeouts {
-    agent_boot: Duration::from_mins(20),
-    agent_step: Duration::from_hours(24),
+    agent_boot: Duration::from_secs(15),
+    agent_step: Duration::from_mins(1),
     job: Duration::from_hours(2),
     bmc_request: Duration::from_secs(4),
     bmc_retry: Duration::from_secs(4),
@@ -74,6 +74,11 @@ pub(super) trait World {
 
     /// The machines, and the URL at which conductors reach them.
     fn sim(&self) -> (&Sim, &str);
+
+    fn ipmi_driver_info(&self, machine: usize) -> Map<String, Value>;
+
+    /// The name of the image on a machine's disk. It is empty if the disk is.
+    fn system_on_disk(&self, machine: usize) -> String;
 
     fn image_store(&self) -> Arc<dyn ImageStore>;
 

@@ -1,5 +1,6 @@
 //! A rigged conductor's drivers, and its way to the BMCs.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use async_trait::async_trait;
 use http::header::USER_AGENT;
 use http::{HeaderValue, Method, Request, Response};
 use ironlease_cluster::store::Revision;
+use ironlease_drivers::ipmi::{Datagrams, Link};
 use ironlease_drivers::objects::Chunks;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Bmc, DriverError, Hardware, NoPermit, Permit, Permits, Terms, Transport};
@@ -19,7 +21,7 @@ use uuid::Uuid;
 use super::{Moment, Rig, Switch};
 
 /// Stands as the sender in a BMC's log. It is made after a command's permit was granted and before
-/// its last check, so however late the command lands, its permit was live at `at`.
+/// its last check, so however late the command lands, its permit was live at `at`. A datagram's is made just after that check.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Stamp {
     pub conductor: String,
@@ -29,8 +31,8 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    fn text(&self) -> String {
-        format!("{} {} {}", self.conductor, self.at.as_micros(), self.seen)
+    fn text(Rig(rig): &Rig) -> String {
+        format!("{} {} {}", rig.conductor, (rig.clock)().as_micros(), rig.seen.load(Ordering::SeqCst))
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -43,13 +45,14 @@ impl Stamp {
     }
 }
 
-pub(super) struct RiggedTransport {
+/// A way to the BMCs.
+pub(super) struct RiggedWay<T> {
     pub rig: Rig,
-    pub inner: Arc<dyn Transport>,
+    pub inner: T,
 }
 
 #[async_trait]
-impl Transport for RiggedTransport {
+impl Transport for RiggedWay<Arc<dyn Transport>> {
     async fn exchange(
         &self,
         mut request: Request<RequestBody>,
@@ -61,19 +64,34 @@ impl Transport for RiggedTransport {
         if request.method() == Method::GET {
             return self.inner.exchange(request, route).await;
         }
-        let rig = &self.rig.0;
-        let stamp = Stamp {
-            conductor: rig.conductor.clone(),
-            at: (rig.clock)(),
-            seen: rig.seen.load(Ordering::SeqCst),
-        };
-        if let Ok(text) = HeaderValue::try_from(stamp.text()) {
+        if let Ok(text) = HeaderValue::try_from(Stamp::text(&self.rig)) {
             request.headers_mut().insert(USER_AGENT, text);
         }
         self.rig.reach(Moment::BeforeCommand).await;
         let response = self.inner.exchange(request, route).await;
         self.rig.reach(Moment::AfterCommand).await;
         response
+    }
+}
+
+#[async_trait]
+impl Datagrams for RiggedWay<Arc<dyn Datagrams>> {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Link>> {
+        Ok(Box::new(RiggedWay { rig: self.rig.clone(), inner: self.inner.connect(host, port).await? }))
+    }
+}
+
+#[async_trait]
+impl Link for RiggedWay<Box<dyn Link>> {
+    fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
+        if self.rig.knobs().is_cut_from_bmcs {
+            return Err(io::ErrorKind::HostUnreachable.into());
+        }
+        self.inner.send(&ironlease_sim::with_sender(&Stamp::text(&self.rig), datagram))
+    }
+
+    async fn receive(&mut self) -> io::Result<Vec<u8>> {
+        self.inner.receive().await
     }
 }
 

@@ -15,6 +15,7 @@ use std::time::Duration;
 use ironlease::Wrappers;
 use ironlease_cluster::Environment;
 use ironlease_cluster::store::Store;
+use ironlease_drivers::ipmi::Datagrams;
 use ironlease_drivers::{Hardware, Transport};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,8 @@ pub enum Switch {
     SecondOpinion,
     /// Media are not ejected
     Ejection,
+    /// Nodes are enrolled without automated cleaning
+    Cleaning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -166,7 +169,11 @@ impl Wrappers for Rig {
     }
 
     fn transport(&self, inner: Arc<dyn Transport>) -> Arc<dyn Transport> {
-        Arc::new(hardware::RiggedTransport { rig: self.clone(), inner })
+        Arc::new(hardware::RiggedWay { rig: self.clone(), inner })
+    }
+
+    fn datagrams(&self, inner: Arc<dyn Datagrams>) -> Arc<dyn Datagrams> {
+        Arc::new(hardware::RiggedWay { rig: self.clone(), inner })
     }
 
     fn hardware(&self, inner: Arc<dyn Hardware>) -> Arc<dyn Hardware> {

@@ -142,6 +142,10 @@ impl Script<'_> {
         node
     }
 
+    fn tell(&self, line: String) {
+        self.truth.borrow_mut().story.push((self.world.elapsed(), line));
+    }
+
     fn one_of<T: Copy>(&self, choices: &[T]) -> T {
         *choices.choose(&mut self.random.borrow_mut()).expect("there is a choice")
     }
@@ -172,6 +176,7 @@ impl Script<'_> {
             _ => {}
         }
         self.truth.borrow_mut().begin(world.elapsed(), cause);
+        self.tell(format!("{episode:?}: {request}"));
         let victim = matches!(episode, LastingHostFault | IntermittentHostFault)
             .then(|| self.break_host(episode == LastingHostFault))
             .flatten();
@@ -237,6 +242,7 @@ impl Script<'_> {
             machines.zip(&before).for_each(|(index, faults)| world.sim.set_faults(index, faults));
         };
         sleep(self.seconds(0..25)).await;
+        self.tell(format!("The trouble begins, if there is any, and lasts {lasts:?}."));
         let refused = TransportError::ConnectFailed("it was refused".into());
         match episode {
             Episode::IntermittentHostFault => {

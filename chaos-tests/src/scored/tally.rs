@@ -27,6 +27,7 @@ struct HostFault {
 /// What really happened in one seed. Times count from its start.
 #[derive(Default)]
 pub(super) struct Truth {
+    pub story: Vec<(Duration, String)>,
     /// When each episode began, and the client's or the service's fault in it.
     episodes: Vec<(Duration, Option<Fault>)>,
     hosts: BTreeMap<usize, HostFault>,
@@ -41,9 +42,13 @@ pub(super) struct Truth {
 pub struct Score {
     pub seeds: BTreeMap<Method, usize>,
     pub instances: usize,
+    /// The first seed's episodes and events, oldest first.
+    pub story: Vec<(Duration, String)>,
     /// By true cause and by the class given. A hint that says `suspected` gives none.
     pub hints: BTreeMap<(Fault, Option<Fault>), usize>,
     pub violations: Vec<String>,
+    /// The tickets of hosts, by whether the host was broken and whether the ticket confirms that.
+    pub tickets: BTreeMap<(bool, bool), usize>,
     /// How often each code had the wrong class, with an example.
     pub mistakes: BTreeMap<(Fault, &'static str), (usize, String)>,
     /// From the start of the first attempt on a host with a lasting fault to its ticket.
@@ -104,6 +109,19 @@ impl Truth {
             ..Score::default()
         };
         score.seeds.insert(method, 1);
+        let told = world.store.events("*").into_iter().map(|event| {
+            let node = index_of(&event.data["node"])
+                .or(index_of(&event.subject.to_string().into()))
+                .map(|index| world.name(index));
+            let details = ["provision_state", "operation", "message"]
+                .map(|key| event.data[key].as_str().unwrap_or_default());
+            (
+                since_start(event.at),
+                format!("{} {} {}", event.event_type, node.unwrap_or_default(), details.join(" ")),
+            )
+        });
+        score.story = self.story.iter().cloned().chain(told).collect();
+        score.story.sort_by_key(|(at, _)| *at);
 
         for event in world.store.events("hint.published") {
             let hint: Hint = serde_json::from_value(event.data.clone()).expect("it is a hint");
@@ -170,7 +188,10 @@ impl Truth {
 
         for event in world.store.events("ticket.opened") {
             let (Some(index), at) = (index_of(&event.data["node"]), since_start(event.at)) else { continue };
-            if !self.is_broken(index, at) && event.data["hint"]["certainty"] == "confirmed" {
+            let (is_broken, is_confirmed) =
+                (self.is_broken(index, at), event.data["hint"]["certainty"] == "confirmed");
+            *score.tickets.entry((is_broken, is_confirmed)).or_default() += 1;
+            if is_confirmed && !is_broken {
                 score.violations.push(format!(
                     "seed {seed}: {} was healthy and confirmed: {}",
                     world.name(index),
@@ -186,8 +207,12 @@ impl Truth {
 
 impl Score {
     pub fn add(&mut self, other: Self) {
+        if self.story.is_empty() {
+            self.story = other.story;
+        }
         other.seeds.into_iter().for_each(|(method, count)| *self.seeds.entry(method).or_default() += count);
         other.hints.into_iter().for_each(|(cell, count)| *self.hints.entry(cell).or_default() += count);
+        other.tickets.into_iter().for_each(|(cell, count)| *self.tickets.entry(cell).or_default() += count);
         for (mistake, (count, example)) in other.mistakes {
             self.mistakes.entry(mistake).or_insert((0, example)).0 += count;
         }
@@ -245,6 +270,11 @@ impl fmt::Display for Score {
             "- {:.1}% of all hints suspect a host that is healthy",
             100.0 * suspected as f64 / all.max(1) as f64
         )?;
+        for (hosts, is_broken) in [("broken", true), ("healthy", false)] {
+            let [confirmed, suspected] =
+                [true, false].map(|it| self.tickets.get(&(is_broken, it)).unwrap_or(&0));
+            writeln!(f, "- Tickets of {hosts} hosts: {confirmed} confirmed, {suspected} suspected")?;
+        }
         let mut times = self.times_to_verdict.clone();
         times.sort();
         let at = |percent: usize| {

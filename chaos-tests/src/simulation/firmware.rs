@@ -1,8 +1,6 @@
 //! What machines do once they are powered on: fetch what they are to boot, run an agent, and phone home.
 
-use std::cell::RefCell;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use axum::body::to_bytes;
 use bytes::Bytes;
@@ -19,13 +17,15 @@ use super::Simulation;
 
 /// User data with this in it keeps a system from phoning home.
 pub const BREAKS_CLOUD_INIT: &str = "ip link set eth0 down";
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
-const CALL_PERIOD: Duration = Duration::from_secs(3);
+/// These count in the scenario's pace. A machine looks at its power and its commands once in each.
+const CALL_PERIOD: u32 = 3;
 /// How long a BMC takes to read an ISO.
-const READING_TIME: Duration = Duration::from_secs(2);
+const READING_TIME: u32 = 2;
+/// As in the script that conductors give to iPXE.
+const IPXE_TRIES: usize = 10;
 
 #[derive(Default)]
-struct Disk {
+pub(super) struct Disk {
     /// The name of the image on it.
     system: String,
     config_drive: Option<Vec<u8>>,
@@ -42,30 +42,39 @@ impl Simulation {
         }
     }
 
+    /// The name of the image on a machine's disk. It is empty if the disk is.
+    pub fn system_on_disk(&self, index: usize) -> String {
+        self.disks[index].borrow().system.clone()
+    }
+
+    async fn pause(&self, paces: u32) {
+        sleep(paces * self.scenario.pace).await;
+    }
+
     async fn follow_power(&self, index: usize) {
-        let (disk, mut last_boot) = (RefCell::default(), 0);
+        let mut last_boot = 0;
         let running_boot = || Some(self.sim.machine(index)).filter(|view| view.power == Power::On);
         loop {
             let Some(view) = running_boot().filter(|view| view.boots != last_boot) else {
-                sleep(LOOK_PERIOD).await;
+                self.pause(1).await;
                 continue;
             };
             last_boot = view.boots;
             let power_cut = async {
                 while running_boot().is_some_and(|now| now.boots == last_boot) {
-                    sleep(LOOK_PERIOD).await;
+                    self.pause(1).await;
                 }
             };
             tokio::select! {
                 biased;
                 () = power_cut => {}
-                _ = self.boot(index, &view, &disk) => {}
+                _ = self.boot(index, &view) => {}
             }
         }
     }
 
     /// `None` if the boot breaks.
-    async fn boot(&self, index: usize, view: &MachineView, disk: &RefCell<Disk>) -> Option<()> {
+    async fn boot(&self, index: usize, view: &MachineView) -> Option<()> {
         if view
             .faults
             .iter()
@@ -86,11 +95,12 @@ impl Simulation {
             }
             Some(BootDevice::Pxe) => self.chain(&view.mac_address).await?,
             _ => {
+                let disk = &self.disks[index];
                 let (system, drive) = (disk.borrow().system.clone(), disk.borrow().config_drive.clone()?);
                 return self.start_system(&system, &drive).await;
             }
         };
-        self.run_agent(index, &view, &command_line, disk).await
+        self.run_agent(index, &view, &command_line).await
     }
 
     /// A request of a machine to a conductor's address. It takes `time`, which that conductor must outlive.
@@ -99,7 +109,7 @@ impl Simulation {
         head: http::request::Builder,
         url: &str,
         body: &Value,
-        time: Duration,
+        time: u32,
     ) -> Option<Bytes> {
         let url = url
             .parse::<http::Uri>()
@@ -109,7 +119,7 @@ impl Simulation {
         members.retain(|member| member.public_url.strip_prefix("http://") == url.host());
         let member =
             members.get(self.requests.replace(self.requests.get() + 1).checked_rem(members.len())?)?;
-        sleep(time).await;
+        self.pause(time).await;
         let response = member.answer(head.uri(url.path_and_query()?.as_str()), body).await?;
         to_bytes(response.status().is_success().then(|| response.into_body())?, usize::MAX).await.ok()
     }
@@ -122,22 +132,31 @@ impl Simulation {
     async fn insist(&self, method: Method, urls: &[String], body: &Value) -> Value {
         loop {
             for url in urls {
-                if let Some(answer) =
-                    self.request(Request::builder().method(&method), url, body, Duration::ZERO).await
-                {
+                if let Some(answer) = self.request(Request::builder().method(&method), url, body, 0).await {
                     return serde_json::from_slice(&answer).unwrap_or_default();
                 }
             }
-            sleep(CALL_PERIOD).await;
+            self.pause(CALL_PERIOD).await;
         }
     }
 
-    /// DHCP names a conductor that is alive. Returns the kernel's command line.
+    /// Returns the kernel's command line.
     async fn chain(&self, mac_address: &str) -> Option<String> {
-        let server = self.wait_for("a boot server", async || self.live().pop()).await;
-        let folder = format!("{}/boot/macs/{}", server.public_url, mac_address.replace(':', "-"));
-        let script =
-            self.request(Request::builder(), &format!("{folder}/ipxe"), &Value::Null, Duration::ZERO).await?;
+        for _ in 0..IPXE_TRIES {
+            if let Some(line) = self.fetch_kernel(mac_address).await {
+                return Some(line);
+            }
+            self.pause(5).await;
+        }
+        None
+    }
+
+    /// DHCP names a conductor that is alive.
+    async fn fetch_kernel(&self, mac_address: &str) -> Option<String> {
+        let server =
+            self.wait_for("a boot server", async || self.live().pop().map(|it| it.public_url.clone())).await;
+        let folder = format!("{server}/boot/macs/{}", mac_address.replace(':', "-"));
+        let script = self.request(Request::builder(), &format!("{folder}/ipxe"), &Value::Null, 0).await?;
         let line = str::from_utf8(&script)
             .ok()?
             .lines()
@@ -160,13 +179,7 @@ impl Simulation {
         Some(())
     }
 
-    async fn run_agent(
-        &self,
-        index: usize,
-        view: &MachineView,
-        command_line: &str,
-        disk: &RefCell<Disk>,
-    ) -> Option<()> {
+    async fn run_agent(&self, index: usize, view: &MachineView, command_line: &str) -> Option<()> {
         let parameter = |name| command_line.split(' ').find_map(|word| word.strip_prefix(name));
         let (roots, node) = (parameter("ipa-api-url=")?, parameter("ipa-node-uuid=")?);
         let urls =
@@ -177,19 +190,14 @@ impl Simulation {
         let beat = json!({"callback_url": agent.url(), "agent_token": token});
         self.insist(Method::POST, &urls(format!("heartbeat/{node}")), &beat).await;
         loop {
-            sleep(LOOK_PERIOD).await;
+            self.pause(1).await;
             if let Some(command) = agent.command() {
-                agent.finish(self.carry_out(index, &command, disk).await);
+                agent.finish(self.carry_out(index, &command).await);
             }
         }
     }
 
-    async fn carry_out(
-        &self,
-        index: usize,
-        command: &Value,
-        disk: &RefCell<Disk>,
-    ) -> Result<Value, &'static str> {
+    async fn carry_out(&self, index: usize, command: &Value) -> Result<Value, &'static str> {
         let step = &command["command_params"]["step"];
         if step.is_object() && self.sim.machine(index).faults.contains(&MachineFault::DiskReadFails) {
             return Err("BlockDeviceError");
@@ -200,12 +208,12 @@ impl Simulation {
             let packed = step["args"]["configdrive"]
                 .as_str()
                 .map(|text| ironlease_types::ConfigDrive::Packed(ironlease_types::Sealed::new(text)));
-            disk.replace(Disk {
+            self.disks[index].replace(Disk {
                 system,
                 config_drive: packed.and_then(|drive| config_drive::image_of(&drive).ok()),
             });
         } else if step.is_object() {
-            disk.take();
+            self.disks[index].take();
         }
         let erase = json!({"interface": "deploy", "step": "erase_devices_metadata", "priority": 99});
         Ok(json!({"clean_steps": {"script": [erase]}, "deploy_steps": {}, "service_steps": {}}))
@@ -219,9 +227,9 @@ impl Simulation {
                 .request(Request::builder().header("range", &range), url, &Value::Null, READING_TIME)
                 .await
             {
-                return Some(String::from_utf8_lossy(&name).into_owned());
+                return Some(String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned());
             }
-            sleep(CALL_PERIOD).await;
+            self.pause(CALL_PERIOD).await;
         }
         None
     }

@@ -54,7 +54,7 @@ impl Member {
 
         let drivers = Drivers::new(wrappers.transport(network.clone()), &registry)
             .with_user_agent(&name)
-            .with_datagrams(simulation.sim.datagrams());
+            .with_datagrams(wrappers.datagrams(simulation.sim.datagrams()));
         let hardware = wrappers.hardware(Arc::new(drivers));
         let stop = CancellationToken::new();
         let fetcher =

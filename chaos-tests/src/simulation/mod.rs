@@ -53,6 +53,8 @@ pub struct Scenario {
     /// Of a balancer before them all. Without one, each has an address of its own.
     pub public_url: Option<&'static str>,
     pub sim: SimConfig,
+    /// The unit of a machine's pauses under [`Simulation::with_firmware`].
+    pub pace: Duration,
     pub policy: Policy,
     pub timeouts: Timeouts,
     pub poll_interval: Duration,
@@ -83,6 +85,7 @@ impl Scenario {
                 boot_delay: secs(30),
                 ..SimConfig::default()
             },
+            pace: secs(1),
             policy: settings.policy(),
             timeouts: settings.timeouts(),
             poll_interval: settings.polls_interval,
@@ -116,6 +119,7 @@ impl Scenario {
             let sim = Sim::new(self.sim.clone());
             let simulation = Rc::new(Simulation {
                 network: Arc::new(Network::new(&sim)),
+                disks: (0..sim.machine_count()).map(|_| RefCell::default()).collect(),
                 sim,
                 store: SharedStore::start(self.seed, &self.stored).await,
                 objects: Arc::default(),
@@ -156,6 +160,7 @@ pub struct Simulation {
     /// BMC commands, webhook deliveries, and uploads to and deletes from the image store.
     pub effects: Arc<Schedule>,
     pub scenario: Scenario,
+    disks: Vec<RefCell<firmware::Disk>>,
     began: Instant,
     clock_error: ClockError,
     /// Crashed ones too. They are named `conductor-1` onwards.
@@ -179,6 +184,13 @@ impl Simulation {
             crashed.cancelled().await;
             simulation.add_conductor();
         });
+    }
+
+    /// Lets machines reach a conductor that the caller starts and ends.
+    pub(crate) fn adopt(&self, member: Rc<Member>) {
+        let mut members = self.members.borrow_mut();
+        members.retain(|other| other.name != member.name);
+        members.push(member);
     }
 
     fn live(&self) -> Vec<Rc<Member>> {

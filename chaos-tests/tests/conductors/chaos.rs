@@ -16,7 +16,7 @@ fn two_minutes_of_every_fault_break_no_invariant() {
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{progress}{report}\nIts files are in {}", out.keep().display());
     println!("{report}");
-    for sign_of_work in ["PASSED", " active", "operations resumed after"] {
+    for sign_of_work in ["PASSED", " direct_by_ipmi", "operations resumed after"] {
         assert!(report.contains(sign_of_work), "{report}");
     }
     assert!(progress.contains("calls answered"), "{progress}");

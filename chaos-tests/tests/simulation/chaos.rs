@@ -22,6 +22,7 @@ fn no_seed_of_the_fixed_set_breaks_an_invariant() {
     let succeeded = figures.done.values().filter(|&&count| count > 0).count();
     assert_eq!(succeeded, <Operation as strum::EnumCount>::COUNT, "an operation never succeeded:\n{figures}");
     assert!(figures.deploys["active"] > 40 && figures.takeovers.len() >= 3, "{figures}");
+    assert_eq!(figures.methods.len(), 4, "a way to deploy never succeeded:\n{figures}");
 }
 
 #[test]
@@ -77,6 +78,11 @@ fn without_a_second_opinion_the_checker_finds_a_healthy_host_confirmed() {
 #[test]
 fn without_ejection_the_checker_finds_a_machine_that_differs_from_its_record() {
     is_noticed(Switch::Ejection, &[], Rule::MachineDiffers);
+}
+
+#[test]
+fn without_cleaning_the_checker_finds_a_disk_that_differs_from_its_record() {
+    is_noticed(Switch::Cleaning, &[], Rule::MachineDiffers);
 }
 
 /// The switches are code of this package. No feature or flag can bring in what is not a dependency.

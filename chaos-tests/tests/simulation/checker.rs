@@ -206,7 +206,7 @@ fn an_acknowledged_hold_must_be_stored_before_the_next_write() {
 
 #[test]
 fn an_abort_or_a_bad_image_excuses_a_failure_only_if_there_was_one() {
-    let good = || Story::new().then([node(|node| node.has_good_image = true)]);
+    let good = || Story::new().then([node(|node| node.image = "good.iso".into())]);
     good().then([failed(Cause::ImageNotFound, &[])]).breaks(&[Rule::NeedlessFailure]);
     let aborted = || good().then([failed(Cause::Aborted, &[])]);
     aborted().breaks(&[Rule::NeedlessFailure]);
@@ -357,7 +357,8 @@ fn a_host_is_confirmed_only_after_a_fault_of_its_own() {
             .then([node(|node| node.automatic_holds = vec![Some(OTHER)]), put(Kind::Ticket, OTHER, ticket)])
     };
     confirmed().during(Fault::HungBmc, "n").breaks(&[]);
-    confirmed().during(Fault::CutBmcs, "a").breaks(&[Rule::HealthyHostConfirmed]);
+    confirmed().during(Fault::Kill, "a").breaks(&[Rule::HealthyHostConfirmed]);
+    confirmed().during(Fault::CutBmcs, "a").breaks(&[]);
 }
 
 #[test]

@@ -190,3 +190,95 @@ fn a_check_that_passed_at_another_address_is_no_control_for_one_that_the_client_
         assert_eq!(world.store.events("ticket.*"), []);
     });
 }
+
+#[test]
+fn a_host_whose_system_started_during_an_outage_is_not_confirmed_by_a_later_success() {
+    quick(1, 2).run(async |world| {
+        world.enrol().await;
+        let launch = async |name, node| {
+            launch_with(
+                world,
+                name,
+                "good.iso",
+                json!({"boot_check": "phone_home", "candidate_nodes": [node]}),
+            )
+            .await
+        };
+        let story = async {
+            world.network.set_boot_network_down(true);
+            assert_eq!(launch("during", "sim-0000").await.1["code"], "boot_silent");
+            world.network.set_boot_network_down(false);
+            assert_eq!(launch("after", "sim-0001").await.0, 201);
+            first_ticket(world).await
+        };
+        assert_eq!(world.with_firmware(story).await["hint"]["certainty"], "suspected");
+    });
+}
+
+#[test]
+fn the_control_boot_is_on_a_machine_with_the_same_kernel_parameters() {
+    with_agent(3).run(async |world| {
+        world.enrol().await;
+        for odd_one in [1, 2] {
+            set(world, odd_one, "/driver_info/kernel_append_params", json!("%default% nomodeset")).await;
+        }
+        world.sim.set_faults(0, &[SilentBoot]);
+        let story = async {
+            assert_eq!(world.launch("web", "good.iso", &[0]).await.0, 502);
+            sleep(5 * MINUTE).await;
+        };
+        world.with_firmware(story).await;
+        assert_eq!([1, 2].map(|index| world.sim.machine(index).boots), [0, 0]);
+    });
+}
+
+#[test]
+fn hosts_that_start_and_fail_one_check_for_a_while_are_cleared_by_its_next_success_but_only_once() {
+    quick(1, 4).run(async |world| {
+        world.enrol().await;
+        let launch = async |name: &str| {
+            let fields = json!({"boot_check": "phone_home", "candidate_nodes": [name]});
+            let (status, _) = launch_with(world, name, "good.iso", fields).await;
+            world.delete(&format!("/fleet/v1/instances/{name}?wait=true")).await;
+            status
+        };
+        let story = async {
+            assert_eq!(launch("sim-0003").await, 201);
+            for tickets in [0, 2] {
+                world.network.set_boot_network_down(true);
+                assert_eq!(tokio::join!(biased; launch("sim-0000"), launch("sim-0001")), (502, 502));
+                world.network.set_boot_network_down(false);
+                assert_eq!(launch("sim-0002").await, 201);
+                sleep(MINUTE).await;
+                assert_eq!(
+                    (open_tickets(world).await.len(), hold_kinds(world, 0).await.len()),
+                    (tickets, tickets / 2)
+                );
+            }
+        };
+        world.with_firmware(story).await;
+    });
+}
+
+#[test]
+fn a_host_that_loses_its_agent_a_second_time_gets_a_ticket() {
+    with_agent(2).run(async |world| {
+        world.enrol().await;
+        let story = async {
+            world.network.intercept(|request| {
+                let is_command =
+                    request.method() == "POST" && request.uri().host() == Some("sim-0000.agents.test");
+                let body = is_command.then(|| request.body().release().ok()).flatten()?;
+                String::from_utf8_lossy(&body)
+                    .contains("write_image")
+                    .then(|| TransportError::Dropped("it froze".into()))
+            });
+            assert_eq!(world.launch("first", "good.img", &[0]).await.1["code"], "agent_lost");
+            until_all_are_free(world).await;
+            assert_eq!(world.launch("second", "good.img", &[0]).await.1["code"], "agent_lost");
+            assert_eq!(world.launch("control", "good.img", &[1]).await.0, 201);
+            first_ticket(world).await
+        };
+        assert_eq!(world.with_firmware(story).await["node_name"], "sim-0000");
+    });
+}

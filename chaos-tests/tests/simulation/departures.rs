@@ -1,6 +1,6 @@
 //! No machine depends on a conductor that has gone.
 
-use ironlease_chaos_tests::simulation::{Scenario, Simulation};
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -65,4 +65,84 @@ fn a_running_ramdisk_gets_its_config_drive_from_a_conductor_that_lives() {
         assert!(world.elapsed() - died_at < MINUTE / 4);
         assert_eq!((world.sim.machine(0).boots, world.sim.machine(0).os_running), (1, true));
     });
+}
+
+#[test]
+fn a_running_ramdisk_keeps_its_drive_if_its_iso_cannot_be_had_any_more() {
+    slow(None).run(async |world| {
+        world.enrol().await;
+        let fields = json!({"checksum": world.image("SHA256SUMS")});
+        assert_eq!(launch_with(world, "web", "good.iso", fields).await.0, 201);
+        let before = world.sim.machine(0);
+        world.network.intercept(|request| {
+            request
+                .uri()
+                .path()
+                .starts_with("/images")
+                .then_some(ironlease_drivers::transport::TransportError::UnknownHost)
+        });
+        sleep(MINUTE).await;
+        world.crash(text(&world.node(0).await["owner"]));
+        world.wait_until("the failure", async || world.node(0).await["hint"].is_object()).await;
+        assert_eq!(
+            (world.sim.machine(0).media, world.sim.machine(0).commands),
+            (before.media, before.commands)
+        );
+    });
+}
+
+#[test]
+fn a_deploy_by_ipxe_outlives_the_loss_of_any_answer_the_one_with_its_token_too() {
+    for mishap in [Mishap::LostReply, Mishap::CrashAfter] {
+        let is_struck = |passing: &usize| {
+            with_agent(1).run(async |world| {
+                world.enrol_with(|_| json!({"boot_interface": "ipxe"})).await;
+                set(world, 0, "/instance_info/image_source", world.image("good.img").into()).await;
+                world.provision(0, "deploy").await;
+                world.store.commits.add(*passing, mishap);
+                let node = world.with_firmware(world.settled()).await.remove(0);
+                assert_eq!(node["provision_state"], "active", "{mishap:?} after {passing}: {node}");
+                world.store.commits.struck() > 0
+            })
+        };
+        assert!((0..).take_while(is_struck).count() > 8);
+    }
+}
+
+#[test]
+fn the_agent_of_a_boot_that_is_being_begun_again_is_not_taken_for_the_next() {
+    assert_eq!(boots_with_a_late_heartbeat(&["deploying"]), 2);
+}
+
+#[test]
+fn if_its_call_comes_only_during_the_next_boot_that_costs_one_more() {
+    assert_eq!(boots_with_a_late_heartbeat(&["deploying", "wait call-back"]), 3);
+}
+
+/// The owner dies during the agent's boot, and the node passes `states` before that agent's call arrives.
+fn boots_with_a_late_heartbeat(states: &[&str]) -> u64 {
+    let mut scenario = slow(None);
+    scenario.sim.power_delay = MINUTE / 30;
+    scenario.run(async |world| {
+        world.enrol().await;
+        set(world, 0, "/instance_info/image_source", world.image("good.img").into()).await;
+        world.provision(0, "deploy").await;
+        let state = async || text(&world.node(0).await["provision_state"]).to_owned();
+        world.wait_until("the boot", async || state().await == "wait call-back").await;
+        let url: http::Uri = world.sim.machine(0).media.unwrap().parse().unwrap();
+        let iso = world.send(http::Method::GET, url.path(), &json!(null)).await.into_body();
+        let iso = axum::body::to_bytes(iso, usize::MAX).await.unwrap();
+        let iso = String::from_utf8_lossy(&iso).replace('\'', "");
+        let token = iso.split_once("ipa-agent-token=").unwrap().1.split(' ').next();
+
+        world.crash(text(&world.node(0).await["owner"]));
+        for wanted in states {
+            world.wait_until(wanted, async || state().await == *wanted).await;
+        }
+        let beat = json!({"callback_url": "http://gone.agents.test", "agent_token": token});
+        assert_eq!(world.post("/v1/heartbeat/sim-0000", beat).await.0, 202);
+        assert_eq!(world.with_firmware(world.settled()).await[0]["provision_state"], "active");
+        // The last boot is the tenant's.
+        world.sim.machine(0).boots - 1
+    })
 }

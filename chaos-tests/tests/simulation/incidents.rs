@@ -157,3 +157,34 @@ fn a_bmc_that_is_back_when_it_is_judged_gets_a_check_and_no_ticket() {
         assert_eq!(world.store.events("ticket.*"), []);
     });
 }
+
+#[test]
+fn neighbours_that_are_held_for_other_faults_still_show_that_a_rack_is_dark() {
+    quick(1, 8).run(async |world| {
+        in_racks_of_four(world).await;
+        for index in [0, 1] {
+            ticket_for(world, index, WillNotPowerOn).await;
+        }
+        (0..4).for_each(|index| world.sim.set_faults(index, &[Dead]));
+        world.wait_until("the incident", async || open_tickets(world).await.len() > 2).await;
+        assert_eq!(host_tickets(world).await.len(), 2);
+    });
+}
+
+#[test]
+fn the_machines_of_a_lasting_incident_are_started_ever_more_rarely() {
+    let mut scenario = quick(1, 4);
+    (scenario.policy.remedies_at_once, scenario.policy.cool_off) = (0, MINUTE);
+    scenario.run(async |world| {
+        in_racks_of_four(world).await;
+        (0..4).for_each(|index| world.sim.set_faults(index, &[WillNotPowerOn]));
+        world.launch("web", "good.iso", &[0, 1, 2]).await;
+        until_in_incident(world, 3).await;
+        let mut commands = Vec::new();
+        for _ in 0..3 {
+            commands.push(world.sim.machine(0).commands.len());
+            sleep(10 * MINUTE).await;
+        }
+        assert!(commands[1] - commands[0] >= 2 * (commands[2] - commands[1]).max(1), "{commands:?}");
+    });
+}

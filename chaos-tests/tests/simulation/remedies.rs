@@ -55,15 +55,20 @@ fn the_remedies_end_for_good_at_a_request_and_at_an_operators_hold() {
     [true, false].into_iter().for_each(interrupt_remedies);
 }
 
-fn interrupt_remedies(is_request: bool) {
+fn amid_remedies(test: impl AsyncFnOnce(&Simulation)) {
     let mut scenario = quick(1, 1);
     scenario.timeouts.power = MINUTE;
     scenario.run(async |world| {
         world.enrol().await;
         world.sim.set_faults(0, &[WillNotPowerOn]);
         world.deploy(0, "good.iso").await;
-        let is_remedied = async || world.node(0).await["operation"] == "recheck";
-        world.wait_until("the remedies", is_remedied).await;
+        world.wait_until("the remedies", async || world.node(0).await["operation"] == "recheck").await;
+        test(world).await;
+    });
+}
+
+fn interrupt_remedies(is_request: bool) {
+    amid_remedies(async |world| {
         if is_request {
             world.put("/v1/nodes/sim-0000/states/power", json!({"target": "power off"})).await;
         } else {
@@ -139,13 +144,7 @@ fn a_repaired_node_that_a_client_has_claimed_is_not_left_failed() {
 
 #[test]
 fn a_node_that_is_given_up_to_another_master_forgets_its_remedies() {
-    let mut scenario = quick(1, 1);
-    scenario.timeouts.power = MINUTE;
-    scenario.run(async |world| {
-        world.enrol().await;
-        world.sim.set_faults(0, &[WillNotPowerOn]);
-        world.deploy(0, "good.iso").await;
-        world.wait_until("the remedies", async || world.node(0).await["operation"] == "recheck").await;
+    amid_remedies(async |world| {
         assert_eq!(world.post("/fleet/v1/nodes/sim-0000/observe", json!({})).await.0, 204);
         assert_eq!(world.node(0).await["operation"], json!(null));
     });
@@ -211,5 +210,32 @@ fn resolving_a_polls_ticket_does_not_take_up_a_cleaning_that_was_aborted() {
             (text(&world.node(0).await["provision_state"]), world.sim.machine(0).boots),
             ("clean failed", boots)
         );
+    });
+}
+
+#[test]
+fn a_failed_disk_that_no_check_may_write_to_needs_a_person() {
+    with_agent(1).run(async |world| {
+        world.enrol().await;
+        world.sim.set_faults(0, &[DiskReadFails]);
+        assert_eq!(world.with_firmware(world.launch("web", "good.img", &[])).await.1["code"], "disk_failed");
+        let ticket = first_ticket(world).await;
+        let (status, problem) = resolve(world, &ticket, json!({})).await;
+        assert!(status == 409 && text(&problem["detail"]).contains("no check may write"), "{problem}");
+        assert_eq!(resolve(world, &ticket, json!({"inspected": true})).await.0, 200);
+    });
+}
+
+#[test]
+fn a_machine_that_did_not_start_in_a_tenants_rebuild_needs_a_person() {
+    quick(1, 1).run(async |world| {
+        world.enrol().await;
+        world.deploy(0, "good.iso").await;
+        world.settled().await;
+        world.sim.set_faults(0, &[WillNotPowerOn]);
+        world.provision(0, "rebuild").await;
+        let ticket = first_ticket(world).await;
+        let (status, problem) = resolve(world, &ticket, json!({})).await;
+        assert!(status == 409 && text(&problem["detail"]).contains("has a tenant"), "{problem}");
     });
 }

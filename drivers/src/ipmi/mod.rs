@@ -37,8 +37,7 @@ use crate::gate::MAX_BMCS;
 use crate::throttle::Throttle;
 use crate::{Bmc, DriverError, Terms};
 pub use boot::{BOOT_FLAGS, BootFlags};
-pub(crate) use link::Udp;
-pub use link::{Datagrams, Link};
+pub use link::{Datagrams, Link, Udp};
 
 /// An action, with what its passes remember.
 enum Goal {

@@ -1,6 +1,7 @@
 //! One boot: what firmware, a boot loader and cloud-init would do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -20,6 +21,9 @@ use super::images::{KERNEL, NEVER_BOOTS};
 use crate::MachineView;
 
 const DISK: &str = "/dev/sda";
+/// The script that conductors give to iPXE tries as often, with longer pauses.
+const IPXE_TRIES: usize = 10;
+const IPXE_PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Option<String>) -> Result<()> {
     let command_line = match (view.booted_from, &view.booted_image) {
@@ -44,8 +48,7 @@ pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Op
 
 async fn fetch(method: Method, url: &str) -> Result<Vec<u8>> {
     let request = addressed(&url.parse()?).method(method).body(RequestBody::default())?;
-    let route =
-        Route::new(Peer::ImageServer(Chooser::Admin), Trust::Anyone, std::time::Duration::from_secs(30));
+    let route = Route::new(Peer::ImageServer(Chooser::Admin), Trust::Anyone, Duration::from_secs(30));
     let response = HttpTransport::default().exchange(request, &route).await?;
     ensure!(response.status().is_success(), "a conductor answered {}", response.status());
     Ok(response.into_body().try_collect::<Vec<Bytes>>().await?.concat())
@@ -58,15 +61,26 @@ async fn read_iso(url: &str) -> Result<String> {
 }
 
 async fn chain(boot_server: &str, mac_address: &str) -> Result<String> {
+    for _ in 1..IPXE_TRIES {
+        if let Ok(line) = fetch_kernel(boot_server, mac_address).await {
+            return Ok(line);
+        }
+        tokio::time::sleep(IPXE_PAUSE).await;
+    }
+    fetch_kernel(boot_server, mac_address).await
+}
+
+async fn fetch_kernel(boot_server: &str, mac_address: &str) -> Result<String> {
     let folder = format!("{boot_server}/boot/macs/{}", mac_address.replace(':', "-"));
     let script = String::from_utf8(fetch(Method::GET, &format!("{folder}/ipxe")).await?)?;
     let line =
         script.lines().find_map(|line| line.strip_prefix("kernel ")).context("there is nothing to boot")?;
+    let query = line.strip_prefix("kernel").and_then(|rest| rest.split(' ').next()).unwrap_or_default();
     ensure!(
-        fetch(Method::GET, &format!("{folder}/kernel")).await? == KERNEL,
+        fetch(Method::GET, &format!("{folder}/kernel{query}")).await? == KERNEL,
         "the kernel is not the agent's"
     );
-    fetch(Method::GET, &format!("{folder}/ramdisk")).await?;
+    fetch(Method::GET, &format!("{folder}/ramdisk{query}")).await?;
     Ok(line.replace("${netX/mac}", mac_address))
 }
 

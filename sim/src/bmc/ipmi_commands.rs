@@ -11,8 +11,6 @@ use super::{Bmc, Fault};
 use crate::CommandKind;
 use crate::machine::BootSettings;
 
-/// IPMI's requests do not name their sender.
-const SENDER: &str = "ipmi";
 const BUSY_TIME: Duration = Duration::from_secs(3);
 /// Device 32, with IPMI 2.0, an event log and a chassis, of no known maker.
 const IDENTITY: [u8; 12] = [code::OK, 32, 1, 1, 0, 0x02, 0x84, 0, 0, 0, 0, 0];
@@ -32,7 +30,7 @@ impl Bmc {
             (Function::CHASSIS_STATUS, _) => vec![code::OK, u8::from(self.machine.power == Power::On), 0, 0],
             (Function::CHASSIS_CONTROL, &[control]) => vec![self.control_chassis(control)],
             (Function::COLD_RESET, _) => {
-                self.log(CommandKind::ResetBmc, "ipmi");
+                self.log(CommandKind::ResetBmc, &self.ipmi.sender.clone());
                 self.reset();
                 vec![code::OK]
             }
@@ -78,7 +76,7 @@ impl Bmc {
             control::INTERRUPT => CommandKind::InjectNmi,
             _ => return code::INVALID_DATA,
         };
-        self.log(what, SENDER);
+        self.log(what, &self.ipmi.sender.clone());
         let is_accepted = match what {
             _ if self.has(Fault::RejectsCommands) => false,
             CommandKind::PowerOn => self.set_power(Power::On).is_ok(),
@@ -93,7 +91,7 @@ impl Bmc {
     }
 
     fn set_boot_flags(&mut self, flags: BootFlags) -> u8 {
-        self.log(CommandKind::SetBootDevice, SENDER);
+        self.log(CommandKind::SetBootDevice, &self.ipmi.sender.clone());
         if self.has(Fault::RejectsCommands) {
             return code::WRONG_STATE;
         }

@@ -17,6 +17,8 @@ pub struct Lan {
     pub sessions: Vec<Session>,
     /// How many "busy" answers it has given, and when the last.
     pub busy: Option<(usize, Instant)>,
+    /// Of the latest datagram.
+    pub sender: String,
 }
 
 pub struct Session {
@@ -28,6 +30,8 @@ pub struct Session {
 
 impl Bmc {
     pub fn handle_datagram(&mut self, datagram: &[u8]) -> Option<Vec<u8>> {
+        let (sender, datagram) = crate::datagrams::sender_of(datagram);
+        self.ipmi.sender = sender;
         self.machine.catch_up();
         self.requests += 1;
         if self.has(Fault::Dead) || self.has(Fault::Hung) {

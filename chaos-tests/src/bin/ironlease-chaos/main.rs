@@ -40,6 +40,9 @@ enum Command {
         machines: usize,
         #[arg(long, default_value_t = 8, value_parser = within(1, 100))]
         clients: usize,
+        /// Give each conductor a `public_url` of its own
+        #[arg(long)]
+        no_balancer: bool,
         #[command(flatten)]
         common: Common,
     },
@@ -54,7 +57,7 @@ enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Score the blame: simulate mistakes and faults whose true cause is known, and print the confusion table
+    /// Score the blame: simulate mistakes and faults whose true cause is known, and print the confusion table. A single seed tells its story
     Score {
         #[arg(long, default_value_t = 1)]
         seed: u64,
@@ -117,10 +120,19 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<bool> {
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     match command {
-        Command::Run { duration, conductors, machines, clients, common } => {
+        Command::Run { duration, conductors, machines, clients, no_balancer, common } => {
             let (calm, lull) = (Duration::from_secs(10), Duration::from_secs(10));
             on_processes(
-                &Plan { duration, conductors, machines, clients, calm, lull, ..common.plan() },
+                &Plan {
+                    duration,
+                    conductors,
+                    machines,
+                    clients,
+                    has_balancer: !no_balancer,
+                    calm,
+                    lull,
+                    ..common.plan()
+                },
                 &common,
             )
         }
@@ -133,6 +145,7 @@ fn run(command: Command) -> Result<bool> {
                 conductors: 5,
                 machines: 30,
                 clients: 64,
+                has_balancer: true,
                 duration: Duration::from_mins(10),
                 least_answers: 50_000,
                 least_kills_and_pauses: 1000,

@@ -22,6 +22,9 @@ pub fn run(first: u64, count: usize, threads: usize) -> bool {
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
     let total = total.into_inner();
+    for (at, line) in total.story.iter().filter(|_| count == 1) {
+        println!("{:8.1} s  {}", at.as_secs_f64(), line.trim_end());
+    }
     println!("{total}\n{}", if total.has_passed() { "PASSED" } else { "FAILED" });
     total.has_passed()
 }

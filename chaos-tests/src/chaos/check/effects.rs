@@ -19,7 +19,8 @@ fn effect(operation: Operation) -> Option<fn(&Node) -> bool> {
         Operation::Hold => |node| node.is_held_by_operator,
         Operation::Release => |node| !node.in_maintenance(),
         Operation::Deploy => |node| goal(node) == "deploy",
-        Operation::Undeploy => |node| goal(node) == "undeploy",
+        Operation::Undeploy => |node| goal(node) == "undeploy" || node.is_to_undeploy,
+        Operation::Provide => |node| goal(node) == "provide",
         Operation::Power => |node| goal(node) == "power",
         _ => return None,
     })

@@ -101,7 +101,8 @@ impl<'a> Transitions<'a> {
                     }
                 }
                 (None, Some(Record::OpenTicket { confirms: Some(host), .. }))
-                    if !self.was_broken(host, commit.at) =>
+                    if !self.was_broken(host, commit.at)
+                        && !self.was_cut_off_alone(before, host, commit.at) =>
                 {
                     add(Rule::HealthyHostConfirmed, format!("{host} got a ticket, and has had no fault"));
                 }
@@ -137,7 +138,7 @@ impl<'a> Transitions<'a> {
             return Some((Rule::HoldsAndTicketsDiffer, format!("got no hold and ticket for {}", hint.cause)));
         }
         let began = self.began.get(&*new.name).copied().unwrap_or_default();
-        let is_explained = (OF_THE_IMAGE.contains(&hint.cause) && !old.has_good_image)
+        let is_explained = (OF_THE_IMAGE.contains(&hint.cause) && !old.image.starts_with("good"))
             || (hint.cause == Cause::Aborted && self.was_aborted(old, began, at))
             || self.history.faults.iter().any(|episode| {
                 episode.began <= at
@@ -150,6 +151,24 @@ impl<'a> Transitions<'a> {
 
     fn was_broken(&self, host: &str, at: Duration) -> bool {
         self.history.faults.iter().any(|episode| episode.target == host && episode.began <= at)
+    }
+
+    /// Without two neighbours to ask, a network that is dark to every conductor cannot be told from a dead BMC.
+    fn was_cut_off_alone(&self, state: &State, host: &str, at: Duration) -> bool {
+        let is_neighbour = |node: &Node| {
+            node.name != host && self.history.methods.contains_key(&node.name) && !node.in_maintenance()
+        };
+        let is_cut = |member: &str| {
+            self.history.faults.iter().any(|episode| {
+                episode.fault == crate::chaos::Fault::CutBmcs
+                    && episode.target == member
+                    && (episode.began..episode.ended + LATEST_EFFECT).contains(&at)
+            })
+        };
+        state.nodes().filter(|(_, node)| is_neighbour(node)).count() < 2
+            && state
+                .all(Kind::Member)
+                .any(|(_, it)| matches!(it, Record::Member(member) if is_cut(&member.name)))
     }
 
     /// The calls that can have taken effect between these times.

@@ -1,5 +1,6 @@
 //! A run on real conductor processes and a real etcd of three members, all on loopback.
 
+mod balancer;
 mod conductor;
 mod etcd;
 mod gauges;
@@ -16,10 +17,12 @@ use http::Method;
 use ironlease::local::{self, Stage, wait_for};
 use ironlease_cluster::store::{Changes, EtcdStore, Revision, Store, StoreError};
 use ironlease_drivers::objects::{ImageStore, open_image_store};
-use ironlease_sim::Sim;
+use ironlease_sim::{Agents, Sim};
 use nix::sys::signal::Signal;
-use serde_json::Value;
+use serde_json::{Map, Value};
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::conductor::Conductor;
@@ -91,6 +94,11 @@ struct Processes {
     etcd: Etcd,
     store: EtcdStore,
     images: Arc<dyn ImageStore>,
+    agents: Agents,
+    /// Each machine's.
+    ipmi_ports: Vec<u16>,
+    /// The balancer, and the IPMI services.
+    _servers: JoinSet<()>,
     stage: Stage,
     began: Duration,
 }
@@ -108,6 +116,8 @@ impl Processes {
             ("timeouts-bmc-retry", world::TIMEOUTS.bmc_retry),
             ("timeouts-power", world::TIMEOUTS.power),
             ("timeouts-boot", world::TIMEOUTS.boot),
+            ("timeouts-agent-boot", world::TIMEOUTS.agent_boot),
+            ("timeouts-agent-step", world::TIMEOUTS.agent_step),
             ("timeouts-image-retry", world::TIMEOUTS.image_retry),
             ("polls-interval", world::POLL_INTERVAL),
             ("quarantine-cool-off", world::COOL_OFF),
@@ -116,6 +126,9 @@ impl Processes {
             staging = staging.set(flag, &format!("{}ms", time.as_millis()));
         }
         staging = staging.set("quarantine-min-nodes", &world::LEAST_HOLDS.to_string());
+        let front = TcpListener::bind("127.0.0.1:0").await?;
+        let front_url = format!("http://{}", front.local_addr()?);
+        staging.flags.extend(plan.has_balancer.then(|| ("public-url".into(), front_url.clone())));
         // Few enough that the log is full early in a long run, whose store should then stop growing.
         let mut stage = staging.set("events-keep", "200").start().await?;
         let (store, began) = (crate::etcd_store(&stage), rigged::monotonic());
@@ -127,7 +140,17 @@ impl Processes {
             let settings = rigged::Settings { name, began, knobs: plan.first_knobs() };
             conductors.push(Conductor::start(&mut stage, &etcd.endpoints, directory, settings).await?);
         }
-        Ok(Self { conductors, etcd, store, images, stage, began })
+        let (mut servers, mut ipmi_ports) = (JoinSet::new(), Vec::new());
+        servers.spawn(balancer::balance(front, conductors.iter().map(|it| it.client.clone()).collect()));
+        for machine in 0..plan.machines {
+            let socket = UdpSocket::bind("127.0.0.1:0").await?;
+            ipmi_ports.push(socket.local_addr()?.port());
+            servers.spawn(stage.sim.serve_ipmi(machine, socket));
+        }
+        let agents = Agents::start(&stage.sim, &stage.files.path().join("disks"))?;
+        // DHCP names one address, whatever the conductors call themselves.
+        agents.set_boot_server(&front_url);
+        Ok(Self { conductors, etcd, store, images, agents, ipmi_ports, _servers: servers, stage, began })
     }
 }
 
@@ -140,6 +163,14 @@ impl World for Processes {
 
     fn sim(&self) -> (&Sim, &str) {
         (&self.stage.sim, &self.stage.sim_url)
+    }
+
+    fn ipmi_driver_info(&self, machine: usize) -> Map<String, Value> {
+        Sim::ipmi_driver_info("127.0.0.1", self.ipmi_ports[machine])
+    }
+
+    fn system_on_disk(&self, machine: usize) -> String {
+        self.agents.machine(machine).payload().unwrap_or_else(|error| error.to_string())
     }
 
     fn image_store(&self) -> Arc<dyn ImageStore> {

@@ -17,7 +17,7 @@ use ironlease_sim::Sim;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout};
 
 use self::wiring::{StoreHealth, Wired, Wiring};
@@ -48,6 +48,7 @@ impl Plan {
             faults: faults.iter().copied().filter(|_| random.random_bool(share)).collect(),
             calm: Duration::from_secs(calm_secs),
             lull: Duration::from_secs(calm_secs),
+            has_balancer: random.random_bool(0.5),
             spares_first: false,
             switched_off: None,
         }
@@ -61,15 +62,17 @@ pub fn run(plan: &Plan) -> History {
         timeouts: world::TIMEOUTS,
         poll_interval: world::POLL_INTERVAL,
         lease_ttl: LEASE_TTL,
+        pace: Duration::from_millis(100),
         ..Scenario::new(plan.seed, plan.machines)
     };
     (scenario.policy.cool_off, scenario.policy.suspect_for) = (world::COOL_OFF, world::SUSPECT_FOR);
     scenario.policy.min_nodes = world::LEAST_HOLDS;
+    scenario.public_url.take_if(|_| !plan.has_balancer);
     note_panics();
     scenario.run(async |simulation| {
         let world = Simulated::start(simulation, plan);
         let run = Run::new(&world, plan);
-        let ended = run.execute().await;
+        let ended = simulation.with_firmware(run.execute()).await;
         run.history.borrow_mut().exits.extend(PANICS.take().into_iter().map(|panic| (world.now(), panic)));
         run.into_history(ended)
     })
@@ -133,7 +136,9 @@ impl<'a> Simulated<'a> {
         let start = Start { name, number, link, data_dir: host.data_dir.clone() };
         let member =
             Member::start(self.simulation, start, &Wired { rig: rig.clone(), wiring: host.wiring.clone() });
-        host.process.replace(Some((Rc::new(member), rig)));
+        let member = Rc::new(member);
+        self.simulation.adopt(member.clone());
+        host.process.replace(Some((member, rig)));
     }
 
     fn member(&self, index: usize) -> Option<Rc<Member>> {
@@ -161,6 +166,14 @@ impl World for Simulated<'_> {
 
     fn sim(&self) -> (&Sim, &str) {
         (&self.simulation.sim, SIM_URL)
+    }
+
+    fn ipmi_driver_info(&self, machine: usize) -> Map<String, Value> {
+        Sim::ipmi_driver_info(&self.simulation.name(machine), 623)
+    }
+
+    fn system_on_disk(&self, machine: usize) -> String {
+        self.simulation.system_on_disk(machine)
     }
 
     fn image_store(&self) -> Arc<dyn ImageStore> {

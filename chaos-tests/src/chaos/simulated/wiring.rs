@@ -2,6 +2,7 @@
 //!
 //! A paused conductor's timers go on running. Nothing reaches it or leaves it until it wakes.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use ironlease_cluster::Environment;
 use ironlease_cluster::store::{
     BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values, Write,
 };
+use ironlease_drivers::ipmi::{Datagrams, Link};
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
 use ironlease_drivers::{Hardware, Transport};
 use tokio::time::{sleep, timeout};
@@ -89,18 +91,22 @@ impl Wrappers for Wired {
         Arc::new(Through { wiring: self.wiring.clone(), inner: self.rig.transport(inner) })
     }
 
+    fn datagrams(&self, inner: Arc<dyn Datagrams>) -> Arc<dyn Datagrams> {
+        Arc::new(Through { wiring: self.wiring.clone(), inner: self.rig.datagrams(inner) })
+    }
+
     fn hardware(&self, inner: Arc<dyn Hardware>) -> Arc<dyn Hardware> {
         self.rig.hardware(inner)
     }
 }
 
-struct Through<T: ?Sized> {
+struct Through<T> {
     wiring: Arc<Wiring>,
-    inner: Arc<T>,
+    inner: T,
 }
 
 #[async_trait]
-impl Transport for Through<dyn Transport> {
+impl Transport for Through<Arc<dyn Transport>> {
     async fn exchange(
         &self,
         request: Request<RequestBody>,
@@ -114,7 +120,27 @@ impl Transport for Through<dyn Transport> {
 }
 
 #[async_trait]
-impl Store for Through<dyn Store> {
+impl Datagrams for Through<Arc<dyn Datagrams>> {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Link>> {
+        self.wiring.awake.pass().await;
+        Ok(Box::new(Through { wiring: self.wiring.clone(), inner: self.inner.connect(host, port).await? }))
+    }
+}
+
+#[async_trait]
+impl Link for Through<Box<dyn Link>> {
+    fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
+        if self.wiring.awake.is_closed() { Ok(()) } else { self.inner.send(datagram) }
+    }
+
+    async fn receive(&mut self) -> io::Result<Vec<u8>> {
+        self.wiring.awake.pass().await;
+        self.inner.receive().await
+    }
+}
+
+#[async_trait]
+impl Store for Through<Arc<dyn Store>> {
     async fn commit(&self, batch: &[Txn]) -> Result<BatchOutcome, StoreError> {
         let (wiring, inner, batch) = (self.wiring.clone(), self.inner.clone(), batch.to_vec());
         // A task of its own, so that it can still land after its sender has given up.
