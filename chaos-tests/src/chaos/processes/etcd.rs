@@ -34,8 +34,8 @@ impl Etcd {
     }
 
     /// Of the first member's file, if that answers.
-    pub async fn size_bytes(&self) -> Option<u64> {
-        self.status(0).await?.db_size().try_into().ok()
+    pub async fn used_bytes(&self) -> Option<u64> {
+        self.status(0).await?.raft_used_db_size().try_into().ok()
     }
 
     async fn leader(&self) -> Result<usize> {

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 /// A shorter run is mostly warming up: the event log fills, and compaction begins, in its first minutes.
 const SHORTEST_JUDGED: Duration = Duration::from_mins(8);
-/// How much higher the last quarter's median may be than the second's.
+/// How much higher the last quarter's level may be than the second's.
 const TOLERANCE: f64 = 1.25;
-/// Each with a rise that is no trend, such as from three threads to four. etcd's file never shrinks,
-/// and grows by 16 MiB at a time.
-const GAUGES: [(&str, f64); 4] =
-    [("threads", 2.0), ("descriptors", 2.0), ("resident MiB", 2.0), ("etcd's file, MiB", 16.0)];
+/// Each with a rise that is no trend, such as from three threads to four.
+const GAUGES: [(&str, f64); 4] = [("threads", 2.0), ("descriptors", 2.0), ("resident MiB", 2.0), (ETCD, 2.0)];
+/// History piles up for as long as chance keeps compactions apart. What a compaction leaves is what could leak.
+const ETCD: &str = "etcd's MiB in use, at the lowest";
 
 #[derive(Default)]
 pub struct Gauges {
@@ -37,15 +37,15 @@ impl Gauges {
         self.span = at;
     }
 
-    /// The median of each quarter of the run.
+    /// The median of each quarter of the run, or for etcd the lowest value.
     fn quarters(&self) -> impl Iterator<Item = ((&'static str, f64), [f64; 4])> {
         GAUGES.into_iter().zip(&self.series).filter(|(_, series)| series.len() >= 4).map(|(gauge, series)| {
-            let median = |quarter: usize| {
+            let level = |quarter: usize| {
                 let mut part = series[quarter * series.len() / 4..(quarter + 1) * series.len() / 4].to_vec();
                 part.sort_by(f64::total_cmp);
-                part[part.len() / 2]
+                part[if gauge.0 == ETCD { 0 } else { part.len() / 2 }]
             };
-            (gauge, [0, 1, 2, 3].map(median))
+            (gauge, [0, 1, 2, 3].map(level))
         })
     }
 
@@ -55,7 +55,7 @@ impl Gauges {
             self.span >= SHORTEST_JUDGED && last > second * TOLERANCE + slack
         };
         self.quarters()
-            .filter(|((_, slack), medians)| grew(*slack, *medians))
+            .filter(|((_, slack), levels)| grew(*slack, *levels))
             .map(|((name, _), _)| name)
             .collect()
     }
@@ -83,7 +83,8 @@ mod tests {
     #[test]
     fn steady_growth_is_reported_and_warming_up_is_not() {
         let series = |value: fn(f64) -> f64| (0..100).map(f64::from).map(value).collect();
-        let series = [series(|_| 9.0), series(|at| 20.0 + at), series(|at| at.min(25.0)), Vec::new()];
+        let series =
+            [series(|_| 9.0), series(|at| 20.0 + at), series(|at| at.min(25.0)), series(|at| at % 10.0 * at)];
         assert_eq!(Gauges { series, span: SHORTEST_JUDGED }.growing(), ["descriptors"]);
     }
 }

@@ -57,7 +57,7 @@ pub async fn run(
                 run.history.borrow_mut().exits.extend(conductor.revive()?.map(|how| (world.now(), how)));
             }
             if plan.spares_first && !run.is_over() {
-                let etcd_bytes = world.etcd.size_bytes().await;
+                let etcd_bytes = world.etcd.used_bytes().await;
                 gauges.borrow_mut().sample(world.now(), world.conductors[0].pid(), etcd_bytes);
             }
             if world.now() >= reported + PROGRESS_PERIOD {
