@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ironlease_types::hardware::{Action, Bmc, Driver, HardwareType, Observation, Registered};
+use ironlease_types::hardware::{
+    Action, Bmc, Driver, HardwareType, Management, Observation, Power, Registered,
+};
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
@@ -104,7 +106,17 @@ impl Drivers {
 #[async_trait]
 impl Hardware for Drivers {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
-        self.of(bmc.driver)?.perform(bmc, action, terms).await
+        let hardware = self.of(bmc.driver)?;
+        let starts = matches!(action, Action::SetPower(Power::On) | Action::Manage(Management::Restart));
+        if let Some(boot_device) = bmc.before_start.as_ref().filter(|_| starts) {
+            // A machine that is starting already, as after a takeover, refuses a boot device.
+            let is_on = *action == Action::SetPower(Power::On)
+                && hardware.perform(bmc, &Action::ReadPower, terms).await?.power == Some(Power::On);
+            if !is_on {
+                hardware.perform(bmc, boot_device, terms).await?;
+            }
+        }
+        hardware.perform(bmc, action, terms).await
     }
 
     async fn read_disk(&self, bmc: &Bmc, seed: Uuid) -> Result<Chunks, Evidence> {

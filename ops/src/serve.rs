@@ -12,6 +12,7 @@ use ironlease_actors::{Audit, Conductor, OwnStore};
 use ironlease_api::Api;
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
+use ironlease_drivers::transport::Proxy;
 use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
 use ironlease_types::secret::mask_url;
 use prometheus::Registry;
@@ -107,7 +108,8 @@ async fn serve(
     let hardware = wrappers.hardware(Arc::new(drivers));
     let stopping = CancellationToken::new();
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
-    let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts);
+    let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts)
+        .with_proxy(settings.images_proxy.clone().map(Proxy), settings.images_no_proxy.clone());
     let cache_dir = data_dir.as_ref().map(|dir| dir.path.join(IMAGE_CACHE));
     let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), settings.images_cache_size)
         .context("cannot make the image cache in the data directory")?;

@@ -107,6 +107,42 @@ pub enum MachineFault {
     /// Has no system `Actions`, sends nulls, and shapes its errors wrongly.
     BendsSchema,
 
+    // Quirks of certain makers' BMCs.
+    /// Takes a boot device only for one boot, and says so.
+    OnceOnly,
+    /// Takes a boot device only for one boot, and does not say so.
+    RefusesContinuous,
+    /// Refuses a `BootSourceOverrideEnabled` that it has already.
+    RefusesUnchangedBoot,
+    /// Takes the boot device, its span and the boot mode only together.
+    NeedsAllBootFields,
+    /// Refuses boot settings for 10 s after a power-on.
+    BusyInSelfTest,
+    /// Has no boot target for its disk.
+    NoDiskTarget,
+    /// Applies a boot mode or secure boot only at the next start, and takes no other until then.
+    StagesSettings,
+    /// Is a Dell whose `Cd` is the physical drive. An imported profile boots the virtual one.
+    PhysicalCd,
+    /// Is a Lenovo that starts no system if it is told its disk under UEFI, straight after a boot from the network.
+    RevertsUefiEntries,
+    /// Lists first a CD drive that answers 405 to every image.
+    ConsoleDriveFirst,
+    /// Refuses an image without `UserName`.
+    NeedsMediaLogin,
+    /// Says only in an ActionInfo that its shutdown is `Off`, and that an update needs `TransferProtocol`.
+    DescribesActions,
+    /// Names a new volume by `DisplayName`, and refuses `Name`.
+    VolumesTakeDisplayName,
+    /// Lists its link to the BMC as a network interface, with the address that every machine has.
+    SharedBmcLink,
+    /// Lists a GPU baseboard as a second system.
+    HasBaseboard,
+    /// Has two managers, and links its own as `Managers`.
+    LinksManagers,
+    /// Shows 0 GiB of memory.
+    UnknownMemory,
+
     // What affects only BIOS, RAID and firmware jobs.
     /// Keeps a job running.
     StallsJobs,
@@ -144,4 +180,8 @@ pub enum MachineFault {
     IpmiLosesAnswers,
     /// Shows the boot device without the boot mode or any other flag.
     IpmiHidesBootFlags,
+    /// While it has no boot device, shows the legacy flags that some tool once set.
+    IpmiStaleBootFlags,
+    /// Keeps a boot device for one boot, even one that is to stay.
+    IpmiForgetsBootDevice,
 }

@@ -12,6 +12,7 @@ mod images;
 pub mod local;
 mod machine;
 mod message;
+mod replay;
 mod serve;
 mod sim;
 
@@ -20,4 +21,5 @@ pub use bmc::{PASSWORD, USERNAME};
 pub use datagrams::with_sender;
 pub use fault::MachineFault;
 pub use machine::{Command, CommandKind, MachineView};
+pub use replay::Replay;
 pub use sim::{Sim, SimConfig, machine_name};

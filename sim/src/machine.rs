@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_types::hardware::{BootDevice, BootMode, Power};
+use ironlease_types::hardware::{BootDevice, BootMode, Power, StagedSetting};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -26,6 +26,7 @@ pub struct MachineView {
     /// The override for the next boot. One that is not persistent is used up by a boot.
     pub boot_device: Option<BootDevice>,
     pub boot_mode: BootMode,
+    pub secure_boot: bool,
     /// How often the power has gone from off to on.
     pub boots: u64,
     /// The override that the last boot followed.
@@ -80,6 +81,7 @@ pub enum CommandKind {
     CreateVolume,
     DeleteVolume,
     UpdateFirmware,
+    ImportProfile,
     /// A changing request that the BMC does not know.
     Unknown,
 }
@@ -110,6 +112,11 @@ pub struct Machine {
     pub boot: BootSettings,
     /// Written to the settings object, and applied at the next power-on.
     pub pending_boot: Option<BootSettings>,
+    pub secure_boot: bool,
+    /// Accepted, and neither shown nor applied until the next power-on.
+    pub staged: Option<StagedSetting>,
+    /// Its boot device was set by a profile.
+    pub has_cd_profile: bool,
     pub cd: Drive,
     pub usb: Drive,
     pub booted_from: Option<BootDevice>,
@@ -131,6 +138,9 @@ impl Machine {
             switching_since: None,
             boot: BootSettings { device: None, persistent: None, mode: BootMode::Uefi },
             pending_boot: None,
+            secure_boot: false,
+            staged: None,
+            has_cd_profile: false,
             cd: Drive::default(),
             usb: Drive::default(),
             boots: 0,
@@ -198,10 +208,21 @@ impl Machine {
         self.power = Power::On;
         self.boots += 1;
         self.boot = self.pending_boot.take().unwrap_or(self.boot);
-        self.booted_from = self.boot.persistent.and(self.boot.device);
+        match self.staged.take() {
+            Some(StagedSetting::BootMode(mode)) => self.boot.mode = mode,
+            Some(StagedSetting::SecureBoot(is_on)) => self.secure_boot = is_on,
+            None => {}
+        }
+        let finds_no_cd = self.has(MachineFault::PhysicalCd) && !self.has_cd_profile;
+        let device = self.boot.persistent.and(self.boot.device);
+        let is_reverted = self.has(MachineFault::RevertsUefiEntries)
+            && (self.booted_from, device, self.boot.mode)
+                == (Some(BootDevice::Pxe), Some(BootDevice::Disk), BootMode::Uefi);
+        self.booted_from = device.filter(|device| !(finds_no_cd && *device == BootDevice::Cdrom));
         let from_cd = self.booted_from == Some(BootDevice::Cdrom);
         self.booted_image = self.cd.image.clone().filter(|_| from_cd);
-        self.boot_is_doomed = self.has(SilentBoot)
+        self.boot_is_doomed = is_reverted
+            || self.has(SilentBoot)
             || self.has(MachineFault::StaysInSetup)
             || self.booted_image.as_ref().is_some_and(|image| image.contains(NEVER_BOOTS));
         if self.boot.persistent == Some(false) {

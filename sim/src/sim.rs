@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use crate::bmc::{self, Answer, Bmc};
 use crate::message::{self, Request, Response};
-use crate::{MachineFault, MachineView, control, images};
+use crate::{MachineFault, MachineView, Replay, control, images};
 
 #[derive(Clone, Debug)]
 pub struct SimConfig {
@@ -54,6 +54,7 @@ struct Fleet {
     slots: Vec<Slot>,
     latency: Mutex<Duration>,
     image_requests: AtomicU64,
+    replay: Mutex<Option<Replay>>,
 }
 
 struct Slot {
@@ -75,6 +76,7 @@ impl Sim {
             slots,
             latency: Mutex::new(config.latency),
             image_requests: AtomicU64::new(0),
+            replay: Mutex::default(),
         }))
     }
 
@@ -121,6 +123,11 @@ impl Sim {
         *self.0.latency.lock() = latency;
     }
 
+    /// Serves a captured BMC at `/redfish/v1`, beside the machines.
+    pub fn set_replay(&self, replay: Replay) {
+        *self.0.replay.lock() = Some(replay);
+    }
+
     /// How many requests have come for anything under `/images/`.
     pub fn image_requests(&self) -> u64 {
         self.0.image_requests.load(Ordering::Relaxed)
@@ -137,6 +144,9 @@ impl Sim {
         match segments.as_slice() {
             ["bmc", name, "redfish", "v1", path @ ..] if let Some(index) = self.index_of(name) => {
                 self.ask_bmc(&self.0.slots[index], path, &request).await
+            }
+            ["redfish", "v1", ..] if let Some(replay) = &mut *self.0.replay.lock() => {
+                Some(replay.handle(&request))
             }
             ["images", name] => {
                 self.0.image_requests.fetch_add(1, Ordering::Relaxed);

@@ -6,6 +6,7 @@ mod interface;
 mod job;
 mod machine;
 mod management;
+mod vendor;
 
 pub use self::address::*;
 pub use self::driver::*;
@@ -13,6 +14,7 @@ pub use self::interface::*;
 pub use self::job::*;
 pub use self::machine::*;
 pub use self::management::*;
+pub use self::vendor::*;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,6 +75,8 @@ pub struct Bmc {
     pub driver_info: crate::Guarded,
     /// A BMC that shows another machine is sent no command.
     pub machine: Option<Machine>,
+    /// The [`Action::SetBootDevice`] that comes before each start, since the BMC does not keep its boot device.
+    pub before_start: Option<Box<Action>>,
 }
 
 /// One thing to make true of a machine. Performing it twice is the same as performing it once: a
@@ -94,12 +98,14 @@ pub enum Action {
     FindMediaDrive,
     /// Empties only the config drive's slot. A machine that has none succeeds.
     EjectConfigDrive,
+    /// Fills `Observation::forgets_boot_device`.
     SetBootDevice {
         device: BootDevice,
         persistent: bool,
         /// The machine's boot mode, if that is known. IPMI must state it with every device.
         mode: Option<BootMode>,
     },
+    /// Fills `Observation::staged` if the machine must start to apply it.
     SetBootMode(BootMode),
     /// Watches the machine start an operating system, as far as its BMC shows that. Fills `Observation::has_booted`.
     AwaitBoot,
@@ -138,6 +144,9 @@ pub struct Observation {
     pub power: Option<Power>,
     pub boot_mode: Option<BootMode>,
     pub boot_override: Option<BootOverride>,
+    /// The boot device that was set must be set again before each start that it is meant for.
+    pub forgets_boot_device: bool,
+    pub staged: Option<StagedSetting>,
     pub has_booted: bool,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
@@ -157,7 +166,7 @@ pub struct Observation {
     pub raid_config: Option<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootOverride {
     pub device: BootDevice,
     pub persistent: bool,

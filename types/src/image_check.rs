@@ -34,6 +34,7 @@ pub enum ImageFormat {
     Gzip,
     Xz,
     Zstd,
+    Bzip2,
 }
 
 /// Offset and bytes, for an ISO 9660 and a UDF file system.
@@ -61,6 +62,7 @@ impl ImageFormat {
             [b'Q', b'F', b'I', 0xfb, ..] => Some(Self::Qcow2),
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
             // The second is a skippable frame, with which pzstd begins.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             _ => None,

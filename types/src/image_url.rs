@@ -124,6 +124,16 @@ impl Chooser {
     }
 }
 
+/// Whether a URL names this host, as it is written.
+pub fn is_loopback(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(v4)) => v4.is_loopback(),
+        Some(Host::Ipv6(v6)) => v6.to_canonical().is_loopback(),
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        None => false,
+    })
+}
+
 /// The hosts that images may come from. With no entry, every host may.
 #[derive(Clone, Debug, Default)]
 pub struct AllowedHosts(Vec<HostRule>);

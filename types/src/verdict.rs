@@ -154,8 +154,8 @@ verdict_table! {
         "The BMC accepts connections and does not answer.",
         "Reset the BMC.";
     BmcTlsFailed: Host, Confirmed,
-        "The BMC's certificate is not trusted, or it does not speak TLS.",
-        "Point redfish_verify_ca at the BMC's CA, or renew its certificate.";
+        "The BMC's certificate is not trusted, or it speaks no TLS that the conductor does.",
+        "Point redfish_verify_ca at the BMC's certificate or its CA, or mend the BMC's TLS settings.";
     BmcLoginRefused: Host, Confirmed,
         "The BMC refuses the user name or password, or that user lacks the privilege.",
         "Correct the node's BMC login, or unlock the account.";

@@ -8,14 +8,13 @@ use ironlease_types::agent::{Error, ErrorKind, Result};
 pub const START_BYTES: usize = 64 << 10;
 
 /// Formats that would otherwise be taken for raw, and written as garbage.
-const UNSUPPORTED: [(&[u8], &str); 9] = [
+const UNSUPPORTED: [(&[u8], &str); 8] = [
     (b"KDMV", "VMDK"),
     (b"# Disk DescriptorFile", "VMDK"),
     (b"vhdxfile", "VHDX"),
     (b"conectix", "VHD"),
     (b"<<< ", "VDI"),
     (b"QED\0", "QED"),
-    (b"BZh", "bzip2"),
     (b"PK\x03\x04", "zip"),
     (b"\x04\x22\x4d\x18", "lz4"),
 ];
@@ -24,7 +23,7 @@ const UNSUPPORTED: [(&[u8], &str); 9] = [
 pub fn refuse_unsupported(start: &[u8]) -> Result<()> {
     if let Some((_, format)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
         return Err(ErrorKind::InvalidImage.because(format!(
-            "The image is in {format} format. Convert it to raw or qcow2, plain or gz, xz or zst."
+            "The image is in {format} format. Convert it to raw or qcow2, plain or gz, bz2, xz or zst."
         )));
     }
     if start.is_empty() { Err(ErrorKind::InvalidImage.because("The image is empty.")) } else { Ok(()) }

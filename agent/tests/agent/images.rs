@@ -7,16 +7,35 @@ use serde_json::json;
 use crate::rig::{MIB, Rig, SDA, assert_fails, gzip, is_zero, pattern, sha256};
 use crate::server::FileServer;
 
+fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    std::io::copy(&mut bzip2::read::BzEncoder::new(bytes, bzip2::Compression::fast()), &mut packed).unwrap();
+    packed
+}
+
+#[tokio::test]
+async fn what_follows_a_gzip_stream_counts_for_the_checksum_and_is_not_written() {
+    let image = pattern(100_000);
+    let file = [gzip(&image), b"\x1f signature".to_vec()].concat();
+    let (rig, server) = (Rig::new(&[4]).await, FileServer::new(&file).await);
+    rig.write(json!({"image_info": {"urls": [server.url], "os_hash_value": sha256(&file)}})).await.unwrap();
+    assert!(rig.disk(SDA).starts_with(&[image, vec![0; 100]].concat()));
+}
+
 #[tokio::test]
 async fn a_raw_image_is_written_whatever_compresses_it() {
     let image = [pattern(100_000), vec![0; 3 * MIB], pattern(70_001)].concat();
     let (first, second) = image.split_at(2 * MIB + 7);
     type Compressor = fn(&[u8]) -> Vec<u8>;
-    let compressors: [Compressor; 4] = [
+    let compressors: [Compressor; 7] = [
         <[u8]>::to_vec,
         gzip,
+        bzip2,
         |bytes| liblzma::encode_all(bytes, 0).unwrap(),
+        |bytes| liblzma::encode_all(bytes, 9).unwrap(),
         |bytes| zstd::encode_all(bytes, 1).unwrap(),
+        // pzstd puts a skippable frame before each.
+        |bytes| [&b"\x50\x2a\x4d\x18\x04\0\0\0size"[..], &zstd::encode_all(bytes, 1).unwrap()].concat(),
     ];
     let rig = Rig::new(&[8]).await;
     for compress in compressors {
@@ -103,13 +122,12 @@ async fn a_failed_download_names_its_cause_but_no_secret_and_gives_way_to_a_mirr
 async fn an_image_that_is_known_to_be_unusable_leaves_the_disk_alone() {
     let rig = Rig::new(&[2]).await;
     rig.soil(SDA);
-    let wide_zstd = [0x28, 0xb5, 0x2f, 0xfd, 0, 16 << 3, 1, 0, 0];
+    let wide_zstd = [0x28, 0xb5, 0x2f, 0xfd, 0, 18 << 3, 1, 0, 0];
     for (image, kind, words) in [
         (pattern(2 * MIB + 1), "ImageDownloadOutofSpaceError", "2097153 bytes"),
         (Vec::new(), "InvalidImage", "empty"),
         (gzip(b"KDMV and so on"), "InvalidImage", "VMDK"),
         (wide_zstd.to_vec(), "InvalidImage", "window"),
-        (liblzma::encode_all(&b"x"[..], 9).unwrap(), "InvalidImage", "window"),
     ] {
         assert_fails(rig.deploy(&image, None).await, kind, words);
         assert!(rig.disk(SDA) == vec![0xee; 2 * MIB], "{words}");
@@ -119,9 +137,12 @@ async fn an_image_that_is_known_to_be_unusable_leaves_the_disk_alone() {
 #[tokio::test]
 async fn a_compressed_image_that_is_cut_or_too_large_is_refused() {
     let (rig, image) = (Rig::new(&[2]).await, pattern(100_000));
-    for whole in
-        [gzip(&image), liblzma::encode_all(&image[..], 0).unwrap(), zstd::encode_all(&image[..], 1).unwrap()]
-    {
+    for whole in [
+        gzip(&image),
+        bzip2(&image),
+        liblzma::encode_all(&image[..], 0).unwrap(),
+        zstd::encode_all(&image[..], 1).unwrap(),
+    ] {
         assert_fails(rig.deploy(&whole[..whole.len() - 2], None).await, "InvalidImage", "cut short");
     }
     let bomb = zstd::encode_all(&[pattern(1024), vec![0; 3 * MIB]].concat()[..], 1).unwrap();

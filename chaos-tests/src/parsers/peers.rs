@@ -85,6 +85,7 @@ pub fn redfish(data: &[u8]) {
             driver_info: ironlease_types::Guarded::new("driver_info", sim.driver_info(SIM_URL, 0))
                 .unwrap_or_default(),
             machine: None,
+            before_start: None,
         };
         for action in [Action::ReadPower, Action::FindMediaDrive, Action::Inspect, Action::ReadEventLog] {
             let _ = drivers.perform(&bmc, &action, &Terms::one_read(Duration::from_secs(1))).await;

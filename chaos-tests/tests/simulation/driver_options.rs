@@ -71,7 +71,7 @@ fn a_key_that_nothing_would_follow_fails_validation() {
     Scenario { conductors: 1, ..quick(1, 1) }.run(async |world| {
         let (ipmi, redfish) = (Sim::ipmi_driver_info("sim-0000", 623), world.sim.driver_info(SIM_URL, 0));
         for (driver, info, interface, key, harmless, refused) in [
-            ("ipmi", &ipmi, "boot", "ipmi_force_boot_device", json!("False"), json!(true)),
+            ("ipmi", &ipmi, "power", "ipmi_force_boot_device", json!("True"), json!("Alwys")),
             ("redfish", &redfish, "boot", "force_persistent_boot_device", json!("Always"), json!("Nevr")),
             ("redfish", &redfish, "power", "redfish_tls_minimum_version", json!(1.2), json!("1.3")),
             ("redfish", &redfish, "power", "redfish_tls_ciphers", json!(""), json!("AES256-GCM-SHA384")),

@@ -1,11 +1,11 @@
-//! Stored formats in a simulation: the fixtures of formats 2 and 3, fields of a later release, and records of an earlier one.
+//! Stored formats in a simulation: the fixtures of formats 2 to 4, fields of a later release, and records of an earlier one.
 
 use std::collections::BTreeMap;
 
 use ironlease_chaos_tests::losses;
 use ironlease_chaos_tests::simulation::{Scenario, Simulation};
 use ironlease_model::Key;
-use ironlease_types::hardware::Power;
+use ironlease_types::hardware::{BootDevice, Power};
 use serde_json::{Value, json};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
@@ -61,6 +61,27 @@ fn what_format_3_stored_is_read_and_its_incident_and_remedy_end() {
             .wait_until("the incident's end", async || crate::support::open_tickets(world).await.is_empty())
             .await;
         assert_eq!(world.store.events("node.remedied").len(), 1);
+    });
+}
+
+#[test]
+fn what_format_4_stored_is_read_and_its_staged_setting_is_seen_through() {
+    let records = fixture::<String>("format-4/records.json");
+    for shape in [r#""apply_staged":"#, r#""format":"bzip2""#] {
+        let mut having = records.values().filter(|value| value.contains(shape)).peekable();
+        assert!(
+            having.peek().is_some() && having.all(|value| value.starts_with(r#"{"format":4,"#)),
+            "{shape}"
+        );
+    }
+    Scenario { sim: Scenario::new(2, 2).sim, ..without_leases(records) }.run(async |world| {
+        assert_eq!(world.get("/fleet/v1/images/packed").await.1["format"], "bzip2");
+        world.settled().await;
+        assert_eq!(world.node(0).await["provision_state"], "available");
+        assert_eq!(world.sim.machine(0).boots, 1);
+        world.put("/v1/nodes/sim-0001/states/power", json!({"target": "power on"})).await;
+        world.settled().await;
+        assert_eq!(world.sim.machine(1).booted_from, Some(BootDevice::Cdrom));
     });
 }
 

@@ -29,4 +29,5 @@ mod storm;
 mod streams;
 mod supervision;
 mod support;
+mod vendors;
 mod webhooks;

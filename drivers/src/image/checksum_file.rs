@@ -1,13 +1,33 @@
 //! Finds an image's digest in a published file of checksums.
 //!
-//! Lines in no known form are skipped, which takes care of comments and of a PGP wrapper.
+//! Publishers rename files, and list hashes that look like others. So a name only says which digest to try first, and
+//! an image passes if any digest in the file is its own.
 
 use ironlease_types::Digest;
 
+/// The digests that an image may have.
+pub struct Candidates {
+    /// The one that is given for it by name.
+    pub named: Option<Digest>,
+    pub all: Vec<Digest>,
+}
+
+impl Candidates {
+    pub fn only(digest: Digest) -> Self {
+        Self { named: Some(digest.clone()), all: vec![digest] }
+    }
+
+    pub fn in_file(file: &[u8], image_path: &str) -> Self {
+        let (text, ..) = encoding_rs::UTF_8.decode(file);
+        let all = text.split(|c: char| !c.is_ascii_alphanumeric()).filter_map(Digest::bare).collect();
+        Self { named: find(&text, image_path), all }
+    }
+}
+
 /// Prefers the entry whose whole path fits `image_path` to one that only has its file name, and then
-/// the strongest algorithm. A digest without a name counts only in a file that names nothing.
-pub fn find(file: &[u8], image_path: &str) -> Option<Digest> {
-    let (text, ..) = encoding_rs::UTF_8.decode(file);
+/// the strongest algorithm. A digest without a name counts only in a file that names nothing. Lines in no known form
+/// are skipped, which takes care of comments and of a PGP wrapper.
+fn find(text: &str, image_path: &str) -> Option<Digest> {
     let entries = || text.lines().filter_map(parse_line);
     let names_files = entries().any(|(_, name)| name.is_some());
     let fit = |name: Option<&str>| match name {
@@ -64,7 +84,7 @@ mod tests {
             (format!("SHA3-256 (my os.iso) = {other}"), false),
             ("<html>".into(), false),
         ] {
-            let found = find(file.as_bytes(), "/x86/my os.iso").map(|digest| digest.hex);
+            let found = Candidates::in_file(file.as_bytes(), "/x86/my os.iso").named.map(|digest| digest.hex);
             assert_eq!(found, is_listed.then(|| ours.clone()), "{file}");
         }
     }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_ENCODING, RANGE};
 use http::{HeaderMap, Response, StatusCode};
-use ironlease_types::{AllowedHosts, Cause, Evidence, ImageUrl};
+use ironlease_types::{AllowedHosts, Cause, Evidence, ImageUrl, is_loopback};
 use tokio::time::{Instant, timeout};
 
 use super::{ImageLimits, Version};
@@ -16,7 +16,7 @@ use crate::cache::slice;
 use crate::objects::Chunks;
 use crate::retry_after;
 use crate::transport::{
-    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, addressed, header_text,
+    Peer, Proxy, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, addressed, header_text,
     split_login, within,
 };
 
@@ -30,6 +30,8 @@ pub struct Fetcher {
     transport: Arc<dyn Transport>,
     pub(super) limits: ImageLimits,
     allowed_hosts: Arc<AllowedHosts>,
+    /// With the hosts that are reached without it.
+    proxy: Option<Arc<(Proxy, Option<AllowedHosts>)>>,
 }
 
 pub struct Download {
@@ -47,7 +49,19 @@ pub struct Download {
 
 impl Fetcher {
     pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits, allowed_hosts: AllowedHosts) -> Self {
-        Self { transport, limits, allowed_hosts: Arc::new(allowed_hosts) }
+        Self { transport, limits, allowed_hosts: Arc::new(allowed_hosts), proxy: None }
+    }
+
+    pub fn with_proxy(self, proxy: Option<Proxy>, direct_hosts: Option<AllowedHosts>) -> Self {
+        Self { proxy: proxy.map(|proxy| Arc::new((proxy, direct_hosts))), ..self }
+    }
+
+    /// A proxy's loopback is not the conductor's.
+    fn proxy_for(&self, url: &ImageUrl) -> Option<Proxy> {
+        let (proxy, direct_hosts) = self.proxy.as_deref()?;
+        let is_direct =
+            is_loopback(url.expose().as_str()) || direct_hosts.as_ref().is_some_and(|hosts| hosts.allow(url));
+        (!is_direct).then(|| proxy.clone())
     }
 
     pub async fn open(&self, url: &ImageUrl, range: Option<Range<u64>>) -> Result<Download, Evidence> {
@@ -116,6 +130,7 @@ impl Fetcher {
         })?;
         let limit = self.limits.request_timeout;
         let route = Route::new(Peer::ImageServer(url.chooser()), Trust::SystemRoots, limit);
+        let route = Route { proxy: self.proxy_for(hop), ..route };
         within(limit, self.transport.exchange(request, &route))
             .await
             .map_err(|error| transport_failure(url, error))
@@ -232,7 +247,7 @@ fn transport_failure(url: &ImageUrl, error: TransportError) -> Evidence {
 fn status_failure(url: &ImageUrl, status: StatusCode, headers: &HeaderMap) -> Evidence {
     let cause = match status.as_u16() {
         404 | 410 => Cause::ImageNotFound,
-        408 | 429 => Cause::ImageServerError,
+        407 | 408 | 429 => Cause::ImageServerError,
         300..=399 => Cause::ImageUrlRefused,
         400..=499 => Cause::ImageForbidden,
         _ => Cause::ImageServerError,

@@ -1,15 +1,18 @@
 //! One check of one image: probe its start, preview the disk in it, and read all of it only to verify a checksum.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ironlease_disk_image::Preview;
+use ironlease_disk_image::{Hasher, Preview};
 use ironlease_types::{
-    Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageNeeds, ImageSource, ImageUrl,
+    Algorithm, Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageNeeds, ImageSource,
+    ImageUrl,
 };
 use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
-use super::{ImageChecker, PROBE_BYTES, Version, checksum_file, format, kernel, preview};
+use super::checksum_file::Candidates;
+use super::{ImageChecker, PROBE_BYTES, Version, format, kernel, preview};
 use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
@@ -37,15 +40,20 @@ impl ImageChecker {
         let (probed, has_validator) = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
         let Some(checksum) = checksum else { return Ok(probed) };
 
-        let key = (url.clone(), self.resolve(checksum, url).await?);
-        if let Some(known) = self.verified.lock().get(&key)
-            && known.probe_digest == probed.image.digest
-            && (has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
-            && self.cache.has_verified(url, &key.1)
-        {
+        let candidates = self.resolve(checksum, url).await?;
+        let is_current = |((of, digest), known): &(&(ImageUrl, Digest), &Verified)| {
+            of == url
+                && known.probe_digest == probed.image.digest
+                && (has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
+                && candidates.all.contains(digest)
+                && self.cache.has_verified(url, digest)
+        };
+        if let Some((_, known)) = self.verified.lock().iter().find(is_current) {
             return Ok(known.found.clone());
         }
-        let found = self.with_retries(|| self.verify(url, &key.1)).await?;
+        let verify = |digest: Digest| async move { self.verify(url, &digest).await };
+        let (digest, found) = self.verify_any(url, &candidates, verify).await?;
+        let key = (url.clone(), digest);
         let mut verified = self.verified.lock();
         if verified.shift_remove(&key).is_none() && verified.len() >= MAX_VERIFIED_IMAGES {
             verified.shift_remove_index(0);
@@ -80,16 +88,65 @@ impl ImageChecker {
     pub async fn check_firmware(&self, source: &ImageSource) -> Result<String, Evidence> {
         let checksum =
             Checksum::parse(source.checksum.as_deref().unwrap_or_default(), source.checksum_chooser)?;
-        let digest = self.resolve(checksum, &source.url).await?.to_string();
-        self.with_retries(|| self.cache.fetch_verified(&source.url, &digest)).await?;
-        Ok(digest)
+        let (url, candidates) = (&source.url, self.resolve(checksum, &source.url).await?);
+        let verify = |digest: Digest| async move {
+            self.cache.fetch_verified(url, &digest.to_string()).await.map(drop)
+        };
+        Ok(self.verify_any(url, &candidates, verify).await?.0.to_string())
     }
 
-    async fn resolve(&self, checksum: Checksum, url: &ImageUrl) -> Result<Digest, Evidence> {
+    async fn resolve(&self, checksum: Checksum, url: &ImageUrl) -> Result<Candidates, Evidence> {
         match checksum {
-            Checksum::Digest(digest) => Ok(digest),
+            Checksum::Digest(digest) => Ok(Candidates::only(digest)),
             Checksum::File(file) => self.with_retries(|| self.look_up(&file, url)).await,
         }
+    }
+
+    /// Only a file that does not have the digest which is named for it is read more than once.
+    async fn verify_any<T, F>(
+        &self,
+        url: &ImageUrl,
+        candidates: &Candidates,
+        verify: impl Fn(Digest) -> F,
+    ) -> Result<(Digest, T), Evidence>
+    where
+        F: Future<Output = Result<T, Evidence>>,
+    {
+        let verify = &verify;
+        let attempt = |digest: Digest| async move {
+            let found = self.with_retries(|| verify(digest.clone())).await?;
+            Ok((digest, found))
+        };
+        let failure = match candidates.named.clone() {
+            Some(named) => match attempt(named).await {
+                Err::<_, Evidence>(evidence) if evidence.cause == Cause::ChecksumMismatch => evidence,
+                outcome => return outcome,
+            },
+            None => Evidence::new(
+                Cause::ChecksumInvalid,
+                format!("The checksum file lists no checksum for {url}."),
+            ),
+        };
+        let others: Vec<_> =
+            candidates.all.iter().filter(|digest| Some(*digest) != candidates.named.as_ref()).collect();
+        if others.is_empty() {
+            return Err(failure);
+        }
+        let algorithms = others.iter().map(|digest| digest.algorithm).collect();
+        let own = self.with_retries(|| self.hash(url, &algorithms)).await?;
+        attempt(own.into_iter().rfind(|digest| others.contains(&digest)).ok_or(failure)?).await
+    }
+
+    /// The weakest first.
+    async fn hash(&self, url: &ImageUrl, algorithms: &BTreeSet<Algorithm>) -> Result<Vec<Digest>, Evidence> {
+        let mut hashers: Vec<_> = algorithms.iter().copied().map(Hasher::new).collect();
+        let mut download = self.cache.fetcher().open(url, None).await?;
+        while let Some(chunk) = download.next_chunk().await? {
+            hashers.iter_mut().for_each(|hasher| hasher.update(&chunk));
+            // Other work shares this thread.
+            tokio::task::yield_now().await;
+        }
+        Ok(hashers.into_iter().map(Hasher::finish).collect())
     }
 
     async fn with_retries<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Evidence>
@@ -154,7 +211,7 @@ impl ImageChecker {
         Ok(Inspected { image: CheckedImage { format, size_bytes, digest, needs }, mbr_sector_bytes })
     }
 
-    async fn look_up(&self, file: &ImageUrl, image: &ImageUrl) -> Result<Digest, Evidence> {
+    async fn look_up(&self, file: &ImageUrl, image: &ImageUrl) -> Result<Candidates, Evidence> {
         let invalid = |detail: String| Evidence::new(Cause::ChecksumInvalid, detail);
         let read =
             async { self.cache.fetcher().open(file, None).await?.peek(MAX_CHECKSUM_FILE_BYTES + 1).await };
@@ -166,7 +223,8 @@ impl ImageChecker {
             return Err(invalid(format!("{file} is longer than {MAX_CHECKSUM_FILE_BYTES} bytes.")));
         }
         let path = percent_encoding::percent_decode_str(image.expose().path()).decode_utf8_lossy();
-        checksum_file::find(&bytes, &path)
+        Some(Candidates::in_file(&bytes, &path))
+            .filter(|candidates| !candidates.all.is_empty())
             .ok_or_else(|| invalid(format!("{file} lists no checksum for {image}.")))
     }
 }

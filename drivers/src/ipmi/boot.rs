@@ -1,7 +1,8 @@
 //! The boot device. IPMI has no boot mode of its own: the mode is one bit of the device's flags, and
-//! flags that leave it out ask for a legacy boot.
+//! flags that leave it out ask for a legacy boot. Those that a BMC shows are only what some tool last left there,
+//! so they do not tell the machine's mode.
 
-use ironlease_types::hardware::{BootDevice, BootMode, BootOverride};
+use ironlease_types::hardware::{BootDevice, BootMode, BootOverride, Vendor};
 use ironlease_types::{Cause, Evidence};
 
 use super::client::{Client, refused};
@@ -18,10 +19,8 @@ const UEFI: u8 = 0x20;
 const DEVICE_BITS: u8 = 0x3c;
 const DEVICES: [(BootDevice, u8); 4] =
     [(BootDevice::Pxe, 0x04), (BootDevice::Disk, 0x08), (BootDevice::Cdrom, 0x14), (BootDevice::Bios, 0x18)];
-/// A Supermicro boots from its disk under UEFI only when it is given this.
-const SUPERMICRO_UEFI_DISK: u8 = 0x24;
-/// IANA's enterprise numbers.
-const SUPERMICRO: [u32; 2] = [10876, 47488];
+/// See [`Vendor::has_own_uefi_disk_code`].
+const OWN_UEFI_DISK: u8 = 0x24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct BootFlags(pub [u8; 2]);
@@ -36,7 +35,7 @@ impl BootFlags {
     /// Some BMCs show the device and none of the other flags.
     pub fn boot_override(self) -> Option<BootOverride> {
         let device = match self.0[1] & DEVICE_BITS {
-            SUPERMICRO_UEFI_DISK => BootDevice::Disk,
+            OWN_UEFI_DISK => BootDevice::Disk,
             bits => DEVICES.iter().find(|(_, known)| *known == bits)?.0,
         };
         Some(BootOverride { device, persistent: self.0[0] & PERSISTENT != 0 })
@@ -59,21 +58,21 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Option<BootFlags>> {
         _ => None,
     };
     client.observation.boot_override = flags.and_then(BootFlags::boot_override);
-    client.observation.boot_mode = flags.and_then(BootFlags::mode);
     Ok(flags)
 }
 
 pub struct BootChange {
     /// `None` keeps the device that is set.
     device: Option<BootOverride>,
-    /// `None` keeps the mode that the flags show, or else asks for UEFI.
-    mode: Option<BootMode>,
+    mode: BootMode,
     has_asked_to_keep_flags: bool,
     accepted: bool,
 }
 
 impl BootChange {
+    /// With no `mode` it asks for UEFI.
     pub fn new(device: Option<BootOverride>, mode: Option<BootMode>) -> Self {
+        let mode = mode.unwrap_or(BootMode::Uefi);
         Self { device, mode, has_asked_to_keep_flags: false, accepted: false }
     }
 
@@ -81,13 +80,15 @@ impl BootChange {
         let shown = read(client).await?;
         let shown_mode = shown.and_then(BootFlags::mode);
         let shown_device = shown.and_then(BootFlags::boot_override);
-        let mode = *self.mode.get_or_insert(shown_mode.unwrap_or(BootMode::Uefi));
+        let mode = self.mode;
         // The node remembers it, and sends it with its next boot device.
         client.observation.boot_mode = Some(mode);
         let Some(wanted) = self.device.or(shown_device.filter(|_| shown_mode.is_some())) else {
             return Ok(Progress::Done);
         };
-        if shown_device == Some(wanted) && shown_mode == Some(mode) {
+        // A BMC that forgets its boot device may go on showing it.
+        let is_believed = self.accepted || !client.settings.forgets_boot_device;
+        if is_believed && shown_device == Some(wanted) && shown_mode == Some(mode) {
             return Ok(Progress::Done);
         }
         if self.accepted {
@@ -103,8 +104,11 @@ impl BootChange {
             return Ok(Progress::Commanded);
         }
         let BootFlags([first, mut second]) = BootFlags::new(wanted, mode);
-        if wanted.device == BootDevice::Disk && mode == BootMode::Uefi && is_supermicro(client).await? {
-            second = SUPERMICRO_UEFI_DISK;
+        if wanted.device == BootDevice::Disk
+            && mode == BootMode::Uefi
+            && vendor(client).await?.has_own_uefi_disk_code()
+        {
+            second = OWN_UEFI_DISK;
         }
         match client.command(Function::SET_BOOT_OPTION, &[BOOT_FLAGS, first, second, 0, 0, 0]).await? {
             code::OK => {
@@ -116,9 +120,10 @@ impl BootChange {
     }
 }
 
-async fn is_supermicro(client: &Client<'_>) -> Pass<bool> {
+async fn vendor(client: &Client<'_>) -> Pass<Vendor> {
     let (_, identity) = client.read(Function::DEVICE_ID, &[]).await?;
-    Ok(
-        matches!(identity.get(6..9), Some(&[a, b, c]) if SUPERMICRO.contains(&u32::from_le_bytes([a, b, c, 0]))),
-    )
+    Ok(match identity.get(6..9) {
+        Some(&[a, b, c]) => Vendor::numbered(u32::from_le_bytes([a, b, c, 0])),
+        _ => Vendor::Other,
+    })
 }

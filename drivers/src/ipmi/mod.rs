@@ -142,11 +142,6 @@ impl BmcDriver for Ipmi {
         interfaces: &[(Interface::Management, &["ipmitool"]), (Interface::Power, &["ipmitool"])],
         features: &[Feature::Nmi],
         properties: settings::PROPERTIES,
-        refused_flags: &[(
-            "ipmi_force_boot_device",
-            "is set, and a boot device is not sent again before each power on. Remove it, and if the BMC \
-             forgets its boot device, put the disk first in the firmware's boot order",
-        )],
         validate: |info| Settings::parse(info).map(drop),
         address: settings::address,
         ..HardwareType::named("ipmi", 1)
@@ -186,6 +181,8 @@ impl Hardware for Ipmi {
             goal.pass(&mut client).await
         };
         while passes.goes_on_after(pass().await).await? {}
+        client.observation.forgets_boot_device =
+            settings.forgets_boot_device && matches!(action, Action::SetBootDevice { .. });
         Ok(client.observation)
     }
 

@@ -19,6 +19,7 @@ const SUITE: &str = "ipmi_cipher_suite";
 const VERSION: &str = "ipmi_protocol_version";
 const BRIDGING: &str = "ipmi_bridging";
 const DISABLE_BOOT_TIMEOUT: &str = "ipmi_disable_boot_timeout";
+const FORCE_BOOT_DEVICE: &str = "ipmi_force_boot_device";
 
 const DEFAULT_PORT: u16 = 623;
 const MAX_USERNAME_BYTES: usize = 16;
@@ -35,6 +36,7 @@ pub const PROPERTIES: &[(&str, &str)] = &[
     (VERSION, "Only 2.0. Optional."),
     (BRIDGING, "Only no. Optional."),
     (DISABLE_BOOT_TIMEOUT, "false lets the BMC forget a boot device after 60 s. Default true. Optional."),
+    (FORCE_BOOT_DEVICE, "true sets the boot device again before each power on. Default false. Optional."),
     IDENTITY_PROPERTY,
 ];
 
@@ -43,6 +45,7 @@ pub struct Settings {
     pub port: u16,
     pub login: Login,
     pub disables_boot_timeout: bool,
+    pub forgets_boot_device: bool,
 }
 
 /// All that a session depends on. It holds a password, so it has no `Debug`.
@@ -86,7 +89,8 @@ impl Settings {
         }
         flag(info, IDENTITY_PROPERTY.0, true)?;
         let disables_boot_timeout = flag(info, DISABLE_BOOT_TIMEOUT, true)?;
-        Ok(Self { host, port, login: Login::parse(info)?, disables_boot_timeout })
+        let forgets_boot_device = flag(info, FORCE_BOOT_DEVICE, false)?;
+        Ok(Self { host, port, login: Login::parse(info)?, disables_boot_timeout, forgets_boot_device })
     }
 }
 

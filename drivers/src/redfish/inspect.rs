@@ -1,5 +1,6 @@
 //! A machine's inventory, in the form that ironic-python-agent gives it.
 
+use ironlease_types::names::normalize_mac;
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -9,8 +10,7 @@ use super::{Pass, Progress, secure_boot, storage, system};
 pub async fn read(client: &mut Client<'_>) -> Pass {
     let system = system::read(client).await?;
     secure_boot::observe(client, &system).await;
-    let memory_mib =
-        system.body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().map(|gib| (gib * 1024.0) as u64);
+    let memory_mib = memory_mib(client, &system).await?;
     let interfaces = client.members(&system, "EthernetInterfaces").await?;
     let inventory = json!({
         "cpu": cpu(&system, &client.members(&system, "Processors").await?),
@@ -20,7 +20,7 @@ pub async fn read(client: &mut Client<'_>) -> Pass {
         "system_vendor": {
             "manufacturer": system.label("/Manufacturer"),
             "product_name": system.label("/Model"),
-            "serial_number": system.label("/SerialNumber"),
+            "serial_number": client.observation.serial_number,
             "system_uuid": system.label("/UUID"),
             "firmware": {"version": system.label("/BiosVersion")},
         },
@@ -31,12 +31,25 @@ pub async fn read(client: &mut Client<'_>) -> Pass {
     Ok(Progress::Done)
 }
 
+/// A BMC shows 0 for memory that it has not seen yet.
+async fn memory_mib(client: &mut Client<'_>, system: &Reply) -> Pass<Option<u64>> {
+    let gib = system.body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().unwrap_or_default();
+    let mut mib = (gib * 1024.0) as u64;
+    if mib == 0 {
+        let modules = client.members(system, "Memory").await?;
+        let sizes =
+            modules.iter().filter(|module| module.is_present()).filter_map(|it| it.number("/CapacityMiB"));
+        mib = sizes.fold(0, u64::saturating_add);
+    }
+    Ok(Some(mib).filter(|mib| *mib > 0))
+}
+
 fn cpu(system: &Reply, processors: &[Reply]) -> Value {
     let is_cpu = |it: &&Reply| it.is_present() && it.text("/ProcessorType").is_none_or(|kind| kind == "CPU");
     let cpus: Vec<_> = processors.iter().filter(is_cpu).collect();
     let threads = cpus.iter().filter_map(|cpu| cpu.number("/TotalThreads").or(cpu.number("/TotalCores")));
-    let count =
-        threads.reduce(u64::saturating_add).or(system.number("/ProcessorSummary/LogicalProcessorCount"));
+    let count = threads.reduce(u64::saturating_add).filter(|count| *count > 0);
+    let count = count.or(system.number("/ProcessorSummary/LogicalProcessorCount")).filter(|count| *count > 0);
     let architecture =
         cpus.iter().find_map(|cpu| match (cpu.text("/InstructionSet"), cpu.text("/ProcessorArchitecture")) {
             (Some("x86-64"), _) | (_, Some("x86")) => Some("x86_64"),
@@ -85,9 +98,10 @@ fn disk(resource: &Value) -> Option<Value> {
 }
 
 fn interface(resource: &Reply) -> Option<Value> {
-    let mac = resource.label("/MACAddress").or(resource.label("/PermanentMACAddress"))?;
-    let mac = mac.to_ascii_lowercase().replace('-', ":");
-    let is_usable = mac != "00:00:00:00:00:00" && resource.is_present();
+    let address = |field| normalize_mac(resource.text(field)?).ok().filter(|mac| mac != "00:00:00:00:00:00");
+    let mac = address("/MACAddress").or(address("/PermanentMACAddress"))?;
+    // The link to the BMC is no way to the network, and every machine of a make may have the same address on it.
+    let is_usable = resource.is_present() && !resource.body["Links"]["HostInterface"].is_object();
     is_usable.then(|| {
         json!({
             "name": resource.id(),

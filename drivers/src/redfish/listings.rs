@@ -9,7 +9,7 @@ use super::client::Client;
 use super::jobs::bios;
 use super::reply::Reply;
 use super::slots::Survey;
-use super::{Pass, Progress, indicators, system};
+use super::{Pass, Progress, indicators, support, system};
 
 pub async fn read(client: &mut Client<'_>, listing: Listing) -> Pass {
     client.observation.listed = Some(match listing {
@@ -17,7 +17,7 @@ pub async fn read(client: &mut Client<'_>, listing: Listing) -> Pass {
             Listed::Indicators(indicators::list(client).await?.into_iter().map(|(it, _)| it).collect())
         }
         Listing::VirtualMedia => {
-            let drives = Survey::make(client, Vec::new()).await?.drives;
+            let drives = Survey::make(client).await?.drives;
             let filled = drives.iter().filter(|drive| drive.body["Inserted"] != false);
             let images = filled.filter_map(|drive| drive.text("/Image")).filter(|image| !image.is_empty());
             client.observation.media = images.map(Sealed::new).collect();
@@ -25,6 +25,7 @@ pub async fn read(client: &mut Client<'_>, listing: Listing) -> Pass {
         }
         Listing::BiosSettings { in_detail } => Listed::Rows(bios_settings(client, in_detail).await?),
         Listing::Firmware => Listed::Rows(firmware(client).await?),
+        Listing::Support(ability) => support::read(client, ability).await?,
     });
     Ok(Progress::Done)
 }
@@ -48,9 +49,11 @@ async fn bios_settings(client: &mut Client<'_>, in_detail: bool) -> Pass<Vec<Val
     let row = |(name, value): (&String, &Value)| {
         let entry =
             entries.into_iter().flatten().find(|it| it["AttributeName"] == *name).unwrap_or(&Value::Null);
-        let choices = entry["Value"]
-            .as_array()
-            .map(|all| all.iter().map(|it| it["ValueName"].clone()).collect::<Value>());
+        let choices = entry["Value"].as_array().map(|all| {
+            all.iter()
+                .map(|it| it.get("ValueName").unwrap_or(&it["ValueDisplayName"]).clone())
+                .collect::<Value>()
+        });
         let is_secret = entry["Type"] == "Password" || name.to_ascii_lowercase().ends_with("password");
         json!({
             "name": name,

@@ -9,6 +9,7 @@ mod jobs;
 mod listings;
 mod manager;
 mod media;
+mod offer;
 mod power;
 mod progress;
 mod reply;
@@ -16,12 +17,14 @@ mod secure_boot;
 mod sessions;
 mod settings;
 mod slots;
+mod staging;
 mod storage;
+mod support;
 mod system;
 mod wire;
 
 use async_trait::async_trait;
-use boot::BootChange;
+use boot::{DeviceChange, ModeChange};
 use client::Client;
 use ironlease_types::Cause;
 use ironlease_types::hardware::{
@@ -34,6 +37,7 @@ use power::PowerState;
 use sessions::Sessions;
 use settings::Settings;
 use slots::Slot;
+use staging::Staging;
 use wire::Wire;
 
 use crate::action_loop::{ActionLoop, Pass, PassError, Progress};
@@ -47,7 +51,9 @@ struct Memory<'a> {
     /// A restart has found the machine off, and powers it on instead.
     was_off: bool,
     media: MediaChange,
-    boot: BootChange,
+    boot_device: DeviceChange,
+    boot_mode: ModeChange,
+    secure_boot: Staging,
     submission: Option<Box<Submission<'a>>>,
     wait: Wait,
     boot_watch: progress::BootWatch,
@@ -55,7 +61,7 @@ struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     async fn pass(&mut self, client: &mut Client<'_>, action: &'a Action) -> Pass {
-        let Self { media, boot, submission, wait, .. } = self;
+        let Self { media, submission, wait, .. } = self;
         match action {
             Action::ReadPower => {
                 let (system, _) = power::read_state(client).await?;
@@ -71,14 +77,13 @@ impl<'a> Memory<'a> {
             Action::InsertConfigDrive(image) => {
                 media.pass(client, &[Slot::ConfigDrive], Image(image.expose())).await
             }
-            // The slot that is usually empty comes first, while the survey still shows it.
             Action::EjectMedia => media.pass(client, &[Slot::ConfigDrive, Slot::Cd], Empty).await,
             Action::FindMediaDrive => media.pass(client, &[Slot::Cd], Present).await,
             Action::EjectConfigDrive => media.pass(client, &[Slot::ConfigDrive], Empty).await,
             &Action::SetBootDevice { device, persistent, .. } => {
-                boot.pass(client, Some(BootOverride { device, persistent }), None).await
+                self.boot_device.pass(client, BootOverride { device, persistent }).await
             }
-            Action::SetBootMode(mode) => boot.pass(client, None, Some(*mode)).await,
+            Action::SetBootMode(mode) => self.boot_mode.pass(client, *mode).await,
             Action::AwaitBoot => self.boot_watch.pass(client).await,
             Action::ResetBmc => manager::reset(client).await,
             Action::Inspect => inspect::read(client).await,
@@ -108,7 +113,7 @@ impl<'a> Memory<'a> {
                 let system = system::read(client).await?;
                 power::pulse(client, &system, "Nmi").await
             }
-            Management::SecureBoot(wanted) => secure_boot::set(client, *wanted).await,
+            Management::SecureBoot(wanted) => secure_boot::set(client, *wanted, &mut self.secure_boot).await,
             Management::ResetSecureBootKeys { to_default } => {
                 secure_boot::reset_keys(client, *to_default).await
             }

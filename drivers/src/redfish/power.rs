@@ -6,11 +6,17 @@ use ironlease_types::{Cause, Evidence};
 use serde_json::json;
 
 use super::client::Client;
+use super::offer::Offer;
 use super::reply::{Reply, below};
 use super::wire::Call;
 use super::{Pass, PassError, Progress, system};
 
-const RESET_TYPES: &str = "/Actions/#ComputerSystem.Reset/ResetType@Redfish.AllowableValues";
+pub const RESET: &str = "ComputerSystem.Reset";
+pub const RESET_TYPE: &str = "ResetType";
+pub const TURN_ON: &[&str] = &["On", "ForceOn"];
+pub const TURN_OFF: &[&str] = &["ForceOff", "Off"];
+/// A BMC that has `Off` beside `ForceOff` means a shutdown by it.
+pub const SHUT_DOWN: &[&str] = &["GracefulShutdown", "Off"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
@@ -44,19 +50,18 @@ pub async fn read_state(client: &mut Client<'_>) -> Pass<(Reply, PowerState)> {
     Ok((system, state))
 }
 
-fn reset(client: &Client<'_>, system: &Reply, reset_type: &str) -> Pass<Call> {
-    let target = system.link("/Actions/#ComputerSystem.Reset/target")?;
-    let target = target.unwrap_or_else(|| below(&system.url, "Actions/ComputerSystem.Reset"));
-    Ok(client.post(target, json!({"ResetType": reset_type})))
+fn reset(client: &Client<'_>, system: &Reply, offer: &Offer, reset_type: &str) -> Call {
+    let target = offer.target.clone().unwrap_or_else(|| below(&system.url, &format!("Actions/{RESET}")));
+    client.post(target, json!({RESET_TYPE: reset_type}))
 }
 
 /// A restart or an interrupt leaves nothing to look at, so one that may have arrived is not sent again.
 pub async fn pulse(client: &mut Client<'_>, system: &Reply, reset_type: &str) -> Pass {
-    let allowed = system.texts(RESET_TYPES);
-    if !allowed.is_empty() && !allowed.contains(&reset_type) {
+    let offer = Offer::read(client, system, RESET).await?;
+    if offer.choose(RESET_TYPE, &[reset_type]).is_none() {
         return Err(PassError::unsupported(format!("The BMC does not offer {reset_type}.")));
     }
-    match client.accepted(reset(client, system, reset_type)?, reset_type).await {
+    match client.accepted(reset(client, system, &offer, reset_type), reset_type).await {
         Err(PassError::Transient(evidence)) if evidence.cause != Cause::BmcCommandRefused => {
             Err(evidence.into())
         }
@@ -80,14 +85,17 @@ pub async fn set(client: &mut Client<'_>, wanted: Power, is_graceful: bool) -> P
         let detail = format!("The machine did not {wanted} in time: its BMC still reports {state:?}.");
         return Ok(Progress::Waiting(Evidence::new(failure, detail)));
     }
-    let allowed = system.texts(RESET_TYPES);
+    let offer = Offer::read(client, &system, RESET).await?;
+    // Some BMCs list only what suits the present state, and are slow to change the list.
+    let surely = |types: &[&'static str]| offer.choose(RESET_TYPE, types).unwrap_or(types[0]);
     let reset_type = match wanted {
-        Power::On if allowed.contains(&"ForceOn") && !allowed.contains(&"On") => "ForceOn",
-        Power::On => "On",
-        Power::Off if is_graceful => "GracefulShutdown",
-        Power::Off => "ForceOff",
+        Power::On => surely(TURN_ON),
+        Power::Off if is_graceful => offer
+            .choose(RESET_TYPE, SHUT_DOWN)
+            .ok_or_else(|| PassError::unsupported("The BMC offers no soft power off."))?,
+        Power::Off => surely(TURN_OFF),
     };
-    let reply = client.command(reset(client, &system, reset_type)?).await?;
+    let reply = client.command(reset(client, &system, &offer, reset_type)).await?;
     if reply.status.is_success() {
         return Ok(Progress::Commanded);
     }

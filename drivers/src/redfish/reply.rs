@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use ironlease_types::Cause;
+use ironlease_types::hardware::BUSY_MESSAGES;
 use serde_json::Value;
 use url::Url;
 
@@ -83,6 +84,16 @@ impl Reply {
     pub fn is_passing_failure(&self) -> bool {
         self.status.is_server_error()
             || matches!(self.status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    /// The BMC says that the request may succeed later.
+    pub fn is_busy(&self) -> bool {
+        self.status == StatusCode::CONFLICT || self.message_ids().any(|id| BUSY_MESSAGES.contains(&id))
+    }
+
+    /// The BMC has judged the request, and would refuse it again.
+    pub fn is_clear_refusal(&self) -> bool {
+        !self.status.is_success() && !self.is_passing_failure() && !self.is_busy()
     }
 
     fn messages(&self) -> impl Iterator<Item = &Value> {

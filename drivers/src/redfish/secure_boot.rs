@@ -1,11 +1,11 @@
 //! Secure boot, and its keys.
 
-use ironlease_types::hardware::BootMode;
-use ironlease_types::{Cause, Evidence};
+use ironlease_types::hardware::{BootMode, StagedSetting};
 use serde_json::json;
 
 use super::client::Client;
 use super::reply::Reply;
+use super::staging::Staging;
 use super::{Pass, PassError, Progress, system};
 
 /// Records its state, as part of the action's observation.
@@ -15,7 +15,7 @@ pub async fn observe(client: &mut Client<'_>, system: &Reply) {
     client.observation.secure_boot = resource.as_ref().and_then(|it| it.body["SecureBootEnable"].as_bool());
 }
 
-async fn require(client: &mut Client<'_>) -> Pass<Reply> {
+pub async fn require(client: &mut Client<'_>) -> Pass<Reply> {
     let system = system::read(client).await?;
     let resource = client.follow(&system, "SecureBoot").await?;
     let resource = resource.ok_or_else(|| PassError::unsupported("The machine has no secure boot."))?;
@@ -23,21 +23,23 @@ async fn require(client: &mut Client<'_>) -> Pass<Reply> {
     Ok(resource)
 }
 
-pub async fn set(client: &mut Client<'_>, wanted: bool) -> Pass {
+pub async fn set(client: &mut Client<'_>, wanted: bool, staging: &mut Staging) -> Pass {
     let resource = require(client).await?;
     if client.observation.secure_boot == Some(wanted) {
         return Ok(Progress::Done);
     }
-    if client.has_commanded {
-        let detail =
-            "The BMC accepted the change of secure boot and does not show it. Some do after a restart.";
-        return Ok(Progress::Waiting(Evidence::new(Cause::BootSettingIgnored, detail)));
+    if staging.is_taken() {
+        return Ok(staging.wait(client, StagedSetting::SecureBoot(wanted)));
     }
     if wanted && client.observation.boot_mode == Some(BootMode::Bios) {
         return Err(PassError::unsupported("Secure boot needs the boot mode uefi."));
     }
-    let call = client.patch(&resource, json!({"SecureBootEnable": wanted}));
-    client.accepted(call, "a change of secure boot").await
+    let reply = client.command(client.patch(&resource, json!({"SecureBootEnable": wanted}))).await?;
+    if staging.is_taken_by(&reply) {
+        Ok(Progress::Commanded)
+    } else {
+        Err(client.rejected("a change of secure boot", &reply))
+    }
 }
 
 /// Doing it twice is the same as doing it once.

@@ -1,14 +1,15 @@
-//! Finds a machine's virtual drives.
+//! Finds a machine's virtual drives, and tells what each is for.
 
 use ironlease_types::hardware::MediaDevice;
+use url::Url;
 
 use super::client::Client;
 use super::reply::Reply;
 use super::{Pass, system};
 
-pub const INSERT_ACTION: &str = "/Actions/#VirtualMedia.InsertMedia/target";
+pub const INSERT_ACTION: &str = "VirtualMedia.InsertMedia";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Slot {
     #[strum(serialize = "virtual CD drive")]
     Cd,
@@ -33,77 +34,90 @@ impl From<MediaDevice> for Slot {
 /// The drives of the system and then of its managers, up to the first of these that has a CD drive.
 pub struct Survey {
     pub drives: Vec<Reply>,
-    /// The slots that are looked for.
-    slots: Vec<Slot>,
+    only_cd_drive: Option<&'static str>,
 }
 
 impl Survey {
-    /// With no slots it reads every drive.
-    pub async fn make(client: &mut Client<'_>, slots: Vec<Slot>) -> Pass<Self> {
-        let mut survey = Self { drives: Vec::new(), slots };
+    pub async fn make(client: &mut Client<'_>) -> Pass<Self> {
         let system = system::read(client).await?;
-        survey.add_drives_of(client, &system).await?;
-        if survey.cd().is_some() {
-            return Ok(survey);
-        }
-        for url in system::managers(client, &system).await? {
-            if survey.cd().is_none()
-                && let Some(manager) = client.get(&url).await?
-            {
-                survey.add_drives_of(client, &manager).await?;
+        let mut drives = client.members(&system, "VirtualMedia").await?;
+        if !drives.iter().any(takes_cds) {
+            for url in system::managers(client, &system).await? {
+                if !drives.iter().any(takes_cds)
+                    && let Some(manager) = client.get(&url).await?
+                {
+                    drives.extend(client.members(&manager, "VirtualMedia").await?);
+                }
             }
         }
-        Ok(survey)
+        let is_listed = |id: &&str| drives.iter().any(|drive| drive.id() == *id && takes_cds(drive));
+        Ok(Self { only_cd_drive: system::vendor(&system).only_cd_drive().filter(is_listed), drives })
     }
 
-    pub fn drive(&self, slot: Slot) -> Option<&Reply> {
-        match slot {
-            Slot::Cd => self.cd(),
-            Slot::ConfigDrive => self.config_drive(),
-            Slot::Usb => self.config_drive().filter(|drive| takes_usb_sticks(drive)),
-            Slot::Floppy => self.others().find(|drive| takes_floppies(drive)),
-        }
-    }
-
-    /// The first CD drive with an insert action, else the first CD drive.
-    fn cd(&self) -> Option<&Reply> {
-        self.drives.iter().filter(|drive| takes_cds(drive)).min_by_key(|drive| !has_action(drive))
-    }
-
-    /// Some BMCs have several drives that each take every kind of medium.
-    fn others(&self) -> impl Iterator<Item = &Reply> {
-        let cd = self.cd().map(|cd| &cd.url);
-        self.drives.iter().filter(move |drive| Some(&drive.url) != cd)
-    }
-
-    fn config_drive(&self) -> Option<&Reply> {
-        let usable = self.others().filter(|drive| takes_usb_sticks(drive) || takes_floppies(drive));
-        usable.min_by_key(|drive| (!takes_usb_sticks(drive), !has_action(drive)))
-    }
-
-    async fn add_drives_of(&mut self, client: &mut Client<'_>, owner: &Reply) -> Pass<()> {
-        let Some(drives) = client.follow(owner, "VirtualMedia").await? else { return Ok(()) };
-        for url in drives.links("/Members")? {
-            self.drives.extend(client.get(&url).await?);
-            if self.cannot_improve() {
-                break;
-            }
+    /// Reads one drive again. One that is gone leaves the survey.
+    pub async fn refresh(&mut self, client: &mut Client<'_>, url: &Url) -> Pass<()> {
+        let Some(at) = self.drives.iter().position(|drive| drive.url == *url) else { return Ok(()) };
+        match client.get(url).await? {
+            Some(drive) => self.drives[at] = drive,
+            None => drop(self.drives.remove(at)),
         }
         Ok(())
     }
 
-    fn cannot_improve(&self) -> bool {
-        let is_settled = |slot: &Slot| match slot {
-            Slot::Cd => true,
-            Slot::ConfigDrive | Slot::Usb => self.drive(Slot::Usb).is_some_and(has_action),
-            Slot::Floppy => self.drive(Slot::Floppy).is_some(),
+    /// The drives that could serve, the likeliest first. Some BMCs have several that each take every kind of medium,
+    /// and the first of those is kept for the CD.
+    pub fn candidates(&self, slot: Slot) -> Vec<&Reply> {
+        let mut drives: Vec<_> = self.drives.iter().filter(|drive| self.suits(drive, slot)).collect();
+        drives
+            .sort_by_key(|drive| (slot == Slot::ConfigDrive && !takes_usb_sticks(drive), !has_action(drive)));
+        drives
+    }
+
+    /// The drives that hold a medium of the slot's kind. A session of the BMC's own console is left alone, unless it is
+    /// in the way.
+    pub fn loaded(&self, slot: Slot) -> Vec<&Reply> {
+        let is_ours = |(rank, drive): &(usize, &Reply)| {
+            *rank == 0 || !matches!(drive.text("/ConnectedVia"), Some("Applet" | "Oem"))
         };
-        self.cd().is_some_and(has_action) && !self.slots.is_empty() && self.slots.iter().all(is_settled)
+        let drives = self.candidates(slot).into_iter().enumerate().filter(is_ours).map(|(_, drive)| drive);
+        drives.filter(|drive| is_loaded(drive) && self.holds_cd(drive) == (slot == Slot::Cd)).collect()
+    }
+
+    fn first_cd(&self) -> Option<&Reply> {
+        self.candidates(Slot::Cd).first().copied()
+    }
+
+    fn suits(&self, drive: &Reply, slot: Slot) -> bool {
+        let is_spare = || self.first_cd().is_none_or(|cd| cd.url != drive.url);
+        match slot {
+            Slot::Cd => takes_cds(drive) && self.only_cd_drive.is_none_or(|id| drive.id() == id),
+            Slot::ConfigDrive => (takes_usb_sticks(drive) || takes_floppies(drive)) && is_spare(),
+            Slot::Usb => takes_usb_sticks(drive) && is_spare(),
+            Slot::Floppy => takes_floppies(drive) && is_spare(),
+        }
+    }
+
+    /// A drive of several kinds does not say as which it serves. Its image's name may, or else whether the CD is
+    /// elsewhere.
+    fn holds_cd(&self, drive: &Reply) -> bool {
+        if !self.suits(drive, Slot::Cd) || !self.suits(drive, Slot::ConfigDrive) {
+            return self.suits(drive, Slot::Cd);
+        }
+        let image = drive.text("/Image").and_then(|image| image.split('?').next()).unwrap_or_default();
+        match image.rsplit('.').next().map(str::to_ascii_lowercase).as_deref() {
+            Some("iso") => true,
+            Some("img") => false,
+            _ => !self.first_cd().is_some_and(is_loaded),
+        }
     }
 }
 
+pub fn is_loaded(drive: &Reply) -> bool {
+    drive.body["Inserted"].as_bool().unwrap_or(drive.text("/Image").is_some())
+}
+
 fn has_action(drive: &Reply) -> bool {
-    drive.text(INSERT_ACTION).is_some()
+    drive.text(&format!("/Actions/#{INSERT_ACTION}/target")).is_some()
 }
 
 fn takes_cds(drive: &Reply) -> bool {

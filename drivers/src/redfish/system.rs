@@ -1,7 +1,7 @@
 //! Finds and reads the node's System resource.
 
 use ironlease_types::Cause;
-use ironlease_types::hardware::{Machine, Observation};
+use ironlease_types::hardware::{Machine, Observation, Vendor};
 use url::Url;
 
 use super::client::Client;
@@ -34,21 +34,27 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Reply> {
         boot_override: boot::override_of(&system),
         health: system.label("/Status/Health"),
         vendor: system.label("/Manufacturer"),
-        serial_number: system.label("/SerialNumber"),
+        serial_number: serial_number(&system),
         ..Observation::default()
     };
     Ok(system)
 }
 
+pub fn vendor(system: &Reply) -> Vendor {
+    Vendor::named(system.text("/Manufacturer").unwrap_or_default())
+}
+
+/// The one on the chassis, which the machine's own firmware reports too.
+fn serial_number(system: &Reply) -> Option<String> {
+    system.label("/SKU").filter(|_| vendor(system).has_serial_in_sku()).or(system.label("/SerialNumber"))
+}
+
 async fn find_only_system(client: &mut Client<'_>) -> Pass<Url> {
-    let url = client.in_root("Systems");
-    let systems = client.get(&url).await?.filter(|systems| systems.body["Members"].is_array());
-    let systems = systems.ok_or_else(|| {
-        PassError::transient(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
-    })?;
-    match systems.links("/Members")?.as_slice() {
+    match hosts(client).await?.as_slice() {
         [only] => Ok(client.account.only_system.lock().insert(only.clone()).clone()),
-        [] => Err(PassError::transient(Cause::BmcSystemNotFound, "The BMC lists no system.")),
+        [] => {
+            Err(PassError::transient(Cause::BmcSystemNotFound, "The BMC lists no system that can be booted."))
+        }
         [first, ..] => {
             let detail =
                 format!("The BMC has several systems, such as {}, and the node names none.", first.path());
@@ -57,8 +63,38 @@ async fn find_only_system(client: &mut Client<'_>) -> Pass<Url> {
     }
 }
 
+/// The BMC's systems, less those that are a part of another, as a GPU baseboard or a network card is.
+pub async fn hosts(client: &mut Client<'_>) -> Pass<Vec<Url>> {
+    let url = client.in_root("Systems");
+    let systems = client.get(&url).await?.filter(|systems| systems.body["Members"].is_array());
+    let systems = systems.ok_or_else(|| {
+        PassError::transient(Cause::BmcBadReply, format!("There is no list of systems at {}.", url.path()))
+    })?;
+    let all = systems.links("/Members")?;
+    if all.len() < 2 {
+        return Ok(all);
+    }
+    let is_part = |system: &Reply| {
+        let can_boot =
+            system.body["Boot"].get("BootSourceOverrideTarget").or(system.body.get("Bios")).is_some();
+        !can_boot || system.text("/SystemType") == Some("DPU")
+    };
+    let mut hosts = Vec::new();
+    for url in all {
+        // One that cannot be read may be a host.
+        if !client.get(&url).await?.is_some_and(|system| is_part(&system)) {
+            hosts.push(url);
+        }
+    }
+    Ok(hosts)
+}
+
 pub async fn managers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Url>> {
-    let managers = system.links("/Links/ManagedBy")?;
+    let mut managers = system.links("/Links/ManagedBy")?;
+    if managers.is_empty() {
+        // Some BMCs use the name that a chassis has for it.
+        managers = system.links("/Links/Managers")?;
+    }
     if managers.is_empty()
         && let Some(all) = client.get(&client.in_root("Managers")).await?
     {

@@ -16,9 +16,9 @@ use reqwest::{Body, Client};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::resolver::Resolver;
+use super::resolver::{self, Resolver};
 use super::{
-    Peer, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, own_failure_in, tls,
+    Peer, Proxy, RequestBody, ResponseBody, Route, Transport, TransportError, Trust, own_failure_in, tls,
     unless_exhausted,
 };
 
@@ -68,6 +68,20 @@ impl Transport for HttpTransport {
             // Plain HTTP must work on a host that has no certificates to load.
             route.trust = Trust::Anyone;
         }
+        let is_proxied = route.proxy.is_some();
+        if is_proxied {
+            resolver::vet(route.peer, head.uri.host().unwrap_or_default()).await?;
+        }
+        let classify = move |error| match classify(error) {
+            // The only name that was looked up is the proxy's.
+            TransportError::UnknownHost if is_proxied => {
+                TransportError::LookupFailed("the proxy's name does not exist".into())
+            }
+            TransportError::ConnectFailed(why) if is_proxied => {
+                TransportError::ConnectFailed(format!("{why}, through the proxy"))
+            }
+            other => other,
+        };
         let lazy = self.lazy_client(&route);
         let client = lazy.client.get_or_try_init(|| build_client(route)).await.map_err(unless_exhausted)?;
 
@@ -93,13 +107,19 @@ impl Transport for HttpTransport {
 
 async fn build_client(route: Route) -> Result<Client, TransportError> {
     let unusable = |error: &dyn Error| TransportError::TrustUnusable(error.to_string());
-    let load = tokio::task::spawn_blocking(move || tls::client_config(&route.trust));
+    let trust = route.trust.clone();
+    let load = tokio::task::spawn_blocking(move || tls::client_config(&trust));
     let tls = load.await.map_err(|error| unusable(&error))?.map_err(TransportError::TrustUnusable)?;
-    Client::builder()
+    let builder = match &route.proxy {
+        Some(Proxy(url)) => {
+            let proxy = reqwest::Proxy::all(url.clone()).map_err(|error| unusable(&error.without_url()))?;
+            Client::builder().proxy(proxy).dns_resolver(Resolver(Peer::Operator))
+        }
+        // One from the environment would see BMC passwords.
+        None => Client::builder().no_proxy().dns_resolver(Resolver(route.peer)),
+    };
+    builder
         .tls_backend_preconfigured(tls)
-        .dns_resolver(Resolver(route.peer))
-        // A proxy would see BMC passwords, and resolve image hosts out of the resolver's sight.
-        .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .http1_only()
@@ -120,7 +140,7 @@ fn classify(error: reqwest::Error) -> TransportError {
             return ours.clone();
         }
         if let Some(tls) = cause.downcast_ref::<rustls::Error>() {
-            return TransportError::Tls(tls.to_string());
+            return TransportError::Tls(tls::explain(tls));
         }
         if cause.downcast_ref().and_then(own_failure_in).is_some() {
             return TransportError::Exhausted(cause.to_string());

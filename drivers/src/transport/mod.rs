@@ -40,12 +40,23 @@ pub struct Route {
     pub peer: Peer,
     pub trust: Trust,
     pub connect_timeout: Duration,
+    pub proxy: Option<Proxy>,
+}
+
+/// An HTTP proxy's URL, which may have a login.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Proxy(pub url::Url);
+
+impl std::fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.origin().ascii_serialization())
+    }
 }
 
 impl Route {
     pub fn new(peer: Peer, trust: Trust, request_timeout: Duration) -> Self {
         // Shorter than the request's own limit, so that a dead peer is told from a hung one.
-        Self { peer, trust, connect_timeout: MAX_CONNECT_TIME.min(request_timeout / 4 * 3) }
+        Self { peer, trust, connect_timeout: MAX_CONNECT_TIME.min(request_timeout / 4 * 3), proxy: None }
     }
 }
 

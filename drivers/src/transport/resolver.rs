@@ -1,11 +1,15 @@
 //! Looks up host names, and tells a name that does not exist from a resolver that fails.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use dns_lookup::LookupErrorKind;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::{Peer, TransportError};
+
+/// Behind a proxy there may be no resolver that knows outside names.
+const MAX_VETTING_TIME: Duration = Duration::from_secs(2);
 
 pub struct Resolver(pub Peer);
 
@@ -19,6 +23,15 @@ impl Resolve for Resolver {
             let addresses = allowed(peer, found)?.into_iter().map(|address| SocketAddr::new(address, 0));
             Ok(Box::new(addresses) as Addrs)
         })
+    }
+}
+
+/// For a name that a proxy will look up, and may take any address of. One that is not known here is the proxy's to judge.
+pub async fn vet(peer: Peer, name: &str) -> Result<(), TransportError> {
+    let name = name.to_owned();
+    match tokio::time::timeout(MAX_VETTING_TIME, tokio::task::spawn_blocking(move || look_up(&name))).await {
+        Ok(Ok(Ok(found))) => found.into_iter().try_for_each(|address| allowed(peer, vec![address]).map(drop)),
+        _ => Ok(()),
     }
 }
 

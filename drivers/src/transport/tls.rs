@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
 
 use super::Trust;
 
@@ -28,13 +31,33 @@ pub fn client_config(trust: &Trust) -> Result<ClientConfig, String> {
     };
     let chains = certificates.as_ref().map(|roots| chain_verifier(roots, &provider)).transpose()?;
     let pinned = certificates.filter(|_| *trust != Trust::SystemRoots).unwrap_or_default();
-    let schemes = provider.signature_verification_algorithms.supported_schemes();
+    let algorithms = provider.signature_verification_algorithms;
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { chains, pinned, schemes }))
+        .with_custom_certificate_verifier(Arc::new(Verifier { chains, pinned, algorithms }))
         .with_no_client_auth())
+}
+
+/// Says what to do about the failures that old servers cause, whose own names do not.
+pub fn explain(error: &Error) -> String {
+    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+    match error {
+        Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) | Error::PeerIncompatible(_) => {
+            format!(
+                "there is no cipher in common, as when a server has only CBC ciphers, RSA key exchange or TLS 1.1 ({error}). \
+                 Turn on TLS 1.2 with an ECDHE and GCM cipher there, or update its firmware"
+            )
+        }
+        Error::InvalidCertificate(CertificateError::Other(other))
+            if matches!(other.0.downcast_ref(), Some(webpki::Error::UnsupportedCertVersion)) =>
+        {
+            "its certificate is of X.509 version 1, for which no CA can vouch. Renew it, or trust that very certificate"
+                .to_owned()
+        }
+        other => other.to_string(),
+    }
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -66,7 +89,31 @@ struct Verifier {
     /// Accepted as they are. Operators give a BMC's self-signed certificate as its CA, and such a
     /// certificate seldom passes as the end of a chain.
     pinned: Vec<CertificateDer<'static>>,
-    schemes: Vec<SignatureScheme>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    /// A pinned certificate counts only as its key, so it may be of X.509 version 1, as those of older BMCs are.
+    fn verify_pinned(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let anchor =
+            webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
+        let key = webpki::spki_for_anchor(&anchor);
+        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
+        let is_signed =
+            algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok());
+        if is_signed {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -93,6 +140,9 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         match &self.chains {
+            Some(_) if self.pinned.contains(certificate) => {
+                self.verify_pinned(message, certificate, signature)
+            }
             Some(chains) => chains.verify_tls12_signature(message, certificate, signature),
             None => Ok(HandshakeSignatureValid::assertion()),
         }
@@ -105,12 +155,15 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         match &self.chains {
+            Some(_) if self.pinned.contains(certificate) => {
+                self.verify_pinned(message, certificate, signature)
+            }
             Some(chains) => chains.verify_tls13_signature(message, certificate, signature),
             None => Ok(HandshakeSignatureValid::assertion()),
         }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.schemes.clone()
+        self.algorithms.supported_schemes()
     }
 }

@@ -4,7 +4,7 @@
 //! member reads that format. Until something new happens, an older release can therefore still join.
 
 /// The newest format that this release reads. A conductor refuses a store that holds a higher one.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 
 /// The causes that format 1 lacks, each with the format that added it.
 const NEW_CAUSES: &[(&str, u32)] = &[
@@ -16,11 +16,15 @@ const NEW_CAUSES: &[(&str, u32)] = &[
     ("conductor_failed", 3),
 ];
 
-/// The fields that format 1 must not pass over, as they stand in a value's JSON.
-#[rustfmt::skip]
-const NEW_IN_2: &[&str] = &[
-    r#""lingering":[{"#, r#""former_interfaces":["#, r#""image_is_hidden":true"#,
-    r#""store_recovering":true"#, r#""store_wiped":true"#,
+/// The other shapes that an older release must not pass over, as they stand in a value's JSON.
+const NEW_SHAPES: &[(&str, u32)] = &[
+    (r#""lingering":[{"#, 2),
+    (r#""former_interfaces":["#, 2),
+    (r#""image_is_hidden":true"#, 2),
+    (r#""store_recovering":true"#, 2),
+    (r#""store_wiped":true"#, 2),
+    (r#""job":{"apply_staged":"#, 4),
+    (r#""format":"bzip2""#, 4),
 ];
 
 /// The oldest format that has the shape of this JSON.
@@ -28,8 +32,8 @@ pub(crate) fn of(json: &str) -> u32 {
     let keys = [r#""cause":""#, r#""code":""#].into_iter().filter(|key| json.contains(key));
     let causes = keys.flat_map(|key| json.split(key).skip(1)).filter_map(|rest| rest.split('"').next());
     let of_causes = causes.filter_map(|cause| NEW_CAUSES.iter().find(|(new, _)| *new == cause));
-    let of_fields = if NEW_IN_2.iter().any(|shape| json.contains(shape)) { 2 } else { 1 };
-    of_causes.map(|(_, format)| *format).fold(of_fields, u32::max)
+    let of_shapes = NEW_SHAPES.iter().filter(|(shape, _)| json.contains(shape));
+    of_causes.chain(of_shapes).map(|(_, format)| *format).fold(first(), u32::max)
 }
 
 /// What a member that states no format reads.

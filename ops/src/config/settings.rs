@@ -180,6 +180,13 @@ settings! {
             |hosts| Ok(AllowedHosts::new(&hosts)?),
             "list the hosts that images may come from, or remove the setting to allow any"
         ),
+        /// An HTTP proxy through which conductors fetch images, checksums, firmware and boot files, such as http://proxy.example:3128
+        images_proxy: Option<Url> => optional(http_url),
+        /// Hosts that are reached without that proxy, written as in images.allowed_hosts
+        images_no_proxy: Option<AllowedHosts> => filled_list(
+            |hosts| Ok(AllowedHosts::new(&hosts)?),
+            "list the hosts that need no proxy, or remove the setting"
+        ),
         /// A directory whose files are served to anyone at /boot/files, for UEFI HTTP boot
         boot_directory: Option<PathBuf> = "/usr/lib/ipxe" => string(path),
         /// host: only a host's fault holds its node. any: every failed deploy does

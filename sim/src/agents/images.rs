@@ -1,6 +1,10 @@
 //! The images of the agent, and of systems for it to write. Each disk image holds its own name.
 
+use std::io::Read;
+
 use bytes::Bytes;
+use bzip2::Compression;
+use bzip2::read::BzEncoder;
 use ironlease_drivers::media::PARAMETER_MARK;
 
 use super::sample_image;
@@ -28,6 +32,11 @@ pub fn named(name: &str) -> Option<Bytes> {
             crate::agents::sample::image_with_loader(name.as_bytes(), "BOOTAA64.EFI").ok().map(Into::into)
         }
         "no-loader.img" => spoilt(name, |image| image[1 << 20..2 << 20].fill(0)),
+        "good.img.bz2" => {
+            let (image, mut packed) = (sample_image(name.as_bytes()).ok()?, Vec::new());
+            BzEncoder::new(&image[..], Compression::fast()).read_to_end(&mut packed).ok()?;
+            Some(packed.into())
+        }
         _ if name == NEVER_BOOTS || (name.starts_with("good") && name.ends_with(".img")) => {
             sample_image(name.as_bytes()).ok().map(Into::into)
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use ironlease_types::hardware::{BootMode, Power};
+use ironlease_types::hardware::{BootMode, Power, StagedSetting};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -33,6 +33,7 @@ impl Bmc {
         if request.method() == Method::PATCH {
             self.check_etag(header(request, "if-match"))?;
         }
+        self.judge_as_vendor(what, path, &body)?;
         let done = match what {
             CommandKind::PowerOn => self.set_power(Power::On),
             CommandKind::PowerOff | CommandKind::SoftPowerOff => self.set_power(Power::Off),
@@ -50,11 +51,13 @@ impl Bmc {
                 Ok(())
             }
             CommandKind::InjectNmi | CommandKind::ResetSecureBootKeys => Ok(()),
-            CommandKind::SetSecureBoot | CommandKind::SetIndicator => self.parts.change(path, &body),
+            CommandKind::SetSecureBoot => self.set_secure_boot(&body),
+            CommandKind::SetIndicator => self.parts.change(path, &body),
             CommandKind::ApplyBios
             | CommandKind::ResetBios
             | CommandKind::CreateVolume
             | CommandKind::DeleteVolume
+            | CommandKind::ImportProfile
             | CommandKind::UpdateFirmware => return self.submit(what, path, &body),
             CommandKind::Unknown => Err(bad_request("ActionNotSupported", "This BMC has no such command.")),
         };
@@ -69,7 +72,7 @@ impl Bmc {
             {
                 Some("On") => CommandKind::PowerOn,
                 Some("ForceOff") => CommandKind::PowerOff,
-                Some("GracefulShutdown") => CommandKind::SoftPowerOff,
+                Some("GracefulShutdown" | "Off") => CommandKind::SoftPowerOff,
                 Some("ForceRestart") => CommandKind::Restart,
                 Some("Nmi") => CommandKind::InjectNmi,
                 _ => CommandKind::Unknown,
@@ -176,6 +179,7 @@ impl Bmc {
         if let Some(target) = fields["BootSourceOverrideTarget"].as_str() {
             let known = self.boot_targets().into_iter().find(|(name, _)| *name == target);
             boot.device = known.ok_or_else(|| not_in_list("BootSourceOverrideTarget"))?.1;
+            self.machine.has_cd_profile = false;
             if self.has(Fault::ResetsToOnce) {
                 boot.persistent = Some(false);
             }
@@ -202,10 +206,25 @@ impl Bmc {
         if self.has(Fault::IgnoresBootSettings) {
             return Ok(());
         }
+        let present = self.machine.next_boot().mode;
+        if self.has(Fault::StagesSettings) && boot.mode != present {
+            self.machine.staged = Some(StagedSetting::BootMode(std::mem::replace(&mut boot.mode, present)));
+        }
         if self.has(Fault::BootInSettings) {
             self.machine.pending_boot = Some(boot);
         } else {
             (self.machine.boot, self.machine.pending_boot) = (boot, None);
+        }
+        Ok(())
+    }
+
+    fn set_secure_boot(&mut self, body: &Value) -> Result<(), Refusal> {
+        let is_on = body["SecureBootEnable"].as_bool();
+        let is_on = is_on.ok_or_else(|| bad_request("PropertyMissing", "SecureBootEnable is required."))?;
+        if self.has(Fault::StagesSettings) {
+            self.machine.staged = Some(StagedSetting::SecureBoot(is_on));
+        } else {
+            self.machine.secure_boot = is_on;
         }
         Ok(())
     }

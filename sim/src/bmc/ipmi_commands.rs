@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ironlease_drivers::ipmi::message::{Function, code, control};
 use ironlease_drivers::ipmi::{BOOT_FLAGS, BootFlags};
-use ironlease_types::hardware::{BootMode, BootOverride, Power};
+use ironlease_types::hardware::{BootDevice, BootMode, BootOverride, Power};
 use tokio::time::Instant;
 
 use super::{Bmc, Fault};
@@ -38,7 +38,12 @@ impl Bmc {
                 let BootSettings { device, persistent, mode } = self.machine.next_boot();
                 let set =
                     device.zip(persistent).map(|(device, persistent)| BootOverride { device, persistent });
-                let [first, second] = set.map_or([0, 0], |set| BootFlags::new(set, mode).0);
+                let stale = BootFlags::new(
+                    BootOverride { device: BootDevice::Disk, persistent: true },
+                    BootMode::Bios,
+                );
+                let unset = if self.has(Fault::IpmiStaleBootFlags) { stale.0 } else { [0, 0] };
+                let [first, second] = set.map_or(unset, |set| BootFlags::new(set, mode).0);
                 let first = if self.has(Fault::IpmiHidesBootFlags) { 0 } else { first };
                 vec![code::OK, 1, BOOT_FLAGS, first, second, 0, 0, 0]
             }
@@ -99,7 +104,7 @@ impl Bmc {
             let set = flags.boot_override();
             self.machine.boot = BootSettings {
                 device: set.map(|set| set.device),
-                persistent: set.map(|set| set.persistent),
+                persistent: set.map(|set| set.persistent && !self.has(Fault::IpmiForgetsBootDevice)),
                 mode: flags.mode().unwrap_or(BootMode::Bios),
             };
         }

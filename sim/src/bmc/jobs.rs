@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use ironlease_types::hardware::RaidLevel;
+use ironlease_types::hardware::{BootDevice, RaidLevel};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
@@ -49,6 +49,8 @@ enum Work {
     DeleteVolume(String),
     /// The component and its version.
     UpdateFirmware(String, String),
+    /// Whether that is to stay.
+    BootFromCd(bool),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +69,9 @@ pub fn recognise(method: &Method, path: &[&str]) -> Option<CommandKind> {
         ("POST", ["Systems", "1", "Storage", "RAID", "Volumes"]) => CommandKind::CreateVolume,
         ("DELETE", ["Systems", "1", "Storage", "RAID", "Volumes", _]) => CommandKind::DeleteVolume,
         ("POST", ["UpdateService", "Actions", "UpdateService.SimpleUpdate"]) => CommandKind::UpdateFirmware,
+        ("POST", ["Managers", "1", "Actions", "Oem", "ImportSystemConfiguration"]) => {
+            CommandKind::ImportProfile
+        }
         _ => return None,
     })
 }
@@ -114,6 +119,7 @@ impl Bmc {
         let work = match what {
             CommandKind::ApplyBios => Work::ApplyBios(bios_values(body)?),
             CommandKind::ResetBios => Work::ResetBios,
+            CommandKind::ImportProfile => Work::BootFromCd(profile_persistence(body)?),
             CommandKind::CreateVolume => {
                 let mut volume = volume(id, body)?;
                 if self.identifies_volumes {
@@ -176,6 +182,11 @@ impl Bmc {
                 _ if fails || drops => {}
                 Work::ApplyBios(values) => parts.bios.extend(values.clone()),
                 Work::ResetBios => parts.bios.clear(),
+                &Work::BootFromCd(persistent) => {
+                    let boot = &mut self.machine.boot;
+                    (boot.device, boot.persistent) = (Some(BootDevice::Cdrom), Some(persistent));
+                    self.machine.has_cd_profile = true;
+                }
                 Work::CreateVolume(volume) => parts.volumes.push(volume.clone()),
                 Work::DeleteVolume(id) => parts.volumes.retain(|volume| volume["Id"] != *id),
                 Work::UpdateFirmware(component, version) => {
@@ -227,6 +238,16 @@ fn bios_values(body: &Value) -> Result<Map<String, Value>, Refusal> {
     }
 }
 
+fn profile_persistence(body: &Value) -> Result<bool, Refusal> {
+    let profile = body["ImportBuffer"].as_str().filter(|profile| {
+        profile.contains(r#"<Component FQDD="1">"#) && profile.contains(r#"#FirstBootDevice">VCD-DVD<"#)
+    });
+    let profile = profile.filter(|_| body["ShareParameters"]["Target"].is_array());
+    let profile =
+        profile.ok_or_else(|| bad_request("ActionParameterValueError", "The profile is not valid."))?;
+    Ok(profile.contains(r#"#BootOnce">Disabled<"#))
+}
+
 fn volume(id: u64, body: &Value) -> Result<Value, Refusal> {
     let size = |link: &Value| {
         Some(DRIVES.get(link["@odata.id"].as_str()?.rsplit('/').next()?.parse::<usize>().ok()?)?.1)
@@ -243,6 +264,7 @@ fn volume(id: u64, body: &Value) -> Result<Value, Refusal> {
     Ok(json!({
         "Id": id.to_string(),
         "Name": body["Name"],
+        "DisplayName": body["DisplayName"],
         "RAIDType": body["RAIDType"],
         "CapacityBytes": body["CapacityBytes"].as_u64().unwrap_or(most),
         "Links": body["Links"],

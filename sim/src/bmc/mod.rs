@@ -7,6 +7,7 @@ mod jobs;
 mod login;
 mod parts;
 mod resources;
+mod vendors;
 
 use ironlease_types::hardware::Power;
 use std::collections::VecDeque;
@@ -119,6 +120,7 @@ impl Bmc {
             config_drive: machine.usb.image.clone(),
             boot_device: boot.persistent.and(boot.device),
             boot_mode: boot.mode,
+            secure_boot: machine.secure_boot,
             boots: machine.boots,
             booted_from: machine.booted_from,
             mac_address: machine.mac_address(),

@@ -27,7 +27,6 @@ pub struct Parts {
     pub volumes: Vec<Value>,
     /// By component.
     pub versions: BTreeMap<String, String>,
-    secure_boot: bool,
     system_light: Option<String>,
     chassis_light: bool,
 }
@@ -46,7 +45,6 @@ impl Parts {
             body[name].as_bool().ok_or_else(|| bad_request("PropertyMissing", format!("{name} is required.")))
         };
         match path {
-            [.., "SecureBoot"] => self.secure_boot = flag("SecureBootEnable")?,
             ["Chassis", ..] => self.chassis_light = flag("LocationIndicatorActive")?,
             _ => self.system_light = body["IndicatorLED"].as_str().map(str::to_owned),
         }
@@ -92,7 +90,7 @@ impl Bmc {
                 json!({"MACAddress": format!("52:54:0{}:{a:02X}:{b:02X}:{c:02X}", u8::from(*id == "2")), "LinkStatus": "LinkUp"})
             }
             ["Systems", "1", "SecureBoot"] => json!({
-                "SecureBootEnable": self.parts.secure_boot,
+                "SecureBootEnable": self.machine.secure_boot,
                 "Actions": self.action("Systems/1/SecureBoot", "SecureBoot.ResetKeys"),
             }),
             ["Systems", "1", "Bios"] => {

@@ -11,6 +11,7 @@ use crate::message::{self, Response, with_header};
 impl Bmc {
     pub(super) fn read(&self, path: &[&str]) -> Result<Response, Refusal> {
         let mut body = match path {
+            _ if let Some(resource) = self.vendor_resource(path) => resource,
             [] => self.service_root(),
             ["Systems"] if self.has(Fault::SystemMissing) => json!({"Members": []}),
             ["Systems"] => json!({"Members": [self.link("Systems/1")]}),
@@ -35,7 +36,9 @@ impl Bmc {
                     _ => return Err(Refusal::not_found()),
                 }
             }
-            _ => self.task_resource(path).or_else(|| self.part(path)).ok_or_else(Refusal::not_found)?, };
+            _ => self.task_resource(path).or_else(|| self.part(path)).ok_or_else(Refusal::not_found)?,
+        };
+        self.show_as_vendor(path, &mut body);
         body["@odata.id"] = self.url(&path.join("/")).into();
         for required in ["Id", "Name"] {
             if body[required].is_null() {

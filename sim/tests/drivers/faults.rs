@@ -63,7 +63,11 @@ async fn each_quirk_is_survived() {
         assert_eq!(rig.run(&[OFF, Action::EjectMedia, Action::EjectMedia, LEGACY]).await, Ok(()), "{quirk}");
         let machine = rig.sim.machine(0);
         assert_eq!((machine.power, machine.media), (Power::Off, None), "{quirk}");
-        assert_eq!(machine.boot_mode == BootMode::Bios, quirk != NoBootMode, "{quirk}");
+        assert_eq!(
+            machine.boot_mode == BootMode::Bios,
+            ![NoBootMode, StagesSettings].contains(&quirk),
+            "{quirk}"
+        );
     }
 }
 

@@ -170,3 +170,30 @@ async fn redirects_are_vetted_and_a_login_stays_with_its_origin() {
         assert_eq!(found.map(|image| image.size_bytes).map_err(|evidence| evidence.cause), expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_checksum_file_that_holds_the_digest_passes_whatever_else_it_holds() {
+    let image = iso(40_000, 1);
+    let (own, other, lookalike) = (hex::encode(Sha256::digest(&image)), "a".repeat(64), "b".repeat(128));
+    for (file, failure) in [
+        (format!("# BLAKE2B\n{lookalike}  os.iso\n# SHA256\n{own}  os.iso"), None),
+        (format!("{own}  os-20260101.iso\n{other}  kernel"), None),
+        (format!(r#"{{"os.iso": {{"sha256": "{own}"}}}}"#), None),
+        (format!("{other}  os.iso\n{lookalike}  kernel"), Some(Cause::ChecksumMismatch)),
+        (format!("{other}  kernel"), Some(Cause::ChecksumInvalid)),
+    ] {
+        let (image, sums) = (image.clone(), file.clone().into_bytes());
+        let server = script(move |request| {
+            reply(200, &[], if request.uri().path().ends_with(".iso") { image.clone() } else { sums.clone() })
+        });
+        let (checker, source) =
+            (ImageChecker::new(server, LIMITS), source("os.iso", Some(&format!("{BASE}/SUMS"))));
+        let expected = failure.map_or(Ok(format!("sha256:{own}")), Err);
+        assert_eq!(
+            checker.check(&source).await.map(|it| it.digest).map_err(|it| it.cause),
+            expected,
+            "{file}"
+        );
+        assert_eq!(checker.check_firmware(&source).await.map_err(|it| it.cause), expected, "{file}");
+    }
+}

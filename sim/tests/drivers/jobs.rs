@@ -336,3 +336,17 @@ fn an_update_is_followed_by_its_wait() {
     let steps = expand("management.update_firmware", json!({"firmware_images": images})).unwrap().unwrap();
     assert_eq!(steps[1..], [Step::Pause { secs: 42 }, Step::Job(Job::ActivateFirmware)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_has_the_fields_that_its_bmc_describes() {
+    let rig = Rig::new(&[DescribesActions, VolumesTakeDisplayName]);
+    for _ in 0..2 {
+        rig.carry_out(&two_volumes()).await.unwrap();
+    }
+    rig.carry_out(&firmware("bmc")).await.unwrap();
+    assert_eq!(rig.commands(), [CreateVolume, CreateVolume, UpdateFirmware]);
+
+    let image = json!({"component": "bmc", "url": "https://files.test/bmc-3.0.bin"});
+    let evidence = rig.job_failure(&jobs("firmware.update", json!({"settings": [image]}))).await;
+    assert!(evidence.cause == Cause::Unsupported && evidence.detail.contains("over HTTP,"), "{evidence}");
+}

@@ -58,6 +58,7 @@ impl Rig {
             driver: ironlease_drivers::IPMI,
             driver_info: guarded(Sim::ipmi_driver_info("sim-0000", 623)),
             machine: None,
+            before_start: None,
         };
         rig
     }
@@ -74,6 +75,7 @@ impl Rig {
                 driver: ironlease_drivers::REDFISH,
                 driver_info: guarded(sim.driver_info(base_url, 0)),
                 machine: None,
+                before_start: None,
             },
             terms: Terms {
                 permits: Some(Grants::new(|_| Ok(usize::MAX))),

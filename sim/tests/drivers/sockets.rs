@@ -4,11 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::Request;
-use ironlease_drivers::transport::{Peer, RequestBody, Route, TransportError, Trust};
-use ironlease_drivers::{Hardware, HttpTransport, ImageChecker, ImageLimits, NoPermit, Permit, Transport};
+use ironlease_drivers::transport::{Peer, Proxy, RequestBody, Route, TransportError, Trust};
+use ironlease_drivers::{
+    Fetcher, Hardware, HttpTransport, ImageChecker, ImageLimits, NoPermit, Permit, Transport,
+};
 use ironlease_sim::{MachineFault, Sim};
 use ironlease_types::hardware::Action;
-use ironlease_types::{Cause, ImageFormat, ImageSource};
+use ironlease_types::{AllowedHosts, Cause, ImageFormat, ImageSource};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -190,4 +192,27 @@ async fn images_are_checked_over_http() {
         let found = checker.check(&ImageSource::new(url.parse().unwrap(), checksum)).await;
         assert_eq!(found.map(|image| image.format).map_err(|evidence| evidence.cause), expected, "{url}");
     }
+}
+
+/// The simulator serves a request for any host, so it stands in for a proxy.
+#[tokio::test]
+async fn a_proxy_is_asked_for_all_but_the_hosts_that_need_none_and_its_failure_is_not_the_clients() {
+    let ((proxy, proxy_address), (server, address)) = (served().await, served().await);
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let fetch = async |proxy: SocketAddr, url: &str| {
+        let proxy = Proxy(format!("http://me:hunter2@{proxy}").parse().unwrap());
+        let fetcher = Fetcher::new(Arc::new(HttpTransport::default()), LIMITS, AllowedHosts::default());
+        let fetcher =
+            fetcher.with_proxy(Some(proxy), Some(AllowedHosts::new(&["*.inside.invalid"]).unwrap()));
+        fetcher.open(&format!("{url}/images/good.iso").parse().unwrap(), None).await.map(drop)
+    };
+    fetch(proxy_address, "http://images.invalid").await.unwrap();
+    fetch(proxy_address, &format!("http://{address}")).await.unwrap();
+    fetch(proxy_address, "http://images.inside.invalid").await.unwrap_err();
+    assert_eq!((proxy.image_requests(), server.image_requests()), (1, 1));
+
+    let evidence = fetch(closed.local_addr().unwrap(), "https://images.invalid").await.unwrap_err();
+    assert_eq!(evidence.cause, Cause::ImageServerUnreachable);
+    assert!(evidence.detail.contains("proxy") && !evidence.detail.contains("hunter2"), "{evidence}");
 }

@@ -24,8 +24,6 @@ pub struct HardwareType {
     pub boot_devices: &'static [BootDevice],
     /// The keys of `driver_info` that it reads, each with its description. The first is the BMC's address.
     pub properties: &'static [(&'static str, &'static str)],
-    /// Flags in `driver_info` that a deploy could not honour, each with the reason and the remedy.
-    pub refused_flags: &'static [(&'static str, &'static str)],
     /// Checks that `driver_info` says how to reach the BMC, without any I/O.
     pub validate: fn(&Map<String, Value>) -> Result<(), Evidence>,
     /// By this, a second node for one machine is known.
@@ -43,7 +41,6 @@ impl HardwareType {
             features: &[],
             boot_devices: &[BootDevice::Pxe, BootDevice::Disk, BootDevice::Cdrom, BootDevice::Bios],
             properties: &[],
-            refused_flags: &[],
             validate: |_| Ok(()),
             address: |_| None,
         }

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
+use super::BootMode;
 use crate::{Guarded, Sealed};
 
 /// A change that a BMC carries out by itself, and that must not be submitted twice or interrupted.
@@ -24,6 +25,25 @@ pub enum Job {
     },
     /// The restart after an update, and whatever the update then still does.
     ActivateFirmware,
+    /// The start that applies it. The BMC has it already, so nothing is submitted.
+    ApplyStaged(StagedSetting),
+}
+
+/// A setting that a BMC has accepted, and holds until its machine's next start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StagedSetting {
+    BootMode(BootMode),
+    SecureBoot(bool),
+}
+
+impl fmt::Display for StagedSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BootMode(mode) => write!(f, "the change to the boot mode {mode}"),
+            Self::SecureBoot(_) => f.write_str("the change of secure boot"),
+        }
+    }
 }
 
 impl fmt::Display for Job {
@@ -35,6 +55,7 @@ impl fmt::Display for Job {
             Self::DeleteVolumes => f.write_str("the deletion of the volumes"),
             Self::UpdateFirmware { component: Some(component), .. } => write!(f, "the update of {component}"),
             Self::UpdateFirmware { .. } | Self::ActivateFirmware => f.write_str("the firmware update"),
+            Self::ApplyStaged(setting) => setting.fmt(f),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use strum::{Display, EnumIter};
+use strum::{Display, EnumIter, IntoStaticStr};
 
 use crate::Sealed;
 
@@ -12,6 +12,7 @@ use crate::Sealed;
 pub enum Management {
     /// For a machine whose power must never be cut; one that is off is powered on. It cannot be looked at.
     Restart,
+    /// Fills `Observation::staged` if the machine must start to apply it.
     SecureBoot(bool),
     /// Puts back the maker's keys, or else deletes them all.
     ResetSecureBootKeys {
@@ -63,6 +64,7 @@ pub enum Listing {
     VirtualMedia,
     BiosSettings { in_detail: bool },
     Firmware,
+    Support(Ability),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,4 +72,49 @@ pub enum Listed {
     Indicators(Vec<Indicator>),
     /// Objects with Ironic's names for their fields.
     Rows(Vec<Value>),
+    Support(Support),
+}
+
+/// What a BMC may be able to do. One that it cannot is answered with the evidence that an attempt would give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+pub enum Ability {
+    #[strum(serialize = "power")]
+    Power,
+    #[strum(serialize = "boot device")]
+    BootDevice,
+    #[strum(serialize = "boot mode")]
+    BootMode,
+    #[strum(serialize = "virtual media")]
+    VirtualMedia,
+    #[strum(serialize = "config drive")]
+    ConfigDrive,
+    #[strum(serialize = "boot progress")]
+    BootProgress,
+    #[strum(serialize = "secure boot")]
+    SecureBoot,
+    #[strum(serialize = "RAID")]
+    Raid,
+    #[strum(serialize = "firmware update")]
+    FirmwareUpdate,
+    #[strum(serialize = "BMC reset")]
+    BmcReset,
+}
+
+/// How a BMC says it does something.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Support {
+    pub detail: String,
+    /// What an operator must know or do about it.
+    pub limit: Option<&'static str>,
+}
+
+impl Support {
+    pub fn of(detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), limit: None }
+    }
+
+    /// The last limit that applies stands.
+    pub fn unless(self, is_limited: bool, limit: &'static str) -> Self {
+        Self { limit: is_limited.then_some(limit).or(self.limit), ..self }
+    }
 }

@@ -11,7 +11,7 @@ use ironlease_types::Digest;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A raw or qcow2 image, plain or gz, xz or zst
+    /// A raw or qcow2 image, plain or gz, bz2, xz or zst
     url: String,
     /// A device, or a file as large as the disk that it stands for
     target: PathBuf,

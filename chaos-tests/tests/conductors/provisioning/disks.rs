@@ -63,3 +63,10 @@ async fn an_image_that_cannot_boot_is_refused_before_the_machine_is_touched() {
         assert_eq!(rack.stage.sim.machine(0).boots, boots, "{image}");
     }
 }
+
+#[tokio::test]
+async fn a_bzip2_image_passes_its_check_and_is_written() {
+    let rack = Rack::available(embedded().machines(1)).await;
+    rack.deploy(0, "good.img.bz2", json!({}), "active").await;
+    assert_eq!(rack.system(0), "good.img.bz2");
+}

@@ -4,6 +4,7 @@ mod boot_checks;
 mod disks;
 mod evidence;
 mod lifecycle;
+mod shared_addresses;
 mod sources;
 mod steps;
 mod strangers;

@@ -11,26 +11,39 @@ use super::tasks::{self, Stage};
 use super::{Look, Request, Trace, readings, unfinished};
 use crate::action_loop::{Pass, PassError, Progress};
 use crate::redfish::client::Client;
+use crate::redfish::offer::Offer;
+use crate::redfish::reply::label;
 use crate::transport::split_login;
 
 const MAX_DOWNLOAD_TIME: Duration = Duration::from_mins(10);
-const ACTION: &str = "/Actions/#UpdateService.SimpleUpdate";
+pub const PROTOCOL: &str = "TransferProtocol";
 
-pub async fn update(client: &mut Client<'_>, image: &Sealed) -> Pass<Look> {
-    let image = Url::parse(image.expose())
-        .map_err(|_| PassError::fatal(Cause::StepInvalid, "The firmware's URL is malformed."))?;
+/// `SimpleUpdate`, and where it goes.
+pub async fn offer(client: &mut Client<'_>) -> Pass<(Offer, Url)> {
     let unsupported = || PassError::unsupported("The BMC does not offer SimpleUpdate.");
     let service = client.get(&client.in_root("UpdateService")).await?.ok_or_else(unsupported)?;
-    let target = service.link(&format!("{ACTION}/target"))?.ok_or_else(unsupported)?;
+    let offer = Offer::read(client, &service, "UpdateService.SimpleUpdate").await?;
+    let target = offer.target.clone().ok_or_else(unsupported)?;
+    Ok((offer, target))
+}
 
+pub(super) async fn update(client: &mut Client<'_>, image: &Sealed) -> Pass<Look> {
+    let image = Url::parse(image.expose())
+        .map_err(|_| PassError::fatal(Cause::StepInvalid, "The firmware's URL is malformed."))?;
+    let (offer, target) = offer(client).await?;
     let (address, login) = split_login(&image);
     let mut body = json!({"ImageURI": address.as_str()});
     let protocol = address.scheme().to_ascii_uppercase();
-    if service.texts(&format!("{ACTION}/TransferProtocol@Redfish.AllowableValues")).contains(&&*protocol) {
-        body["TransferProtocol"] = protocol.into();
+    if offer.choose(PROTOCOL, &[&protocol]).is_some() {
+        body[PROTOCOL] = protocol.into();
+    } else if offer.requires(PROTOCOL) {
+        let taken = label(&offer.allowed(PROTOCOL).join(", "));
+        return Err(PassError::unsupported(format!(
+            "The BMC fetches firmware over {taken}, and not over {protocol}."
+        )));
     }
     if let Some((username, password)) = login {
-        body["Username"] = username.into();
+        body[if offer.lists("User") { "User" } else { "Username" }] = username.into();
         body["Password"] = password.into();
     }
     let mut call = client.post(target, body);

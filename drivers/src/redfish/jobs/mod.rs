@@ -5,10 +5,10 @@
 //! at all, sends one after such a watch, and never for firmware.
 
 pub mod bios;
-mod firmware;
-mod raid;
+pub mod firmware;
+pub mod raid;
 mod readings;
-mod tasks;
+pub mod tasks;
 mod volume_plan;
 mod wait;
 mod watch;
@@ -113,6 +113,7 @@ impl<'a> Submission<'a> {
             }
             Job::UpdateFirmware { url, .. } => firmware::update(client, url).await?,
             Job::DeleteVolumes => return self.delete_volumes(client, &system, new_tasks).await,
+            Job::ApplyStaged(_) => Look::Staged,
             Job::ActivateFirmware => return firmware::activate(client).await,
         };
         let newest = |tasks: &Option<Vec<Task>>| Some(tasks.as_ref()?.last()?.path.clone());
@@ -220,7 +221,7 @@ impl<'a> Submission<'a> {
                 Some(Unconfirmed::Sent { path, answer: detail })
             }
             status if status.is_success() => return Ok(task),
-            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY => {
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY if !reply.is_busy() => {
                 return Err(PassError::fatal(Cause::StepInvalid, detail));
             }
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {

@@ -12,27 +12,57 @@ use crate::redfish::reply::Reply;
 use crate::redfish::storage;
 
 const APPLY_TIMES: &str = "/@Redfish.OperationApplyTimeSupport/SupportedValues";
+const CAPABILITIES: &str = "@Redfish.CollectionCapabilities/Capabilities/0/CapabilitiesObject";
 
-struct Controller {
-    resource: Reply,
+pub struct Controller {
+    pub resource: Reply,
     /// Where its volumes are listed and made.
     collection: Reply,
     volumes: Vec<Reply>,
+    /// Redfish's names for the levels that it makes. `None` if it does not say.
+    pub raid_types: Option<Vec<String>>,
+    /// The property by which a new volume is named, if it can be.
+    name_field: Option<&'static str>,
 }
 
 impl Controller {
+    async fn read(client: &mut Client<'_>, resource: Reply, collection: Reply) -> Pass<Self> {
+        let volumes = storage::volumes(client, &resource).await?;
+        let capabilities = client.follow(&collection, CAPABILITIES).await?;
+        let takes = |field: &str| {
+            let annotations = ["Optional", "Required"].map(|need| format!("{field}@Redfish.{need}OnCreate"));
+            capabilities.as_ref().is_none_or(|it| annotations.iter().any(|name| it.body.get(name).is_some()))
+        };
+        let name_field = ["Name", "DisplayName"].into_iter().find(|field| takes(field) || !takes("RAIDType"));
+        let listed = |part: &Value| serde_json::from_value(part["SupportedRAIDTypes"].clone()).ok();
+        let raid_types = match listed(&resource.body["StorageControllers"][0]) {
+            None => {
+                client.members(&resource, "Controllers").await?.iter().find_map(|part| listed(&part.body))
+            }
+            known => known,
+        };
+        Ok(Self { resource, collection, volumes, raid_types, name_field })
+    }
+
     fn works_only_at_reset(&self) -> bool {
         let times = self.collection.texts(APPLY_TIMES);
         times.contains(&"OnReset") && !times.contains(&"Immediate")
     }
+
+    fn volume_named(&self, name: &str) -> Option<&Reply> {
+        self.volumes.iter().find(|volume| self.name_of(volume).as_deref() == Some(name))
+    }
+
+    fn name_of(&self, volume: &Reply) -> Option<String> {
+        volume.label(&format!("/{}", self.name_field.unwrap_or("Name")))
+    }
 }
 
-async fn controllers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Controller>> {
+pub async fn controllers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Controller>> {
     let mut controllers = Vec::new();
     for resource in client.members(system, "Storage").await? {
         if let Some(collection) = client.follow(&resource, "Volumes").await? {
-            let volumes = storage::volumes(client, &resource).await?;
-            controllers.push(Controller { resource, collection, volumes });
+            controllers.push(Controller::read(client, resource, collection).await?);
         }
     }
     if controllers.is_empty() {
@@ -42,15 +72,14 @@ async fn controllers(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Contro
 }
 
 /// `is_under_way` if a task that may be this job's is open, whose drives may no longer look free.
-pub async fn create(
+pub(super) async fn create(
     client: &mut Client<'_>,
     system: &Reply,
     disk: &LogicalDisk,
     is_under_way: bool,
 ) -> Pass<Look> {
     let controllers = controllers(client, system).await?;
-    let mut volumes = controllers.iter().flat_map(|controller| &controller.volumes);
-    if let Some(volume) = volumes.find(|volume| volume.text("/Name") == Some(&disk.name)) {
+    if let Some(volume) = controllers.iter().find_map(|controller| controller.volume_named(&disk.name)) {
         let has_size =
             |gib: u64| volume.number("/CapacityBytes").is_none_or(|bytes| (bytes / GIB).abs_diff(gib) <= 1);
         if volume.text("/RAIDType").is_none_or(|kind| kind == volume_plan::raid_type(disk))
@@ -67,10 +96,12 @@ pub async fn create(
             continue;
         }
         let drives = storage::drives(client, &controller.resource).await?;
-        let Some(mut body) = volume_plan::plan(disk, &controller.resource, drives, &controller.volumes)
+        let Some(mut body) =
+            volume_plan::plan(disk, controller.raid_types.as_deref(), drives, &controller.volumes)
         else {
             continue;
         };
+        controller.name_field.into_iter().for_each(|field| body[field] = disk.name.clone().into());
         let needs_reboot = controller.works_only_at_reset();
         if !controller.collection.texts(APPLY_TIMES).is_empty() {
             body["@Redfish.OperationApplyTime"] = if needs_reboot { "OnReset" } else { "Immediate" }.into();
@@ -86,7 +117,7 @@ pub async fn create(
     Err(PassError::fatal(Cause::StepInvalid, detail))
 }
 
-pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Request>> {
+pub(super) async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Request>> {
     let mut requests = Vec::new();
     for controller in controllers(client, system).await? {
         requests.extend(controller.volumes.iter().map(|volume| {
@@ -104,12 +135,12 @@ pub async fn delete_all(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Req
 /// Returns the volumes as Ironic's logical disks, and records them as the action's observation.
 pub async fn observe(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Value>> {
     let mut disks = Vec::new();
-    for Controller { resource, volumes, .. } in controllers(client, system).await? {
-        disks.extend(volumes.iter().map(|volume| {
+    for controller in controllers(client, system).await? {
+        disks.extend(controller.volumes.iter().map(|volume| {
             let mut disk = json!({
                 "id": volume.id(),
-                "name": volume.label("/Name"),
-                "controller": resource.id(),
+                "name": controller.name_of(volume),
+                "controller": controller.resource.id(),
                 "raid_level": volume.label("/RAIDType").map(|kind| volume_plan::raid_level(&kind)),
                 "size_gb": volume.number("/CapacityBytes").map(|bytes| bytes / GIB),
             });

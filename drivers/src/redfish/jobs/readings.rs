@@ -15,7 +15,9 @@ pub async fn take(client: &mut Client<'_>, job: &Job) -> Pass<Readings> {
             let system = system::read(client).await?;
             return Ok([("settings".to_owned(), bios::digest(client, &system).await?)].into());
         }
-        Job::ApplyBios(_) | Job::CreateVolume(_) | Job::DeleteVolumes => return Ok(Readings::new()),
+        Job::ApplyBios(_) | Job::CreateVolume(_) | Job::DeleteVolumes | Job::ApplyStaged(_) => {
+            return Ok(Readings::new());
+        }
     };
     let rows = listings::firmware(client).await?;
     let versions =

@@ -24,12 +24,11 @@ pub fn raid_level(raid_type: &str) -> String {
 /// controller cannot.
 pub fn plan(
     disk: &LogicalDisk,
-    controller: &Reply,
+    offered: Option<&[String]>,
     mut drives: Vec<Reply>,
     volumes: &[Reply],
 ) -> Option<Value> {
-    let offered = controller.texts("/StorageControllers/0/SupportedRAIDTypes");
-    if !offered.is_empty() && !offered.contains(&&*raid_type(disk)) {
+    if offered.is_some_and(|offered| !offered.contains(&raid_type(disk))) {
         return None;
     }
     let count = disk.drive_count;
@@ -58,7 +57,7 @@ pub fn plan(
     let alike = |first| drives.iter().filter(|drive| are_alike(first, drive)).take(count).collect::<Vec<_>>();
     let chosen = drives.iter().map(alike).find(|chosen| chosen.len() == count)?;
     let links: Value = chosen.iter().map(|drive| json!({"@odata.id": drive.url.path()})).collect();
-    let mut body = json!({"Name": disk.name, "RAIDType": raid_type(disk), "Links": {"Drives": links}});
+    let mut body = json!({"RAIDType": raid_type(disk), "Links": {"Drives": links}});
     if let Some(gib) = disk.size_gib {
         body["CapacityBytes"] = gib.saturating_mul(GIB).into();
     }

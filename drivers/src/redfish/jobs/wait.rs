@@ -1,6 +1,6 @@
 //! The wait for a job's end. Success needs evidence: a task that has completed, or a result that shows.
 
-use ironlease_types::hardware::{Job, Readings, Submitted};
+use ironlease_types::hardware::{Job, Readings, StagedSetting, Submitted};
 use ironlease_types::{Cause, Evidence};
 
 use super::tasks::{self, Stage};
@@ -9,7 +9,7 @@ use super::{bios, raid, readings, require_no_failure, unfinished};
 use crate::action_loop::{Pass, PassError, Progress};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
-use crate::redfish::system;
+use crate::redfish::{secure_boot, system};
 
 #[derive(Default)]
 pub struct Wait {
@@ -71,6 +71,13 @@ impl Wait {
             Job::DeleteVolumes => Some(raid::observe(client, &system).await?.is_empty()),
             Job::UpdateFirmware { .. } => None,
             Job::ActivateFirmware => unless_pending(is_in_firmware(&system)),
+            &Job::ApplyStaged(StagedSetting::BootMode(mode)) => {
+                Some(client.observation.boot_mode == Some(mode))
+            }
+            &Job::ApplyStaged(StagedSetting::SecureBoot(is_on)) => {
+                secure_boot::observe(client, &system).await;
+                Some(client.observation.secure_boot == Some(is_on))
+            }
         };
         match shows {
             Some(false) => Ok(unfinished(job)),

@@ -1,5 +1,6 @@
 //! An agent's calls. Any conductor takes them, and writes only what is news.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use ironlease_types::agent::Address;
@@ -8,7 +9,7 @@ use ironlease_types::{Id, ImageUrl, Refusal, RefusalKind, Sealed};
 
 use crate::cache::Fleet;
 use crate::decisions::node::BootOffer;
-use crate::records::{Node, Port, Step};
+use crate::records::{Kind, Node, Port, Step, Tag};
 use crate::transaction::Draft;
 
 const MAX_CERTIFICATE_BYTES: usize = 16 << 10;
@@ -42,19 +43,44 @@ impl Proof {
 }
 
 impl Identity {
-    fn node(&self, fleet: &Fleet) -> Option<Id<Node>> {
-        let ports = fleet.table::<Port>();
-        let owners = self
-            .mac_addresses
-            .iter()
-            .filter_map(|address| ports.with("address", &normalize_mac(address).ok()?));
-        let mut owners = owners.map(|port| port.settings.node);
-        self.node.or_else(|| owners.next().filter(|&first| owners.all(|other| other == first)))
+    /// The nodes that have a port with one of its addresses, each with how many.
+    fn owners<'a>(&self, fleet: &'a Fleet) -> Vec<(&'a Node, usize)> {
+        let addresses: BTreeSet<_> =
+            self.mac_addresses.iter().filter_map(|it| normalize_mac(it).ok()).collect();
+        let mut counts = BTreeMap::<_, usize>::new();
+        for port in addresses.iter().filter_map(|address| fleet.table::<Port>().with("address", address)) {
+            *counts.entry(port.settings.node).or_default() += 1;
+        }
+        counts.into_iter().filter_map(|(id, count)| Some((fleet.get(id)?, count))).collect()
+    }
+
+    /// Machines can share an address, such as that of the link to their BMCs. So the node must be the one that fits
+    /// best, and one that fits only in part is not taken while the caller may be from a node with no ports.
+    fn node_by_addresses<'a>(&self, fleet: &'a Fleet) -> Option<&'a Node> {
+        let fit = |&(node, count): &(&Node, usize)| (count == fleet.count(&Tag::PortOf(node.id)), count);
+        let owners = self.owners(fleet);
+        let best = owners.iter().map(fit).max()?;
+        let [&(node, _)] = owners.iter().filter(|owner| fit(owner) == best).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        (best.0 || portless_with_agent(fleet).next().is_none()).then_some(node)
+    }
+
+    /// A key is of one boot, so it tells the node whatever the addresses are.
+    fn node<'a>(&self, fleet: &'a Fleet, proof: &Proof) -> Option<&'a Node> {
+        match (self.node, proof) {
+            (Some(id), _) => fleet.get(id),
+            (None, Proof::Key(_)) => {
+                let owners = self.owners(fleet).into_iter().map(|(node, _)| node);
+                owners.chain(portless_with_agent(fleet)).find(|node| proof.holds_for(node))
+            }
+            (None, Proof::None | Proof::UnpatchedIso(_)) => self.node_by_addresses(fleet),
+        }
     }
 
     /// What its machine is starting an agent from, if that is virtual media.
     pub fn starting_medium(&self, fleet: &Fleet) -> Option<BootOffer> {
-        let node = fleet.get(self.node(fleet)?)?;
+        let node = self.node(fleet, &Proof::None)?;
         node.boot_offer(fleet).filter(|_| node.boots_from_media() && node.is_starting_agent())
     }
 
@@ -62,11 +88,12 @@ impl Identity {
     pub(crate) fn awaited_node(
         &self,
         draft: &mut Draft,
+        proof: &Proof,
         is_awaited: impl Fn(&Node) -> bool,
     ) -> Result<Node, Refusal> {
         let node = self
-            .node(draft.fleet)
-            .and_then(|id| draft.get(id))
+            .node(draft.fleet, proof)
+            .and_then(|node| draft.get(node.id))
             .filter(|node| !node.is_observed() && is_awaited(node));
         node.ok_or_else(|| {
             Refusal::new(
@@ -77,11 +104,17 @@ impl Identity {
     }
 }
 
+fn portless_with_agent(fleet: &Fleet) -> impl Iterator<Item = &Node> {
+    let at_work = fleet.listed::<Node>(&Tag::Pending(Kind::Node));
+    at_work.filter(|node| node.agent().is_some() && fleet.count(&Tag::PortOf(node.id)) == 0)
+}
+
 /// Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.
 fn is_stale(node: &Node) -> bool {
     let precedes_boot = |step: &Step| matches!(step, Step::SetBootDevice { .. } | Step::Pause { .. });
     let mut steps = node.work.iter().flat_map(|work| &work.steps);
-    let next = steps.find(|step| precedes_boot(step) || step.traits().waits);
+    // The start that applies a setting is not the agent's.
+    let next = steps.find(|step| precedes_boot(step) || (step.traits().waits && **step != Step::AwaitJob));
     node.agent_address().is_none() && next.is_some_and(precedes_boot)
 }
 
@@ -93,7 +126,7 @@ pub fn look_up(
 ) -> Result<(Node, Option<Sealed>), Refusal> {
     let is_refuted = |node: &Node| !matches!(proof, Proof::None) && !proof.holds_for(node);
     let mut node = identity
-        .awaited_node(draft, |node| node.agent().is_some() && !is_stale(node) && !is_refuted(node))?;
+        .awaited_node(draft, proof, |node| node.agent().is_some() && !is_stale(node) && !is_refuted(node))?;
     let needs_token = match proof {
         Proof::None | Proof::Key(_) => proof.holds_for(&node) && !node.boots_from_media(),
         Proof::UnpatchedIso(_) => true,

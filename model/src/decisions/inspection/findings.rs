@@ -14,6 +14,8 @@ use crate::transaction::Draft;
 const PORTS_ADDED_AT_ONCE: usize = 8;
 /// Smaller ones are not taken for the root disk.
 const LEAST_ROOT_DISK_BYTES: u64 = 4 << 30;
+/// Linux's drivers for the USB link between a machine and its BMC.
+const BMC_LINK_DRIVERS: [&str; 5] = ["cdc_eem", "cdc_ether", "cdc_ncm", "cdc_subset", "rndis_host"];
 
 /// The one that the machine booted from comes first, and is the only one enabled for that if it is known.
 pub(crate) fn found_ports(inventory: &Value) -> Vec<FoundPort> {
@@ -21,8 +23,12 @@ pub(crate) fn found_ports(inventory: &Value) -> Vec<FoundPort> {
     let booted = inventory["boot"]["pxe_interface"].as_str().and_then(|address| {
         normalize_mac(address).or_else(|_| normalize_mac(address.trim_start_matches("01-"))).ok()
     });
-    let addresses = items(&inventory["interfaces"])
-        .filter_map(|interface| normalize_mac(interface["mac_address"].as_str()?).ok());
+    let addresses = items(&inventory["interfaces"]).filter_map(|interface| {
+        let address = normalize_mac(interface["mac_address"].as_str()?).ok()?;
+        let leads_to_bmc =
+            interface["driver"].as_str().is_some_and(|driver| BMC_LINK_DRIVERS.contains(&driver));
+        (!leads_to_bmc || booted.as_ref() == Some(&address)).then_some(address)
+    });
     let mut ports: Vec<_> = addresses
         .filter(|address| address != "00:00:00:00:00:00")
         .map(|address| FoundPort {
@@ -72,12 +78,14 @@ pub(super) fn fill_properties(node: &mut Node, report: &Inspected) -> Result<(),
         .or_else(|| sizes().filter(|&size| size >= LEAST_ROOT_DISK_BYTES).min())
         .or_else(|| sizes().max());
     let memory = &inventory["memory"];
+    // Zero stands for what was not seen.
+    let known = |count: &Value| count.as_u64().filter(|count| *count > 0);
     let found: [(&str, Value); 5] = [
         ("cpu_arch", inventory["cpu"]["architecture"].as_str().into()),
-        ("cpus", inventory["cpu"]["count"].as_u64().into()),
+        ("cpus", known(&inventory["cpu"]["count"]).into()),
         (
             "memory_mb",
-            memory["physical_mb"].as_u64().or(memory["total"].as_u64().map(|bytes| bytes >> 20)).into(),
+            known(&memory["physical_mb"]).or(known(&memory["total"]).map(|bytes| bytes >> 20)).into(),
         ),
         // As in Ironic, one GiB is kept for the config drive.
         ("local_gb", root_disk.map(|bytes| (bytes >> 30).saturating_sub(1)).into()),

@@ -80,6 +80,6 @@ pub fn receive(
             .as_ref()
             .is_some_and(|work| work.steps.front() == Some(&Step::AwaitInventory) && !work.is_aborted())
     };
-    let node = identity.awaited_node(draft, |node| is_awaited(node) && proof.holds_for(node))?;
+    let node = identity.awaited_node(draft, proof, |node| is_awaited(node) && proof.holds_for(node))?;
     Ok(inspected_by_agent(draft, node, report.clone()))
 }

@@ -3,7 +3,7 @@
 use ironlease_types::names::parse_flag;
 use ironlease_types::{Cause, Evidence};
 
-use crate::records::{NodeSettings, as_word};
+use crate::records::{Goal, Node, NodeSettings, Work, as_word};
 
 const PERSISTENCE: &str = "force_persistent_boot_device";
 
@@ -34,11 +34,14 @@ impl NodeSettings {
 
     /// Refuses what a deploy would otherwise pass over in silence.
     pub(super) fn check_boot_options(&self) -> Result<(), Evidence> {
-        let is_set = |key| self.boot_option(key).is_some_and(|word| parse_flag(&word) != Some(false));
-        match self.driver.refused_flags.iter().find(|(key, _)| is_set(key)) {
-            Some((key, problem)) => Err(invalid(key, problem)),
-            None if self.driver.has_machine => self.forced_persistence().map(drop),
-            None => Ok(()),
-        }
+        if self.driver.has_machine { self.forced_persistence().map(drop) } else { Ok(()) }
+    }
+}
+
+impl Work {
+    /// For a step that asks for this. A request for a boot device says itself whether that is to stay.
+    pub(super) fn boot_device_stays(&self, node: &Node, persistent: bool) -> bool {
+        let forced = node.settings.forced_persistence().ok().flatten();
+        forced.filter(|_| self.goal != Goal::BootSettings).unwrap_or(persistent)
     }
 }

@@ -1,11 +1,11 @@
 //! The steps of a deploy: Ironic's core steps, and those that start the tenant's system.
 
-use ironlease_types::hardware::{BootDevice, BootMode, Management};
+use ironlease_types::hardware::{BootDevice, BootMode, Management, Vendor};
 use ironlease_types::{Cause, DriverStep, Evidence, Guarded};
 
 use super::netboot;
 use super::schedule::{needs_agent, runs};
-use crate::records::{BootRequest, BootSource, Goal, Node, Step, Work};
+use crate::records::{BootRequest, BootSource, DeployMethod, Goal, Node, Step, Work};
 use crate::transaction::Draft;
 
 /// With Ironic's priorities, so that a step which an operator or an agent adds runs where it would there.
@@ -99,6 +99,19 @@ pub(super) fn core_steps(step: &DriverStep, node: &Node) -> Option<Vec<Step>> {
     })
 }
 
+/// Whether the machine is better left to start from the entry that its agent has just written. After virtual media
+/// it is told its disk all the same, as Ironic does.
+fn follows_own_uefi_entry(node: &Node, work: &Work) -> bool {
+    let inspected = node.settings.properties.to_map().remove("vendor");
+    let vendor = node.vendor.as_deref().or(inspected.as_ref().and_then(|name| name.as_str()));
+    vendor.is_some_and(|name| Vendor::named(name).reverts_uefi_entries())
+        && work.goal == Goal::Deploy
+        && node.settings.deploy_method() == DeployMethod::Direct
+        && node.boot_mode == Some(BootMode::Uefi)
+        && !node.boots_from_media()
+        && !work.boot_device_stays(node, false)
+}
+
 /// The mode comes after the device because setting the device changes the mode on some BMCs.
 pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) {
     let digest = match &work.image {
@@ -111,6 +124,7 @@ pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) 
     let from = |device| Step::SetBootDevice { device, persistent: true };
     let mut steps = vec![Step::PowerOff];
     match request.as_ref().and_then(|request| Some((request, request.ramdisk_files()?))) {
+        None if follows_own_uefi_entry(node, work) => {}
         None => steps.extend([Step::EjectMedia, from(BootDevice::Disk)]),
         Some((request, files)) if node.boots_from_media() => {
             if matches!(request.method, BootSource::Iso(_)) && node.bmc_fetches_iso() {

@@ -183,10 +183,8 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         &Step::SetBootDevice { device, persistent } => {
             let wanted =
                 if let Some(&Step::SetBootMode(mode)) = work.steps.get(1) { Some(mode) } else { None };
-            // A request for a boot device says itself whether that is to stay.
-            let forced = settings.forced_persistence().ok().flatten();
-            let persistent = forced.filter(|_| work.goal != Goal::BootSettings).unwrap_or(persistent);
-            act(Action::SetBootDevice { device, persistent, mode: wanted.or(node.boot_mode) })
+            let persistent = work.boot_device_stays(node, persistent);
+            act(Action::SetBootDevice { device, persistent, mode: wanted.or(node.presumed_boot_mode()) })
         }
         &Step::SetBootMode(mode) => act(Action::SetBootMode(mode)),
         Step::AwaitBoot => act(Action::AwaitBoot),

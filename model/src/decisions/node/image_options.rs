@@ -8,8 +8,8 @@ use crate::records::{BootSource, Node, NodeSettings, as_word};
 const DISK_SOURCE: &str = "image_download_source";
 const ISO_SOURCE: &str = "ramdisk_image_download_source";
 
-const NO_PROXY: &str = "is set, and images are fetched through no proxy. Remove it, and use an image server \
-                        that the conductors reach";
+const NO_PROXY: &str =
+    "is set, and a proxy is not a node's to choose. Remove it, and set the conductors' images.proxy";
 const NO_SOURCE: &str = "is neither http nor local. Choose one of those, or remove it";
 const NO_PARTITIONS: &str = "is set, and a deploy replaces the whole disk and makes no partition. Remove it";
 

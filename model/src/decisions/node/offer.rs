@@ -1,7 +1,6 @@
 //! What the conductors serve to a machine: the files that it boots, and the image that its agent writes.
 
-use ironlease_types::{Cause, CheckedImage, Evidence, ImageUrl, Sealed};
-use url::{Host, Url};
+use ironlease_types::{Cause, CheckedImage, Evidence, ImageUrl, Sealed, is_loopback};
 
 use crate::cache::Fleet;
 use crate::decisions::agent::KEYED_ROOT;
@@ -142,13 +141,4 @@ impl Node {
     pub(super) fn boot_path(&self, secret: &Sealed, file: &str) -> String {
         format!("/boot/nodes/{}/{}/{file}", self.id, secret.expose())
     }
-}
-
-fn is_loopback(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(v4)) => v4.is_loopback(),
-        Some(Host::Ipv6(v6)) => v6.to_canonical().is_loopback(),
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        None => false,
-    })
 }

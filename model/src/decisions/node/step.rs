@@ -1,7 +1,7 @@
 //! How a node's operation advances: what to do next, and what each outcome changes.
 
 use ironlease_types::agent::Answer;
-use ironlease_types::hardware::{Management, Observation, Power};
+use ironlease_types::hardware::{BootOverride, Management, Observation, Power};
 use ironlease_types::{Cause, Evidence, Id, Logs, Timestamp};
 use serde_json::json;
 
@@ -258,10 +258,20 @@ fn take_observation(
         node.note_volumes(config, work.root_volume())?;
     }
     work.note_job(step, &seen);
+    if let Some(setting) = seen.staged {
+        work.apply_staged(node, setting, seen.power)?;
+    }
+    if matches!(step, Step::PowerOn | Step::Manage(Management::Restart)) {
+        node.forgotten_boot.take_if(|boot| !boot.persistent);
+    }
     match (step, seen.inventory.take()) {
         (Step::AwaitBoot, _) => work.has_booted = seen.has_booted,
         (&Step::Manage(Management::SecureBoot(on)), _) => {
             node.is_secured_for_tenant = on && work.goal != Goal::BootSettings
+        }
+        (&Step::SetBootDevice { device, persistent }, _) => {
+            let persistent = work.boot_device_stays(node, persistent);
+            node.forgotten_boot = seen.forgets_boot_device.then_some(BootOverride { device, persistent });
         }
         (Step::PowerOn, _) => node.intended_power = Some(Power::On),
         (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),

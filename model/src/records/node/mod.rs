@@ -19,7 +19,7 @@ pub use self::states::*;
 pub use self::step::*;
 pub use self::work::*;
 
-use ironlease_types::hardware::{BootMode, Machine, Power};
+use ironlease_types::hardware::{BootMode, BootOverride, Machine, Power};
 use ironlease_types::{Id, Object, Sealed, State, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -45,6 +45,8 @@ pub struct Node {
     /// Last set or, while it is observed, what its record said before.
     pub intended_power: Option<Power>,
     pub boot_mode: Option<BootMode>,
+    /// The boot device that was last set, if its BMC must be told it again before each start.
+    pub(crate) forgotten_boot: Option<BootOverride>,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
     /// Unset until its BMC has been read.

@@ -1,10 +1,10 @@
 //! What follows from a node's record alone.
 
-use ironlease_types::hardware::{Bmc, Machine, Power};
+use ironlease_types::hardware::{Action, Bmc, BootMode, Machine, Power};
 use ironlease_types::{Id, MASK, State};
 use serde_json::Value;
 
-use crate::records::{Control, Goal, Hold, Node, Occupancy, Quarantine, Stop};
+use crate::records::{BootRequest, Control, Goal, Hold, Node, Occupancy, Quarantine, Stop};
 
 impl Node {
     /// What to call it in a message.
@@ -93,7 +93,18 @@ impl Node {
 
     pub fn bmc(&self) -> Bmc {
         let (driver, driver_info) = (self.settings.driver, self.settings.driver_info.clone());
-        Bmc { driver, driver_info, machine: self.expected_machine() }
+        let mode = self.presumed_boot_mode();
+        let again = self.forgotten_boot.map(|it| Action::SetBootDevice {
+            device: it.device,
+            persistent: false,
+            mode,
+        });
+        Bmc { driver, driver_info, machine: self.expected_machine(), before_start: again.map(Box::new) }
+    }
+
+    /// IPMI shows no boot mode, so until one is set the node's properties tell.
+    pub(crate) fn presumed_boot_mode(&self) -> Option<BootMode> {
+        self.boot_mode.or(BootRequest::usual_mode(&self.settings))
     }
 
     /// The identity that its BMC must show. A node that has yet to be managed has no claim to one.
