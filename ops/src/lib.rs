@@ -1,11 +1,13 @@
 //! The `ironlease` program: its command line, configuration and demo.
 
 mod admin;
+mod bmc;
 pub mod client;
 pub mod config;
 mod data_dir;
 mod demo;
 mod dnsmasq;
+mod findings;
 mod import;
 pub mod local;
 mod logging;
@@ -53,6 +55,9 @@ enum Command {
     Serve(config::Given),
     /// Serve simulated Redfish machines to try a cluster on
     Sim(sim::Options),
+    /// Look at a BMC before its machine is enrolled
+    #[command(subcommand)]
+    Bmc(bmc::Command),
     /// Print a dnsmasq configuration that boots machines over the network
     Dnsmasq(dnsmasq::Options),
     #[command(flatten)]
@@ -74,6 +79,7 @@ pub fn main_with(wrappers: &dyn Wrappers) -> ExitCode {
         Command::Serve(given) => config::Config::load(given).and_then(|config| serve::run(config, wrappers)),
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Sim(options) => block_on(sim::run(options)),
+        Command::Bmc(command) => block_on(bmc::run(command)),
         Command::Dnsmasq(options) => dnsmasq::run(&options),
         Command::Admin(command) => block_on(command.run()),
         Command::Client(command) => block_on(command.run()),

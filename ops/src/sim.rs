@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ironlease_sim::{Agents, Sim, SimConfig};
+use ironlease_sim::{Agents, PASSWORD, Replay, Sim, SimConfig, USERNAME};
 
 use crate::config::parse;
 use crate::os;
@@ -27,6 +27,9 @@ pub struct Options {
     /// The conductor that those machines ask when they boot from the network
     #[arg(long, env = "IRONLEASE_SIM_BOOT_SERVER", default_value = "http://127.0.0.1:6385", value_parser = parse::http_url)]
     boot_server: url::Url,
+    /// Also replay the BMC that `ironlease bmc check --capture` saved in this directory
+    #[arg(long, env = "IRONLEASE_SIM_CAPTURE", value_name = "DIRECTORY")]
+    capture: Option<PathBuf>,
 }
 
 fn any_duration(text: &str) -> Result<Duration> {
@@ -34,6 +37,7 @@ fn any_duration(text: &str) -> Result<Duration> {
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    let replay = options.capture.as_deref().map(Replay::open).transpose()?;
     let terminated = os::termination()?;
     let listener = os::listen(options.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
@@ -55,6 +59,12 @@ pub async fn run(options: Options) -> Result<()> {
          break one: curl -X PUT {url}/sim/machines/sim-0000/faults -d '[\"dead\"]'",
         options.machines
     ))?;
+    if let Some(replay) = replay {
+        sim.set_replay(replay);
+        crate::client::say(format!(
+            "The captured BMC is at {url}, with the login {USERNAME} and {PASSWORD}"
+        ))?;
+    }
     tokio::select! {
         () = sim.serve(listener) => {}
         () = terminated => {}

@@ -1,5 +1,6 @@
 //! Whole conductors, and what they do out of band.
 
+mod check;
 mod ipmi;
 mod routes;
 mod sushy;

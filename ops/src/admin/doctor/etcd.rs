@@ -112,8 +112,8 @@ fn judge(url: &str, survey: &Survey, quota: Option<u64>) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Level;
     use super::*;
+    use crate::findings::Level;
 
     #[test]
     fn each_ailment_is_one_finding_with_a_remedy() {

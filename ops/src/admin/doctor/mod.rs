@@ -4,52 +4,13 @@ mod conductors;
 mod etcd;
 mod host;
 
-use std::fmt::Display;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ironlease_cluster::backup::Backup;
 use ironlease_model::{Fleet, Key, Kind, Row, Tag};
-use serde::Serialize;
 
 use super::contents;
-use crate::client::{printable, say};
 use crate::config::Config;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-enum Level {
-    Ok,
-    Warn,
-    Fail,
-}
-
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    level: Level,
-    detail: String,
-    remedy: Option<&'static str>,
-}
-
-impl Finding {
-    fn new(check: &'static str, detail: impl Display) -> Self {
-        Self { check, level: Level::Ok, detail: format!("{detail:#}"), remedy: None }
-    }
-
-    fn warn_if(self, is_so: bool, remedy: &'static str) -> Self {
-        if is_so { Self { level: Level::Warn, remedy: Some(remedy), ..self } } else { self }
-    }
-
-    /// Comes after any `warn_if`.
-    fn fail_if(self, is_so: bool, remedy: &'static str) -> Self {
-        if is_so { self.fail(remedy) } else { self }
-    }
-
-    fn fail(self, remedy: &'static str) -> Self {
-        Self { level: Level::Fail, remedy: Some(remedy), ..self }
-    }
-}
+use crate::findings::{Finding, Findings};
 
 /// The records that commands look at. What cannot be decrypted is left out, and has a finding of its own.
 pub(super) fn fleet_in(config: &Config, contents: &Backup) -> Fleet {
@@ -88,15 +49,7 @@ pub async fn run(config: &Config, as_json: bool) -> Result<()> {
                 .fail("Mend what the message names; no conductor can work until then."),
         ),
     }
-    if as_json {
-        say(format!("{:#}", serde_json::json!({"findings": findings})))?;
-    } else {
-        for Finding { check, level, detail, remedy } in &findings {
-            say(format!("{:4}  {check:15}  {}", level.to_string(), printable(detail)))?;
-            remedy.iter().try_for_each(|remedy| say(format!("{:23}{remedy}", "")))?;
-        }
-    }
-    let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
-    ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
-    Ok(())
+    let mut report = Findings::new(as_json);
+    findings.into_iter().try_for_each(|finding| report.add(finding))?;
+    report.finish()
 }

@@ -1,0 +1,120 @@
+//! Starts a machine as a deploy would, and puts back what that changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use ironlease_drivers::{NoPermit, Permit, Permits, Terms};
+use ironlease_types::ImageUrl;
+use ironlease_types::hardware::{Action, BootDevice, BootOverride, Listing, Observation, Power};
+
+use super::{Target, failed};
+use crate::findings::{Finding, Findings};
+use crate::os;
+
+const RETRY_TIME: Duration = Duration::from_secs(30);
+const SETTLE_TIME: Duration = Duration::from_mins(2);
+const BOOT_TIME: Duration = Duration::from_mins(20);
+
+/// No conductor is involved, so the operator's word is the permit.
+struct Operator;
+
+impl Permit for Operator {
+    fn is_live(&self) -> bool {
+        true
+    }
+}
+
+#[async_trait]
+impl Permits for Operator {
+    async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit> {
+        Ok(Arc::new(Self))
+    }
+}
+
+/// A command, and the one that undoes it.
+struct Step {
+    name: &'static str,
+    action: Action,
+    undo: Option<(&'static str, Action)>,
+}
+
+pub async fn boot(target: &Target, iso: Option<ImageUrl>, findings: &mut Findings) -> Result<()> {
+    let look = if iso.is_some() { Action::List(Listing::VirtualMedia) } else { Action::ReadPower };
+    let before = match target.read(look).await {
+        Ok(seen) => seen,
+        Err(evidence) => return findings.add(failed("try boot", &evidence)),
+    };
+    if before.power != Some(Power::Off) || !before.media.is_empty() {
+        let finding =
+            Finding::new("try boot", "the machine is not off, or has a virtual medium, so it may be in use");
+        return findings.add(finding.fail("Nothing was changed. Power it off and empty its drives first."));
+    }
+    let (interrupted, mut undoing) = (os::termination()?, Vec::new());
+    let forward = async {
+        for Step { name, action, undo } in steps(iso, &before) {
+            // A command that failed may have arrived.
+            undoing.extend(undo);
+            if !take(target, name, &action, findings).await? {
+                break;
+            }
+        }
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = forward => outcome,
+        () = interrupted => Err(anyhow::anyhow!("interrupted")),
+    };
+    let mut printed = Ok(true);
+    for (name, action) in undoing.into_iter().rev() {
+        printed = printed.and(take(target, name, &action, findings).await);
+    }
+    outcome.and(printed.map(drop))
+}
+
+fn steps(iso: Option<ImageUrl>, before: &Observation) -> Vec<Step> {
+    let from = |BootOverride { device, persistent }| Action::SetBootDevice {
+        device,
+        persistent,
+        mode: before.boot_mode,
+    };
+    let once = |device| BootOverride { device, persistent: false };
+    let (device, watches) = if iso.is_some() { (BootDevice::Cdrom, true) } else { (BootDevice::Bios, false) };
+    let former = before.boot_override.unwrap_or(once(BootDevice::Disk));
+    let step = |name, action, undo| Step { name, action, undo };
+    let steps = [
+        iso.map(|iso| step("try insert", Action::InsertMedia(iso), Some(("try eject", Action::EjectMedia)))),
+        Some(step("try boot device", from(once(device)), Some(("restore device", from(former))))),
+        Some(step(
+            "try power on",
+            Action::SetPower(Power::On),
+            Some(("try power off", Action::SetPower(Power::Off))),
+        )),
+        watches.then(|| step("try boot", Action::AwaitBoot, None)),
+    ];
+    steps.into_iter().flatten().collect()
+}
+
+/// Returns whether it succeeded.
+async fn take(target: &Target, name: &'static str, action: &Action, findings: &mut Findings) -> Result<bool> {
+    let is_watch = *action == Action::AwaitBoot;
+    let settle_for = if is_watch { BOOT_TIME } else { SETTLE_TIME };
+    let terms = Terms {
+        permits: Some(Arc::new(Operator)),
+        retry_for: RETRY_TIME,
+        settle_for,
+        ..target.terms.clone()
+    };
+    let began = tokio::time::Instant::now();
+    let outcome = target.perform(action, &terms).await;
+    findings.add(match &outcome {
+        Ok(seen) if is_watch && !seen.has_booted => {
+            Finding::new(name, "the BMC does not show whether a system started")
+                .warn_if(true, "Deploy with a boot check.")
+        }
+        Ok(_) => Finding::new(name, format!("done in {:.1} s", began.elapsed().as_secs_f32())),
+        Err(evidence) => failed(name, evidence),
+    })?;
+    Ok(outcome.is_ok())
+}
