@@ -3,11 +3,18 @@
 
 mod error;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::error::{Error, ErrorKind, Result};
 use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Object, Phase, Sealed};
+
+/// A hard disk's inner tracks take twice this, and ironic-python-agent writes each disk twice.
+const SLOWEST_ERASE_BYTES_PER_SEC: u64 = 50_000_000;
+/// A machine that claims more is waited for no longer.
+const MAX_DISK_BYTES: u64 = 1 << 48;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -18,6 +25,31 @@ pub struct Call {
     pub ports: Vec<CalledPort>,
     pub versions: Value,
     pub request: Request,
+    /// Of the machine's largest disk, if that is known.
+    pub disk_bytes: Option<u64>,
+}
+
+impl Call {
+    /// How long the command may run. An erase may have to overwrite every disk, all at once.
+    pub fn time_allowed(&self, usual: Duration) -> Duration {
+        let overwrites = matches!(&self.request, Request::RunStep(_, step) if step.step == "erase_devices");
+        let bytes = self.disk_bytes.filter(|_| overwrites).unwrap_or_default();
+        usual.max(Duration::from_secs(bytes.min(MAX_DISK_BYTES) / SLOWEST_ERASE_BYTES_PER_SEC))
+    }
+}
+
+/// Which of a disk's own erases an agent may use, and what it does when one fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SecureErase {
+    pub nvme: bool,
+    pub ata: bool,
+    pub overwrites_on_failure: bool,
+}
+
+impl Default for SecureErase {
+    fn default() -> Self {
+        Self { nvme: true, ata: true, overwrites_on_failure: false }
+    }
 }
 
 /// What an agent's steps may know of their node. It has no secrets.
@@ -72,6 +104,8 @@ pub struct Answer {
     pub commands_settled: usize,
     pub catalogue: Option<Catalogue>,
     pub log: Option<String>,
+    /// Of its largest disk. ironlease-agent tells that with its steps.
+    pub disk_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

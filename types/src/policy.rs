@@ -48,6 +48,7 @@ pub struct Provisioning {
     pub automated_clean: bool,
     /// By step name, in place of the agent's own.
     pub clean_priorities: BTreeMap<String, u32>,
+    pub secure_erase: crate::agent::SecureErase,
     pub boot_check: BootCheck,
 }
 

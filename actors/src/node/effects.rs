@@ -85,9 +85,10 @@ impl NodeActor {
                     Request::CollectLogs(_) => {
                         Terms { retry_for: BRIEF_RETRY, settle_for: terms.request_timeout, ..terms }
                     }
-                    _ => Terms { settle_for: timeouts.agent_step, ..terms },
+                    _ => Terms { settle_for: call.time_allowed(timeouts.agent_step), ..terms },
                 };
-                let agent = Agent { transport: &*conductor.transport, images, call, terms: &terms };
+                let erase = conductor.cluster.policy().provisioning.secure_erase;
+                let agent = Agent { transport: &*conductor.transport, images, call, erase, terms: &terms };
                 match &call.request {
                     Request::CaptureDisk(object) => {
                         conductor.capture_disk(object, true, async || agent.read_disk().await).await

@@ -54,7 +54,7 @@ impl Command {
     pub fn run(self, host: &Host, node: &Value, parameters: &Value) -> Result<Value> {
         let failed = |error: std::io::Error| ErrorKind::Other.because(error.to_string());
         match self {
-            Self::ListSteps(phase) => Ok(steps::list(phase)),
+            Self::ListSteps(phase) => Ok(steps::list(phase, host)),
             Self::RunStep(phase) => steps::run(phase, host, node, parameters),
             Self::InstallBootloader => install_bootloader(host, node).map(|result| json!({"result": result})),
             // Each command flushes what it wrote before it succeeds.

@@ -24,7 +24,7 @@ fn steps_of(phase: Phase) -> &'static [(&'static str, u32)] {
     }
 }
 
-pub fn list(phase: Phase) -> Value {
+pub fn list(phase: Phase, host: &Host) -> Value {
     let describe = |(step, priority): &(&str, u32)| {
         json!({
             "step": step, "priority": priority, "interface": "deploy",
@@ -32,7 +32,9 @@ pub fn list(phase: Phase) -> Value {
         })
     };
     let steps: Vec<_> = steps_of(phase).iter().map(describe).collect();
-    json!({format!("{phase}_steps"): {MANAGER: steps}, "hardware_manager_version": versions()})
+    // By this a conductor knows how long an erase may take.
+    let largest = host.inventory().disks.iter().map(|disk| disk.size).max();
+    json!({format!("{phase}_steps"): {MANAGER: steps}, "hardware_manager_version": versions(), "largest_disk_bytes": largest})
 }
 
 fn versions() -> Value {

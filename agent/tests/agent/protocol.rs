@@ -72,6 +72,7 @@ async fn nothing_is_done_or_shown_without_the_token() {
 async fn steps_are_listed_at_once_and_bad_commands_are_named() {
     let rig = Rig::new(&[2]).await;
     let (_, report) = rig.send("clean.get_clean_steps", json!({}), false).await;
+    assert_eq!(report["command_result"]["largest_disk_bytes"], rig.disk(crate::rig::SDA).len());
     let steps = report["command_result"]["clean_steps"]["ironlease_agent"].as_array().unwrap();
     assert_eq!(
         steps.iter().map(|step| json!([step["step"], step["priority"]])).collect::<Value>(),

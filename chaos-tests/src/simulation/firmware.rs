@@ -21,6 +21,8 @@ pub const BREAKS_CLOUD_INIT: &str = "ip link set eth0 down";
 const CALL_PERIOD: u32 = 3;
 /// How long a BMC takes to read an ISO.
 const READING_TIME: u32 = 2;
+/// How long `erase_devices` takes.
+const OVERWRITE_TIME: u32 = 60;
 /// As in the script that conductors give to iPXE.
 const IPXE_TRIES: usize = 10;
 
@@ -213,10 +215,12 @@ impl Simulation {
                 config_drive: packed.and_then(|drive| config_drive::image_of(&drive).ok()),
             });
         } else if step.is_object() {
+            self.pause(OVERWRITE_TIME * u32::from(step["step"] == "erase_devices")).await;
             self.disks[index].take();
         }
         let erase = json!({"interface": "deploy", "step": "erase_devices_metadata", "priority": 99});
-        Ok(json!({"clean_steps": {"script": [erase]}, "deploy_steps": {}, "service_steps": {}}))
+        let overwrite = json!({"interface": "deploy", "step": "erase_devices", "priority": 0});
+        Ok(json!({"clean_steps": {"script": [erase, overwrite]}, "deploy_steps": {}, "service_steps": {}}))
     }
 
     /// Reads only the part of an image that holds its name.

@@ -31,3 +31,22 @@ fn with_no_agent_a_node_is_neither_provided_nor_handed_out_again_unless_cleaning
         );
     });
 }
+
+#[test]
+fn an_erase_has_the_time_that_its_largest_disk_takes() {
+    for (is_inspected, ending) in [(true, "manageable"), (false, "clean failed")] {
+        let mut scenario = Scenario { conductors: 1, ..with_agent(1) };
+        scenario.timeouts.agent_step = MINUTE / 2;
+        scenario.run(async |world| {
+            world.enrol().await;
+            for verb in ["manage"].into_iter().chain(is_inspected.then_some("inspect")) {
+                world.provision(0, verb).await;
+                world.settled().await;
+            }
+            let order = json!({"target": "clean", "clean_steps": [{"interface": "deploy", "step": "erase_devices"}]});
+            assert_eq!(world.put("/v1/nodes/sim-0000/states/provision", order).await.0, 202);
+            let node = world.with_firmware(world.settled()).await.remove(0);
+            assert_eq!(node["provision_state"], ending, "{node}");
+        });
+    }
+}

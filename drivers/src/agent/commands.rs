@@ -1,10 +1,13 @@
 //! Requests, in ironic-python-agent's words.
 
-use ironlease_types::agent::{Call, DiskImage, Request};
+use ironlease_types::agent::{Call, DiskImage, Request, SecureErase};
 use ironlease_types::{Cause, ConfigDrive, Evidence, ImageFormat, Phase};
 use serde_json::{Value, json};
 
 use crate::config_drive;
+
+/// The time for an erase follows the largest disk, and ironic-python-agent would otherwise take one after another.
+const DISKS_ERASED_AT_ONCE: u32 = 64;
 
 /// A command in the agent's protocol. It holds secrets, so it has no `Debug`.
 pub struct Command {
@@ -16,18 +19,18 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn of(call: &Call) -> Result<Self, Evidence> {
+    pub fn of(call: &Call, erase: SecureErase) -> Result<Self, Evidence> {
         Ok(match &call.request {
-            Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), subject(call)),
+            Request::ListSteps(phase) => plain(&format!("{phase}.get_{phase}_steps"), subject(call, erase)),
             Request::RunStep(phase, step) => {
                 let mut sent = step.shown();
                 sent["args"] = step.args.expose().into();
-                Self::step(call, *phase, sent)
+                Self::step(call, erase, *phase, sent)
             }
             Request::WriteImage(image, drive) => {
                 let args = json!({"image_info": image_info(image), "configdrive": drive.as_ref().map(for_agent).transpose()?});
                 let step = json!({"interface": "deploy", "step": "write_image", "args": args});
-                Self::step(call, Phase::Deploy, step)
+                Self::step(call, erase, Phase::Deploy, step)
             }
             // An agent that booted by BIOS does nothing, so a failure always means that UEFI has nothing to boot.
             Request::InstallBootloader => plain(
@@ -49,9 +52,9 @@ impl Command {
         plain("log.collect_system_logs", json!({}))
     }
 
-    fn step(call: &Call, phase: Phase, step: Value) -> Self {
+    fn step(call: &Call, erase: SecureErase, phase: Phase, step: Value) -> Self {
         let title = format!("the step {}", step["step"].as_str().unwrap_or_default());
-        let mut params = subject(call);
+        let mut params = subject(call, erase);
         params["step"] = step;
         params[format!("{phase}_version")] = call.versions.clone();
         Self { name: format!("{phase}.execute_{phase}_step"), params, title }
@@ -92,8 +95,14 @@ fn for_agent(drive: &ConfigDrive) -> Result<String, Evidence> {
 }
 
 /// The node and its ports, as Ironic sends them with a step.
-fn subject(call: &Call) -> Value {
+fn subject(call: &Call, erase: SecureErase) -> Value {
     let mut subject = json!({"node": call.node, "ports": call.ports});
-    subject["node"]["driver_internal_info"] = json!({"is_whole_disk_image": true});
+    subject["node"]["driver_internal_info"] = json!({
+        "is_whole_disk_image": true,
+        "agent_enable_nvme_secure_erase": erase.nvme,
+        "agent_enable_ata_secure_erase": erase.ata,
+        "agent_continue_if_secure_erase_failed": erase.overwrites_on_failure,
+        "disk_erasure_concurrency": DISKS_ERASED_AT_ONCE,
+    });
     subject
 }

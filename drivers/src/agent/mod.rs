@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Response, StatusCode};
-use ironlease_types::agent::{Answer, Call, DiskImage, Request};
+use ironlease_types::agent::{Answer, Call, DiskImage, Request, SecureErase};
 use ironlease_types::{Cause, Evidence};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -37,6 +37,7 @@ pub struct Agent<'a> {
     pub transport: &'a dyn Transport,
     pub images: &'a ImageChecker,
     pub call: &'a Call,
+    pub erase: SecureErase,
     /// `retry_for` is how long the agent may be out of reach, and `settle_for` how long its command may run.
     pub terms: &'a Terms,
 }
@@ -52,7 +53,7 @@ fn out_of_reach(why: impl Display) -> PassError {
 impl Agent<'_> {
     /// Dropping the future sends nothing more. The agent goes on with what it has.
     pub async fn run(&self) -> Result<Answer, DriverError> {
-        let command = Command::of(self.call)?;
+        let command = Command::of(self.call, self.erase)?;
         let (ended, mut commands_settled) = self.follow(&command).await?;
         let answer = ended.answer(self.call, &command)?;
         if let (Request::WriteImage(image, _), Some(disk)) = (&self.call.request, ended.written_disk()) {

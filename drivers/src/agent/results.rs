@@ -48,7 +48,8 @@ impl Listed {
         let mut answer = Answer::default();
         match &call.request {
             Request::ListSteps(phase) => {
-                answer.catalogue = Some(catalogue(&self.command_result, &format!("{phase}_steps"))?)
+                answer.catalogue = Some(catalogue(&self.command_result, &format!("{phase}_steps"))?);
+                answer.disk_bytes = self.command_result["largest_disk_bytes"].as_u64();
             }
             // ironic-python-agent takes a machine with no disks for erased.
             Request::RunStep(Phase::Clean, step)
@@ -150,7 +151,7 @@ mod tests {
             args: Guarded::default(),
             priority: 10,
         };
-        let call = Call {
+        let call = Call { disk_bytes: None,
             address: Address { url: "http://agent.example".into(), certificate: None, version: None },
             token: Sealed::new("token"),
             commands_settled: 0,
@@ -167,7 +168,7 @@ mod tests {
                 command_result: json!({"clean_result": erased}),
                 command_error: Value::Null,
             };
-            let answer = listed.answer(&call, &Command::of(&call).unwrap());
+            let answer = listed.answer(&call, &Command::of(&call, Default::default()).unwrap());
             assert_eq!(answer.err().map(|evidence| evidence.cause), cause);
         }
     }

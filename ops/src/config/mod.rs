@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use ironlease_actors::{Timeouts, Webhook};
 use ironlease_cluster::store::EtcdConfig;
 use ironlease_drivers::ImageLimits;
+use ironlease_types::agent::SecureErase;
 use ironlease_types::names::check_name;
 use ironlease_types::{Policy, Provisioning, Sealed};
 
@@ -109,6 +110,11 @@ impl Settings {
                 agent_parameters: self.agent_kernel_parameters.clone().unwrap_or_default(),
                 automated_clean: self.clean_automated,
                 clean_priorities: self.clean_priorities.clone().unwrap_or_default(),
+                secure_erase: SecureErase {
+                    nvme: self.clean_nvme_secure_erase,
+                    ata: self.clean_ata_secure_erase,
+                    overwrites_on_failure: self.clean_overwrite_if_secure_erase_fails,
+                },
                 boot_check: self.deploy_boot_check,
             },
             default_network: self.stacks_default_network.clone().unwrap_or_default(),

@@ -147,7 +147,7 @@ settings! {
         timeouts_boot: Duration = "20m" => required(duration(MOMENT)),
         /// How long a machine may take from power on to its agent's first call
         timeouts_agent_boot: Duration = "20m" => required(duration(MOMENT)),
-        /// How long one of an agent's steps may run, such as erasing the disks
+        /// How long one of an agent's steps may run. erase_devices gets longer if its largest disk would take that at 50 MB/s
         timeouts_agent_step: Duration = "24h" => required(duration(MOMENT)),
         /// How long a BIOS, RAID or firmware job may run
         timeouts_job: Duration = "2h" => required(duration(MOMENT)),
@@ -167,6 +167,12 @@ settings! {
         clean_automated: bool = "true" => required(switch),
         /// Priorities of clean steps in place of the agent's own, such as erase_devices=0,erase_devices_express=10. A custom step is named with its interface: deploy.my_step=20
         clean_priorities: Option<BTreeMap<String, u32>> => entries(priorities),
+        /// Let an agent erase an NVMe drive by formatting it
+        clean_nvme_secure_erase: bool = "true" => required(switch),
+        /// Let an agent use a SATA disk's security erase
+        clean_ata_secure_erase: bool = "true" => required(switch),
+        /// Overwrite a disk whose secure erase has failed, in place of failing the cleaning. An overwrite misses remapped and spare blocks
+        clean_overwrite_if_secure_erase_fails: bool = "false" => required(switch),
         /// What shows that a deployed system is up, unless its request says: none, phone_home or tcp:PORT
         deploy_boot_check: BootCheck = "none" => required(parsed),
         /// How often each node's power is read; 0s turns polls off

@@ -36,6 +36,7 @@ impl Node {
             ports: self.ports(fleet).map(port).collect(),
             versions: agent.catalogue.versions.clone(),
             request,
+            disk_bytes: self.largest_disk_bytes,
         })
     }
 }

@@ -73,6 +73,7 @@ pub(super) fn fill_properties(node: &mut Node, report: &Inspected) -> Result<(),
     let inventory = &report.inventory;
     let mut properties = node.settings.properties.to_map();
     let sizes = || items(&inventory["disks"]).filter_map(|disk| disk["size"].as_u64());
+    node.largest_disk_bytes = sizes().max().or(node.largest_disk_bytes);
     let root_disk = report.plugin_data["root_disk"]["size"].as_u64();
     let root_disk = root_disk
         .or_else(|| sizes().filter(|&size| size >= LEAST_ROOT_DISK_BYTES).min())

@@ -300,6 +300,7 @@ fn take_answer(
         faults::record_success(draft, netboot.trial());
     }
     work.attach(Logs { agent: answer.log, bmc: None });
+    node.largest_disk_bytes = answer.disk_bytes.or(node.largest_disk_bytes);
     let Some(agent) = node.agent_mut() else { return Ok(()) };
     agent.commands_settled = answer.commands_settled;
     let ran = work.running.as_ref().filter(|_| *step == Step::AgentStep);

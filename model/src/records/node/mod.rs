@@ -49,6 +49,8 @@ pub struct Node {
     pub(crate) forgotten_boot: Option<BootOverride>,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
+    /// As an inspection or its agent last found it.
+    pub(crate) largest_disk_bytes: Option<u64>,
     /// Unset until its BMC has been read.
     pub(crate) machine: Option<Box<Machine>>,
 
