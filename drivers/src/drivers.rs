@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ironlease_types::hardware::{
-    Action, Bmc, Driver, HardwareType, Management, Observation, Power, Registered,
+    Action, Bmc, BootDevice, Driver, HardwareType, Management, Observation, Power, Registered,
 };
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
@@ -113,7 +113,20 @@ impl Hardware for Drivers {
             let is_on = *action == Action::SetPower(Power::On)
                 && hardware.perform(bmc, &Action::ReadPower, terms).await?.power == Some(Power::On);
             if !is_on {
-                hardware.perform(bmc, boot_device, terms).await?;
+                let is_disk = matches!(**boot_device, Action::SetBootDevice { device: BootDevice::Disk, .. });
+                match hardware.perform(bmc, boot_device, terms).await {
+                    // The firmware's own order most likely leads there too, and a server that stays off surely does not.
+                    Err(DriverError::Failed(evidence))
+                        if is_disk
+                            && matches!(
+                                evidence.cause,
+                                Cause::BmcCommandRefused | Cause::BootSettingIgnored
+                            ) =>
+                    {
+                        tracing::warn!(why = %evidence, "a machine is started without its boot device");
+                    }
+                    set => drop(set?),
+                }
             }
         }
         hardware.perform(bmc, action, terms).await

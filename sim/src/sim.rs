@@ -112,6 +112,10 @@ impl Sim {
         self.0.slots[index].bmc.lock().press_power_button(wanted);
     }
 
+    pub fn clear_boot_device(&self, index: usize) {
+        self.bmc(index).clear_boot_device();
+    }
+
     /// Replaces a machine's faults, and releases whatever the old ones held.
     pub fn set_faults(&self, index: usize, faults: &[MachineFault]) {
         let slot = &self.0.slots[index];

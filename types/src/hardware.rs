@@ -144,6 +144,8 @@ pub struct Observation {
     pub power: Option<Power>,
     pub boot_mode: Option<BootMode>,
     pub boot_override: Option<BootOverride>,
+    /// Its BMC has a boot device that no [`BootDevice`] stands for.
+    pub has_other_boot_device: bool,
     /// The boot device that was set must be set again before each start that it is meant for.
     pub forgets_boot_device: bool,
     pub staged: Option<StagedSetting>,

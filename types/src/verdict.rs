@@ -92,6 +92,9 @@ verdict_table! {
     Unsupported: Client, Confirmed,
         "The node's driver, BMC or agent cannot do what was asked.",
         "Leave that out, or use a machine that can do it.";
+    RestartNeeded: Client, Confirmed,
+        "The BMC applies a boot mode or secure boot only at a start, and the machine may be in use.",
+        "Reboot the machine, which applies it.";
     ImageUnknown: Client, Confirmed,
         "The catalogue has no image of that name.",
         "Register the image, or give its URL.";

@@ -9,7 +9,7 @@ use ironlease_drivers::{Agent, DriverError, NoPermit, Permit, Permits, Terms};
 use ironlease_model::node::{Effect, Outcome, Retries};
 use ironlease_model::{Revision, Subject};
 use ironlease_types::agent::Request;
-use ironlease_types::hardware::Action;
+use ironlease_types::hardware::{Action, Job};
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
@@ -44,7 +44,7 @@ impl NodeActor {
                     Retries::Brief => terms.retry_for.min(BRIEF_RETRY),
                 };
                 let settle_for = match action {
-                    Action::AwaitBoot => timeouts.boot,
+                    Action::AwaitBoot | Action::AwaitJob { job: Job::ApplyStaged(_), .. } => timeouts.boot,
                     Action::SubmitJob { .. } | Action::AwaitJob { .. } => timeouts.job,
                     _ => timeout.unwrap_or(timeouts.power),
                 };

@@ -206,7 +206,12 @@ impl Script<'_> {
         let index = self.random.borrow_mut().random_range(0..MACHINES);
         self.truth.borrow_mut().break_host(index, self.world.elapsed(), is_lasting && fault != Wedged).then(
             || {
+                self.tell(format!("{} has the fault {fault}.", self.world.name(index)));
                 self.world.sim.set_faults(index, &[fault]);
+                // With the device that it had, a machine that keeps no other would serve its tenants as before.
+                if fault == IgnoresBootSettings {
+                    self.world.sim.clear_boot_device(index);
+                }
                 index
             },
         )

@@ -43,7 +43,8 @@ fn an_erase_has_the_time_that_its_largest_disk_takes() {
                 world.provision(0, verb).await;
                 world.settled().await;
             }
-            let order = json!({"target": "clean", "clean_steps": [{"interface": "deploy", "step": "erase_devices"}]});
+            let order =
+                json!({"target": "clean", "clean_steps": [{"interface": "deploy", "step": "erase_devices"}]});
             assert_eq!(world.put("/v1/nodes/sim-0000/states/provision", order).await.0, 202);
             let node = world.with_firmware(world.settled()).await.remove(0);
             assert_eq!(node["provision_state"], ending, "{node}");

@@ -188,3 +188,16 @@ fn the_machines_of_a_lasting_incident_are_started_ever_more_rarely() {
         assert!(commands[1] - commands[0] >= 2 * (commands[2] - commands[1]).max(1), "{commands:?}");
     });
 }
+
+#[test]
+fn a_bmc_that_is_back_is_only_suspected_where_no_check_may_be_made() {
+    let mut scenario = quick(1, 1);
+    scenario.policy.remedies_at_once = 0;
+    scenario.run(async |world| {
+        world.enrol().await;
+        let cut = || TransportError::ConnectFailed("there is no route to it".into());
+        world.network.intercept(move |request| request.uri().path().contains("/Actions/").then(cut));
+        world.deploy(0, "good.iso").await;
+        assert_eq!(first_ticket(world).await["hint"]["certainty"], "suspected");
+    });
+}

@@ -1,6 +1,6 @@
 //! Whole operations on machines with a maker's quirks.
 
-use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_chaos_tests::simulation::{Mishap, SIM_URL, Scenario, Simulation};
 use ironlease_sim::MachineFault::{self, *};
 use ironlease_sim::Sim;
 use ironlease_types::hardware::{BootDevice, BootMode, Power};
@@ -128,7 +128,7 @@ fn a_request_for_a_staged_setting_starts_only_a_machine_that_is_off_and_free() {
         world.deploy(0, "good.iso").await;
         assert_becomes(world, "active").await;
         let node = ask(world, "states/secure_boot", json!({"target": false})).await;
-        assert_eq!((text(&node["hint"]["fault"]), &node["holds"]), ("client", &json!([])), "{node}");
+        assert_eq!((text(&node["hint"]["code"]), &node["holds"]), ("restart_needed", &json!([])), "{node}");
         assert_eq!((world.sim.machine(0).boots, world.sim.machine(0).power), (2, Power::On));
     });
 }
@@ -146,6 +146,50 @@ fn a_machine_that_would_revert_its_uefi_entries_is_not_told_its_disk() {
                 assert_eq!(world.sim.machine(0).booted_from, device);
             };
             world.with_firmware(story).await;
+        });
+    }
+}
+
+#[test]
+fn a_setting_that_still_waits_neither_undoes_nor_blocks_the_next_tenants() {
+    let rows = [("boot_mode", json!("bios"), "uefi"), ("secure_boot", json!(true), "bios")];
+    for (route, earlier, mode) in rows {
+        quick(1, 1).run(async |world| {
+            world.sim.set_faults(0, &[StagesSettings]);
+            world.enrol().await;
+            world.deploy(0, "good.iso").await;
+            assert_becomes(world, "active").await;
+            ask(world, &format!("states/{route}"), json!({"target": earlier})).await;
+            order(world, "undeploy").await;
+            assert_becomes(world, "available").await;
+
+            set(world, 0, "/driver_info/force_persistent_boot_device", json!("Never")).await;
+            set(world, 0, "/instance_info/capabilities", json!({"boot_mode": mode})).await;
+            world.deploy(0, "good.iso").await;
+            assert_becomes(world, "active").await;
+            let machine = world.sim.machine(0);
+            assert_eq!(
+                (&*machine.boot_mode.to_string(), machine.booted_from),
+                (mode, Some(BootDevice::Cdrom))
+            );
+        });
+    }
+}
+
+#[test]
+fn an_imported_node_keeps_the_boot_device_that_ironic_set_again() {
+    for (key, name) in [("redfish_boot_device", "Cd"), ("persistent_boot_device", "cdrom")] {
+        quick(1, 1).run(async |world| {
+            let fields = json!({
+                "uuid": "6173ecec-6ef5-11ee-834a-0a8fc3a58a71", "name": "sim-0000", "driver": "redfish",
+                "driver_info": world.sim.driver_info(SIM_URL, 0), "driver_internal_info": {key: name},
+                "provision_state": "active", "created_at": "2026-01-01T00:00:00Z",
+            });
+            let answer = world
+                .post("/fleet/v1/imports", json!({"groups": [[{"kind": "node", "fields": fields}]]}))
+                .await;
+            let shown = world.get(&format!("{NODE}/management/boot_device")).await.1;
+            assert_eq!(shown, json!({"boot_device": "cdrom", "persistent": true}), "{answer:?}");
         });
     }
 }

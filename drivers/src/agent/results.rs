@@ -151,7 +151,8 @@ mod tests {
             args: Guarded::default(),
             priority: 10,
         };
-        let call = Call { disk_bytes: None,
+        let call = Call {
+            disk_bytes: None,
             address: Address { url: "http://agent.example".into(), certificate: None, version: None },
             token: Sealed::new("token"),
             commands_settled: 0,

@@ -100,7 +100,10 @@ impl Fetcher {
             let response = self.get(url, &hop, range.as_ref()).await?;
             let location = header_text(response.headers(), "location");
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
-                return self.accept(url, hop, response, range.is_some_and(|range| range.start == 0));
+                let is_proxied = !response.status().is_success() && self.proxy_for(&hop).is_some();
+                let accepted = self.accept(url, hop, response, range.is_some_and(|range| range.start == 0));
+                let doubt = "That answer may be the proxy's, if images.proxy has the wrong login or may not fetch this.";
+                return accepted.map_err(|evidence| if is_proxied { evidence.and(doubt) } else { evidence });
             };
             let next = split_login(hop.expose()).0.join(location);
             let next = next.map_err(|_| refused("redirects to something that is not a URL".into()))?;

@@ -64,15 +64,14 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Option<BootFlags>> {
 pub struct BootChange {
     /// `None` keeps the device that is set.
     device: Option<BootOverride>,
-    mode: BootMode,
+    /// `None` asks for UEFI.
+    mode: Option<BootMode>,
     has_asked_to_keep_flags: bool,
     accepted: bool,
 }
 
 impl BootChange {
-    /// With no `mode` it asks for UEFI.
     pub fn new(device: Option<BootOverride>, mode: Option<BootMode>) -> Self {
-        let mode = mode.unwrap_or(BootMode::Uefi);
         Self { device, mode, has_asked_to_keep_flags: false, accepted: false }
     }
 
@@ -80,9 +79,9 @@ impl BootChange {
         let shown = read(client).await?;
         let shown_mode = shown.and_then(BootFlags::mode);
         let shown_device = shown.and_then(BootFlags::boot_override);
-        let mode = self.mode;
+        let mode = self.mode.unwrap_or(BootMode::Uefi);
         // The node remembers it, and sends it with its next boot device.
-        client.observation.boot_mode = Some(mode);
+        client.observation.boot_mode = self.mode;
         let Some(wanted) = self.device.or(shown_device.filter(|_| shown_mode.is_some())) else {
             return Ok(Progress::Done);
         };

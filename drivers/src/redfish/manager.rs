@@ -1,6 +1,7 @@
 //! Restarts the BMC itself.
 
 use serde_json::json;
+use url::Url;
 
 use super::client::Client;
 use super::offer::Offer;
@@ -13,8 +14,11 @@ pub async fn reset_call(client: &mut Client<'_>) -> Pass<(&'static str, Call)> {
     let system = system::read(client).await?;
     let hosts = system::hosts(client).await?;
     let managers = system::managers(client, &system).await?;
+    let is_own = |host: &Url| {
+        host.path().trim_end_matches('/').eq_ignore_ascii_case(system.url.path().trim_end_matches('/'))
+    };
     let manager = match (&hosts[..], &managers[..]) {
-        ([_], [manager, ..]) => client.get(manager).await?,
+        ([host], [manager, ..]) if is_own(host) => client.get(manager).await?,
         // Another machine's drives and jobs would go with it.
         _ => None,
     };

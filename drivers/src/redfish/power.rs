@@ -15,8 +15,12 @@ pub const RESET: &str = "ComputerSystem.Reset";
 pub const RESET_TYPE: &str = "ResetType";
 pub const TURN_ON: &[&str] = &["On", "ForceOn"];
 pub const TURN_OFF: &[&str] = &["ForceOff", "Off"];
+
 /// A BMC that has `Off` beside `ForceOff` means a shutdown by it.
-pub const SHUT_DOWN: &[&str] = &["GracefulShutdown", "Off"];
+pub fn shutdown_type(offer: &Offer) -> Option<&'static str> {
+    let off = offer.choose(RESET_TYPE, &["ForceOff"]).and(offer.choose(RESET_TYPE, &["Off"]));
+    offer.choose(RESET_TYPE, &["GracefulShutdown"]).or(off)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
@@ -90,8 +94,7 @@ pub async fn set(client: &mut Client<'_>, wanted: Power, is_graceful: bool) -> P
     let surely = |types: &[&'static str]| offer.choose(RESET_TYPE, types).unwrap_or(types[0]);
     let reset_type = match wanted {
         Power::On => surely(TURN_ON),
-        Power::Off if is_graceful => offer
-            .choose(RESET_TYPE, SHUT_DOWN)
+        Power::Off if is_graceful => shutdown_type(&offer)
             .ok_or_else(|| PassError::unsupported("The BMC offers no soft power off."))?,
         Power::Off => surely(TURN_OFF),
     };

@@ -3,10 +3,11 @@
 use ironlease_types::hardware::{BootMode, StagedSetting};
 use serde_json::json;
 
+use super::boot::BootSettings;
 use super::client::Client;
 use super::reply::Reply;
 use super::staging::Staging;
-use super::{Pass, PassError, Progress, system};
+use super::{Pass, PassError, Progress};
 
 /// Records its state, as part of the action's observation.
 pub async fn observe(client: &mut Client<'_>, system: &Reply) {
@@ -16,7 +17,8 @@ pub async fn observe(client: &mut Client<'_>, system: &Reply) {
 }
 
 pub async fn require(client: &mut Client<'_>) -> Pass<Reply> {
-    let system = system::read(client).await?;
+    // The boot mode that counts is the next start's.
+    let system = BootSettings::read(client).await?.system;
     let resource = client.follow(&system, "SecureBoot").await?;
     let resource = resource.ok_or_else(|| PassError::unsupported("The machine has no secure boot."))?;
     client.observation.secure_boot = resource.body["SecureBootEnable"].as_bool();

@@ -68,6 +68,7 @@ impl Survey {
     /// and the first of those is kept for the CD.
     pub fn candidates(&self, slot: Slot) -> Vec<&Reply> {
         let mut drives: Vec<_> = self.drives.iter().filter(|drive| self.suits(drive, slot)).collect();
+        drives.retain(|drive| slot != Slot::Cd || self.only_cd_drive.is_none_or(|id| drive.id() == id));
         drives
             .sort_by_key(|drive| (slot == Slot::ConfigDrive && !takes_usb_sticks(drive), !has_action(drive)));
         drives
@@ -76,10 +77,11 @@ impl Survey {
     /// The drives that hold a medium of the slot's kind. A session of the BMC's own console is left alone, unless it is
     /// in the way.
     pub fn loaded(&self, slot: Slot) -> Vec<&Reply> {
-        let is_ours = |(rank, drive): &(usize, &Reply)| {
-            *rank == 0 || !matches!(drive.text("/ConnectedVia"), Some("Applet" | "Oem"))
+        let first = self.candidates(slot).first().map(|drive| &drive.url);
+        let is_ours = |drive: &Reply| {
+            Some(&drive.url) == first || !matches!(drive.text("/ConnectedVia"), Some("Applet" | "Oem"))
         };
-        let drives = self.candidates(slot).into_iter().enumerate().filter(is_ours).map(|(_, drive)| drive);
+        let drives = self.drives.iter().filter(|drive| self.suits(drive, slot) && is_ours(drive));
         drives.filter(|drive| is_loaded(drive) && self.holds_cd(drive) == (slot == Slot::Cd)).collect()
     }
 
@@ -90,7 +92,7 @@ impl Survey {
     fn suits(&self, drive: &Reply, slot: Slot) -> bool {
         let is_spare = || self.first_cd().is_none_or(|cd| cd.url != drive.url);
         match slot {
-            Slot::Cd => takes_cds(drive) && self.only_cd_drive.is_none_or(|id| drive.id() == id),
+            Slot::Cd => takes_cds(drive),
             Slot::ConfigDrive => (takes_usb_sticks(drive) || takes_floppies(drive)) && is_spare(),
             Slot::Usb => takes_usb_sticks(drive) && is_spare(),
             Slot::Floppy => takes_floppies(drive) && is_spare(),

@@ -7,7 +7,7 @@ use super::boot::{self, BootSettings, profile};
 use super::client::Client;
 use super::jobs::{firmware, raid};
 use super::offer::Offer;
-use super::power::{RESET, RESET_TYPE, SHUT_DOWN, TURN_OFF, TURN_ON};
+use super::power::{RESET, RESET_TYPE, TURN_OFF, TURN_ON, shutdown_type};
 use super::reply::label;
 use super::slots::{INSERT_ACTION, Slot, Survey};
 use super::{Pass, PassError, manager, media, secure_boot, system};
@@ -73,7 +73,10 @@ async fn power(client: &mut Client<'_>) -> Pass<Support> {
         return Err(PassError::fatal(Cause::BmcCommandRefused, format!("The BMC offers only {offered}.")));
     }
     Ok(Support::of(offered)
-        .unless(lacks(SHUT_DOWN), "There is no soft power off, so a system is stopped without a shutdown.")
+        .unless(
+            shutdown_type(&offer).is_none(),
+            "There is no soft power off, so a system is stopped without a shutdown.",
+        )
         .unless(offer.target.is_none(), "It names no reset action, so the usual path will be tried."))
 }
 

@@ -64,7 +64,8 @@ impl Transport for HttpTransport {
     ) -> Result<Response<ResponseBody>, TransportError> {
         let (head, body) = request.into_parts();
         let mut route = route.clone();
-        if head.uri.scheme() != Some(&Scheme::HTTPS) {
+        let has_tls_proxy = route.proxy.as_ref().is_some_and(|Proxy(url)| url.scheme() == "https");
+        if head.uri.scheme() != Some(&Scheme::HTTPS) && !has_tls_proxy {
             // Plain HTTP must work on a host that has no certificates to load.
             route.trust = Trust::Anyone;
         }

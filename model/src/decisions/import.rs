@@ -7,7 +7,7 @@ mod batch;
 use std::collections::BTreeSet;
 
 use ironlease_types::fleet::{ImportedAllocation, ImportedStatus, ImportedTimes};
-use ironlease_types::hardware::{Interface, Power};
+use ironlease_types::hardware::{BootOverride, Interface, Power};
 use ironlease_types::names::{MAX_NAME_CHARS, MAX_TEXT_CHARS};
 use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State};
 use uuid::Uuid;
@@ -69,6 +69,8 @@ pub fn node(
         draft.delete(gone);
         node.claim = None;
     }
+    node.forgotten_boot =
+        status.forgotten_boot_device().map(|device| BootOverride { device, persistent: true });
     if status.maintenance == Some(true) {
         node.set_operator_hold(cut(status.maintenance_reason, MAX_TEXT_CHARS), draft.now);
     } else {

@@ -14,6 +14,7 @@ const NEW_CAUSES: &[(&str, u32)] = &[
     ("properties_invalid", 3),
     ("machine_rejected", 3),
     ("conductor_failed", 3),
+    ("restart_needed", 4),
 ];
 
 /// The other shapes that an older release must not pass over, as they stand in a value's JSON.

@@ -87,7 +87,7 @@ impl<T> Recorder<T> {
                 }
                 body = json!({"Members": []});
             }
-            scrub("", &mut body, password);
+            scrub("", &mut body, false, password);
             let folder = directory.join(place);
             std::fs::create_dir_all(&folder)
                 .and_then(|()| std::fs::write(folder.join("index.json"), format!("{body:#}\n")))
@@ -98,33 +98,39 @@ impl<T> Recorder<T> {
     }
 }
 
-/// `key` is the name that `value` stands under.
-fn scrub(key: &str, value: &mut Value, password: Option<&str>) {
+/// Parts of names, beside those of any secret, under which a BMC keeps logins and what stands for them.
+const SENSITIVE_PARTS: [&str; 9] =
+    ["username", "key", "salt", "hash", "chap", "binddn", "cert", "licen", "imagename"];
+
+/// `key` is the name that `value` stands under. If an outer one `hides`, only links and annotations are kept.
+fn scrub(key: &str, value: &mut Value, hides: bool, password: Option<&str>) {
     let is_link = matches!(key, "@odata.id" | "target" | "@Redfish.ActionInfo" | "Uri");
     let lower_case = key.to_ascii_lowercase();
-    let is_secret = !key.contains('@')
-        && (may_be_secret_name(key)
-            || ["username", "key", "salt", "hash"].iter().any(|it| lower_case.contains(it)));
+    let is_sensitive = matches!(key, "Image" | "Oem")
+        || may_be_secret_name(key)
+        || SENSITIVE_PARTS.iter().any(|part| lower_case.contains(part));
+    let hides = (hides || is_sensitive) && !key.contains('@');
     match value {
-        Value::String(text) if is_link && let Some(at) = text.find(ROOT) => drop(text.drain(..at)),
-        // Any part of a URL can be a secret.
-        Value::String(text) if text.contains("://") || (key == "Image" && !text.is_empty()) => {
-            *text = MASK.into()
+        Value::String(text) if is_link && let Some(at) = text.find(ROOT) => {
+            *text = text[at..].split('?').next().unwrap_or_default().to_owned();
         }
-        Value::String(text)
-            if (is_secret && !text.is_empty())
-                || spells_out_secret(text)
-                || password.is_some_and(|password| text.contains(password)) =>
-        {
-            *text = MASK.into();
+        Value::String(text) => {
+            // Any part of a URL can be a secret.
+            let is_url =
+                text.contains("://") || text.split(' ').any(|word| word.contains(':') && word.contains('@'));
+            let has_password = password.is_some_and(|password| text.contains(password));
+            if !text.is_empty() && (hides || is_url || has_password || spells_out_secret(text)) {
+                *text = MASK.into();
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| scrub(key, item, password)),
+        Value::Number(_) if hides => *value = MASK.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(key, item, hides, password)),
         Value::Object(fields) => {
-            // Makers keep licence keys and the like there. The driver needs only their actions.
+            // Makers keep licence keys and the like there. The driver needs only where their actions go.
             if key != "Actions" {
                 fields.remove("Oem");
             }
-            fields.iter_mut().for_each(|(key, value)| scrub(key, value, password));
+            fields.iter_mut().for_each(|(key, value)| scrub(key, value, hides, password));
         }
         _ => {}
     }
@@ -139,14 +145,18 @@ mod tests {
         let mut body = json!({
             "@odata.id": "https://bmc/hunter2/redfish/v1/Systems/1",
             "Image": "images.example/hunter2/os.iso",
+            "ImageName": "os.iso?sig=hunter2",
+            "Password2": {"Value": "hunter2"},
+            "Share": "me:hunter2@files.example/os",
+            "Bios": {"@odata.id": "/redfish/v1/Bios?token=hunter2"},
             "UserName": "hunter2",
             "Description": "the login is own-password",
             "Oem": {"Maker": {"Licence": "hunter2"}},
             "Boot": {"HttpBootUri": "http://images.example/hunter2"},
             "Attributes": {"SetupPasswordSalt": "hunter2", "IscsiChapSecret": ["hunter2"], "Turbo": "On", "Password": null},
-            "Actions": {"Oem": {"#Import": {"target": "/redfish/v1/Import"}}},
+            "Actions": {"Oem": {"#Import": {"target": "/redfish/v1/Import", "Note": "hunter2"}}},
         });
-        scrub("", &mut body, Some("own-password"));
+        scrub("", &mut body, false, Some("own-password"));
         assert!(
             !body.to_string().contains("hunter2") && !body.to_string().contains("own-password"),
             "{body}"

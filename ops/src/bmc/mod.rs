@@ -44,7 +44,7 @@ pub struct Options {
     #[arg(long, value_name = "KEY=VALUE")]
     driver_info: Vec<String>,
     /// Also start the machine, which must be off, and power it off again: from this ISO, or else into its set-up screen
-    #[arg(long, value_name = "ISO_URL", require_equals = true)]
+    #[arg(long, value_name = "ISO_URL")]
     try_boot: Option<Option<String>>,
     /// Save what a Redfish BMC answered into this new directory, without secrets, for `ironlease sim --capture`
     #[arg(long, value_name = "DIRECTORY")]
@@ -131,7 +131,14 @@ impl Target {
 }
 
 fn failed(check: &'static str, evidence: &Evidence) -> Finding {
-    Finding::new(check, evidence).fail(evidence.cause.verdict().remedy)
+    Finding::new(check, evidence).fail(match evidence.cause {
+        Cause::BmcLoginRefused => "Check --username and the password, and that the account is not locked.",
+        Cause::BmcSystemNotFound => "Name the system with --driver-info redfish_system_id=PATH.",
+        Cause::BmcTlsFailed => {
+            "For a certificate, give --driver-info redfish_verify_ca=FILE or --insecure. With no TLS, write http:// before the address."
+        }
+        cause => cause.verdict().remedy,
+    })
 }
 
 pub async fn run(Command::Check(options): Command) -> Result<()> {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use ironlease_drivers::{NoPermit, Permit, Permits, Terms};
 use ironlease_types::ImageUrl;
 use ironlease_types::hardware::{Action, BootDevice, BootOverride, Listing, Observation, Power};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Target, failed};
 use crate::findings::{Finding, Findings};
@@ -51,9 +52,21 @@ pub async fn boot(target: &Target, iso: Option<ImageUrl>, findings: &mut Finding
             Finding::new("try boot", "the machine is not off, or has a virtual medium, so it may be in use");
         return findings.add(finding.fail("Nothing was changed. Power it off and empty its drives first."));
     }
-    let (interrupted, mut undoing) = (os::termination()?, Vec::new());
+    if before.has_other_boot_device {
+        let finding = Finding::new("try boot", "the BMC has a boot device that could not be put back");
+        return findings.add(finding.fail("Nothing was changed. Turn its boot override off first."));
+    }
+    let (interrupted, mut hung_up, mut undoing) =
+        (os::termination()?, signal(SignalKind::hangup())?, Vec::new());
     let forward = async {
         for Step { name, action, undo } in steps(iso, &before) {
+            // Attaching an image can take minutes, and only a start of our own may be undone.
+            if action == Action::SetPower(Power::On)
+                && !target.read(Action::ReadPower).await.is_ok_and(|seen| seen.power == Some(Power::Off))
+            {
+                let finding = Finding::new(name, "the machine is no longer seen to be off");
+                return findings.add(finding.fail("Its power is left alone. See who else manages it."));
+            }
             // A command that failed may have arrived.
             undoing.extend(undo);
             if !take(target, name, &action, findings).await? {
@@ -64,7 +77,8 @@ pub async fn boot(target: &Target, iso: Option<ImageUrl>, findings: &mut Finding
     };
     let outcome = tokio::select! {
         outcome = forward => outcome,
-        () = interrupted => Err(anyhow::anyhow!("interrupted")),
+        () = interrupted => Err(anyhow!("interrupted")),
+        _ = hung_up.recv() => Err(anyhow!("the terminal has gone")),
     };
     let mut printed = Ok(true);
     for (name, action) in undoing.into_iter().rev() {

@@ -141,6 +141,10 @@ impl Bmc {
         self.machine.request_power(wanted);
     }
 
+    pub fn clear_boot_device(&mut self) {
+        (self.machine.boot.device, self.machine.boot.persistent) = (None, None);
+    }
+
     /// `path` is what follows the service root.
     pub fn handle(&mut self, path: &[&str], request: &Request) -> Answer {
         self.machine.catch_up();

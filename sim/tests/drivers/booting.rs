@@ -169,7 +169,8 @@ async fn an_mbr_for_another_sector_size_fails_its_write() {
         let checked = images.check(&source(None)).await.unwrap();
         let image =
             DiskImage { node: uuid::Uuid::nil(), urls: Vec::new(), checked, source: Some(source(None)) };
-        let call = Call { disk_bytes: None,
+        let call = Call {
+            disk_bytes: None,
             address: Address { url: "http://agent.test".into(), certificate: None, version: None },
             token: Sealed::new("token"),
             commands_settled: 0,
@@ -179,13 +180,20 @@ async fn an_mbr_for_another_sector_size_fails_its_write() {
             request: Request::WriteImage(Box::new(image), None),
         };
         let (transport, terms) = (python_agent(sector_bytes), Rig::new(&[]).terms);
-        let cause =
-            match (Agent { transport: &*transport, images: &images, call: &call, erase: Default::default(), terms: &terms }).run().await
-            {
-                Ok(_) => None,
-                Err(DriverError::Failed(evidence)) => Some(evidence.cause),
-                Err(error) => panic!("{error}"),
-            };
+        let cause = match (Agent {
+            transport: &*transport,
+            images: &images,
+            call: &call,
+            erase: Default::default(),
+            terms: &terms,
+        })
+        .run()
+        .await
+        {
+            Ok(_) => None,
+            Err(DriverError::Failed(evidence)) => Some(evidence.cause),
+            Err(error) => panic!("{error}"),
+        };
         assert_eq!(cause, expected, "{name}");
     }
 }

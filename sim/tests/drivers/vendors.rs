@@ -57,7 +57,7 @@ async fn a_staged_setting_is_reported_also_to_a_successor_and_shows_after_a_star
         }
         let wait =
             Action::AwaitJob { job: Job::ApplyStaged(setting), task: None, before: Default::default() };
-        assert_eq!(rig.failure(std::slice::from_ref(&wait)).await.cause, Cause::JobFailed);
+        assert_eq!(rig.failure(std::slice::from_ref(&wait)).await.cause, Cause::BootSettingIgnored);
         rig.run(&[ON, wait]).await.unwrap();
         assert_eq!(rig.perform(&action).await.unwrap().staged, None);
     }
@@ -148,4 +148,20 @@ async fn a_cd_in_a_later_drive_is_replaced_and_ejected_there_apart_from_the_conf
         assert_eq!(images.lock()[2..], expected, "{action:?}");
     }
     assert_eq!(universal_drives(4).0.failure(&[insert("good.iso")]).await.cause, Cause::MediaRefused);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_machine_that_boots_its_disk_is_started_without_its_boot_device() {
+    for (device, power) in [(BootDevice::Disk, Power::On), (BootDevice::Cdrom, Power::Off)] {
+        let mut rig = Rig::new(&[IgnoresBootSettings]);
+        rig.bmc.before_start = Some(Box::new(boot_from(device, None)));
+        assert_eq!((rig.perform(&ON).await.is_ok(), rig.sim.machine(0).power), (power == Power::On, power));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn secure_boot_goes_by_the_mode_of_the_next_start() {
+    let rig = Rig::new(&[BootInSettings]);
+    let secure = Action::Manage(Management::SecureBoot(true));
+    rig.run(&[LEGACY, ON, OFF, Action::SetBootMode(BootMode::Uefi), secure]).await.unwrap();
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::hardware::BootMode;
+use crate::hardware::{BootDevice, BootMode};
 use crate::{State, Timestamp};
 
 #[derive(Clone, Copy, Deserialize)]
@@ -33,6 +33,20 @@ pub struct ImportedStatus {
     pub raid_config: Option<Map<String, Value>>,
     pub inspection_started_at: Option<Timestamp>,
     pub inspection_finished_at: Option<Timestamp>,
+    pub driver_internal_info: Option<Map<String, Value>>,
+}
+
+impl ImportedStatus {
+    /// The boot device that Ironic sets again before each start, since the BMC forgets it.
+    pub fn forgotten_boot_device(&self) -> Option<BootDevice> {
+        let info = self.driver_internal_info.as_ref()?;
+        let keys = ["redfish_boot_device", "persistent_boot_device"];
+        match keys.into_iter().find_map(|key| info.get(key)?.as_str())? {
+            "Hdd" | "hdd" => Some(BootDevice::Disk),
+            "Cd" | "cd" => Some(BootDevice::Cdrom),
+            name => name.to_ascii_lowercase().parse().ok(),
+        }
+    }
 }
 
 /// An allocation as Ironic shows it.

@@ -41,7 +41,9 @@ impl fmt::Display for StagedSetting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BootMode(mode) => write!(f, "the change to the boot mode {mode}"),
-            Self::SecureBoot(_) => f.write_str("the change of secure boot"),
+            Self::SecureBoot(is_on) => {
+                write!(f, "the change to secure boot {}", if *is_on { "on" } else { "off" })
+            }
         }
     }
 }

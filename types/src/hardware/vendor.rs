@@ -61,10 +61,16 @@ impl Vendor {
     }
 }
 
-/// Redfish messages by which a BMC says "not now": HPE's during the machine's self-test, and Dell's while a job runs,
+/// Redfish messages by which a BMC says "not now": HPE's while the machine starts, and Dell's while a job runs,
 /// a configuration is pending, or the BMC reloads.
-pub const BUSY_MESSAGES: [&str; 5] =
-    ["UnableToModifyDuringSystemPOST", "RAC0679", "LC068", "SYS518", PENDING_MESSAGE];
+pub const BUSY_MESSAGES: [&str; 6] = [
+    "UnableToModifyDuringSystemPOST",
+    "InvalidOperationForSystemState",
+    "RAC0679",
+    "LC068",
+    "SYS518",
+    PENDING_MESSAGE,
+];
 
 /// Dell's message that changes wait for the next start already, and that no more are taken until then.
 pub const PENDING_MESSAGE: &str = "SYS011";

@@ -92,7 +92,8 @@ async fn inject_nmi(call: Call) -> Answer<()> {
 }
 
 async fn boot_device(call: Call) -> Answer {
-    let boot = call.read_bmc(&call.node().await?, Action::ReadPower).await?.boot_override;
+    let node = call.node().await?;
+    let boot = node.forgotten_boot.or(call.read_bmc(&node, Action::ReadPower).await?.boot_override);
     Ok(ok(
         &json!({"boot_device": boot.map(|boot| boot.device), "persistent": boot.map(|boot| boot.persistent)}),
     ))

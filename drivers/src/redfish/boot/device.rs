@@ -5,7 +5,7 @@ use ironlease_types::{Cause, Evidence};
 use serde_json::{Value, json};
 
 use super::profile::Import;
-use super::{BootSettings, ENABLED, MODE, ModeChange, TARGET, field, has_field};
+use super::{BootSettings, ENABLED, MODE, ModeChange, TARGET, field};
 use crate::action_loop::{Pass, PassError, Progress};
 use crate::redfish::client::Client;
 use crate::redfish::reply::Reply;
@@ -26,7 +26,7 @@ pub struct DeviceChange {
 #[derive(Clone, Copy)]
 struct Accepted {
     enabled: &'static str,
-    /// It went to a resource that does not show the boot device.
+    /// The BMC shows no boot device at all.
     is_hidden: bool,
 }
 
@@ -71,8 +71,7 @@ impl DeviceChange {
         let form = &forms[self.refused_forms.min(forms.len() - 1)];
         let reply = client.command(client.patch(form.resource, json!({"Boot": form.fields}))).await?;
         if reply.status.is_success() {
-            self.accepted =
-                Some(Accepted { enabled: form.enabled, is_hidden: !has_field(form.resource, TARGET) });
+            self.accepted = Some(Accepted { enabled: form.enabled, is_hidden: !settings.has_override() });
             return Ok(Progress::Commanded);
         }
         if reply.is_clear_refusal() {
@@ -125,8 +124,7 @@ fn forms<'a>(settings: &'a BootSettings, target: &str, spans: &[&'static str]) -
     for &enabled in spans {
         let form = |resource, fields| Form { resource, enabled, fields };
         // Both come first, since some BMCs fall back to Once when they get the target alone.
-        let both = json!({TARGET: target, ENABLED: enabled});
-        forms.push(form(holder, both.clone()));
+        forms.push(form(holder, json!({TARGET: target, ENABLED: enabled})));
         // Some refuse to be told what they have already, and some want all three.
         forms
             .extend((field(holder, ENABLED) == Some(enabled)).then(|| form(holder, json!({TARGET: target}))));
@@ -134,8 +132,11 @@ fn forms<'a>(settings: &'a BootSettings, target: &str, spans: &[&'static str]) -
             field(holder, MODE)
                 .map(|mode| form(holder, json!({TARGET: target, ENABLED: enabled, MODE: mode}))),
         );
-        forms.extend(other.map(|pending| form(pending, both)));
     }
+    let in_other = |&enabled| {
+        Some(Form { resource: other?, enabled, fields: json!({TARGET: target, ENABLED: enabled}) })
+    };
+    forms.extend(spans.iter().filter_map(in_other));
     forms
 }
 

@@ -32,6 +32,11 @@ pub fn mode_of(resource: &Reply) -> Option<BootMode> {
     }
 }
 
+pub fn is_overridden(resource: &Reply) -> bool {
+    field(resource, TARGET).is_some_and(|target| target != "None")
+        && field(resource, ENABLED) != Some("Disabled")
+}
+
 pub fn override_of(resource: &Reply) -> Option<BootOverride> {
     let device = match field(resource, TARGET)? {
         "Pxe" => BootDevice::Pxe,

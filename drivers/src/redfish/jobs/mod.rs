@@ -284,5 +284,13 @@ fn require_no_failure(job: &Job, task: &Task) -> Pass<()> {
 }
 
 fn unfinished(job: &Job) -> Progress {
-    Progress::Waiting(Evidence::new(Cause::JobFailed, format!("The BMC did not finish {job} in time.")))
+    Progress::Waiting(match job {
+        Job::ApplyStaged(_) => Evidence::new(
+            Cause::BootSettingIgnored,
+            format!(
+                "The BMC does not show {job}, even after a start. Another pending change may have been in its way."
+            ),
+        ),
+        _ => Evidence::new(Cause::JobFailed, format!("The BMC did not finish {job} in time.")),
+    })
 }

@@ -93,7 +93,9 @@ pub async fn read(client: &mut Client<'_>, path: &str) -> Pass<Task> {
         (None, status) if status.is_success() || status.is_redirection() => {
             return Err(client.refused(Cause::BmcBadReply, "a read of a task", &reply));
         }
-        _ if reply.is_passing_failure() => return Err(client.rejected("a read of a task", &reply)),
+        _ if !reply.is_clear_refusal() && reply.status != StatusCode::CONFLICT => {
+            return Err(client.rejected("a read of a task", &reply));
+        }
         // A monitor ends with the answer that the request would have had.
         _ => Stage::Failed(client.describe(&reply)),
     };

@@ -57,13 +57,15 @@ impl Identity {
     /// Machines can share an address, such as that of the link to their BMCs. So the node must be the one that fits
     /// best, and one that fits only in part is not taken while the caller may be from a node with no ports.
     fn node_by_addresses<'a>(&self, fleet: &'a Fleet) -> Option<&'a Node> {
-        let fit = |&(node, count): &(&Node, usize)| (count == fleet.count(&Tag::PortOf(node.id)), count);
+        let fit = |&(node, count): &(&Node, usize)| (count, count == fleet.count(&Tag::PortOf(node.id)));
         let owners = self.owners(fleet);
         let best = owners.iter().map(fit).max()?;
         let [&(node, _)] = owners.iter().filter(|owner| fit(owner) == best).collect::<Vec<_>>()[..] else {
             return None;
         };
-        (best.0 || portless_with_agent(fleet).next().is_none()).then_some(node)
+        let may_be_caller =
+            |other: &Node| other.is_starting_agent() && fleet.count(&Tag::PortOf(other.id)) == 0;
+        (best.1 || !at_work(fleet).any(may_be_caller)).then_some(node)
     }
 
     /// A key is of one boot, so it tells the node whatever the addresses are.
@@ -72,7 +74,7 @@ impl Identity {
             (Some(id), _) => fleet.get(id),
             (None, Proof::Key(_)) => {
                 let owners = self.owners(fleet).into_iter().map(|(node, _)| node);
-                owners.chain(portless_with_agent(fleet)).find(|node| proof.holds_for(node))
+                owners.chain(at_work(fleet)).find(|node| proof.holds_for(node))
             }
             (None, Proof::None | Proof::UnpatchedIso(_)) => self.node_by_addresses(fleet),
         }
@@ -104,9 +106,8 @@ impl Identity {
     }
 }
 
-fn portless_with_agent(fleet: &Fleet) -> impl Iterator<Item = &Node> {
-    let at_work = fleet.listed::<Node>(&Tag::Pending(Kind::Node));
-    at_work.filter(|node| node.agent().is_some() && fleet.count(&Tag::PortOf(node.id)) == 0)
+fn at_work(fleet: &Fleet) -> impl Iterator<Item = &Node> {
+    fleet.listed(&Tag::Pending(Kind::Node))
 }
 
 /// Until its machine is off, or has had the time to restart, whatever calls is from an earlier boot.

@@ -20,6 +20,13 @@ pub struct Probed {
     pub is_back: bool,
 }
 
+impl Probed {
+    /// Of a ticket. A BMC that answers again may have been cut off by an outage that is over.
+    pub(super) fn certainty(&self, otherwise: Certainty) -> Certainty {
+        if self.is_back { Certainty::Suspected } else { otherwise }
+    }
+}
+
 /// A failure that is to be judged.
 pub(crate) struct Case {
     pub evidence: Evidence,
@@ -126,7 +133,7 @@ fn hold(
     kind: HoldKind,
     case: Case,
     suspicion: Option<Suspicion>,
-    hint: Hint,
+    mut hint: Hint,
 ) -> Hint {
     let (Case { evidence, iso, may_be_remedied, probed, .. }, group) =
         (case, node.settings.conductor_group.clone());
@@ -164,6 +171,7 @@ fn hold(
             if let Some(shared) = node.gather_neighbours(draft, kind, &evidence) {
                 return hint_for(draft, node, &shared);
             }
+            hint.certainty = probed.certainty(hint.certainty);
             HoldBasis::Confirmed {
                 kind,
                 generation,

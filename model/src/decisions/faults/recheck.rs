@@ -30,6 +30,7 @@ pub(crate) fn fail_recheck(draft: &mut Draft, node: &mut Node, mut case: Case) {
     let (kind, cause) = (node.automatic_hold().map(Hold::kind), case.evidence.cause);
     let Some(earlier) = node.held_suspicion().cloned() else {
         case.kind = Some(node.cooling.take().map_or(HoldKind::DeployFault, |cooling| cooling.kind));
+        case.may_be_remedied = case.probed.is_back;
         return judge(draft, node, case);
     };
     if cause.verdict().fault != Fault::Host || case.probed.image.is_some() {
@@ -43,7 +44,7 @@ pub(crate) fn fail_recheck(draft: &mut Draft, node: &mut Node, mut case: Case) {
             draft,
             node,
             evidence.and("The harmless remedies did not help."),
-            Certainty::Confirmed,
+            case.probed.certainty(Certainty::Confirmed),
         );
     } else if earlier.inquiry == Inquiry::Retest {
         confirm_by_control(draft, node, earlier.evidence.and("It has failed once more since."));

@@ -107,7 +107,7 @@ fn follows_own_uefi_entry(node: &Node, work: &Work) -> bool {
     vendor.is_some_and(|name| Vendor::named(name).reverts_uefi_entries())
         && work.goal == Goal::Deploy
         && node.settings.deploy_method() == DeployMethod::Direct
-        && node.boot_mode == Some(BootMode::Uefi)
+        && node.presumed_boot_mode() != Some(BootMode::Bios)
         && !node.boots_from_media()
         && !work.boot_device_stays(node, false)
 }

@@ -2,7 +2,7 @@
 
 mod tenant;
 
-use ironlease_types::hardware::Power;
+use ironlease_types::hardware::{Job, Power};
 use ironlease_types::{Cause, Evidence, Fault, Guarded, State};
 use uuid::Uuid;
 
@@ -18,6 +18,9 @@ use crate::transaction::Draft;
 /// Replaces the steps of an operation that has failed with those that collect evidence and leave the
 /// machine safe. A step after `Judge` is never taken: it says what could not be done.
 pub(super) fn tidy_up(node: &Node, work: &mut Work, evidence: Evidence) {
+    // A setting that a start has not applied is no job that may still run.
+    work.job
+        .take_if(|it| matches!(it.job, Job::ApplyStaged(_)) && evidence.cause == Cause::BootSettingIgnored);
     let mut undone = work.left_undone(node, evidence.cause);
     // Tidying up is not worth a second failure: the first is the one to judge, unless the second is what
     // keeps a tenant down.

@@ -3,10 +3,9 @@
 //! Invariant: a job is submitted at most once, and nothing cuts the power while it runs. The BMC's tasks
 //! are recorded before the submission, so that a successor can tell the job's own task from them.
 
-use ironlease_types::hardware::{Action, Job, Observation, Power, Readings, StagedSetting};
-use ironlease_types::{Cause, Evidence};
+use ironlease_types::hardware::{Action, Job, Observation};
 
-use crate::records::{Goal, JobProgress, Node, Step, Work};
+use crate::records::{JobProgress, Node, Step, Work};
 
 impl JobProgress {
     pub fn submission(&self) -> Action {
@@ -28,41 +27,6 @@ impl Work {
         let (task, before) = staged.map(|update| (update.task, update.before)).unwrap_or_default();
         self.job = Some(JobProgress { job, earlier_tasks: None, resumed: false, task, before });
         self.insert([Step::ListTasks, Step::SubmitJob, Step::AwaitJob]);
-    }
-
-    /// Starts the machine, which has `power`, so that it applies the setting, and then leaves it as it was.
-    pub(super) fn apply_staged(
-        &mut self,
-        node: &Node,
-        setting: StagedSetting,
-        power: Option<Power>,
-    ) -> Result<(), Evidence> {
-        let is_in_use = node.is_claimed() || power != Some(Power::Off) || node.settings.disable_power_off;
-        if self.goal == Goal::BootSettings && is_in_use {
-            let detail = format!(
-                "The BMC holds {setting} until the machine's next start, and the machine may be in use. \
-                 Reboot it to apply the change."
-            );
-            return Err(Evidence::new(Cause::Unsupported, detail));
-        }
-        let job = Job::ApplyStaged(setting);
-        self.job = Some(JobProgress {
-            job,
-            earlier_tasks: None,
-            resumed: false,
-            task: None,
-            before: Readings::new(),
-        });
-        let starts_next = self.steps.front() == Some(&Step::PowerOn);
-        if starts_next && node.agent().is_none() {
-            // A tenant's first boot is not cut short.
-            self.steps.insert(1, Step::AwaitJob);
-        } else {
-            // That start uses up the boot device which was meant for the agent.
-            let again = starts_next.then(|| node.step_to_agents_device());
-            self.insert([Step::PowerOn, Step::AwaitJob, Step::PowerOff].into_iter().chain(again));
-        }
-        Ok(())
     }
 
     /// The name of the root volume, if the job under way makes it.

@@ -27,6 +27,7 @@ mod requests;
 mod schedule;
 mod serving;
 mod settings;
+mod staging;
 mod step;
 mod takeover;
 mod twins;

@@ -171,11 +171,6 @@ impl Node {
     }
 
     /// For one boot only, so that a machine whose operation fails starts from its disk again.
-    pub(super) fn step_to_agents_device(&self) -> Step {
-        let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
-        Step::SetBootDevice { device, persistent: false }
-    }
-
     pub(super) fn steps_to_agent(&self) -> Vec<Step> {
         let mut steps = vec![Step::PowerOff];
         steps.extend(self.step_to_unsecure());
@@ -189,7 +184,8 @@ impl Node {
                     .or(stale),
             );
         }
-        steps.push(self.step_to_agents_device());
+        let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
+        steps.push(Step::SetBootDevice { device, persistent: false });
         let requested = self.settings.request().ok().and_then(|request| request.mode());
         steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
         steps.push(Step::PowerOn);

@@ -258,8 +258,9 @@ fn take_observation(
         node.note_volumes(config, work.root_volume())?;
     }
     work.note_job(step, &seen);
-    if let Some(setting) = seen.staged {
-        work.apply_staged(node, setting, seen.power)?;
+    if work.note_staging(node, step, &seen)? {
+        node.observe(seen);
+        return Ok(());
     }
     if matches!(step, Step::PowerOn | Step::Manage(Management::Restart)) {
         node.forgotten_boot.take_if(|boot| !boot.persistent);

@@ -19,7 +19,7 @@ pub use self::states::*;
 pub use self::step::*;
 pub use self::work::*;
 
-use ironlease_types::hardware::{BootMode, BootOverride, Machine, Power};
+use ironlease_types::hardware::{BootMode, BootOverride, Machine, Power, StagedSetting};
 use ironlease_types::{Id, Object, Sealed, State, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -46,7 +46,9 @@ pub struct Node {
     pub intended_power: Option<Power>,
     pub boot_mode: Option<BootMode>,
     /// The boot device that was last set, if its BMC must be told it again before each start.
-    pub(crate) forgotten_boot: Option<BootOverride>,
+    pub forgotten_boot: Option<BootOverride>,
+    /// What its BMC holds until the next start.
+    pub(crate) staged: Option<StagedSetting>,
     pub vendor: Option<String>,
     pub serial_number: Option<String>,
     /// As an inspection or its agent last found it.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ironlease_types::hardware::{Job, Power, Readings};
+use ironlease_types::hardware::{BootOverride, Job, Power, Readings};
 use ironlease_types::{
     CheckedImage, DriverStep, Evidence, Id, ImageUrl, Phase, Sealed, Timestamp, Unknown, is_default,
 };
@@ -57,6 +57,8 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) takes_agent_steps: bool,
     pub(crate) job: Option<JobProgress>,
+    /// What a step has asked for, until the start that it is meant for.
+    pub(crate) boot_device: Option<BootOverride>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) firmware: Vec<VerifiedFirmware>,
     /// Set by a takeover or a departure. The machine may have been sent to the conductor that is gone, so its next
