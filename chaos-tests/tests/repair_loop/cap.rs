@@ -32,9 +32,10 @@ async fn deploys_on_forty_locked_bmcs_hold_five_nodes_and_open_one_fleet_ticket(
     assert_eq!((in_maintenance(&stage).await?.len(), tickets(&stage, "").await?.len()), (5, 6));
     let [fleet_ticket] = fleet_tickets(&stage).await?.try_into().unwrap();
 
-    // The five holds stand and no longer count, so there is room for five more.
+    // The five holds stand and no longer count, so there is room for five of the spared, which are checked at once.
     assert_eq!(resolve(&stage, &fleet_ticket).await?.1["state"], "resolved");
-    assert_eq!(in_maintenance(&stage).await?.len(), 5);
+    let is_full_again = async || Ok((fleet_tickets(&stage).await?.len() == 2).then_some(()));
+    wait_for("a second ticket for the fleet", is_full_again).await?;
     try_join_all((30..40).map(fail)).await?;
     assert_eq!(in_maintenance(&stage).await?.len(), 10);
     let states: Vec<_> = fleet_tickets(&stage).await?.iter().map(|ticket| ticket["state"].clone()).collect();
