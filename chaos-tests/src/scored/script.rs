@@ -204,17 +204,17 @@ impl Script<'_> {
         }
         let fault = self.one_of(&faults);
         let index = self.random.borrow_mut().random_range(0..MACHINES);
-        self.truth.borrow_mut().break_host(index, self.world.elapsed(), is_lasting && fault != Wedged).then(
-            || {
-                self.tell(format!("{} has the fault {fault}.", self.world.name(index)));
-                self.world.sim.set_faults(index, &[fault]);
-                // With the device that it had, a machine that keeps no other would serve its tenants as before.
-                if fault == IgnoresBootSettings {
-                    self.world.sim.clear_boot_device(index);
-                }
-                index
-            },
-        )
+        let is_lasting = is_lasting && fault != Wedged;
+        if !self.truth.borrow_mut().break_host(index, self.world.elapsed(), is_lasting) {
+            return None;
+        }
+        self.tell(format!("{} has the fault {fault}.", self.world.name(index)));
+        self.world.sim.set_faults(index, &[fault]);
+        // With the device that it had, a machine that keeps no other would serve its tenants as before.
+        if fault == IgnoresBootSettings {
+            self.world.sim.clear_boot_device(index);
+        }
+        Some(index)
     }
 
     async fn use_instance(&self, name: String, mut request: Value) {
