@@ -63,6 +63,18 @@ use_packages() {
     export PATH LD_LIBRARY_PATH
 }
 
+# Unpacks packages for the machines that will boot the image, without their dependencies, and sets `files` to the
+# directory.
+use_image_packages() {
+    files=$debian/image
+    for package; do
+        [ ! -e "$files/.has-$package" ] || continue
+        update_lists
+        unpack "$files" "$package"
+        touch "$files/.has-$package"
+    done
+}
+
 # Unpacks the kernel that linux-image-amd64 stands for, once, and sets `kernel` to the directory.
 use_kernel() {
     kernel=$debian/kernel

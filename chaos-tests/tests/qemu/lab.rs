@@ -34,7 +34,8 @@ pub struct Lab {
     pub stage: Stage,
     pub guest: Arc<Guest>,
     pub files: Files,
-    _servers: (Child, Option<OpenIpmi>),
+    pub dnsmasq: Child,
+    _ipmi: Option<OpenIpmi>,
 }
 
 pub fn from_script(variable: &str) -> Result<PathBuf> {
@@ -92,7 +93,7 @@ impl Lab {
         if boot == Boot::Ipxe {
             stage.client().post("/v1/ports", json!({"node_uuid": node["uuid"], "address": MAC})).await?;
         }
-        let lab = Self { stage, guest, files, _servers: (dnsmasq, ipmi) };
+        let lab = Self { stage, guest, files, dnsmasq, _ipmi: ipmi };
         lab.provision(json!({"target": "manage"}), "manageable").await?;
         Ok(lab)
     }
