@@ -9,6 +9,16 @@ fail() {
     exit 1
 }
 
+# Sets `image_architecture`, by Debian's name, and `image_debian`, where its packages are kept. An image is for this
+# machine unless AGENT_ARCH says otherwise.
+case ${AGENT_ARCH:-$(uname -m)} in
+x86_64 | amd64) image_architecture=amd64 image_machine=x86_64 ;;
+aarch64 | arm64) image_architecture=arm64 image_machine=aarch64 ;;
+*) fail "No image can be made for ${AGENT_ARCH:-$(uname -m)}. Set AGENT_ARCH to x86_64 or aarch64." ;;
+esac
+image_debian=$debian
+[ "$image_machine" = "$(uname -m)" ] || image_debian=$debian/$image_architecture
+
 # Private lists and settings: the system's need root, and its hooks change system directories.
 private_apt() {
     program=$1
@@ -22,9 +32,26 @@ update_lists() {
     command -v apt-get >/dev/null || fail "This needs apt and dpkg. Run it on Debian, or in a Debian container."
     mkdir -p "$debian/apt/lists/partial" "$debian/apt/cache/archives/partial"
     printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$debian/apt/apt.conf"
+    [ -z "${foreign:-}" ] ||
+        printf '#clear APT::Architectures;\nAPT::Architecture "%s";\nDir::State::status "/dev/null";\n' "$foreign" \
+            >>"$debian/apt/apt.conf"
     # One unreachable repository fails the update, though the packages may be in another.
     private_apt apt-get update >&2 || true
     lists_are_fresh=yes
+}
+
+# for_image COMMAND...: runs it with an apt that takes the image's architecture for this machine's.
+for_image() {
+    if [ "$image_debian" = "$debian" ]; then
+        update_lists
+        "$@"
+    else
+        own_debian=$debian own_lists_are_fresh=${lists_are_fresh:-}
+        debian=$image_debian foreign=$image_architecture lists_are_fresh=${foreign_lists_are_fresh:-}
+        update_lists
+        "$@"
+        debian=$own_debian foreign='' lists_are_fresh=$own_lists_are_fresh foreign_lists_are_fresh=yes
+    fi
 }
 
 # unpack DIRECTORY PACKAGE...
@@ -34,8 +61,8 @@ unpack() {
     downloads=$(mktemp -d "$debian/downloads.XXXXXX")
     (cd "$downloads" && private_apt apt-get download "$@" >&2) || fail "apt could not download: $*"
     mkdir -p "$into"
-    for package in "$downloads"/*.deb; do
-        dpkg -x "$package" "$into"
+    for deb in "$downloads"/*.deb; do
+        dpkg -x "$deb" "$into"
     done
     rm -rf "$downloads"
 }
@@ -59,29 +86,30 @@ use_packages() {
         touch "$stamp"
     fi
     PATH=$debian/root/usr/bin:$debian/root/usr/sbin:$debian/root/bin:$debian/root/sbin:$PATH:/usr/sbin:/sbin
-    LD_LIBRARY_PATH=$debian/root/usr/lib/x86_64-linux-gnu:$debian/root/lib/x86_64-linux-gnu
+    LD_LIBRARY_PATH=$debian/root/usr/lib/$(uname -m)-linux-gnu:$debian/root/lib/$(uname -m)-linux-gnu
     export PATH LD_LIBRARY_PATH
 }
 
 # Unpacks packages for the machines that will boot the image, without their dependencies, and sets `files` to the
 # directory.
 use_image_packages() {
-    files=$debian/image
+    files=$image_debian/image
     for package; do
         [ ! -e "$files/.has-$package" ] || continue
-        update_lists
-        unpack "$files" "$package"
+        for_image unpack "$files" "$package"
         touch "$files/.has-$package"
     done
 }
 
-# Unpacks the kernel that linux-image-amd64 stands for, once, and sets `kernel` to the directory.
+# Unpacks the kernel that linux-image-amd64 or linux-image-arm64 stands for, once, and sets `kernel` to the directory.
 use_kernel() {
-    kernel=$debian/kernel
-    [ ! -d "$kernel" ] || return 0
-    update_lists
-    package=$(private_apt apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-    [ -n "$package" ] || fail "apt does not know linux-image-amd64. Add Debian's main archive to its sources."
+    kernel=$image_debian/kernel
+    [ -d "$kernel" ] || for_image unpack_kernel "linux-image-$image_architecture"
+}
+
+unpack_kernel() {
+    package=$(private_apt apt-cache depends "$1" | awk '$1 == "Depends:" { print $2; exit }')
+    [ -n "$package" ] || fail "apt does not know $1. Add Debian's main archive to its sources."
     rm -rf "$kernel.partial"
     unpack "$kernel.partial" "$package"
     mv "$kernel.partial" "$kernel"
@@ -111,7 +139,8 @@ pack_ramdisk() {
     zstd -q -f --rm -9 "$2.cpio" -o "$2"
 }
 
-# copy_busybox DIRECTORY. Needs busybox-static.
+# copy_busybox DIRECTORY
 copy_busybox() {
-    install -D "$(find "$debian/root" -type f -path '*/bin/busybox')" "$1/bin/busybox"
+    (use_image_packages busybox-static)
+    install -D "$(find "$image_debian/image" -type f -path '*/bin/busybox')" "$1/bin/busybox"
 }

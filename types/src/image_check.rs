@@ -89,6 +89,8 @@ pub struct ImageNeeds {
     pub architecture: Option<Architecture>,
     /// Set if it cannot boot in the other mode.
     pub only_boots_by: Option<BootMode>,
+    /// Whether its boot loader, or a kernel itself, has a signature. Without one it needs Secure Boot off.
+    pub is_signed: Option<bool>,
     /// What a disk image takes once it is unpacked.
     pub disk_bytes: Option<u64>,
 }
@@ -99,6 +101,7 @@ impl ImageNeeds {
         Self {
             architecture: self.architecture.or(other.architecture),
             only_boots_by: self.only_boots_by.or(other.only_boots_by),
+            is_signed: self.is_signed.or(other.is_signed),
             disk_bytes: self.disk_bytes.or(other.disk_bytes),
         }
     }

@@ -23,7 +23,7 @@ fn read(iso: &impl Content) -> Option<ImageNeeds> {
     iso.has(BOOT_RECORD.0, BOOT_RECORD.1).ok().filter(|is_bootable| *is_bootable)?;
     let pointer = iso.bytes_at(BOOT_RECORD.0 + CATALOGUE_POINTER, 4).ok()??;
     let catalogue = iso.bytes_at(offset(&pointer)?, BLOCK_BYTES as usize).ok()??;
-    let (mut platform, mut has_bios, mut efi_image) = (0, false, None);
+    let (mut platform, mut has_bios, mut efi_images) = (0, false, Vec::new());
     for entry in catalogue.chunks(ENTRY_BYTES) {
         match entry[0] {
             // The validation entry and the section headers name the platform of the entries after them.
@@ -33,20 +33,24 @@ fn read(iso: &impl Content) -> Option<ImageNeeds> {
                 iso.bytes_at(start, 512).ok()??;
                 // Some firmware starts a FAT image by UEFI whatever platform it is listed under.
                 if platform == PLATFORM_EFI || loaders::is_fat(iso, start).ok()? {
-                    efi_image.get_or_insert(start);
+                    efi_images.push(start);
                 }
                 has_bios |= platform == 0;
             }
             _ => {}
         }
     }
+    let efi_image = efi_images.first().copied();
     let only_boots_by = match (has_bios, efi_image) {
         (true, None) => Some(BootMode::Bios),
         (false, Some(_)) => Some(BootMode::Uefi),
         _ => None,
     };
     let architecture = efi_image.and_then(|start| loaders::architecture(iso, start..u64::MAX));
-    Some(ImageNeeds { architecture, only_boots_by, disk_bytes: None })
+    // Of several, firmware may start any.
+    let only = efi_image.filter(|first| efi_images.iter().all(|start| start == first));
+    let is_signed = only.and_then(|start| loaders::is_any_signed(iso, start..u64::MAX));
+    Some(ImageNeeds { architecture, only_boots_by, is_signed, disk_bytes: None })
 }
 
 #[cfg(test)]

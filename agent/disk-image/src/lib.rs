@@ -9,6 +9,7 @@ pub mod layout;
 pub mod loaders;
 pub mod partitions;
 mod preview;
+mod program;
 pub mod qcow2;
 mod sparse;
 pub mod stream;
@@ -16,5 +17,6 @@ pub mod stream;
 pub use content::{Content, length};
 pub use hasher::Hasher;
 pub use preview::{Preview, Previewer};
+pub use program::kernel_needs;
 
 pub const MIB: u64 = 1 << 20;

@@ -9,7 +9,7 @@ use ironlease_types::Architecture;
 use ironlease_types::agent::{Error, Result};
 
 use crate::partitions::{self, Partition};
-use crate::{Content, length};
+use crate::{Content, length, program};
 
 /// A damaged directory can be a loop.
 const MAX_READS: u32 = 200_000;
@@ -26,7 +26,7 @@ pub fn best(disk: &impl Content, partition: &Partition, architecture: &str) -> R
     let (preferred, mut loaders, mut reads_left) = (names(architecture), Vec::new(), MAX_READS);
     let volume = Volume { disk, bytes: partition.bytes.clone(), position: 0, reads_left: &mut reads_left };
 
-    let note = |path: &[String]| {
+    let note = |path: &[String], _: &mut dyn Read| {
         if let [_, vendor, name] = path
             && let Some(rank) = preferred.iter().position(|loader| loader.eq_ignore_ascii_case(name))
         {
@@ -44,7 +44,7 @@ pub fn best(disk: &impl Content, partition: &Partition, architecture: &str) -> R
 pub fn may_have_any(disk: &impl Content) -> Result<bool> {
     let (mut partitions, mut reads_left) = (partitions::of_any_sector_size(disk)?, MAX_READS);
     partitions.sort_by_key(|partition| !partition.is_efi_system());
-    let is_program = |path: &[String]| {
+    let is_program = |path: &[String], _: &mut dyn Read| {
         path.last().is_some_and(|name| [".efi", ".nsh"].iter().any(|end| name.to_lowercase().ends_with(end)))
     };
     for Partition { bytes, .. } in partitions {
@@ -73,7 +73,7 @@ pub(crate) fn architecture(disk: &impl Content, bytes: Range<u64>) -> Option<Arc
     is_fat(disk, bytes.start).ok().filter(|is_fat| *is_fat)?;
     let (mut found, mut reads_left) = (std::collections::BTreeSet::new(), MAX_READS);
     let volume = Volume { disk, bytes, position: 0, reads_left: &mut reads_left };
-    let note = |path: &[String]| {
+    let note = |path: &[String], _: &mut dyn Read| {
         let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
         let kinds = [("x64.efi", Architecture::X86_64), ("aa64.efi", Architecture::Aarch64)];
         found.extend(kinds.into_iter().filter(|(end, _)| name.ends_with(end)).map(|(_, kind)| kind));
@@ -81,6 +81,25 @@ pub(crate) fn architecture(disk: &impl Content, bytes: Range<u64>) -> Option<Arc
     };
     catch_unwind(AssertUnwindSafe(|| search(volume, is_under_efi, note))).ok()?.ok()?;
     found.pop_first().filter(|_| found.is_empty())
+}
+
+/// Whether any program under a volume's `\EFI` has a signature. `None` if there is none, or one cannot be read.
+pub(crate) fn is_any_signed(disk: &impl Content, bytes: Range<u64>) -> Option<bool> {
+    is_fat(disk, bytes.start).ok().filter(|is_fat| *is_fat)?;
+    let (mut verdict, mut reads_left) = (None, MAX_READS);
+    let volume = Volume { disk, bytes, position: 0, reads_left: &mut reads_left };
+    let settles_it = |path: &[String], file: &mut dyn Read| {
+        if !path.last().is_some_and(|name| name.to_lowercase().ends_with(".efi")) {
+            return false;
+        }
+        let mut start = Vec::new();
+        verdict =
+            file.take(program::HEADER_BYTES).read_to_end(&mut start).ok().and(program::is_signed(&start));
+        verdict != Some(false)
+    };
+    let enters = |path: &[String]| path[0].eq_ignore_ascii_case("EFI");
+    catch_unwind(AssertUnwindSafe(|| search(volume, enters, settles_it))).ok()?.ok()?;
+    verdict
 }
 
 fn is_under_efi(path: &[String]) -> bool {
@@ -91,7 +110,7 @@ fn is_under_efi(path: &[String]) -> bool {
 fn search(
     volume: Volume<'_, impl Content>,
     enters: impl Fn(&[String]) -> bool,
-    mut is_wanted: impl FnMut(&[String]) -> bool,
+    mut is_wanted: impl FnMut(&[String], &mut dyn Read) -> bool,
 ) -> io::Result<bool> {
     let file_system = FileSystem::new(volume, FsOptions::new())?;
     let mut directories = vec![(Vec::new(), file_system.root_dir())];
@@ -104,7 +123,7 @@ fn search(
             let (is_hidden, path) = (name.starts_with('.'), [&above[..], &[name]].concat());
             if entry.is_dir() && !is_hidden && enters(&path) {
                 directories.push((path, entry.to_dir()));
-            } else if entry.len() > 0 && is_wanted(&path) {
+            } else if entry.is_file() && entry.len() > 0 && is_wanted(&path, &mut entry.to_file()) {
                 return Ok(true);
             }
         }

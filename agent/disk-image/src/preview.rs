@@ -115,9 +115,13 @@ fn judge_disk(disk: &Sparse) -> Result<Preview> {
             ));
         }
     };
-    let efi_partition =
-        partitions::of_any_sector_size(disk)?.into_iter().find(|partition| partition.is_efi_system());
-    let architecture = efi_partition.and_then(|partition| loaders::architecture(disk, partition.bytes));
+    let mut efi_partitions =
+        partitions::of_any_sector_size(disk)?.into_iter().filter(|it| it.is_efi_system());
+    let first = efi_partitions.next().map(|partition| partition.bytes);
+    let architecture = first.clone().and_then(|bytes| loaders::architecture(disk, bytes));
+    // Of several, firmware may start from any.
+    let only = first.filter(|_| efi_partitions.next().is_none());
+    let is_signed = only.and_then(|bytes| loaders::is_any_signed(disk, bytes));
     let disk_bytes = Some(disk.size.unwrap_or(layout.least_bytes));
-    Ok(Preview { needs: ImageNeeds { architecture, only_boots_by, disk_bytes }, mbr_sector_bytes })
+    Ok(Preview { needs: ImageNeeds { architecture, only_boots_by, is_signed, disk_bytes }, mbr_sector_bytes })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ironlease_disk_image::{Hasher, Preview};
+use ironlease_disk_image::{Hasher, Preview, kernel_needs};
 use ironlease_types::{
     Algorithm, Cause, CheckedImage, Checksum, Digest, Evidence, Fault, ImageFormat, ImageNeeds, ImageSource,
     ImageUrl,
@@ -64,24 +64,43 @@ impl ImageChecker {
     }
 
     /// Sees that each file can be fetched, is not empty and, if a member chose it, is a kernel or a ramdisk.
-    /// Together they count as one raw image. A failure names the file's field.
+    /// Together they count as one raw image, with the needs of the first: a kernel, or an ISO. A failure names the file's field.
     pub async fn check_boot_files(&self, files: &[(&str, ImageUrl)]) -> Result<CheckedImage, Evidence> {
-        let (mut digest, mut needs) = (Sha256::new(), ImageNeeds::default());
+        let (mut digest, mut needs) = (Sha256::new(), None);
         for (field, url) in files {
+            let is_first = needs.is_none();
             let read = || async {
                 let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
                 let start = download.peek(PROBE_BYTES).await?;
                 if start.is_empty() {
                     return Err(Evidence::new(Cause::ImageInvalid, format!("{url} is empty.")));
                 }
-                kernel::check_start(url, &start).map(|()| start)
+                kernel::check_start(url, &start)?;
+                let (size_bytes, version) = (download.size_bytes, download.version.clone());
+                drop(download);
+                let found = match ImageFormat::of(&start) {
+                    _ if !is_first => ImageNeeds::default(),
+                    Some(ImageFormat::Iso) => {
+                        preview::run(self.cache.fetcher(), url, &start, size_bytes, Some(&version))
+                            .await?
+                            .needs
+                    }
+                    _ => kernel_needs(&start),
+                };
+                Ok((start, found))
             };
-            let start = self.with_retries(read).await.map_err(|evidence| evidence.in_field(*field))?;
-            needs.architecture = needs.architecture.or(kernel::architecture(&start));
+            let (start, found) =
+                self.with_retries(read).await.map_err(|evidence| evidence.in_field(*field))?;
+            needs.get_or_insert(found);
             digest.update(start);
         }
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
-        Ok(CheckedImage { format: ImageFormat::Raw, size_bytes: None, digest, needs })
+        Ok(CheckedImage {
+            format: ImageFormat::Raw,
+            size_bytes: None,
+            digest,
+            needs: needs.unwrap_or_default(),
+        })
     }
 
     /// Verifies a file of any format against its checksum, and returns its digest.

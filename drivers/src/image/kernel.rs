@@ -1,7 +1,7 @@
 //! Keeps a member from reading an internal server's answer by naming that as a kernel or a ramdisk.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ironlease_types::{Architecture, Cause, Chooser, Evidence, ImageUrl};
+use ironlease_types::{Cause, Chooser, Evidence, ImageUrl};
 
 use crate::cache::Content;
 use crate::objects::Chunks;
@@ -26,14 +26,6 @@ const SIGNATURES: &[(usize, &[u8])] = &[
     (0, b"BZh"),
     (0, b"\x89LZO"),
 ];
-
-/// By the header of Linux's boot protocol, which a compressed arm64 kernel does not show.
-pub(super) fn architecture(start: &[u8]) -> Option<Architecture> {
-    let has = |at: usize, bytes: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(bytes));
-    has(0x202, b"HdrS")
-        .then_some(Architecture::X86_64)
-        .or(has(0x38, b"ARM\x64").then_some(Architecture::Aarch64))
-}
 
 /// The refusal quotes nothing of `start`.
 pub(super) fn check_start(url: &ImageUrl, start: &[u8]) -> Result<(), Evidence> {

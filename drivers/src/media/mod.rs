@@ -4,4 +4,4 @@ mod area;
 mod wrap;
 
 pub use area::{MARK as PARAMETER_MARK, ParameterArea, has_parameter_area};
-pub use wrap::wrap_in_iso;
+pub use wrap::{makes_signed_isos, wrap_in_iso};

@@ -6,14 +6,16 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use ironlease_types::{Evidence, ImageUrl};
+use ironlease_disk_image::kernel_needs;
+use ironlease_types::{Architecture, Evidence, ImageUrl};
 use tokio::fs::File;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio_util::io::ReaderStream;
 
 use crate::cache::{Content, ImageCache, Supply, local_failure, work_directory};
+use crate::image::PROBE_BYTES;
 use crate::read_kernel_file;
 
 const SCRIPT: &str = include_str!("make-iso.sh");
@@ -33,6 +35,11 @@ pub async fn wrap_in_iso(
     cache.derive([kernel, ramdisk], occasion, |parts, directory| make(urls, parts, directory)).await
 }
 
+/// Fails if this conductor lacks the tools to make any.
+pub async fn makes_signed_isos(architecture: Architecture) -> Result<bool, Evidence> {
+    Ok(run_script(Path::new("/"), architecture, &[]).await.map_err(failed)? == "signed")
+}
+
 async fn make(urls: [ImageUrl; 2], parts: Vec<Content>, directory: PathBuf) -> Result<Supply, Evidence> {
     let _turn = ONE_AT_A_TIME.acquire().await;
     let work = work_directory(&directory).map_err(failed)?;
@@ -44,22 +51,32 @@ async fn make(urls: [ImageUrl; 2], parts: Vec<Content>, directory: PathBuf) -> R
         }
         file.flush().await.map_err(failed)?;
     }
-    let iso = run_script(work.path()).await.map_err(failed)?;
+    let iso = pack(work.path()).await.map_err(failed)?;
     let size_bytes = iso.metadata().await.map_err(failed)?.len();
     let chunks = ReaderStream::with_capacity(iso, CHUNK_BYTES).map_err(failed).boxed();
     Ok(Supply { size_bytes: Some(size_bytes), version: None, chunks })
 }
 
-async fn run_script(work: &Path) -> io::Result<File> {
+/// For the architecture that the kernel shows, and else for the most common one.
+async fn pack(work: &Path) -> io::Result<File> {
+    let mut start = Vec::new();
+    File::open(work.join("kernel")).await?.take(PROBE_BYTES as u64).read_to_end(&mut start).await?;
+    let architecture = kernel_needs(&start).architecture.unwrap_or(Architecture::X86_64);
+    run_script(work, architecture, &["kernel", "ramdisk", "boot.iso"]).await?;
+    File::open(work.join("boot.iso")).await
+}
+
+/// Gives what it has printed.
+async fn run_script(work: &Path, architecture: Architecture, files: &[&str]) -> io::Result<String> {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", SCRIPT, "make-iso", "kernel", "ramdisk", "boot.iso"]).current_dir(work);
+    command.args(["-c", SCRIPT, "make-iso", &architecture.to_string()]).args(files).current_dir(work);
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let output = tokio::time::timeout(TIMEOUT, running).await??;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
         return Err(io::Error::other(complaint.trim().lines().last().unwrap_or("a tool failed").to_owned()));
     }
-    File::open(work.join("boot.iso")).await
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn failed(error: io::Error) -> Evidence {
