@@ -10,6 +10,7 @@ use url::Url;
 
 const BIOS_IPXE: &str = "undionly.kpxe";
 const UEFI_IPXE: &str = "snponly.efi";
+const ARM_IPXE: &str = "snponly-arm64.efi";
 /// The size of DHCP's field for a file name, less its terminator.
 const MAX_BOOT_URL_BYTES: usize = 127;
 
@@ -33,7 +34,7 @@ pub struct Options {
     /// Leave this subnet's addresses to another DHCP server, and answer only what to boot
     #[arg(long, value_name = "SUBNET", conflicts_with_all = ["range", "router", "dns"])]
     proxy: Option<Ipv4Net>,
-    /// The directory that has undionly.kpxe and snponly.efi
+    /// The directory that has undionly.kpxe and snponly.efi, and snponly-arm64.efi for aarch64 machines
     #[arg(long, default_value = "/usr/lib/ipxe", value_parser = plain)]
     tftp_root: String,
 }
@@ -52,12 +53,15 @@ fn conductor_url(text: &str) -> Result<String> {
         "leave the login out: DHCP tells everyone"
     );
     let url = plain(url.as_str().trim_end_matches('/'))?;
-    ensure!(uefi_http_url(&url).len() <= MAX_BOOT_URL_BYTES, "it is too long for DHCP; use a shorter one");
+    ensure!(
+        uefi_http_url(&url, ARM_IPXE).len() <= MAX_BOOT_URL_BYTES,
+        "it is too long for DHCP; use a shorter one"
+    );
     Ok(url)
 }
 
-fn uefi_http_url(conductor: &str) -> String {
-    format!("{conductor}/boot/files/{UEFI_IPXE}")
+fn uefi_http_url(conductor: &str, ipxe: &str) -> String {
+    format!("{conductor}/boot/files/{ipxe}")
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -93,18 +97,23 @@ fn as_server(options: &Options, script: &str) -> Result<String> {
     // Without a value, the option is left out of the answer.
     let [router, dns] =
         [options.router, options.dns].map(|given| given.map(|it| format!(",{it}")).unwrap_or_default());
-    let uefi_http = uefi_http_url(&options.conductor);
+    let [uefi_http, arm_http] = [UEFI_IPXE, ARM_IPXE].map(|ipxe| uefi_http_url(&options.conductor, ipxe));
     Ok(format!(
         "\
 dhcp-match=set:bios,option:client-arch,0
 dhcp-match=set:uefi,option:client-arch,7
 dhcp-match=set:uefi,option:client-arch,9
 dhcp-match=set:uefi-http,option:client-arch,16
+dhcp-match=set:arm,option:client-arch,11
+dhcp-match=set:arm-http,option:client-arch,19
 dhcp-boot=tag:ipxe,{script}
 dhcp-boot=tag:!ipxe,tag:bios,{BIOS_IPXE}
 dhcp-boot=tag:!ipxe,tag:uefi,{UEFI_IPXE}
 dhcp-boot=tag:!ipxe,tag:uefi-http,{uefi_http}
 dhcp-option-force=tag:!ipxe,tag:uefi-http,option:vendor-class,HTTPClient
+dhcp-boot=tag:!ipxe,tag:arm,{ARM_IPXE}
+dhcp-boot=tag:!ipxe,tag:arm-http,{arm_http}
+dhcp-option-force=tag:!ipxe,tag:arm-http,option:vendor-class,HTTPClient
 
 dhcp-range={range},1h
 dhcp-option=option:router{router}
@@ -121,7 +130,9 @@ fn as_proxy(subnet: Ipv4Net, script: &str) -> Result<String> {
         "as a proxy, dnsmasq adds .0 to a URL that has no dot; give --conductor an address or a full host name"
     );
     let mut text = format!("dhcp-range={},proxy,{}\n", subnet.network(), subnet.netmask());
-    for (firmware, ipxe) in [("x86PC", BIOS_IPXE), ("X86-64_EFI", UEFI_IPXE), ("BC_EFI", UEFI_IPXE)] {
+    for (firmware, ipxe) in
+        [("x86PC", BIOS_IPXE), ("X86-64_EFI", UEFI_IPXE), ("BC_EFI", UEFI_IPXE), ("ARM64_EFI", ARM_IPXE)]
+    {
         text += &format!("pxe-service=tag:ipxe,{firmware},Ironlease,{script}\n");
         text += &format!("pxe-service=tag:!ipxe,{firmware},Ironlease,{ipxe}\n");
     }
@@ -138,6 +149,26 @@ mod tests {
     struct Line {
         #[command(flatten)]
         options: Options,
+    }
+
+    #[test]
+    fn aarch64_firmware_is_sent_its_own_ipxe() {
+        for (addresses, lines) in [
+            (
+                "--range 10.0.0.1 10.0.0.9",
+                &[
+                    "dhcp-match=set:arm,option:client-arch,11",
+                    "dhcp-boot=tag:!ipxe,tag:arm,snponly-arm64.efi",
+                    "dhcp-match=set:arm-http,option:client-arch,19",
+                    "dhcp-boot=tag:!ipxe,tag:arm-http,http://h.example/boot/files/snponly-arm64.efi",
+                ][..],
+            ),
+            ("--proxy=10.0.0.0/24", &["pxe-service=tag:!ipxe,ARM64_EFI,Ironlease,snponly-arm64.efi"]),
+        ] {
+            let line = format!("dnsmasq --interface=e --conductor=http://h.example {addresses}");
+            let text = configuration(&Line::parse_from(line.split(' ')).options).unwrap();
+            assert!(lines.iter().all(|wanted| text.lines().any(|line| line == *wanted)), "{text}");
+        }
     }
 
     #[test]
