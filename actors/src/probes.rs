@@ -5,27 +5,69 @@ use std::rc::Rc;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use ironlease_drivers::media::makes_signed_isos;
 use ironlease_drivers::{Bmc, DriverError, Terms};
 use ironlease_model::faults::{Neighbours, Probed};
+use ironlease_model::node::{BootChain, SecureBoot};
 use ironlease_model::{Common, Fleet, Node, Subject};
-use ironlease_types::hardware::Action;
-use ironlease_types::{Cause, Evidence, Id};
+use ironlease_types::hardware::{Ability, Action, Listing};
+use ironlease_types::{Architecture, Cause, Evidence, Id};
 
 use crate::conductor::{Conductor, Shared};
 
 impl Shared {
-    pub async fn check_agent_image(&self, node: Id<Node>) -> Result<(), Evidence> {
-        let files = self
-            .cluster()
-            .peek(|fleet| fleet.get(node).map(|node| node.agent_files(self.cluster().policy())));
-        let checked = self.conductor.images.check_boot_files(&files.unwrap_or_default()).await;
-        checked.map(drop).map_err(|evidence| match evidence.cause {
-            Cause::ConductorFailed => evidence,
+    /// Sees that it can be served, and that the machine can start it. Gives its architecture, if that shows.
+    pub async fn check_agent_image(&self, node: Id<Node>) -> Result<Option<Architecture>, Evidence> {
+        let (cluster, policy) = (self.cluster(), self.cluster().policy());
+        let unserved = |evidence: Evidence| match evidence.cause {
+            Cause::ConductorFailed | Cause::AgentImageMissing => evidence,
             _ => Evidence::new(
                 Cause::AgentImageMissing,
                 format!("The agent's image cannot be served. {evidence}"),
             ),
-        })
+        };
+        let files = cluster.peek(|fleet| fleet.get(node).map(|node| node.agent_files(policy)));
+        let needs =
+            self.conductor.images.check_boot_files(&files.unwrap_or_default()).await.map_err(unserved)?.needs;
+        let chain =
+            cluster.peek(|fleet| fleet.get(node).map_or(Ok(None), |it| it.agent_chain(policy, needs)))?;
+        if let Some(chain) = chain {
+            self.check_boot_chain(&chain).await.map_err(unserved)?;
+        }
+        Ok(needs.architecture)
+    }
+
+    /// The BMC is asked only if something is unsigned.
+    pub async fn check_boot_chain(&self, chain: &BootChain) -> Result<(), Evidence> {
+        if let Some(refusal) = &chain.unsigned
+            && self.is_on(&chain.secure_boot).await
+        {
+            return Err(refusal.clone());
+        }
+        if let Some(architecture) = chain.iso_for
+            && !makes_signed_isos(architecture).await?
+            && self.is_on(&chain.secure_boot).await
+        {
+            let what = "The GRUB in the conductor's ISO";
+            let remedy =
+                format!("Install shim-signed and Debian's signed GRUB for {architecture} on each conductor");
+            return Err(BootChain::refusal(Cause::ImageStoreFailed, what, &remedy));
+        }
+        Ok(())
+    }
+
+    /// What a BMC does not show counts as off. If it is out of reach, the operation's next step says so.
+    async fn is_on(&self, secure_boot: &SecureBoot) -> bool {
+        let SecureBoot::AsShownBy(bmc) = secure_boot else { return *secure_boot == SecureBoot::On };
+        let (read, terms) = (
+            Action::List(Listing::Support(Ability::SecureBoot)),
+            Terms::one_read(self.conductor.timeouts.bmc_request),
+        );
+        self.conductor
+            .hardware
+            .perform(bmc, &read, &terms)
+            .await
+            .is_ok_and(|seen| seen.secure_boot == Some(true))
     }
 
     /// For a node whose BMC is out of reach. If it is not alone in that, nothing more is asked of it.

@@ -112,6 +112,11 @@ impl Sim {
         self.0.slots[index].bmc.lock().press_power_button(wanted);
     }
 
+    /// As somebody in its firmware's set-up would.
+    pub fn set_secure_boot(&self, index: usize, is_on: bool) {
+        self.bmc(index).switch_secure_boot(is_on);
+    }
+
     pub fn clear_boot_device(&self, index: usize) {
         self.bmc(index).clear_boot_device();
     }

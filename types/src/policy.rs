@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use strum::{Display, EnumString};
 
-use crate::{BootCheck, ImageUrl};
+use crate::{Architecture, BootCheck, ImageUrl};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -44,6 +44,10 @@ pub struct Provisioning {
     pub agent_iso: Option<ImageUrl>,
     pub agent_kernel: Option<ImageUrl>,
     pub agent_ramdisk: Option<ImageUrl>,
+    /// These come before the three above.
+    pub agent_iso_by_arch: BTreeMap<Architecture, ImageUrl>,
+    /// Each kernel with its ramdisk.
+    pub agent_kernel_by_arch: BTreeMap<Architecture, (ImageUrl, ImageUrl)>,
     pub agent_parameters: String,
     pub automated_clean: bool,
     /// By step name, in place of the agent's own.

@@ -227,8 +227,8 @@ verdict_table! {
         "Look at the machine's console.";
 
     AgentImageMissing: Service, Confirmed,
-        "The operation needs an agent, and no image of one is named, or the one that is named cannot be fetched.",
-        "Put the file back, or set agent.iso, or agent.kernel and agent.ramdisk; or the node's deploy_iso, or deploy_kernel and deploy_ramdisk.";
+        "The operation needs an agent, and no image of one is named, or the one that is named cannot be fetched, or cannot start on the machine.",
+        "Put the file back, or name an image that suits the machine: set agent.iso, or agent.kernel and agent.ramdisk; or the node's deploy_iso, or deploy_kernel and deploy_ramdisk.";
     AgentNeverWorks: Service, Confirmed,
         "The agent's image failed alike on every machine tried, and has worked on none.",
         "Check the agent's image, DHCP, and that machines and conductors reach each other.";

@@ -77,8 +77,11 @@ impl NodeActor {
             Effect::CheckAgentImage => shared
                 .check_agent_image(self.reconciler.id)
                 .await
-                .map(|()| Outcome::FoundAgentImage)
+                .map(Outcome::FoundAgentImage)
                 .map_err(Into::into),
+            Effect::CheckBootChain(chain) => {
+                shared.check_boot_chain(chain).await.map(|()| Outcome::PassedBootChain).map_err(Into::into)
+            }
             Effect::Agent(call) => {
                 // Logs are not worth keeping a failed machine waiting for.
                 let terms = match call.request {

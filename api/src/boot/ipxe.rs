@@ -11,12 +11,12 @@ use crate::error::Answer;
 
 /// Asks for the booting interface until a conductor answers, and then for each of the others. A script
 /// that returns had nothing to boot. Only a failing exit sends UEFI firmware on to its next device.
-/// `ip` lets the conductor see whether it is reached directly.
+/// `ip` lets the conductor see whether it is reached directly, and `arch` which agent the machine can run.
 const ENTRY: &str = "\
 #!ipxe
 set tries:int32 0
 :again
-chain --autofree macs/${netX/mac:hexhyp}/ipxe?ip=${netX/ip} && goto others ||
+chain --autofree macs/${netX/mac:hexhyp}/ipxe?ip=${netX/ip}&arch=${buildarch} && goto others ||
 inc tries
 iseq ${tries} 10 && exit 1 ||
 sleep 5
@@ -25,7 +25,7 @@ goto again
 set nic:int32 0
 :next
 isset ${net${nic}/mac} || exit 1
-chain --autofree macs/${net${nic}/mac:hexhyp}/ipxe?ip=${netX/ip} ||
+chain --autofree macs/${net${nic}/mac:hexhyp}/ipxe?ip=${netX/ip}&arch=${buildarch} ||
 inc nic
 goto next
 ";

@@ -20,7 +20,9 @@ use crate::error::{Answer, ApiError};
 fn requester(call: &Call) -> Requester {
     let own_address = call.param("ip").and_then(|address| address.parse().ok());
     let key = call.param("key").map(Into::into);
-    Requester { address: call.peer, is_direct: own_address == Some(call.peer), key }
+    // The iPXE that a BIOS loads is a 32-bit program.
+    let architecture = call.param("arch").and_then(|name| name.replace("i386", "x86_64").parse().ok());
+    Requester { address: call.peer, is_direct: own_address == Some(call.peer), key, architecture }
 }
 
 /// The node that has the path's MAC address, its offer and the key to its files, if those are for this caller.
@@ -28,17 +30,21 @@ pub async fn admit(call: &Call) -> Result<Option<(Id<Node>, BootOffer, Sealed)>,
     let (mac, requester) = (normalize_mac(call.ident())?, requester(call));
     call.transact(|draft| {
         let node = draft.fleet.table::<Port>().with("address", &mac).map(|port| port.settings.node);
-        let offered = node.and_then(|node| Some((node, public_offer(draft.fleet, node)?)));
-        Ok(offered.and_then(|(node, offer)| Some((node, offer, ipxe::admit(draft, node, &requester)?))))
+        let node =
+            node.filter(|&id| draft.fleet.get(id).and_then(|it| public_offer(draft.fleet, it)).is_some());
+        Ok(node.and_then(|id| {
+            // It may choose other files, for the machine's architecture.
+            let key = ipxe::admit(draft, id, &requester)?;
+            Some((id, public_offer(draft.fleet, &draft.get(id)?)?, key))
+        }))
     })
     .await
 }
 
 /// What a node is to boot over the network. It has no token.
-fn public_offer(fleet: &Fleet, node: Id<Node>) -> Option<BootOffer> {
-    let node =
-        fleet.get(node).filter(|node| node.settings.implementation(Interface::Boot).ends_with("ipxe"))?;
-    Some(BootOffer { agent_token: None, ..node.boot_offer(fleet)? })
+fn public_offer(fleet: &Fleet, node: &Node) -> Option<BootOffer> {
+    let is_by_ipxe = node.settings.implementation(Interface::Boot).ends_with("ipxe");
+    Some(BootOffer { agent_token: None, ..node.boot_offer(fleet).filter(|_| is_by_ipxe)? })
 }
 
 /// Serves the file that the path ends with.

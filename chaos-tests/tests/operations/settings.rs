@@ -20,7 +20,7 @@ fn complaint(file: &str) -> Option<String> {
 #[test]
 fn every_setting_refuses_a_value_of_another_type_and_names_its_line() {
     let lists = "allowed_hosts etcd agent.kernel_parameters clean.priorities images.allowed_hosts images.no_proxy \
-                 placement.failure_domains";
+                 placement.failure_domains agent.iso_by_arch agent.kernel_by_arch agent.ramdisk_by_arch";
     for setting in SETTINGS {
         let (key, default) = (setting.key(), setting.default.unwrap_or_default());
         let mut values = vec!["2020-01-01".to_owned(), "[1]".into(), "[['a']]".into(), "{ a = 'b' }".into()];
@@ -58,6 +58,13 @@ fn a_value_that_would_not_do_what_it_says_is_refused() {
         ("clean.priorities = 'deploy.erase_devcies:0'", "did you mean erase_devices?"),
         ("clean.priorities = ['wipe=10']", "use one of erase_devices"),
         ("clean.priorities = 'erase_devices=0,deploy.erase_devices=5'", "twice"),
+        ("agent.iso_by_arch = 'http://h/a.iso'", "x86_64=URL or aarch64=URL"),
+        ("agent.iso_by_arch = 'arm64=ftp://h/a.iso'", "its URL for aarch64"),
+        ("agent.iso_by_arch = 'arm64=http://h/a,aarch64=http://h/b'", "twice"),
+        (
+            "agent.kernel_by_arch = 'aarch64=http://h/k'\nagent.ramdisk_by_arch = 'x86_64=http://h/r'",
+            "in both",
+        ),
         ("[[webhooks]]\nurl = 'http://127.0.0.1:9'\nsecret = 's'\nevents = [' ']", "needs a value"),
         ("[[webhooks]]\nurl = 'http://127.0.0.1:9'\nsecret = ['a', 'b']", "secret on line 3"),
     ] {
@@ -67,6 +74,8 @@ fn a_value_that_would_not_do_what_it_says_is_refused() {
         "clean.priorities = 'erase_devices = 0, raid.delete_configuration:5 deploy.polish=1'",
         "[clean.priorities]\nerase_devices = 0\ndeploy.erase_devices_express = 10",
         "images.allowed_hosts = '''\n\timages.example\n\t10.0.0.0/8\n'''",
+        "agent.iso_by_arch = 'x86_64:http://h/a?v=1, aarch64=http://h/b'",
+        "[agent.kernel_by_arch]\narm64 = 'http://h/k'\n[agent.ramdisk_by_arch]\naarch64 = 'http://h/r'",
         "[events]\rkeep = 50_000\r",
     ] {
         assert_eq!(complaint(file), None, "{file}");

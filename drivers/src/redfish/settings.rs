@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ironlease_types::Evidence;
-use ironlease_types::hardware::{BmcAddress, Machine, folded_text};
+use ironlease_types::hardware::{BmcAddress, CHECK_SIGNATURES, Machine, folded_text};
 use ironlease_types::names::parse_flag;
 use serde_json::{Map, Value};
 use url::Url;
@@ -45,6 +45,10 @@ pub const PROPERTIES: &[(&str, &str)] = &[
     ),
     (TLS_VERSION, "Only 1.1 or 1.2; nothing below 1.2 is ever used. Optional."),
     IDENTITY_PROPERTY,
+    (
+        CHECK_SIGNATURES,
+        "false to boot under Secure Boot what looks unsigned, such as an iPXE that you have signed. Default true. Optional.",
+    ),
 ];
 
 pub struct Settings {
@@ -120,6 +124,7 @@ impl Settings {
             ));
         }
         flag(info, IDENTITY_PROPERTY.0, true)?;
+        flag(info, CHECK_SIGNATURES, true)?;
         let reports_boot_progress =
             trimmed(info, BOOT_PROGRESS)?.map(|_| flag(info, BOOT_PROGRESS, false)).transpose()?;
         let (username, password) = (trimmed(info, USERNAME)?, text(info, PASSWORD)?.unwrap_or_default());

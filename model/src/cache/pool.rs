@@ -41,6 +41,7 @@ pub(crate) struct Profile {
 pub(crate) struct Hardware {
     pub architecture: Option<Architecture>,
     pub boot_mode: Option<BootMode>,
+    pub needs_signatures: bool,
     /// Ironic's `local_gb`, which leaves one GiB of the root disk out.
     pub disk_gib: Option<u64>,
 }
@@ -63,6 +64,7 @@ impl Hardware {
         Self {
             architecture: stated.cpu_arch.as_str().and_then(|name| name.trim().parse().ok()),
             boot_mode: usual_mode.or(node.boot_mode),
+            needs_signatures: node.needs_signatures(),
             disk_gib: as_word(&stated.local_gb).parse().ok().filter(|gib| *gib > 0),
         }
     }

@@ -57,6 +57,12 @@ impl Config {
             settings.agent_kernel.is_some() == settings.agent_ramdisk.is_some(),
             "agent.kernel and agent.ramdisk go together; set both"
         );
+        let [kernels, ramdisks] = [&settings.agent_kernel_by_arch, &settings.agent_ramdisk_by_arch]
+            .map(|urls| urls.iter().flatten().map(|(architecture, _)| architecture));
+        ensure!(
+            kernels.eq(ramdisks),
+            "agent.kernel_by_arch and agent.ramdisk_by_arch go together; name the same architectures in both"
+        );
         let (etcd, security) = (settings.etcd(), Security::new(&settings)?);
         Ok(Self { settings, name, etcd, security, webhooks: checked_webhooks(&webhooks)? })
     }
@@ -102,11 +108,17 @@ impl Settings {
     }
 
     pub fn policy(&self) -> Policy {
+        let with_ramdisk = |(architecture, kernel)| {
+            Some((architecture, (kernel, self.agent_ramdisk_by_arch.as_ref()?.get(&architecture)?.clone())))
+        };
+        let kernels = self.agent_kernel_by_arch.clone().into_iter().flatten();
         Policy {
             provisioning: Provisioning {
                 agent_iso: self.agent_iso.clone(),
                 agent_kernel: self.agent_kernel.clone(),
                 agent_ramdisk: self.agent_ramdisk.clone(),
+                agent_iso_by_arch: self.agent_iso_by_arch.clone().unwrap_or_default(),
+                agent_kernel_by_arch: kernels.filter_map(with_ramdisk).collect(),
                 agent_parameters: self.agent_kernel_parameters.clone().unwrap_or_default(),
                 automated_clean: self.clean_automated,
                 clean_priorities: self.clean_priorities.clone().unwrap_or_default(),

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ironlease_types::names::quoted;
+use ironlease_types::{Architecture, ImageUrl};
 
 const LONGEST_DURATION: Duration = Duration::from_hours(30 * 24);
 /// The clean steps that Ironlease's agent and ironic-python-agent come with.
@@ -117,6 +118,20 @@ pub fn kernel_parameters(words: Vec<String>) -> Result<String> {
 pub fn event_patterns(patterns: Vec<String>) -> Result<Vec<String>> {
     patterns.iter().try_for_each(|pattern| ironlease_model::check_pattern(pattern))?;
     Ok(patterns)
+}
+
+/// Ironic's form, with a colon, is taken too.
+pub fn by_architecture(entries: Vec<String>) -> Result<BTreeMap<Architecture, ImageUrl>> {
+    let mut urls = BTreeMap::new();
+    for entry in entries.iter().flat_map(|text| text.split(',')).filter(|entry| !entry.trim().is_empty()) {
+        let pair =
+            entry.split_once(['=', ':']).and_then(|(name, url)| Some((name.trim().parse().ok()?, url)));
+        let (architecture, url): (Architecture, _) =
+            pair.context("write each as x86_64=URL or aarch64=URL, and a comma in a URL as %2C")?;
+        let url = url.trim().parse().map_err(|why| anyhow!("its URL for {architecture} {why}"))?;
+        ensure!(urls.insert(architecture, url).is_none(), "it names {architecture} twice; keep one of them");
+    }
+    Ok(urls)
 }
 
 pub fn priorities(entries: Vec<String>) -> Result<BTreeMap<String, u32>> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ironlease_types::names::conductor_group;
-use ironlease_types::{AllowedHosts, BootCheck, ImageUrl, QuarantineOn};
+use ironlease_types::{AllowedHosts, Architecture, BootCheck, ImageUrl, QuarantineOn};
 use tracing::Level;
 use url::Url;
 
@@ -161,6 +161,12 @@ settings! {
         agent_kernel: Option<ImageUrl> => optional(parsed),
         /// URL of that kernel's initramfs
         agent_ramdisk: Option<ImageUrl> => optional(parsed),
+        /// The agent's ISO for each architecture, such as aarch64=URL. It comes before agent.iso and agent.kernel
+        agent_iso_by_arch: Option<BTreeMap<Architecture, ImageUrl>> => entries(by_architecture),
+        /// The agent's kernel for each architecture, likewise
+        agent_kernel_by_arch: Option<BTreeMap<Architecture, ImageUrl>> => entries(by_architecture),
+        /// The initramfs of each of those kernels
+        agent_ramdisk_by_arch: Option<BTreeMap<Architecture, ImageUrl>> => entries(by_architecture),
         /// Added to the agent's kernel command line
         agent_kernel_parameters: Option<String> => strings(kernel_parameters),
         /// Have an agent erase a node's disks before it becomes available, unless the node says otherwise

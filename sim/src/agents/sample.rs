@@ -19,20 +19,23 @@ const BOOT_CODE: [u8; 2] = [0xeb, 0xfe];
 /// A raw GPT image for BIOS and UEFI, whose loaders only stand for real ones, with a root partition
 /// that starts with `payload`.
 pub fn sample_image(payload: &[u8]) -> io::Result<Vec<u8>> {
-    image_with_loader(payload, "BOOTX64.EFI")
+    image_with_loader(payload, "BOOTX64.EFI", b"MZ")
 }
 
-pub(super) fn image_with_loader(payload: &[u8], loader: &str) -> io::Result<Vec<u8>> {
+pub(super) fn format_efi(volume: &mut [u8], loader: &str, program: &[u8]) -> io::Result<()> {
+    fatfs::format_volume(Cursor::new(&mut *volume), FormatVolumeOptions::new())?;
+    let file_system = FileSystem::new(Cursor::new(volume), FsOptions::new())?;
+    file_system.root_dir().create_dir("EFI")?.create_dir("BOOT")?.create_file(loader)?.write_all(program)?;
+    file_system.unmount()
+}
+
+pub(super) fn image_with_loader(payload: &[u8], loader: &str, program: &[u8]) -> io::Result<Vec<u8>> {
     let root =
         SAMPLE_PAYLOAD_OFFSET..SAMPLE_PAYLOAD_OFFSET + (payload.len() as u64 + 1).next_multiple_of(MIB);
     let mut image = vec![0; (root.end + MIB) as usize];
     image[root.start as usize..][..payload.len()].copy_from_slice(payload);
 
-    let efi = &mut image[MIB as usize..root.start as usize];
-    fatfs::format_volume(Cursor::new(&mut *efi), FormatVolumeOptions::new())?;
-    let file_system = FileSystem::new(Cursor::new(efi), FsOptions::new())?;
-    file_system.root_dir().create_dir("EFI")?.create_dir("BOOT")?.create_file(loader)?.write_all(b"MZ")?;
-    file_system.unmount()?;
+    format_efi(&mut image[MIB as usize..root.start as usize], loader, program)?;
 
     let mut stream = Cursor::new(&mut image[..]);
     let mut table = GPT::new_from(&mut stream, 512, [0xd1; 16]).map_err(io::Error::other)?;

@@ -141,6 +141,10 @@ impl Bmc {
         self.machine.request_power(wanted);
     }
 
+    pub fn switch_secure_boot(&mut self, is_on: bool) {
+        self.machine.secure_boot = is_on;
+    }
+
     pub fn clear_boot_device(&mut self) {
         (self.machine.boot.device, self.machine.boot.persistent) = (None, None);
     }

@@ -4,6 +4,8 @@ use serde_json::{Map, Value};
 
 /// In `driver_info`. False for a machine whose firmware reports an identity that is not its own.
 pub const CHECK_IDENTITY: &str = "check_identity";
+/// In `driver_info`. False for a machine that starts, under Secure Boot, files that look unsigned to a conductor.
+pub const CHECK_SIGNATURES: &str = "check_signatures";
 
 /// Where a machine's BMC is, however that was spelt.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
 use ironlease_types::hardware::{Action, Bmc, Job, Management, Observation, Power};
-use ironlease_types::{Cause, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed};
+use ironlease_types::{
+    Architecture, Cause, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed,
+};
 use uuid::Uuid;
 
+use super::BootChain;
 use crate::cache::Fleet;
 use crate::records::{BootFiles, DiskContent, FoundPort, Goal, Netboot, Node, Step, Work};
 
@@ -32,6 +35,7 @@ pub enum Effect {
     CheckBootFiles([(&'static str, ImageUrl); 2]),
     CheckFirmware(ImageSource),
     CheckAgentImage,
+    CheckBootChain(Box<BootChain>),
     /// `seed` stands for the disk of a fake machine.
     CaptureDisk {
         bmc: Bmc,
@@ -79,7 +83,9 @@ pub enum Outcome {
     Answered(Answer),
     Waited,
     Checked(CheckedImage),
-    FoundAgentImage,
+    /// With its architecture, if that shows.
+    FoundAgentImage(Option<Architecture>),
+    PassedBootChain,
     /// The machine is out of this conductor's reach, and so are its neighbours if it `is_blind`. Another is to try.
     Unreached {
         evidence: Evidence,
@@ -148,7 +154,10 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
     Ok(match step {
         Step::CheckImage => match settings.request()?.check_of_files().filter(|_| work.image.is_none()) {
             Some(check) => Need::Effect(check),
-            None => Need::Decision(Decision::PlanDeploy),
+            None => match work.tenants_chain(node) {
+                Some(chain) => Need::Effect(Effect::CheckBootChain(Box::new(chain))),
+                None => Need::Decision(Decision::PlanDeploy),
+            },
         },
         Step::CheckFirmware(location) => Need::Effect(Effect::CheckFirmware(location.source("url")?)),
 

@@ -8,9 +8,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ironlease_types::hardware::{Management, Power};
-use ironlease_types::{Id, Sealed, Timestamp, after};
+use ironlease_types::{Architecture, Id, Sealed, Timestamp, after};
 use serde_json::json;
 
+use super::ending::tidy_up;
+use super::netboot::suit_agent_to;
 use crate::records::{BootWindow, Goal, Node, Step, Work};
 use crate::transaction::Draft;
 
@@ -25,6 +27,8 @@ pub struct Requester {
     pub is_direct: bool,
     /// From its script. A balancer may send each of a machine's requests from another address.
     pub key: Option<String>,
+    /// As its iPXE says.
+    pub architecture: Option<Architecture>,
 }
 
 impl BootWindow {
@@ -82,11 +86,16 @@ pub fn admit(draft: &mut Draft, id: Id<Node>, requester: &Requester) -> Option<S
         window.machine = address.filter(|_| requester.is_direct && netboot.agent.is_none());
         window.taker = address;
         let servers = node.possible_servers(draft.fleet);
-        if let Some(work) = &mut node.work {
+        let refusal =
+            requester.architecture.and_then(|own| suit_agent_to(draft.policy, &mut node, own).err());
+        let key = refusal.is_none().then_some(key);
+        if let Some(mut work) = node.work.take() {
             work.served_by = servers;
+            refusal.into_iter().for_each(|evidence| tidy_up(&node, &mut work, evidence));
+            node.work = Some(work);
         }
         draft.put(node);
-        return Some(key);
+        return key;
     }
     (window.machine == address || (is_open && window.is_held_by(requester, &netboot.secret))).then_some(key)
 }

@@ -3,6 +3,7 @@
 mod abilities;
 pub mod bmc_steps;
 mod boot;
+mod boot_chain;
 mod boot_check;
 mod boot_options;
 mod capture;
@@ -36,6 +37,7 @@ mod verbs;
 
 use ironlease_types::hardware::Observation;
 
+pub use self::boot_chain::{BootChain, SecureBoot};
 pub use self::boot_check::phone_home;
 pub(crate) use self::capture::start_capture;
 pub use self::cutover::{Grounds, Trust, cut_over, observe};

@@ -1,9 +1,11 @@
 //! Starts a machine from files that the conductors serve: an agent's, or a tenant's ramdisk.
 
 use ironlease_types::hardware::{BootDevice, Interface, Management};
-use ironlease_types::{Cause, Chooser, Evidence, ImageUrl, Policy, Refusal, Sealed};
+use ironlease_types::{Architecture, Cause, Chooser, Evidence, ImageUrl, Object, Policy, Refusal, Sealed};
 use serde_json::Value;
 
+use super::boot_chain::wrong_architecture;
+use crate::cache::Hardware;
 use crate::records::{
     AgentSession, BootFiles, BootRequest, BootWindow, DeployMethod, Goal, Netboot, Node, Step, Work,
     kernel_parameters,
@@ -15,30 +17,37 @@ const RESTART_SECS: u32 = 5;
 
 impl Netboot {
     fn new(draft: &mut Draft, files: &BootFiles, parameters: &str, agent: Option<AgentSession>) -> Box<Self> {
+        let (secret, window) = (draft.new_secret(), Some(BootWindow::default()));
+        let mut netboot = Self { parameters: parameters.into(), secret, agent, window, ..Self::default() };
+        netboot.offer(files);
+        Box::new(netboot)
+    }
+
+    fn offer(&mut self, files: &BootFiles) {
         let urls = match files {
             BootFiles::Iso(iso) => vec![iso],
             BootFiles::Kernel { kernel, ramdisk } => vec![kernel, ramdisk],
         };
-        let member_urls = (0..urls.len()).filter(|&at| urls[at].chooser() == Chooser::Member).collect();
-        let urls = urls.into_iter().map(|url| Sealed::new(url.expose().as_str())).collect();
-        let (secret, window) = (draft.new_secret(), Some(BootWindow::default()));
-        Box::new(Self {
-            urls,
-            member_urls,
-            parameters: parameters.into(),
-            secret,
-            agent,
-            window,
-            ..Self::default()
-        })
+        self.member_urls = (0..urls.len()).filter(|&at| urls[at].chooser() == Chooser::Member).collect();
+        self.urls = urls.into_iter().map(|url| Sealed::new(url.expose().as_str())).collect();
     }
 }
 
-/// The node's own, or else the conductor's. Virtual media prefers an ISO, and the network a kernel.
 pub(crate) fn agent_image(
     policy: &Policy,
     node: &Node,
     goal: &Goal,
+) -> Result<(BootFiles, String), Evidence> {
+    agent_image_for(policy, node, goal, Hardware::of(node).architecture)
+}
+
+/// The node's own, or else the conductor's for this architecture, or else the conductor's for any. Virtual media
+/// prefers an ISO, and the network a kernel.
+fn agent_image_for(
+    policy: &Policy,
+    node: &Node,
+    goal: &Goal,
+    architecture: Option<Architecture>,
 ) -> Result<(BootFiles, String), Evidence> {
     let (info, defaults) = (node.settings.driver_info.expose(), &policy.provisioning);
     let wrong =
@@ -54,17 +63,28 @@ pub(crate) fn agent_image(
             url(format!("{role}_kernel"))?.zip(url(format!("{role}_ramdisk"))?),
         ));
     }
+    let (isos, kernels) = (&defaults.agent_iso_by_arch, &defaults.agent_kernel_by_arch);
+    images.extend(architecture.map(|own| (isos.get(&own).cloned(), kernels.get(&own).cloned())));
     images.push((
         defaults.agent_iso.clone(),
         defaults.agent_kernel.clone().zip(defaults.agent_ramdisk.clone()),
     ));
+    // iPXE tells its architecture before it is sent a kernel, so any will do until then.
+    if architecture.is_none() && !node.boots_from_media() {
+        images.push((None, kernels.values().next().cloned()));
+    }
     let files = images.into_iter().find_map(|(iso, kernel)| {
         let (iso, kernel) =
             (iso.map(BootFiles::Iso), kernel.map(|(kernel, ramdisk)| BootFiles::Kernel { kernel, ramdisk }));
         if node.boots_from_media() { iso.or(kernel) } else { kernel }
     });
+    let note = match architecture {
+        _ if isos.is_empty() && kernels.is_empty() => String::new(),
+        Some(own) => format!(" It is {own}."),
+        None => " Its architecture is not known: inspect it, or set its cpu_arch property.".into(),
+    };
     let missing = format!(
-        "Node {} needs an agent for this, and has no image of one that its boot interface can start.",
+        "Node {} needs an agent for this, and has no image of one that its boot interface can start.{note}",
         node.label()
     );
     let parameters =
@@ -114,6 +134,21 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
     Ok(())
 }
 
+/// Offers the agent's image for the architecture that the machine's iPXE has just named.
+pub(super) fn suit_agent_to(policy: &Policy, node: &mut Node, own: Architecture) -> Result<(), Evidence> {
+    if node.agent().is_none() || Hardware::of(node).architecture == Some(own) {
+        return Ok(());
+    }
+    let (files, _) = agent_image_for(policy, node, node.goal_of_agent(), Some(own))?;
+    let (Some(netboot), Some(work)) = (&mut node.netboot, &mut node.work) else { return Ok(()) };
+    if netboot.files().as_ref() != Some(&files) {
+        netboot.offer(&files);
+        work.agent_architecture = None;
+    }
+    let other = work.agent_architecture.filter(|needed| *needed != own);
+    other.map_or(Ok(()), |needed| Err(wrong_architecture(&files, needed, own)))
+}
+
 impl Work {
     /// Whether its next step is the last before the machine is touched on the way to an agent.
     pub(crate) fn checks_agent_image(&self, node: &Node) -> bool {
@@ -133,11 +168,25 @@ impl Work {
 impl Node {
     /// The files of its agent, each with what it is. None if it has no agent.
     pub fn agent_files(&self, policy: &Policy) -> Vec<(&'static str, ImageUrl)> {
-        let goal = self.work.as_ref().map_or(&Goal::Deploy, |work| &work.goal);
-        match agent_image(policy, self, goal) {
+        match agent_image(policy, self, self.goal_of_agent()) {
             Ok((BootFiles::Iso(iso), _)) => vec![("iso", iso)],
             Ok((BootFiles::Kernel { kernel, ramdisk }, _)) => vec![("kernel", kernel), ("ramdisk", ramdisk)],
             Err(_) => Vec::new(),
+        }
+    }
+
+    pub(super) fn goal_of_agent(&self) -> &Goal {
+        self.work.as_ref().map_or(&Goal::Deploy, |work| &work.goal)
+    }
+
+    /// From its BMC's inventory, unless its properties have one.
+    pub(super) fn learn_architecture(&mut self, inventory: &Value) {
+        let Some(found) = inventory["cpu"]["architecture"].as_str() else { return };
+        let mut properties = self.settings.properties.to_map();
+        properties.entry("cpu_arch").or_insert(found.into());
+        // The inspection's own findings report properties that are too large.
+        if let Ok(properties) = Object::new("properties", &properties) {
+            self.settings.properties = properties;
         }
     }
 

@@ -186,8 +186,12 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
     }
     match ended {
         Err(_) if step.traits().is_optional && !is_of_agent_image => {}
-        Ok(Outcome::FoundAgentImage) => {
-            work.has_agent_image = true;
+        Ok(Outcome::PassedBootChain) => {
+            work.has_passed_boot_chain = true;
+            work.steps.push_front(step);
+        }
+        Ok(Outcome::FoundAgentImage(architecture)) => {
+            (work.has_agent_image, work.agent_architecture) = (true, architecture);
             work.steps.push_front(step);
         }
         Ok(Outcome::Unreached { evidence, is_blind }) => {
@@ -268,7 +272,9 @@ fn take_observation(
     match (step, seen.inventory.take()) {
         (Step::AwaitBoot, _) => work.has_booted = seen.has_booted,
         (&Step::Manage(Management::SecureBoot(on)), _) => {
-            node.is_secured_for_tenant = on && work.goal != Goal::BootSettings
+            // What was on before the tenant asked stays on after it.
+            let was_off = node.is_secured_for_tenant || node.secure_boot != Some(true);
+            node.is_secured_for_tenant = on && was_off && work.goal != Goal::BootSettings
         }
         (&Step::SetBootDevice { device, persistent }, _) => {
             let persistent = work.boot_device_stays(node, persistent);
@@ -278,6 +284,7 @@ fn take_observation(
         (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
         (Step::ReadEventLog, _) => work.attach(Logs { agent: None, bmc: seen.event_log.take() }),
         (Step::FindPorts, Some(inventory)) => {
+            node.learn_architecture(&inventory);
             work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
         }
         (Step::Inspect, Some(inventory)) => {

@@ -23,6 +23,7 @@ enum Filter {
     Owner,
     Architecture,
     BootMode,
+    SecureBoot,
     DiskSize,
     FailureDomain,
     ExcludeNodes,
@@ -199,6 +200,8 @@ fn unsuited(image: ImageNeeds, machine: Hardware) -> Option<Filter> {
         Some(Filter::Architecture)
     } else if image.only_boots_by.zip(machine.boot_mode).is_some_and(|(needed, own)| needed != own) {
         Some(Filter::BootMode)
+    } else if image.is_signed == Some(false) && machine.needs_signatures {
+        Some(Filter::SecureBoot)
     } else {
         // `local_gb` is rounded down, and one less than the disk has.
         let is_larger = |(bytes, gib): (u64, u64)| bytes >> 30 >= gib.saturating_add(2);
@@ -245,6 +248,7 @@ fn asked(filter: Filter, Search { needs, image, .. }: &Search, fleet: &Fleet) ->
         Filter::Owner => quoted(needs.owner.as_ref()?),
         Filter::Architecture => image.architecture?.to_string(),
         Filter::BootMode => image.only_boots_by?.to_string(),
+        Filter::SecureBoot => "off, since the image is not signed".into(),
         Filter::DiskSize => format!("{} GiB", image.disk_bytes?.div_ceil(1 << 30)),
         _ => return None,
     };
@@ -270,7 +274,7 @@ fn explain(search: &Search, fleet: &Fleet, removed: &Removed) -> Evidence {
             let detail = format!("{detail} The nodes that match have no {} property.", spread.over);
             Evidence::new(Cause::NoMatchingNode, detail).in_field(spread.field())
         }
-        (Filter::Architecture | Filter::BootMode | Filter::DiskSize, _) => {
+        (Filter::Architecture | Filter::BootMode | Filter::SecureBoot | Filter::DiskSize, _) => {
             Evidence::new(Cause::NoMatchingNode, detail).in_field("image")
         }
         _ if last <= Filter::ExcludeNodes => {

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ironlease_types::hardware::{BmcAddress, CHECK_IDENTITY, Driver, Interface, folded_text};
+use ironlease_types::hardware::{
+    BmcAddress, CHECK_IDENTITY, CHECK_SIGNATURES, Driver, Interface, folded_text,
+};
 use ironlease_types::names::parse_flag;
 use ironlease_types::{Evidence, Guarded, Id, Object, Unknown, is_default};
 use serde::{Deserialize, Serialize};
@@ -114,8 +116,16 @@ impl NodeSettings {
     }
 
     pub(crate) fn checks_identity(&self) -> bool {
+        self.is_left_on(CHECK_IDENTITY)
+    }
+
+    pub(crate) fn checks_signatures(&self) -> bool {
+        self.is_left_on(CHECK_SIGNATURES)
+    }
+
+    fn is_left_on(&self, key: &str) -> bool {
         let info = self.driver_info.shown();
-        !info.text().contains(CHECK_IDENTITY)
-            || folded_text(&info.to_map(), CHECK_IDENTITY).and_then(|flag| parse_flag(&flag)).unwrap_or(true)
+        !info.text().contains(key)
+            || folded_text(&info.to_map(), key).and_then(|flag| parse_flag(&flag)).unwrap_or(true)
     }
 }

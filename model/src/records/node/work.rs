@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use ironlease_types::hardware::{BootOverride, Job, Power, Readings};
 use ironlease_types::{
-    CheckedImage, DriverStep, Evidence, Id, ImageUrl, Phase, Sealed, Timestamp, Unknown, is_default,
+    Architecture, CheckedImage, DriverStep, Evidence, Id, ImageUrl, Phase, Sealed, Timestamp, Unknown,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -37,6 +38,11 @@ pub struct Work {
     /// The agent's image could be fetched before the machine was touched.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_agent_image: bool,
+    /// What that image is for, if it showed.
+    pub(crate) agent_architecture: Option<Architecture>,
+    /// Nothing was found that would keep the machine from starting its tenant's system.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_passed_boot_chain: bool,
     /// The conductors that the boot under way reads from. If one of them goes, it is begun again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) served_by: Vec<Id<Incarnation>>,
