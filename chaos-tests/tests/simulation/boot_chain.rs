@@ -181,6 +181,22 @@ fn each_architecture_gets_its_own_agent() {
     }
 }
 
+#[test]
+fn an_inspection_asks_the_bmc_for_an_architecture_that_is_not_known() {
+    by_architecture(1).run(async |world| {
+        world.enrol_with(|_| json!({"inspect_interface": "agent"})).await;
+        set(world, 0, "/instance_info/image_source", world.image("good.img").into()).await;
+        let (status, refusal) =
+            world.put("/v1/nodes/sim-0000/states/provision", json!({"target": "deploy"})).await;
+        assert!(status == 400 && refusal.to_string().contains("architecture is not known"), "{refusal}");
+
+        order(world, "manage").await;
+        world.provision(0, "inspect").await;
+        world.wait_until("the agent's boot", async || world.sim.machine(0).boots == 1).await;
+        assert_eq!(world.get("/v1/nodes/sim-0000").await.1["properties"]["cpu_arch"], "x86_64");
+    });
+}
+
 /// Starts a deploy of a node whose architecture is not known, and asks as its iPXE would.
 async fn kernel_for(world: &Simulation, buildarch: &str) -> Option<Vec<u8>> {
     world.enrol_with(|_| json!({"boot_interface": "ipxe"})).await;

@@ -179,6 +179,14 @@ impl Node {
         self.work.as_ref().map_or(&Goal::Deploy, |work| &work.goal)
     }
 
+    /// Whether only its BMC can tell which of the conductor's images its agent is to have.
+    pub(super) fn lacks_architecture(&self, policy: &Policy) -> bool {
+        let defaults = &policy.provisioning;
+        !(defaults.agent_iso_by_arch.is_empty() && defaults.agent_kernel_by_arch.is_empty())
+            && self.boots_from_media()
+            && Hardware::of(self).architecture.is_none()
+    }
+
     /// From its BMC's inventory, unless its properties have one.
     pub(super) fn learn_architecture(&mut self, inventory: &Value) {
         let Some(found) = inventory["cpu"]["architecture"].as_str() else { return };

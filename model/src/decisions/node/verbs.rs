@@ -213,7 +213,10 @@ fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
         node.start(draft, Goal::Inspect, &[Step::Inspect]);
         return Ok(());
     }
-    netboot::require_agent_image(draft, node, &Goal::Inspect)?;
+    let lacks_architecture = node.lacks_architecture(draft.policy);
+    if !lacks_architecture {
+        netboot::require_agent_image(draft, node, &Goal::Inspect)?;
+    }
     let finds_ports = !node.boots_from_media() && node.ports(draft.fleet).next().is_none();
     if finds_ports && !node.settings.driver.has(Feature::Inventory) {
         return Err(Refusal::invalid(format!(
@@ -222,7 +225,7 @@ fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
         )));
     }
     let steps = [Step::FindPorts, Step::NeedAgent, Step::DropAgent, Step::PowerOff, Step::EjectMedia];
-    node.start(draft, Goal::Inspect, &steps[usize::from(!finds_ports)..]);
+    node.start(draft, Goal::Inspect, &steps[usize::from(!finds_ports && !lacks_architecture)..]);
     Ok(())
 }
 
