@@ -27,6 +27,8 @@ use crate::webhooks::{Webhook, WebhookSender};
 
 /// When a management network goes dark every poll hangs, and each holds a socket.
 const MAX_POLLS_IN_FLIGHT: usize = 1024;
+/// Each recording of a serial console holds a socket, and the operations themselves must not lack one.
+const MAX_RECORDINGS: usize = 1024;
 /// A lease that is given up after this long is not in a row with those before.
 const STEADY_SESSION: Duration = Duration::from_mins(10);
 const JOIN_RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -75,6 +77,7 @@ pub(crate) struct Shared {
     pub metrics: Rc<Metrics>,
     pub session: Session,
     pub poll_slots: Semaphore,
+    pub recorder_slots: Semaphore,
     /// Held while the neighbours of a silent BMC are read.
     pub surveys: tokio::sync::Mutex<()>,
 }
@@ -108,6 +111,7 @@ impl Conductor {
                 metrics: metrics.clone(),
                 session: session.clone(),
                 poll_slots,
+                recorder_slots: Semaphore::new(MAX_RECORDINGS),
                 surveys: Default::default(),
             }));
 

@@ -2,9 +2,10 @@
 //! operation, and polls its power. A node that has nothing to do has no actor.
 
 mod effects;
+mod recorder;
 mod waits;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use ironlease_types::Timestamp;
 use ironlease_types::hardware::Action;
 use tracing::Span;
 
+use self::recorder::Recorder;
 use crate::faults::{FaultSupervisor, PollAnswered, PollFailed, ReviewDue};
 use crate::metrics::outcome_label;
 use crate::reconcile::{Reconciler, RecordActor, Situation, pause_after, record_actor};
@@ -32,6 +34,7 @@ pub(crate) struct NodeActor {
     poll_is_due: Rc<Cell<bool>>,
     /// The last effect was the submission of a BMC job, whose request may have gone out.
     has_submitted: Rc<Cell<bool>>,
+    recorder: Rc<RefCell<Option<Recorder>>>,
 }
 
 /// Asks for a read of the machine's power, once no operation is under way.
@@ -58,6 +61,7 @@ impl RecordActor for NodeActor {
     }
 
     async fn perform(&self, task: &Task<Effect>, token: Revision) -> Option<Ended<Node>> {
+        self.record_console(task.operation, token);
         // A job's own owner repeats its submission as a successor would, after an edit or a commit that failed.
         let resumed = resumed_submission(&task.effect);
         let had_submitted = self.has_submitted.replace(resumed.is_some());
@@ -107,7 +111,13 @@ impl RecordActor for NodeActor {
 
 impl NodeActor {
     pub fn new(reconciler: Rc<Reconciler<Node>>, faults: Addr<FaultSupervisor>) -> Self {
-        Self { reconciler, faults, poll_is_due: Rc::default(), has_submitted: Rc::default() }
+        Self {
+            reconciler,
+            faults,
+            poll_is_due: Rc::default(),
+            has_submitted: Rc::default(),
+            recorder: Rc::default(),
+        }
     }
 
     fn node_is(&self, holds: impl Fn(&Node, &Fleet, Timestamp) -> bool) -> bool {

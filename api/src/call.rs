@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{FromRequestParts, RawPathParams};
+use axum::extract::{FromRequestParts, RawPathParams, WebSocketUpgrade};
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
@@ -42,6 +42,8 @@ pub struct Call {
     pub boot_key: Option<BootKey>,
     /// Cancelled when the logins change, so that a stream has to log in again.
     pub revoked: CancellationToken,
+    /// Set if the request asks to become a WebSocket.
+    pub upgrade: Option<WebSocketUpgrade>,
     rule: Rule,
     parameters: Vec<(String, String)>,
     body: Bytes,
@@ -51,6 +53,7 @@ impl Call {
     pub async fn new(api: &Arc<Api>, rule: Rule, mut parts: Parts, body: Bytes) -> Result<Self, ApiError> {
         let parameters = RawPathParams::from_request_parts(&mut parts, api).await;
         let parameters = parameters.map_err(|_| ApiError::invalid("The path is not valid UTF-8."))?;
+        let upgrade = WebSocketUpgrade::from_request_parts(&mut parts, api).await.ok();
         let header = |name: &str| parts.headers.get(name)?.to_str().ok();
         let scheme = if header("x-forwarded-proto") == Some("https") { "https" } else { "http" };
         let host =
@@ -80,6 +83,7 @@ impl Call {
             peer: peer(&parts),
             boot_key: parts.extensions.get().cloned(),
             revoked: caller.map(|caller| caller.revoked.clone()).unwrap_or_default(),
+            upgrade,
             rule,
             headers: parts.headers,
             method: parts.method,

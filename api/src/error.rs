@@ -50,6 +50,10 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", error.to_string())
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn with(mut self, member: &str, value: impl serde::Serialize) -> Self {
         self.members.insert(member.to_owned(), json!(value));
         self

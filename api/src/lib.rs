@@ -16,6 +16,7 @@ mod metrics;
 mod openapi;
 mod paging;
 mod route;
+mod serial;
 mod traces;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::Gate;
 use crate::route::Route;
+pub use crate::serial::{SerialPorts, SerialSettings};
 
 /// Runs an audit and, if given `true`, deletes what has leaked.
 pub type Audit = Box<dyn Fn(bool) -> BoxFuture<'static, Result<AuditReport, Error>> + Send + Sync>;
@@ -45,6 +47,7 @@ pub struct Api {
     /// The drivers, for calls that only read a BMC.
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
+    pub serial_ports: SerialPorts,
     pub image_store: Option<Arc<dyn ImageStore>>,
     pub audit: Audit,
     pub image_cache: ironlease_drivers::cache::ImageCache,
@@ -63,7 +66,7 @@ pub struct Api {
 
 /// The routes of the three APIs, which `/openapi.json` describes.
 fn api_routes() -> impl Iterator<Item = Route> {
-    ironic::routes().chain(fleet::routes()).chain(heat::routes())
+    ironic::routes().chain(fleet::routes()).chain(serial::routes()).chain(heat::routes())
 }
 
 impl Api {

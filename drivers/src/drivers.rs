@@ -9,6 +9,7 @@ use ironlease_types::hardware::{
 use ironlease_types::{Cause, Evidence};
 use uuid::Uuid;
 
+use crate::console::Terminal;
 use crate::durations::Durations;
 use crate::ipmi::{Datagrams, Udp};
 use crate::objects::Chunks;
@@ -51,6 +52,12 @@ pub trait Hardware: Send + Sync {
     /// Returns the seed with which a fake machine has `data` as its disk.
     async fn write_disk(&self, _: &Bmc, _data: Chunks) -> Result<Uuid, Evidence> {
         Err(no_disk_access())
+    }
+
+    /// Relays the machine's serial console until the connection breaks, and says why it has. `Err` if another try
+    /// would do no better.
+    async fn relay_console(&self, _: &Bmc, _: &mut Terminal) -> Result<Evidence, Evidence> {
+        Err(Evidence::new(Cause::Unsupported, "The driver has no serial console."))
     }
 
     /// Closes the sessions that are open on BMCs, as far as that goes quickly.
@@ -138,6 +145,11 @@ impl Hardware for Drivers {
 
     async fn write_disk(&self, bmc: &Bmc, data: Chunks) -> Result<Uuid, Evidence> {
         self.of(bmc.driver)?.write_disk(bmc, data).await
+    }
+
+    /// Redfish has no serial console of its own, and leaves that to the same BMC's IPMI.
+    async fn relay_console(&self, bmc: &Bmc, terminal: &mut Terminal) -> Result<Evidence, Evidence> {
+        self.of(crate::IPMI)?.relay_console(bmc, terminal).await
     }
 
     async fn close(&self) {

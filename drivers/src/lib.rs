@@ -4,6 +4,7 @@ mod action_loop;
 mod agent;
 pub mod cache;
 pub mod config_drive;
+pub mod console;
 mod driver_info;
 mod drivers;
 mod durations;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::maybe_done;
 use ironlease_actors::{Audit, Conductor, OwnStore};
-use ironlease_api::Api;
+use ironlease_api::{Api, SerialPorts};
 use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
 use ironlease_drivers::transport::Proxy;
@@ -122,6 +122,7 @@ async fn serve(
         cluster: cluster.clone(),
         hardware: hardware.clone(),
         bmc_request_timeout: settings.timeouts_bmc_request,
+        serial_ports: SerialPorts::new(settings.serial()),
         image_store: image_store.clone(),
         unenforced_security_groups: settings.stacks_unenforced_security_groups,
         registry: registry.clone(),

@@ -118,6 +118,7 @@ impl NodeActor {
             }
             Effect::RestoreDisk { bmc, object, sha256 } => conductor.restore_disk(bmc, object, sha256).await,
             Effect::Judge(suspect) => {
+                self.collect_console().await;
                 let (node, suspect, span) =
                     (self.reconciler.id, suspect.clone(), self.reconciler.log_span("judge"));
                 self.report(OperationFailed { node, operation, token, suspect, span }).await;

@@ -78,12 +78,12 @@ pub(crate) fn step_aside() {
     let _ = TURN.try_with(|turn| turn.held.take());
 }
 
-/// A place for an event stream of this request's client.
+/// A place for an event stream or a console of this request's client.
 pub(crate) fn open_stream() -> Result<Permit, ApiError> {
     TURN.try_with(|turn| turn.account.try_take(Resource::Streams, 1)).ok().flatten().ok_or_else(|| {
         let Limit { total, share } = STREAMS;
         ApiError::unavailable(format!(
-            "This conductor serves at most {total} event streams, and {share} to one client. Use another."
+            "This conductor serves at most {total} event streams and consoles, and {share} to one client. Use another."
         ))
     })
 }

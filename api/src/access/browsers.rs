@@ -14,7 +14,8 @@ use crate::error::ApiError;
 /// this address gains nothing, because the browser has no login for that name.
 pub fn check(request: &Parts, host_names: Option<&Vec<String>>) -> Result<(), ApiError> {
     let header = |name: &str| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let writes_from_elsewhere = !request.method.is_safe()
+    // A WebSocket begins as a GET, and a browser lets any page open one.
+    let writes_from_elsewhere = (!request.method.is_safe() || header("upgrade").is_some())
         && header("origin")
             .is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != header("host"));
     let is_fetched_from_elsewhere = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"))

@@ -27,7 +27,7 @@ pub enum Rule {
     /// Any role reads and a member writes, within their project. The handler's lists must ask `Call::sees`
     /// of each record, or `Call::is_among` of each event. The model checks its writes, at the commit.
     Project(PathCheck),
-    /// As `Project`, for what is on a tenant's disk. No reader gets that.
+    /// As `Project`, for what is on a tenant's disk or console. No reader gets that.
     Disk(PathCheck),
     Admin,
 }

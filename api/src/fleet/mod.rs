@@ -58,6 +58,11 @@ trait HasView: Record {
     type View: Serialize + JsonSchema;
 
     fn view(&self, fleet: &Fleet) -> Self::View;
+
+    /// What of that the caller may see.
+    fn view_for(&self, _: &Call, fleet: &Fleet) -> Self::View {
+        self.view(fleet)
+    }
 }
 
 /// The schema of a page that has its items under `plural`.
@@ -76,8 +81,9 @@ impl Route {
 
 /// The route that shows the `T` that its path names.
 fn show<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
-    let show =
-        async |call: Call| call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view(fleet)))).await;
+    let show = async |call: Call| {
+        call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view_for(&call, fleet)))).await
+    };
     get(path, rule, show, summary).answers::<T::View>()
 }
 
@@ -113,7 +119,7 @@ fn page<T: HasView>(
     let last = matching.by_ref().enumerate().find(|&(place, record)| {
         out.extend((place > 0).then_some(b','));
         // Writing a value to memory cannot fail.
-        let _ = serde_json::to_writer(&mut out, &record.view(fleet));
+        let _ = serde_json::to_writer(&mut out, &record.view_for(call, fleet));
         place + 1 == limit || out.len() > MAX_PAGE_BYTES
     });
     let next =

@@ -40,6 +40,14 @@ impl HasView for Ticket {
     fn view(&self, _: &Fleet) -> TicketView {
         self.published()
     }
+
+    /// A project sees the tickets of its node's earlier tenants too. Its own console's output is in its hint.
+    fn view_for(&self, call: &Call, _: &Fleet) -> TicketView {
+        let mut view = self.published();
+        let logs = view.evidence.logs.iter_mut().chain(&mut view.hint.logs);
+        logs.filter(|_| call.origin.project.is_some()).for_each(|logs| logs.console = None);
+        view
+    }
 }
 
 async fn list(call: Call) -> Answer {

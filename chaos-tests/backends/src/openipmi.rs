@@ -10,7 +10,7 @@ use ironlease_drivers::ipmi::message::{Function, Message};
 use ironlease_drivers::ipmi::packet;
 use ironlease_sim::{PASSWORD, Sim, USERNAME};
 use serde_json::{Map, Value};
-use tokio::net::UdpSocket;
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
@@ -39,6 +39,8 @@ mc_enable 0x20
 pub struct OpenIpmi {
     /// On 127.0.0.1.
     pub port: u16,
+    /// The machine's end of its serial port.
+    pub serial: Option<TcpStream>,
     directory: PathBuf,
     process: Child,
 }
@@ -53,11 +55,13 @@ impl OpenIpmi {
         let probe = UdpSocket::bind("127.0.0.1:0").await?;
         let port = UdpSocket::bind("127.0.0.1:0").await?.local_addr()?.port();
         probe.connect(("127.0.0.1", port)).await?;
+        let serial = TcpListener::bind("127.0.0.1:0").await?;
         let config = format!(
             "name \"bmc\"\nset_working_mc 0x20\nstartlan 1\naddr 127.0.0.1 {port}\npriv_limit admin\n\
              guid a123456789abcdefa123456789abcdef\nendlan\nchassis_control \"{}\"\n\
-             user 2 true \"{USERNAME}\" \"{PASSWORD}\" admin 10 md5\n",
-            chassis.unwrap_or(&remembering).display()
+             sol \"tcp:{}\" 115200\nuser 2 true \"{USERNAME}\" \"{PASSWORD}\" admin 10 md5\n",
+            chassis.unwrap_or(&remembering).display(),
+            serial.local_addr()?
         );
         fs::write(directory.join("lan.conf"), config)?;
         fs::write(directory.join("bmc.emu"), CONTROLLER)?;
@@ -69,8 +73,9 @@ impl OpenIpmi {
             .kill_on_drop(true)
             .spawn()
             .map_err(|error| io::Error::other(format!("ipmi_sim: {error}; scripts/with-ipmi fetches it")))?;
-        let mut peer = Self { port, directory: directory.to_owned(), process };
+        let mut peer = Self { port, serial: None, directory: directory.to_owned(), process };
         timeout(START_TIME, peer.answers(&probe)).await??;
+        peer.serial = Some(timeout(START_TIME, serial.accept()).await??.0);
         Ok(peer)
     }
 
@@ -92,6 +97,20 @@ impl OpenIpmi {
 
     pub fn driver_info(&self) -> Map<String, Value> {
         Sim::ipmi_driver_info("127.0.0.1", self.port)
+    }
+
+    /// Whether some session has the serial console, as ipmitool finds it.
+    pub async fn console_is_taken(&self) -> io::Result<bool> {
+        let line = format!(
+            "-I lanplus -C 3 -H 127.0.0.1 -p {} -U {USERNAME} -P {PASSWORD} raw 6 0x4b 1 1",
+            self.port
+        );
+        let output = Command::new("ipmitool").args(line.split(' ')).output().await?;
+        let answer = String::from_utf8_lossy(&output.stdout);
+        if !output.status.success() {
+            return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(answer.split_whitespace().take(4).any(|byte| byte != "00"))
     }
 
     /// What the remembering chassis has been told, such as `power 1` or `boot pxe`, oldest first.

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use http::header::USER_AGENT;
 use http::{HeaderValue, Method, Request, Response};
 use ironlease_cluster::store::Revision;
+use ironlease_drivers::console::Terminal;
 use ironlease_drivers::ipmi::{Datagrams, Link};
 use ironlease_drivers::objects::Chunks;
 use ironlease_drivers::transport::{RequestBody, ResponseBody, Route, TransportError};
@@ -137,6 +138,10 @@ impl Hardware for RiggedHardware {
 
     async fn write_disk(&self, bmc: &Bmc, data: Chunks) -> Result<Uuid, Evidence> {
         self.inner.write_disk(bmc, data).await
+    }
+
+    async fn relay_console(&self, bmc: &Bmc, terminal: &mut Terminal) -> Result<Evidence, Evidence> {
+        self.inner.relay_console(bmc, terminal).await
     }
 
     async fn close(&self) {

@@ -68,6 +68,7 @@ impl Member {
             cluster: cluster.clone(),
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,
+            serial_ports: Default::default(),
             image_store: Some(objects.clone()),
             unenforced_security_groups: false,
             registry: registry.clone(),

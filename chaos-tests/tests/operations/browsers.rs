@@ -19,6 +19,7 @@ async fn no_page_of_another_origin_reads_the_api_and_programs_may_call_it_anythi
         (&[("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "script")], 403),
         (&[("sec-fetch-site", "same-site"), ("sec-fetch-dest", "iframe")], 403),
         (&[("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "document")], 200),
+        (&[("origin", "http://elsewhere.example"), ("upgrade", "websocket")], 403),
         (&[("host", "LOCALHOST:6385"), browser], 200),
         (&[("host", "[::1]:6385"), browser], 200),
         (&[("host", "console.example"), browser], 200),

@@ -17,6 +17,7 @@ mod roles;
 mod rollbacks;
 mod secrecy;
 mod secured;
+mod serial;
 mod settings;
 #[allow(dead_code, unused_imports, reason = "the conductors suite uses the rest")]
 #[path = "../conductors/support.rs"]

@@ -17,14 +17,16 @@ const UNLISTED: &str = "GET /healthz, GET /readyz, GET /metrics, GET /openapi.js
     GET /boot/ipxe, GET /boot/files/*, GET /boot/macs/*/ipxe, GET /boot/nodes/*/*/boot.iso";
 /// Apart from Heat's.
 const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provision, PUT /v1/nodes/*/states/power, \
+    PUT /v1/nodes/*/states/console, \
     DELETE /v1/nodes/*/allocation, POST /v1/allocations, PATCH /v1/allocations/*, DELETE /v1/allocations/*, \
     POST /fleet/v1/instances, DELETE /fleet/v1/instances/*, POST /fleet/v1/images, DELETE /fleet/v1/images/*, \
     POST /fleet/v1/networks, DELETE /fleet/v1/networks/*, DELETE /fleet/v1/vifs/*, \
     POST /fleet/v1/keypairs, DELETE /fleet/v1/keypairs/*";
-/// They hold what is on a tenant's disk, or what may be a secret.
+/// They hold what is on a tenant's disk or console, or what may be a secret.
 const NO_READERS: &str = "GET /fleet/v1/images/*/file, GET /v1/inspection_rules, GET /v1/inspection_rules/*, \
     GET /v1/nodes/*/vendor_passthru, GET /v1/nodes/*/vendor_passthru/*, GET /v1/nodes/*/states/console, \
-    GET /v1/nodes/states/console/*, GET /v1/nodes/*/vmedia, GET /v1/drivers/*/vendor_passthru";
+    GET /v1/nodes/states/console/*, GET /fleet/v1/nodes/*/console, \
+    GET /v1/nodes/*/vmedia, GET /v1/drivers/*/vendor_passthru";
 
 pub async fn all_routes(client: &Client) -> Vec<String> {
     let document = client.get("/openapi.json").await.unwrap();

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::extract::State;
@@ -13,12 +15,14 @@ use bytes::Bytes;
 use ironlease_test_backends::OpenIpmi;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use crate::guest::{Device, Firmware, Guest};
 use crate::network;
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const CD: &str = "/redfish/v1/Systems/1/VirtualMedia/Cd";
+const CONSOLE_PERIOD: Duration = Duration::from_millis(100);
 /// No multiple of a sector, so that ranges begin and end within sectors.
 const RANGE_BYTES: u64 = 3_000_001;
 /// Redfish's names and `ipmi_sim`'s.
@@ -50,7 +54,21 @@ pub async fn ipmi(guest: Arc<Guest>) -> Result<OpenIpmi> {
         format!("#!/bin/sh\nIFS=/\nexec curl -fs --noproxy '*' \"{url}/chassis/$*\"\n"),
     )?;
     std::fs::set_permissions(&control, PermissionsExt::from_mode(0o755))?;
-    Ok(OpenIpmi::start(&guest.path(""), Some(&control)).await?)
+    let mut bmc = OpenIpmi::start(&guest.path(""), Some(&control)).await?;
+    tokio::spawn(pass_console_on(
+        guest.path("console"),
+        bmc.serial.take().context("there is no serial port")?,
+    ));
+    Ok(bmc)
+}
+
+/// QEMU ends at each power-off and the BMC's port does not, so that gets the console from QEMU's log of it.
+async fn pass_console_on(log: PathBuf, mut port: TcpStream) -> std::io::Result<()> {
+    let mut log = tokio::fs::File::options().create(true).append(true).read(true).open(log).await?;
+    loop {
+        tokio::io::copy(&mut log, &mut port).await?;
+        tokio::time::sleep(CONSOLE_PERIOD).await;
+    }
 }
 
 async fn serve(guest: Arc<Guest>) -> Result<String> {

@@ -143,13 +143,24 @@ impl Client<'_> {
     async fn session<'s>(&self, state: &'s mut State) -> Pass<&'s mut Session> {
         let session = match state.session.take() {
             Some(session) => session,
-            None => self.open(state.suite).await?,
+            None => self.open(state.suite).await.inspect_err(|error| {
+                if matches!(error, PassError::Transient(evidence) if evidence.cause == Cause::BmcSessionsFull)
+                {
+                    self.controller.gate.leave_alone(PAUSE_AFTER_BUSY);
+                }
+            })?,
         };
         state.suite = Some(session.suite());
         if !std::mem::replace(&mut state.is_watched, true) {
             tokio::spawn(Controller::close_when_idle(Arc::downgrade(&self.controller)));
         }
         Ok(state.session.insert(session))
+    }
+
+    /// A session that no action shares.
+    pub async fn own_session(&self) -> Pass<Session> {
+        let worked_before = self.controller.state.try_lock().ok().and_then(|state| state.suite);
+        self.open(worked_before).await
     }
 
     async fn open(&self, worked_before: Option<Suite>) -> Pass<Session> {
@@ -167,9 +178,6 @@ impl Client<'_> {
                 if evidence.cause == Cause::BmcLoginRefused =>
             {
                 gate.note_refusal(caller);
-            }
-            Err(PassError::Transient(evidence)) if evidence.cause == Cause::BmcSessionsFull => {
-                gate.leave_alone(PAUSE_AFTER_BUSY);
             }
             Err(_) => {}
         }

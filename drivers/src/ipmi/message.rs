@@ -18,6 +18,10 @@ impl Function {
     pub const CAPABILITIES: Self = Self(0x06, 0x38);
     pub const SET_PRIVILEGE: Self = Self(0x06, 0x3b);
     pub const CLOSE_SESSION: Self = Self(0x06, 0x3c);
+    pub const SESSION_INFO: Self = Self(0x06, 0x3d);
+    pub const ACTIVATE_PAYLOAD: Self = Self(0x06, 0x48);
+    pub const DEACTIVATE_PAYLOAD: Self = Self(0x06, 0x49);
+    pub const PAYLOAD_HOLDER: Self = Self(0x06, 0x4b);
     pub const EVENT_LOG_ENTRY: Self = Self(0x0a, 0x43);
 }
 

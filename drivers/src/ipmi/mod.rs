@@ -12,6 +12,7 @@ pub mod message;
 pub mod packet;
 mod power;
 pub mod rakp;
+mod serial;
 mod session;
 mod settings;
 
@@ -23,6 +24,7 @@ use boot::BootChange;
 use client::{Client, Controller};
 use ironlease_types::hardware::{
     Action, BootOverride, Driver, Feature, HardwareType, Interface, Machine, Management, Observation, Power,
+    SERIAL_OVER_LAN,
 };
 use ironlease_types::{Cause, Evidence};
 use message::{Function, code, control};
@@ -31,6 +33,7 @@ use settings::Settings;
 use uuid::Uuid;
 
 use crate::action_loop::{ActionLoop, Pass, PassError, Progress};
+use crate::console::Terminal;
 use crate::drivers::{BmcDriver, Hardware, Wiring};
 use crate::durations::Durations;
 use crate::gate::MAX_BMCS;
@@ -120,12 +123,16 @@ impl Goal {
 
 /// The command is optional, and a BMC that lacks it identifies nothing.
 async fn identify(client: &mut Client<'_>, expected: Option<&Machine>) -> Pass<()> {
-    let (code, guid) = client.read(Function::SYSTEM_GUID, &[]).await?;
+    let answer = client.read(Function::SYSTEM_GUID, &[]).await?;
+    client.observation.machine = Some(machine_in(answer, expected)?);
+    Ok(())
+}
+
+fn machine_in((code, guid): session::Answer, expected: Option<&Machine>) -> Result<Machine, Evidence> {
     let guid = guid.first_chunk().filter(|_| code == code::OK);
     let machine = Machine::new(guid.map(|bytes| Uuid::from_u128(u128::from_le_bytes(*bytes))), None, None);
     expected.map_or(Ok(()), |own| own.require(&machine))?;
-    client.observation.machine = Some(machine);
-    Ok(())
+    Ok(machine)
 }
 
 pub(crate) struct Ipmi {
@@ -139,7 +146,11 @@ pub const IPMI: Driver = Driver::of(&Ipmi::HARDWARE_TYPES[0]);
 
 impl BmcDriver for Ipmi {
     const HARDWARE_TYPES: &[HardwareType] = &[HardwareType {
-        interfaces: &[(Interface::Management, &["ipmitool"]), (Interface::Power, &["ipmitool"])],
+        interfaces: &[
+            (Interface::Console, &[SERIAL_OVER_LAN, "no-console"]),
+            (Interface::Management, &["ipmitool"]),
+            (Interface::Power, &["ipmitool"]),
+        ],
         features: &[Feature::Nmi],
         properties: settings::PROPERTIES,
         validate: |info| Settings::parse(info).map(drop),
@@ -154,6 +165,12 @@ impl BmcDriver for Ipmi {
 }
 
 impl Ipmi {
+    fn client<'a>(&'a self, settings: &'a Settings, terms: &'a Terms) -> Client<'a> {
+        let (datagrams, durations, controller) =
+            (&*self.datagrams, &self.durations, self.controller(settings));
+        Client { datagrams, durations, controller, settings, terms, observation: Observation::default() }
+    }
+
     fn controller(&self, settings: &Settings) -> Arc<Controller> {
         let (mut controllers, address) = (self.controllers.lock(), (settings.host.clone(), settings.port));
         if controllers.len() >= MAX_BMCS && !controllers.contains_key(&address) {
@@ -167,11 +184,8 @@ impl Ipmi {
 impl Hardware for Ipmi {
     async fn perform(&self, bmc: &Bmc, action: &Action, terms: &Terms) -> Result<Observation, DriverError> {
         let settings = &Settings::parse(&bmc.driver_info.expose())?;
-        let observation = Observation::default();
-        let Some(mut goal) = Goal::of(action)? else { return Ok(observation) };
-        let (datagrams, durations, controller) =
-            (&*self.datagrams, &self.durations, self.controller(settings));
-        let mut client = Client { datagrams, durations, controller, settings, terms, observation };
+        let Some(mut goal) = Goal::of(action)? else { return Ok(Observation::default()) };
+        let mut client = self.client(settings, terms);
         let mut passes = ActionLoop::begin(terms, Some(&self.throttle)).await;
         let identifies = *action == Action::ReadPower || bmc.machine.is_some();
         let mut pass = async || {
@@ -184,6 +198,16 @@ impl Hardware for Ipmi {
         client.observation.forgets_boot_device =
             settings.forgets_boot_device && matches!(action, Action::SetBootDevice { .. });
         Ok(client.observation)
+    }
+
+    async fn relay_console(&self, bmc: &Bmc, terminal: &mut Terminal) -> Result<Evidence, Evidence> {
+        let settings = Settings::for_console(bmc.driver_info.expose())?;
+        let terms = Terms::one_read(terminal.request_timeout);
+        match serial::relay(&self.client(&settings, &terms), bmc.machine.as_ref(), terminal).await {
+            Err(PassError::Fatal(DriverError::Failed(evidence))) => Err(evidence),
+            Err(PassError::Transient(evidence)) => Ok(evidence),
+            Err(_) => unreachable!("a console needs no permit, and has one form"),
+        }
     }
 
     async fn close(&self) {

@@ -18,6 +18,7 @@ const BLOCK_BYTES: usize = 16;
 /// Kinds of payload. The answer to each step of a session's set-up has the next number.
 pub mod kind {
     pub const MESSAGE: u8 = 0x00;
+    pub const SERIAL: u8 = 0x01;
     pub const OPEN_SESSION: u8 = 0x10;
     pub const RAKP_1: u8 = 0x12;
     pub const RAKP_3: u8 = 0x14;
@@ -70,6 +71,10 @@ pub fn sessionless(message: &[u8]) -> Vec<u8> {
 
 impl Keys {
     pub fn seal(&self, session: [u8; 4], sequence: u32, message: &[u8]) -> Vec<u8> {
+        self.seal_as(kind::MESSAGE, session, sequence, message)
+    }
+
+    pub(super) fn seal_as(&self, kind: u8, session: [u8; 4], sequence: u32, message: &[u8]) -> Vec<u8> {
         let padding = (BLOCK_BYTES - 1 - message.len() % BLOCK_BYTES) as u8;
         let mut blocks: Vec<u8> = message.iter().copied().chain(1..=padding).chain([padding]).collect();
         let (start, length): ([u8; BLOCK_BYTES], _) = (rand::random(), blocks.len());
@@ -77,7 +82,7 @@ impl Keys {
             .encrypt_padded::<NoPadding>(&mut blocks, length)
             .expect("the message was padded to whole blocks");
         let payload = &[&start[..], encrypted].concat();
-        let mut datagram = Packet { kind: ENCRYPTED_AND_SIGNED, session, payload }.write(sequence);
+        let mut datagram = Packet { kind: ENCRYPTED_AND_SIGNED | kind, session, payload }.write(sequence);
         // What is signed must fill whole words, and the payload does.
         datagram.extend([0xff, 0xff, 2, NEXT_HEADER]);
         datagram.extend(self.signature(&datagram));
@@ -86,11 +91,15 @@ impl Keys {
 
     /// The message in a datagram of this session.
     pub fn open(&self, session: [u8; 4], datagram: &[u8]) -> Option<Vec<u8>> {
+        self.open_as(kind::MESSAGE, session, datagram)
+    }
+
+    pub(super) fn open_as(&self, kind: u8, session: [u8; 4], datagram: &[u8]) -> Option<Vec<u8>> {
         let (signed, signature) =
             datagram.split_at(datagram.len().checked_sub(self.suite.signature_bytes())?);
         let packet = Packet::read(signed)?;
         let is_genuine: bool = self.signature(signed).ct_eq(signature).into();
-        if !is_genuine || packet.kind != ENCRYPTED_AND_SIGNED || packet.session != session {
+        if !is_genuine || packet.kind != ENCRYPTED_AND_SIGNED | kind || packet.session != session {
             return None;
         }
         let (start, blocks) = packet.payload.split_first_chunk::<BLOCK_BYTES>()?;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::link::{self, Link};
 use super::message::{Function, Message};
-use super::packet::Keys;
+use super::packet::{Keys, kind};
 use super::rakp::{Exchange, Suite};
 use super::settings::Login;
 use crate::Permit;
@@ -14,6 +14,12 @@ use crate::action_loop::{Pass, PassError};
 
 /// A completion code and its data.
 pub type Answer = (u8, Vec<u8>);
+
+/// What a BMC has sent in a session that has the serial console.
+pub enum Arrival {
+    Serial(Vec<u8>),
+    Message(Message),
+}
 
 pub struct Session {
     pub login: Login,
@@ -72,6 +78,33 @@ impl Session {
         let Self { link, keys, console_id, .. } = self;
         let read = |datagram: &[u8]| request.answer_in(&keys.open(*console_id, datagram)?);
         link::await_answer(&mut **link, Instant::now() + limit, &read).await
+    }
+}
+
+/// For the serial console, which listens and sends at the same time.
+impl Session {
+    /// Whether this is the BMC's name for the session, in either order of its bytes.
+    pub fn is_named(&self, name: [u8; 4]) -> bool {
+        [u32::from_le_bytes(name), u32::from_be_bytes(name)].contains(&u32::from_le_bytes(self.bmc_id))
+    }
+
+    pub fn send_request(&mut self, function: Function, data: &[u8]) -> Pass<()> {
+        let request = self.request(function, data);
+        let datagram = self.seal(&request);
+        self.link.send(&datagram).map_err(link::unreachable)
+    }
+
+    pub fn send_serial(&mut self, payload: &[u8]) -> Pass<()> {
+        let datagram = self.keys.seal_as(kind::SERIAL, self.bmc_id, next(&mut self.packets), payload);
+        self.link.send(&datagram).map_err(link::unreachable)
+    }
+
+    /// `None` for a datagram that is not of this session. Nothing is lost if the future is dropped.
+    pub async fn receive(&mut self) -> Pass<Option<Arrival>> {
+        let datagram = self.link.receive().await.map_err(link::unreachable)?;
+        let open = |kind| self.keys.open_as(kind, self.console_id, &datagram);
+        let message = || Message::read(&open(kind::MESSAGE)?).map(Arrival::Message);
+        Ok(open(kind::SERIAL).map(Arrival::Serial).or_else(message))
     }
 }
 

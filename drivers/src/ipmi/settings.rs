@@ -37,6 +37,10 @@ pub const PROPERTIES: &[(&str, &str)] = &[
     (BRIDGING, "Only no. Optional."),
     (DISABLE_BOOT_TIMEOUT, "false lets the BMC forget a boot device after 60 s. Default true. Optional."),
     (FORCE_BOOT_DEVICE, "true sets the boot device again before each power on. Default false. Optional."),
+    (
+        "ipmi_terminal_port",
+        "The conductors' TCP port for its serial console. By default a free one. Optional.",
+    ),
     IDENTITY_PROPERTY,
 ];
 
@@ -68,6 +72,17 @@ pub fn address(info: &Map<String, Value>) -> Option<BmcAddress> {
 }
 
 impl Settings {
+    /// A Redfish node with no `ipmi_address` has its console at its BMC's host, by default with the same login.
+    pub fn for_console(mut info: Map<String, Value>) -> Result<Self, Evidence> {
+        if trimmed(&info, ADDRESS)?.is_none() {
+            let (host, username, password) = crate::redfish::host_and_login(&info)?;
+            info.insert(ADDRESS.into(), host.into());
+            info.entry(USERNAME).or_insert(username.into());
+            info.entry(PASSWORD).or_insert(password.into());
+        }
+        Self::parse(&info)
+    }
+
     pub fn parse(info: &Map<String, Value>) -> Result<Self, Evidence> {
         let address = trimmed(info, ADDRESS)?.ok_or_else(|| invalid(ADDRESS, "is missing"))?;
         let host = address.trim_matches(['[', ']']).to_ascii_lowercase();
@@ -132,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_refusal_names_the_key_and_never_the_value() {
-        let keys = PROPERTIES.iter().map(|(key, _)| *key);
+        let keys = PROPERTIES.iter().map(|(key, _)| *key).filter(|key| !key.contains("terminal"));
         for key in keys {
             let mut info = json!({ADDRESS: "[fd00::1]", PORT: "6230", SUITE: 17, VERSION: 2.0});
             assert!(Settings::parse(info.as_object().unwrap()).is_ok());

@@ -29,6 +29,7 @@ use client::Client;
 use ironlease_types::Cause;
 use ironlease_types::hardware::{
     Action, BootOverride, Driver, Feature, HardwareType, Interface, Management, Observation, Power,
+    SERIAL_OVER_LAN,
 };
 use jobs::{Submission, Wait};
 use media::MediaChange;
@@ -36,6 +37,7 @@ use media::Wanted::{Empty, Image, Present};
 use power::PowerState;
 use sessions::Sessions;
 use settings::Settings;
+pub(crate) use settings::host_and_login;
 use slots::Slot;
 use staging::Staging;
 use wire::Wire;
@@ -145,6 +147,7 @@ const STANDARD: HardwareType = HardwareType {
     interfaces: &[
         (Interface::Bios, &["redfish", "no-bios"]),
         (Interface::Boot, &["redfish-virtual-media", "ipxe", "http-ipxe"]),
+        (Interface::Console, &["no-console", SERIAL_OVER_LAN]),
         (Interface::Deploy, &["ramdisk", "direct", "custom-agent"]),
         (Interface::Firmware, &["redfish", "no-firmware"]),
         (Interface::Inspect, &["redfish", "agent", "no-inspect"]),
@@ -166,6 +169,7 @@ const IDRAC: HardwareType = HardwareType {
     interfaces: &[
         (Interface::Bios, &["idrac-redfish", "redfish", "no-bios"]),
         (Interface::Boot, &["idrac-redfish-virtual-media", "redfish-virtual-media", "ipxe", "http-ipxe"]),
+        (Interface::Console, &["no-console", SERIAL_OVER_LAN]),
         (Interface::Firmware, &["redfish", "no-firmware"]),
         (Interface::Inspect, &["idrac-redfish", "redfish", "agent", "no-inspect"]),
         (Interface::Management, &["idrac-redfish", "redfish"]),

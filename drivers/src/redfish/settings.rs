@@ -94,6 +94,14 @@ pub fn address(info: &Map<String, Value>) -> Option<BmcAddress> {
     Some(BmcAddress { bmc: format!("{}{port}{prefix}", url.host_str()?), system })
 }
 
+/// The BMC's host, and the node's user name and password there.
+pub(crate) fn host_and_login(
+    info: &Map<String, Value>,
+) -> Result<(String, Option<String>, String), Evidence> {
+    let Login { root, username, password, .. } = Settings::parse(info)?.login;
+    Ok((root.host_str().unwrap_or_default().to_owned(), username, password))
+}
+
 impl Settings {
     pub fn parse(info: &Map<String, Value>) -> Result<Self, Evidence> {
         let address = trimmed(info, ADDRESS)?.ok_or_else(|| invalid(ADDRESS, "is missing"))?;

@@ -4,7 +4,7 @@
 //! member reads that format. Until something new happens, an older release can therefore still join.
 
 /// The newest format that this release reads. A conductor refuses a store that holds a higher one.
-pub const FORMAT: u32 = 4;
+pub const FORMAT: u32 = 5;
 
 /// The causes that format 1 lacks, each with the format that added it.
 const NEW_CAUSES: &[(&str, u32)] = &[
@@ -26,6 +26,7 @@ const NEW_SHAPES: &[(&str, u32)] = &[
     (r#""store_wiped":true"#, 2),
     (r#""job":{"apply_staged":"#, 4),
     (r#""format":"bzip2""#, 4),
+    (r#""console_port":"#, 5),
 ];
 
 /// The oldest format that has the shape of this JSON.

@@ -58,6 +58,8 @@ pub(crate) enum Occurrence<'a> {
     HandedOn { uuid: Id<Node>, from: &'a str, to: Option<&'a str> },
     #[strum(serialize = "node.remedied")]
     Remedied { uuid: Id<Node>, code: ironlease_types::Cause },
+    #[strum(serialize = "node.console_opened")]
+    ConsoleOpened { uuid: Id<Node> },
     #[strum(serialize = "node.edited")]
     Edited { uuid: Id<Node>, fields: Vec<&'a str> },
     #[strum(serialize = "node.deletion_forced")]

@@ -145,6 +145,17 @@ impl Client {
         Ok(Self { url: url.trim().trim_end_matches('/').to_owned(), http: http.build()?, login: None })
     }
 
+    /// The same login and authorities, at another conductor.
+    pub fn at(&self, url: &str) -> Result<Self> {
+        let scheme =
+            parse::http_url(url).context("the other conductor's URL is invalid")?.scheme().to_owned();
+        ensure!(
+            self.url.starts_with(&format!("{scheme}:")),
+            "the conductors' URLs must all be http, or all https"
+        );
+        Ok(Self { url: url.trim().trim_end_matches('/').to_owned(), ..self.clone() })
+    }
+
     pub fn url(&self) -> &str {
         &self.url
     }
@@ -166,7 +177,7 @@ impl Client {
             format!("cannot reach a conductor at {} (set --url or IRONLEASE_URL)", mask_url(&self.url))
         })?;
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         Err(Failure { status: Some(status), body: response.json().await.unwrap_or_default() }.into())

@@ -99,6 +99,8 @@ pub enum NodeAction {
     List,
     /// Show one node, with the hint of its last failure
     Show { node: String },
+    /// Open a node's serial console; Ctrl-] leaves it
+    Console(super::serial::Options),
     /// Take a node's operation away from a stuck conductor; another resumes it
     BreakReservation {
         node: String,
@@ -124,6 +126,7 @@ impl NodeAction {
         match self {
             Self::List => console.list("nodes", &[], COLUMNS).await,
             Self::Show { node } => console.get("nodes", &node).await,
+            Self::Console(options) => options.open(&console.client).await,
             Self::BreakReservation { node, abort } => {
                 let path = format!("{}/reservation?abort={abort}", path_of("nodes", &node));
                 console.client.delete(&path).await?;

@@ -7,6 +7,7 @@ mod instances;
 mod inventory;
 mod lists;
 pub(crate) mod output;
+mod serial;
 pub(crate) mod tickets;
 
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ pub(crate) enum Command {
     Ticket(Group<tickets::Action>),
     /// Read what failed, and whose fault it was
     Hint(Group<lists::HintAction>),
-    /// See who owns the nodes, and break a reservation
+    /// See who owns the nodes, open a serial console, and break a reservation
     Node(Group<lists::NodeAction>),
     /// List and evict conductors
     Conductor(Group<lists::ConductorAction>),

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ironlease_actors::{Timeouts, Webhook};
+use ironlease_api::SerialSettings;
 use ironlease_cluster::store::EtcdConfig;
 use ironlease_drivers::ImageLimits;
 use ironlease_types::agent::SecureErase;
@@ -96,6 +97,14 @@ impl Settings {
             agent_step: self.timeouts_agent_step,
             job: self.timeouts_job,
             image_retry: self.timeouts_image_retry,
+        }
+    }
+
+    pub fn serial(&self) -> SerialSettings {
+        SerialSettings {
+            address: self.serial_address,
+            ports: self.serial_ports.clone(),
+            allowed_networks: self.serial_allowed_networks.clone().unwrap_or_default(),
         }
     }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use ipnet::IpNet;
 use ironlease_types::names::quoted;
 use ironlease_types::{Architecture, ImageUrl};
 
@@ -57,6 +59,28 @@ pub fn count(least: u32) -> impl Fn(&str) -> Result<usize> {
         let count = text.trim().parse::<u32>().ok().filter(|count| *count >= least);
         Ok(count.with_context(|| format!("write a whole number, {least} at least"))? as usize)
     }
+}
+
+pub fn own_address(text: &str) -> Result<IpAddr> {
+    let address = text.trim().trim_matches(['[', ']']).parse::<IpAddr>().ok();
+    address.filter(|it| !it.is_unspecified()).context("write one IP address of this machine, with no port")
+}
+
+pub fn port_range(text: &str) -> Result<RangeInclusive<u16>> {
+    let ends = text.split_once(['-', ':']).map(|(first, last)| (first.trim().parse(), last.trim().parse()));
+    match ends {
+        Some((Ok(first @ 1..), Ok(last))) if first <= last => Ok(first..=last),
+        _ => bail!("write the first and the last port, such as 10000-29999"),
+    }
+}
+
+pub fn networks(items: Vec<String>) -> Result<Vec<IpNet>> {
+    let network = |item: &String| item.parse().ok().or_else(|| item.parse::<IpAddr>().ok().map(IpNet::from));
+    items
+        .iter()
+        .map(network)
+        .collect::<Option<_>>()
+        .context("write addresses or networks, such as 10.0.1.0/24")
 }
 
 pub fn share(text: &str) -> Result<f64> {

@@ -4,11 +4,13 @@
 //! variable `IRONLEASE_TIMEOUTS_POWER`. Its doc comment is its line in `--help` and in the manual.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use ipnet::IpNet;
 use ironlease_types::names::conductor_group;
 use ironlease_types::{AllowedHosts, Architecture, BootCheck, ImageUrl, QuarantineOn};
 use tracing::Level;
@@ -21,7 +23,7 @@ use crate::logging::LogFormat;
 pub const VARIABLE_PREFIX: &str = "IRONLEASE_";
 /// The first words of names that are headings in the file.
 const SECTIONS: &str = "agent audit auth boot clean deploy encryption events images limits placement polls \
-                        quarantine stacks timeouts tls tracing";
+                        quarantine serial stacks timeouts tls tracing";
 /// The shortest wait that can be set where zero makes no sense.
 const MOMENT: Duration = Duration::from_millis(10);
 
@@ -201,6 +203,12 @@ settings! {
         ),
         /// A directory whose files are served to anyone at /boot/files, for UEFI HTTP boot
         boot_directory: Option<PathBuf> = "/usr/lib/ipxe" => string(path),
+        /// This conductor's own address at which serial consoles get TCP ports, for Nova's proxy
+        serial_address: IpAddr = "127.0.0.1" => required(own_address),
+        /// The range that those ports are taken from
+        serial_ports: RangeInclusive<u16> = "10000-29999" => required(port_range),
+        /// Who may connect to them beside this machine, such as 10.0.0.7 or 10.0.1.0/24. They take no login
+        serial_allowed_networks: Option<Vec<IpNet>> => list(networks),
         /// host: only a host's fault holds its node. any: every failed deploy does
         quarantine_on: QuarantineOn = "host" => required(word("host or any")),
         /// Automation holds at most this share of a conductor group

@@ -143,6 +143,10 @@ impl Bmc {
         let data = match request.function {
             Function::SET_PRIVILEGE => [&[code::OK][..], &request.data].concat(),
             Function::CLOSE_SESSION => vec![code::OK],
+            Function::SESSION_INFO => {
+                let slots = if self.has(Fault::OneSessionSlot) { 1 } else { MAX_SESSIONS.min(63) };
+                vec![code::OK, 1, slots as u8, self.ipmi.sessions.len() as u8]
+            }
             function => self.ipmi_request(function, &request.data),
         };
         let session = &mut self.ipmi.sessions[at];

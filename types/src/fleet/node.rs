@@ -120,3 +120,11 @@ pub struct Resolution {
     #[serde(default)]
     pub inspected: bool,
 }
+
+/// What a serial console's WebSocket says in a text message. The machine's own bytes are in binary ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConsoleNotice {
+    pub message: String,
+    /// Set in the last notice of a console that is not worth opening again unasked.
+    pub is_final: bool,
+}

@@ -8,7 +8,7 @@ pub const CHECK_IDENTITY: &str = "check_identity";
 pub const CHECK_SIGNATURES: &str = "check_signatures";
 
 /// Where a machine's BMC is, however that was spelt.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BmcAddress {
     pub bmc: String,
     /// `None` stands for the BMC's only system.

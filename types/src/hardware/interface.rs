@@ -26,6 +26,9 @@ pub enum Interface {
     Vendor,
 }
 
+/// Ironic's name for a console that is IPMI's serial-over-LAN.
+pub const SERIAL_OVER_LAN: &str = "ipmitool-socat";
+
 impl Interface {
     /// By Ironic's names, the default first. One that starts with `no-` means that the part is off.
     pub fn offered(self, driver: Driver) -> &'static [&'static str] {

@@ -150,7 +150,7 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
         ));
     }
     if entry.fields.get("console_enabled") == Some(&true.into()) {
-        notes.push("Its console is enabled, and there are no consoles here.".into());
+        notes.push("Its console is enabled there. Enable it here after the cutover.".into());
     }
     let mut report = report(entry, old.as_ref(), &new, |node| node.updated_at);
     report.notes.extend(notes);

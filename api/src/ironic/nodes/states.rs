@@ -12,12 +12,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
+use crate::access::policy::seen;
 use crate::call::{Call, json_flag, ok, parse_word};
 use crate::error::Answer;
 use crate::ironic::resource::{Field, Resource, Scene};
 use crate::ironic::version::since;
 use crate::openapi::{object, words};
 use crate::route::{Route, Rule, delete, get, put};
+
+const CONSOLE: Rule = Rule::Disk(seen::<Node>);
 
 pub fn routes() -> Vec<Route> {
     let state = |name: &str| format!("/v1/nodes/{{node}}/states/{name}");
@@ -36,12 +39,12 @@ pub fn routes() -> Vec<Route> {
             .since(since::CHANGE_BOOT_MODE)
             .body::<SecureBoot>()
             .status(202),
-        get(state("console"), Rule::Admin, console, "Show the console's state"),
-        put(state("console"), Rule::Admin, set_console, "Turn the console on or off")
+        get(state("console"), CONSOLE, console, "Show the console's state"),
+        put(state("console"), CONSOLE, set_console, "Turn the console on or off")
             .body::<Console>()
             .status(202),
         // Ironic's router takes the node here too, and tempest's client puts it here.
-        get("/v1/nodes/states/console/{node}", Rule::Admin, console, "Show the console's state"),
+        get("/v1/nodes/states/console/{node}", CONSOLE, console, "Show the console's state"),
         put("/v1/nodes/{node}/maintenance", Rule::Admin, begin_maintenance, "Begin maintenance")
             .body::<Maintenance>()
             .status(202),
@@ -148,10 +151,18 @@ async fn set_secure_boot(call: Call) -> Answer {
     accepted(&call, &asking.await?)
 }
 
-/// Only a fake machine has a console, and as in Ironic there is nothing to connect to.
 async fn console(call: Call) -> Answer {
-    let is_enabled = call.node().await?.console_enabled;
-    Ok(ok(&json!({"console_enabled": is_enabled, "console_info": is_enabled.then(|| json!({}))})))
+    let node = call.node().await?;
+    let info = match node.console_port.filter(|_| node.has_serial_console()) {
+        _ if !node.console_enabled => Value::Null,
+        Some(port) => {
+            let address = call.api.serial_ports.invite(&call, &node, port).await?;
+            json!({"type": "socat", "url": format!("tcp://{address}")})
+        }
+        // As in Ironic, a fake machine's has nothing to connect to.
+        None => json!({}),
+    };
+    Ok(ok(&json!({"console_enabled": node.console_enabled, "console_info": info})))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -163,7 +174,9 @@ struct Console {
 
 async fn set_console(call: Call) -> Answer {
     let wanted = json_flag("enabled", &call.json::<Console>()?.enabled)?;
-    let asking = call.on_node(|draft, node| Ok(node::set_console(draft, node, wanted)?.id));
+    let ports = &call.api.serial_ports.settings.ports;
+    let asking =
+        call.on_node(|draft, node| Ok(node::console::set_enabled(draft, node, wanted, ports.clone())?.id));
     let id = asking.await?;
     Ok(call.located(&format!("/v1/nodes/{id}/states/console"), StatusCode::ACCEPTED))
 }

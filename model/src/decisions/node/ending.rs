@@ -222,7 +222,8 @@ impl Work {
     }
 }
 
-fn fail(draft: &mut Draft, node: &mut Node, work: Work, mut probed: Probed) {
+fn fail(draft: &mut Draft, node: &mut Node, mut work: Work, mut probed: Probed) {
+    work.attach_console();
     let is_down = work.has_left_tenant_down();
     let Some(evidence) = work.failure else { return };
     node.unreached = None;

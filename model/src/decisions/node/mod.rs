@@ -8,6 +8,7 @@ mod boot_check;
 mod boot_options;
 mod capture;
 mod config_drive;
+pub mod console;
 mod cutover;
 mod deploy;
 mod edit;
@@ -49,8 +50,8 @@ pub(crate) use self::netboot::{agent_image, names_agent_image};
 pub use self::offer::{BootOffer, ImageOffer, ImageOrigin};
 pub use self::poll::{POLL_FAILURE_LIMIT, record_poll, record_poll_failure};
 pub use self::requests::{
-    PowerTarget, manage, presume_boot_settings, set_boot_device, set_boot_mode, set_console, set_maintenance,
-    set_power, set_target_raid_config,
+    PowerTarget, manage, presume_boot_settings, set_boot_device, set_boot_mode, set_maintenance, set_power,
+    set_target_raid_config,
 };
 pub(crate) use self::step::inspected_by_agent;
 pub(crate) use self::user_data::check_user_data;

@@ -154,12 +154,3 @@ pub fn set_maintenance(
     }
     Ok(draft.put_announced(node))
 }
-
-pub fn set_console(draft: &mut Draft, mut node: Node, enabled: bool) -> Result<Node, Refusal> {
-    // A node whose driver was changed can still turn off the console that it had.
-    if node.settings.lacks(Interface::Console) && (enabled || !node.console_enabled) {
-        return Err(node.unsupported(Interface::Console));
-    }
-    let changes = std::mem::replace(&mut node.console_enabled, enabled) != enabled;
-    Ok(if changes { draft.put_announced(node) } else { node })
-}

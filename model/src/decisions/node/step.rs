@@ -282,7 +282,7 @@ fn take_observation(
         }
         (Step::PowerOn, _) => node.intended_power = Some(Power::On),
         (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
-        (Step::ReadEventLog, _) => work.attach(Logs { agent: None, bmc: seen.event_log.take() }),
+        (Step::ReadEventLog, _) => work.attach(Logs { bmc: seen.event_log.take(), ..Logs::default() }),
         (Step::FindPorts, Some(inventory)) => {
             node.learn_architecture(&inventory);
             work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
@@ -307,7 +307,7 @@ fn take_answer(
     if let Some(netboot) = node.netboot.as_ref().filter(|_| *step == Step::ListAgentSteps) {
         faults::record_success(draft, netboot.trial());
     }
-    work.attach(Logs { agent: answer.log, bmc: None });
+    work.attach(Logs { agent: answer.log, ..Logs::default() });
     node.largest_disk_bytes = answer.disk_bytes.or(node.largest_disk_bytes);
     let Some(agent) = node.agent_mut() else { return Ok(()) };
     agent.commands_settled = answer.commands_settled;
@@ -323,12 +323,12 @@ fn take_answer(
 }
 
 impl Work {
-    fn attach(&mut self, new: Logs) {
+    pub(super) fn attach(&mut self, new: Logs) {
         if let Some(evidence) = self.failure.as_mut().filter(|_| new != Logs::default()) {
             let old = evidence.logs.take().unwrap_or_default();
-            evidence.logs = Some(
-                Logs { agent: new.agent.or(old.agent), bmc: new.bmc.or(old.bmc) }.cut_to(Logs::TICKET_BYTES),
-            );
+            let (agent, bmc, console) =
+                (new.agent.or(old.agent), new.bmc.or(old.bmc), new.console.or(old.console));
+            evidence.logs = Some(Logs { agent, bmc, console }.cut_to(Logs::TICKET_BYTES));
         }
     }
 }

@@ -38,7 +38,8 @@ impl Record for Node {
     }
 
     fn unique_values(&self) -> Vec<(&'static str, String)> {
-        self.settings.instance_uuid.iter().map(|uuid| ("instance_uuid", uuid.to_string())).collect()
+        let instance = self.settings.instance_uuid.map(|uuid| ("instance_uuid", uuid.to_string()));
+        instance.into_iter().chain(self.console_port.map(|port| ("console_port", port.to_string()))).collect()
     }
 
     fn tags(&self) -> Vec<Tag> {

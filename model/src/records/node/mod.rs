@@ -91,9 +91,12 @@ pub struct Node {
     /// The `last_error` that it was imported with, until its state changes.
     pub(crate) imported_error: Option<String>,
     pub secure_boot: Option<bool>,
-    /// Only a fake machine has a console.
+    /// Whether its serial console may be reached at `console_port`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub console_enabled: bool,
+    /// The same at every conductor, and kept while the console is off: Nova turns it off and on, and compares.
+    pub console_port: Option<u16>,
+    pub(crate) console_seat: Option<Box<Seat>>,
     pub health: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub raid_config: Object,
@@ -108,6 +111,14 @@ pub struct Node {
     pub(crate) is_secured_for_tenant: bool,
     #[serde(flatten)]
     unknown: Unknown,
+}
+
+/// The right to a node's serial console, which a BMC gives to one party at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub(crate) id: Id<Seat>,
+    /// The seat ends with the conductor that relays the console.
+    pub(crate) conductor: Id<Incarnation>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -76,6 +76,11 @@ pub struct Work {
     pub(crate) token_was_missed: bool,
     /// Set until the deployed system has phoned home with it.
     pub(crate) home_token: Option<Sealed>,
+    /// The end of the serial console's output, as those who have had the console have handed it in.
+    pub(crate) console: Option<Box<str>>,
+    /// Some of that was handed in after the failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) console_is_whole: bool,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }

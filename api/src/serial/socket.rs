@@ -1,0 +1,81 @@
+//! A console as a WebSocket, behind the API's own logins and TLS.
+
+use std::time::Duration;
+
+use axum::extract::ws::{Message, WebSocket};
+use futures_util::{SinkExt, StreamExt};
+use ironlease_model::Node;
+use ironlease_model::node::console::Viewer;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::relay::{Relay, Shown};
+use crate::access::open_stream;
+use crate::access::policy::seen;
+use crate::call::Call;
+use crate::error::{Answer, ApiError};
+use crate::route::{Route, Rule, get};
+
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+/// A ping in each quiet time keeps balancers from closing the connection, and its answer shows that the viewer lives.
+const PING_PERIOD: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_mins(1);
+
+pub fn routes() -> Vec<Route> {
+    let summary = "Open a node's serial console, as a WebSocket";
+    vec![get("/fleet/v1/nodes/{id}/console", Rule::Disk(seen::<Node>), open, summary).status(101)]
+}
+
+async fn open(mut call: Call) -> Answer {
+    let viewer = Viewer::logged_in(&call.node().await?, call.own_project());
+    call.read(|fleet| viewer.admit(fleet).map(drop)).await?;
+    let upgrade = call.upgrade.take().ok_or_else(|| {
+        ApiError::invalid("This route is a WebSocket. Use `ironlease node console`, or a WebSocket client.")
+    })?;
+    let place = open_stream()?;
+    let relay = Relay::begin(call.api.clone(), viewer, &call.origin, call.revoked.clone()).await?;
+    let ((keyboard, typed), (shown, screen)) = (mpsc::channel(1), mpsc::channel(1));
+    // If the upgrade fails these ends are dropped, and the relay gives its seat back.
+    tokio::spawn(relay.run(typed, shown));
+    let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
+    Ok(upgrade.on_upgrade(async move |socket| {
+        let _place = place;
+        carry(socket, keyboard, screen).await;
+    }))
+}
+
+async fn carry(socket: WebSocket, keyboard: mpsc::Sender<Vec<u8>>, mut screen: mpsc::Receiver<Shown>) {
+    let (mut sink, mut stream) = socket.split();
+    let reading = async {
+        while let Ok(Some(Ok(message))) = timeout(LONGEST_SILENCE, stream.next()).await {
+            if matches!(message, Message::Binary(_) | Message::Text(_)) {
+                // The relay has ended, and its last notice is on its way.
+                let _ = keyboard.send(message.into_data().into()).await;
+            }
+        }
+    };
+    let writing = async {
+        let mut pings = tokio::time::interval(PING_PERIOD);
+        loop {
+            let message = tokio::select! {
+                biased;
+                _ = pings.tick() => Message::Ping(Default::default()),
+                shown = screen.recv() => match shown {
+                    Some(Shown::Bytes(bytes)) => Message::binary(bytes),
+                    Some(Shown::Notice(notice)) => Message::text(json!(notice).to_string()),
+                    None => Message::Close(None),
+                },
+            };
+            let is_last = matches!(message, Message::Close(_));
+            if !matches!(timeout(LONGEST_SILENCE, sink.send(message)).await, Ok(Ok(()))) || is_last {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        () = writing => {}
+        () = reading => {}
+    }
+}
