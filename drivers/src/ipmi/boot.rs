@@ -58,6 +58,8 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Option<BootFlags>> {
         _ => None,
     };
     client.observation.boot_override = flags.and_then(BootFlags::boot_override);
+    client.observation.has_other_boot_device = flags
+        .is_some_and(|it| it.mode().is_some() && it.0[1] & DEVICE_BITS != 0 && it.boot_override().is_none());
     Ok(flags)
 }
 

@@ -32,7 +32,6 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Reply> {
         power: PowerState::of(&system).map(PowerState::heading),
         boot_mode: boot::mode_of(&system),
         boot_override: boot::override_of(&system),
-        has_other_boot_device: boot::is_overridden(&system) && boot::override_of(&system).is_none(),
         health: system.label("/Status/Health"),
         vendor: system.label("/Manufacturer"),
         serial_number: serial_number(&system),

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ironlease_drivers::{Bmc, DriverError, Drivers, Hardware, HttpTransport, IPMI, REDFISH, Terms};
-use ironlease_types::hardware::{Action, Observation};
+use ironlease_types::hardware::{Action, BootMode, Observation};
 use ironlease_types::{Cause, Evidence, Guarded, ImageUrl};
 use serde_json::{Map, Value, json};
 
@@ -46,6 +46,9 @@ pub struct Options {
     /// Also start the machine, which must be off, and power it off again: from this ISO, or else into its set-up screen
     #[arg(long, value_name = "ISO_URL")]
     try_boot: Option<Option<String>>,
+    /// uefi or bios: the machine's boot mode, which --try-boot must be told over IPMI
+    #[arg(long, value_name = "MODE", requires = "try_boot", value_parser = boot_mode)]
+    boot_mode: Option<BootMode>,
     /// Save what a Redfish BMC answered into this new directory, without secrets, for `ironlease sim --capture`
     #[arg(long, value_name = "DIRECTORY")]
     capture: Option<PathBuf>,
@@ -59,6 +62,10 @@ pub struct Options {
 
 fn timeout(text: &str) -> Result<Duration> {
     parse::duration(Duration::from_millis(10))(text)
+}
+
+fn boot_mode(text: &str) -> Result<BootMode> {
+    parse::word("uefi or bios")(text)
 }
 
 impl Options {
@@ -167,7 +174,7 @@ pub async fn run(Command::Check(options): Command) -> Result<()> {
                 .add(Finding::new("capture", format!("{count} resources are in {}", directory.display())))?;
         }
         if options.try_boot.is_some() && is_reached {
-            trial::boot(&target, iso, &mut findings).await?;
+            trial::boot(&target, iso, options.boot_mode, &mut findings).await?;
         }
         findings.finish()
     };

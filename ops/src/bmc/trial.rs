@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use ironlease_drivers::{NoPermit, Permit, Permits, Terms};
-use ironlease_types::ImageUrl;
-use ironlease_types::hardware::{Action, BootDevice, BootOverride, Listing, Observation, Power};
+use ironlease_drivers::{IPMI, NoPermit, Permit, Permits, Terms};
+use ironlease_types::hardware::{
+    Ability, Action, BootDevice, BootMode, BootOverride, Feature, Listing, Observation, Power,
+};
+use ironlease_types::{Evidence, ImageUrl};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Target, failed};
@@ -41,12 +43,34 @@ struct Step {
     undo: Option<(&'static str, Action)>,
 }
 
-pub async fn boot(target: &Target, iso: Option<ImageUrl>, findings: &mut Findings) -> Result<()> {
-    let look = if iso.is_some() { Action::List(Listing::VirtualMedia) } else { Action::ReadPower };
-    let before = match target.read(look).await {
+/// The machine as it is, with the boot settings that its next start would have.
+async fn look(target: &Target, has_iso: bool) -> Result<Observation, Evidence> {
+    let seen =
+        target.read(if has_iso { Action::List(Listing::VirtualMedia) } else { Action::ReadPower }).await?;
+    if !target.bmc.driver.has(Feature::Inventory) {
+        return Ok(seen);
+    }
+    let settings = target.read(Action::List(Listing::Support(Ability::BootMode))).await?;
+    Ok(Observation { media: seen.media, ..settings })
+}
+
+/// `mode` is the machine's, for a BMC that cannot show it.
+pub async fn boot(
+    target: &Target,
+    iso: Option<ImageUrl>,
+    mode: Option<BootMode>,
+    findings: &mut Findings,
+) -> Result<()> {
+    let mut before = match look(target, iso.is_some()).await {
         Ok(seen) => seen,
         Err(evidence) => return findings.add(failed("try boot", &evidence)),
     };
+    before.boot_mode = before.boot_mode.or(mode);
+    if before.boot_mode.is_none() && target.bmc.driver == IPMI {
+        let finding = Finding::new("try boot", "IPMI sets a boot mode with each boot device, and shows none");
+        return findings
+            .add(finding.fail("Nothing was changed. Give the machine's as --boot-mode uefi or bios."));
+    }
     if before.power != Some(Power::Off) || !before.media.is_empty() {
         let finding =
             Finding::new("try boot", "the machine is not off, or has a virtual medium, so it may be in use");

@@ -1,9 +1,9 @@
 //! `ironlease bmc check`, and the replay of its capture.
 
 use ironlease_sim::{MachineFault, PASSWORD, Replay, Sim, USERNAME};
-use ironlease_types::hardware::{BootDevice, Power};
+use ironlease_types::hardware::{BootDevice, BootMode, Power};
 use serde_json::{Map, Value};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::process::Command;
 
 use crate::support::*;
@@ -77,6 +77,37 @@ async fn a_trial_boots_only_a_machine_that_is_off_and_puts_it_back() {
     sim.set_power(0, Power::On);
     assert_eq!(not_ok(&check(&address, &[TRY]).await.1), [("try boot", "fail")]);
     assert_eq!(sim.machine(0).commands, machine.commands);
+}
+
+#[tokio::test]
+async fn a_trial_puts_back_a_boot_device_that_waits_in_a_settings_object() {
+    let (sim, address) = machine(&[MachineFault::BootInSettings]).await;
+    let boot = serde_json::json!({"Boot": {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous"}});
+    let bmc = ironlease::client::Client::new(&address).unwrap().with_password(USERNAME, PASSWORD);
+    let system = bmc.get("/redfish/v1/Systems/1").await.unwrap();
+    let settings = text(&system["@Redfish.Settings"]["SettingsObject"]["@odata.id"]);
+    let patch = request(&bmc, &format!("PATCH {}", &settings[settings.find("/redfish").unwrap()..]), boot);
+    bmc.send(patch).await.unwrap();
+
+    let (passed, findings) = check(&address, &["--try-boot"]).await;
+    assert!(passed, "{findings:#?}");
+    sim.set_power(0, Power::On);
+    until("the next boot", async || sim.machine(0).boots == 2).await;
+    assert_eq!(sim.machine(0).booted_from, Some(BootDevice::Pxe));
+}
+
+#[tokio::test]
+async fn a_trial_over_ipmi_is_told_the_boot_mode_and_guesses_none() {
+    let (sim, socket) = (Sim::default(), UdpSocket::bind("127.0.0.1:0").await.unwrap());
+    let address = format!("ipmi://{}", socket.local_addr().unwrap());
+    tokio::spawn(sim.serve_ipmi(0, socket));
+    let (_, findings) = check(&address, &["--try-boot"]).await;
+    assert_eq!(sim.machine(0).commands, []);
+    assert_says(text(&findings["try boot"]["remedy"]), "--boot-mode");
+
+    let (passed, findings) = check(&address, &["--try-boot", "--boot-mode", "bios"]).await;
+    assert!(passed, "{findings:#?}");
+    assert_eq!((sim.machine(0).boots, sim.machine(0).boot_mode), (1, BootMode::Bios));
 }
 
 #[tokio::test]

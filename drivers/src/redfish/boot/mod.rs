@@ -32,7 +32,7 @@ pub fn mode_of(resource: &Reply) -> Option<BootMode> {
     }
 }
 
-pub fn is_overridden(resource: &Reply) -> bool {
+fn is_overridden(resource: &Reply) -> bool {
     field(resource, TARGET).is_some_and(|target| target != "None")
         && field(resource, ENABLED) != Some("Disabled")
 }
@@ -63,7 +63,9 @@ impl BootSettings {
         let system = system::read(client).await?;
         let pending = client.follow(&system, "@Redfish.Settings/SettingsObject").await?;
         let settings = Self { system, pending };
-        client.observation.boot_override = override_of(settings.holder(TARGET));
+        let holder = settings.holder(TARGET);
+        client.observation.boot_override = override_of(holder);
+        client.observation.has_other_boot_device = is_overridden(holder) && override_of(holder).is_none();
         client.observation.boot_mode = settings.mode();
         Ok(settings)
     }
