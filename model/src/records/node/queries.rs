@@ -93,11 +93,10 @@ impl Node {
 
     pub fn bmc(&self) -> Bmc {
         let (driver, driver_info) = (self.settings.driver, self.settings.driver_info.clone());
-        let mode = self.presumed_boot_mode();
         let again = self.forgotten_boot.map(|it| Action::SetBootDevice {
             device: it.device,
             persistent: false,
-            mode,
+            mode: self.presumed_boot_mode(),
         });
         Bmc { driver, driver_info, machine: self.expected_machine(), before_start: again.map(Box::new) }
     }
