@@ -242,6 +242,28 @@ async fn a_failed_boots_hint_has_the_end_of_the_console_without_secrets() {
 }
 
 #[tokio::test]
+async fn a_ticket_has_it_for_an_admin_and_not_for_the_nodes_next_project() {
+    let plan = silent_boots(embedded()).set("quarantine-suspect-for", "10s");
+    let tenants = Tenants::start(plan.set("timeouts-power", "6s")).await;
+    let admin = tenants.stage.client();
+    let mut machine = Machine::enrolled(&tenants.stage, None).await;
+    provision(admin, "provide").await;
+    let has_ticket = async || {
+        machine.says("Kernel panic\r\n").await;
+        !admin.list("/fleet/v1/tickets").await.unwrap().is_empty()
+    };
+    until("a ticket", has_ticket).await;
+    let ticket = admin.list("/fleet/v1/tickets").await.unwrap().remove(0);
+    assert_says(text(&ticket["evidence"]["logs"]["console"]), "Kernel panic\n");
+
+    admin.patch("/v1/nodes/n1", add("/lessee", "red")).await.unwrap();
+    for path in ["/fleet/v1/tickets".to_owned(), format!("/fleet/v1/tickets/{}", text(&ticket["uuid"]))] {
+        let shown = ask(&tenants.red, &format!("GET {path}")).await.says("agent_silent").text;
+        assert!(!shown.contains("panic"), "{shown}");
+    }
+}
+
+#[tokio::test]
 async fn the_hint_has_it_too_if_somebody_watches_at_another_conductor() {
     let stage = silent_boots(on_etcd(2)).start().await.unwrap();
     let mut machine = Machine::enrolled(&stage, None).await;

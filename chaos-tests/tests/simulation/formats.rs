@@ -1,4 +1,4 @@
-//! Stored formats in a simulation: the fixtures of formats 2 to 4, fields of a later release, and records of an earlier one.
+//! Stored formats in a simulation: the fixtures of formats 2 to 5, fields of a later release, and records of an earlier one.
 
 use std::collections::BTreeMap;
 
@@ -82,6 +82,22 @@ fn what_format_4_stored_is_read_and_its_staged_setting_is_seen_through() {
         world.put("/v1/nodes/sim-0001/states/power", json!({"target": "power on"})).await;
         world.settled().await;
         assert_eq!(world.sim.machine(1).booted_from, Some(BootDevice::Cdrom));
+    });
+}
+
+#[test]
+fn what_format_5_stored_is_read_and_its_consoles_port_stays_taken() {
+    let records = fixture::<String>("format-5/records.json");
+    let node = records.values().find(|value| value.contains(r#""console_port":14711"#)).unwrap();
+    assert!(node.starts_with(r#"{"format":5,"#));
+    without_leases(records).run(async |world| {
+        assert_eq!(world.get("/v1/nodes/first").await.1["console_enabled"], true);
+        let info = json!({"ipmi_address": "sim-0001", "ipmi_terminal_port": 14711});
+        world.post("/v1/nodes", json!({"name": "second", "driver": "ipmi", "driver_info": info})).await;
+        let enable = async || world.put("/v1/nodes/second/states/console", json!({"enabled": true})).await.0;
+        assert_eq!(enable().await, 409);
+        assert_eq!(world.delete("/v1/nodes/first").await.0, 204);
+        assert_eq!(enable().await, 202);
     });
 }
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use ironlease_drivers::console::Terminal;
 use ironlease_drivers::ipmi::{Datagrams, Link};
 use ironlease_drivers::{Drivers, Hardware, NoPermit};
 use ironlease_sim::MachineFault::*;
@@ -200,4 +201,13 @@ async fn a_damaged_answer_is_never_believed() {
         }
     }
     assert!(successes > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_console_leaves_a_bmcs_last_session_slot_to_commands() {
+    let rig = Rig::ipmi(&[OneSessionSlot]);
+    let (mut terminal, _keyboard, _screen) = Terminal::new(Duration::from_secs(5), true);
+    let lost = rig.drivers.relay_console(&rig.bmc, &mut terminal).await.unwrap();
+    assert!(lost.detail.contains("last session slot"), "{lost}");
+    assert_eq!(rig.sim.machine(0).sessions, 0);
 }
