@@ -21,6 +21,7 @@ use crate::guest::{Device, Firmware, Guest};
 use crate::network;
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
+const SECURE_BOOT: &str = "/redfish/v1/Systems/1/SecureBoot";
 const CD: &str = "/redfish/v1/Systems/1/VirtualMedia/Cd";
 const CONSOLE_PERIOD: Duration = Duration::from_millis(100);
 /// No multiple of a sector, so that ranges begin and end within sectors.
@@ -107,12 +108,14 @@ impl Bmc {
                     "BootSourceOverrideEnabled": target.map_or("Disabled", |_| if is_persistent { "Continuous" } else { "Once" }),
                     "BootSourceOverrideMode": if self.guest.firmware == Firmware::Bios { "Legacy" } else { "UEFI" },
                 },
+                "SecureBoot": link(SECURE_BOOT),
                 "VirtualMedia": link(&format!("{SYSTEM}/VirtualMedia")),
                 "Actions": {"#ComputerSystem.Reset": {
                     "target": format!("{SYSTEM}/Reset"),
                     "ResetType@Redfish.AllowableValues": ["On", "ForceOff", "GracefulShutdown"],
                 }},
             }),
+            SECURE_BOOT => json!({"SecureBootEnable": self.guest.firmware == Firmware::SecureUefi}),
             "/redfish/v1/Systems/1/VirtualMedia" => json!({"Members": [link(CD)]}),
             CD => json!({"Id": "Cd", "MediaTypes": ["CD"], "Inserted": image.is_some(), "Image": image}),
             _ => return None,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -24,6 +25,8 @@ pub enum Firmware {
     Uefi,
     /// With its PXE client turned off.
     UefiHttp,
+    /// With Secure Boot on, and Microsoft's keys.
+    SecureUefi,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,15 +38,24 @@ pub enum Device {
 
 pub struct Guest {
     pub firmware: Firmware,
+    /// Of its disk, from the next start.
+    pub sector_bytes: AtomicU32,
     files: TempDir,
     process: Mutex<Option<Child>>,
 }
 
 impl Guest {
     pub fn new(firmware: Firmware, disk_bytes: u64) -> Result<Self> {
-        let guest = Self { firmware, files: TempDir::new()?, process: Mutex::default() };
+        let guest =
+            Self { firmware, sector_bytes: 512.into(), files: TempDir::new()?, process: Mutex::default() };
         File::create(guest.path("disk"))?.set_len(disk_bytes)?;
-        std::fs::copy(from_script("OVMF_DIR")?.join("OVMF_VARS_4M.fd"), guest.path("variables"))?;
+        let kind = if firmware == Firmware::SecureUefi { ".ms" } else { "" };
+        for (part, name) in [("CODE", "code"), ("VARS", "variables")] {
+            std::fs::copy(
+                from_script("OVMF_DIR")?.join(format!("OVMF_{part}_4M{kind}.fd")),
+                guest.path(name),
+            )?;
+        }
         Ok(guest)
     }
 
@@ -68,11 +80,13 @@ impl Guest {
             return Ok(());
         }
         let order = |device| if device == first { ",bootindex=0" } else { "" };
+        let sector = self.sector_bytes.load(Ordering::SeqCst);
         let mut line = format!(
             "-accel tcg -machine q35 -cpu max -m {MEMORY_MB} -nodefaults -display none \
              -chardev socket,id=console,path=serial,server=on,wait=off,logfile=console,logappend=on \
              -serial chardev:console -device virtio-rng-pci \
-             -drive if=none,id=disk,file=disk,format=raw,cache=unsafe -device virtio-blk-pci,drive=disk,bootindex=1 \
+             -drive if=none,id=disk,file=disk,format=raw,cache=unsafe \
+             -device virtio-blk-pci,drive=disk,bootindex=1,logical_block_size={sector},physical_block_size={sector} \
              -netdev tap,id=net,ifname={TAP},script=no,downscript=no \
              -device virtio-net-pci,netdev=net,mac={MAC}{}",
             order(Device::Network)
@@ -80,7 +94,9 @@ impl Guest {
         if self.firmware != Firmware::Bios {
             // QEMU's own option ROM is iPXE, which would leave dnsmasq no firmware to hand iPXE to.
             line += ",romfile= -drive if=pflash,format=raw,readonly=on,file=code -drive if=pflash,format=raw,file=variables";
-            std::fs::copy(from_script("OVMF_DIR")?.join("OVMF_CODE_4M.fd"), self.path("code"))?;
+        }
+        if self.firmware == Firmware::SecureUefi {
+            line += " -machine smm=on -global driver=cfi.pflash01,property=secure,value=on";
         }
         if self.firmware == Firmware::UefiHttp {
             line += " -fw_cfg name=opt/org.tianocore/IPv4PXESupport,string=n \

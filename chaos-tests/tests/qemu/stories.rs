@@ -10,15 +10,15 @@ use crate::lab::{Boot, Lab, PROGRAM, until};
 use crate::network::configure_dnsmasq;
 
 const TINY: &str = "tiny.raw";
-const TINY_DISK_MB: u64 = 128;
+pub const TINY_DISK_MB: u64 = 128;
 const READY: &str = "the guest is ready";
-const MARKER: &str = "marker-7f3a";
+pub const MARKER: &str = "marker-7f3a";
 
-async fn lab(boot: Boot, firmware: Firmware, disk_mb: u64) -> Lab {
+pub async fn lab(boot: Boot, firmware: Firmware, disk_mb: u64) -> Lab {
     Lab::start(Plan::embedded(PROGRAM), boot, firmware, disk_mb).await.unwrap()
 }
 
-async fn assert_boots_with_marker(lab: &Lab) {
+pub async fn assert_boots_with_marker(lab: &Lab) {
     lab.ends_as("active").await.unwrap();
     lab.guest.shows(READY, 1).await.unwrap();
     assert!(lab.guest.console().contains(&format!("user data: {MARKER}")));
