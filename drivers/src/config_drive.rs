@@ -21,7 +21,8 @@ const CLUSTER_BYTES: usize = 4096;
 /// Holds the tables, the directories and the unused ends of the files.
 const OVERHEAD_BYTES: usize = 128 << 10;
 const LABEL: [u8; 11] = *b"config-2   ";
-const SECTOR_BYTES: usize = 512;
+/// Linux mounts no FAT whose sectors are smaller than its disk's.
+const SECTOR_BYTES: usize = 4096;
 const SECTOR_COUNT: Range<usize> = 19..21;
 const VOLUME_ID: Range<usize> = 39..43;
 const FOLDER: &str = "openstack/latest";
@@ -146,7 +147,8 @@ pub fn read(image: &[u8]) -> Result<ConfigDrive, Evidence> {
 
 fn fill(image: &mut [u8], files: &[(&str, Vec<u8>)]) -> io::Result<()> {
     let options = FormatVolumeOptions::new().fat_type(FatType::Fat12).bytes_per_cluster(CLUSTER_BYTES as u32);
-    fatfs::format_volume(Cursor::new(&mut *image), options.volume_label(LABEL))?;
+    let options = options.bytes_per_sector(SECTOR_BYTES as u16).volume_label(LABEL);
+    fatfs::format_volume(Cursor::new(&mut *image), options)?;
     let volume = mount(image)?;
     volume.root_dir().create_dir("openstack")?;
     volume.root_dir().create_dir(FOLDER)?;

@@ -25,6 +25,11 @@ fn a_drive_reads_back_and_is_the_same_each_time() {
 }
 
 #[test]
+fn a_drive_has_sectors_that_a_4k_disk_can_mount() {
+    assert_eq!(build(&with_user_data(1)).unwrap()[11..13], 4096_u16.to_le_bytes());
+}
+
+#[test]
 fn each_directory_begins_with_its_dot_entries() {
     let image = build(&with_user_data(1)).unwrap();
     let is_directory = |sector: &&[u8]| sector.starts_with(b".  ") && sector[32..].starts_with(b".. ");
