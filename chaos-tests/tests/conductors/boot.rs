@@ -1,5 +1,7 @@
 //! What `/boot` serves, and to whom. The machines never start, so their offers stay open.
 
+use std::os::unix::fs::symlink;
+
 use axum::Router;
 use axum::routing::get;
 use ironlease::local::{Plan, Stage};
@@ -8,7 +10,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::support::{Answer, ask, assert_ends_as, assert_says, embedded, node_when, on_etcd, request};
+use crate::support::{
+    Answer, add, ask, assert_ends_as, assert_says, embedded, enrolled, node_when, on_etcd, request,
+};
 
 const MAC: &str = "52-54-00-00-00-01";
 const MARK: &str = "# ironlease kernel parameters, format 1\n";
@@ -139,4 +143,37 @@ async fn only_the_plain_files_of_the_boot_directory_are_served() {
     for name in ["absent", ".hidden", "..%2Foutside", "inner", "inner%2Ffile"] {
         ask(stage.client(), &format!("GET /boot/files/{name}")).await.is(404);
     }
+}
+
+#[tokio::test]
+async fn an_iso_that_the_conductor_cannot_make_or_cannot_sign_is_refused_before_any_command() {
+    // The check only looks for the tools, so any files stand for them.
+    let tools = TempDir::new().unwrap();
+    let install = |name: &str| {
+        let path = tools.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        symlink("/bin/sh", path).unwrap();
+    };
+    ["grub-mkimage", "mformat", "mmd", "mcopy", "xorriso"].into_iter().for_each(install);
+    let (mut plan, directory) = (embedded().machines(1), tools.path().display());
+    plan.environment.push(("PATH".into(), format!("{directory}:/usr/bin:/bin")));
+    plan.environment.push(("GRUB_MODULES".into(), format!("{directory}/grub")));
+    let stage = enrolled(plan).await;
+    stage.sim.set_secure_boot(0, true);
+    let info = json!({"kernel": stage.image("arm.kernel"), "ramdisk": stage.image("agent.initramfs")});
+    stage.client().patch("/v1/nodes/sim-0000", add("/instance_info", info)).await.unwrap();
+
+    for (words, missing) in [
+        ("Install grub-common, grub-efi-arm64-bin", "grub/arm64-efi/kernel.img"),
+        ("ISO is not signed", "grub/arm64-efi-signed/gcdaa64.efi.signed"),
+        ("ISO is not signed", "shim/shimaa64.efi.signed"),
+    ] {
+        stage.provision(0, "deploy").await.unwrap();
+        let node = assert_ends_as(&stage, 0, "deploy failed").await;
+        assert_says(&node["hint"]["message"].to_string(), words);
+        assert_eq!((&node["hint"]["fault"], stage.sim.machine(0).commands.len()), (&json!("service"), 0));
+        install(missing);
+    }
+    stage.provision(0, "deploy").await.unwrap();
+    assert_ends_as(&stage, 0, "active").await;
 }
