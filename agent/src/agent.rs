@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
@@ -23,6 +24,9 @@ use crate::journal::Journal;
 use crate::machine::Machine;
 use crate::parameters::Parameters;
 use crate::power::Power;
+
+/// After a rescue, how long the API stays open for a conductor that has missed the answer.
+const TIME_TO_COLLECT: Duration = Duration::from_mins(2);
 
 /// Where conductors reach `Agent::router`.
 pub struct Callback {
@@ -70,7 +74,7 @@ impl Agent {
     }
 
     /// Reports the inventory if asked to, looks the node up, and sends heartbeats. It ends only at
-    /// `power_off`, and dropping it is a `power_off`.
+    /// `power_off` or after a rescue, and dropping it is a `power_off`.
     pub fn run(&self, callback: Callback) -> impl Future<Output = ()> + Send + use<> {
         struct Running(Agent);
         impl Drop for Running {
@@ -123,6 +127,15 @@ impl Agent {
         inventory
     }
 
+    /// The news of a rescue is the agent's last word: the tenant's network may reach its API.
+    pub(crate) fn tell(&self, entry: &Entry) -> Value {
+        let report = entry.report();
+        if entry.command == Command::Rescue && report["command_status"] == "SUCCEEDED" {
+            self.power_off();
+        }
+        report
+    }
+
     pub(crate) fn accepts(&self, token: &str) -> bool {
         self.0.token.get().is_some_and(|own| own.as_bytes().ct_eq(token.as_bytes()).into())
     }
@@ -150,6 +163,10 @@ impl Agent {
             let _ = entry.outcome.set(outcome);
             if !command.is_immediate() {
                 state.news.notify_one();
+            }
+            if entry.has_handed_over() {
+                let _ = state.host.power.while_on(tokio::time::sleep(TIME_TO_COLLECT)).await;
+                state.host.power.cut();
             }
         });
         Ok(started)

@@ -49,7 +49,7 @@ impl Agent {
 
 async fn require_power(State(agent): State<Agent>, request: Request, next: Next) -> Response {
     let answer = agent.0.host.power.while_on(next.run(request)).await;
-    answer.unwrap_or_else(|_| fault(StatusCode::SERVICE_UNAVAILABLE, "The machine is off."))
+    answer.unwrap_or_else(|_| fault(StatusCode::SERVICE_UNAVAILABLE, "The agent has stopped."))
 }
 
 async fn require_token(
@@ -66,13 +66,13 @@ async fn require_token(
 }
 
 async fn list(State(agent): State<Agent>) -> Json<Value> {
-    let commands: Vec<_> = agent.0.history.entries().iter().map(|entry| entry.report()).collect();
+    let commands: Vec<_> = agent.0.history.entries().iter().map(|entry| agent.tell(entry)).collect();
     Json(json!({"commands": commands}))
 }
 
 async fn show(State(agent): State<Agent>, Path(id): Path<String>, options: Query<Options>) -> Response {
     match agent.0.history.entries().iter().find(|entry| entry.id == id) {
-        Some(entry) => report(entry, &options).await,
+        Some(entry) => report(&agent, entry, &options).await,
         None => fault(StatusCode::NOT_FOUND, "No command has that id."),
     }
 }
@@ -88,14 +88,14 @@ async fn start(State(agent): State<Agent>, options: Query<Options>, body: Body) 
     })?;
     drop(body);
     let entry = agent.start(&sent.name, sent.params.into())?;
-    Ok(report(&entry, &options).await)
+    Ok(report(&agent, &entry, &options).await)
 }
 
-async fn report(entry: &Entry, options: &Options) -> Response {
+async fn report(agent: &Agent, entry: &Entry, options: &Options) -> Response {
     if entry.command.is_immediate() || parse_flag(&options.wait) == Some(true) {
         entry.outcome.wait().await;
     }
-    Json(entry.report()).into_response()
+    Json(agent.tell(entry)).into_response()
 }
 
 async fn disk(State(agent): State<Agent>) -> Result<Response, Refused> {

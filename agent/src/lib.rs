@@ -1,4 +1,4 @@
-//! The program that runs on a machine to inspect, clean, deploy and capture it, speaking
+//! The program that runs on a machine to inspect, clean, deploy, capture and rescue it, speaking
 //! ironic-python-agent's protocol.
 //!
 //! All of its logic is here, behind [`Machine`]. The binary supplies a real Linux machine, and the simulator
@@ -33,7 +33,7 @@ pub use disk::Disk;
 pub use hints::root_disk;
 pub use http::{ImageClient, Trust};
 pub use image::{Firmware, Image, Written, write_image};
-pub use machine::{EraseMethods, Machine, Shutdown};
+pub use machine::{EraseMethods, Login, Machine, Shutdown};
 pub use parameters::{BadParameter, Parameters};
 pub use tls::TlsListener;
 

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
+use ironlease_types::agent::network::Network;
+
 use crate::inventory::{DiskFacts, Inventory};
 
 /// The hardware that the agent runs on. Every method may block.
@@ -26,6 +28,9 @@ pub trait Machine: Send + Sync + 'static {
 
     fn shut_down(&self, how: Shutdown) -> io::Result<()>;
 
+    /// Lets the user `rescue` log in over SSH, from now on.
+    fn offer_login(&self, login: Login) -> io::Result<()>;
+
     /// Shows a line of the agent's log.
     fn console(&self, line: &str);
 
@@ -33,6 +38,15 @@ pub trait Machine: Send + Sync + 'static {
     fn logs(&self) -> Vec<(&'static str, Vec<u8>)> {
         Vec::new()
     }
+}
+
+/// What a machine is handed to its tenant with. Not `Debug`, since a hash can be cracked.
+#[derive(Clone)]
+pub struct Login {
+    /// As `/etc/shadow` has it.
+    pub password_hash: String,
+    /// The tenant's own. It is to replace the agent's once the agent's API has closed.
+    pub network: Option<Network>,
 }
 
 /// Which of its own erase commands a device may be sent. A secure discard is always allowed.

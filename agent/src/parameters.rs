@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ironlease_types::agent::network::{self, Network};
 use ironlease_types::names::parse_flag;
 use url::Url;
 
@@ -16,6 +17,7 @@ pub struct Parameters {
     pub node_uuid: Option<String>,
     /// As `aa:bb:cc:dd:ee:ff`.
     pub boot_mac: Option<String>,
+    pub network: Network,
     pub accepts_any_certificate: bool,
     pub serves_tls: bool,
     pub guards_shared_volumes: bool,
@@ -54,6 +56,7 @@ impl Parameters {
             token: given.text("ipa-agent-token"),
             node_uuid: given.text("ipa-node-uuid"),
             boot_mac: given.text("BOOTIF").map(|text| mac(&text)),
+            network: given.network(network::KERNEL_PARAMETER)?,
             accepts_any_certificate: given.flag("ipa-insecure", false)?,
             serves_tls: given.flag("ipa-enable-auto-tls", true)?,
             guards_shared_volumes: given.flag("ipa-guard-special-filesystems", true)?,
@@ -88,6 +91,14 @@ impl Given<'_> {
         port.filter(|port| *port != 0).ok_or(BadParameter { name, expected: "a port from 1 to 65535" })
     }
 
+    fn network(&self, name: &'static str) -> Result<Network, BadParameter> {
+        let network = self.0.get(name).map_or(Ok(Network::default()), |value| value.parse());
+        network.map_err(|_| BadParameter {
+            name,
+            expected: "links and their addresses, as card=MAC,ip=10.0.0.5/24",
+        })
+    }
+
     fn urls(&self, name: &'static str) -> Result<Vec<Url>, BadParameter> {
         let texts = self.0.get(name).into_iter().flat_map(|list| list.split_terminator(','));
         texts
@@ -119,6 +130,7 @@ mod tests {
             ("ipa-api-url=ftp://a", "ipa-api-url"),
             ("ipa-api-url=http://a ipa-listen-port=70000", "ipa-listen-port"),
             ("ipa-api-url=http://a ipa-insecure=maybe", "ipa-insecure"),
+            ("ipa-api-url=http://a ironlease.network=ip=10.0.0.5/24", "ironlease.network"),
         ] {
             assert_eq!(Parameters::parse(line).err().map(|bad| bad.name), Some(name), "{line}");
         }

@@ -2,6 +2,7 @@
 //! driver first looks whether the agent already has it.
 
 mod error;
+pub mod network;
 
 use std::time::Duration;
 
@@ -15,6 +16,22 @@ use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Object, Phase, S
 const SLOWEST_ERASE_BYTES_PER_SEC: u64 = 50_000_000;
 /// A machine that claims more is waited for no longer.
 const MAX_DISK_BYTES: u64 = 1 << 48;
+/// bcrypt reads no further.
+const MAX_RESCUE_PASSWORD_BYTES: usize = 72;
+
+/// Refuses a password that could not be typed at an SSH prompt, or not be checked in full.
+pub fn check_rescue_password(password: &str) -> std::result::Result<(), String> {
+    if password.trim().is_empty()
+        || password.len() > MAX_RESCUE_PASSWORD_BYTES
+        || password.chars().any(char::is_control)
+    {
+        return Err(format!(
+            "A rescue needs a rescue_password that is not empty, has at most {MAX_RESCUE_PASSWORD_BYTES} bytes, \
+             and has no line break or other control character."
+        ));
+    }
+    Ok(())
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {

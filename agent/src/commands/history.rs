@@ -21,6 +21,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether it has given the machine to its tenant.
+    pub fn has_handed_over(&self) -> bool {
+        self.command == Command::Rescue && matches!(self.outcome.get(), Some(Ok(_)))
+    }
+
     pub fn report(&self) -> Value {
         let (status, result, error) = match self.outcome.get() {
             None => ("RUNNING", None, None),
@@ -73,6 +78,9 @@ impl History {
 }
 
 fn refuse_if_busy(entries: &[Arc<Entry>]) -> Result<()> {
+    if entries.iter().any(|entry| entry.has_handed_over()) {
+        return Err(ErrorKind::Busy.because("The agent has handed this machine over for a rescue."));
+    }
     match entries.iter().find(|entry| entry.outcome.get().is_none()) {
         // Ironic looks for these words.
         Some(running) => Err(ErrorKind::Busy.because(format!("The agent is busy with {}.", running.name))),

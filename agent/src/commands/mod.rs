@@ -1,6 +1,7 @@
 //! The commands that a conductor sends.
 
 pub mod history;
+mod rescue;
 mod steps;
 
 use ironlease_types::Phase;
@@ -65,10 +66,7 @@ impl Command {
                 .archive(host.machine.logs())
                 .map(|logs| json!({"system_logs": logs}))
                 .map_err(failed),
-            Self::Rescue => Err(ErrorKind::BadParameters.because(
-                "ironlease-agent has no login to offer for a rescue. \
-                 Set the node's rescue_kernel and rescue_ramdisk to an ironic-python-agent image.",
-            )),
+            Self::Rescue => rescue::hand_over(host, parameters).map(|()| Value::Null),
         }
     }
 }

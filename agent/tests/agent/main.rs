@@ -10,5 +10,6 @@ mod partitions;
 mod protocol;
 mod qcow2;
 mod qcow2_builder;
+mod rescue;
 mod rig;
 mod server;

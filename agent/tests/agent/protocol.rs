@@ -89,11 +89,6 @@ async fn steps_are_listed_at_once_and_bad_commands_are_named() {
     assert_fails(run(json!({"step": 7})).await, "InvalidCommandParamsError", "step");
     assert_fails(run(write_step(json!("text"))).await, "InvalidCommandParamsError", "urls");
     assert_fails(run(json!({"service_version": {"other": "1"}})).await, "VersionMismatch", "again");
-    assert_fails(
-        rig.run("rescue.finalize_rescue", json!({})).await,
-        "InvalidCommandParamsError",
-        "rescue_ramdisk",
-    );
 }
 
 #[tokio::test]

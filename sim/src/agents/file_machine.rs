@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use ironlease_agent::inventory::{Cpu, DiskFacts, Interface, Inventory, Memory};
-use ironlease_agent::{Disk, EraseMethods, Machine, Shutdown, find_config_drive};
+use ironlease_agent::{Disk, EraseMethods, Login, Machine, Shutdown, find_config_drive};
+use ironlease_types::agent::network::Network;
 use ironlease_types::hardware::BootMode;
 use parking_lot::{Condvar, Mutex};
 
@@ -32,6 +33,7 @@ pub struct FileMachine {
     pub inventory: Inventory,
     /// Whether its disks can erase themselves, which keeps their files sparse.
     pub has_secure_erase: bool,
+    pub has_ssh_server: bool,
     pub diskless_namespaces: Vec<DiskFacts>,
     faults: Mutex<DiskFaults>,
     stall_changed: Condvar,
@@ -39,6 +41,8 @@ pub struct FileMachine {
     /// Overrides the inventory's.
     boot_mode: Mutex<Option<BootMode>>,
     shutdown: Mutex<Option<Shutdown>>,
+    login: Mutex<Option<Login>>,
+    pub(super) network: Mutex<Network>,
 }
 
 impl FileMachine {
@@ -48,12 +52,15 @@ impl FileMachine {
         let mut machine = Self {
             inventory: inventory(macs, disk_sizes),
             has_secure_erase: true,
+            has_ssh_server: true,
             diskless_namespaces: Vec::new(),
             faults: Mutex::default(),
             stall_changed: Condvar::new(),
             directory: directory.into(),
             boot_mode: Mutex::default(),
             shutdown: Mutex::default(),
+            login: Mutex::default(),
+            network: Mutex::default(),
         };
         machine.inventory.boot.current_boot_mode = BootMode::Uefi;
         std::fs::create_dir_all(directory.join("efivars"))?;
@@ -123,6 +130,16 @@ impl FileMachine {
     pub fn take_shutdown(&self) -> Option<Shutdown> {
         self.shutdown.lock().take()
     }
+
+    /// What its last agent was told to set up. It reaches its conductors without.
+    pub fn network(&self) -> Network {
+        self.network.lock().clone()
+    }
+
+    /// The login that an agent has set up since the last call. Nothing serves it.
+    pub fn take_login(&self) -> Option<Login> {
+        self.login.lock().take()
+    }
 }
 
 fn inventory(macs: &[&str], disk_sizes: &[u64]) -> Inventory {
@@ -191,6 +208,14 @@ impl Machine for FileMachine {
 
     fn shut_down(&self, how: Shutdown) -> io::Result<()> {
         *self.shutdown.lock() = Some(how);
+        Ok(())
+    }
+
+    fn offer_login(&self, login: Login) -> io::Result<()> {
+        if !self.has_ssh_server {
+            return Err(io::Error::other("there is no SSH server"));
+        }
+        *self.login.lock() = Some(login);
         Ok(())
     }
 

@@ -36,7 +36,9 @@ pub async fn boot(view: &MachineView, machine: Arc<FileMachine>, boot_server: Op
         _ => return start_system(&machine).await,
     };
     machine.set_boot_mode(view.boot_mode);
-    let agent = Agent::new(machine, Parameters::parse(&command_line)?, &ironlease_agent::Trust::Anyone)?;
+    let parameters = Parameters::parse(&command_line)?;
+    *machine.network.lock() = parameters.network.clone();
+    let agent = Agent::new(machine, parameters, &ironlease_agent::Trust::Anyone)?;
     let socket = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("https://{}", socket.local_addr()?);
     let (listener, certificate) = TlsListener::self_signed(socket, "127.0.0.1")?;

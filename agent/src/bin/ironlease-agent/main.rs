@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         init::run();
     }
     let outcome = match Cli::parse() {
-        Cli::Run => kernel_command_line().and_then(|line| serve::run(invitation(&line, is_init)?)),
+        Cli::Run => kernel_command_line().and_then(|line| serve::run(invitation(&line, is_init)?, None)),
         Cli::Write(arguments) => write::run(arguments),
     };
     if let Err(error) = &outcome {

@@ -148,18 +148,6 @@ async fn servicing_returns_the_machine_to_its_tenant_even_after_a_failure() {
 }
 
 #[tokio::test]
-async fn a_rescue_that_the_agent_cannot_do_fails_and_can_be_undone() {
-    let rack = Rack::manageable(embedded().machines(1), json!({"rescue_interface": "agent"})).await;
-    rack.run(0, json!({"target": "adopt"}), "active").await;
-    rack.ask(0, json!({"target": "rescue"})).await.is(400).says("rescue_password");
-    let node = rack.run(0, json!({"target": "rescue", "rescue_password": "hunter2"}), "rescue failed").await;
-    assert_has(&node, json!({"holds": []}));
-    assert!(!node.to_string().contains("hunter2"), "{node}");
-    rack.run(0, json!({"target": "unrescue"}), "active").await;
-    assert_eq!(rack.stage.sim.machine(0).booted_from, Some(BootDevice::Disk));
-}
-
-#[tokio::test]
 async fn an_undeploy_ends_a_deploy_that_is_waiting() {
     let rack = Rack::available(embedded().machines(1)).await;
     rack.stage.sim.set_faults(0, &[ironlease_sim::MachineFault::StallsDiskRead]);

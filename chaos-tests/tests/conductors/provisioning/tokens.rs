@@ -49,8 +49,7 @@ async fn no_token_or_rescue_password_is_answered_logged_measured_or_announced() 
             (json!({"target": "inspect"}), "manageable"),
             (json!({"target": "provide"}), "available"),
             (json!({"target": "deploy", "configdrive": {"user_data": PASSWORD}}), "active"),
-            // The agent is sent the password, though it has no login to set it for.
-            (json!({"target": "rescue", "rescue_password": PASSWORD}), "rescue failed"),
+            (json!({"target": "rescue", "rescue_password": PASSWORD}), "rescue"),
         ] {
             rack.ask(0, verb).await.is(202);
             let mut look = async || {

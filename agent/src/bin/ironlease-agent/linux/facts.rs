@@ -46,7 +46,8 @@ pub fn interfaces() -> Vec<Interface> {
         let addresses =
             || assigned.iter().filter(|found| found.interface_name == name).filter_map(|found| found.address);
         Some(Interface {
-            mac_address: text(path.join("address"))?,
+            // A card in a bond shows the bond's address as its own.
+            mac_address: text(path.join("bonding_slave/perm_hwaddr")).or(text(path.join("address")))?,
             ipv4_address: addresses().find_map(|address| Some(address.as_sockaddr_in()?.ip().to_string())),
             ipv6_address: addresses()
                 .filter_map(|address| Some(address.as_sockaddr_in6()?.ip()))

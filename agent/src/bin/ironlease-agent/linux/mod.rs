@@ -9,17 +9,22 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ironlease_agent::inventory::{DiskFacts, Inventory};
-use ironlease_agent::{EraseMethods, Machine, Shutdown};
+use ironlease_agent::{EraseMethods, Login, Machine, Shutdown};
 use nix::sys::reboot::{RebootMode, reboot};
 
 pub use self::facts::interfaces;
+use crate::init::Rescue;
 
 pub const EFI_VARIABLES: &str = "/sys/firmware/efi/efivars";
 const MAX_KERNEL_RECORDS: usize = 20_000;
 
-pub struct Linux;
+pub struct Linux {
+    /// `None` under another init, whose users and network are its own.
+    pub rescue: Option<Arc<Rescue>>,
+}
 
 pub fn disks() -> Vec<DiskFacts> {
     disks::list(Path::new("/sys/block"))
@@ -60,6 +65,11 @@ impl Machine for Linux {
             crate::console(&format!("cannot shut down: {error}"));
         });
         later.map(drop)
+    }
+
+    fn offer_login(&self, login: Login) -> io::Result<()> {
+        let rescue = self.rescue.as_ref().ok_or_else(|| io::Error::other("the agent is not its init"))?;
+        rescue.open(login).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
     fn console(&self, line: &str) {
