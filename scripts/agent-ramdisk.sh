@@ -101,3 +101,12 @@ fill_ramdisk() {
         install -D -m 644 "${AGENT_CA_FILE:-/$authorities}" "$1/$authorities"
     fi
 }
+
+# pack_agent_ramdisk DIRECTORY FILE
+# It begins with an archive that is not compressed, of one empty file. By that name a conductor knows the agent.
+pack_agent_ramdisk() {
+    pack_ramdisk "$1" "$2.rest"
+    touch "$1/ironlease-agent"
+    (cd "$1" && echo ironlease-agent | cpio --quiet -o -H newc -R 0:0) | cat - "$2.rest" >"$2"
+    rm "$2.rest"
+}

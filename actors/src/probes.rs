@@ -11,13 +11,13 @@ use ironlease_model::faults::{Neighbours, Probed};
 use ironlease_model::node::{BootChain, SecureBoot};
 use ironlease_model::{Common, Fleet, Node, Subject};
 use ironlease_types::hardware::{Ability, Action, Listing};
-use ironlease_types::{Architecture, Cause, Evidence, Id};
+use ironlease_types::{Cause, Evidence, Id, ImageNeeds};
 
 use crate::conductor::{Conductor, Shared};
 
 impl Shared {
-    /// Sees that it can be served, and that the machine can start it. Gives its architecture, if that shows.
-    pub async fn check_agent_image(&self, node: Id<Node>) -> Result<Option<Architecture>, Evidence> {
+    /// Sees that it can be served, and that the machine can start it.
+    pub async fn check_agent_image(&self, node: Id<Node>) -> Result<ImageNeeds, Evidence> {
         let (cluster, policy) = (self.cluster(), self.cluster().policy());
         let unserved = |evidence: Evidence| match evidence.cause {
             Cause::ConductorFailed | Cause::AgentImageMissing => evidence,
@@ -34,7 +34,7 @@ impl Shared {
         if let Some(chain) = chain {
             self.check_boot_chain(&chain).await.map_err(unserved)?;
         }
-        Ok(needs.architecture)
+        Ok(needs)
     }
 
     /// The BMC is asked only if something is unsigned.

@@ -100,6 +100,7 @@ fn observation(action: &Action) -> Observation {
         | Action::EjectMedia
         | Action::InsertConfigDrive(_)
         | Action::FindMediaDrive
+        | Action::FindConfigDrive
         | Action::EjectConfigDrive
         | Action::SetBootDevice { .. }
         | Action::SetBootMode(_)

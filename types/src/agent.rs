@@ -99,7 +99,8 @@ pub enum Request {
     WriteImage(Box<DiskImage>, Option<ConfigDrive>),
     InstallBootloader,
     SyncDisks,
-    FinishRescue(Sealed),
+    /// With the tenant's own network, which only ironlease-agent takes.
+    FinishRescue(Sealed, Option<network::Network>),
     /// With the secrets that the logs may hold, and that must be taken out of them.
     CollectLogs(Vec<Sealed>),
     /// The root disk, compressed, into the image store under this name.

@@ -96,6 +96,8 @@ pub enum Action {
     InsertConfigDrive(ImageUrl),
     /// Changes nothing. Proves that there is a virtual CD drive.
     FindMediaDrive,
+    /// Changes nothing. Proves that there is a slot for a config drive.
+    FindConfigDrive,
     /// Empties only the config drive's slot. A machine that has none succeeds.
     EjectConfigDrive,
     /// Fills `Observation::forgets_boot_device`.

@@ -93,6 +93,9 @@ pub struct ImageNeeds {
     pub is_signed: Option<bool>,
     /// What a disk image takes once it is unpacked.
     pub disk_bytes: Option<u64>,
+    /// It is ironlease-agent's, which is told its network on its kernel line.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_own_agent: bool,
 }
 
 impl ImageNeeds {
@@ -103,6 +106,7 @@ impl ImageNeeds {
             only_boots_by: self.only_boots_by.or(other.only_boots_by),
             is_signed: self.is_signed.or(other.is_signed),
             disk_bytes: self.disk_bytes.or(other.disk_bytes),
+            is_own_agent: self.is_own_agent || other.is_own_agent,
         }
     }
 }

@@ -50,7 +50,7 @@ fn read(iso: &impl Content) -> Option<ImageNeeds> {
     // Of several, firmware may start any.
     let only = efi_image.filter(|first| efi_images.iter().all(|start| start == first));
     let is_signed = only.and_then(|start| loaders::is_any_signed(iso, start..u64::MAX));
-    Some(ImageNeeds { architecture, only_boots_by, is_signed, disk_bytes: None })
+    Some(ImageNeeds { architecture, only_boots_by, is_signed, ..ImageNeeds::default() })
 }
 
 #[cfg(test)]

@@ -123,5 +123,6 @@ fn judge_disk(disk: &Sparse) -> Result<Preview> {
     let only = first.filter(|_| efi_partitions.next().is_none());
     let is_signed = only.and_then(|bytes| loaders::is_any_signed(disk, bytes));
     let disk_bytes = Some(disk.size.unwrap_or(layout.least_bytes));
-    Ok(Preview { needs: ImageNeeds { architecture, only_boots_by, is_signed, disk_bytes }, mbr_sector_bytes })
+    let needs = ImageNeeds { architecture, only_boots_by, is_signed, disk_bytes, is_own_agent: false };
+    Ok(Preview { needs, mbr_sector_bytes })
 }

@@ -94,8 +94,8 @@ async fn register(call: Call) -> Answer {
         let needs = ImageNeeds {
             architecture: body.architecture,
             only_boots_by: body.boot_mode,
-            is_signed: None,
             disk_bytes: body.disk_bytes,
+            ..ImageNeeds::default()
         };
         image::register(draft, &body.name, location, Declared { needs, boot_check: body.boot_check.clone() })
     });

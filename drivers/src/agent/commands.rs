@@ -38,8 +38,12 @@ impl Command {
                 json!({"root_uuid": null, "target_boot_mode": "uefi", "ignore_bootloader_failure": false}),
             ),
             Request::SyncDisks => plain("standby.sync", json!({})),
-            Request::FinishRescue(password) => {
-                plain("rescue.finalize_rescue", json!({"rescue_password": password.expose()}))
+            Request::FinishRescue(password, network) => {
+                let mut params = json!({"rescue_password": password.expose()});
+                if let Some(network) = network {
+                    params["network"] = network.to_string().into();
+                }
+                plain("rescue.finalize_rescue", params)
             }
             Request::CollectLogs(_) => Self::collect_logs(),
             Request::CaptureDisk(_) => {

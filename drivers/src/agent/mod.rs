@@ -42,6 +42,13 @@ pub struct Agent<'a> {
     pub terms: &'a Terms,
 }
 
+/// Whether an ISO or a ramdisk that starts so is ironlease-agent's. scripts/build-agent-image gives the one this
+/// label, and the other this first file.
+pub(crate) fn is_own_image(start: &[u8]) -> bool {
+    const MARKS: [(usize, &[u8]); 2] = [(32808, b"IRONLEASE "), (110, b"ironlease-agent\0")];
+    MARKS.iter().any(|(at, mark)| start.get(*at..).is_some_and(|rest| rest.starts_with(mark)))
+}
+
 fn lost(why: impl Display) -> Evidence {
     Evidence::new(Cause::AgentLost, format!("The agent stopped answering: {why}."))
 }
@@ -117,8 +124,8 @@ impl Agent<'_> {
         // Held until the answer has come, so that a conductor which is stopping waits for it.
         let permit = self.terms.permit().await.map_err(|error| PassError::Fatal(error.into()))?;
         let (status, reply) = self.ask(Method::POST, RequestBody::new(body, Some(permit.clone()))).await?;
-        // ironic-python-agent stops its API once it has finished a rescue, so this is its last word.
-        if let (Request::FinishRescue(_), Ok(ours)) =
+        // An agent stops its API once it has finished a rescue, so this is its last word.
+        if let (Request::FinishRescue(..), Ok(ours)) =
             (&self.call.request, serde_json::from_slice::<Listed>(&reply))
             && !ours.is_running()
         {

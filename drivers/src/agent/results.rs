@@ -90,8 +90,12 @@ pub fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) 
     let words = ["details", "message", "faultstring", "error"]
         .into_iter()
         .find_map(|key| error[key].as_str().filter(|text| !text.is_empty()));
-    let urls = if let Request::WriteImage(image, _) = &call.request { &image.urls[..] } else { &[] };
-    let secrets = urls.iter().chain([&call.token]).map(|secret| secret.expose());
+    let sent = match &call.request {
+        Request::WriteImage(image, _) => &image.urls[..],
+        Request::FinishRescue(password, _) => std::slice::from_ref(password),
+        _ => &[],
+    };
+    let secrets = sent.iter().chain([&call.token]).map(|secret| secret.expose());
     let words = without(words.unwrap_or("it gave no reason").trim_end_matches('.').to_owned(), secrets);
     Evidence::new(cause, format!("The agent failed at {}: {words}.", command.title))
 }
@@ -143,6 +147,28 @@ mod tests {
 
     use super::*;
 
+    fn call(request: Request) -> Call {
+        Call {
+            disk_bytes: None,
+            address: Address { url: "http://agent.example".into(), certificate: None, version: None },
+            token: Sealed::new("token"),
+            commands_settled: 0,
+            node: ironlease_types::agent::CalledNode::default(),
+            ports: Vec::new(),
+            versions: Value::Null,
+            request,
+        }
+    }
+
+    #[test]
+    fn an_agents_complaint_is_passed_on_without_the_rescue_password() {
+        let call = call(Request::FinishRescue(Sealed::new("hunter2"), None));
+        let (command, error) =
+            (Command::of(&call, Default::default()).unwrap(), json!({"details": "bad: hunter2"}));
+        let evidence = failure(&call, &command, &error, Cause::AgentStepFailed);
+        assert!(evidence.detail.ends_with(&format!("bad: {MASK}.")), "{evidence}");
+    }
+
     #[test]
     fn an_erase_that_names_no_disk_has_failed() {
         let step = DriverStep {
@@ -151,16 +177,7 @@ mod tests {
             args: Guarded::default(),
             priority: 10,
         };
-        let call = Call {
-            disk_bytes: None,
-            address: Address { url: "http://agent.example".into(), certificate: None, version: None },
-            token: Sealed::new("token"),
-            commands_settled: 0,
-            node: ironlease_types::agent::CalledNode::default(),
-            ports: Vec::new(),
-            versions: Value::Null,
-            request: Request::RunStep(Phase::Clean, step),
-        };
+        let call = call(Request::RunStep(Phase::Clean, step));
         for (erased, cause) in [(json!({}), Some(Cause::RootDiskMissing)), (json!({"/dev/sda": null}), None)]
         {
             let listed = Listed {

@@ -91,7 +91,7 @@ impl ImageChecker {
             };
             let (start, found) =
                 self.with_retries(read).await.map_err(|evidence| evidence.in_field(*field))?;
-            needs.get_or_insert(found);
+            needs.get_or_insert(found).is_own_agent |= crate::agent::is_own_image(&start);
             digest.update(start);
         }
         let digest = format!("probe:{}", hex::encode(digest.finalize()));

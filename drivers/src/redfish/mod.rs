@@ -81,6 +81,7 @@ impl<'a> Memory<'a> {
             }
             Action::EjectMedia => media.pass(client, &[Slot::ConfigDrive, Slot::Cd], Empty).await,
             Action::FindMediaDrive => media.pass(client, &[Slot::Cd], Present).await,
+            Action::FindConfigDrive => media.pass(client, &[Slot::ConfigDrive], Present).await,
             Action::EjectConfigDrive => media.pass(client, &[Slot::ConfigDrive], Empty).await,
             &Action::SetBootDevice { device, persistent, .. } => {
                 self.boot_device.pass(client, BootOverride { device, persistent }).await

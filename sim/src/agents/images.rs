@@ -15,6 +15,7 @@ pub const KERNEL: &[u8] = b"MZ: the simulated agent's kernel.";
 pub const NEVER_BOOTS: &str = "never-boots.img";
 /// Past the volume descriptors, at the start of a block.
 const PARAMETER_AREA: usize = 20 * BLOCK_BYTES;
+const LABEL: usize = 16 * BLOCK_BYTES + 40;
 const BLOCK_BYTES: usize = 2048;
 /// The machines of a PE file.
 const X64: u16 = 0x8664;
@@ -23,13 +24,22 @@ const AA64: u16 = 0xaa64;
 pub fn named(name: &str) -> Option<Bytes> {
     match name {
         "agent.iso" => Some(agent_iso(name).into()),
+        // A conductor takes these two for ironic-python-agent's.
+        "other-agent.iso" => {
+            let mut bytes = agent_iso(name);
+            put(&mut bytes, LABEL, b"OTHER    ");
+            Some(bytes.into())
+        }
+        "other-agent.initramfs" => Some("070701: another agent's initramfs.".into()),
         "signed.iso" => uefi_iso(name, "BOOTX64.EFI", &program(X64, true)),
         "unsigned.iso" => uefi_iso(name, "BOOTX64.EFI", &program(X64, false)),
         "arm.iso" => uefi_iso(name, "BOOTAA64.EFI", &program(AA64, true)),
         "unsigned.kernel" => Some(program(X64, false).into()),
         "arm.kernel" => Some(program(AA64, true).into()),
         "agent.kernel" => Some(KERNEL.into()),
-        "agent.initramfs" => Some("070701: the simulated agent's initramfs.".into()),
+        "agent.initramfs" => {
+            Some(format!("{:0<110}ironlease-agent\0: the simulated initramfs.", "070701").into())
+        }
         "half.img" => spoilt(name, |image| image.truncate(image.len() / 2)),
         "uefi-only.img" => spoilt(name, |image| image[..440].fill(0)),
         // Its protective record becomes that of one Linux partition.
@@ -55,6 +65,7 @@ pub fn named(name: &str) -> Option<Bytes> {
 fn agent_iso(name: &str) -> Vec<u8> {
     let mut bytes = iso(name, ISO_BLOCKS).to_vec();
     put(&mut bytes, PARAMETER_AREA, PARAMETER_MARK.as_bytes());
+    put(&mut bytes, LABEL, format!("{:32}", "IRONLEASE").as_bytes());
     bytes
 }
 

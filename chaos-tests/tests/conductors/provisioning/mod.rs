@@ -4,6 +4,8 @@ mod boot_checks;
 mod disks;
 mod evidence;
 mod lifecycle;
+mod networks;
+mod rescues;
 mod shared_addresses;
 mod sources;
 mod steps;
@@ -92,6 +94,10 @@ impl Rack {
     async fn deploy(&self, index: usize, image: &str, info: Value, ends_as: &str) -> Value {
         self.choose(index, image, info).await;
         self.run(index, json!({"target": "deploy"}), ends_as).await
+    }
+
+    async fn set(&self, field: &str, value: impl Into<Value>) {
+        self.stage.client().patch(&self.path(0, ""), add(field, value)).await.unwrap();
     }
 
     async fn forget_agent_image(&self) {

@@ -84,10 +84,6 @@ impl Rack {
     async fn sample(&self, name: &str) -> Bytes {
         download(&self.stage.image(name), None).await.unwrap()
     }
-
-    async fn set(&self, field: &str, value: Value) {
-        self.stage.client().patch(&self.path(0, ""), add(field, value)).await.unwrap();
-    }
 }
 
 #[tokio::test]
@@ -149,12 +145,12 @@ async fn a_ramdisk_that_cannot_be_fetched_fails_before_its_machine_is_touched() 
     rack.run(0, json!({"target": "provide"}), "available").await;
     let [kernel, absent, ramdisk] =
         ["agent.kernel", "absent", "agent.initramfs"].map(|name| rack.stage.image(name));
-    rack.set("/deploy_interface", "ramdisk".into()).await;
+    rack.set("/deploy_interface", "ramdisk").await;
     rack.set("/instance_info", json!({"kernel": kernel, "ramdisk": absent})).await;
     let hint = &rack.run(0, json!({"target": "deploy"}), "deploy failed").await["hint"];
     assert_has(hint, json!({"code": "image_not_found", "field": "instance_info.ramdisk"}));
     assert_eq!(rack.stage.sim.machine(0).boots, 0);
-    rack.set("/instance_info/ramdisk", ramdisk.into()).await;
+    rack.set("/instance_info/ramdisk", ramdisk).await;
     rack.run(0, json!({"target": "deploy"}), "active").await;
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
 use ironlease_types::hardware::{Action, Bmc, Job, Management, Observation, Power};
 use ironlease_types::{
-    Architecture, Cause, CheckedImage, DriverStep, Evidence, ImageSource, ImageUrl, Phase, Sealed,
+    Cause, CheckedImage, DriverStep, Evidence, ImageNeeds, ImageSource, ImageUrl, Phase, Sealed,
 };
 use uuid::Uuid;
 
@@ -83,8 +83,7 @@ pub enum Outcome {
     Answered(Answer),
     Waited,
     Checked(CheckedImage),
-    /// With its architecture, if that shows.
-    FoundAgentImage(Option<Architecture>),
+    FoundAgentImage(ImageNeeds),
     PassedBootChain,
     /// The machine is out of this conductor's reach, and so are its neighbours if it `is_blind`. Another is to try.
     Unreached {
@@ -174,6 +173,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
             act(Action::Manage(Management::Restart))
         }
         Step::PowerOn => act(Action::SetPower(Power::On)),
+        Step::FindMediaDrive if work.finds_config_drive() => act(Action::FindConfigDrive),
         Step::FindMediaDrive => act(Action::FindMediaDrive),
         Step::InsertMedia => {
             settings.request()?.image().map_or(SKIP, |image| act(Action::InsertMedia(image.url.clone())))
@@ -221,7 +221,9 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         }),
         Step::InstallBootloader => ask(Request::InstallBootloader),
         Step::SyncDisks => ask(Request::SyncDisks),
-        Step::FinishRescue(password) => ask(Request::FinishRescue(password.clone())),
+        Step::FinishRescue(password) => {
+            ask(Request::FinishRescue(password.clone(), node.rescue_network(work)))
+        }
         Step::CollectLogs => node.netboot.as_ref().zip(node.agent()).map_or(SKIP, |(netboot, agent)| {
             let own = [agent.token.clone(), agent.image_secret(), agent.boot_key(), netboot.secret.clone()];
             ask(Request::CollectLogs(own.into_iter().chain(image_urls(node, work, fleet)).collect()))

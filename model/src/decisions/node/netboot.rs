@@ -127,7 +127,8 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
         node.require_bmc_reaches_owner(draft.fleet)?;
     }
     let session = AgentSession { token: draft.new_secret(), ..AgentSession::default() };
-    node.netboot = Some(Netboot::new(draft, &files, &parameters, Some(session)));
+    let network = if work.has_own_agent { node.agents_network(draft.fleet, &parameters)? } else { None };
+    node.netboot.insert(Netboot::new(draft, &files, &parameters, Some(session))).network = network;
     let wait = if work.goal == Goal::Inspect { Step::AwaitInventory } else { Step::AwaitAgent };
     let list = work.goal.phase().map(|_| Step::ListAgentSteps);
     work.insert(node.steps_to_agent().into_iter().chain([wait]).chain(list));
@@ -235,11 +236,7 @@ impl Node {
             steps.push(Step::InsertBootMedium);
             // An agent must not take a tenant's drive for its own.
             let stale = self.config_drive_token.as_ref().map(|_| Step::EjectConfigDrive);
-            steps.extend(
-                (self.settings.network_data != Default::default())
-                    .then_some(Step::InsertConfigDrive)
-                    .or(stale),
-            );
+            steps.extend(self.agent_needs_config_drive().then_some(Step::InsertConfigDrive).or(stale));
         }
         let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
         steps.push(Step::SetBootDevice { device, persistent: false });

@@ -1,5 +1,8 @@
 //! Checks OpenStack's `network_data.json`, so that a typing error is refused and does not strand a ramdisk.
 
+mod delivery;
+mod translate;
+
 use std::net::IpAddr;
 
 use ironlease_types::names::normalize_mac;

@@ -1,5 +1,6 @@
 //! What the conductors serve to a machine: the files that it boots, and the image that its agent writes.
 
+use ironlease_types::agent::network;
 use ironlease_types::{Cause, CheckedImage, Evidence, ImageUrl, Sealed, is_loopback};
 
 use crate::cache::Fleet;
@@ -50,6 +51,7 @@ impl Node {
     pub fn boot_offer(&self, fleet: &Fleet) -> Option<BootOffer> {
         let netboot = self.netboot.as_ref()?;
         let mut parameters = vec![netboot.parameters.clone()];
+        parameters.extend(netboot.network.iter().map(|text| format!("{}={text}", network::KERNEL_PARAMETER)));
         if let Some(key) = netboot.agent.as_ref().map(AgentSession::boot_key) {
             let at_each = |path: &str| {
                 self.conductor_urls(fleet, &format!("{KEYED_ROOT}{}{path}", key.expose())).join(",")

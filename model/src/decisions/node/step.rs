@@ -190,9 +190,10 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
             work.has_passed_boot_chain = true;
             work.steps.push_front(step);
         }
-        Ok(Outcome::FoundAgentImage(architecture)) => {
-            (work.has_agent_image, work.agent_architecture) = (true, architecture);
+        Ok(Outcome::FoundAgentImage(needs)) => {
             work.steps.push_front(step);
+            node.plan_agents_network(draft, work, needs.is_own_agent)?;
+            (work.has_agent_image, work.agent_architecture) = (true, needs.architecture);
         }
         Ok(Outcome::Unreached { evidence, is_blind }) => {
             node.hand_on(draft, evidence, is_blind);
@@ -225,6 +226,7 @@ fn retry_or_fail(
 ) -> Result<(), Evidence> {
     let is_wait = matches!(step, Step::AwaitAgent | Step::AwaitInventory | Step::AwaitPhoneHome);
     let is_download = step == Step::WriteImage && evidence.cause == Cause::ImageServerUnreachable;
+    evidence = node.with_network_in_mind(&step, evidence);
     if let Some(agent) = node.agent_mut() {
         // The agent lists a command that failed too.
         agent.commands_settled += usize::from(step == Step::WriteImage);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_types::{Object, after};
+use ironlease_types::after;
 
 use super::capture;
 use crate::records::{Goal, Node, Occurrence, Step, Work};
@@ -39,7 +39,7 @@ pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
     );
     if is_about_to_start && node.boots_from_media() && work.job.is_none() && node.agent_address().is_none() {
         let has_config_drive = match node.agent() {
-            Some(_) => node.settings.network_data != Object::default(),
+            Some(_) => node.agent_needs_config_drive(),
             None => work.goal == Goal::Deploy && node.config_drive_token.is_some(),
         };
         let has_medium = node.netboot.is_some() && (node.agent().is_some() || work.goal == Goal::Deploy);

@@ -1,11 +1,12 @@
 //! The provisioning verbs. Any conductor records the intent; the owner carries it out.
 
+use ironlease_types::agent::check_rescue_password;
 use ironlease_types::hardware::{Feature, Interface};
-use ironlease_types::names::{MAX_NAME_CHARS, check_length};
-use ironlease_types::{CheckedImage, DriverStep, Refusal, Sealed, State, Verb};
+use ironlease_types::{CheckedImage, DriverStep, Evidence, Refusal, Sealed, State, Verb};
 
 use super::netboot;
 use super::schedule::{self, runs};
+use crate::cache::Fleet;
 use crate::records::{Custody, Goal, Node, Occupancy, SavedDisk, Step, Stop, Subject, Work};
 use crate::transaction::Draft;
 
@@ -219,10 +220,7 @@ fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
     }
     let finds_ports = !node.boots_from_media() && node.ports(draft.fleet).next().is_none();
     if finds_ports && !node.settings.driver.has(Feature::Inventory) {
-        return Err(Refusal::invalid(format!(
-            "Node {} boots from the network, and has no port to be known by. Create the one that it boots from.",
-            node.label()
-        )));
+        return Err(node.lacks_port());
     }
     let steps = [Step::FindPorts, Step::NeedAgent, Step::DropAgent, Step::PowerOff, Step::EjectMedia];
     node.start(draft, Goal::Inspect, &steps[usize::from(!finds_ports && !lacks_architecture)..]);
@@ -230,17 +228,36 @@ fn start_inspection(draft: &mut Draft, node: &mut Node) -> Result<(), Refusal> {
 }
 
 fn start_rescue(draft: &mut Draft, node: &mut Node, order: &Order) -> Result<(), Refusal> {
-    let password = order.rescue_password.clone().filter(|password| !password.expose().trim().is_empty());
-    let password = password
-        .ok_or_else(|| Refusal::invalid("The verb rescue needs a rescue_password that is not empty."))?;
-    check_length("rescue_password", Some(password.expose()), MAX_NAME_CHARS)?;
+    let password = order.rescue_password.clone().unwrap_or_else(|| Sealed::new(""));
+    check_rescue_password(password.expose()).map_err(Refusal::invalid)?;
     netboot::require_agent_image(draft, node, &Goal::Rescue)?;
+    if node.settings.driver.has_machine {
+        node.require_way_to_agent(draft.fleet)?;
+    }
     let steps = [Step::DropAgent, Step::NeedAgent, Step::FinishRescue(password), Step::DropAgent];
     node.start(draft, Goal::Rescue, &steps);
     Ok(())
 }
 
 impl Node {
+    /// Only a reboot ends a failed rescue, so what is known already is said while the node is still active.
+    fn require_way_to_agent(&self, fleet: &Fleet) -> Result<(), Refusal> {
+        let refused = |evidence: Evidence| Refusal::invalid(evidence.detail);
+        if self.boots_from_media() {
+            self.require_bmc_reaches_owner(fleet).map_err(refused)?;
+        } else if self.ports(fleet).next().is_none() {
+            return Err(self.lacks_port());
+        }
+        self.check_network_data().map(drop).map_err(refused)
+    }
+
+    fn lacks_port(&self) -> Refusal {
+        Refusal::invalid(format!(
+            "Node {} boots from the network, and has no port to be known by. Create the one that it boots from.",
+            self.label()
+        ))
+    }
+
     pub(crate) fn start(&mut self, draft: &mut Draft, goal: Goal, steps: &[Step]) -> &mut Work {
         // As in Ironic, provisioning a fake node leaves its power alone.
         let is_fake = !self.settings.driver.has_machine && !matches!(goal, Goal::Power(_));

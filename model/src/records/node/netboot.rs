@@ -21,6 +21,9 @@ pub(crate) struct Netboot {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) digest: Option<String>,
     pub(crate) parameters: String,
+    /// The node's `network_data` for ironlease-agent's kernel line. Nodes share their `trial` whatever it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) network: Option<String>,
     pub secret: Sealed,
     pub agent: Option<AgentSession>,
     /// It matters only to a boot from the network. Unset in a boot that was stored before there were windows

@@ -40,6 +40,9 @@ pub struct Work {
     pub(crate) has_agent_image: bool,
     /// What that image is for, if it showed.
     pub(crate) agent_architecture: Option<Architecture>,
+    /// That image is ironlease-agent's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_own_agent: bool,
     /// Nothing was found that would keep the machine from starting its tenant's system.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_passed_boot_chain: bool,

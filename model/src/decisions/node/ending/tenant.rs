@@ -24,7 +24,8 @@ impl Work {
                 ((was_started && node.agent().is_none()) || was_running).then_some(Step::PowerOff)
             }
             Goal::Capture { .. } => {
-                let is_untouched = step == Some(&Step::CheckBmc) || self.checks_agent_image(node);
+                let is_untouched = matches!(step, Some(Step::CheckBmc | Step::FindMediaDrive))
+                    || self.checks_agent_image(node);
                 (node.boots_from_disk() && !is_untouched).then_some(Step::StartTenant)
             }
             Goal::Service | Goal::Rescue => {
