@@ -24,4 +24,4 @@ mod webhooks;
 pub use auditor::Audit;
 pub use conductor::{Conductor, Timeouts};
 pub use own_store::OwnStore;
-pub use webhooks::Webhook;
+pub use webhooks::{Receiver, Webhook};

@@ -4,10 +4,12 @@ mod signature;
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use actix::prelude::*;
-use ironlease_cluster::{Error, FollowError, Lane};
+use async_trait::async_trait;
+use ironlease_cluster::{Cluster, Error, FollowError, Lane};
 use ironlease_drivers::retry_after;
 use ironlease_drivers::transport::{Peer, Route, Trust};
 use ironlease_model::outbox::shown_url;
@@ -36,6 +38,15 @@ pub struct Webhook {
     pub events: Vec<String>,
     /// After this many failures an event becomes a dead letter, and the next has its turn.
     pub max_attempts: u32,
+    /// Takes the events in place of a signed POST to `url`, which then only names the outbox.
+    pub receiver: Option<Arc<dyn Receiver>>,
+}
+
+/// Passes events on to a service that has a protocol of its own.
+#[async_trait]
+pub trait Receiver: Send + Sync {
+    /// It may be given an event late, or twice. The error is a sentence.
+    async fn take(&self, event: &Event, cluster: &Cluster) -> Result<(), String>;
 }
 
 impl Webhook {
@@ -215,6 +226,15 @@ impl Delivery<'_> {
     }
 
     async fn post(&self, event: &Event) -> Result<(), String> {
+        let delivery = match &self.webhook.receiver {
+            Some(receiver) => receiver.take(event, self.shared.cluster()).await,
+            None => self.post_signed(event).await,
+        };
+        self.shared.metrics.deliveries.with_label_values(&[outcome_label(delivery.is_ok())]).inc();
+        delivery
+    }
+
+    async fn post_signed(&self, event: &Event) -> Result<(), String> {
         while let Some(time) = self.not_before.get().filter(|time| *time > Instant::now()) {
             sleep_until(time).await;
         }
@@ -222,19 +242,16 @@ impl Delivery<'_> {
         let route = Route::new(Peer::Operator, Trust::SystemRoots, REQUEST_TIMEOUT);
         let request = signed_request(self.webhook, event, environment.now())
             .map_err(|error| format!("No request can be made: {error}."))?;
-        let delivery =
-            match timeout(REQUEST_TIMEOUT, self.shared.conductor.transport.exchange(request, &route)).await {
-                Ok(Ok(response)) if response.status().is_success() => Ok(()),
-                Ok(Ok(response)) => {
-                    let now = UNIX_EPOCH + Duration::from_secs(environment.now().as_second().unsigned_abs());
-                    let asked = retry_after(response.headers(), now);
-                    self.not_before.set(asked.map(|pause| Instant::now() + pause).max(self.not_before.get()));
-                    Err(format!("The receiver answered {}.", response.status()))
-                }
-                Ok(Err(error)) => Err(format!("The receiver cannot be reached: {error}.")),
-                Err(_) => Err(format!("The receiver did not answer within {REQUEST_TIMEOUT:?}.")),
-            };
-        self.shared.metrics.deliveries.with_label_values(&[outcome_label(delivery.is_ok())]).inc();
-        delivery
+        match timeout(REQUEST_TIMEOUT, self.shared.conductor.transport.exchange(request, &route)).await {
+            Ok(Ok(response)) if response.status().is_success() => Ok(()),
+            Ok(Ok(response)) => {
+                let now = UNIX_EPOCH + Duration::from_secs(environment.now().as_second().unsigned_abs());
+                let asked = retry_after(response.headers(), now);
+                self.not_before.set(asked.map(|pause| Instant::now() + pause).max(self.not_before.get()));
+                Err(format!("The receiver answered {}.", response.status()))
+            }
+            Ok(Err(error)) => Err(format!("The receiver cannot be reached: {error}.")),
+            Err(_) => Err(format!("The receiver did not answer within {REQUEST_TIMEOUT:?}.")),
+        }
     }
 }

@@ -17,10 +17,9 @@ use ironlease_types::{Evidence, Hint, Id, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use crate::Api;
-use crate::access::{Caller, peer};
+use crate::access::{Caller, Lapse, peer};
 use crate::boot::keys::BootKey;
 use crate::error::ApiError;
 use crate::ironic::Version;
@@ -40,8 +39,7 @@ pub struct Call {
     pub origin: Origin,
     pub peer: IpAddr,
     pub boot_key: Option<BootKey>,
-    /// Cancelled when the logins change, so that a stream has to log in again.
-    pub revoked: CancellationToken,
+    pub lapse: Lapse,
     /// Set if the request asks to become a WebSocket.
     pub upgrade: Option<WebSocketUpgrade>,
     rule: Rule,
@@ -82,7 +80,7 @@ impl Call {
             body,
             peer: peer(&parts),
             boot_key: parts.extensions.get().cloned(),
-            revoked: caller.map(|caller| caller.revoked.clone()).unwrap_or_default(),
+            lapse: caller.map(|caller| caller.lapse.clone()).unwrap_or_default(),
             upgrade,
             rule,
             headers: parts.headers,

@@ -28,9 +28,9 @@ use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::Hardware;
 use ironlease_drivers::objects::ImageStore;
-use ironlease_model::{Fleet, Key, Record};
-use ironlease_types::Id;
+use ironlease_model::{Fleet, Key, Node, Record};
 use ironlease_types::fleet::AuditReport;
+use ironlease_types::{Id, Refusal};
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +48,8 @@ pub struct Api {
     pub hardware: Arc<dyn Hardware>,
     pub bmc_request_timeout: Duration,
     pub serial_ports: SerialPorts,
+    /// What an undeploy that has been accepted is answered with, given the node as it was before.
+    pub answer_to_undeploy: fn(&Node) -> Result<(), Refusal>,
     pub image_store: Option<Arc<dyn ImageStore>>,
     pub audit: Audit,
     pub image_cache: ironlease_drivers::cache::ImageCache,

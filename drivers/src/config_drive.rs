@@ -9,7 +9,7 @@ use fatfs::{Date, DateTime, FatType, FileSystem, FormatVolumeOptions, FsOptions,
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use ironlease_types::{Cause, Evidence};
+use ironlease_types::{Cause, Evidence, MAX_PACKED_CHARS, Sealed};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -17,6 +17,7 @@ use sha2::{Digest, Sha256};
 pub const MAX_CONTENT_BYTES: usize = 8 << 20;
 /// The size of the partition that an agent makes for it.
 const MAX_IMAGE_BYTES: u64 = 64 << 20;
+const SMALL_CHARS: usize = 64 << 10;
 const CLUSTER_BYTES: usize = 4096;
 /// Holds the tables, the directories and the unused ends of the files.
 const OVERHEAD_BYTES: usize = 128 << 10;
@@ -83,19 +84,46 @@ pub fn image_of(drive: &ironlease_types::ConfigDrive) -> Result<Vec<u8>, Evidenc
         ironlease_types::ConfigDrive::Parts(parts) => {
             build(&ConfigDrive::from_json(&serde_json::from_str(parts.expose()).unwrap_or_default())?)
         }
-        ironlease_types::ConfigDrive::Packed(text) => {
-            let (packed, mut image) = (BASE64_STANDARD.decode(text.expose()).unwrap_or_default(), Vec::new());
-            match GzDecoder::new(&packed[..]).take(MAX_IMAGE_BYTES + 1).read_to_end(&mut image) {
-                Ok(size) if size as u64 <= MAX_IMAGE_BYTES => Ok(image),
-                _ => Err(invalid(format!(
-                    "configdrive is damaged, or unpacks to more than {MAX_IMAGE_BYTES} bytes."
-                ))),
-            }
-        }
+        ironlease_types::ConfigDrive::Packed(text) => unpack(Ok(GzDecoder::new(decoded(text)))),
+        ironlease_types::ConfigDrive::Compact(text) => unpack(zstd::Decoder::new(decoded(text))),
         ironlease_types::ConfigDrive::Url(_) => {
             Err(invalid("configdrive is a URL, which only an agent fetches."))
         }
     }
+}
+
+fn decoded(text: &Sealed) -> Cursor<Vec<u8>> {
+    Cursor::new(BASE64_STANDARD.decode(text.expose()).unwrap_or_default())
+}
+
+fn unpack(decoder: io::Result<impl Read>) -> Result<Vec<u8>, Evidence> {
+    let mut image = Vec::new();
+    match decoder.and_then(|decoder| decoder.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut image)) {
+        Ok(size) if size as u64 <= MAX_IMAGE_BYTES => Ok(image),
+        _ => {
+            Err(invalid(format!("configdrive is damaged, or unpacks to more than {MAX_IMAGE_BYTES} bytes.")))
+        }
+    }
+}
+
+/// Whether a client's packed drive is [`compacted`] before it is stored.
+pub fn is_large(packed: &str) -> bool {
+    packed.len() > SMALL_CHARS
+}
+
+/// An ISO has the user data once for each version of its layout, and those copies are too far apart for gzip to see.
+pub fn compacted(drive: &Value) -> Result<String, Evidence> {
+    let packed = ironlease_types::ConfigDrive::parse(drive)?;
+    let compact = zstd::encode_all(&image_of(&packed)?[..], zstd::DEFAULT_COMPRESSION_LEVEL);
+    let compact = BASE64_STANDARD
+        .encode(compact.map_err(|error| Evidence::new(Cause::InternalError, error.to_string()))?);
+    if compact.len() > MAX_PACKED_CHARS {
+        let (has, most) = (compact.len() >> 10, MAX_PACKED_CHARS >> 10);
+        return Err(invalid(format!(
+            "configdrive takes {has} KiB at its smallest, and the limit is {most}. Send less in it, or give its URL."
+        )));
+    }
+    Ok(compact)
 }
 
 /// In gzip and base64, as agents take it.

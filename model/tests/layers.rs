@@ -10,7 +10,7 @@ use regex::Regex;
 const LAYERS: [&str; 4] = ["records", "cache", "transaction", "decisions"];
 
 /// Each crate's folder, and those of ours that it may use outside its tests.
-const CRATES: [(&str, &[&str]); 10] = [
+const CRATES: [(&str, &[&str]); 11] = [
     ("types", &[]),
     ("model/hot", &["types"]),
     ("model", &["types", "hot"]),
@@ -20,6 +20,7 @@ const CRATES: [(&str, &[&str]); 10] = [
     ("drivers", &["types", "disk-image"]),
     ("actors", &["types", "model", "cluster", "drivers"]),
     ("api", &["types", "hot", "model", "cluster", "drivers"]),
+    ("openstack", &["types", "model", "cluster", "drivers", "actors", "api"]),
     ("sim", &["types", "agent", "drivers"]),
 ];
 

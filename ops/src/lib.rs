@@ -11,6 +11,7 @@ mod findings;
 mod import;
 pub mod local;
 mod logging;
+mod openstack;
 mod os;
 mod reload;
 mod roster;

@@ -14,6 +14,7 @@ use ironlease_cluster::{Applicant, Cluster, Environment, Renewer, Retention};
 use ironlease_drivers::cache::ImageCache;
 use ironlease_drivers::transport::Proxy;
 use ironlease_drivers::{Drivers, Fetcher, HttpTransport, ImageChecker};
+use ironlease_openstack::{Glance, nova};
 use ironlease_types::secret::mask_url;
 use prometheus::Registry;
 use tokio::runtime::{Builder, Runtime};
@@ -109,7 +110,8 @@ async fn serve(
     let stopping = CancellationToken::new();
     let allowed_hosts = settings.images_allowed_hosts.clone().unwrap_or_default();
     let fetcher = Fetcher::new(transport.clone(), settings.image_limits(), allowed_hosts)
-        .with_proxy(settings.images_proxy.clone().map(Proxy), settings.images_no_proxy.clone());
+        .with_proxy(settings.images_proxy.clone().map(Proxy), settings.images_no_proxy.clone())
+        .with_service(config.cloud.clone().map(|cloud| Arc::new(Glance(cloud)) as _));
     let cache_dir = data_dir.as_ref().map(|dir| dir.path.join(IMAGE_CACHE));
     let image_cache = ImageCache::open(fetcher, cache_dir.as_deref(), settings.images_cache_size)
         .context("cannot make the image cache in the data directory")?;
@@ -122,6 +124,7 @@ async fn serve(
         cluster: cluster.clone(),
         hardware: hardware.clone(),
         bmc_request_timeout: settings.timeouts_bmc_request,
+        answer_to_undeploy: if config.cloud.is_some() { nova::answer_to_undeploy } else { |_| Ok(()) },
         serial_ports: SerialPorts::new(settings.serial()),
         image_store: image_store.clone(),
         unenforced_security_groups: settings.stacks_unenforced_security_groups,

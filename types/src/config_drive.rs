@@ -7,6 +7,10 @@ use serde_json::{Map, Value};
 use crate::{Evidence, ImageUrl, Sealed, invalid_field};
 
 pub const CONFIG_DRIVE: &str = "instance_info.configdrive";
+/// As it is stored. The node's record is written with it at every step.
+pub const MAX_PACKED_CHARS: usize = 256 << 10;
+/// How a zstd frame begins, in base64.
+pub const COMPACT_START: &str = "KLUv/";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConfigDrive {
@@ -14,6 +18,8 @@ pub enum ConfigDrive {
     Parts(Sealed),
     /// A file system image, in gzip and then base64.
     Packed(Sealed),
+    /// The same in zstd, as a large one is stored.
+    Compact(Sealed),
     /// Of a packed one. Only an agent fetches it.
     Url(ImageUrl),
 }
@@ -37,6 +43,9 @@ impl ConfigDrive {
                     .parse()
                     .map(Self::Url)
                     .map_err(|why| invalid_field(CONFIG_DRIVE, &why.to_string()));
+            }
+            Value::String(text) if text.starts_with(COMPACT_START) => {
+                return Ok(Self::Compact(Sealed::new(text)));
             }
             Value::String(text) => {
                 let text: String = text.split_whitespace().collect();

@@ -7,12 +7,15 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
+use uuid::Uuid;
 
 use crate::MASK;
 
 pub const MAX_URL_BYTES: usize = 4096;
+/// How Ironic's API spells an image of the image service, unless that is named by its bare UUID.
+const SERVICE_SCHEME: &str = "glance";
 
-/// An http(s) URL that a conductor may fetch. It prints without its login and query, either of
+/// An http(s) URL that a conductor may fetch, or an image of its image service. It prints without its login and query, either of
 /// which can hold a secret.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ImageUrl {
@@ -43,6 +46,26 @@ pub enum UrlRefused {
 }
 
 impl ImageUrl {
+    /// For a file that conductors pass on themselves, which may therefore be one of the image service's.
+    pub fn of_image(text: &str) -> Result<Self, UrlRefused> {
+        let name = text.trim();
+        let name =
+            name.strip_prefix(SERVICE_SCHEME).and_then(|rest| rest.strip_prefix("://")).unwrap_or(name);
+        match name
+            .parse::<uuid::fmt::Hyphenated>()
+            .ok()
+            .and_then(|id| format!("{SERVICE_SCHEME}://{id}").parse().ok())
+        {
+            Some(url) => Ok(Self { url, chooser: Chooser::Admin }),
+            None => text.parse(),
+        }
+    }
+
+    /// Its id in the image service, if it is there. No BMC and no agent can fetch such an image.
+    pub fn id_in_service(&self) -> Option<Uuid> {
+        self.url.host_str().filter(|_| self.url.scheme() == SERVICE_SCHEME)?.parse().ok()
+    }
+
     /// The whole URL, secrets included: for the request itself, never for a message.
     pub fn expose(&self) -> &Url {
         &self.url
@@ -210,6 +233,9 @@ impl FromStr for ImageUrl {
 
 impl fmt::Display for ImageUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(id) = self.id_in_service() {
+            return write!(f, "Image {id}");
+        }
         let path =
             self.path_secret().map_or(self.url.path().into(), |secret| self.url.path().replace(secret, MASK));
         write!(f, "{}{path}", self.url.origin().ascii_serialization())

@@ -54,6 +54,10 @@ pub struct Provisioning {
     pub clean_priorities: BTreeMap<String, u32>,
     pub secure_erase: crate::agent::SecureErase,
     pub boot_check: BootCheck,
+    /// Whether an image can be named by its id in an image service.
+    pub has_image_service: bool,
+    /// Whether the project that a deploy names becomes the node's lessee until the undeploy.
+    pub leases_to_tenant: bool,
 }
 
 impl Default for Policy {

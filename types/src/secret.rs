@@ -12,6 +12,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::config_drive::{COMPACT_START, MAX_PACKED_CHARS};
 use crate::names::quoted;
 use crate::{Id, Object, Refusal};
 
@@ -128,11 +129,16 @@ impl From<StoredGuarded> for Guarded {
 
 impl Guarded {
     pub fn new(field: &str, mut map: Map<String, Value>) -> Result<Self, Refusal> {
-        let whole = Object::new(field, &map)?;
+        // A packed config drive has a limit of its own.
+        let is_packed = |drive: &Value| drive.as_str().is_some_and(|text| text.len() <= MAX_PACKED_CHARS);
+        let mut rest = map.clone();
+        rest.retain(|key, value| key != "configdrive" || !is_packed(value));
+        Object::new(field, &rest)?;
+        let whole = Value::from(map.clone()).to_string();
         map.iter_mut().for_each(|(key, value)| mask(key, value));
         let shown = Object::new(field, &map)?;
         let rules = if map.is_empty() { 0 } else { MASKING_RULES };
-        Ok(Self { sealed: (shown != whole).then(|| Sealed::new(whole.text())), shown, rules })
+        Ok(Self { sealed: (shown.text() != whole).then(|| Sealed::new(&whole)), shown, rules })
     }
 
     /// Takes an edited copy of what is shown. A mask that comes back keeps the secret that it hid.
@@ -168,6 +174,12 @@ impl Guarded {
             }
         }
         Ok(())
+    }
+
+    pub fn has_compact_config_drive(&self) -> bool {
+        self.sealed
+            .as_ref()
+            .is_some_and(|all| all.expose().contains(&format!(r#""configdrive":"{COMPACT_START}"#)))
     }
 
     pub fn shown(&self) -> &Object {

@@ -1,6 +1,7 @@
 //! Who may log in: the users of an htpasswd file, and the holders of tokens.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
@@ -10,6 +11,7 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::grant::{Grant, is_word};
+use super::issuer::{Holder, Issuer};
 use super::passwords::{Passwords, is_bcrypt};
 use crate::error::ApiError;
 
@@ -39,7 +41,30 @@ pub struct Logins {
 pub(crate) struct Caller {
     pub user: String,
     pub grant: Grant,
-    pub revoked: CancellationToken,
+    pub lapse: Lapse,
+}
+
+/// When a login stops being good, so that a stream has to log in again.
+#[derive(Clone, Default)]
+pub struct Lapse {
+    /// Cancelled when the files of logins change.
+    revoked: CancellationToken,
+    expires: Option<SystemTime>,
+}
+
+impl Lapse {
+    /// For what a service asks for on behalf of a user, whose stay has nothing to do with the service's token.
+    pub fn without_expiry(&self) -> Self {
+        Self { expires: None, ..self.clone() }
+    }
+
+    pub async fn passed(&self) {
+        let left = self.expires.map(|time| time.duration_since(SystemTime::now()).unwrap_or_default());
+        match left {
+            Some(left) => drop(tokio::time::timeout(left, self.revoked.cancelled()).await),
+            None => self.revoked.cancelled().await,
+        }
+    }
 }
 
 fn digest(token: &[u8]) -> String {
@@ -161,19 +186,32 @@ impl Logins {
         self.revoked.cancel();
     }
 
-    pub(super) async fn identify(&self, headers: &HeaderMap) -> Result<Caller, ApiError> {
+    pub(super) async fn identify(
+        &self,
+        headers: &HeaderMap,
+        issuer: Option<&dyn Issuer>,
+    ) -> Result<Caller, ApiError> {
+        let mut lapse = Lapse { revoked: self.revoked.clone(), expires: None };
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default().trim());
         let given = header(AUTHORIZATION.as_str()).map(|text| text.split_once(' ').unwrap_or_default());
         // OpenStack's clients send their token in a header of its own.
         let found = match given.or(header("x-auth-token").map(|token| ("bearer", token))) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                self.tokens.get(&digest(token.trim().as_bytes())).cloned()
+                match (self.tokens.get(&digest(token.trim().as_bytes())), issuer) {
+                    (None, Some(issuer)) => {
+                        issuer.holder_of(token.trim()).await?.map(|Holder { user, grant, expires }| {
+                            lapse.expires = Some(expires);
+                            (user, grant)
+                        })
+                    }
+                    (own, _) => own.cloned(),
+                }
             }
             Some((scheme, pair)) if scheme.eq_ignore_ascii_case("basic") => self.user(pair.trim()).await?,
             _ => return Err(unauthorized("This API needs a login. Send HTTP basic, or a bearer token.")),
         };
         let (user, grant) = found.ok_or_else(|| unauthorized("The name, password or token is wrong."))?;
-        Ok(Caller { user, grant, revoked: self.revoked.clone() })
+        Ok(Caller { user, grant, lapse })
     }
 
     async fn user(&self, encoded: &str) -> Result<Option<(String, Grant)>, ApiError> {

@@ -4,6 +4,7 @@
 mod admission;
 mod browsers;
 mod grant;
+mod issuer;
 mod logins;
 mod pace;
 mod passwords;
@@ -26,7 +27,8 @@ use self::admission::Admission;
 pub use self::admission::Limits;
 pub(crate) use self::admission::{open_stream, step_aside, turn_at_log};
 pub use self::grant::Grant;
-pub(crate) use self::logins::Caller;
+pub use self::issuer::{Holder, Issuer};
+pub(crate) use self::logins::{Caller, Lapse};
 pub use self::logins::{LoginFiles, Logins, token_line};
 pub use self::pace::{Pace, Stall};
 use self::policy::Rule;
@@ -55,6 +57,8 @@ pub(crate) fn peer(request: &Parts) -> IpAddr {
 pub struct Gate {
     /// Who may log in. With `None`, every caller is an admin.
     logins: RwLock<Option<Arc<Logins>>>,
+    /// Is asked about the tokens that those logins lack.
+    issuer: Option<Arc<dyn Issuer>>,
     /// The names by which a browser may reach an API that has no login.
     host_names: Vec<String>,
     admission: Admission,
@@ -62,7 +66,18 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(logins: Option<Logins>, host_names: Vec<String>, limits: Limits) -> Self {
-        Self { logins: RwLock::new(logins.map(Arc::new)), host_names, admission: Admission::new(limits) }
+        let (logins, admission) = (RwLock::new(logins.map(Arc::new)), Admission::new(limits));
+        Self { logins, issuer: None, host_names, admission }
+    }
+
+    /// With an issuer every caller must log in, whether or not there are files of logins.
+    pub fn trusting(mut self, issuer: Option<Arc<dyn Issuer>>) -> Self {
+        if issuer.is_some() {
+            self.logins
+                .get_mut()
+                .get_or_insert_with(|| Logins::from_valid_lines(&LoginFiles::default()).into());
+        }
+        Self { issuer, ..self }
     }
 
     pub fn set_logins(&self, logins: Logins) {
@@ -106,7 +121,7 @@ impl Gate {
         }
         let mut client = Client::Address(peer(&parts));
         if let Some(logins) = logins.filter(|_| rule.needs_login()) {
-            let caller = logins.identify(&parts.headers).await?;
+            let caller = logins.identify(&parts.headers, self.issuer.as_deref()).await?;
             rule.check_role(&caller, &parts.method)?;
             client = Client::User(caller.user.clone());
             parts.extensions.insert(caller);

@@ -47,8 +47,8 @@ async fn stream(call: Call) -> Answer {
     let place = open_stream()?;
     let follower = call.api.cluster.follow(cursor, patterns, 0).await?;
     let start = follower.cursor().to_string();
-    let (stopping, revoked) = (call.api.stopping.clone(), call.revoked.clone());
-    let ended = async move { stopping.run_until_cancelled(revoked.cancelled()).await };
+    let (stopping, lapse) = (call.api.stopping.clone(), call.lapse.clone());
+    let ended = async move { stopping.run_until_cancelled(lapse.passed()).await };
 
     // The log is read only as fast as the client reads, so a slow client costs no memory.
     let chunks = unfold(Some(Stream { follower, call, place }), async |stream| {

@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use ipnet::IpNet;
 use ironlease_model::node::console::Viewer;
 use ironlease_model::{Node, Origin};
@@ -18,10 +19,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tokio_util::sync::CancellationToken;
 
 use super::relay::{Relay, Shown};
 use crate::Api;
+use crate::access::Lapse;
 use crate::call::Call;
 use crate::error::ApiError;
 
@@ -51,7 +52,7 @@ pub struct SerialPorts {
 struct Invitation {
     viewer: Viewer,
     origin: Origin,
-    revoked: CancellationToken,
+    lapse: Lapse,
     until: Instant,
 }
 
@@ -72,10 +73,10 @@ impl SerialPorts {
     pub(crate) async fn invite(&self, call: &Call, node: &Node, port: u16) -> Result<SocketAddr, ApiError> {
         let viewer = Viewer::by_port(node, call.own_project());
         call.read(|fleet| viewer.admit(fleet).map(drop)).await?;
-        let (origin, revoked, until) =
-            (call.origin.clone(), call.revoked.clone(), Instant::now() + OPEN_TIME);
+        let (origin, lapse, until) =
+            (call.origin.clone(), call.lapse.without_expiry(), Instant::now() + OPEN_TIME);
         let (invitation, address) =
-            (Invitation { viewer, origin, revoked, until }, (self.settings.address, port).into());
+            (Invitation { viewer, origin, lapse, until }, (self.settings.address, port).into());
         let mut open = self.open.lock();
         let is_full = open.len() >= MAX_OPEN_PORTS;
         match open.entry(port) {
@@ -143,11 +144,11 @@ async fn listen(api: Arc<Api>, listener: TcpListener, port: u16) {
 }
 
 async fn serve(api: Arc<Api>, mut socket: TcpStream, invitation: Invitation) {
-    let Invitation { viewer, origin, revoked, .. } = invitation;
+    let Invitation { viewer, origin, lapse, .. } = invitation;
     let line = |message: &str| format!("\r\n[{message}]\r\n").into_bytes();
-    let begun = match revoked.is_cancelled() {
+    let begun = match lapse.passed().now_or_never().is_some() {
         true => Err(ApiError::unavailable("The logins have changed. Ask for the console again.")),
-        false => Relay::begin(api, viewer, &origin, revoked).await,
+        false => Relay::begin(api, viewer, &origin, lapse).await,
     };
     let relay = match begun {
         Ok(relay) => relay,

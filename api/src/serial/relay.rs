@@ -12,10 +12,10 @@ use ironlease_types::fleet::ConsoleNotice;
 use ironlease_types::hardware::Bmc;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::Api;
+use crate::access::Lapse;
 use crate::error::ApiError;
 
 /// A conductor that is cut off from the store cannot know that a tenancy has ended.
@@ -37,8 +37,7 @@ pub struct Relay {
     viewer: Viewer,
     seat: Seat,
     bmc: Bmc,
-    /// Cancelled when the viewer has to log in again.
-    revoked: CancellationToken,
+    lapse: Lapse,
     standing: Standing,
     /// Of the operation in `standing`.
     tail: Tail,
@@ -67,23 +66,23 @@ impl Relay {
         api: Arc<Api>,
         viewer: Viewer,
         origin: &Origin,
-        revoked: CancellationToken,
+        lapse: Lapse,
     ) -> Result<Self, ApiError> {
         let sit = |draft: &mut Draft| {
             Ok((viewer.sit(draft, &api.name)?, viewer.admit(draft.fleet).map(Node::bmc)?))
         };
         let (seat, bmc) = api.cluster.transact(origin, sit).await?;
         let standing = Standing { access: Access::Full, operation: None };
-        Ok(Self { api, viewer, seat, bmc, revoked, standing, tail: Tail::default() })
+        Ok(Self { api, viewer, seat, bmc, lapse, standing, tail: Tail::default() })
     }
 
     /// Runs until the viewer closes `typed` or must leave. Its last notice says why.
     pub async fn run(mut self, mut typed: mpsc::Receiver<Vec<u8>>, shown: mpsc::Sender<Shown>) {
-        let (api, revoked) = (self.api.clone(), self.revoked.clone());
+        let (api, lapse) = (self.api.clone(), self.lapse.clone());
         let farewell = tokio::select! {
             biased;
             () = api.stopping.cancelled() => Some(notice("This conductor is stopping.", false)),
-            () = revoked.cancelled() => Some(notice("The logins have changed.", false)),
+            () = lapse.passed() => Some(notice("The login has to be renewed.", false)),
             () = confirmed(&api) => Some(notice("This conductor cannot read the store.", false)),
             ended = self.exchange(&mut typed, &shown) => ended,
         };

@@ -34,7 +34,7 @@ async fn open(mut call: Call) -> Answer {
         ApiError::invalid("This route is a WebSocket. Use `ironlease node console`, or a WebSocket client.")
     })?;
     let place = open_stream()?;
-    let relay = Relay::begin(call.api.clone(), viewer, &call.origin, call.revoked.clone()).await?;
+    let relay = Relay::begin(call.api.clone(), viewer, &call.origin, call.lapse.clone()).await?;
     let ((keyboard, typed), (shown, screen)) = (mpsc::channel(1), mpsc::channel(1));
     // If the upgrade fails these ends are dropped, and the relay gives its seat back.
     tokio::spawn(relay.run(typed, shown));

@@ -68,6 +68,7 @@ impl Member {
             cluster: cluster.clone(),
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,
+            answer_to_undeploy: |_| Ok(()),
             serial_ports: Default::default(),
             image_store: Some(objects.clone()),
             unenforced_security_groups: false,
@@ -81,6 +82,7 @@ impl Member {
             secret: Sealed::new(WEBHOOK_SECRET),
             events: scenario.webhook_events.clone(),
             max_attempts: scenario.webhook_attempts,
+            receiver: None,
         };
         let public_url = scenario.public_url.map_or(format!("http://{name}.example"), Into::into);
         let last_lease = *data_dir.lock();

@@ -94,7 +94,9 @@ fn for_agent(drive: &ConfigDrive) -> Result<String, Evidence> {
     match drive {
         ConfigDrive::Url(url) => Ok(url.expose().to_string()),
         ConfigDrive::Packed(text) => Ok(text.expose().to_owned()),
-        ConfigDrive::Parts(_) => config_drive::pack(&config_drive::image_of(drive)?),
+        ConfigDrive::Parts(_) | ConfigDrive::Compact(_) => {
+            config_drive::pack(&config_drive::image_of(drive)?)
+        }
     }
 }
 

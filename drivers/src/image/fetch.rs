@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_ENCODING, RANGE};
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use ironlease_types::{AllowedHosts, Cause, Evidence, ImageUrl, is_loopback};
 use tokio::time::{Instant, timeout};
 
-use super::{ImageLimits, Version};
+use super::{ImageLimits, ImageService, Version};
 use crate::cache::slice;
 use crate::objects::Chunks;
 use crate::retry_after;
@@ -32,6 +32,7 @@ pub struct Fetcher {
     allowed_hosts: Arc<AllowedHosts>,
     /// With the hosts that are reached without it.
     proxy: Option<Arc<(Proxy, Option<AllowedHosts>)>>,
+    service: Option<Arc<dyn ImageService>>,
 }
 
 pub struct Download {
@@ -49,7 +50,17 @@ pub struct Download {
 
 impl Fetcher {
     pub fn new(transport: Arc<dyn Transport>, limits: ImageLimits, allowed_hosts: AllowedHosts) -> Self {
-        Self { transport, limits, allowed_hosts: Arc::new(allowed_hosts), proxy: None }
+        Self { transport, limits, allowed_hosts: Arc::new(allowed_hosts), proxy: None, service: None }
+    }
+
+    pub fn with_service(self, service: Option<Arc<dyn ImageService>>) -> Self {
+        Self { service, ..self }
+    }
+
+    pub(super) fn service_for(&self, url: &ImageUrl) -> Result<&dyn ImageService, Evidence> {
+        self.service.as_deref().ok_or_else(|| {
+            Evidence::new(Cause::ImageUrlRefused, format!("{url} is no URL, and no image service is set up."))
+        })
     }
 
     pub fn with_proxy(self, proxy: Option<Proxy>, direct_hosts: Option<AllowedHosts>) -> Self {
@@ -59,8 +70,9 @@ impl Fetcher {
     /// A proxy's loopback is not the conductor's.
     fn proxy_for(&self, url: &ImageUrl) -> Option<Proxy> {
         let (proxy, direct_hosts) = self.proxy.as_deref()?;
-        let is_direct =
-            is_loopback(url.expose().as_str()) || direct_hosts.as_ref().is_some_and(|hosts| hosts.allow(url));
+        let is_direct = url.id_in_service().is_some()
+            || is_loopback(url.expose().as_str())
+            || direct_hosts.as_ref().is_some_and(|hosts| hosts.allow(url));
         (!is_direct).then(|| proxy.clone())
     }
 
@@ -91,7 +103,7 @@ impl Fetcher {
     ) -> Result<Download, Evidence> {
         let refused = |problem: String| Evidence::new(Cause::ImageUrlRefused, format!("{url} {problem}."));
         for redirects in 0..=MAX_REDIRECTS {
-            if !self.allowed_hosts.allow(&hop) {
+            if hop.id_in_service().is_none() && !self.allowed_hosts.allow(&hop) {
                 let leads = if redirects == 0 { "is on" } else { "redirects to" };
                 return Err(refused(format!(
                     "{leads} a host that images.allowed_hosts does not list. Use a listed host, or have it added"
@@ -119,15 +131,19 @@ impl Fetcher {
         hop: &ImageUrl,
         range: Option<&Range<u64>>,
     ) -> Result<Response<ResponseBody>, Evidence> {
+        let mut headers = HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        if let Some(Range { start, end }) = range {
+            let last = if *end == u64::MAX { String::new() } else { end.saturating_sub(1).to_string() };
+            headers.extend(format!("bytes={start}-{last}").parse().map(|range| (RANGE, range)));
+        }
+        if let Some(image) = hop.id_in_service() {
+            return self.service_for(url)?.download(image, url.chooser(), headers).await;
+        }
         let (address, own_login) = split_login(hop.expose());
         let inherits_login = own_login.is_none() && address.origin() == url.expose().origin();
         let with_login = if inherits_login { url } else { hop };
-        let mut request =
-            addressed(with_login.expose()).uri(address.as_str()).header(ACCEPT_ENCODING, "identity");
-        if let Some(Range { start, end }) = range {
-            let last = if *end == u64::MAX { String::new() } else { end.saturating_sub(1).to_string() };
-            request = request.header(RANGE, format!("bytes={start}-{last}"));
-        }
+        let request = addressed(with_login.expose()).uri(address.as_str());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = request.body(RequestBody::default()).map_err(|error| {
             Evidence::new(Cause::ImageUrlRefused, format!("{url} cannot be requested: {error}."))
         })?;

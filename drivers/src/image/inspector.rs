@@ -35,6 +35,23 @@ pub struct Verified {
 impl ImageChecker {
     pub(super) async fn inspect(&self, source: &ImageSource) -> Result<Inspected, Evidence> {
         let url = &source.url;
+        let Some(id) = url.id_in_service() else { return self.inspect_content(source).await };
+        let service = self.cache.fetcher().service_for(url)?;
+        let entry = self.with_retries(|| service.describe(id, url.chooser())).await?;
+        let checksum = source.checksum.clone().or(Some(entry.digest.to_string()));
+        let mut found = self.inspect_content(&ImageSource { checksum, ..source.clone() }).await?;
+        let (CheckedImage { format, needs, .. }, (formats, stated)) = (&mut found.image, entry.formats);
+        if !formats.contains(format) {
+            let detail =
+                format!("{url} is {format}, and was uploaded as {stated}. Upload it with its true format.");
+            return Err(Evidence::new(Cause::ImageInvalid, detail));
+        }
+        needs.architecture = entry.architecture.or(needs.architecture);
+        Ok(found)
+    }
+
+    async fn inspect_content(&self, source: &ImageSource) -> Result<Inspected, Evidence> {
+        let url = &source.url;
         let parse = |text| Checksum::parse(text, source.checksum_chooser);
         let checksum = source.checksum.as_deref().map(parse).transpose()?;
         let (probed, has_validator) = self.with_retries(|| self.probe(url, checksum.is_none())).await?;

@@ -6,6 +6,7 @@ mod format;
 mod inspector;
 mod kernel;
 mod preview;
+mod service;
 mod version;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub(crate) use fetch::Download;
 pub use fetch::Fetcher;
 use inspector::{Inspected, Verified};
 pub use kernel::read_kernel_file;
+pub use service::{ImageEntry, ImageService};
 pub(crate) use version::Version;
 
 /// How much of a file is read to tell what it is, and whether it has changed.

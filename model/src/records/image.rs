@@ -53,7 +53,7 @@ impl Location {
     }
 
     pub fn source(&self, field: &str) -> Result<ImageSource, Evidence> {
-        let url = self.url.expose().parse::<ImageUrl>().and_then(|url| url.chosen_by(self.url_chooser));
+        let url = ImageUrl::of_image(self.url.expose()).and_then(|url| url.chosen_by(self.url_chooser));
         let url = url.map_err(|why| {
             Evidence::new(Cause::ImageUrlRefused, format!("{field} {why}.")).in_field(field)
         })?;

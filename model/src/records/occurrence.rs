@@ -60,6 +60,8 @@ pub(crate) enum Occurrence<'a> {
     Remedied { uuid: Id<Node>, code: ironlease_types::Cause },
     #[strum(serialize = "node.console_opened")]
     ConsoleOpened { uuid: Id<Node> },
+    #[strum(serialize = "node.power_changed")]
+    PowerChanged { uuid: Id<Node>, instance_uuid: Uuid, power_state: Power },
     #[strum(serialize = "node.edited")]
     Edited { uuid: Id<Node>, fields: Vec<&'a str> },
     #[strum(serialize = "node.deletion_forced")]

@@ -33,7 +33,10 @@ impl<'a> Tenancy<'a> {
     }
 
     fn of_node(node: &'a Node) -> Self {
-        Self { holders: [node.settings.owner.as_deref(), node.settings.lessee.as_deref()], ..Self::default() }
+        let (owner, lessee) = (node.settings.owner.as_deref(), node.settings.lessee.as_deref());
+        // The service that manages the tenant would not learn of what its project did here.
+        let (holder, watcher) = if node.is_leased_to_tenant { (None, lessee) } else { (lessee, None) };
+        Self { holders: [owner, holder], watcher, is_shared: false }
     }
 
     fn is_held_by(&self, project: &str) -> bool {

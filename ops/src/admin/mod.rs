@@ -40,6 +40,9 @@ pub(crate) enum Command {
         /// Print JSON, for programs
         #[arg(long)]
         json: bool,
+        /// See what a service gets that logs in with this entry of clouds.yaml, as Nova does
+        #[arg(long, value_name = "NAME")]
+        caller_cloud: Option<String>,
         #[command(flatten)]
         settings: Settings,
     },
@@ -79,7 +82,9 @@ impl Command {
         match self {
             Self::Backup { backup, settings } => backup::save(&settings.load()?, &backup).await,
             Self::Restore { backup, settings } => backup::restore(&settings.load()?, &backup).await,
-            Self::Doctor { json, settings } => doctor::run(&settings.load()?, json).await,
+            Self::Doctor { json, caller_cloud, settings } => {
+                doctor::run(&settings.load()?, caller_cloud.as_deref(), json).await
+            }
             Self::AdoptImageStore(settings) => image_store::adopt(&settings.load()?).await,
             Self::Key(action) => action.run().await,
             Self::Token(options) => options.run(),

@@ -8,6 +8,7 @@ mod sources;
 mod text;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +16,7 @@ use ironlease_actors::{Timeouts, Webhook};
 use ironlease_api::SerialSettings;
 use ironlease_cluster::store::EtcdConfig;
 use ironlease_drivers::ImageLimits;
+use ironlease_openstack::{Cloud, nova};
 use ironlease_types::agent::SecureErase;
 use ironlease_types::names::check_name;
 use ironlease_types::{Policy, Provisioning, Sealed};
@@ -35,6 +37,7 @@ pub(crate) struct Config {
     pub name: String,
     pub etcd: Option<EtcdConfig>,
     pub security: Security,
+    pub cloud: Option<Arc<Cloud>>,
     pub webhooks: Vec<Webhook>,
 }
 
@@ -65,7 +68,9 @@ impl Config {
             "agent.kernel_by_arch and agent.ramdisk_by_arch go together; name the same architectures in both"
         );
         let (etcd, security) = (settings.etcd(), Security::new(&settings)?);
-        Ok(Self { settings, name, etcd, security, webhooks: checked_webhooks(&webhooks)? })
+        let (cloud, mut webhooks) = (settings.cloud()?, checked_webhooks(&webhooks)?);
+        webhooks.extend(cloud.clone().map(nova::power_events));
+        Ok(Self { settings, name, etcd, security, cloud, webhooks })
     }
 }
 
@@ -137,6 +142,8 @@ impl Settings {
                     overwrites_on_failure: self.clean_overwrite_if_secure_erase_fails,
                 },
                 boot_check: self.deploy_boot_check,
+                has_image_service: self.openstack_cloud.is_some(),
+                leases_to_tenant: self.auth_keystone,
             },
             default_network: self.stacks_default_network.clone().unwrap_or_default(),
             quarantine_on: self.quarantine_on,
@@ -157,8 +164,13 @@ fn checked_webhooks(all: &[Texts]) -> Result<Vec<Webhook>> {
     let mut webhooks = Vec::<Webhook>::new();
     for texts in all {
         let WebhookSettings { url, secret, events, max_attempts } = WebhookSettings::read(texts)?;
-        let webhook =
-            Webhook { url, secret: Sealed::new(&secret), events, max_attempts: max_attempts as u32 };
+        let webhook = Webhook {
+            url,
+            secret: Sealed::new(&secret),
+            events,
+            max_attempts: max_attempts as u32,
+            receiver: None,
+        };
         let is_new = webhooks.iter().all(|other| other.id() != webhook.id());
         ensure!(is_new, "two webhooks at {} have the same URL; merge their events", webhook.shown_url());
         webhooks.push(webhook);

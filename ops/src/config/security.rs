@@ -33,7 +33,10 @@ impl Security {
         let logins = Files::new("login files", "logins", paths, parse)?
             .salvaged_by(|texts| Logins::from_valid_lines(&login_files(texts)));
         ensure!(
-            settings.allow_unauthenticated || logins.are_set() || listen.ip().is_loopback(),
+            settings.allow_unauthenticated
+                || logins.are_set()
+                || settings.auth_keystone
+                || listen.ip().is_loopback(),
             "the API has no login, and {listen} is not on loopback. Set --auth-htpasswd-file or \
              --auth-tokens-file, or pass --allow-unauthenticated if only trusted machines can reach it"
         );

@@ -22,7 +22,7 @@ use crate::logging::LogFormat;
 
 pub const VARIABLE_PREFIX: &str = "IRONLEASE_";
 /// The first words of names that are headings in the file.
-const SECTIONS: &str = "agent audit auth boot clean deploy encryption events images limits placement polls \
+const SECTIONS: &str = "agent audit auth boot clean deploy encryption events images limits openstack placement polls \
                         quarantine serial stacks timeouts tls tracing";
 /// The shortest wait that can be set where zero makes no sense.
 const MOMENT: Duration = Duration::from_millis(10);
@@ -123,6 +123,14 @@ settings! {
         auth_roles_file: Option<PathBuf> => path(),
         /// Bearer tokens, as `ironlease token` writes them. Setting it turns logins on
         auth_tokens_file: Option<PathBuf> => path(),
+        /// Let callers log in with Keystone's tokens. It needs openstack.cloud, and turns logins on
+        auth_keystone: bool = "false" => required(switch),
+        /// The id of the project in which the role `service` makes an admin; by default the one that openstack.cloud logs in to
+        auth_keystone_service_project: Option<String> => string(text),
+        /// The entry of clouds.yaml that this conductor logs in with. Setting it joins the conductor to that cloud
+        openstack_cloud: Option<String> => string(text),
+        /// That file; by default where OpenStack's own tools look
+        openstack_clouds_file: Option<PathBuf> => path(),
         /// The API's certificate chain, in PEM. Setting it turns TLS on
         tls_cert_file: Option<PathBuf> => path(),
         /// Key of that certificate

@@ -10,6 +10,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
+use ironlease_drivers::transport::Trust;
+use ironlease_openstack::Service;
+use ironlease_types::fleet::EntryKind;
 
 pub use self::cutover::{Cutover, Selection};
 use self::report::ImportSummary;
@@ -26,9 +29,12 @@ pub enum Action {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Its API, such as http://ironic.example:6385
-    #[arg(value_name = "URL")]
-    source: String,
+    /// Its API, such as http://ironic.example:6385; with --source-cloud, by default the one in the catalogue
+    #[arg(value_name = "URL", required_unless_present = "source_cloud")]
+    source: Option<String>,
+    /// Log in to the source through Keystone, with this entry of clouds.yaml. It must see every node
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["source_token", "source_username"])]
+    source_cloud: Option<String>,
     /// Only the nodes of this conductor group; '' is the default group
     #[arg(long, value_name = "GROUP")]
     conductor_group: Option<String>,
@@ -57,9 +63,16 @@ pub struct Options {
 
 impl Action {
     pub async fn run(self, console: &Console) -> Result<()> {
-        let Self::Ironic(options) = self;
+        let Self::Ironic(mut options) = self;
         let credentials = options.credentials()?;
-        let url = options.source.trim().trim_end_matches('/').trim_end_matches("/v1");
+        options.log_in_to_cloud().await?;
+        let url = options
+            .source
+            .as_deref()
+            .unwrap_or_default()
+            .trim()
+            .trim_end_matches('/')
+            .trim_end_matches("/v1");
         ensure!(
             url != console.client.url(),
             "the source is the conductor itself; name the conductor with --url"
@@ -69,6 +82,11 @@ impl Action {
             .context("cannot use the source")?;
         let group = options.conductor_group.as_deref();
         let source = Source::read(&client, group).await?;
+
+        ensure!(
+            options.source_cloud.is_none() || group.is_some() || source.of(EntryKind::Node).next().is_some(),
+            "the source shows this login no node. Ironic shows a project only its own; use the system scope"
+        );
 
         let idents =
             credentials.rows.iter().filter_map(|row| Some((row.text("uuid").or(row.text("name"))?, row)));
@@ -85,6 +103,20 @@ impl Action {
 }
 
 impl Options {
+    /// Takes the source's token, and what else is not given, from the entry of `clouds.yaml`.
+    async fn log_in_to_cloud(&mut self) -> Result<()> {
+        let Some(name) = &self.source_cloud else { return Ok(()) };
+        let cloud = crate::openstack::cloud(name, None)?;
+        self.source_token = Some(cloud.own_token().await?.0.expose().into());
+        if self.source.is_none() {
+            self.source = Some(cloud.endpoint(Service::Baremetal).await?);
+        }
+        if let (Trust::Authorities(file), None) = (cloud.entry.trust, &self.source_ca_file) {
+            self.source_ca_file = Some(file);
+        }
+        Ok(())
+    }
+
     fn credentials(&self) -> Result<Roster> {
         let Some(file) = &self.credentials else { return Ok(Roster::default()) };
         let mut roster = Roster::read(file, None)?;

@@ -34,7 +34,10 @@ impl Front {
         names.extend(settings.public_url.as_ref().and_then(|url| url.host_str()).map(Into::into));
         let requests =
             access::Limits { requests: settings.limits_requests, queue_time: settings.limits_queue_time };
-        let gate = Arc::new(Gate::new(security.logins.load()?, names, requests));
+        let keystone =
+            config.cloud.as_ref().filter(|_| settings.auth_keystone).map(|cloud| settings.keystone(cloud));
+        let gate = Gate::new(security.logins.load()?, names, requests);
+        let gate = Arc::new(gate.trusting(keystone.map(|keystone| Arc::new(keystone) as _)));
         let tls = Tls::new(security.tls.load()?.into());
         let (reloaded_gate, reloaded_tls) = (gate.clone(), tls.clone());
         security.logins.follow(move |logins| reloaded_gate.set_logins(logins))?;

@@ -63,6 +63,13 @@ fn internal_info(node: &Node) -> Shown<'_> {
     })
 }
 
+/// Empty for a project that is only the tenant's.
+fn of_bmc<'a>(node: &Node, scene: Scene<'a>, shown: Shown<'a>) -> Shown<'a> {
+    let is_hidden =
+        scene.call.origin.project.as_deref().is_some_and(|project| node.is_only_shown_to(project));
+    if is_hidden { Shown::empty_object() } else { shown }
+}
+
 impl Resource for Node {
     const PLURAL: &str = "nodes";
     const REQUIRED: &[&str] = &["driver"];
@@ -88,8 +95,8 @@ impl Resource for Node {
         field("conductor_group",        46,  Text,  Writable,   |n, _| (&*n.settings.conductor_group).into()),
         field("shard",                  82,  Text,  Writable,   |n, _| (&n.settings.shard).into()),
         field("driver",                 1,   Text,  Writable,   |n, _| n.settings.driver.name.into()),
-        field("driver_info",            1,   Map,   Writable,   |n, _| n.settings.driver_info.shown().into()),
-        field("driver_internal_info",   3,   Map,   ReadOnly,   |n, _| internal_info(n)),
+        field("driver_info",            1,   Map,   Writable,   |n, s| of_bmc(n, s, n.settings.driver_info.shown().into())),
+        field("driver_internal_info",   3,   Map,   ReadOnly,   |n, s| of_bmc(n, s, internal_info(n))),
         field("properties",             1,   Map,   Writable,   |n, _| (&n.settings.properties).into()),
         field("extra",                  1,   Map,   Writable,   |n, _| (&n.settings.extra).into()),
         field("resource_class",         21,  Text,  Writable,   |n, _| (&n.settings.resource_class).into()),

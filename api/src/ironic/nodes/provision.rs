@@ -1,5 +1,6 @@
 //! The provisioning verbs, and what may come with each.
 
+use ironlease_drivers::config_drive;
 use ironlease_model::node::{self, Order};
 use ironlease_model::{Draft, Node, Runbook};
 use ironlease_types::names::quoted;
@@ -7,11 +8,12 @@ use ironlease_types::{Refusal, Sealed, Verb};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tokio::task::spawn_blocking;
 
 use super::states::accepted;
 use crate::access::policy::forbidden;
 use crate::call::{Call, json_flag};
-use crate::error::Answer;
+use crate::error::{Answer, ApiError};
 use crate::ironic::Version;
 use crate::ironic::driver_steps::parse_driver_steps;
 use crate::ironic::version::since;
@@ -86,10 +88,16 @@ async fn provision(call: Call) -> Answer {
             format!("A member can use only the verbs {verbs}, and cannot choose steps. Ask an admin.");
         return Err(forbidden(message).into());
     }
-    let body: Body = call.json()?;
+    let mut body: Body = call.json()?;
     let verb = VERBS.iter().find(|(word, ..)| *word == body.target);
     if let Some((word, _, since)) = verb {
         call.version.require(*since, &format!("The verb {word}"))?;
+    }
+    if let Some(drive) = body.configdrive.take_if(|drive| drive.as_str().is_some_and(config_drive::is_large))
+    {
+        let compacted =
+            spawn_blocking(move || config_drive::compacted(&drive)).await.map_err(ApiError::internal)?;
+        body.configdrive = Some(compacted.map_err(|evidence| Refusal::invalid(evidence.detail))?.into());
     }
     let asking = call.on_node(|draft, mut node| {
         let &(_, verb, _) = verb.ok_or_else(|| node.wrong_state(&quoted(&body.target)))?;
@@ -97,9 +105,12 @@ async fn provision(call: Call) -> Answer {
         if let Some(drive) = &body.configdrive {
             node.set_config_drive(verb, drive)?;
         }
-        node::provision(draft, node, verb, &order)
+        let answer = if verb == Verb::Undeploy { (call.api.answer_to_undeploy)(&node) } else { Ok(()) };
+        Ok((node::provision(draft, node, verb, &order)?, answer))
     });
-    accepted(&call, &asking.await?)
+    let (node, answer) = asking.await?;
+    answer?;
+    accepted(&call, &node)
 }
 
 impl Body {

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use ironlease_types::Refusal;
 use ironlease_types::hardware::{Feature, Interface, Management};
+use ironlease_types::{Policy, Refusal};
 
 use crate::records::Node;
 
@@ -57,7 +57,7 @@ impl Node {
     }
 
     /// Why this part of its driver could not work with its settings.
-    pub fn validate(&self, interface: Interface) -> Result<(), String> {
+    pub fn validate(&self, interface: Interface, policy: &Policy) -> Result<(), String> {
         let settings = &self.settings;
         if interface == Interface::Deploy {
             settings.instance_traits().map_err(|refusal| refusal.message)?;
@@ -65,6 +65,13 @@ impl Node {
         let checked = match interface {
             _ if settings.lacks(interface) => return Err(self.unsupported(interface).message),
             _ if !settings.driver.has_machine => Ok(()),
+            Interface::Boot | Interface::Deploy
+                if settings.has_image_of_service() && !policy.provisioning.has_image_service =>
+            {
+                return Err(
+                    "The image is named by a UUID, and no image service is set up. Give its URL.".into()
+                );
+            }
             Interface::Boot | Interface::Deploy => {
                 settings.request().and_then(|_| settings.check_deploy_options())
             }

@@ -162,6 +162,7 @@ pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Resu
         // Whoever takes the node on now decides what becomes of it.
         (None, ..) => node.occupancy.end(Occupancy::Abandoned),
     }
+    node.is_leased_to_tenant &= new.lessee == node.settings.lessee;
     let changed = changed_fields(&node.settings, &new);
     new.note_chooser(&node.settings, Chooser::of(draft.project()));
     let old = std::mem::replace(&mut *node.settings, new);

@@ -142,7 +142,8 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
             instance::note_running(draft, node);
         }
         Goal::Undeploy => return_to_pool(draft, node, false),
-        Goal::Power(_) | Goal::BootSettings | Goal::Capture { .. } => {}
+        Goal::Power(_) => node.announce_power(draft),
+        Goal::BootSettings | Goal::Capture { .. } => {}
         Goal::Repair { ticket, note, returns_to_pool, cleans } => {
             let is_ready =
                 node.is_held_for_work() && node.has_failed_empty() && (cleans || !node.needs_cleaning(draft));
@@ -353,6 +354,9 @@ impl Node {
         (self.config_drive_token, self.is_boot_verified) = (None, false);
         self.netboot = None;
         self.settings.instance_name = None;
+        if std::mem::take(&mut self.is_leased_to_tenant) {
+            self.settings.lessee = None;
+        }
         self.settings.instance_info = Guarded::default();
     }
 }

@@ -3,7 +3,7 @@
 use ironlease_types::{Cause, Evidence};
 use serde_json::Value;
 
-use crate::records::{BootSource, Node, NodeSettings, as_word};
+use crate::records::{BootSource, Node, NodeSettings, ParsedSettings, as_word};
 
 const DISK_SOURCE: &str = "image_download_source";
 const ISO_SOURCE: &str = "ramdisk_image_download_source";
@@ -65,10 +65,18 @@ impl NodeSettings {
         }
         self.check_boot_options()
     }
+}
+
+impl ParsedSettings {
+    /// Whether its image is one of the image service's, which only a conductor can log in to.
+    pub(super) fn has_image_of_service(&self) -> bool {
+        self.request()
+            .is_ok_and(|request| request.image().is_some_and(|image| image.url.id_in_service().is_some()))
+    }
 
     /// Whether an agent fetches a disk image from its own server, and not from the conductors' cache.
     pub(super) fn agent_fetches_image(&self) -> bool {
-        self.option_is(DISK_SOURCE, "http")
+        self.option_is(DISK_SOURCE, "http") && !self.has_image_of_service()
     }
 }
 
@@ -76,11 +84,10 @@ impl Node {
     /// Whether its tenant's ISO has a checksum and comes from the conductors. Neither a BMC nor firmware
     /// verifies one, and the ISO's own server could change it at any time.
     pub(crate) fn boots_verified_iso(&self) -> bool {
-        let has_checksum = self
-            .settings
-            .request()
-            .is_ok_and(|request| matches!(&request.method, BootSource::Iso(iso) if iso.checksum.is_some()));
-        has_checksum && !(self.boots_from_media() && self.settings.option_is(ISO_SOURCE, "http"))
+        let Ok(request) = self.settings.request() else { return false };
+        let BootSource::Iso(iso) = &request.method else { return false };
+        let is_left_to_bmc = self.boots_from_media() && self.settings.option_is(ISO_SOURCE, "http");
+        iso.url.id_in_service().is_some() || (iso.checksum.is_some() && !is_left_to_bmc)
     }
 
     /// Whether its BMC is given the URL of the tenant's ISO itself.

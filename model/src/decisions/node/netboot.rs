@@ -54,7 +54,7 @@ fn agent_image_for(
         |key: &str, why: String| Evidence::new(Cause::DriverInfoInvalid, format!("driver_info.{key} {why}."));
     let text = |key: &str| info.get(key).and_then(Value::as_str).filter(|text| !text.trim().is_empty());
     let url = |key: String| {
-        text(&key).map(|url| url.parse::<ImageUrl>().map_err(|why| wrong(&key, why.to_string()))).transpose()
+        text(&key).map(|url| ImageUrl::of_image(url).map_err(|why| wrong(&key, why.to_string()))).transpose()
     };
     let mut images = Vec::new();
     for role in ["rescue", "deploy", "redfish_deploy"].into_iter().skip(usize::from(*goal != Goal::Rescue)) {

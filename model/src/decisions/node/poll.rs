@@ -4,13 +4,21 @@ use ironlease_types::hardware::{Observation, Power};
 use ironlease_types::{Cause, Evidence, Id, Timestamp, after, is_from_the_future};
 
 use crate::decisions::faults::{self, Case, Probed};
-use crate::records::{Common, Goal, HoldKind, Node, Revision, Step};
+use crate::records::{Common, Goal, HoldKind, Node, Occurrence, Revision, Step};
 use crate::transaction::Draft;
 
 /// This many failed polls in a row make a power fault.
 pub const POLL_FAILURE_LIMIT: u32 = 3;
 
 impl Node {
+    /// For a service that has its own instance on the node.
+    pub(super) fn announce_power(&self, draft: &mut Draft) {
+        let instance = self.settings.instance_uuid.filter(|_| self.claim.is_none() && !self.is_observed());
+        if let Some((instance_uuid, power_state)) = instance.zip(self.power) {
+            draft.emit(self.id, &Occurrence::PowerChanged { uuid: self.id, instance_uuid, power_state });
+        }
+    }
+
     pub fn counts_failed_polls(&self) -> bool {
         !self.is_observed() && self.is_in_service()
     }
@@ -35,7 +43,11 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     let is_guarded = node.guards_power(draft.now);
     let restore =
         node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
+    let power_before = node.power;
     let has_news = node.observe(seen) | node.note_reached(draft) | faults::lift_power_fault(draft, &mut node);
+    if node.power != power_before {
+        node.announce_power(draft);
+    }
     let restarts = !node.is_observed() && node.is_in_service() && node.owes_restart(draft.fleet);
     if restarts {
         node.restart_tenant(draft);

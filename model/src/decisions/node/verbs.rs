@@ -76,8 +76,10 @@ pub fn provision(draft: &mut Draft, node: Node, verb: Verb, order: &Order) -> Re
 
 fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
     let next = node.state.after(verb).ok_or_else(|| node.wrong_state(&verb.to_string()));
+    // A client that is told to wait with an undeploy may never ask again, and the node would keep its tenant.
+    let gives_way = verb == Verb::Undeploy && !node.is_rechecked();
     if let Ok(next) = next
-        && node.state.course().is_some()
+        && (node.state.course().is_some() || gives_way)
         && node.work.is_some()
         && !node.is_observed()
     {
@@ -113,6 +115,7 @@ fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Re
             if node.boots_from_disk() {
                 netboot::require_agent_image(draft, &node, &Goal::Deploy)?;
             }
+            node.lease_to_tenant(draft);
             start_deploy(draft, &mut node, None, None, &order.steps);
         }
         Verb::Undeploy => start_undeploy(draft, &mut node),
@@ -180,6 +183,16 @@ pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
 }
 
 impl Node {
+    fn lease_to_tenant(&mut self, draft: &Draft) {
+        let may_lease = draft.policy.provisioning.leases_to_tenant && draft.project().is_none();
+        let info = self.settings.instance_info.shown().to_map();
+        let project = info.get("project_id").and_then(|project| project.as_str());
+        let project = project.filter(|name| (1..=MAX_NAME_CHARS).contains(&name.len()));
+        if let Some(project) = project.filter(|_| may_lease && self.settings.lessee.is_none()) {
+            (self.settings.lessee, self.is_leased_to_tenant) = (Some(project.to_owned()), true);
+        }
+    }
+
     pub(crate) fn needs_cleaning(&self, draft: &Draft) -> bool {
         self.settings.driver.has_machine
             && self.settings.automated_clean.unwrap_or(draft.policy.provisioning.automated_clean)

@@ -9,7 +9,7 @@ const IMAGE_KEYS: [&str; 4] = ["image_source", "boot_iso", "kernel", "ramdisk"];
 const CHECKSUM_KEYS: [&str; 3] = ["image_checksum", "image_os_hash_value", "boot_iso_checksum"];
 
 fn url(info: &Map<String, Value>, key: &str) -> Option<ImageUrl> {
-    info.get(key)?.as_str()?.trim().parse().ok()
+    ImageUrl::of_image(info.get(key)?.as_str()?.trim()).ok()
 }
 
 impl NodeSettings {

@@ -89,7 +89,10 @@ impl Record for Node {
 
     fn format(&self) -> u32 {
         let steps = self.work.iter().flat_map(|work| &work.steps);
-        steps.map(|step| Step::format_of(step.into())).fold(self.settings.driver.format, u32::max)
+        let of_drive = if self.settings.instance_info.has_compact_config_drive() { 5 } else { 1 };
+        steps
+            .map(|step| Step::format_of(step.into()))
+            .fold(self.settings.driver.format.max(of_drive), u32::max)
     }
 
     fn touch(&mut self, now: Timestamp) {

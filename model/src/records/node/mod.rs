@@ -109,6 +109,9 @@ pub struct Node {
     /// Its secure boot is on because a deploy asked for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_secured_for_tenant: bool,
+    /// Its lessee is the project of a tenant that another service manages, and has set for this tenancy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_leased_to_tenant: bool,
     #[serde(flatten)]
     unknown: Unknown,
 }

@@ -38,7 +38,7 @@ impl Netboot {
     pub(crate) fn files(&self) -> Option<BootFiles> {
         let mut urls = self.urls.iter().enumerate().map(|(at, url)| {
             let chooser = if self.member_urls.contains(&at) { Chooser::Member } else { Chooser::Admin };
-            url.expose().parse::<ImageUrl>().ok()?.chosen_by(chooser).ok()
+            ImageUrl::of_image(url.expose()).ok()?.chosen_by(chooser).ok()
         });
         Some(match (urls.next()??, urls.next()) {
             (iso, None) => BootFiles::Iso(iso),

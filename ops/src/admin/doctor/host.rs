@@ -30,7 +30,7 @@ pub fn security(config: &Config) -> Vec<Finding> {
     vec![
         judge(
             "login",
-            security.logins.load().map(|logins| logins.is_some()),
+            security.logins.load().map(|logins| logins.is_some() || config.settings.auth_keystone),
             "Whoever reaches it is an admin. Set auth.htpasswd_file or auth.tokens_file.",
         ),
         judge(

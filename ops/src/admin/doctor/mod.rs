@@ -3,6 +3,7 @@
 mod conductors;
 mod etcd;
 mod host;
+mod openstack;
 
 use anyhow::Result;
 use ironlease_cluster::backup::Backup;
@@ -32,9 +33,10 @@ fn cutover(fleet: &Fleet) -> Option<Finding> {
         .then(|| finding.warn_if(true, "Stop the old conductors, and run `ironlease cutover --restored`."))
 }
 
-pub async fn run(config: &Config, as_json: bool) -> Result<()> {
+pub async fn run(config: &Config, caller: Option<&str>, as_json: bool) -> Result<()> {
     let mut findings = host::security(config);
     findings.extend(etcd::check(config).await);
+    findings.extend(openstack::check(config, caller).await);
     match contents(config).await {
         Ok(contents) => {
             findings.push(host::encryption(config, &contents));

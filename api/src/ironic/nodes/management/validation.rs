@@ -24,17 +24,17 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn by_path(call: Call) -> Answer {
-    Ok(ok(&results(&call.node().await?)))
+    Ok(ok(&results(&call, &call.node().await?)))
 }
 
 async fn by_query(call: Call) -> Answer {
     let ident = call.param("node_uuid").or(call.param("node"));
     let ident = ident.ok_or_else(|| Refusal::invalid("Name the node with the parameter node."))?;
-    call.read(|fleet| Ok(ok(&results(fleet.require(ident)?)))).await
+    call.read(|fleet| Ok(ok(&results(&call, fleet.require(ident)?)))).await
 }
 
-fn results(node: &Node) -> Map<String, Value> {
-    let result = |interface| match node.validate(interface) {
+fn results(call: &Call, node: &Node) -> Map<String, Value> {
+    let result = |interface| match node.validate(interface, call.api.cluster.policy()) {
         Ok(()) => json!({"result": true}),
         Err(reason) => json!({"result": false, "reason": reason}),
     };
