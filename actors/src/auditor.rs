@@ -6,8 +6,9 @@ use std::sync::Arc;
 use actix::prelude::*;
 use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
+use ironlease_drivers::Fabric;
 use ironlease_drivers::objects::ImageStore;
-use ironlease_model::audit::{Listing, audit};
+use ironlease_model::audit::{Listing, NETWORK_PORT, audit};
 use ironlease_types::fleet::AuditReport;
 use ironlease_types::{Evidence, Hint, Refusal};
 use uuid::Uuid;
@@ -21,6 +22,7 @@ use crate::metrics::outcome_label;
 pub struct Audit {
     pub cluster: Cluster,
     pub image_store: Option<Arc<dyn ImageStore>>,
+    pub fabric: Option<Arc<dyn Fabric>>,
 }
 
 impl Audit {
@@ -50,22 +52,31 @@ impl Audit {
     async fn repair(&self) -> Result<AuditReport, Error> {
         let mut report = self.audit().await?;
         let repaired: Vec<_> = report.leaks.extract_if(.., |leak| leak.repairable).collect();
-        for (leak, store) in repaired.iter().filter_map(|leak| Some((leak, self.image_store.as_ref()?))) {
-            store.delete(&leak.name).await.map_err(|evidence| self.refusal(&evidence))?;
-            tracing::info!(object = leak.name, "deleted a leaked object");
+        for leak in &repaired {
+            let deleted = match (&self.fabric, &self.image_store) {
+                (Some(fabric), _) if leak.kind == NETWORK_PORT => fabric.delete_port(&leak.name).await,
+                (_, Some(store)) => store.delete(&leak.name).await,
+                (_, None) => continue,
+            };
+            deleted.map_err(|evidence| self.refusal(&evidence))?;
+            tracing::info!(kind = leak.kind, name = leak.name, "deleted what had leaked");
         }
         Ok(AuditReport { repaired: Some(repaired), ..report })
     }
 
     async fn look(&self) -> Result<AuditReport, Error> {
-        let since = self.cluster.read(|fleet| fleet.revision).await?;
+        let (since, cluster) = self.cluster.read(|fleet| (fleet.revision, fleet.cluster_id())).await?;
+        let ports = match &self.fabric {
+            Some(fabric) => fabric.made_ports(cluster).await.map_err(|evidence| self.refusal(&evidence))?,
+            None => Vec::new(),
+        };
         let objects = match &self.image_store {
             Some(store) => Some(store.list().await.map_err(|evidence| self.refusal(&evidence))?),
             None => None,
         };
         let objects = objects
             .map(|objects| objects.into_iter().map(|object| (object.name, object.size_bytes)).collect());
-        let listing = Listing { since, objects, template_keys: self.cluster.template_keys().await? };
+        let listing = Listing { since, objects, ports, template_keys: self.cluster.template_keys().await? };
         self.cluster.read(|fleet| audit(fleet, &listing)).await
     }
 
@@ -106,10 +117,13 @@ impl Handler<AuditDue> for Auditor {
 async fn audit_if_on_duty(Shared { conductor, metrics, session, .. }: &Shared) {
     let mut report = AuditReport::default();
     if session.cluster().peek(|fleet| session.is_on_duty(Uuid::max(), fleet.live_members())) {
-        let audited =
-            Audit { cluster: conductor.cluster.clone(), image_store: conductor.image_store.clone() }
-                .audit()
-                .await;
+        let audited = Audit {
+            cluster: conductor.cluster.clone(),
+            image_store: conductor.image_store.clone(),
+            fabric: conductor.fabric.clone(),
+        }
+        .audit()
+        .await;
         metrics.audits.with_label_values(&[outcome_label(audited.is_ok())]).inc();
         match audited {
             Ok(found) => report = found,

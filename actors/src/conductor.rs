@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix::prelude::*;
 use ironlease_cluster::{Applicant, Cluster, Error, JoinError, Lane, Pulse, Retention, Session};
 use ironlease_drivers::objects::ImageStore;
-use ironlease_drivers::{Hardware, ImageChecker, Transport};
+use ironlease_drivers::{Fabric, Hardware, ImageChecker, Transport};
 use ironlease_model::reconcile::Reconciled;
 use ironlease_model::{Custody, Draft, Fleet};
 use ironlease_types::{Id, Timestamp};
@@ -57,6 +57,7 @@ pub struct Timeouts {
 pub struct Conductor {
     pub cluster: Cluster,
     pub hardware: Arc<dyn Hardware>,
+    pub fabric: Option<Arc<dyn Fabric>>,
     pub images: ImageChecker,
     /// Where snapshots' images are kept. Every conductor of a cluster must have the same one.
     pub image_store: Option<Arc<dyn ImageStore>>,

@@ -4,6 +4,7 @@
 mod effects;
 mod recorder;
 mod waits;
+mod wiring;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -100,6 +101,10 @@ impl RecordActor for NodeActor {
             if self.reconciler.run_effect(situation, Box::pin(self.poll())).await.is_some() {
                 self.reconciler.note_progress();
             }
+        } else if self.reconciler.shared.conductor.fabric.is_some()
+            && self.node_is(|node, _, _| node.needs_rewiring())
+        {
+            self.reconciler.run_effect(situation, Box::pin(self.rewire())).await;
         } else if !self.node_is(|node, _, now| node.guards_power(now)) {
             return false;
         } else if !self.reconciler.is_woken_within(GUARD_POLL_PERIOD).await {

@@ -26,8 +26,8 @@ use axum::Router;
 use axum::middleware::{from_fn, from_fn_with_state};
 use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
-use ironlease_drivers::Hardware;
 use ironlease_drivers::objects::ImageStore;
+use ironlease_drivers::{Fabric, Hardware};
 use ironlease_model::{Fleet, Key, Node, Record};
 use ironlease_types::fleet::AuditReport;
 use ironlease_types::{Id, Refusal};
@@ -46,6 +46,7 @@ pub struct Api {
     pub cluster: Cluster,
     /// The drivers, for calls that only read a BMC.
     pub hardware: Arc<dyn Hardware>,
+    pub fabric: Option<Arc<dyn Fabric>>,
     pub bmc_request_timeout: Duration,
     pub serial_ports: SerialPorts,
     /// What an undeploy that has been accepted is answered with, given the node as it was before.

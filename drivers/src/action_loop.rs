@@ -1,4 +1,4 @@
-//! The loop that carries out one action on a BMC or an agent.
+//! The loop that carries out one action on a BMC, an agent or a network service.
 //!
 //! Each turn of it is a *pass*, which looks at the machine and sends at most one command. So no command is
 //! ever repeated without a fresh look, whatever became of the last one.
@@ -81,7 +81,11 @@ pub struct ActionLoop<'a> {
 }
 
 impl<'a> ActionLoop<'a> {
-    pub async fn begin(terms: &'a Terms, throttle: Option<&'a Throttle>) -> Self {
+    pub async fn unthrottled(terms: &'a Terms) -> Self {
+        Self::begin(terms, None).await
+    }
+
+    pub(crate) async fn begin(terms: &'a Terms, throttle: Option<&'a Throttle>) -> Self {
         await_admission(terms, throttle).await;
         let now = Instant::now();
         let polls = Pacer::for_polls(now, terms.settle_for);

@@ -1,6 +1,6 @@
 //! Everything that talks to machines, image servers and the image store. Failures come back as typed evidence.
 
-mod action_loop;
+pub mod action_loop;
 mod agent;
 pub mod cache;
 pub mod config_drive;
@@ -8,6 +8,7 @@ pub mod console;
 mod driver_info;
 mod drivers;
 mod durations;
+mod fabric;
 mod fake;
 mod gate;
 mod gather;
@@ -24,6 +25,7 @@ pub mod transport;
 
 pub use agent::Agent;
 pub use drivers::{Drivers, Hardware};
+pub use fabric::Fabric;
 pub use fake::FAKE_HARDWARE;
 pub use gather::gather;
 pub use hardware::{DriverError, NoPermit, Permit, Permits, Terms};

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use ironlease_drivers::transport::{Peer, RequestBody, ResponseBody, Route, TransportError};
-use ironlease_drivers::{Transport, gather};
+use ironlease_drivers::{Permit, Transport, gather};
 use ironlease_types::{Sealed, Timestamp};
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -68,6 +68,19 @@ pub enum CloudError {
 impl CloudError {
     pub(crate) fn status(&self) -> Option<StatusCode> {
         if let Self::Answered { status, .. } = self { Some(*status) } else { None }
+    }
+}
+
+/// What a request carries. With a permit, it is not sent once that has lapsed.
+#[derive(Clone)]
+pub(crate) struct Body<'a> {
+    pub json: &'a Value,
+    pub permit: Option<Arc<dyn Permit>>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(json: &'a Value) -> Self {
+        Self { json, permit: None }
     }
 }
 
@@ -147,8 +160,9 @@ impl Cloud {
 
     async fn log_in(&self) -> Result<Token, CloudError> {
         let (service, url) = (Service::Identity, format!("{}auth/tokens", self.entry.auth_url));
-        let response =
-            self.exchange(service, Method::POST, &url, HeaderMap::new(), Some(&self.entry.login)).await?;
+        let response = self
+            .exchange(service, Method::POST, &url, HeaderMap::new(), Some(Body::new(&self.entry.login)))
+            .await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             return Err(CloudError::LoginRefused);
         }
@@ -168,14 +182,14 @@ impl Cloud {
         service: Service,
         (method, path): (Method, &str),
         headers: HeaderMap,
-        body: Option<&Value>,
+        body: Option<Body<'_>>,
     ) -> Result<Response<ResponseBody>, CloudError> {
         let mut refused = None;
         loop {
             let token = self.token(refused.as_ref()).await?;
             let (url, mut headers) = (self.endpoint_in(&token, service)? + path, headers.clone());
             headers.extend(secret_header(token.secret.expose()).map(|value| (AUTH_TOKEN, value)));
-            let response = self.exchange(service, method.clone(), &url, headers, body).await?;
+            let response = self.exchange(service, method.clone(), &url, headers, body.clone()).await?;
             if response.status() != StatusCode::UNAUTHORIZED || refused.replace(token).is_some() {
                 return Ok(response);
             }
@@ -187,7 +201,7 @@ impl Cloud {
         &self,
         service: Service,
         request: (Method, &str),
-        body: Option<&Value>,
+        body: Option<Body<'_>>,
     ) -> Result<Value, CloudError> {
         read(service, self.send(service, request, HeaderMap::new(), body).await?).await
     }
@@ -198,12 +212,13 @@ impl Cloud {
         method: Method,
         url: &str,
         headers: HeaderMap,
-        body: Option<&Value>,
+        body: Option<Body<'_>>,
     ) -> Result<Response<ResponseBody>, CloudError> {
         let request = Request::builder().method(method).uri(url);
         let request =
             body.iter().fold(request, |request, _| request.header(CONTENT_TYPE, "application/json"));
-        let request = request.body(RequestBody::new(body.map(Value::to_string).unwrap_or_default(), None));
+        let body = body.map(|body| RequestBody::new(body.json.to_string(), body.permit));
+        let request = request.body(body.unwrap_or_default());
         let mut request = request.map_err(|_| CloudError::NotInCatalogue(service))?;
         request.headers_mut().extend(headers);
         let route = Route::new(Peer::Operator, self.entry.trust.clone(), REQUEST_TIMEOUT);

@@ -11,7 +11,7 @@ use ironlease_types::hardware::Power;
 use ironlease_types::{Fault, Id, Refusal, Sealed, State};
 use serde_json::json;
 
-use crate::cloud::read;
+use crate::cloud::{Body, read};
 use crate::{Cloud, Service};
 
 /// With a minute between them, about as long as Nova takes to find out by itself.
@@ -50,7 +50,11 @@ impl Receiver for PowerEvents {
         let (request, headers) =
             ((Method::POST, "/os-server-external-events"), HeaderMap::from_iter([VERSION]));
         let sending = async {
-            read(Service::Compute, self.0.send(Service::Compute, request, headers, Some(&body)).await?).await
+            read(
+                Service::Compute,
+                self.0.send(Service::Compute, request, headers, Some(Body::new(&body))).await?,
+            )
+            .await
         };
         match sending.await {
             // The server is gone.

@@ -6,11 +6,9 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
+use ironlease_types::fabric::{ARM_IPXE, BIOS_IPXE, UEFI_IPXE};
 use url::Url;
 
-const BIOS_IPXE: &str = "undionly.kpxe";
-const UEFI_IPXE: &str = "snponly.efi";
-const ARM_IPXE: &str = "snponly-arm64.efi";
 /// The size of DHCP's field for a file name, less its terminator.
 const MAX_BOOT_URL_BYTES: usize = 127;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ironlease_drivers::HttpTransport;
-use ironlease_openstack::{Cloud, Entry, Keystone, usual_files};
+use ironlease_openstack::{Cloud, Entry, Keystone, Neutron, usual_files};
+use ironlease_types::fabric::Purpose;
 
 use crate::config::Settings;
 use crate::telemetry::Traced;
@@ -36,6 +37,23 @@ impl Settings {
             return Ok(None);
         };
         Ok(Some(Arc::new(cloud(name, self.openstack_clouds_file.as_deref())?)))
+    }
+
+    pub(crate) fn neutron(&self, cloud: Arc<Cloud>) -> Neutron {
+        let named = [
+            (Purpose::Provisioning, &self.openstack_provisioning_network),
+            (Purpose::Cleaning, &self.openstack_cleaning_network),
+            (Purpose::Inspection, &self.openstack_inspection_network),
+            (Purpose::Rescuing, &self.openstack_rescuing_network),
+            (Purpose::Servicing, &self.openstack_servicing_network),
+        ];
+        let networks =
+            named.into_iter().filter_map(|(purpose, name)| Some((purpose, name.clone()?))).collect();
+        Neutron {
+            cloud,
+            networks,
+            tftp_server: self.openstack_tftp_server.map(|address| address.to_string()),
+        }
     }
 
     pub(crate) fn keystone(&self, cloud: &Arc<Cloud>) -> Keystone {

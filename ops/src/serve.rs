@@ -117,8 +117,13 @@ async fn serve(
         .context("cannot make the image cache in the data directory")?;
     // A drain ends only the membership, and a stop ends that too.
     let leaving = stopping.child_token();
+    let fabric = config.cloud.clone().map(|cloud| Arc::new(settings.neutron(cloud)) as _);
     let api = Api {
-        audit: Box::new(Audit { cluster: cluster.clone(), image_store: image_store.clone() }.on_request()),
+        fabric: fabric.clone(),
+        audit: Box::new(
+            Audit { cluster: cluster.clone(), image_store: image_store.clone(), fabric: fabric.clone() }
+                .on_request(),
+        ),
         image_cache: image_cache.clone(),
         boot_directory: settings.boot_directory.clone(),
         cluster: cluster.clone(),
@@ -155,6 +160,7 @@ async fn serve(
     let conductor = Conductor {
         cluster: cluster.clone(),
         hardware,
+        fabric,
         images: ImageChecker::with_cache(image_cache),
         transport,
         timeouts: settings.timeouts(),

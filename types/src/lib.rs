@@ -7,6 +7,7 @@ mod checksum;
 mod config_drive;
 pub mod device_hints;
 mod driver_step;
+pub mod fabric;
 pub mod fleet;
 pub mod hardware;
 mod hint;

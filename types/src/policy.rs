@@ -56,6 +56,8 @@ pub struct Provisioning {
     pub boot_check: BootCheck,
     /// Whether an image can be named by its id in an image service.
     pub has_image_service: bool,
+    /// Whether there is a network service, for the network interfaces that need one.
+    pub has_fabric: bool,
     /// Whether the project that a deploy names becomes the node's lessee until the undeploy.
     pub leases_to_tenant: bool,
 }

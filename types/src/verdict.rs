@@ -250,6 +250,9 @@ verdict_table! {
     SnapshotImageCorrupt: Service, Confirmed,
         "A snapshot's image is not what was captured.",
         "Put the image back from a backup, or use another snapshot.";
+    NetworkServiceFailed: Service, Confirmed,
+        "The network service cannot be reached, lacks a network that the operation needs, or did not connect a port.",
+        "Mend what the message names, and try again.";
     NoFreeNode: Service, Confirmed,
         "Nodes that match the request exist, and none is free.",
         "Try again when one has been released or repaired.";

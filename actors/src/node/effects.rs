@@ -99,6 +99,7 @@ impl NodeActor {
                     _ => agent.run().await.map(Outcome::Answered),
                 }
             }
+            Effect::Connect(wish) => conductor.connect(wish, &terms).await.map(|()| Outcome::Connected),
             Effect::Await(awaited) => {
                 conductor.wait_for(*awaited).await.map(|()| Outcome::Waited).map_err(Into::into)
             }

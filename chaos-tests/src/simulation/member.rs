@@ -61,7 +61,8 @@ impl Member {
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
         let api = Api {
             audit: Box::new(
-                Audit { cluster: cluster.clone(), image_store: Some(objects.clone()) }.on_request(),
+                Audit { cluster: cluster.clone(), image_store: Some(objects.clone()), fabric: None }
+                    .on_request(),
             ),
             image_cache: ironlease_drivers::cache::ImageCache::disabled(fetcher),
             boot_directory: None,
@@ -69,6 +70,7 @@ impl Member {
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,
             answer_to_undeploy: |_| Ok(()),
+            fabric: None,
             serial_ports: Default::default(),
             image_store: Some(objects.clone()),
             unenforced_security_groups: false,
@@ -100,6 +102,7 @@ impl Member {
         let conductor = Conductor {
             cluster: cluster.clone(),
             hardware,
+            fabric: None,
             images: ImageChecker::new(network.clone(), scenario.image_limits),
             transport: network.clone(),
             timeouts: scenario.timeouts,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_types::Id;
+use ironlease_types::fabric::MadePort;
 use ironlease_types::fleet::{AuditReport, Finding};
 use uuid::Uuid;
 
@@ -12,6 +13,9 @@ use crate::records::{
     Snapshot, Stack, Stage, Subnet, Tag, Template, Upload, UploadState, Vif,
 };
 
+/// The kind of a finding about a port in the network service.
+pub const NETWORK_PORT: &str = "network_port";
+
 /// What was seen outside the replica, before the replica was read.
 pub struct Listing {
     /// A revision from before the listing began.
@@ -19,6 +23,7 @@ pub struct Listing {
     /// Sizes by name. `None` if this conductor has no image store.
     pub objects: Option<BTreeMap<String, u64>>,
     pub template_keys: BTreeSet<String>,
+    pub ports: Vec<MadePort>,
 }
 
 fn finding(kind: &str, name: impl ToString, detail: impl Into<String>) -> Finding {
@@ -39,6 +44,7 @@ pub fn audit(fleet: &Fleet, listing: &Listing) -> AuditReport {
         None => {}
     }
     audit_templates(fleet, listing, &mut report);
+    audit_ports(fleet, &listing.ports, &mut report);
     audit_records(fleet, &mut report);
     let remedy = "Mend it, or discard it with `ironlease audit --discard`.";
     report.unreadable.extend(fleet.unreadable().map(|key| finding(key.kind.word(), key, remedy)));
@@ -92,6 +98,18 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
         let detail = format!("The object of the image {} {problem}.", image.name);
         report.missing.push(finding("object", name, detail));
     }
+}
+
+fn audit_ports(fleet: &Fleet, ports: &[MadePort], report: &mut AuditReport) {
+    let is_owned = |port: &&MadePort| {
+        port.node.and_then(|id| fleet.get(Id::new(id))).is_some_and(Node::may_have_made_ports)
+    };
+    let repairable = fleet.count(&Tag::Restored) == 0;
+    let leak = |port: &MadePort| Finding {
+        repairable,
+        ..finding(NETWORK_PORT, &port.id, "No node's agent needs it.")
+    };
+    report.leaks.extend(ports.iter().filter(|port| !is_owned(port)).map(leak));
 }
 
 fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut AuditReport) {

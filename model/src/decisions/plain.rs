@@ -48,8 +48,13 @@ pub fn edit<S: Settings>(draft: &mut Draft, record: Plain<S>, settings: S) -> Re
     let old = record.settings.clone();
     let updated = update(draft, record, settings)?;
     for node in [old.node(), updated.settings.node()] {
-        if let Some(node) = editable_node(draft, node)? {
+        if let Some(mut node) = editable_node(draft, node)? {
             old.permit_change(&updated.settings, &node)?;
+            // A port's address or cable may have changed.
+            if node.settings.uses_fabric() && node.is_occupied() {
+                node.rewire_later(draft);
+                draft.put(node);
+            }
         }
     }
     Ok(updated)

@@ -23,7 +23,11 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_mins(1);
 impl Fleet {
     /// All of this cluster's objects are in one folder, so clusters can share an image store.
     pub fn object_folder(&self) -> String {
-        format!("{}/", self.get(Identity::ID).map_or(Identity::ID, |identity| identity.cluster))
+        format!("{}/", self.cluster_id())
+    }
+
+    pub fn cluster_id(&self) -> uuid::Uuid {
+        self.get(Identity::ID).map_or(Identity::ID, |identity| identity.cluster).uuid()
     }
 
     pub fn object_name(&self, upload: Id<Upload>) -> String {

@@ -15,6 +15,7 @@ const NEW_CAUSES: &[(&str, u32)] = &[
     ("machine_rejected", 3),
     ("conductor_failed", 3),
     ("restart_needed", 4),
+    ("network_service_failed", 5),
 ];
 
 /// The other shapes that an older release must not pass over, as they stand in a value's JSON.
@@ -27,6 +28,8 @@ const NEW_SHAPES: &[(&str, u32)] = &[
     (r#""job":{"apply_staged":"#, 4),
     (r#""format":"bzip2""#, 4),
     (r#""console_port":"#, 5),
+    (r#""wiring":{"place":"#, 5),
+    (r#""is_leased_to_tenant":true"#, 5),
 ];
 
 /// The oldest format that has the shape of this JSON.

@@ -143,6 +143,7 @@ impl Settings {
                 },
                 boot_check: self.deploy_boot_check,
                 has_image_service: self.openstack_cloud.is_some(),
+                has_fabric: self.openstack_cloud.is_some(),
                 leases_to_tenant: self.auth_keystone,
             },
             default_network: self.stacks_default_network.clone().unwrap_or_default(),

@@ -4,7 +4,7 @@
 //! variable `IRONLEASE_TIMEOUTS_POWER`. Its doc comment is its line in `--help` and in the manual.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -131,6 +131,18 @@ settings! {
         openstack_cloud: Option<String> => string(text),
         /// That file; by default where OpenStack's own tools look
         openstack_clouds_file: Option<PathBuf> => path(),
+        /// The Neutron network, by name or id, on which an agent deploys a node whose network_interface is neutron. It also stands for each of the next four that is not set
+        openstack_provisioning_network: Option<String> => string(text),
+        /// The network on which an agent cleans a node
+        openstack_cleaning_network: Option<String> => string(text),
+        /// The network on which an agent inspects a node
+        openstack_inspection_network: Option<String> => string(text),
+        /// The network on which an agent prepares a rescue
+        openstack_rescuing_network: Option<String> => string(text),
+        /// The network on which an agent services a node, or captures its disk
+        openstack_servicing_network: Option<String> => string(text),
+        /// The IPv4 address of a TFTP server that has iPXE, for nodes that boot by PXE from Neutron's DHCP
+        openstack_tftp_server: Option<Ipv4Addr> => optional(word("an IPv4 address")),
         /// The API's certificate chain, in PEM. Setting it turns TLS on
         tls_cert_file: Option<PathBuf> => path(),
         /// Key of that certificate

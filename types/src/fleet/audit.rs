@@ -21,10 +21,10 @@ pub struct AuditReport {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// `object`, `template`, `setting`, or a kind of record.
+    /// `object`, `network_port`, `template`, `setting`, or a kind of record.
     pub kind: String,
     pub name: String,
     pub detail: String,
-    /// Only an object that this cluster named is ever deleted by a repair.
+    /// Only an object or a network port that this cluster made is ever deleted by a repair.
     pub repairable: bool,
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ironlease_model::port::vif::{self, Carrier};
 use ironlease_model::{Node, Tag};
+use ironlease_types::Id;
 use ironlease_types::names::{is_unreserved, quoted};
-use ironlease_types::{Id, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -29,7 +29,7 @@ pub fn routes() -> Vec<Route> {
         get("/v1/shards", Rule::WholeFleet, shards, "Count the nodes of each shard")
             .since(since::SHARDS)
             .query(""),
-        post("/v1/events", Rule::Admin, neutron_events, "Always refused, since Neutron is not used")
+        post("/v1/events", Rule::Admin, neutron_events, "Take Neutron's events, and do nothing with them")
             .since(since::NEUTRON_EVENTS)
             .body_schema(|_| object("events:map[]")),
     ]
@@ -64,16 +64,26 @@ async fn attach(call: Call) -> Answer<()> {
     }
     let wanted =
         port_uuid.map(Id::new).map(Carrier::Port).or(portgroup_uuid.map(Id::new).map(Carrier::Group));
-    call.on_node(|draft, node| vif::attach(draft, node, &id, wanted)).await
+    let mut physical_networks = Vec::new();
+    if let Some(fabric) = &call.api.fabric
+        && call.node().await?.settings.uses_fabric()
+    {
+        let found = fabric.physical_networks(&id).await.map_err(|evidence| call.refusal_for(evidence))?;
+        let unknown = || ApiError::invalid(format!("The network service has no port {}.", quoted(&id)));
+        physical_networks = found.ok_or_else(unknown)?;
+    }
+    call.on_node(|draft, node| vif::attach(draft, node, &id, wanted, &physical_networks)).await
 }
 
 async fn detach(call: Call) -> Answer<()> {
     call.on_node(|draft, node| vif::detach(draft, node, call.parameter(1))).await
 }
 
-async fn neutron_events(_: Call) -> Answer<()> {
-    Err(Refusal::invalid("These events are Neutron's, which Ironlease does not use. Turn its notifier off.")
-        .into())
+/// A step that waits for a port asks for its state.
+async fn neutron_events(call: Call) -> Answer<()> {
+    let message =
+        "These events are Neutron's, and this conductor is joined to no cloud. Turn its notifier off.";
+    call.api.fabric.as_ref().map(drop).ok_or_else(|| ApiError::invalid(message))
 }
 
 async fn children(call: Call) -> Answer {

@@ -83,7 +83,10 @@ pub(crate) fn judge(draft: &mut Draft, node: &mut Node, mut case: Case) {
         }
         // Nobody would ask for this cleaning again.
         (Some(kind @ HoldKind::CleanFault), None)
-            if matches!(cause, Cause::ConductorFailed | Cause::AgentImageMissing) =>
+            if matches!(
+                cause,
+                Cause::ConductorFailed | Cause::AgentImageMissing | Cause::NetworkServiceFailed
+            ) =>
         {
             _ = node.cool_off(draft, kind, cause, None, None)
         }

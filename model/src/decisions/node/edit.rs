@@ -1,15 +1,16 @@
 //! Enrolling, editing and deleting nodes.
 
+use ironlease_types::hardware::Interface;
 use ironlease_types::names::MAX_NAME_CHARS;
-use ironlease_types::{Chooser, Id, Refusal, State};
+use ironlease_types::{Chooser, Id, Refusal, RefusalKind, State};
 
 use crate::cache::Fleet;
 use crate::decisions::faults;
 use crate::decisions::inspection::Inspected;
 use crate::decisions::plain::join;
 use crate::records::{
-    Claim, Identity, Node, NodeSettings, Occupancy, Occurrence, Port, PortGroup, Record, Subject, Tag,
-    VolumeConnector, VolumeTarget,
+    Claim, FABRIC_INTERFACES, Identity, Node, NodeSettings, Occupancy, Occurrence, Port, PortGroup, Record,
+    Subject, Tag, VolumeConnector, VolumeTarget,
 };
 use crate::transaction::Draft;
 
@@ -69,7 +70,7 @@ pub(crate) fn admitted(
     old: Option<&NodeSettings>,
     settings: NodeSettings,
 ) -> Result<NodeSettings, Refusal> {
-    let settings = settings.checked()?;
+    let settings = settings.checked(draft.policy)?;
     require_served(draft, &settings.conductor_group)?;
     link(draft, id, old, &settings).map(|()| settings)
 }
@@ -77,11 +78,14 @@ pub(crate) fn admitted(
 pub fn create(
     draft: &mut Draft,
     id: Option<Id<Node>>,
-    settings: NodeSettings,
+    mut settings: NodeSettings,
     state: State,
 ) -> Result<Node, Refusal> {
     if settings.protected {
         return Err(Refusal::invalid("Only an active node can be protected. Leave protected out."));
+    }
+    if draft.policy.provisioning.has_fabric {
+        settings.interfaces.entry(Interface::Network).or_insert(FABRIC_INTERFACES[0].into());
     }
     let id = id.unwrap_or_else(|| draft.new_id());
     let settings = admitted(draft, id, None, settings)?;
@@ -96,7 +100,7 @@ pub fn create(
 
 pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Result<Node, Refusal> {
     node.require_editable(draft.fleet)?;
-    let mut new = NodeSettings { unknown: node.settings.unknown.clone(), ..settings.checked()? };
+    let mut new = NodeSettings { unknown: node.settings.unknown.clone(), ..settings.checked(draft.policy)? };
     let (old, label) = (&node.settings, node.label());
     link(draft, node.id, Some(old), &new)?;
     new.check_properties(Some(old)).map_err(|evidence| Refusal::invalid(evidence.detail))?;
@@ -167,6 +171,9 @@ pub fn update(draft: &mut Draft, mut node: Node, settings: NodeSettings) -> Resu
     new.note_chooser(&node.settings, Chooser::of(draft.project()));
     let old = std::mem::replace(&mut *node.settings, new);
     node.follow_address(&old, draft.fleet)?;
+    if old.implementation(Interface::Network) != node.settings.implementation(Interface::Network) {
+        node.rewire_later(draft);
+    }
     Ok(node.put_edited(draft, &changed))
 }
 
@@ -240,6 +247,11 @@ pub fn delete(draft: &mut Draft, node: Node) -> Result<Deletion, Refusal> {
     node.require_idle(draft.fleet)?;
     node.require_deletable()?;
     let label = node.label();
+    if node.needs_rewiring() && draft.policy.provisioning.has_fabric {
+        let message =
+            format!("Node {label} may still have ports in the network service. Retry when those have gone.");
+        return Err(Refusal::new(RefusalKind::Busy, message));
+    }
     let is_unused =
         matches!(node.state, State::Enroll | State::Manageable | State::Available | State::AdoptFailed);
     match node.settings.instance_uuid {

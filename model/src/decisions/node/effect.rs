@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use ironlease_types::agent::{Answer, Call, DiskImage, Request};
+use ironlease_types::fabric::Wish;
 use ironlease_types::hardware::{Action, Bmc, Job, Management, Observation, Power};
 use ironlease_types::{
     Cause, CheckedImage, DriverStep, Evidence, ImageNeeds, ImageSource, ImageUrl, Phase, Sealed,
@@ -14,7 +15,7 @@ use uuid::Uuid;
 
 use super::BootChain;
 use crate::cache::Fleet;
-use crate::records::{BootFiles, DiskContent, FoundPort, Goal, Netboot, Node, Step, Work};
+use crate::records::{BootFiles, DiskContent, FoundPort, Goal, Netboot, Node, Place, Step, Work};
 
 /// What a node's actor does outside the store.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +29,7 @@ pub enum Effect {
     /// It ends when the BMC answers again.
     ResetBmc(Bmc),
     Agent(Box<Call>),
+    Connect(Box<Wish>),
     /// It fails when its time is up. A call that ends the wait changes the record, and so the task.
     Await(Awaited),
     CheckImage(ImageSource),
@@ -82,6 +84,7 @@ pub enum Outcome {
     Observed(Box<Observation>),
     Answered(Answer),
     Waited,
+    Connected,
     Checked(CheckedImage),
     FoundAgentImage(ImageNeeds),
     PassedBootChain,
@@ -115,6 +118,8 @@ pub(super) enum Decision {
     /// A conductor that the boot reads from has gone during this wait for it.
     BootAgain(Step),
     DropAgent,
+    /// The machine has to be on another network before it starts.
+    Move(Place),
     StartTenant,
     AddPorts(Vec<FoundPort>),
 }
@@ -169,6 +174,10 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::PowerOff | Step::SoftPowerOff | Step::TryShutDown if settings.disable_power_off => SKIP,
         Step::PowerOff => act(Action::SetPower(Power::Off)),
         Step::SoftPowerOff | Step::TryShutDown => act(Action::SoftPowerOff),
+        Step::PowerOn if let Some(place) = node.place_to_start_in(work) => {
+            Need::Decision(Decision::Move(place))
+        }
+        Step::Connect => Need::Effect(Effect::Connect(Box::new(node.wish(fleet)))),
         Step::PowerOn if settings.disable_power_off && !matches!(work.goal, Goal::Power(_)) => {
             act(Action::Manage(Management::Restart))
         }

@@ -35,6 +35,7 @@ mod takeover;
 mod twins;
 mod user_data;
 mod verbs;
+mod wiring;
 
 use ironlease_types::hardware::Observation;
 
@@ -57,6 +58,7 @@ pub(crate) use self::step::inspected_by_agent;
 pub(crate) use self::user_data::check_user_data;
 pub use self::verbs::{Order, provision};
 pub(crate) use self::verbs::{start_deploy, start_undeploy};
+pub use self::wiring::record_rewiring;
 use crate::records::Node;
 
 impl Node {

@@ -34,7 +34,7 @@ impl Node {
 }
 
 /// What a poll saw says nothing about a node that has changed since it began.
-fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node> {
+pub(super) fn unchanged(draft: &mut Draft, id: Id<Node>, read_at: Revision) -> Option<Node> {
     draft.get(id).filter(|node| node.work.is_none() && draft.fleet.table().revision(id) == read_at)
 }
 

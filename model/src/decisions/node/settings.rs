@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use ironlease_types::hardware::Interface;
 use ironlease_types::names::{
     MAX_NAME_CHARS, MAX_RESOURCE_CLASS_CHARS, MAX_TEXT_CHARS, check_length, check_name, check_traits,
     conductor_group, quoted,
 };
-use ironlease_types::{Guarded, Refusal};
+use ironlease_types::{Guarded, Policy, Refusal};
 use serde_json::json;
 
 use super::network_data;
-use crate::records::NodeSettings;
+use crate::records::{FABRIC_INTERFACES, NodeSettings};
 
 impl NodeSettings {
     /// The traits that the instance asks for, which the node must have.
@@ -38,12 +39,17 @@ impl NodeSettings {
         }
     }
 
-    fn check_interfaces(&self) -> Result<(), Refusal> {
+    fn check_interfaces(&self, policy: &Policy) -> Result<(), Refusal> {
         for (interface, name) in &self.interfaces {
             let offered = interface.offered(self.driver);
             let why = match name.as_str() {
                 name if offered.contains(&name) => continue,
-                "neutron" | "flat" => " It needs Neutron, which Ironlease does not use.",
+                name if *interface == Interface::Network && FABRIC_INTERFACES.contains(&name) => {
+                    if policy.provisioning.has_fabric {
+                        continue;
+                    }
+                    " It needs Neutron: set the conductors' openstack.cloud."
+                }
                 "cinder" => " It needs Cinder, which Ironlease does not use.",
                 _ => "",
             };
@@ -57,8 +63,8 @@ impl NodeSettings {
         Ok(())
     }
 
-    pub(crate) fn checked(self) -> Result<Self, Refusal> {
-        self.check_interfaces()?;
+    pub(crate) fn checked(self, policy: &Policy) -> Result<Self, Refusal> {
+        self.check_interfaces(policy)?;
         network_data::check(&self.network_data)?;
         self.name.as_deref().map_or(Ok(()), |name| check_name("node name", name))?;
         check_traits(&self.traits)?;

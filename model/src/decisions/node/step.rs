@@ -170,6 +170,7 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
             work.boot_again(node, wait)
         }
         Decision::DropAgent => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
+        Decision::Move(place) => node.begin_move(work, place),
         Decision::StartTenant => deploy::start_tenant(draft, node, work),
         Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
     }
@@ -212,6 +213,7 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
         Ok(Outcome::Captured(content)) => capture::succeed(draft, &work.goal, content),
         Ok(Outcome::Verified(digest)) => work.note_firmware(draft, &step, digest),
         Ok(Outcome::Restored(seed)) => node.fake_disk = Some(seed),
+        Ok(Outcome::Connected) => node.wiring.iter_mut().for_each(|wiring| wiring.is_done = true),
         Ok(Outcome::Waited) => {}
     }
     Ok(())

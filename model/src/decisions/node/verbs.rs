@@ -287,6 +287,9 @@ impl Node {
             Goal::Recheck | Goal::Undeploy | Goal::Provide => self.drop_recheck(),
             _ => self.end_examinations(),
         }
+        if matches!(goal, Goal::Deploy | Goal::Adopt | Goal::Undeploy) {
+            self.rewire_later(draft);
+        }
         // A machine is identified before it is commanded.
         let is_unread = self.machine.is_none() && self.settings.driver.has_machine;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);

@@ -1,5 +1,4 @@
 //! Ironic's VIFs: which of a node's ports or port groups carries each virtual interface of its tenant.
-//! It is a record for whoever programs the switches; nothing here does.
 
 use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
@@ -62,8 +61,23 @@ fn set(draft: &mut Draft, carrier: Carrier, vif: Option<&str>) {
     }
 }
 
-/// To `wanted`, or else to the best that is free.
-pub fn attach(draft: &mut Draft, node: Node, vif: &str, wanted: Option<Carrier>) -> Result<(), Refusal> {
+fn physical_network(fleet: &Fleet, carrier: Carrier) -> Option<&str> {
+    let port = match carrier {
+        Carrier::Port(id) => fleet.get(id),
+        Carrier::Group(id) => fleet.get(id)?.ports(fleet).next(),
+    };
+    port?.settings.physical_network.as_deref()
+}
+
+/// To `wanted`, or else to the best that is free. If the VIF is known to be on some `physical_networks`, a carrier on
+/// one of those comes first, and then one that names none.
+pub fn attach(
+    draft: &mut Draft,
+    mut node: Node,
+    vif: &str,
+    wanted: Option<Carrier>,
+    physical_networks: &[String],
+) -> Result<(), Refusal> {
     node.require_editable(draft.fleet)?;
     let (attached, label, shown) = (attached(draft.fleet, node.id), node.label(), quoted(vif));
     if attached.iter().any(|(other, _)| *other == vif) {
@@ -74,27 +88,51 @@ pub fn attach(draft: &mut Draft, node: Node, vif: &str, wanted: Option<Carrier>)
             "A node has at most {MAX_VIFS_PER_NODE} VIFs. Detach one first."
         )));
     }
+    let cabled_to =
+        |carrier| physical_network(draft.fleet, carrier).filter(|_| !physical_networks.is_empty());
+    let fits = |&free: &Carrier| {
+        wanted.is_none_or(|wanted| wanted == free)
+            && cabled_to(free).is_none_or(|own| physical_networks.iter().any(|it| it == own))
+    };
     let carrier =
-        free(draft.fleet, node.id).into_iter().find(|&free| wanted.is_none_or(|wanted| wanted == free));
+        free(draft.fleet, node.id).into_iter().filter(fits).min_by_key(|&it| cabled_to(it).is_none());
+    // Nothing would be done with it anyway, and Ironic takes it too.
+    if carrier.is_none() && wanted.is_none() && !node.settings.uses_fabric() {
+        return Ok(());
+    }
     let carrier = carrier.ok_or_else(|| {
         Refusal::invalid(format!(
             "Node {label} has no such free port or port group for the VIF {shown}. Add one, or detach another VIF."
         ))
     })?;
     set(draft, carrier, Some(vif));
+    node.follow_vifs(draft);
     node.put_edited(draft, &["vifs"]);
     Ok(())
 }
 
-pub fn detach(draft: &mut Draft, node: Node, vif: &str) -> Result<(), Refusal> {
+pub fn detach(draft: &mut Draft, mut node: Node, vif: &str) -> Result<(), Refusal> {
     node.require_editable(draft.fleet)?;
     let found = attached(draft.fleet, node.id).into_iter().find(|(other, _)| *other == vif);
+    if found.is_none() && !node.settings.uses_fabric() {
+        return Ok(());
+    }
     let (_, carrier) = found.ok_or_else(|| {
         Refusal::invalid(format!("The VIF {} is not attached to node {}.", quoted(vif), node.label()))
     })?;
     set(draft, carrier, None);
+    node.follow_vifs(draft);
     node.put_edited(draft, &["vifs"]);
     Ok(())
+}
+
+impl Node {
+    /// Before a deploy there is nothing to connect.
+    pub(crate) fn follow_vifs(&mut self, draft: &Draft) {
+        if self.is_occupied() {
+            self.rewire_later(draft);
+        }
+    }
 }
 
 /// For when the tenant leaves. Returns false if the commit had no room for the rest of the leaving.

@@ -48,6 +48,7 @@ impl Record for Node {
         let is_pending = self.work.is_some()
             || self.should_return_to_pool()
             || self.review_time().is_some()
+            || self.needs_rewiring()
             || self.unreached.is_some();
         let counts = counted.is_some();
         let mut tags = vec![Tag::InState(self.state), Tag::InGroup(group)];
@@ -89,10 +90,9 @@ impl Record for Node {
 
     fn format(&self) -> u32 {
         let steps = self.work.iter().flat_map(|work| &work.steps);
-        let of_drive = if self.settings.instance_info.has_compact_config_drive() { 5 } else { 1 };
-        steps
-            .map(|step| Step::format_of(step.into()))
-            .fold(self.settings.driver.format.max(of_drive), u32::max)
+        let is_new = self.settings.instance_info.has_compact_config_drive() || self.settings.is_switched();
+        let of_settings = self.settings.driver.format.max(if is_new { 5 } else { 1 });
+        steps.map(|step| Step::format_of(step.into())).fold(of_settings, u32::max)
     }
 
     fn touch(&mut self, now: Timestamp) {

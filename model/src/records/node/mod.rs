@@ -9,6 +9,7 @@ mod request;
 mod settings;
 mod states;
 mod step;
+mod wiring;
 mod work;
 
 pub use self::hold::*;
@@ -17,6 +18,7 @@ pub use self::request::*;
 pub use self::settings::*;
 pub use self::states::*;
 pub use self::step::*;
+pub(crate) use self::wiring::*;
 pub use self::work::*;
 
 use ironlease_types::hardware::{BootMode, BootOverride, Machine, Power, StagedSetting};
@@ -109,6 +111,7 @@ pub struct Node {
     /// Its secure boot is on because a deploy asked for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_secured_for_tenant: bool,
+    pub(crate) wiring: Option<Wiring>,
     /// Its lessee is the project of a tenant that another service manages, and has set for this tenancy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_leased_to_tenant: bool,

@@ -71,7 +71,18 @@ pub enum DeployMethod {
     CustomAgent,
 }
 
+/// Ironic's network interfaces that need a network service. With the second, the service also programs the switches.
+pub(crate) const FABRIC_INTERFACES: [&str; 2] = ["flat", "neutron"];
+
 impl NodeSettings {
+    pub fn uses_fabric(&self) -> bool {
+        FABRIC_INTERFACES.contains(&self.implementation(Interface::Network))
+    }
+
+    pub(crate) fn is_switched(&self) -> bool {
+        self.implementation(Interface::Network) == FABRIC_INTERFACES[1]
+    }
+
     pub fn new(driver: Driver) -> Self {
         Self { driver, ..Self::default() }
     }

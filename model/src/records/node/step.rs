@@ -22,6 +22,8 @@ pub enum Step {
     PowerOff,
     SoftPowerOff,
     PowerOn,
+    /// Has the network service do what the node's `wiring` says.
+    Connect,
     FindMediaDrive,
     InsertMedia,
     /// The ISO of a deploy that failed, for a check.
@@ -105,6 +107,7 @@ impl Step {
         match name {
             "check_firmware" => 2,
             "reset_bmc" | "insert_iso" => 3,
+            "connect" => 5,
             _ => 1,
         }
     }
@@ -125,7 +128,7 @@ impl Step {
             }
             CaptureDisk => StepTraits { needs_no_machine: true, ..none },
             RestoreDisk | Run(_) => StepTraits { needs_no_machine: true, ends_running_system: true, ..none },
-            CheckFirmware(_) | CheckBmc | PowerOn | FindMediaDrive | InsertMedia | EjectMedia
+            CheckFirmware(_) | CheckBmc | PowerOn | Connect | FindMediaDrive | InsertMedia | EjectMedia
             | InsertConfigDrive | EjectConfigDrive | SetBootMode(_) | AwaitBoot | Job(_) | ListTasks | Hold
             | NeedAgent | InsertBootMedium | ListAgentSteps | InstallBootloader | SyncDisks
             | FinishRescue(_) | InsertIso(_) | DropAgent | Inspect | AddPorts(_) | Judge => none,

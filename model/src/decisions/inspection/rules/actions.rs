@@ -230,7 +230,10 @@ impl<'a> Subject<'a> {
             stored[field] = json!(guarded.edited(field, object(field, &self.node[field])?)?);
         }
         let mut new: NodeSettings = parse(stored, &["properties", "extra", "network_data"])?;
-        new.interfaces.retain(|interface, name| interface.offered(new.driver).contains(&name.as_str()));
+        new.interfaces.retain(|interface, name| {
+            interface.offered(new.driver).contains(&name.as_str())
+                || (*interface == Interface::Network && old.uses_fabric())
+        });
         for interface in Interface::iter() {
             match self.node[format!("{interface}_interface")].as_str() {
                 Some(name) if name == old.implementation(interface) => {}
@@ -241,7 +244,7 @@ impl<'a> Subject<'a> {
         let namesake = new.name.as_deref().and_then(|name| self.fleet.table::<Node>().with("name", name));
         match namesake.filter(|other| other.id != node.id) {
             Some(other) => Err(Refusal::conflict(format!("Another node has the name {}.", other.label()))),
-            None => new.checked(),
+            None => new.checked(draft.policy),
         }
     }
 }

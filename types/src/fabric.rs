@@ -1,0 +1,94 @@
+//! What a node asks of a network service, which hands out addresses and programs the switches.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use uuid::Uuid;
+
+use crate::{Architecture, Object};
+
+/// Why an agent runs. Each has a network of its own, which the setting and the `driver_info` key `PURPOSE_network` name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Provisioning,
+    Cleaning,
+    Inspection,
+    Rescuing,
+    Servicing,
+}
+
+/// All that the service is to have of one node. Whatever else it has of that node is to go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wish {
+    pub cluster: Uuid,
+    pub node: Uuid,
+    /// Of all its interfaces and bonds.
+    pub mac_addresses: Vec<String>,
+    /// Whether a switch must be programmed before a port counts as connected.
+    pub is_switched: bool,
+    /// The tenant's virtual interfaces that are to be connected.
+    pub vifs: Vec<(String, Link)>,
+    pub for_agent: Option<AgentPorts>,
+    /// Unset for a machine that is not to boot from the network.
+    pub boot: Option<NetworkBoot>,
+}
+
+/// Ports that are made for an agent, and deleted after it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentPorts {
+    pub purpose: Purpose,
+    /// The node's own choice, by name or id.
+    pub network: Option<String>,
+    pub links: Vec<Link>,
+    /// The agent has its addresses from the node, so it can do without a network being named.
+    pub has_static_addresses: bool,
+}
+
+/// A machine's interface, or a bond of several.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub mac_address: String,
+    pub physical_network: Option<String>,
+    /// The switch port of each cable.
+    pub cables: Vec<Object>,
+    pub bond: Option<Bond>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bond {
+    pub id: Uuid,
+    pub name: Option<String>,
+    pub mode: String,
+    pub properties: Object,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NetworkBoot {
+    /// A conductor's `public_url`.
+    pub conductor: String,
+    /// The file of iPXE that its firmware can start.
+    pub ipxe: &'static str,
+    pub is_by_http: bool,
+}
+
+pub const BIOS_IPXE: &str = "undionly.kpxe";
+pub const UEFI_IPXE: &str = "snponly.efi";
+pub const ARM_IPXE: &str = "snponly-arm64.efi";
+
+impl NetworkBoot {
+    pub fn ipxe_for(architecture: Option<Architecture>, is_bios: bool) -> &'static str {
+        match architecture {
+            Some(Architecture::Aarch64) => ARM_IPXE,
+            _ if is_bios => BIOS_IPXE,
+            _ => UEFI_IPXE,
+        }
+    }
+}
+
+/// One that this cluster has had made for an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MadePort {
+    pub id: String,
+    pub node: Option<Uuid>,
+}
