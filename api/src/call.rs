@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Api;
-use crate::access::{Caller, Lapse, peer};
+use crate::access::{Caller, Grant, Lapse, peer};
 use crate::boot::keys::BootKey;
 use crate::error::ApiError;
 use crate::ironic::Version;
@@ -37,6 +37,8 @@ pub struct Call {
     pub base_url: String,
     pub query: BTreeMap<String, String>,
     pub origin: Origin,
+    /// As everybody is, where there is no login.
+    pub is_admin: bool,
     pub peer: IpAddr,
     pub boot_key: Option<BootKey>,
     pub lapse: Lapse,
@@ -78,6 +80,7 @@ impl Call {
             },
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             body,
+            is_admin: caller.is_none_or(|caller| caller.grant == Grant::Admin),
             peer: peer(&parts),
             boot_key: parts.extensions.get().cloned(),
             lapse: caller.map(|caller| caller.lapse.clone()).unwrap_or_default(),

@@ -74,6 +74,7 @@ impl Terminal {
 pub struct Tail {
     bytes: VecDeque<u8>,
     is_cut: bool,
+    has_note: bool,
 }
 
 impl Tail {
@@ -87,9 +88,16 @@ impl Tail {
         self.is_cut |= self.bytes.drain(..excess).len() > 0;
     }
 
+    /// Adds a line of the conductor's own, unless it has added one before.
+    pub fn note_once(&mut self, note: &str) {
+        if !std::mem::replace(&mut self.has_note, true) {
+            self.add(&Output::Bytes(format!("\n[{note}]\n").into()));
+        }
+    }
+
     /// As plain text, and it begins again.
     pub fn take(&mut self) -> String {
-        let Self { bytes, is_cut } = std::mem::take(self);
+        let Self { bytes, is_cut, .. } = std::mem::take(self);
         let text = strip_ansi_escapes::strip_str(String::from_utf8_lossy(&Vec::from(bytes)));
         // Half a line may be half a secret, which would not be known as one.
         text.split_once('\n').filter(|_| is_cut).map_or(text.as_str(), |(_, whole)| whole).to_owned()

@@ -63,7 +63,7 @@ impl Hint {
             retry_after_secs: (fault == Fault::Service)
                 .then(|| evidence.retry_after_secs.unwrap_or(DEFAULT_RETRY_AFTER_SECS)),
             at,
-            logs: evidence.logs.as_ref().map(|logs| logs.cut_to(Logs::HINT_BYTES)),
+            logs: evidence.logs.as_ref().and_then(|logs| logs.cut_to(Logs::HINT_BYTES).without_console()),
             unknown: Unknown::new(),
         }
     }

@@ -212,10 +212,10 @@ verdict_table! {
         "Check the machine's disks, and the node's root_device property.";
     AgentSilent: Host, Suspected,
         "The machine was told to boot an agent, and none called back.",
-        "Look at the machine's serial console, and at its way to the conductors.";
+        "Look at the machine's serial console (`ironlease node console`), and at its way to the conductors.";
     AgentLost: Host, Suspected,
         "An agent called back, and then stopped answering or could not be reached.",
-        "Look at the machine's serial console, and at the conductors' way to it.";
+        "Look at the machine's serial console (`ironlease node console`), and at the conductors' way to it.";
     AgentStepFailed: Host, Suspected,
         "A step failed in the agent for a reason that has no type, or did not end in time.",
         "Read the agent's log.";
@@ -224,7 +224,7 @@ verdict_table! {
         "Check that the BMC can reach the image server.";
     BootSilent: Host, Suspected,
         "The machine powers on and no operating system starts.",
-        "Look at the machine's serial console.";
+        "Look at the machine's serial console (`ironlease node console`).";
 
     AgentImageMissing: Service, Confirmed,
         "The operation needs an agent, and no image of one is named, or the one that is named cannot be fetched, or cannot start on the machine.",

@@ -63,7 +63,14 @@ impl HasView for Node {
             incident: self.incident().map(Id::uuid),
             boot_verified: self.is_boot_verified,
             hint: self.failure.as_ref().map(|failure| failure.hint.clone()),
+            console_output: None,
         }
+    }
+
+    /// A list leaves the output out, since it would be most of each page.
+    fn view_for(&self, call: &Call, fleet: &Fleet) -> NodeView {
+        let failure = self.failure.as_ref().filter(|_| call.is_admin && !call.ident().is_empty());
+        NodeView { console_output: failure.and_then(|it| it.console.clone()), ..self.view(fleet) }
     }
 }
 

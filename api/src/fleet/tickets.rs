@@ -41,11 +41,11 @@ impl HasView for Ticket {
         self.published()
     }
 
-    /// A project sees the tickets of its node's earlier tenants too. Its own console's output is in its hint.
     fn view_for(&self, call: &Call, _: &Fleet) -> TicketView {
         let mut view = self.published();
-        let logs = view.evidence.logs.iter_mut().chain(&mut view.hint.logs);
-        logs.filter(|_| call.origin.project.is_some()).for_each(|logs| logs.console = None);
+        if call.is_admin {
+            view.evidence.logs = self.evidence.logs.clone();
+        }
         view
     }
 }

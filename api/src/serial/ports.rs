@@ -148,7 +148,7 @@ async fn serve(api: Arc<Api>, mut socket: TcpStream, invitation: Invitation) {
     let line = |message: &str| format!("\r\n[{message}]\r\n").into_bytes();
     let begun = match lapse.passed().now_or_never().is_some() {
         true => Err(ApiError::unavailable("The logins have changed. Ask for the console again.")),
-        false => Relay::begin(api, viewer, &origin, lapse).await,
+        false => Relay::begin(api, viewer, &origin, lapse, None).await,
     };
     let relay = match begun {
         Ok(relay) => relay,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use ironlease_drivers::console::{Output, Tail, Terminal};
 use ironlease_model::node::console::{self, Access, Viewer};
 use ironlease_model::{Draft, Fleet, Key, Node, Origin, Seat};
-use ironlease_types::Refusal;
 use ironlease_types::fleet::ConsoleNotice;
 use ironlease_types::hardware::Bmc;
+use ironlease_types::{Refusal, RefusalKind};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use uuid::Uuid;
@@ -35,12 +35,13 @@ pub enum Shown {
 pub struct Relay {
     api: Arc<Api>,
     viewer: Viewer,
-    seat: Seat,
+    pub seat: Seat,
     bmc: Bmc,
     lapse: Lapse,
     standing: Standing,
     /// Of the operation in `standing`.
     tail: Tail,
+    has_typed: bool,
 }
 
 /// All of the node that a relay goes by.
@@ -67,13 +68,14 @@ impl Relay {
         viewer: Viewer,
         origin: &Origin,
         lapse: Lapse,
+        resumes: Option<Uuid>,
     ) -> Result<Self, ApiError> {
         let sit = |draft: &mut Draft| {
-            Ok((viewer.sit(draft, &api.name)?, viewer.admit(draft.fleet).map(Node::bmc)?))
+            Ok((viewer.sit(draft, &api.name, resumes)?, viewer.admit(draft.fleet).map(Node::bmc)?))
         };
         let (seat, bmc) = api.cluster.transact(origin, sit).await?;
         let standing = Standing { access: Access::Full, operation: None };
-        Ok(Self { api, viewer, seat, bmc, lapse, standing, tail: Tail::default() })
+        Ok(Self { api, viewer, seat, bmc, lapse, standing, tail: Tail::default(), has_typed: false })
     }
 
     /// Runs until the viewer closes `typed` or must leave. Its last notice says why.
@@ -100,32 +102,55 @@ impl Relay {
         shown: &mpsc::Sender<Shown>,
     ) -> Option<ConsoleNotice> {
         let (api, bmc, viewer, seat) = (self.api.clone(), self.bmc.clone(), self.viewer.clone(), self.seat);
-        let (terminal, keyboard, mut screen) = Terminal::new(api.bmc_request_timeout, true);
-        let (mut connection, mut waiting) = (pin!(terminal.run(&*api.hardware, &bmc)), None::<Vec<u8>>);
-        loop {
-            let known = Ok(self.standing);
-            let changed = |fleet: &Fleet| Some(standing(&viewer, seat, fleet)).filter(|now| *now != known);
-            let next = tokio::select! {
-                biased;
-                now = api.cluster.watch(Key::of(viewer.node), changed) => match now {
-                    Ok(now) => self.adopt(now).await.map(Shown::Notice),
-                    Err(refusal) => return Some(notice(refusal.message, true)),
-                },
-                refusal = &mut connection => return Some(notice(refusal.detail, true)),
-                Ok(room) = keyboard.reserve(), if waiting.is_some() => {
-                    room.send(waiting.take().filter(|_| self.standing.access == Access::Full).unwrap_or_default());
-                    None
+        'connection: loop {
+            let (terminal, keyboard, mut screen) = Terminal::new(api.bmc_request_timeout, true);
+            let (mut connection, mut waiting) = (pin!(terminal.run(&*api.hardware, &bmc)), None::<Vec<u8>>);
+            loop {
+                let (known, had_keyboard) = (Ok(self.standing), self.standing.access == Access::Full);
+                let changed =
+                    |fleet: &Fleet| Some(standing(&viewer, seat, fleet)).filter(|now| *now != known);
+                let next = tokio::select! {
+                    biased;
+                    now = api.cluster.watch(Key::of(viewer.node), changed) => match now {
+                        Ok(now) => self.adopt(now).await.map(Shown::Notice),
+                        Err(refusal) => return Some(notice(refusal.message, refusal.kind != RefusalKind::Unavailable)),
+                    },
+                    refusal = &mut connection => {
+                        // The node may have been given the BMC's new password since.
+                        let is_current = |fleet: &Fleet| fleet.get(viewer.node).is_none_or(|it| it.settings.driver_info == bmc.driver_info);
+                        return Some(notice(refusal.detail, api.cluster.peek(is_current)));
+                    }
+                    Ok(room) = keyboard.reserve(), if waiting.is_some() => {
+                        room.send(waiting.take().unwrap_or_default());
+                        self.note_typing();
+                        None
+                    }
+                    bytes = typed.recv(), if waiting.is_none() => {
+                        waiting = Some(bytes?).filter(|_| had_keyboard);
+                        None
+                    }
+                    Some(output) = screen.recv() => self.pass_on(output),
+                    () = shown.closed() => return None,
+                    // The end of this conductor's lease changes no node.
+                    () = sleep(CONFIRM_PERIOD) => None,
+                };
+                if let Some(next) = next {
+                    timeout(LONGEST_STALL, shown.send(next)).await.ok()?.ok()?;
                 }
-                bytes = typed.recv(), if waiting.is_none() => {
-                    waiting = Some(bytes?);
-                    None
+                // What is typed and still queued goes with the connection.
+                if had_keyboard && self.standing.access != Access::Full && std::mem::take(&mut self.has_typed)
+                {
+                    continue 'connection;
                 }
-                Some(output) = screen.recv() => self.pass_on(output),
-                () = shown.closed() => return None,
-            };
-            if let Some(next) = next {
-                timeout(LONGEST_STALL, shown.send(next)).await.ok()?.ok()?;
             }
+        }
+    }
+
+    /// Whoever reads of a failed boot should know that it may have been interrupted.
+    fn note_typing(&mut self) {
+        self.has_typed = true;
+        if self.standing.operation.is_some() {
+            self.tail.note_once("An admin has typed at the console.");
         }
     }
 

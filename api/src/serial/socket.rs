@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
+use axum::response::IntoResponse;
 use futures_util::{SinkExt, StreamExt};
 use ironlease_model::Node;
 use ironlease_model::node::console::Viewer;
@@ -24,7 +25,11 @@ const LONGEST_SILENCE: Duration = Duration::from_mins(1);
 
 pub fn routes() -> Vec<Route> {
     let summary = "Open a node's serial console, as a WebSocket";
-    vec![get("/fleet/v1/nodes/{id}/console", Rule::Disk(seen::<Node>), open, summary).status(101)]
+    vec![
+        get("/fleet/v1/nodes/{id}/console", Rule::Disk(seen::<Node>), open, summary)
+            .query("seat:uuid")
+            .status(101),
+    ]
 }
 
 async fn open(mut call: Call) -> Answer {
@@ -33,16 +38,21 @@ async fn open(mut call: Call) -> Answer {
     let upgrade = call.upgrade.take().ok_or_else(|| {
         ApiError::invalid("This route is a WebSocket. Use `ironlease node console`, or a WebSocket client.")
     })?;
+    let resumes = call.param("seat").map(str::parse).transpose();
+    let resumes = resumes
+        .map_err(|_| ApiError::invalid("seat must be the X-Ironlease-Seat of the last connection."))?;
     let place = open_stream()?;
-    let relay = Relay::begin(call.api.clone(), viewer, &call.origin, call.lapse.clone()).await?;
+    let relay = Relay::begin(call.api.clone(), viewer, &call.origin, call.lapse.clone(), resumes).await?;
+    let seat = [("x-ironlease-seat", relay.seat.id.to_string())];
     let ((keyboard, typed), (shown, screen)) = (mpsc::channel(1), mpsc::channel(1));
     // If the upgrade fails these ends are dropped, and the relay gives its seat back.
     tokio::spawn(relay.run(typed, shown));
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
-    Ok(upgrade.on_upgrade(async move |socket| {
+    let response = upgrade.on_upgrade(async move |socket| {
         let _place = place;
         carry(socket, keyboard, screen).await;
-    }))
+    });
+    Ok((seat, response).into_response())
 }
 
 async fn carry(socket: WebSocket, keyboard: mpsc::Sender<Vec<u8>>, mut screen: mpsc::Receiver<Shown>) {

@@ -167,6 +167,28 @@ async fn a_viewer_goes_on_at_another_conductor_when_its_own_is_killed() {
 }
 
 #[tokio::test]
+async fn a_viewer_that_comes_back_finds_its_own_machine_and_ousts_nobody() {
+    let mut stage = on_etcd(3).start().await.unwrap();
+    let mut machine = Machine::enrolled(&stage, None).await;
+    let urls = Vec::from_iter(stage.conductors.iter().map(|it| it.client().url().to_owned()));
+    let mut viewer = Viewer::connected(&urls[0], &["--other-urls", &urls[1..].join(",")]).await;
+    stage.client().patch("/v1/nodes/n1", add("/name", "former")).await.unwrap();
+    create_fake(stage.client(), "n1").await;
+    stage.take_conductor("conductor-1").unwrap().signal(Signal::SIGKILL).unwrap();
+    hear(&mut viewer.notices, CONNECTED).await;
+    viewer.talks_to(&mut machine, "the same").await;
+
+    stage.client().delete("/v1/nodes/n1").await.unwrap();
+    stage.client().patch("/v1/nodes/former", add("/name", "n1")).await.unwrap();
+    let frozen = stage.take_conductor("conductor-2").unwrap();
+    frozen.signal(Signal::SIGSTOP).unwrap();
+    let mut newer = Viewer::connected(&urls[2], &[]).await;
+    frozen.signal(Signal::SIGKILL).unwrap();
+    viewer.ends_with("Somebody else has opened the console.").await;
+    newer.talks_to(&mut machine, "still here").await;
+}
+
+#[tokio::test]
 async fn nova_gets_one_port_from_every_conductor_and_only_for_that_tenant() {
     let mut stage = on_etcd(1).start().await.unwrap();
     stage.plan.flags.insert("serial-address".into(), "127.0.0.2".into());
@@ -223,30 +245,40 @@ async fn a_member_has_the_console_while_the_node_is_its_projects_and_never_an_ag
     when(admin, |node| node["step"] == "await_inventory" || node["step"] == "await_agent").await;
     provision(admin, "abort").await;
     hear(&mut viewer.notices, "The keyboard is yours again.").await;
+    until("the connection", async || machine.bmc.console_is_taken().await.unwrap()).await;
     viewer.talks_to(&mut machine, "mine again").await;
 
-    admin.patch("/v1/nodes/n1", add("/owner", "red")).await.unwrap();
-    viewer.ends_with("could not be found").await;
+    admin.patch("/v1/nodes/n1", add("/lessee", "red")).await.unwrap();
+    admin.patch("/v1/nodes/n1", add("/instance_uuid", uuid::Uuid::max().to_string())).await.unwrap();
+    viewer.ends_with("an instance that is not this project's").await;
+
+    tenants.red.put(STATE, json!({"enabled": true})).await.unwrap();
+    let mut port = TcpStream::connect(address_for_nova(admin).await).await.unwrap();
+    hear(&mut port, CONNECTED).await;
+    admin.patch("/v1/nodes/n1", add("/lessee", "green")).await.unwrap();
+    hear(&mut port, "The node's tenant has changed.").await;
 }
 
 #[tokio::test]
-async fn a_failed_boots_hint_has_the_end_of_the_console_without_secrets() {
+async fn a_failed_boots_node_has_the_end_of_the_console_without_secrets() {
     let stage = silent_boots(embedded()).start().await.unwrap();
     let mut machine = Machine::enrolled(&stage, None).await;
     provision(stage.client(), "inspect").await;
     let output = format!("ipa-agent-token={} quiet\r\n\x1b[31mKernel panic\r\n", "5e".repeat(20));
-    let hint = machine.repeats(stage.client(), &output).await["hint"].take();
-    assert_eq!(hint["code"], "agent_silent");
-    assert_says(text(&hint["logs"]["console"]), "ipa-agent-token=****** quiet\nKernel panic\n");
-    assert!(!hint.to_string().contains("5e5e5e"), "{hint}");
+    let node = machine.repeats(stage.client(), &output).await;
+    assert_eq!(node["hint"]["code"], "agent_silent");
+    assert_says(text(&node["console_output"]), "ipa-agent-token=****** quiet\nKernel panic\n");
+    assert!(!node.to_string().contains("5e5e5e"), "{node}");
 }
 
 #[tokio::test]
-async fn a_ticket_has_it_for_an_admin_and_not_for_the_nodes_next_project() {
+async fn a_ticket_has_it_for_an_admin_and_for_nobody_else() {
     let plan = silent_boots(embedded()).set("quarantine-suspect-for", "10s");
     let tenants = Tenants::start(plan.set("timeouts-power", "6s")).await;
     let admin = tenants.stage.client();
     let mut machine = Machine::enrolled(&tenants.stage, None).await;
+    admin.patch("/v1/nodes/n1", add("/lessee", "red")).await.unwrap();
+    let mut events = follow(admin).await;
     provision(admin, "provide").await;
     let has_ticket = async || {
         machine.says("Kernel panic\r\n").await;
@@ -256,23 +288,26 @@ async fn a_ticket_has_it_for_an_admin_and_not_for_the_nodes_next_project() {
     let ticket = admin.list("/fleet/v1/tickets").await.unwrap().remove(0);
     assert_says(text(&ticket["evidence"]["logs"]["console"]), "Kernel panic\n");
 
-    admin.patch("/v1/nodes/n1", add("/lessee", "red")).await.unwrap();
-    for path in ["/fleet/v1/tickets".to_owned(), format!("/fleet/v1/tickets/{}", text(&ticket["uuid"]))] {
-        let shown = ask(&tenants.red, &format!("GET {path}")).await.says("agent_silent").text;
-        assert!(!shown.contains("panic"), "{shown}");
+    let own = format!("tickets/{}", text(&ticket["uuid"]));
+    for client in [&tenants.red, &tenants.reader] {
+        for path in ["tickets", &own, "nodes", "nodes/n1", "nodes/n1/events", "hints"] {
+            let shown = ask(client, &format!("GET /fleet/v1/{path}")).await.says("agent_silent").text;
+            assert!(!shown.contains("panic"), "{path}: {shown}");
+        }
     }
+    assert!(!read_until(&mut events, "ticket.opened").await.contains("panic"));
 }
 
 #[tokio::test]
-async fn the_hint_has_it_too_if_somebody_watches_at_another_conductor() {
+async fn the_node_has_it_too_if_somebody_watches_at_another_conductor() {
     let stage = silent_boots(on_etcd(2)).start().await.unwrap();
     let mut machine = Machine::enrolled(&stage, None).await;
     let owner = stage.client().get("/fleet/v1/nodes/n1").await.unwrap()["owner"].take();
     let other = stage.conductors.iter().find(|conductor| owner != conductor.name).unwrap().client();
     let mut viewer = Viewer::connected(other.url(), &[]).await;
     provision(other, "inspect").await;
-    let hint = machine.repeats(other, "Kernel panic\r\n").await["hint"].take();
-    assert_says(text(&hint["logs"]["console"]), "Kernel panic\n");
+    let node = machine.repeats(other, "Kernel panic\r\n").await;
+    assert_says(text(&node["console_output"]), "Kernel panic\n");
     hear(&mut viewer.screen, "Kernel panic").await;
 }
 
@@ -284,8 +319,8 @@ async fn a_successor_takes_the_recording_from_a_killed_owner() {
     let owner = when(stage.client(), |node| node["provision_state"] == "inspect wait").await["owner"].take();
     until("the recording", async || machine.bmc.console_is_taken().await.unwrap()).await;
     stage.take_conductor(text(&owner)).unwrap().signal(Signal::SIGKILL).unwrap();
-    let hint = machine.repeats(stage.client(), "Kernel panic\r\n").await["hint"].take();
-    assert_says(text(&hint["logs"]["console"]), "Kernel panic\n");
+    let node = machine.repeats(stage.client(), "Kernel panic\r\n").await;
+    assert_says(text(&node["console_output"]), "Kernel panic\n");
     until("the recording's end", async || !machine.bmc.console_is_taken().await.unwrap()).await;
 }
 

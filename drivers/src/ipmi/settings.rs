@@ -74,7 +74,7 @@ pub fn address(info: &Map<String, Value>) -> Option<BmcAddress> {
 impl Settings {
     /// A Redfish node with no `ipmi_address` has its console at its BMC's host, by default with the same login.
     pub fn for_console(mut info: Map<String, Value>) -> Result<Self, Evidence> {
-        if trimmed(&info, ADDRESS)?.is_none() {
+        if trimmed(&info, ADDRESS)?.is_none() && info.keys().any(|key| key.starts_with("redfish_")) {
             let (host, username, password) = crate::redfish::host_and_login(&info)?;
             info.insert(ADDRESS.into(), host.into());
             info.entry(USERNAME).or_insert(username.into());

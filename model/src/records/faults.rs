@@ -144,7 +144,11 @@ impl Ticket {
             conductor_group: self.conductor_group.clone(),
             shared: self.incident.as_ref().map(|incident| incident.shared.view(&self.conductor_group)),
             hint: self.hint.clone(),
-            evidence: EvidenceView { code: cause.to_string(), detail, logs },
+            evidence: EvidenceView {
+                code: cause.to_string(),
+                detail,
+                logs: logs.and_then(|it| it.without_console()),
+            },
             needs_person: self.needs_person,
             earlier_tickets: self.earlier_tickets.iter().copied().map(Time).collect(),
             opened_at: Time(self.opened_at),

@@ -1,9 +1,11 @@
 //! `ironlease node console`: a machine's serial console in this terminal.
 
+use std::fs::File;
 use std::io::{IsTerminal, Read, Write, stdin, stdout};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures_util::{SinkExt, StreamExt};
 use ironlease_types::fleet::ConsoleNotice;
@@ -17,7 +19,7 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Failure, path_of, printable};
+use super::{Client, Failure, path_of, printable, query, typed};
 
 /// Ctrl-]
 const ESCAPE: u8 = 0x1d;
@@ -46,7 +48,7 @@ impl Options {
     pub(super) async fn open(self, client: &Client) -> Result<()> {
         let others = self.other_urls.iter().map(|url| client.at(url));
         let clients = [Ok(client.clone())].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
-        let socket = connect(&clients, &self.node).await?;
+        let (socket, place) = connect(&clients, &Place { node: self.node, seat: None }).await?;
         let (terminated, left) = (crate::os::termination()?, CancellationToken::new());
         let raw_mode = RawMode::begin()?;
         if raw_mode.is_some() {
@@ -57,30 +59,37 @@ impl Options {
             biased;
             () = left.cancelled() => Ok(()),
             () = terminated => Ok(()),
-            ended = self.stay_connected(&clients, socket, typed) => ended,
+            ended = stay_connected(&clients, socket, place, typed) => ended,
         }
     }
+}
 
-    async fn stay_connected(
-        &self,
-        clients: &[Client],
-        mut socket: Socket,
-        mut typed: mpsc::Receiver<Vec<u8>>,
-    ) -> Result<()> {
-        loop {
-            exchange(socket, &mut typed).await?;
-            tell("The connection to the conductor has ended. Trying again.");
-            let lost_at = Instant::now();
-            socket = loop {
-                sleep(RECONNECT_PAUSE).await;
-                // What was typed for a screen that nobody could see must not arrive later.
-                while typed.try_recv().is_ok() {}
-                match connect(clients, &self.node).await {
-                    Err(error) if is_passing(&error) && lost_at.elapsed() < RECONNECT_FOR => {}
-                    connected => break connected?,
-                }
-            };
-        }
+/// Where a connection leads. A name could pass to another node, so after the first it has the node's UUID.
+struct Place {
+    node: String,
+    seat: Option<String>,
+}
+
+async fn stay_connected(
+    clients: &[Client],
+    mut socket: Socket,
+    mut place: Place,
+    mut typed: mpsc::Receiver<Vec<u8>>,
+) -> Result<()> {
+    let screen = write_screen();
+    loop {
+        exchange(socket, &mut typed, &screen).await?;
+        tell("The connection to the conductor has ended. Trying again.");
+        let lost_at = Instant::now();
+        (socket, place) = loop {
+            sleep(RECONNECT_PAUSE).await;
+            // What was typed for a screen that nobody could see must not arrive later.
+            while typed.try_recv().is_ok() {}
+            match connect(clients, &place).await {
+                Err(error) if is_passing(&error) && lost_at.elapsed() < RECONNECT_FOR => {}
+                connected => break connected?,
+            }
+        };
     }
 }
 
@@ -89,28 +98,42 @@ fn is_passing(error: &anyhow::Error) -> bool {
 }
 
 /// At the first conductor that can answer.
-async fn connect(clients: &[Client], node: &str) -> Result<Socket> {
+async fn connect(clients: &[Client], place: &Place) -> Result<(Socket, Place)> {
     let mut outcome = Err(anyhow::anyhow!("no conductor is named"));
     for client in clients {
-        let request = client
-            .request(Method::GET, &format!("{}/console", path_of("nodes", node)))
-            .header("connection", "upgrade")
-            .header("upgrade", "websocket")
-            .header("sec-websocket-version", "13")
-            .header("sec-websocket-key", generate_key());
-        let opening = async { anyhow::Ok(client.send(request).await?.upgrade().await?) };
-        outcome = timeout(LONGEST_SILENCE, opening)
+        outcome = timeout(LONGEST_SILENCE, connect_at(client, place))
             .await
             .unwrap_or_else(|_| bail!("the conductor does not answer"));
         if !outcome.as_ref().is_err_and(is_passing) {
             break;
         }
     }
-    Ok(WebSocketStream::from_raw_socket(outcome?, Role::Client, None).await)
+    outcome
+}
+
+async fn connect_at(client: &Client, Place { node, seat }: &Place) -> Result<(Socket, Place)> {
+    let node: String = typed(&client.get(&path_of("nodes", node)).await?["uuid"])?;
+    let request = client
+        .request(
+            Method::GET,
+            &format!("{}/console?{}", path_of("nodes", &node), query(&[("seat", seat.as_deref())])),
+        )
+        .header("connection", "upgrade")
+        .header("upgrade", "websocket")
+        .header("sec-websocket-version", "13")
+        .header("sec-websocket-key", generate_key());
+    let response = client.send(request).await?;
+    let seat = response.headers().get("x-ironlease-seat").and_then(|seat| seat.to_str().ok()).map(Into::into);
+    let socket = WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, None).await;
+    Ok((socket, Place { node, seat }))
 }
 
 /// Returns when the connection breaks, and fails if the conductor has ended the console.
-async fn exchange(socket: Socket, typed: &mut mpsc::Receiver<Vec<u8>>) -> Result<()> {
+async fn exchange(
+    socket: Socket,
+    typed: &mut mpsc::Receiver<Vec<u8>>,
+    screen: &mpsc::Sender<Vec<u8>>,
+) -> Result<()> {
     let (mut sink, mut stream) = socket.split();
     let writing = async {
         while let Some(keys) = typed.recv().await
@@ -122,7 +145,9 @@ async fn exchange(socket: Socket, typed: &mut mpsc::Receiver<Vec<u8>>) -> Result
     let reading = async {
         while let Ok(Some(Ok(message))) = timeout(LONGEST_SILENCE, stream.next()).await {
             match message {
-                Message::Binary(bytes) => stdout().write_all(&bytes).and_then(|()| stdout().flush())?,
+                Message::Binary(bytes) => {
+                    screen.send(bytes.into()).await.context("standard output is closed")?
+                }
                 Message::Text(text) => match serde_json::from_str(&text)? {
                     ConsoleNotice { message, is_final: true } => bail!("{}", printable(&message)),
                     ConsoleNotice { message, .. } => tell(&message),
@@ -164,6 +189,18 @@ fn read_keys(has_escape: bool, left: CancellationToken) -> mpsc::Receiver<Vec<u8
     typed
 }
 
+/// On a thread of its own too, so that the console can be left while standard output is blocked.
+fn write_screen() -> mpsc::Sender<Vec<u8>> {
+    let (screen, mut shown) = mpsc::channel::<Vec<u8>>(1);
+    // Not through `stdout()`, whose lock the end of the process would wait for.
+    let output = stdout().as_fd().try_clone_to_owned().map(File::from);
+    std::thread::spawn(move || {
+        let Ok(mut output) = output else { return };
+        while shown.blocking_recv().is_some_and(|bytes| output.write_all(&bytes).is_ok()) {}
+    });
+    screen
+}
+
 /// Each key goes to the machine as it is, Ctrl-C too, until this is dropped.
 struct RawMode(Termios);
 
@@ -183,6 +220,7 @@ impl RawMode {
 impl Drop for RawMode {
     fn drop(&mut self) {
         let _ = tcsetattr(stdin(), SetArg::TCSANOW, &self.0);
-        eprintln!();
+        // The machine may have left a colour set, or the cursor hidden.
+        eprintln!("\x1b[0m\x1b[?25h");
     }
 }

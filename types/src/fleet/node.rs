@@ -37,6 +37,9 @@ pub struct NodeView<H = Hint> {
     #[serde(default)]
     pub boot_verified: bool,
     pub hint: Option<H>,
+    /// The end of the serial console's output in that failure. Only an admin who asks for the one node gets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub console_output: Option<String>,
 }
 
 impl<H> NodeView<H> {

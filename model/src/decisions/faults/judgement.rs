@@ -54,6 +54,7 @@ impl Case {
 
 /// Publishes the hint, and takes the node out of service if it may be at fault or is part of an incident.
 pub(crate) fn judge(draft: &mut Draft, node: &mut Node, mut case: Case) {
+    let console = case.evidence.logs.as_ref().and_then(|logs| logs.console.clone());
     let (suspicion, explanation) = weigh(draft, node, &mut case);
     let (cause, trial) =
         (case.evidence.cause, suspicion.as_ref().filter(|it| it.has_trial()).map(|it| it.trial));
@@ -93,7 +94,7 @@ pub(crate) fn judge(draft: &mut Draft, node: &mut Node, mut case: Case) {
         _ => {}
     }
     draft.publish(&hint);
-    node.failure = Some(Box::new(Failure { hint, cause, trial, unknown: Unknown::new() }));
+    node.failure = Some(Box::new(Failure { hint, cause, trial, console, unknown: Unknown::new() }));
 }
 
 /// For a failure that could be either side's: the suspicion that it raises, and what the hint says instead of it.

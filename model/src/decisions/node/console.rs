@@ -13,6 +13,7 @@ use crate::cache::Fleet;
 use crate::records::{Claim, Goal, Key, Node, Occurrence, Seat, Step, Work};
 use crate::transaction::Draft;
 
+const TAKEN: &str = "Somebody else has opened the console.";
 const PORT_KEY: &str = "ipmi_terminal_port";
 
 /// Somebody who has asked for a node's console, and what they asked for.
@@ -24,13 +25,18 @@ pub struct Viewer {
     way: Way,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Way {
     LoggedIn,
-    /// The port takes no login, so it is for the tenancy in which it was asked for.
-    ByPort {
-        instance: Option<Uuid>,
-    },
+    /// The port takes no login, so it is a tenant's whoever asked for it, and only for that tenancy.
+    ByPort(Tenancy),
+}
+
+/// A node's instance, owner and lessee.
+type Tenancy = (Option<Uuid>, Option<String>, Option<String>);
+
+fn tenancy(node: &Node) -> Tenancy {
+    (node.settings.instance_uuid, node.settings.owner.clone(), node.settings.lessee.clone())
 }
 
 /// What a viewer may do at present.
@@ -49,7 +55,7 @@ impl Viewer {
     }
 
     pub fn by_port(node: &Node, project: Option<String>) -> Self {
-        Self { way: Way::ByPort { instance: node.settings.instance_uuid }, ..Self::logged_in(node, project) }
+        Self { way: Way::ByPort(tenancy(node)), ..Self::logged_in(node, project) }
     }
 
     /// The node, if its console is still this viewer's to open.
@@ -58,25 +64,32 @@ impl Viewer {
         let node = fleet.get(self.node).filter(|_| shows(Key::of(self.node)));
         let node = node.ok_or_else(|| fleet.missing::<Node>(&self.node.to_string()))?;
         node.require_serial_console()?;
-        if matches!(node.claim, Some(Claim::Instance(id)) if !shows(Key::of(id))) {
+        let is_anothers = match (node.claim, self.project.as_ref().zip(node.settings.lessee.as_ref())) {
+            (Some(Claim::Instance(id)), _) => !shows(Key::of(id)),
+            (_, projects) => node.is_claimed() && projects.is_some_and(|(own, lessee)| own != lessee),
+        };
+        if is_anothers {
             let message =
                 "The node runs an instance that is not this project's, and the console is that instance's.";
             return Err(Refusal::new(RefusalKind::Forbidden, message));
         }
-        let change = match self.way {
+        let change = match &self.way {
             _ if node.settings.bmc_address() != self.bmc => "The node has been given another BMC.",
-            Way::ByPort { .. } if !node.console_enabled => "The console has been turned off.",
-            Way::ByPort { instance } if instance != node.settings.instance_uuid => {
-                "The node's tenant has changed."
-            }
+            Way::ByPort(_) if !node.console_enabled => "The console has been turned off.",
+            Way::ByPort(asked_in) if *asked_in != tenancy(node) => "The node's tenant has changed.",
             _ => return Ok(node),
         };
         Err(Refusal::conflict(change))
     }
 
     /// Takes the console, also from another viewer: a connection that has died cannot be told from a quiet one.
-    pub fn sit(&self, draft: &mut Draft, conductor: &str) -> Result<Seat, Refusal> {
+    /// One that only `resumes` a seat gives way to whoever has come since.
+    pub fn sit(&self, draft: &mut Draft, conductor: &str, resumes: Option<Uuid>) -> Result<Seat, Refusal> {
         let mut node = self.admit(draft.fleet)?.clone();
+        let held = node.console_seat.as_ref().filter(|_| node.console_is_viewed(draft.fleet));
+        if held.zip(resumes).is_some_and(|(held, own)| held.id.uuid() != own) {
+            return Err(Refusal::conflict(TAKEN));
+        }
         let no_member =
             || Refusal::new(RefusalKind::Unavailable, "This conductor is not a member. Use another.");
         let conductor = draft.fleet.member(conductor).ok_or_else(no_member)?.incarnation;
@@ -91,11 +104,14 @@ impl Viewer {
     pub fn access(&self, fleet: &Fleet, seat: Seat) -> Result<Access, Refusal> {
         let node = self.admit(fleet)?;
         match node.console_seat.as_deref() {
-            Some(held) if *held == seat => {}
-            Some(_) => return Err(Refusal::conflict("Somebody else has opened the console.")),
+            Some(held) if *held == seat && node.console_is_viewed(fleet) => {}
+            Some(held) if *held == seat => {
+                return Err(Refusal::new(RefusalKind::Unavailable, "This conductor has lost its lease."));
+            }
+            Some(_) => return Err(Refusal::conflict(TAKEN)),
             None => return Err(Refusal::conflict("The console has been turned off.")),
         }
-        let is_tenant = self.project.is_some() || matches!(self.way, Way::ByPort { instance: Some(_) });
+        let is_tenant = self.project.is_some() || matches!(self.way, Way::ByPort(_));
         Ok(match &node.work {
             Some(_) if is_tenant && node.agent().is_some() => Access::Withheld,
             Some(_) if is_tenant => Access::Watch,
@@ -115,8 +131,9 @@ pub fn leave(draft: &mut Draft, id: Id<Node>, seat: Seat) {
 pub fn hand_in(draft: &mut Draft, id: Id<Node>, operation: Uuid, output: &str) {
     let Some(mut node) = node_in(draft, id) else { return };
     let Some(work) = node.work.as_mut().filter(|work| work.id.uuid() == operation) else { return };
-    let all = [work.console.as_deref().unwrap_or_default(), &Logs::masked(output)].concat();
-    work.console = Some(Logs::end(&all, Logs::TICKET_BYTES).into());
+    // A line can be split between two who hand in, so the whole is masked.
+    let all = [work.console.as_deref().unwrap_or_default(), output].concat();
+    work.console = Some(Logs::end(&Logs::masked(&all), Logs::TICKET_BYTES).into());
     work.console_is_whole = work.failure.is_some();
     draft.put(node);
 }

@@ -233,6 +233,9 @@ pub struct Failure {
     pub cause: Cause,
     /// Set if the judgement waits for this trial.
     pub trial: Option<Id<Trial>>,
+    /// The end of the serial console's output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub console: Option<String>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }

@@ -122,7 +122,7 @@ pub struct Node {
 /// The right to a node's serial console, which a BMC gives to one party at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seat {
-    pub(crate) id: Id<Seat>,
+    pub id: Id<Seat>,
     /// The seat ends with the conductor that relays the console.
     pub(crate) conductor: Id<Incarnation>,
 }
