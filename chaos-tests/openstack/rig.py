@@ -1,0 +1,176 @@
+"""A conductor and three simulated machines, under the cloud that scripts/test-openstack has started."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import openstack
+import requests
+
+CLOUD = Path(os.environ["OPENSTACK_DIR"])
+PROGRAM = os.environ["CONDUCTOR_PROGRAM"]
+API, SIM = "http://127.0.0.1:15010", "http://127.0.0.1:15011"
+MACHINES = ["sim-0000", "sim-0001", "sim-0002"]
+SETTINGS = [
+    "--listen=127.0.0.1:15010",
+    f"--data-dir={CLOUD}/ironlease/data",
+    "--openstack-cloud=service",
+    "--auth-keystone=true",
+    "--openstack-provisioning-network=flat",
+    f"--agent-iso={SIM}/images/agent.iso",
+    "--polls-interval=2s",
+    "--timeouts-boot=8s",
+    "--timeouts-power=15s",
+]
+TIMEOUT_SECS = 100
+
+T = TypeVar("T")
+Json = Any
+
+
+def until(what: str, found: Callable[[], T | None]) -> T:
+    deadline = time.monotonic() + TIMEOUT_SECS
+    while time.monotonic() < deadline:
+        if value := found():
+            return value
+        time.sleep(0.2)
+    raise TimeoutError(f"waited in vain for {what}; the logs are in {CLOUD}")
+
+
+def answers(url: str) -> bool:
+    try:
+        return requests.get(url, timeout=5).ok
+    except requests.RequestException:
+        return False
+
+
+def spawn(name: str, *arguments: str) -> subprocess.Popen[bytes]:
+    with open(CLOUD / "ironlease" / f"{name}.log", "ab") as log:
+        return subprocess.Popen([PROGRAM, name, *arguments], stdout=log, stderr=log)
+
+
+def machine(name: str) -> Json:
+    return requests.get(f"{SIM}/sim/machines/{name}", timeout=30).json()
+
+
+def set_faults(name: str, *faults: str) -> None:
+    requests.put(f"{SIM}/sim/machines/{name}/faults", json=faults, timeout=30).raise_for_status()
+
+
+@contextmanager
+def down(service: str) -> Iterator[None]:
+    os.killpg(int((CLOUD / f"{service}.pid").read_text()), signal.SIGKILL)
+    try:
+        yield
+    finally:
+        subprocess.run([os.environ["OPENSTACK_PEER"], CLOUD, "15000", "restart", service], check=True)
+
+
+class Rig:
+    def __init__(self) -> None:
+        shutil.rmtree(CLOUD / "ironlease", ignore_errors=True)
+        (CLOUD / "ironlease").mkdir()
+        self.sim = spawn("sim", "--listen=127.0.0.1:15011", "--machines=3", f"--agents={CLOUD}/ironlease/disks")
+        self.start_conductor()
+        self.admin, self.member, self.system = map(openstack.connect, ["admin", "member", "system"])
+        self.images: dict[str, str] = {}
+
+    def start_conductor(self) -> None:
+        self.conductor = spawn("serve", *SETTINGS)
+        until("the conductor", lambda: answers(f"{API}/readyz"))
+
+    def kill_conductor(self) -> None:
+        self.conductor.kill()
+        self.conductor.wait()
+
+    def close(self) -> None:
+        for process in self.conductor, self.sim:
+            process.terminate()
+            process.wait()
+
+    def call(self, method: str, path: str, body: Json = None, cloud: Json = None) -> requests.Response:
+        headers = {"X-OpenStack-Ironic-API-Version": "latest"}
+        session = (cloud or self.system).session
+        return session.request(API + path, method, json=body, headers=headers, raise_exc=False)
+
+    def ok(self, method: str, path: str, body: Json = None) -> Json:
+        answer = self.call(method, path, body)
+        assert answer.ok, f"{method} {path}: {answer.text}"
+        return answer.json() if answer.content else None
+
+    def node(self, name: str) -> Json:
+        return self.ok("GET", f"/fleet/v1/nodes/{name}")
+
+    def rests_as(self, name: str, state: str) -> None:
+        def is_there() -> bool:
+            node = self.node(name)
+            return node["provision_state"] == state and node["operation"] is None
+
+        until(f"{name} to be {state}", is_there)
+
+    def enrol(self) -> None:
+        until("the simulator", lambda: answers(f"{SIM}/sim/machines"))
+        for number, name in enumerate(MACHINES):
+            node = {
+                # Nova keeps what it knows of a node under its UUID.
+                "uuid": f"00000000-0000-4000-8000-00000000000{number}",
+                "name": name,
+                "driver": "redfish",
+                "driver_info": machine(name)["driver_info"],
+                "resource_class": "baremetal",
+                "rescue_interface": "agent",
+            }
+            link = {"switch_id": "02:00:00:00:00:01", "switch_info": "switch1", "port_id": f"eth{number}"}
+            port = {"address": machine(name)["mac_address"], "physical_network": "physnet1"}
+            uuid = self.ok("POST", "/v1/nodes", node)["uuid"]
+            self.ok("POST", "/v1/ports", {**port, "node_uuid": uuid, "local_link_connection": link})
+        for verb, state in ("manage", "manageable"), ("provide", "available"):
+            for name in MACHINES:
+                self.ok("PUT", f"/v1/nodes/{name}/states/provision", {"target": verb})
+            for name in MACHINES:
+                self.rests_as(name, state)
+
+    def free_hosts(self) -> int:
+        path = "/allocation_candidates?resources=CUSTOM_BAREMETAL:1"
+        return len(self.admin.placement.get(path, microversion="1.29").json().get("allocation_requests", []))
+
+    def image(self, name: str) -> str:
+        """One of the simulator's, as a private image of the member's project."""
+        if name not in self.images:
+            data = requests.get(f"{SIM}/images/{name}", timeout=30).content
+            fields = {"disk_format": "raw", "container_format": "bare", "visibility": "private"}
+            self.images[name] = self.member.image.create_image(name, data=data, allow_duplicates=True, **fields).id
+        return self.images[name]
+
+    def create(self, image: str = "good.img", network: str = "flat", **more: Json) -> Json:
+        compute, networks = self.member.compute, [{"uuid": self.member.network.find_network(network).id}]
+        flavor = compute.find_flavor("baremetal").id
+        return compute.create_server(name="one", image_id=self.image(image), flavor_id=flavor, networks=networks, **more)
+
+    def becomes(self, server: Json, status: str) -> Json:
+        def is_there() -> Json:
+            now = self.member.compute.get_server(server.id)
+            assert now.status != "ERROR" or status == "ERROR", now.fault
+            return now if now.status == status and now.task_state is None else None
+
+        return until(f"the server to be {status}", is_there)
+
+    def host_of(self, server: Json) -> str:
+        path = f"/v1/nodes?instance_uuid={server.id}"
+        return str(until("a host", lambda: self.ok("GET", path)["nodes"])[0]["name"])
+
+    def delete(self, server: Json) -> None:
+        def is_gone() -> bool:
+            return all(other.id != server.id for other in self.member.compute.servers())
+
+        self.member.compute.delete_server(server.id)
+        until("the server to be gone", is_gone)
+
+    def ports(self) -> list[Json]:
+        return list(self.admin.network.ports())
