@@ -62,6 +62,12 @@ pub struct Provisioning {
     pub leases_to_tenant: bool,
 }
 
+impl Provisioning {
+    pub fn has_agents_by_arch(&self) -> bool {
+        !(self.agent_iso_by_arch.is_empty() && self.agent_kernel_by_arch.is_empty())
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self {

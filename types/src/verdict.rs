@@ -145,8 +145,8 @@ verdict_table! {
         "The node's `driver_info` does not say how to reach its BMC.",
         "Correct the node's driver_info.";
     PropertiesInvalid: Host, Confirmed,
-        "The node's own `root_device`, `skip_block_devices` or `capabilities` property is malformed.",
-        "Correct the node's properties.";
+        "The node's own `root_device`, `skip_block_devices` or `capabilities` property is malformed, or its agent cannot use its `network_data`.",
+        "Correct the node's record.";
     MachineRejected: Host, Confirmed,
         "An inspection rule found that the machine is not as it should be.",
         "Correct the machine or the rule, and inspect again.";
@@ -242,8 +242,8 @@ verdict_table! {
         "The image server's certificate is not trusted.",
         "Renew the certificate, or add its CA to the conductors' trust store.";
     ImageStoreFailed: Service, Confirmed,
-        "The image store cannot be reached, refuses or fails a request, or is not the cluster's.",
-        "Check the image store's location, credentials and free space, then try again.";
+        "The image store cannot be reached, refuses or fails a request, or is not the cluster's. Or a conductor lacks the packages to make an ISO.",
+        "Install what the message names, or check the image store's location, credentials and free space, then try again.";
     SnapshotImageMissing: Service, Confirmed,
         "The image store no longer has a snapshot's image.",
         "Put the image back from a backup, or use another snapshot.";

@@ -9,6 +9,9 @@ use ironlease_drivers::transport::{RequestBody, ResponseBody, TransportError};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+/// It is carried out at once, and an agent answers nothing after it.
+const RESCUE: &str = "rescue.finalize_rescue";
+
 #[derive(Default)]
 pub(super) struct Agents {
     /// Each running agent's commands, by its host name.
@@ -36,16 +39,21 @@ impl Agents {
     ) -> Option<Result<Response<ResponseBody>, TransportError>> {
         let host = request.uri().host().filter(|host| host.ends_with(".agents.test"))?;
         let mut running = self.running.lock();
-        let Some(commands) = running.get_mut(host).filter(|_| !self.is_cut_off.load(Ordering::Relaxed))
-        else {
+        let is_open = |commands: &&mut Vec<Value>| {
+            !self.is_cut_off.load(Ordering::Relaxed) && commands.iter().all(|it| it["command_name"] != RESCUE)
+        };
+        let Some(commands) = running.get_mut(host).filter(is_open) else {
             return Some(Err(TransportError::ConnectFailed("there is no route to it".into())));
         };
         Some(request.body().release().map(|body| {
             if request.method() == Method::POST {
                 let sent: Value = serde_json::from_slice(&body).expect("a command is JSON");
-                commands.push(json!({"command_name": sent["name"], "command_params": sent["params"], "command_status": "RUNNING"}));
+                let status = if sent["name"] == RESCUE { "SUCCEEDED" } else { "RUNNING" };
+                commands.push(json!({"command_name": sent["name"], "command_params": sent["params"], "command_status": status}));
             }
-            Response::new(stream::iter([Ok(json!({"commands": commands}).to_string().into())]).boxed())
+            let last = commands.last().filter(|_| request.method() == Method::POST);
+            let answer = last.cloned().unwrap_or_else(|| json!({"commands": commands}));
+            Response::new(stream::iter([Ok(answer.to_string().into())]).boxed())
         }))
     }
 }

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::files;
 use crate::guest::{Device, Firmware};
-use crate::lab::{Boot, Lab, PROGRAM, until};
+use crate::lab::{Boot, Lab, PROGRAM, from_script, until};
 use crate::network::configure_dnsmasq;
 
 const TINY: &str = "tiny.raw";
@@ -35,6 +35,16 @@ async fn inspect_clean_and_deploy(lab: &Lab) {
 #[ignore = "run by scripts/test-qemu"]
 async fn by_virtual_media() {
     inspect_clean_and_deploy(&lab(Boot::VirtualMedia, Firmware::Bios, TINY_DISK_MB).await).await;
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/test-qemu"]
+async fn a_tenants_disk_that_looks_like_the_agents_iso_is_not_started() {
+    let iso = std::fs::read(from_script("QEMU_IMAGES").unwrap().join("agent/agent.iso")).unwrap();
+    let lab = lab(Boot::VirtualMedia, Firmware::Bios, 256).await;
+    // This copy has no kernel parameters, so its agent would find no conductor.
+    lab.guest.write_disk(0, &iso).unwrap();
+    lab.inspect().await.unwrap();
 }
 
 #[tokio::test]

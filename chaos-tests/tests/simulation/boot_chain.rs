@@ -115,8 +115,9 @@ fn what_is_signed_or_cannot_be_told_or_is_vouched_for_boots_with_secure_boot_lef
         ("unsigned.iso", "unsigned.img", false),
     ] {
         with_agent(1).run(async |world| {
-            world.sim.set_secure_boot(0, true);
             world.enrol().await;
+            // The node's record still has it off.
+            world.sim.set_secure_boot(0, true);
             set(world, 0, "/driver_info/deploy_iso", world.image(agent).into()).await;
             set(world, 0, "/driver_info/check_signatures", checks.into()).await;
             let info = json!({"image_source": world.image(image), "capabilities": {"secure_boot": true}});
@@ -194,6 +195,15 @@ fn an_inspection_asks_the_bmc_for_an_architecture_that_is_not_known() {
         world.provision(0, "inspect").await;
         world.wait_until("the agent's boot", async || world.sim.machine(0).boots == 1).await;
         assert_eq!(world.get("/v1/nodes/sim-0000").await.1["properties"]["cpu_arch"], "x86_64");
+    });
+}
+
+#[test]
+fn a_disk_image_is_not_blamed_for_a_node_whose_architecture_has_no_agent() {
+    by_architecture(1).run(async |world| {
+        world.enrol().await;
+        let instance = world.with_firmware(world.launch("web", "good.img", &[])).await.1;
+        assert!(instance.to_string().contains("agent_image_missing"), "{instance}");
     });
 }
 

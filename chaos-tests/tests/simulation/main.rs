@@ -24,6 +24,7 @@ mod power;
 mod prechecks;
 mod remedies;
 mod repairs;
+mod rescues;
 mod score;
 mod stacks;
 mod storm;

@@ -84,7 +84,7 @@ fn two_tenants_with_staged_settings(crash_at: Option<usize>) -> usize {
             world.sim.set_faults(0, &[StagesSettings, PhysicalCd]);
             world.enrol_with(|_| json!({"deploy_interface": "direct"})).await;
             let before = world.store.commits.passed();
-            crash_at.into_iter().for_each(|at| world.store.commits.add(before + at, Mishap::CrashAfter));
+            crash_at.into_iter().for_each(|at| world.store.commits.add(at, Mishap::CrashAfter));
             for (capabilities, expected) in [
                 (json!({"secure_boot": "true"}), (true, BootMode::Uefi)),
                 (json!({"boot_mode": "bios"}), (false, BootMode::Bios)),

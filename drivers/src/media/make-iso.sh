@@ -52,8 +52,9 @@ END
 printf '%-2047s\n' '# ironlease kernel parameters, format 1
 start' >"$boot/grub/ironlease.cfg"
 
-# Firmware may start GRUB from the EFI image, which is not where the files are.
-echo 'search.file /boot/grub/ironlease.cfg root' >"$work/early.cfg"
+# Firmware may start GRUB from the EFI image, which is not where the files are. A tenant's disk may have them
+# too, and GRUB looks at disks first unless it is told otherwise.
+echo "search.file /boot/grub/ironlease.cfg root \$root cd0 cd1 cd2 cd3" >"$work/early.cfg"
 make_grub() {
     modules=$1 format=$2 output=$3
     shift 3

@@ -27,14 +27,19 @@ impl Rack {
         self.set("/driver_info/deploy_ramdisk", self.stage.image("other-agent.initramfs")).await;
     }
 
-    /// Cleaning fails as the client's, and the machine is sent no command.
+    async fn release(&self) {
+        assert_eq!(self.node(0).await["maintenance"], true);
+        self.stage.client().delete("/v1/nodes/sim-0000/maintenance").await.unwrap();
+    }
+
+    /// Cleaning fails as the node's, and the machine is sent no command.
     async fn assert_refuses(&self, words: &str) {
         let commands = self.stage.sim.machine(0).commands.len();
         let node = self.run(0, json!({"target": "provide"}), "clean failed").await;
-        assert_has(&node, json!({"holds": []}));
-        assert_has(&node["hint"], json!({"fault": "client", "field": "network_data"}));
+        assert_has(&node["hint"], json!({"fault": "host", "code": "properties_invalid"}));
         assert_says(text(&node["hint"]["message"]), words);
         assert_eq!(self.stage.sim.machine(0).commands.len(), commands);
+        self.release().await;
         self.run(0, json!({"target": "manage"}), "manageable").await;
     }
 }
@@ -75,6 +80,13 @@ async fn a_network_with_no_way_to_a_conductor_is_refused() {
     let plan = embedded().set("public-url", "http://conductor.invalid:6385");
     let (rack, _) = Rack::with_network_data(plan, "ipxe").await;
     rack.assert_refuses("no way to http://conductor.invalid:6385").await;
+
+    // The agent asks for an address on a card that is not named.
+    let port = json!({"node_uuid": rack.node(0).await["uuid"], "address": "02:00:00:00:00:98"});
+    rack.stage.client().post("/v1/ports", port).await.unwrap();
+    rack.stage.sim.set_faults(0, &[MachineFault::StallsBoot]);
+    rack.ask(0, json!({"target": "provide"})).await.is(202);
+    rack.reaches(0, "clean wait").await;
 }
 
 #[tokio::test]
@@ -109,12 +121,13 @@ async fn a_refusal_leaves_a_tenant_running() {
     let commands = rack.stage.sim.machine(0).commands;
     rack.set("/network_data/links/0/ethernet_mac_address", "02:00:00:00:00:99").await;
     let node = rack.run(0, json!({"target": "rebuild"}), "deploy failed").await;
-    assert_has(&node["hint"], json!({"fault": "client", "field": "network_data"}));
+    assert_has(&node["hint"], json!({"fault": "host", "code": "properties_invalid"}));
 
+    rack.release().await;
     rack.set("/network_data", static_network(&mac)).await;
     rack.use_other_agent().await;
     rack.stage.sim.set_faults(0, &[MachineFault::NoUsbDrive]);
     let node = rack.run(0, json!({"target": "rebuild"}), "deploy failed").await;
-    assert_has(&node["hint"], json!({"fault": "client", "field": "network_data"}));
+    assert_has(&node["hint"], json!({"fault": "host", "code": "properties_invalid"}));
     assert_eq!(rack.stage.sim.machine(0).commands, commands);
 }

@@ -29,6 +29,19 @@ async fn a_rescue_gives_a_login_at_the_tenants_address_and_leaves_the_disk() {
 }
 
 #[tokio::test]
+async fn a_tenants_network_that_names_no_card_of_the_machine_is_not_taken_on() {
+    let rack = Rack::manageable(embedded().machines(1), json!({"rescue_interface": "agent"})).await;
+    let port =
+        json!({"node_uuid": rack.node(0).await["uuid"], "address": rack.stage.sim.machine(0).mac_address});
+    rack.stage.client().post("/v1/ports", port).await.unwrap();
+    rack.set("/instance_info/configdrive", json!({"network_data": static_network("02:00:00:00:00:99")}))
+        .await;
+    rack.run(0, json!({"target": "adopt"}), "active").await;
+    rack.run(0, rescue("hunter2"), "rescue").await;
+    assert_eq!(rack.agents.machine(0).take_login().unwrap().network, None);
+}
+
+#[tokio::test]
 async fn a_rescue_that_cannot_work_is_refused_and_the_node_stays_active() {
     let fields = json!({"rescue_interface": "agent", "boot_interface": "ipxe"});
     let rack = Rack::manageable(embedded().machines(1), fields).await;
@@ -53,10 +66,13 @@ async fn a_rescue_that_cannot_work_is_refused_and_the_node_stays_active() {
 #[tokio::test]
 async fn a_rescue_whose_image_is_gone_fails_before_the_reboot() {
     let rack = Rack::manageable(embedded().machines(1), json!({"rescue_interface": "agent"})).await;
-    rack.run(0, json!({"target": "adopt"}), "active").await;
+    rack.run(0, json!({"target": "provide"}), "available").await;
+    rack.deploy(0, "good.img", json!({}), "active").await;
+    let boots = rack.stage.sim.machine(0).boots;
     rack.set("/driver_info/rescue_iso", rack.stage.image("absent")).await;
     let node = rack.run(0, rescue("hunter2"), "rescue failed").await;
     assert_has(&node["hint"], json!({"fault": "service", "code": "agent_image_missing"}));
-    assert_eq!(rack.stage.sim.machine(0).boots, 0);
+    assert_eq!(rack.stage.sim.machine(0).boots, boots);
     rack.run(0, json!({"target": "unrescue"}), "active").await;
+    assert_eq!(rack.stage.sim.machine(0).boots, boots);
 }

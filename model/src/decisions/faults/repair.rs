@@ -39,7 +39,8 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     }
     node.require_ready(draft)?;
     if ticket.evidence.cause == Cause::PropertiesInvalid {
-        node.settings.check_properties(None).map_err(|evidence| Refusal::conflict(evidence.detail))?;
+        let checked = node.settings.check_properties(None).and_then(|_| node.check_network_data());
+        checked.map_err(|evidence| Refusal::conflict(evidence.detail))?;
     }
     let is_of_work = node.is_held_for_work();
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.

@@ -167,7 +167,7 @@ pub(super) fn instance_info(draft: &Draft, instance: &Instance, node: &Node) -> 
     let is_ramdisk = match node.settings.chosen_deploy_method() {
         _ if !node.settings.driver.has_machine => false,
         Some(chosen) => chosen == DeployMethod::Ramdisk,
-        None => is_iso || !names_agent_image(draft, node),
+        None => is_iso || !(names_agent_image(draft, node) || draft.policy.provisioning.has_agents_by_arch()),
     };
     let (url_key, checksum_key) =
         if is_ramdisk { ("boot_iso", "boot_iso_checksum") } else { ("image_source", "image_checksum") };

@@ -1,7 +1,7 @@
 //! Whether a machine can start what it is to be given. Firmware that cannot says so only on its console, and
 //! the machine would then be blamed for its silence.
 
-use ironlease_types::hardware::{Bmc, BootMode, CHECK_SIGNATURES, Feature, StagedSetting};
+use ironlease_types::hardware::{Bmc, CHECK_SIGNATURES};
 use ironlease_types::{Architecture, Cause, Evidence, ImageNeeds, ImageUrl, Policy};
 
 use super::netboot::agent_image;
@@ -82,20 +82,8 @@ impl Node {
         }))
     }
 
-    /// Whether it is known to start nothing unsigned for its next tenant.
-    pub(crate) fn needs_signatures(&self) -> bool {
-        self.secure_boot == Some(true)
-            && self.secure_boot_at_start(self.is_secured_for_tenant) != SecureBoot::Off
-    }
-
     fn secure_boot_at_start(&self, is_turned_off_first: bool) -> SecureBoot {
-        let requested = self.settings.request().ok().and_then(|request| request.mode());
-        let mode = requested.or(BootRequest::usual_mode(&self.settings)).or(self.boot_mode);
-        let may_be_on = self.settings.driver.has(Feature::SecureBoot)
-            && !is_turned_off_first
-            && mode != Some(BootMode::Bios)
-            && self.staged != Some(StagedSetting::SecureBoot(false))
-            && self.settings.checks_signatures();
+        let may_be_on = !is_turned_off_first && self.may_start_securely();
         if may_be_on { SecureBoot::AsShownBy(self.bmc()) } else { SecureBoot::Off }
     }
 }

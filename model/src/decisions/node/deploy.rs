@@ -142,8 +142,9 @@ pub(super) fn start_tenant(draft: &mut Draft, node: &mut Node, work: &mut Work) 
         }
     }
     steps.extend(request.as_ref().and_then(|request| request.mode()).map(Step::SetBootMode));
-    steps.extend(
-        BootRequest::wants_secure_boot(&node.settings).then_some(Step::Manage(Management::SecureBoot(true))),
-    );
+    if BootRequest::wants_secure_boot(&node.settings) {
+        // Polls do not read it, and the undeploy must know whether it was on before.
+        steps.extend([Step::CheckBmc, Step::Manage(Management::SecureBoot(true))]);
+    }
     work.insert(steps.into_iter().chain([Step::PowerOn, Step::AwaitBoot]));
 }

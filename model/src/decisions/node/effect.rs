@@ -231,7 +231,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::InstallBootloader => ask(Request::InstallBootloader),
         Step::SyncDisks => ask(Request::SyncDisks),
         Step::FinishRescue(password) => {
-            ask(Request::FinishRescue(password.clone(), node.rescue_network(work)))
+            ask(Request::FinishRescue(password.clone(), node.rescue_network(fleet, work)))
         }
         Step::CollectLogs => node.netboot.as_ref().zip(node.agent()).map_or(SKIP, |(netboot, agent)| {
             let own = [agent.token.clone(), agent.image_secret(), agent.boot_key(), netboot.secret.clone()];

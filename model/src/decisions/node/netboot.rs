@@ -79,7 +79,7 @@ fn agent_image_for(
         if node.boots_from_media() { iso.or(kernel) } else { kernel }
     });
     let note = match architecture {
-        _ if isos.is_empty() && kernels.is_empty() => String::new(),
+        _ if !defaults.has_agents_by_arch() => String::new(),
         Some(own) => format!(" It is {own}."),
         None => " Its architecture is not known: inspect it, or set its cpu_arch property.".into(),
     };
@@ -126,6 +126,7 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
     if node.boots_from_media() {
         node.require_bmc_reaches_owner(draft.fleet)?;
     }
+    node.has_undisturbed_tenant = false;
     let session = AgentSession { token: draft.new_secret(), ..AgentSession::default() };
     let network = if work.has_own_agent { node.agents_network(draft.fleet, &parameters)? } else { None };
     node.netboot.insert(Netboot::new(draft, &files, &parameters, Some(session))).network = network;
@@ -182,8 +183,7 @@ impl Node {
 
     /// Whether only its BMC can tell which of the conductor's images its agent is to have.
     pub(super) fn lacks_architecture(&self, policy: &Policy) -> bool {
-        let defaults = &policy.provisioning;
-        !(defaults.agent_iso_by_arch.is_empty() && defaults.agent_kernel_by_arch.is_empty())
+        policy.provisioning.has_agents_by_arch()
             && self.boots_from_media()
             && Hardware::of(self).architecture.is_none()
     }

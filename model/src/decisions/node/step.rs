@@ -241,15 +241,17 @@ fn retry_or_fail(
     let is_phantom = step == Step::ListAgentSteps
         && evidence.cause == Cause::AgentLost
         && node.agent().is_some_and(|agent| agent.commands_settled == 0);
-    let is_retried = (is_wait || is_download || is_phantom) && std::mem::take(&mut work.owed_retry);
+    // One that has finished a rescue answers no more, and its last answer may have gone to the dead conductor.
+    let is_gone = is_phantom || (matches!(step, Step::FinishRescue(_)) && evidence.cause == Cause::AgentLost);
+    let is_retried = (is_wait || is_download || is_gone) && std::mem::take(&mut work.owed_retry);
     if is_retried && is_wait {
         work.boot_again(node, step);
     } else {
         // Whether a job may be running is read from the step.
         work.steps.push_front(step);
     }
-    if is_retried && is_phantom {
-        node.agent_mut().into_iter().for_each(|agent| agent.address = None);
+    if is_retried && is_gone {
+        node.agent_mut().into_iter().for_each(|agent| (agent.address, agent.commands_settled) = (None, 0));
         work.boot_again(node, Step::AwaitAgent);
     }
     if is_retried { Ok(()) } else { Err(evidence) }

@@ -2,6 +2,7 @@
 
 use ironlease_types::agent::check_rescue_password;
 use ironlease_types::hardware::{Feature, Interface};
+use ironlease_types::names::MAX_NAME_CHARS;
 use ironlease_types::{CheckedImage, DriverStep, Evidence, Refusal, Sealed, State, Verb};
 
 use super::netboot;
@@ -119,7 +120,13 @@ fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Re
             start_deploy(draft, &mut node, None, None, &order.steps);
         }
         Verb::Undeploy => start_undeploy(draft, &mut node),
-        Verb::Rescue => start_rescue(draft, &mut node, order)?,
+        Verb::Rescue => {
+            node.has_undisturbed_tenant |= from == State::Active;
+            start_rescue(draft, &mut node, order)?;
+        }
+        Verb::Unrescue if from == State::RescueFailed && node.has_undisturbed_tenant => {
+            node.start(draft, Goal::Unrescue, &[Step::PowerOn]);
+        }
         Verb::Unrescue => _ = node.start(draft, Goal::Unrescue, &Step::BACK_TO_TENANT),
     }
     Ok(draft.put_announced(node))
@@ -253,7 +260,7 @@ fn start_rescue(draft: &mut Draft, node: &mut Node, order: &Order) -> Result<(),
 }
 
 impl Node {
-    /// Only a reboot ends a failed rescue, so what is known already is said while the node is still active.
+    /// What is known already is said while the node is still active.
     fn require_way_to_agent(&self, fleet: &Fleet) -> Result<(), Refusal> {
         let refused = |evidence: Evidence| Refusal::invalid(evidence.detail);
         if self.boots_from_media() {

@@ -111,6 +111,9 @@ pub struct Node {
     /// Its secure boot is on because a deploy asked for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_secured_for_tenant: bool,
+    /// Its last rescue has not got as far as an agent's boot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_undisturbed_tenant: bool,
     pub(crate) wiring: Option<Wiring>,
     /// Its lessee is the project of a tenant that another service manages, and has set for this tenancy.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,6 +1,6 @@
 //! What follows from a node's record alone.
 
-use ironlease_types::hardware::{Action, Bmc, BootMode, Machine, Power};
+use ironlease_types::hardware::{Action, Bmc, BootMode, Feature, Machine, Power, StagedSetting};
 use ironlease_types::{Id, MASK, State};
 use serde_json::Value;
 
@@ -15,6 +15,21 @@ impl Node {
     /// Whether its machine is only looked at, until a cutover.
     pub fn is_observed(&self) -> bool {
         self.control != Control::Ours
+    }
+
+    /// Whether it is known to start nothing unsigned for its next tenant.
+    pub(crate) fn needs_signatures(&self) -> bool {
+        self.secure_boot == Some(true) && !self.is_secured_for_tenant && self.may_start_securely()
+    }
+
+    /// Whether Secure Boot, if it is on now, would decide what its next start may run.
+    pub(crate) fn may_start_securely(&self) -> bool {
+        let requested = self.settings.request().ok().and_then(|request| request.mode());
+        let mode = requested.or(BootRequest::usual_mode(&self.settings)).or(self.boot_mode);
+        self.settings.driver.has(Feature::SecureBoot)
+            && mode != Some(BootMode::Bios)
+            && self.staged != Some(StagedSetting::SecureBoot(false))
+            && self.settings.checks_signatures()
     }
 
     pub fn is_restored(&self) -> bool {

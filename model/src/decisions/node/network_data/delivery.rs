@@ -22,10 +22,9 @@ const ROOM_BYTES: usize = 1250;
 
 fn refused(why: impl std::fmt::Display, remedy: &str) -> Evidence {
     Evidence::new(
-        Cause::Unsupported,
+        Cause::PropertiesInvalid,
         format!("The agent cannot use the node's network_data: {why}. {remedy}"),
     )
-    .in_field("network_data")
 }
 
 impl Work {
@@ -41,9 +40,15 @@ impl Node {
     }
 
     /// Whether its parts fit together. A node is allowed to have one that does not, as in Ironic.
-    pub(in crate::decisions::node) fn check_network_data(&self) -> Result<Network, Evidence> {
+    pub(crate) fn check_network_data(&self) -> Result<Network, Evidence> {
         translate(&Value::Object(self.settings.network_data.to_map()))
             .map_err(|why| refused(why, "Correct it."))
+    }
+
+    /// Whether the node has ports, and the network names none of them.
+    fn is_foreign(&self, fleet: &Fleet, network: &Network) -> bool {
+        self.ports(fleet).next().is_some()
+            && !self.ports(fleet).any(|port| names_card(network, &port.settings.address))
     }
 
     /// For ironlease-agent, whose other kernel `parameters` these are. `None` if the node has no `network_data`.
@@ -56,14 +61,14 @@ impl Node {
             return Ok(None);
         }
         let network = self.check_network_data()?;
-        let ports: Vec<_> = self.ports(fleet).map(|port| &port.settings.address).collect();
-        let is_port = |link: &Link| link.kind == LinkKind::Card && ports.contains(&&link.mac);
-        if !network.links.is_empty() && !ports.is_empty() && !network.links.iter().any(is_port) {
+        if !network.links.is_empty() && self.is_foreign(fleet, &network) {
             let why = "none of its links has the MAC address of one of the node's ports";
             return Err(refused(why, "Correct the address, or create that port."));
         }
         let conductors = self.conductor_urls(fleet, "");
-        let leads_there = |url: &String| leads_to(&network, url);
+        // The agent asks for an address on each card that is not named.
+        let has_other_card = self.ports(fleet).any(|port| !names_card(&network, &port.settings.address));
+        let leads_there = |url: &String| has_other_card || leads_to(&network, url);
         if let Some(url) = conductors.first().filter(|_| !conductors.iter().any(leads_there)) {
             let remedy = "Add the route or the name server, or list the link that has DHCP or SLAAC.";
             return Err(refused(format!("it gives no way to {url}"), remedy));
@@ -128,12 +133,17 @@ impl Node {
     }
 
     /// What its tenant's system is reached by, for a rescue. A config drive is the tenant's own, and may hold
-    /// anything: one that gives no address leaves the machine with its agent's.
-    pub(in crate::decisions::node) fn rescue_network(&self, work: &Work) -> Option<Network> {
+    /// anything: one that gives its cards no address leaves the machine with its agent's.
+    pub(in crate::decisions::node) fn rescue_network(&self, fleet: &Fleet, work: &Work) -> Option<Network> {
         let has_address = |link: &Link| !link.addresses.is_empty() || link.asks_ipv4 || link.asks_ipv6;
-        let network = translate(&self.told_networks()).ok();
+        let network =
+            translate(&self.told_networks()).ok().filter(|network| !self.is_foreign(fleet, network));
         network.filter(|network| work.has_own_agent && network.links.iter().any(has_address))
     }
+}
+
+fn names_card(network: &Network, address: &str) -> bool {
+    network.links.iter().any(|link| link.kind == LinkKind::Card && link.mac == address)
 }
 
 /// False only if it cannot. What DHCP or a router will say is not known.
