@@ -1,6 +1,7 @@
 //! No machine depends on a conductor that has gone.
 
 use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_sim::MachineFault;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -38,6 +39,30 @@ async fn deploy_amid_deaths(world: &Simulation, image: &str, kills_owner: bool, 
 fn an_owner_that_dies_while_the_machine_is_in_firmware_costs_one_boot() {
     for image in ["good.img", "good.iso"] {
         slow(None).run(async |world| deploy_amid_deaths(world, image, true, MINUTE / 6).await);
+    }
+}
+
+#[test]
+fn so_does_one_whose_power_on_lands_after_its_death() {
+    for image in ["good.img", "good.iso"] {
+        let mut scenario = slow(None);
+        // The firmware has given up on its CD before any takeover.
+        scenario.sim.boot_delay = MINUTE / 60;
+        scenario.run(async |world| {
+            world.enrol().await;
+            world.sim.set_faults(0, &[MachineFault::StallsPowerOn]);
+            let kill = async {
+                let is_sent = async || json!(world.sim.machine(0).commands.last())["what"] == "power_on";
+                world.wait_until("the power-on", is_sent).await;
+                world.crash(text(&world.node(0).await["owner"]));
+                world.sim.set_faults(0, &[]);
+            };
+            let launch = launch_with(world, "web", image, json!({"boot_check": "phone_home"}));
+            let ((), (status, instance)) =
+                world.with_firmware(async { tokio::join!(biased; kill, launch) }).await;
+            assert_eq!(status, 201, "{instance}");
+            assert!(world.elapsed() < 4 * MINUTE, "it took {:?}", world.elapsed());
+        });
     }
 }
 

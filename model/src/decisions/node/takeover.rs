@@ -37,7 +37,14 @@ pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
                 | Step::PowerOn
         )
     );
-    if is_about_to_start && node.boots_from_media() && work.job.is_none() && node.agent_address().is_none() {
+    // A power-on may have landed already. That boot is begun again if its server has gone.
+    let may_have_started = work.steps.front() == Some(&Step::PowerOn) && !work.served_by.is_empty();
+    if is_about_to_start
+        && !may_have_started
+        && node.boots_from_media()
+        && work.job.is_none()
+        && node.agent_address().is_none()
+    {
         let has_config_drive = match node.agent() {
             Some(_) => node.agent_needs_config_drive(),
             None => work.goal == Goal::Deploy && node.config_drive_token.is_some(),
