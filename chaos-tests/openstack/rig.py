@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import openstack
 import requests
+
+import openstack
 
 CLOUD = Path(os.environ["OPENSTACK_DIR"])
 PROGRAM = os.environ["CONDUCTOR_PROGRAM"]
@@ -28,7 +30,7 @@ SETTINGS = [
     "--timeouts-boot=8s",
     "--timeouts-power=15s",
 ]
-TIMEOUT_SECS = 100
+TIMEOUT_SECS = 120
 
 T = TypeVar("T")
 Json = Any
@@ -63,20 +65,52 @@ def set_faults(name: str, *faults: str) -> None:
     requests.put(f"{SIM}/sim/machines/{name}/faults", json=faults, timeout=30).raise_for_status()
 
 
+def restart(service: str) -> None:
+    subprocess.run([os.environ["OPENSTACK_PEER"], CLOUD, "15000", "restart", service], check=True)
+
+
 @contextmanager
 def down(service: str) -> Iterator[None]:
     os.killpg(int((CLOUD / f"{service}.pid").read_text()), signal.SIGKILL)
     try:
         yield
     finally:
-        subprocess.run([os.environ["OPENSTACK_PEER"], CLOUD, "15000", "restart", service], check=True)
+        restart(service)
+
+
+@contextmanager
+def serial_port(login: Json) -> Iterator[socket.socket]:
+    """Starts OpenIPMI's BMC on the UDP port 15012. Gives the machine's end of its serial port."""
+    directory = CLOUD / "ironlease"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (directory / "lan.conf").write_text(
+            'name "bmc"\nset_working_mc 0x20\nstartlan 1\naddr 127.0.0.1 15012\npriv_limit admin\n'
+            f'guid {"a" * 32}\nendlan\nsol "tcp:127.0.0.1:{listener.getsockname()[1]}" 115200\n'
+            f'user 2 true "{login["redfish_username"]}" "{login["redfish_password"]}" admin 10 md5\n'
+        )
+        (directory / "bmc.emu").write_text(
+            "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02\nmc_enable 0x20\n"
+        )
+        line = ["ipmi_sim", "-n", "-c", "lan.conf", "-f", "bmc.emu", "-s", "."]
+        with subprocess.Popen(
+            line, cwd=directory, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        ) as bmc:
+            try:
+                listener.settimeout(TIMEOUT_SECS)
+                with listener.accept()[0] as port:
+                    port.settimeout(TIMEOUT_SECS)
+                    yield port
+            finally:
+                bmc.kill()
 
 
 class Rig:
     def __init__(self) -> None:
         shutil.rmtree(CLOUD / "ironlease", ignore_errors=True)
         (CLOUD / "ironlease").mkdir()
-        self.sim = spawn("sim", "--listen=127.0.0.1:15011", "--machines=3", f"--agents={CLOUD}/ironlease/disks")
+        self.sim = spawn(
+            "sim", "--listen=127.0.0.1:15011", "--machines=3", f"--agents={CLOUD}/ironlease/disks"
+        )
         self.start_conductor()
         self.admin, self.member, self.system = map(openstack.connect, ["admin", "member", "system"])
         self.images: dict[str, str] = {}
@@ -135,6 +169,8 @@ class Rig:
                 self.ok("PUT", f"/v1/nodes/{name}/states/provision", {"target": verb})
             for name in MACHINES:
                 self.rests_as(name, state)
+        # It exits if it finds no bare-metal API as it starts.
+        restart("compute")
 
     def free_hosts(self) -> int:
         path = "/allocation_candidates?resources=CUSTOM_BAREMETAL:1"
@@ -145,13 +181,17 @@ class Rig:
         if name not in self.images:
             data = requests.get(f"{SIM}/images/{name}", timeout=30).content
             fields = {"disk_format": "raw", "container_format": "bare", "visibility": "private"}
-            self.images[name] = self.member.image.create_image(name, data=data, allow_duplicates=True, **fields).id
+            self.images[name] = self.member.image.create_image(
+                name, data=data, allow_duplicates=True, **fields
+            ).id
         return self.images[name]
 
     def create(self, image: str = "good.img", network: str = "flat", **more: Json) -> Json:
         compute, networks = self.member.compute, [{"uuid": self.member.network.find_network(network).id}]
         flavor = compute.find_flavor("baremetal").id
-        return compute.create_server(name="one", image_id=self.image(image), flavor_id=flavor, networks=networks, **more)
+        return compute.create_server(
+            name="one", image_id=self.image(image), flavor_id=flavor, networks=networks, **more
+        )
 
     def becomes(self, server: Json, status: str) -> Json:
         def is_there() -> Json:

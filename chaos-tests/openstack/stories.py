@@ -3,12 +3,28 @@
 import base64
 import json
 import random
+import socket
 import subprocess
 import unittest
+from urllib.parse import urlsplit
+
+import requests
+from rig import (
+    API,
+    CLOUD,
+    MACHINES,
+    PROGRAM,
+    SETTINGS,
+    Json,
+    Rig,
+    down,
+    machine,
+    serial_port,
+    set_faults,
+    until,
+)
 
 import openstack
-import requests
-from rig import API, CLOUD, MACHINES, PROGRAM, SETTINGS, Json, Rig, down, machine, set_faults, until
 
 
 class Stories(unittest.TestCase):
@@ -32,7 +48,9 @@ class Stories(unittest.TestCase):
         for name in MACHINES:
             rig.rests_as(name, "available")
             node = rig.ok("GET", f"/v1/nodes/{name}")
-            self.assertEqual([node["instance_uuid"], node["lessee"], node["maintenance"]], [None, None, False])
+            self.assertEqual(
+                [node["instance_uuid"], node["lessee"], node["maintenance"]], [None, None, False]
+            )
         until("the last port to go", lambda: not rig.ports())
         self.assertEqual(rig.ok("GET", "/fleet/v1/audit")["leaks"], [])
 
@@ -54,7 +72,9 @@ class Stories(unittest.TestCase):
         host = rig.host_of(server)
         self.assert_holds(host, "good.img")
         [port] = rig.ports()
-        self.assertEqual([port.mac_address, port.binding_host_id], [machine(host)["mac_address"], rig.node(host)["uuid"]])
+        self.assertEqual(
+            [port.mac_address, port.binding_host_id], [machine(host)["mac_address"], rig.node(host)["uuid"]]
+        )
 
         compute.stop_server(server)
         rig.becomes(server, "SHUTOFF")
@@ -76,6 +96,32 @@ class Stories(unittest.TestCase):
         rig.becomes(server, "ACTIVE")
         self.assertEqual(self.hints(), [])
 
+    def test_nova_is_given_a_servers_serial_console(self) -> None:
+        rig = self.rig
+        server = rig.becomes(rig.create(), "ACTIVE")
+        host = rig.host_of(server)
+        changes = {"/console_interface": "ipmitool-socat", "/driver_info/ipmi_port": 15012}
+        with serial_port(machine(host)["driver_info"]) as port:
+            rig.ok(
+                "PATCH",
+                f"/v1/nodes/{host}",
+                [{"op": "add", "path": k, "value": v} for k, v in changes.items()],
+            )
+            rig.ok("PUT", f"/v1/nodes/{host}/states/console", {"enabled": True})
+            console = rig.member.compute.create_console(server, "serial")
+            # What Nova's proxy learns from that token.
+            token = urlsplit(console["url"]).query.removeprefix("token=")
+            address = rig.admin.compute.get(f"/os-console-auth-tokens/{token}", microversion="2.31").json()[
+                "console"
+            ]
+            with socket.create_connection((address["host"], address["port"]), timeout=60) as proxy:
+                proxy.sendall(b"?")
+                self.assertEqual(port.recv(1), b"?")
+                port.sendall(b"login: ")
+                self.assertEqual(proxy.makefile("rb").read(7), b"login: ")
+            rig.ok("PUT", f"/v1/nodes/{host}/states/console", {"enabled": False})
+            rig.ok("PATCH", f"/v1/nodes/{host}", [{"op": "remove", "path": path} for path in changes])
+
     def test_nova_hears_of_a_machine_that_is_switched_off(self) -> None:
         server = self.rig.becomes(self.rig.create(), "ACTIVE")
         info = machine(self.rig.host_of(server))["driver_info"]
@@ -87,11 +133,15 @@ class Stories(unittest.TestCase):
 
     def test_a_tenant_sees_its_node_and_nothing_of_the_bmc(self) -> None:
         rig = self.rig
-        self.assertEqual(requests.get(f"{API}/v1/nodes", headers={"X-Auth-Token": "x"}, timeout=30).status_code, 401)
+        self.assertEqual(
+            requests.get(f"{API}/v1/nodes", headers={"X-Auth-Token": "x"}, timeout=30).status_code, 401
+        )
         self.assertEqual(rig.call("GET", "/v1/nodes", cloud=rig.member).json()["nodes"], [])
         host = rig.host_of(rig.becomes(rig.create(), "ACTIVE"))
         [node] = rig.call("GET", "/v1/nodes/detail", cloud=rig.member).json()["nodes"]
-        self.assertEqual([node["name"], node["lessee"], node["driver_info"]], [host, rig.member.current_project_id, {}])
+        self.assertEqual(
+            [node["name"], node["lessee"], node["driver_info"]], [host, rig.member.current_project_id, {}]
+        )
         undeploy = rig.call("PUT", f"/v1/nodes/{host}/states/provision", {"target": "deleted"}, rig.member)
         self.assertEqual(undeploy.status_code, 403)
 
@@ -101,7 +151,9 @@ class Stories(unittest.TestCase):
         for cloud, level in ("service", "ok"), ("admin", "warn"):
             doctor = [PROGRAM, "doctor", "--json", f"--caller-cloud={cloud}", *SETTINGS]
             findings = json.loads(subprocess.run(doctor, capture_output=True, check=True).stdout)["findings"]
-            self.assertEqual([it["level"] for it in findings if it["check"] == "openstack"], ["ok"] * 3 + [level])
+            self.assertEqual(
+                [it["level"] for it in findings if it["check"] == "openstack"], ["ok"] * 3 + [level]
+            )
 
     def test_a_server_is_deleted_in_mid_deploy(self) -> None:
         for name in MACHINES:
@@ -122,7 +174,9 @@ class Stories(unittest.TestCase):
         print(f"\nThe user reads: {fault}")
         self.assertIn("[client/image_invalid/change_request]", fault)
         [hint] = self.hints()
-        others = [number for number, name in enumerate(MACHINES) if self.rig.node(name)["uuid"] != hint["node"]]
+        others = [
+            number for number, name in enumerate(MACHINES) if self.rig.node(name)["uuid"] != hint["node"]
+        ]
         self.assertEqual([machine(MACHINES[it])["boots"] for it in others], [boots[it] for it in others])
 
     def test_a_dead_host_gets_a_ticket_and_the_server_another_host(self) -> None:
@@ -166,7 +220,9 @@ class Stories(unittest.TestCase):
         self.assertEqual(port.binding_profile["local_link_information"][0]["switch_info"], "switch1")
 
     def set_interface(self, name: str, interface: str) -> None:
-        self.rig.ok("PATCH", f"/v1/nodes/{name}", [{"op": "add", "path": "/network_interface", "value": interface}])
+        self.rig.ok(
+            "PATCH", f"/v1/nodes/{name}", [{"op": "add", "path": "/network_interface", "value": interface}]
+        )
 
     def test_the_audit_finds_and_deletes_a_port_that_no_node_needs(self) -> None:
         rig, name = self.rig, MACHINES[0]
@@ -188,7 +244,11 @@ class Stories(unittest.TestCase):
 
     def test_a_conductor_is_killed_at_each_stage(self) -> None:
         rig = self.rig
-        for fault, step in ("stalls_media", "insert_boot_medium"), ("stalls_power_on", "power_on"), ("stalls_boot", "await_boot"):
+        for fault, step in (
+            ("stalls_media", "insert_boot_medium"),
+            ("stalls_power_on", "power_on"),
+            ("stalls_boot", "await_boot"),
+        ):
             with self.subTest(step):
                 self.await_hosts(len(MACHINES))
                 for name in MACHINES:

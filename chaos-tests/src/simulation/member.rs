@@ -59,10 +59,15 @@ impl Member {
         let stop = CancellationToken::new();
         let fetcher =
             ironlease_drivers::Fetcher::new(network.clone(), scenario.image_limits, Default::default());
+        let fabric = scenario.policy.provisioning.has_fabric.then(|| simulation.switches.clone() as _);
         let api = Api {
             audit: Box::new(
-                Audit { cluster: cluster.clone(), image_store: Some(objects.clone()), fabric: None }
-                    .on_request(),
+                Audit {
+                    cluster: cluster.clone(),
+                    image_store: Some(objects.clone()),
+                    fabric: fabric.clone(),
+                }
+                .on_request(),
             ),
             image_cache: ironlease_drivers::cache::ImageCache::disabled(fetcher),
             boot_directory: None,
@@ -70,7 +75,7 @@ impl Member {
             hardware: hardware.clone(),
             bmc_request_timeout: scenario.timeouts.bmc_request,
             answer_to_undeploy: |_| Ok(()),
-            fabric: None,
+            fabric: fabric.clone(),
             serial_ports: Default::default(),
             image_store: Some(objects.clone()),
             unenforced_security_groups: false,
@@ -102,7 +107,7 @@ impl Member {
         let conductor = Conductor {
             cluster: cluster.clone(),
             hardware,
-            fabric: None,
+            fabric: fabric.clone(),
             images: ImageChecker::new(network.clone(), scenario.image_limits),
             transport: network.clone(),
             timeouts: scenario.timeouts,

@@ -12,6 +12,7 @@ mod mishaps;
 mod network;
 mod objects;
 mod store;
+mod switches;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -38,6 +39,7 @@ pub use self::network::{Delivery, Network, SIM_URL, WEBHOOK_SECRET};
 pub use self::objects::{Objects, Upload};
 pub(crate) use self::store::Link;
 pub use self::store::SharedStore;
+pub use self::switches::Switches;
 use crate::rig::Rig;
 
 /// How much simulated time a test may take, so that one which hangs ends.
@@ -123,6 +125,7 @@ impl Scenario {
                 sim,
                 store: SharedStore::start(self.seed, &self.stored).await,
                 objects: Arc::default(),
+                switches: Arc::default(),
                 effects: Arc::default(),
                 scenario: self,
                 began: Instant::now(),
@@ -157,6 +160,8 @@ pub struct Simulation {
     pub network: Arc<Network>,
     pub store: Arc<SharedStore>,
     pub objects: Arc<Objects>,
+    /// The conductors have them if their policy says that there is a network service.
+    pub switches: Arc<Switches>,
     /// BMC commands, webhook deliveries, and uploads to and deletes from the image store.
     pub effects: Arc<Schedule>,
     pub scenario: Scenario,

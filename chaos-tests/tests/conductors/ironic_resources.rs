@@ -121,7 +121,8 @@ async fn a_vif_takes_a_port_group_before_a_port_and_never_both() {
     let alone = create(client, "ports", json!({"node_uuid": node, "address": "52:54:00:00:00:01"})).await;
     let bonded = json!({"node_uuid": node, "address": "52:54:00:00:00:02", "portgroup_uuid": group});
     let bonded = create(client, "ports", bonded).await;
-    for (vif, status) in [("first", 204), ("first", 409), ("second", 204), ("third", 400)] {
+    // With no port free the third is forgotten, as Ironic's `noop` forgets each.
+    for (vif, status) in [("first", 204), ("first", 409), ("second", 204), ("third", 204)] {
         send(client, "POST /v1/nodes/one/vifs", json!({"id": vif})).await.is(status);
     }
     for (path, info) in [
@@ -133,7 +134,7 @@ async fn a_vif_takes_a_port_group_before_a_port_and_never_both() {
     }
     ask(client, &format!("DELETE /v1/ports/{alone}")).await.is(409).says("second");
     ask(client, "DELETE /v1/nodes/one/vifs/second").await.is(204);
-    ask(client, "DELETE /v1/nodes/one/vifs/second").await.is(400);
+    ask(client, "DELETE /v1/nodes/one/vifs/third").await.is(204);
     assert_eq!(client.get("/v1/nodes/one/vifs").await.unwrap(), json!({"vifs": [{"id": "first"}]}));
 
     client.patch(&format!("/v1/portgroups/{group}"), add("/physical_network", "lan")).await.unwrap();

@@ -95,7 +95,7 @@ async fn a_busy_node_shows_its_holder_and_refuses_changes_with_409() {
         send(stage.client(), "PATCH /v1/nodes/sim-0000", add("/extra/key", 1)),
         ask(stage.client(), "DELETE /v1/nodes/sim-0000"),
     );
-    for answer in [verb.says("Allowed verbs: abort."), power, patch, delete] {
+    for answer in [verb.says("Allowed verbs: undeploy, abort."), power, patch, delete] {
         answer.is(409).says("is locked by host conductor-1");
     }
 

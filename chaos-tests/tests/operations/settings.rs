@@ -20,7 +20,8 @@ fn complaint(file: &str) -> Option<String> {
 #[test]
 fn every_setting_refuses_a_value_of_another_type_and_names_its_line() {
     let lists = "allowed_hosts etcd agent.kernel_parameters clean.priorities images.allowed_hosts images.no_proxy \
-                 placement.failure_domains agent.iso_by_arch agent.kernel_by_arch agent.ramdisk_by_arch";
+                 placement.failure_domains agent.iso_by_arch agent.kernel_by_arch agent.ramdisk_by_arch \
+                 serial.allowed_networks";
     for setting in SETTINGS {
         let (key, default) = (setting.key(), setting.default.unwrap_or_default());
         let mut values = vec!["2020-01-01".to_owned(), "[1]".into(), "[['a']]".into(), "{ a = 'b' }".into()];

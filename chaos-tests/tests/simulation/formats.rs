@@ -8,6 +8,8 @@ use ironlease_model::Key;
 use ironlease_types::hardware::{BootDevice, Power};
 use serde_json::{Value, json};
 
+use crate::wiring;
+
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 const MACHINES: usize = 6;
 const STACK: &str = "/heat/v1/tenant/stacks/app";
@@ -98,6 +100,26 @@ fn what_format_5_stored_is_read_and_its_consoles_port_stays_taken() {
         assert_eq!(enable().await, 409);
         assert_eq!(world.delete("/v1/nodes/first").await.0, 204);
         assert_eq!(enable().await, 202);
+    });
+}
+
+#[test]
+fn a_deploy_that_format_5_stored_as_it_connected_its_machine_is_finished() {
+    let records = fixture::<String>("format-5/wiring.json");
+    for shape in
+        [r#""wiring":{"place":"#, r#""connect""#, r#""is_leased_to_tenant":true"#, "network_service_failed"]
+    {
+        assert!(
+            records.values().any(|value| value.starts_with(r#"{"format":5,"#) && value.contains(shape)),
+            "{shape}"
+        );
+    }
+    Scenario { stored: without_leases(records).stored, ..wiring::with_switches() }.run(async |world| {
+        assert_eq!(world.with_firmware(world.settled()).await[0]["provision_state"], "active");
+        assert_eq!(world.switches.connected(), ["tenants-port"]);
+        world.provision(0, "undeploy").await;
+        world.with_firmware(world.settled()).await;
+        wiring::assert_leaves_nothing(world).await;
     });
 }
 

@@ -33,3 +33,4 @@ mod supervision;
 mod support;
 mod vendors;
 mod webhooks;
+mod wiring;

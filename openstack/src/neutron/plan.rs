@@ -149,3 +149,77 @@ fn options_for(port: &Value, wanted: &[Option<String>; 5]) -> Option<(String, Va
         .collect();
     (!options.is_empty()).then(|| (OPTIONS.into(), options.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MAC: &str = "52:54:00:00:00:01";
+
+    /// Makes each change as Neutron would, which lets no network have an address twice and no bound port change its own.
+    fn fulfil(plan: &Plan, ports: &mut Vec<Value>) {
+        for _ in 0..10 {
+            let is_ours =
+                |port: &&Value| is_bound(port) || port["mac_address"] == MAC || plan.link_of(port).is_some();
+            match plan.next(&Vec::from_iter(ports.iter().filter(is_ours).cloned())) {
+                None => return,
+                Some(Change::Create(mut port)) => {
+                    port["id"] = "made".into();
+                    ports.push(port);
+                }
+                Some(Change::Delete { id }) => ports.retain(|port| port["id"] != id),
+                Some(Change::Update { id, fields }) => {
+                    let port = ports.iter_mut().find(|port| port["id"] == id).unwrap();
+                    assert!(fields.get("mac_address").is_none() || !is_bound(port));
+                    fields
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .for_each(|(key, value)| port[key] = value.clone());
+                }
+            }
+            assert!(ports.iter().filter(|port| port["mac_address"] == MAC).count() < 2, "{ports:?}");
+        }
+        panic!("the changes do not end: {ports:?}");
+    }
+
+    #[test]
+    fn a_machine_moves_between_its_tenants_port_and_its_agents_on_one_network() {
+        let link = Link { mac_address: MAC.into(), physical_network: None, cables: Vec::new(), bond: None };
+        let (node, mac_addresses, vifs) = (Uuid::from_u128(1), vec![MAC.into()], Vec::new());
+        let nowhere = Wish {
+            cluster: Uuid::nil(),
+            node,
+            mac_addresses,
+            is_switched: false,
+            vifs,
+            for_agent: None,
+            boot: None,
+        };
+        let tenant = Wish { vifs: vec![("vif".into(), link.clone())], ..nowhere.clone() };
+        let boot = NetworkBoot { conductor: "http://c".into(), ipxe: "snponly.efi", is_by_http: false };
+        assert_eq!(boot_options(Some(&boot), None), None);
+        let options = boot_options(Some(&boot), Some("10.0.0.1")).unwrap();
+        let mut ports = vec![json!({"id": "vif", "network_id": "flat", "mac_address": "fa:16:3e:00:00:01"})];
+        let values = |port: &Value| {
+            Value::from_iter(port[OPTIONS].as_array().unwrap().iter().map(|it| it["opt_value"].clone()))
+        };
+        let by_pxe = json!(["http://c/boot/ipxe", "snponly.efi", "10.0.0.1", "10.0.0.1"]);
+
+        fulfil(&Plan { wish: &tenant, agent: None, options: options.clone() }, &mut ports);
+        assert_eq!(
+            (&ports[0]["mac_address"], &ports[0][HOST], values(&ports[0])),
+            (&json!(MAC), &json!(node), by_pxe.clone())
+        );
+
+        fulfil(&Plan { wish: &nowhere, agent: Some(("flat".into(), vec![&link])), options }, &mut ports);
+        assert!(!is_bound(&ports[0]) && values(&ports[0]) == json!([null, null, null, null]));
+        assert_eq!(
+            (&ports[1]["mac_address"], &ports[1]["device_id"], values(&ports[1])),
+            (&json!(MAC), &json!(node), by_pxe)
+        );
+
+        fulfil(&Plan { wish: &nowhere, agent: None, options: Default::default() }, &mut ports);
+        assert_eq!(Vec::from_iter(ports.iter().map(id_of)), ["vif"]);
+    }
+}

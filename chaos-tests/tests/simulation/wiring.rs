@@ -1,0 +1,122 @@
+//! Under a network service a machine is on the right network at each start, and leaves nothing there.
+
+use std::sync::atomic::Ordering;
+
+use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const NODE: &str = "/v1/nodes/sim-0000";
+const VIF: &str = "tenants-port";
+
+pub fn with_switches() -> Scenario {
+    let mut scenario = Scenario { conductors: 3, ..with_agent(1) };
+    (scenario.policy.provisioning.has_fabric, scenario.policy.provisioning.leases_to_tenant) = (true, true);
+    scenario
+}
+
+/// As Nova leaves a node before it deploys.
+async fn prepare(world: &Simulation) {
+    world.enrol_with(|_| json!({"network_interface": "neutron"})).await;
+    let port = json!({"node_uuid": world.node(0).await["uuid"], "address": world.sim.machine(0).mac_address});
+    assert_eq!(world.post("/v1/ports", port).await.0, 201);
+    assert_eq!(world.post(&format!("{NODE}/vifs"), json!({"id": VIF})).await.0, 204);
+    set(world, 0, "/automated_clean", true.into()).await;
+    set(world, 0, "/instance_info", json!({"image_source": world.image("good.img"), "project_id": "blue"}))
+        .await;
+}
+
+/// A request that is repeated because its conductor has died may be refused as done.
+async fn order(world: &Simulation, verb: &str) {
+    world.put(&format!("{NODE}/states/provision"), json!({"target": verb})).await;
+}
+
+/// Returns what the machine was connected to at each start, until it rests in that state.
+async fn starts_until(world: &Simulation, state: &str) -> Vec<String> {
+    let (mut boots, mut networks) = (world.sim.machine(0).boots, Vec::new());
+    let watch = async {
+        loop {
+            tokio::time::sleep(MINUTE / 600).await;
+            if std::mem::replace(&mut boots, world.sim.machine(0).boots) != boots {
+                networks.push(world.switches.connected().join("+"));
+            }
+        }
+    };
+    tokio::select! {
+        nodes = world.with_firmware(world.settled()) => assert_eq!(nodes[0]["provision_state"], state, "{}", nodes[0]),
+        () = watch => {}
+    }
+    networks.dedup();
+    networks
+}
+
+pub async fn assert_leaves_nothing(world: &Simulation) {
+    world.wait_until("the last port to go", async || world.switches.connected().is_empty()).await;
+    let node = world.get(NODE).await.1;
+    assert_eq!((text(&node["provision_state"]), &node["lessee"]), ("available", &Value::Null));
+    assert_eq!(host_tickets(world).await, [Value::Null; 0]);
+}
+
+/// Returns how many commits it took.
+fn tenancy(crash: Option<(usize, Mishap)>) -> usize {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        let before = world.store.commits.passed();
+        crash.into_iter().for_each(|(at, mishap)| world.store.commits.add(at, mishap));
+        order(world, "deploy").await;
+        assert_eq!(starts_until(world, "active").await, ["provisioning", VIF], "{crash:?}");
+        assert_eq!(world.get(NODE).await.1["lessee"], "blue");
+        order(world, "undeploy").await;
+        assert_eq!(starts_until(world, "available").await, ["cleaning"], "{crash:?}");
+        assert_leaves_nothing(world).await;
+        world.store.commits.passed() - before
+    })
+}
+
+#[test]
+fn no_crash_starts_a_machine_on_the_wrong_network_or_leaves_a_port() {
+    let mishaps = [Mishap::CrashBefore, Mishap::CrashAfter].into_iter().cycle();
+    (0..tenancy(None)).zip(mishaps).for_each(|crash| _ = tenancy(Some(crash)));
+}
+
+#[test]
+fn an_undeploy_is_taken_at_any_moment_of_a_deploy() {
+    for commits in 0.. {
+        let was_deploying = with_switches().run(async |world| {
+            prepare(world).await;
+            let before = world.store.commits.passed();
+            order(world, "deploy").await;
+            let is_active = async || world.get(NODE).await.1["provision_state"] == "active";
+            let is_time = async || world.store.commits.passed() > before + commits || is_active().await;
+            world.with_firmware(world.wait_until("the moment", is_time)).await;
+            let was_deploying = !is_active().await;
+            world.provision(0, "undeploy").await;
+            world.with_firmware(world.settled()).await;
+            assert_leaves_nothing(world).await;
+            was_deploying
+        });
+        if !was_deploying {
+            return assert!(commits > 10);
+        }
+    }
+}
+
+#[test]
+fn an_outage_of_the_service_blames_no_host_and_is_caught_up_with() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        world.switches.is_down.store(true, Ordering::Relaxed);
+        order(world, "deploy").await;
+        assert_eq!(starts_until(world, "deploy failed").await, [""; 0]);
+        let hint = &world.node(0).await["hint"];
+        assert_eq!((text(&hint["fault"]), text(&hint["code"])), ("service", "network_service_failed"));
+        order(world, "undeploy").await;
+        starts_until(world, "clean failed").await;
+
+        world.switches.is_down.store(false, Ordering::Relaxed);
+        let is_clean = async || world.node(0).await["provision_state"] == "available";
+        world.with_firmware(world.wait_until("the cleaning", is_clean)).await;
+        assert_leaves_nothing(world).await;
+    });
+}
