@@ -81,7 +81,7 @@ use_packages() {
         # A link to an absolute path would look for its target on this machine.
         find "$debian/root" -type l -lname '/*' ! -lname "$debian/*" | while read -r link; do
             target=$debian/root$(readlink "$link")
-            [ ! -e "$target" ] || ln -sfn "$target" "$link"
+            [ ! -e "$target" ] || ln -srfn "$target" "$link"
         done
         touch "$stamp"
     fi

@@ -74,7 +74,7 @@ impl Scope {
 }
 
 impl Keystone {
-    pub const REMEDY: &str = "Give it the role `service` in the conductors' own project or in auth.keystone_service_project, \
+    pub const REMEDY: &str = "Give it the role `service` in auth.keystone_service_project, which is by default the conductors' own, \
                               or log it in with the system scope.";
 
     pub fn new(cloud: Arc<Cloud>, service_project: Option<String>) -> Self {
@@ -127,14 +127,24 @@ impl Issuer for Keystone {
         }
         let checking = async {
             let _turn = self.turns.acquire().await;
-            self.check(token).await.map_err(|error| error.to_string())
+            self.check(token).await
         };
-        let checked =
-            timeout(LONGEST_CHECK, checking).await.unwrap_or(Err("Keystone does not answer in time.".into()));
+        let checked = timeout(LONGEST_CHECK, checking).await;
+        let is_down = match &checked {
+            Err(_) | Ok(Err(CloudError::Unreachable(..))) => true,
+            Ok(answer) => {
+                answer.as_ref().is_err_and(|error| error.status().is_some_and(|it| it.is_server_error()))
+            }
+        };
+        let checked = checked.map_or(Err("Keystone does not answer in time.".into()), |it| {
+            it.map_err(|error| error.to_string())
+        });
         let checked = match (checked, known) {
             // No token is revoked while Keystone is down, and Nova would fail the builds that it is watching.
-            (Err(_), Some((holder, _))) => return Ok(Some(self.keep(digest, holder, KEPT_IN_OUTAGE))),
-            (Err(why), None) => {
+            (Err(_), Some((holder, _))) if is_down => {
+                return Ok(Some(self.keep(digest, holder, KEPT_IN_OUTAGE)));
+            }
+            (Err(why), _) => {
                 return Err(Refusal::new(
                     RefusalKind::Unavailable,
                     format!("The token cannot be checked. {why}"),

@@ -8,7 +8,7 @@ use ironlease_actors::{Receiver, Webhook};
 use ironlease_cluster::Cluster;
 use ironlease_model::{Event, Fleet, Node};
 use ironlease_types::hardware::Power;
-use ironlease_types::{Fault, Id, Refusal, Sealed, State};
+use ironlease_types::{Cause, Fault, Id, Refusal, Sealed, State};
 use serde_json::json;
 
 use crate::cloud::{Body, read};
@@ -71,7 +71,15 @@ pub fn answer_to_undeploy(node: &Node) -> Result<(), Refusal> {
     // After a rebuild, an undeploy is the user's own deletion.
     let is_first_deploy =
         node.state == State::DeployFailed && !node.is_occupied() && has_server_of_nova(node);
-    match node.failure.as_ref().map(|failure| &failure.hint) {
+    // A larger or another kind of machine may do.
+    let of_machine =
+        [Cause::ImageExceedsDisk, Cause::BootModeUnsupported, Cause::Unsupported, Cause::UserDataUnsupported];
+    match node
+        .failure
+        .as_ref()
+        .filter(|failure| !of_machine.contains(&failure.cause))
+        .map(|failure| &failure.hint)
+    {
         Some(hint) if is_first_deploy && hint.fault == Fault::Client => Err(Refusal::invalid(format!(
             "The node is being undeployed. No other node would do better: {}",
             hint.one_line()

@@ -145,7 +145,7 @@ verdict_table! {
         "The node's `driver_info` does not say how to reach its BMC.",
         "Correct the node's driver_info.";
     PropertiesInvalid: Host, Confirmed,
-        "The node's own `root_device`, `skip_block_devices` or `capabilities` property is malformed, or its agent cannot use its `network_data`.",
+        "The node's own `root_device`, `skip_block_devices` or `capabilities` property is malformed, or its `network_data` or its ports give its agent no network.",
         "Correct the node's record.";
     MachineRejected: Host, Confirmed,
         "An inspection rule found that the machine is not as it should be.",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ironlease_model::agent::{self, Heartbeat, Identity};
-use ironlease_model::{Node, inspection};
+use ironlease_model::{Fleet, Node, inspection};
 use ironlease_types::agent::Address;
 use ironlease_types::{Id, MASK, Object, Refusal, Sealed};
 use schemars::JsonSchema;
@@ -122,7 +122,9 @@ async fn continue_inspection(call: Call, isos: Arc<Isos>) -> Answer {
 }
 
 async fn inventory(call: Call) -> Answer {
-    let id = call.read(|fleet| fleet.require::<Node>(call.ident()).map(|node| node.id)).await?;
-    let report = call.api.cluster.inventory(id).await?;
+    let is_hidden = |node: &Node| call.origin.project.as_deref().is_some_and(|it| node.is_only_shown_to(it));
+    let find = |fleet: &Fleet| fleet.require::<Node>(call.ident()).map(|node| (node.id, is_hidden(node)));
+    let (id, is_hidden) = call.read(find).await?;
+    let report = call.api.cluster.inventory(id).await?.filter(|_| !is_hidden);
     Ok(ok(&report.ok_or_else(|| Refusal::not_found("The inventory of node", call.ident()))?))
 }

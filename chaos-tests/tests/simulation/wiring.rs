@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_sim::MachineFault;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -118,5 +119,34 @@ fn an_outage_of_the_service_blames_no_host_and_is_caught_up_with() {
         let is_clean = async || world.node(0).await["provision_state"] == "available";
         world.with_firmware(world.wait_until("the cleaning", is_clean)).await;
         assert_leaves_nothing(world).await;
+    });
+}
+
+#[test]
+fn a_tenant_keeps_its_network_through_a_failed_rescue() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        set(world, 0, "/rescue_interface", "agent".into()).await;
+        order(world, "deploy").await;
+        starts_until(world, "active").await;
+        world.sim.set_faults(0, &[MachineFault::SilentBoot]);
+        world
+            .put(&format!("{NODE}/states/provision"), json!({"target": "rescue", "rescue_password": "x"}))
+            .await;
+        assert_eq!(starts_until(world, "rescue failed").await, ["rescuing"]);
+        world.wait_until("the tenant's port", async || world.switches.connected() == [VIF]).await;
+    });
+}
+
+#[test]
+fn an_adoption_that_fails_tells_the_service_nothing() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        order(world, "manage").await;
+        world.sim.set_faults(0, &[MachineFault::RefusesLogin]);
+        world.switches.is_down.store(true, Ordering::Relaxed);
+        order(world, "adopt").await;
+        starts_until(world, "adopt failed").await;
+        assert!(world.store.contents().values().all(|record| !record.contains(r#""wiring":{"#)));
     });
 }

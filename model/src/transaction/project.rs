@@ -83,7 +83,7 @@ impl<'a> Lens<'a> {
             Kind::PortGroup => self.of(self.get::<PortGroup>(uuid)?.settings.node),
             Kind::VolumeConnector => self.of(self.get::<VolumeConnector>(uuid)?.settings.node),
             Kind::VolumeTarget => self.of(self.get::<VolumeTarget>(uuid)?.settings.node),
-            Kind::Ticket => self.of(self.get::<Ticket>(uuid)?.node?),
+            Kind::Ticket => Tenancy { watcher: None, ..self.of(self.get::<Ticket>(uuid)?.node?) },
             Kind::Allocation => Tenancy::held_by(self.get::<Allocation>(uuid)?.needs.owner.as_deref()),
             Kind::Instance => {
                 let Instance { stack, needs, .. } = self.get(uuid)?;

@@ -135,7 +135,7 @@ impl Neutron {
             |link: &&Link| !wish.is_switched || link.cables.iter().all(|cable| *cable != Object::default());
         let links = Vec::from_iter(links.iter().filter(is_on_it).filter(is_cabled));
         if links.is_empty() {
-            return Err(failed(format!(
+            return Err(Evidence::new(Cause::PropertiesInvalid, format!(
                 "The node has no port that can be on the network '{}'. Create one, or check its pxe_enabled, \
                  physical_network and local_link_connection.",
                 quoted(name)
@@ -156,7 +156,10 @@ impl Neutron {
             None => None,
         };
         let (plan, ports) = (Plan { wish, agent, options }, self.ports_of(wish).await?);
-        let Some(change) = plan.next(&ports) else { return settled(wish, &ports) };
+        // A binding that failed before this action is made once more, which Neutron does not do by itself.
+        let has_failed = |port: &&Value| *changes == 0 && wish.is_switched && has_failed_binding(port);
+        let again = || ports.iter().find(has_failed).map(|port| plan.release(port));
+        let Some(change) = plan.next(&ports).or_else(again) else { return settled(wish, &ports) };
         *changes += 1;
         if *changes > MAX_CHANGES {
             return Err(failed("Neutron does not keep the changes that it accepts.").into());
@@ -176,13 +179,17 @@ impl Neutron {
     }
 }
 
+fn has_failed_binding(port: &Value) -> bool {
+    port["binding:vif_type"] == "binding_failed"
+}
+
 /// For ports that have all been told what they need. Where no switch is programmed, a binding that fails does no harm.
 fn settled(wish: &Wish, ports: &[Value]) -> Pass {
     let Some(port) = ports.iter().find(|port| wish.is_switched && port["status"] != "ACTIVE") else {
         return Ok(Progress::Done);
     };
     let id = port["id"].as_str().unwrap_or_default();
-    if port["binding:vif_type"] == "binding_failed" {
+    if has_failed_binding(port) {
         let detail = format!(
             "Neutron cannot bind the port {id}. Check the local_link_connection and physical_network of the node's ports."
         );

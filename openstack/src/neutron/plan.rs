@@ -92,7 +92,7 @@ impl Plan<'_> {
     }
 
     /// A tenant's port is unbound, and then given a made-up address again, which frees the machine's.
-    fn release(&self, port: &Value) -> Change {
+    pub fn release(&self, port: &Value) -> Change {
         let mut fields =
             if is_bound(port) { json!({HOST: "", PROFILE: {}}) } else { json!({"mac_address": null}) };
         fields.as_object_mut().into_iter().for_each(|it| it.extend(options_for(port, &Default::default())));

@@ -241,3 +241,22 @@ fn an_upload_that_lands_after_its_stack_has_gone_is_swept_and_its_tombstone_expi
         assert!(!heat.stored_kinds().contains("live/upload"));
     });
 }
+
+#[test]
+fn an_undeploy_does_not_cut_a_capture_short() {
+    brisk(1, 3).run(async |world| {
+        let heat = Heat::prepare_as(world, |_| "fake-hardware").await;
+        heat.create(json!({"template": template(&[ONE, TWO])})).await;
+        heat.expect("CREATE_COMPLETE").await;
+        world.objects.set_other_disks(Upload::Hangs);
+        heat.snapshot().await;
+        world.wait_until("one of the two images", async || !world.objects.names().await.is_empty()).await;
+        let copying =
+            async || world.list("/fleet/v1/nodes").await.into_iter().find(|it| it["step"] == "capture_disk");
+        let path = format!(
+            "/v1/nodes/{}/states/provision",
+            text(&world.wait_for("a capture", copying).await["uuid"])
+        );
+        assert_eq!(world.put(&path, json!({"target": "deleted"})).await.0, 409);
+    });
+}

@@ -10,6 +10,7 @@ use super::verbs::start_cleaning;
 use super::{capture, start_undeploy};
 use crate::decisions::faults::{self, Case, Probed};
 use crate::decisions::instance;
+use crate::decisions::port::vif;
 use crate::records::{
     BootRequest, Claim, Goal, HoldKind, Instance, InstanceState, Node, Occupancy, Step, Stop, Vif, Work,
 };
@@ -131,6 +132,10 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
             // A system that runs from a ramdisk can write to the disks too.
             node.disk_is_written |= node.settings.driver.has_machine;
             node.cooling = None;
+            // Until it has VIFs, its record says nothing of how its tenant is connected.
+            if work.goal == Goal::Adopt && !vif::attached(draft.fleet, node.id).is_empty() {
+                node.rewire_later(draft);
+            }
             if work.goal == Goal::Deploy {
                 Vif::free_lingering(draft, node.id, &node.told_addresses().unwrap_or_default());
                 instance::note_rebuilt(draft, node, work.image);

@@ -55,6 +55,7 @@ impl Work {
     /// Begins the boot again that the step `wait` was for.
     pub(super) fn boot_again(&mut self, node: &mut Node, wait: Step) {
         self.served_by.clear();
+        node.doubt_boot_options();
         let steps = match wait {
             Step::AwaitAgent | Step::AwaitInventory => [node.steps_to_agent(), vec![wait]].concat(),
             // The image is written again, for its config drive. What a BMC or an operator did stays done.

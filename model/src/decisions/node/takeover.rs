@@ -24,6 +24,7 @@ pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
     if node.awaits_second_opinion() {
         return;
     }
+    node.doubt_boot_options();
     work.owed_retry |= node.netboot.is_some() || work.home_token.is_some();
     // The machine has yet to read what is in its drives, and the former owner may no longer serve it.
     let is_about_to_start = matches!(

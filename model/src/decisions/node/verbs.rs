@@ -78,7 +78,10 @@ pub fn provision(draft: &mut Draft, node: Node, verb: Verb, order: &Order) -> Re
 fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
     let next = node.state.after(verb).ok_or_else(|| node.wrong_state(&verb.to_string()));
     // A client that is told to wait with an undeploy may never ask again, and the node would keep its tenant.
-    let gives_way = verb == Verb::Undeploy && !node.is_rechecked();
+    // A capture and a check have records of their own, which must see them end.
+    let has_record =
+        |work: &Work| matches!(work.goal, Goal::Capture { .. } | Goal::Repair { .. } | Goal::Recheck);
+    let gives_way = verb == Verb::Undeploy && !node.work.as_deref().is_some_and(has_record);
     if let Ok(next) = next
         && (node.state.course().is_some() || gives_way)
         && node.work.is_some()
@@ -294,7 +297,7 @@ impl Node {
             Goal::Recheck | Goal::Undeploy | Goal::Provide => self.drop_recheck(),
             _ => self.end_examinations(),
         }
-        if matches!(goal, Goal::Deploy | Goal::Adopt | Goal::Undeploy) {
+        if matches!(goal, Goal::Deploy | Goal::Undeploy) {
             self.rewire_later(draft);
         }
         // A machine is identified before it is commanded.

@@ -37,6 +37,12 @@ impl Node {
         (self.wiring != Some(Wiring { place, is_done: true })).then_some(place)
     }
 
+    /// The service's options for a network boot name a conductor, which may have gone.
+    pub(super) fn doubt_boot_options(&mut self) {
+        let is_told = self.netboot.is_some() && !self.boots_from_media();
+        self.wiring.iter_mut().for_each(|wiring| wiring.is_done &= !is_told);
+    }
+
     pub(super) fn begin_move(&mut self, work: &mut Work, place: Place) {
         self.wiring = Some(Wiring { place, is_done: false });
         work.insert([Step::Connect, Step::PowerOn]);

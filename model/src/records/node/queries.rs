@@ -71,12 +71,12 @@ impl Node {
         self.failure.as_ref().map(|failure| failure.hint.one_line()).or_else(|| self.imported_error.clone())
     }
 
-    /// Whether a tenant, an instance or an allocation has a right to it.
     /// Whether `project` has it only as its tenant's, and so may look at it but not at its BMC.
     pub fn is_only_shown_to(&self, project: &str) -> bool {
         self.is_leased_to_tenant && self.settings.owner.as_deref() != Some(project)
     }
 
+    /// Whether a tenant, an instance or an allocation has a right to it.
     pub fn is_claimed(&self) -> bool {
         self.is_occupied() || self.settings.instance_uuid.is_some()
     }
