@@ -247,7 +247,7 @@ class Stories(unittest.TestCase):
         for fault, step in (
             ("stalls_media", "insert_boot_medium"),
             ("stalls_power_on", "power_on"),
-            ("stalls_boot", "await_boot"),
+            ("stalls_boot", "await_agent"),
         ):
             with self.subTest(step):
                 self.await_hosts(len(MACHINES))
