@@ -98,15 +98,19 @@ class Stories(unittest.TestCase):
 
     def test_nova_is_given_a_servers_serial_console(self) -> None:
         rig = self.rig
-        server = rig.becomes(rig.create(), "ACTIVE")
-        host = rig.host_of(server)
         changes = {"/console_interface": "ipmitool-socat", "/driver_info/ipmi_port": 15012}
-        with serial_port(machine(host)["driver_info"]) as port:
+        for name in MACHINES:
             rig.ok(
                 "PATCH",
-                f"/v1/nodes/{host}",
+                f"/v1/nodes/{name}",
                 [{"op": "add", "path": k, "value": v} for k, v in changes.items()],
             )
+            self.addCleanup(
+                rig.ok, "PATCH", f"/v1/nodes/{name}", [{"op": "remove", "path": k} for k in changes]
+            )
+        with serial_port(machine(MACHINES[0])["driver_info"]) as port:
+            server = rig.becomes(rig.create(), "ACTIVE")
+            host = rig.host_of(server)
             rig.ok("PUT", f"/v1/nodes/{host}/states/console", {"enabled": True})
             console = rig.member.compute.create_console(server, "serial")
             # What Nova's proxy learns from that token.
@@ -117,10 +121,9 @@ class Stories(unittest.TestCase):
             with socket.create_connection((address["host"], address["port"]), timeout=60) as proxy:
                 proxy.sendall(b"?")
                 self.assertEqual(port.recv(1), b"?")
-                port.sendall(b"login: ")
-                self.assertEqual(proxy.makefile("rb").read(7), b"login: ")
+                port.sendall(b"login:\n")
+                self.assertIn(b"login:\n", proxy.makefile("rb"))
             rig.ok("PUT", f"/v1/nodes/{host}/states/console", {"enabled": False})
-            rig.ok("PATCH", f"/v1/nodes/{host}", [{"op": "remove", "path": path} for path in changes])
 
     def test_nova_hears_of_a_machine_that_is_switched_off(self) -> None:
         server = self.rig.becomes(self.rig.create(), "ACTIVE")
