@@ -17,10 +17,12 @@ from rig import (
     SETTINGS,
     Json,
     Rig,
+    answers,
     down,
     machine,
     serial_port,
     set_faults,
+    spawn,
     until,
 )
 
@@ -157,6 +159,24 @@ class Stories(unittest.TestCase):
             self.assertEqual(
                 [it["level"] for it in findings if it["check"] == "openstack"], ["ok"] * 3 + [level]
             )
+
+    def test_an_import_logs_in_through_keystone(self) -> None:
+        target = "http://127.0.0.1:15013"
+        conductor = spawn(
+            "serve", "--listen=127.0.0.1:15013", f"--data-dir={CLOUD}/ironlease/new", SETTINGS[2]
+        )
+        self.addCleanup(conductor.wait)
+        self.addCleanup(conductor.terminate)
+        until("the second conductor", lambda: answers(f"{target}/readyz"))
+
+        def run(cloud: str) -> subprocess.CompletedProcess[str]:
+            line = [PROGRAM, "import", "ironic", f"--source-cloud={cloud}", f"--url={target}"]
+            return subprocess.run(line, capture_output=True, text=True, check=False)
+
+        self.assertIn("use the system scope", run("admin").stderr)
+        imported = run("system")
+        nodes = requests.get(f"{target}/fleet/v1/nodes", timeout=30).json()["nodes"]
+        self.assertEqual(sorted(node["name"] for node in nodes), MACHINES, imported)
 
     def test_a_server_is_deleted_in_mid_deploy(self) -> None:
         for name in MACHINES:
