@@ -171,6 +171,7 @@ class Rig:
                 self.rests_as(name, state)
         # It exits if it finds no bare-metal API as it starts.
         restart("compute")
+        until("Nova to map its host", lambda: list(self.admin.compute.hypervisors()))
 
     def free_hosts(self) -> int:
         path = "/allocation_candidates?resources=CUSTOM_BAREMETAL:1"

@@ -173,7 +173,7 @@ class Stories(unittest.TestCase):
             line = [PROGRAM, "import", "ironic", f"--source-cloud={cloud}", f"--url={target}"]
             return subprocess.run(line, capture_output=True, text=True, check=False)
 
-        self.assertIn("use the system scope", run("admin").stderr)
+        self.assertIn("refuses the login", run("admin").stderr)
         imported = run("system")
         nodes = requests.get(f"{target}/fleet/v1/nodes", timeout=30).json()["nodes"]
         self.assertEqual(sorted(node["name"] for node in nodes), MACHINES, imported)

@@ -86,8 +86,9 @@ async fn an_agent_that_starts_nowhere_blames_no_host_but_one_silent_machine_is_h
 
     let rack = Rack::available(embedded().machines(1).set("timeouts-agent-boot", "10s")).await;
     rack.stage.sim.set_faults(0, &[MachineFault::SilentBoot]);
-    rack.deploy(0, "good.img", json!({}), "deploy failed").await;
-    let node = node_when(&rack.stage, 0, |node| node["hint"]["certainty"] == "confirmed").await;
+    rack.choose(0, "good.img", json!({})).await;
+    rack.ask(0, json!({"target": "deploy"})).await.is(202);
+    let node = node_when(&rack.stage, 0, |node| node["holds"] != json!([])).await;
     assert_has(&node["hint"], json!({"fault": "host", "code": "agent_silent"}));
 }
 
