@@ -67,8 +67,10 @@ impl Audit {
     async fn look(&self) -> Result<AuditReport, Error> {
         let (since, cluster) = self.cluster.read(|fleet| (fleet.revision, fleet.cluster_id())).await?;
         let ports = match &self.fabric {
-            Some(fabric) => fabric.made_ports(cluster).await.map_err(|evidence| self.refusal(&evidence))?,
-            None => Vec::new(),
+            Some(fabric) => {
+                Some(fabric.made_ports(cluster, None).await.map_err(|evidence| self.refusal(&evidence))?)
+            }
+            None => None,
         };
         let objects = match &self.image_store {
             Some(store) => Some(store.list().await.map_err(|evidence| self.refusal(&evidence))?),

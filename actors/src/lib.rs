@@ -13,12 +13,14 @@ mod instance;
 mod metrics;
 mod node;
 mod own_store;
+mod permits;
 mod polls;
 mod probes;
 mod reconcile;
 mod records;
 mod stack;
 mod supervisor;
+mod vif;
 mod webhooks;
 
 pub use auditor::Audit;

@@ -19,6 +19,7 @@ use crate::polls::PollSchedule;
 use crate::reconcile::{Changed, Reconciler, RecordActor};
 use crate::records::DecidingActor;
 use crate::stack::{StackActor, UploadActor};
+use crate::vif::VifActor;
 use crate::webhooks::{MembersChanged, WebhookSender};
 
 /// After this many panics in a row the work is failed, and not tried again.
@@ -90,6 +91,7 @@ impl Supervisor {
             Subject::Instance(id) => Child::of(InstanceActor(self.reconciler(id, ctx)).start()),
             Subject::Stack(id) => Child::of(StackActor(self.reconciler(id, ctx)).start()),
             Subject::Upload(id) => Child::of(UploadActor(self.reconciler(id, ctx)).start()),
+            Subject::Vif(id) => Child::of(VifActor(self.reconciler(id, ctx)).start()),
             Subject::Ticket(id) => Child::of(IncidentActor(self.reconciler(id, ctx)).start()),
             Subject::Allocation(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),
             Subject::Resource(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams, WebSocketUpgrade};
-use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::header::{CONTENT_TYPE, HOST, UPGRADE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
@@ -53,7 +53,11 @@ impl Call {
     pub async fn new(api: &Arc<Api>, rule: Rule, mut parts: Parts, body: Bytes) -> Result<Self, ApiError> {
         let parameters = RawPathParams::from_request_parts(&mut parts, api).await;
         let parameters = parameters.map_err(|_| ApiError::invalid("The path is not valid UTF-8."))?;
-        let upgrade = WebSocketUpgrade::from_request_parts(&mut parts, api).await.ok();
+        let upgrade = if parts.headers.contains_key(UPGRADE) {
+            WebSocketUpgrade::from_request_parts(&mut parts, api).await.ok()
+        } else {
+            None
+        };
         let header = |name: &str| parts.headers.get(name)?.to_str().ok();
         let scheme = if header("x-forwarded-proto") == Some("https") { "https" } else { "http" };
         let host =
@@ -171,6 +175,11 @@ impl Call {
     /// The project that the caller is confined to.
     pub fn own_project(&self) -> Option<String> {
         self.origin.project.as_deref().map(Into::into)
+    }
+
+    /// Whether the caller has the node only as a service's tenant, and so learns nothing of its machine.
+    pub fn is_only_tenant_of(&self, node: &Node) -> bool {
+        self.origin.project.as_deref().is_some_and(|project| node.is_only_shown_to(project))
     }
 
     /// Whether the caller may see a record. Every list must ask this of each.

@@ -45,9 +45,6 @@ class Difference:
         return bool(re.search(f"/({place})(/|$)", self.place))
 
 
-LATE_PORT_FIELDS = "name|description|vendor|category|available_for_dynamic_portgroup"
-UNCHECKED = f"GET /v1/nodes/detail.*(parent_node|include_children)|PATCH /v1/ports.*({LATE_PORT_FIELDS})"
-UNCHECKED += "|/v1/portgroups.*(physical_network|category)|GET /v1/allocations.*sort_key=owner"
 UNKNOWN_TO_IRONIC = "POST /v1/nodes .*protected|/v1/runbooks.*description|/v1/allocations.*fields=.*owner"
 LINKS = "chassis_uuid|node_uuid|portgroup_uuid"
 
@@ -62,21 +59,17 @@ def has_two_faults(d: Difference) -> bool:
 ALLOWED: dict[str, Callable[[Difference], bool]] = {
     "ironic-fails": lambda d: d.statuses("500", "[24].."),
     "two-faults": has_two_faults,
-    "too-new": lambda d: (d.to(UNCHECKED) or d.to(UNKNOWN_TO_IRONIC)) and d.statuses("...", "406"),
+    "too-new": lambda d: d.to(UNKNOWN_TO_IRONIC) and d.statuses("4..", "406"),
     "same-parameters": lambda d: (
         d.to(f"sort_key=({LINKS})|/v1/allocations.*detail=") and d.statuses("400", "200")
     ),
     "deleted-marker": lambda d: d.to("marker=") and not d.request.is_bad and d.statuses("404", "200"),
     "owner": lambda d: d.to("POST /v1/nodes .*'owner'") and d.statuses("400", "201|409"),
-    "keeps-node": lambda d: d.to("PATCH .*'remove', 'path': '/node_uuid'") and d.statuses("200", "400"),
     "same-node": lambda d: (
         d.to("PATCH /v1/ports") and d.statuses("200", "400") and "another node" in str(d.our_answer)
     ),
     "own-ancestor": lambda d: (
         d.to("PATCH .*/parent_node") and d.statuses("200", "400") and "ancestors" in str(d.our_answer)
-    ),
-    "provide-held": lambda d: (
-        d.to("'provide'") and d.statuses("202", "400") and "in maintenance" in str(d.our_answer)
     ),
     "stays-sensitive": lambda d: d.to("PATCH .*'remove', 'path': '/sensitive'") and d.statuses("200", "400"),
     "null-flags": lambda d: d.theirs is None and isinstance(d.ours, bool),

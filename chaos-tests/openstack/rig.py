@@ -1,15 +1,18 @@
 """A conductor and three simulated machines, under the cloud that scripts/test-openstack has started."""
 
+import json
 import os
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import requests
 
@@ -20,7 +23,6 @@ PROGRAM = os.environ["CONDUCTOR_PROGRAM"]
 API, SIM = "http://127.0.0.1:15010", "http://127.0.0.1:15011"
 MACHINES = ["sim-0000", "sim-0001", "sim-0002"]
 SETTINGS = [
-    "--listen=127.0.0.1:15010",
     f"--data-dir={CLOUD}/ironlease/data",
     "--openstack-cloud=service",
     "--auth-keystone=true",
@@ -65,17 +67,32 @@ def set_faults(name: str, *faults: str) -> None:
     requests.put(f"{SIM}/sim/machines/{name}/faults", json=faults, timeout=30).raise_for_status()
 
 
+def set_all_faults(*faults: str) -> None:
+    for name in MACHINES:
+        set_faults(name, *faults)
+
+
 def restart(service: str) -> None:
     subprocess.run([os.environ["OPENSTACK_PEER"], CLOUD, "15000", "restart", service], check=True)
 
 
 @contextmanager
-def down(service: str) -> Iterator[None]:
-    os.killpg(int((CLOUD / f"{service}.pid").read_text()), signal.SIGKILL)
+def down(*services: str) -> Iterator[None]:
+    for service in services:
+        os.killpg(int((CLOUD / f"{service}.pid").read_text()), signal.SIGKILL)
     try:
         yield
     finally:
-        restart(service)
+        for service in services:
+            restart(service)
+
+
+def openstack_command(*arguments: str) -> Json:
+    """As the project's member. Returns what it prints, for `-f json`."""
+    line = [str(CLOUD / "openstack"), "--os-cloud=member", *arguments]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) if "json" in arguments else None
 
 
 @contextmanager
@@ -111,20 +128,21 @@ class Rig:
         self.sim = spawn(
             "sim", "--listen=127.0.0.1:15011", "--machines=3", f"--agents={CLOUD}/ironlease/disks"
         )
-        self.start_conductor()
+        self.conductor: subprocess.Popen[bytes] | None = None
         self.admin, self.member, self.system = map(openstack.connect, ["admin", "member", "system"])
         self.images: dict[str, str] = {}
 
-    def start_conductor(self) -> None:
-        self.conductor = spawn("serve", *SETTINGS)
-        until("the conductor", lambda: answers(f"{API}/readyz"))
+    def start_conductor(self, url: str = API) -> None:
+        self.conductor = spawn("serve", f"--listen={url.removeprefix('http://')}", *SETTINGS)
+        until("the conductor", lambda: answers(f"{url}/readyz"))
 
     def kill_conductor(self) -> None:
+        assert self.conductor
         self.conductor.kill()
         self.conductor.wait()
 
     def close(self) -> None:
-        for process in self.conductor, self.sim:
+        for process in filter(None, [self.conductor, self.sim]):
             process.terminate()
             process.wait()
 
@@ -138,17 +156,27 @@ class Rig:
         assert answer.ok, f"{method} {path}: {answer.text}"
         return answer.json() if answer.content else None
 
+    def ironlease(self, *arguments: str, cloud: Json = None, url: str = API) -> subprocess.CompletedProcess[str]:
+        login = {"IRONLEASE_TOKEN": (cloud or self.system).auth_token, "IRONLEASE_URL": url}
+        line = [PROGRAM, *arguments]
+        return subprocess.run(line, env=os.environ | login, capture_output=True, text=True, check=False)
+
+    def set(self, name: str, **fields: Json) -> None:
+        patch = [{"op": "add", "path": f"/{key}", "value": value} for key, value in fields.items()]
+        self.ok("PATCH", f"/v1/nodes/{name}", patch)
+
     def node(self, name: str) -> Json:
         return self.ok("GET", f"/fleet/v1/nodes/{name}")
 
     def rests_as(self, name: str, state: str) -> None:
         def is_there() -> bool:
-            node = self.node(name)
-            return node["provision_state"] == state and node["operation"] is None
+            node = self.ok("GET", f"/v1/nodes/{name}")
+            is_idle = self.conductor is None or self.node(name)["operation"] is None
+            return node["provision_state"] == state and node["reservation"] is None and is_idle
 
         until(f"{name} to be {state}", is_there)
 
-    def enrol(self) -> None:
+    def enrol(self, **fields: Json) -> None:
         until("the simulator", lambda: answers(f"{SIM}/sim/machines"))
         for number, name in enumerate(MACHINES):
             node = {
@@ -158,7 +186,7 @@ class Rig:
                 "driver": "redfish",
                 "driver_info": machine(name)["driver_info"],
                 "resource_class": "baremetal",
-                "rescue_interface": "agent",
+                **fields,
             }
             link = {"switch_id": "02:00:00:00:00:01", "switch_info": "switch1", "port_id": f"eth{number}"}
             port = {"address": machine(name)["mac_address"], "physical_network": "physnet1"}
@@ -194,8 +222,18 @@ class Rig:
             name="one", image_id=self.image(image), flavor_id=flavor, networks=networks, **more
         )
 
-    def becomes(self, server: Json, status: str) -> Json:
+    def create_from_bad_image(self) -> Json:
+        """Glance takes a qcow2 whose header names a backing file, which no machine has."""
+        if "bad" not in self.images:
+            header = struct.pack(">4sIQIIQ", b"QFI\xfb", 2, 512, 8, 16, 1 << 20)
+            data = (header.ljust(512, b"\0") + b"base.img").ljust(1 << 20, b"\0")
+            fields = {"disk_format": "qcow2", "container_format": "bare", "visibility": "private"}
+            self.images["bad"] = self.member.image.create_image("bad", data=data, allow_duplicates=True, **fields).id
+        return self.create("bad")
+
+    def becomes(self, server: Json, status: str, meanwhile: Callable[[], None] = lambda: None) -> Json:
         def is_there() -> Json:
+            meanwhile()
             now = self.member.compute.get_server(server.id)
             assert now.status != "ERROR" or status == "ERROR", now.fault
             return now if now.status == status and now.task_state is None else None
@@ -212,6 +250,13 @@ class Rig:
 
         self.member.compute.delete_server(server.id)
         until("the server to be gone", is_gone)
+
+    def own_network(self, **subnet: Json) -> Json:
+        """A VLAN of the member's project."""
+        neutron = self.member.network
+        network = neutron.create_network(name=f"own-{uuid4().hex[:8]}")
+        neutron.create_subnet(network_id=network.id, ip_version=4, cidr="10.9.0.0/24", **subnet)
+        return network
 
     def ports(self) -> list[Json]:
         return list(self.admin.network.ports())

@@ -11,6 +11,21 @@ pub const CONFIG_DRIVE: &str = "instance_info.configdrive";
 pub const MAX_PACKED_CHARS: usize = 256 << 10;
 /// How a zstd frame begins, in base64.
 pub const COMPACT_START: &str = "KLUv/";
+const KEY: &str = "configdrive";
+
+/// The rest of an object that has a packed drive, which has a limit of its own.
+pub(crate) fn without_packed(info: &Map<String, Value>) -> Option<Map<String, Value>> {
+    info.get(KEY)?.as_str().filter(|text| text.len() <= MAX_PACKED_CHARS)?;
+    Some(
+        info.iter().filter(|(key, _)| *key != KEY).map(|(key, value)| (key.clone(), value.clone())).collect(),
+    )
+}
+
+/// For an object as JSON.
+pub(crate) fn has_compact(info: &str) -> bool {
+    info.match_indices(r#""configdrive":""#)
+        .any(|(at, key)| info[at + key.len()..].starts_with(COMPACT_START))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConfigDrive {

@@ -1,5 +1,8 @@
-//! What a node asks of a network service, which hands out addresses and programs the switches.
+//! What nodes and instances ask of a network service, which hands out addresses and programs the switches.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use uuid::Uuid;
@@ -29,6 +32,8 @@ pub struct Wish {
     pub is_switched: bool,
     /// The tenant's virtual interfaces that are to be connected.
     pub vifs: Vec<(String, Link)>,
+    /// Those without which a deploy is pointless, whether or not they are connected yet.
+    pub needed_vifs: Vec<String>,
     pub for_agent: Option<AgentPorts>,
     /// Unset for a machine that is not to boot from the network.
     pub boot: Option<NetworkBoot>,
@@ -86,9 +91,73 @@ impl NetworkBoot {
     }
 }
 
-/// One that this cluster has had made for an agent.
+/// One that this cluster has had made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MadePort {
     pub id: String,
-    pub node: Option<Uuid>,
+    /// The node whose agent it is for, or the VIF that it stands for.
+    pub owner: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FabricNetwork {
+    pub id: Uuid,
+    pub facts: NetworkFacts,
+    /// Those whose addresses the service hands out.
+    pub subnets: Vec<FabricSubnet>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NetworkFacts {
+    /// The project that may use it. Unset if every project may.
+    pub project: Option<String>,
+    /// Empty if it can be on any.
+    pub physical_networks: Vec<String>,
+    /// No cable leads to it until a switch is programmed.
+    pub is_switched: bool,
+    pub mtu: Option<u64>,
+}
+
+impl NetworkFacts {
+    /// With no project, it is an admin who asks.
+    pub fn admits(&self, project: Option<&str>) -> bool {
+        self.project.as_deref().zip(project).is_none_or(|(own, asking)| own == asking)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FabricSubnet {
+    pub id: Uuid,
+    pub name: Option<String>,
+    pub cidr: IpNet,
+    pub gateway: Option<IpAddr>,
+    pub dns_nameservers: Vec<IpAddr>,
+    /// Each destination, with its next hop.
+    pub routes: Vec<(IpNet, IpAddr)>,
+}
+
+/// A port for an instance or a stack.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PortOrder {
+    pub cluster: Uuid,
+    pub vif: Uuid,
+    pub network: Uuid,
+    /// The project that the request was confined to.
+    pub project: Option<String>,
+    /// Empty asks for one of each IP version that the network has.
+    pub addresses: Vec<AddressOrder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AddressOrder {
+    pub subnet: Option<Uuid>,
+    pub address: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OrderedPort {
+    pub id: String,
+    pub network: FabricNetwork,
+    /// Each with its subnet.
+    pub addresses: Vec<(Uuid, IpAddr)>,
 }

@@ -12,7 +12,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::config_drive::{COMPACT_START, MAX_PACKED_CHARS};
+use crate::config_drive::{has_compact, without_packed};
 use crate::names::quoted;
 use crate::{Id, Object, Refusal};
 
@@ -129,12 +129,12 @@ impl From<StoredGuarded> for Guarded {
 
 impl Guarded {
     pub fn new(field: &str, mut map: Map<String, Value>) -> Result<Self, Refusal> {
-        // A packed config drive has a limit of its own.
-        let is_packed = |drive: &Value| drive.as_str().is_some_and(|text| text.len() <= MAX_PACKED_CHARS);
-        let mut rest = map.clone();
-        rest.retain(|key, value| key != "configdrive" || !is_packed(value));
-        Object::new(field, &rest)?;
-        let whole = Value::from(map.clone()).to_string();
+        let whole = match without_packed(&map) {
+            Some(rest) => {
+                Object::new(field, &rest).map(|_| serde_json::to_string(&map).unwrap_or_default())?
+            }
+            None => Object::new(field, &map)?.text().to_owned(),
+        };
         map.iter_mut().for_each(|(key, value)| mask(key, value));
         let shown = Object::new(field, &map)?;
         let rules = if map.is_empty() { 0 } else { MASKING_RULES };
@@ -177,9 +177,7 @@ impl Guarded {
     }
 
     pub fn has_compact_config_drive(&self) -> bool {
-        self.sealed
-            .as_ref()
-            .is_some_and(|all| all.expose().contains(&format!(r#""configdrive":"{COMPACT_START}"#)))
+        self.sealed.as_ref().is_some_and(|all| has_compact(all.expose()))
     }
 
     pub fn shown(&self) -> &Object {

@@ -137,6 +137,9 @@ verdict_table! {
     ResourceRefused: Client, Confirmed,
         "A stack's resource cannot be made, saved or deleted as its template says.",
         "Correct the template or what it refers to, then repeat the operation.";
+    NetworkUnusable: Client, Confirmed,
+        "A port that was asked for is gone or disabled, its network has no address for it, or no agent has reached the conductors from that network.",
+        "Mend the port or the network, or choose another.";
     NoMatchingNode: Client, Confirmed,
         "No enrolled node could ever meet the request.",
         "Ask for less, or enrol a node that matches.";

@@ -1,13 +1,10 @@
 //! Carries out the steps of a node's operation.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use ironlease_cluster::Session;
-use ironlease_drivers::{Agent, DriverError, NoPermit, Permit, Permits, Terms};
+use ironlease_drivers::{Agent, DriverError, Terms};
+use ironlease_model::Revision;
 use ironlease_model::node::{Effect, Outcome, Retries};
-use ironlease_model::{Revision, Subject};
 use ironlease_types::agent::Request;
 use ironlease_types::hardware::{Action, Job};
 use ironlease_types::{Cause, Evidence};
@@ -28,15 +25,9 @@ impl NodeActor {
         operation: Uuid,
         token: Revision,
     ) -> Option<Result<Outcome, DriverError>> {
-        let (shared, subject) = (&self.reconciler.shared, self.reconciler.subject());
+        let (shared, terms) = (&self.reconciler.shared, self.reconciler.terms(token));
         let (conductor, images, timeouts) =
             (&shared.conductor, &shared.conductor.images, shared.conductor.timeouts);
-        let terms = Terms {
-            permits: Some(Arc::new(Reserved { session: shared.session.clone(), subject, token })),
-            request_timeout: timeouts.bmc_request,
-            retry_for: timeouts.bmc_retry,
-            settle_for: timeouts.power,
-        };
         Some(match effect {
             Effect::Act { bmc, action, retries, timeout } => {
                 let retry_for = match retries {
@@ -99,7 +90,7 @@ impl NodeActor {
                     _ => agent.run().await.map(Outcome::Answered),
                 }
             }
-            Effect::Connect(wish) => conductor.connect(wish, &terms).await.map(|()| Outcome::Connected),
+            Effect::Connect(wish) => conductor.connect(wish, &terms).await.map(Outcome::Connected),
             Effect::Await(awaited) => {
                 conductor.wait_for(*awaited).await.map(|()| Outcome::Waited).map_err(Into::into)
             }
@@ -134,27 +125,4 @@ async fn step_deadline(terms: &Terms) -> Evidence {
     let limit = (terms.request_timeout * 2 + terms.retry_for + terms.settle_for) * 5;
     sleep_awake(limit).await;
     Evidence::new(Cause::BmcTimeout, format!("The BMC did not finish the step in {} s.", limit.as_secs()))
-}
-
-/// Grants permits for as long as a reservation has this token.
-struct Reserved {
-    session: Session,
-    subject: Subject,
-    token: Revision,
-}
-
-struct Granted(ironlease_cluster::Permit);
-
-#[async_trait]
-impl Permits for Reserved {
-    async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit> {
-        let permit = self.session.permit(self.subject, self.token).await.ok_or(NoPermit)?;
-        Ok(Arc::new(Granted(permit)))
-    }
-}
-
-impl Permit for Granted {
-    fn is_live(&self) -> bool {
-        self.0.is_live()
-    }
 }

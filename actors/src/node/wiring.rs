@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ironlease_cluster::{PERMIT_LIFETIME, Session};
-use ironlease_drivers::{DriverError, NoPermit, Permit, Permits, Terms};
+use ironlease_drivers::{DriverError, Fabric, NoPermit, Permit, Permits, Terms};
 use ironlease_model::{Fleet, Node, Revision, Subject, node};
 use ironlease_types::fabric::Wish;
 use ironlease_types::{Cause, Evidence, Id};
@@ -18,11 +18,13 @@ use crate::reconcile::pause_after;
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 impl Conductor {
-    pub(super) async fn connect(&self, wish: &Wish, terms: &Terms) -> Result<(), DriverError> {
-        let detail = "The node's network_interface needs a network service, and this conductor has none.";
-        let fabric =
-            self.fabric.as_ref().ok_or_else(|| Evidence::new(Cause::NetworkServiceFailed, detail))?;
-        fabric.fulfil(wish, terms).await
+    pub(crate) fn fabric(&self) -> Result<&dyn Fabric, Evidence> {
+        let detail = "This needs a network service, and this conductor has none.";
+        self.fabric.as_deref().ok_or_else(|| Evidence::new(Cause::NetworkServiceFailed, detail))
+    }
+
+    pub(super) async fn connect(&self, wish: &Wish, terms: &Terms) -> Result<Vec<String>, DriverError> {
+        self.fabric()?.fulfil(wish, terms).await
     }
 }
 
@@ -42,7 +44,7 @@ impl NodeActor {
             ..Terms::one_read(timeouts.bmc_request)
         };
         match shared.conductor.connect(&wish, &terms).await {
-            Ok(()) => {
+            Ok(_) => {
                 if let Err(error) = shared.commit(id, |draft| node::record_rewiring(draft, id, read_at)).await
                 {
                     pause_after(&error).await;

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequest, PayloadRequest};
 use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::placement::resolve_nodes;
-use ironlease_model::{Fleet, Instance, InstanceState, Needs, Spread, Subject};
+use ironlease_model::{Fleet, Instance, InstanceState, Needs, Spread, Subject, Vif};
 use ironlease_types::fleet::{AttemptView, InstanceView, NetworkChoice, NewInstance, SpreadGroup, Time};
 use ironlease_types::{Id, Refusal};
 
@@ -57,6 +57,7 @@ impl HasView for Instance {
             }
         };
         let obstacle = self.is_busy().then(|| Subject::Instance(self.id).obstacle(fleet)).flatten();
+        let trouble = self.leaving_vifs(fleet).find_map(Vif::trouble);
         let group = |strict: bool| {
             let spread = needs.spread.clone().filter(|spread| spread.strict == strict)?;
             Some(SpreadGroup { group: spread.group, over: Some(spread.over) })
@@ -67,7 +68,9 @@ impl HasView for Instance {
             name: self.name.clone(),
             state: self.state,
             step: step.map(Into::into),
-            waiting_for: obstacle.map(|obstacle| obstacle.to_string()),
+            waiting_for: obstacle
+                .map(|obstacle| obstacle.to_string())
+                .or(trouble.map(|why| format!("the network service: {why}"))),
             node: self.node.map(Id::uuid),
             node_name: node.and_then(|node| node.settings.name.clone()),
             failure_domain: self.slot.as_ref().map(|slot| slot.domain.clone()),

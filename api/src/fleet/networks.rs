@@ -6,10 +6,11 @@ use ironlease_types::Id;
 use ironlease_types::fleet::{
     AddressView, LingeringView, NetworkView, NewNetwork, SubnetView, Time, VifView,
 };
+use ironlease_types::names::check_label;
 
 use super::{HasView, created, filter_id, list_all, page, show};
 use crate::call::Call;
-use crate::error::Answer;
+use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
 use crate::route::{Route, Rule, delete, get, post};
 
@@ -50,6 +51,7 @@ impl HasView for Network {
             cidr: first.map(|settings| settings.cidr.to_string()),
             gateway: first.and_then(|settings| settings.gateway),
             subnets: views.collect(),
+            in_cloud: self.in_fabric.is_some(),
             stack: self.stack.map(Id::uuid),
             created_at: Time(self.created_at),
         }
@@ -76,6 +78,7 @@ impl HasView for Vif {
             addresses: self.addresses.iter().map(address).collect(),
             lingering: lingering.collect(),
             mac_address: self.mac_address.clone(),
+            cloud_port: self.fabric_port().map(Into::into),
             instance: self.instance.map(Id::uuid),
             stack: self.stack.map(Id::uuid),
         }
@@ -83,16 +86,35 @@ impl HasView for Vif {
 }
 
 async fn create(call: Call) -> Answer {
-    let NewNetwork { name, cidr, gateway, dns_nameservers } = call.json()?;
-    let settings = SubnetSettings {
-        dns_nameservers: dns_nameservers.unwrap_or_default(),
-        ..SubnetSettings::parse(&cidr, gateway.as_deref())?
+    let NewNetwork { name, cidr, cloud_network, gateway, dns_nameservers } = call.json()?;
+    let dns_nameservers = dns_nameservers.unwrap_or_default();
+    let settings = match (cidr, cloud_network) {
+        (Some(cidr), None) => {
+            SubnetSettings { dns_nameservers, ..SubnetSettings::parse(&cidr, gateway.as_deref())? }
+        }
+        (None, ident) if gateway.is_none() && dns_nameservers.is_empty() => {
+            return copy(&call, &name, ident.as_deref().unwrap_or(&name)).await;
+        }
+        _ => {
+            return Err(ApiError::invalid(
+                "Give a cidr for a network of Ironlease's own. The cloud's takes no cidr, gateway or dns_nameservers.",
+            ));
+        }
     };
     let creating = call.transact_once(|draft| {
         let network = Network::create(draft, &name, None)?;
         Subnet::create(draft, network, settings.clone(), None).map(|_| network)
     });
     created(&call, creating.await?)
+}
+
+async fn copy(call: &Call, name: &str, ident: &str) -> Answer {
+    let no_cloud = "The network needs a cidr, since this conductor is joined to no cloud that could have it.";
+    let fabric = call.api.fabric.as_ref().ok_or_else(|| ApiError::invalid(no_cloud))?;
+    check_label("cloud_network", ident)?;
+    let found = fabric.network(ident, call.origin.project.as_deref()).await;
+    let found = found.map_err(|evidence| call.refusal_for(evidence))?;
+    created(call, call.transact_once(|draft| Network::copy(draft, name, &found)).await?)
 }
 
 async fn remove(call: Call) -> Answer<()> {

@@ -58,6 +58,9 @@ fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
         stack.snapshots(fleet).find_map(|snapshot| snapshot.trouble(fleet)).filter(|_| stack.is_running());
     let waiting = waiting
         .map(|evidence| format!(". It is waiting for the image store: {evidence}"))
+        .or_else(|| {
+            stack.port_trouble(fleet).map(|why| format!(". It is waiting for the network service: {why}"))
+        })
         .or_else(|| stack.obstacle(fleet).map(|obstacle| format!(". It is waiting for {obstacle}")))
         .unwrap_or_default();
     json!({

@@ -12,7 +12,7 @@ use super::document::Document;
 use super::listing::{Filter, Listed, Match, by};
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
 use super::resource::Json::{Map, Text, Texts, Time, Uuid};
-use super::resource::{Field, Resource, Scene, Selection, Shown, field, referred};
+use super::resource::{Field, Resource, Scene, Selection, Shown, Usage, field, referred};
 use super::version::since;
 use crate::call::{Call, parse_word};
 use crate::error::Answer;
@@ -30,6 +30,7 @@ pub fn routes() -> Vec<Route> {
 
 impl Resource for Allocation {
     const PLURAL: &str = "allocations";
+    const UNVERSIONED: &[(&[Usage], &[&str])] = &[(&[Usage::Sort], &["owner"])];
     const SINCE: u32 = since::ALLOCATIONS;
     const WRITES_SINCE: u32 = since::ALLOCATIONS;
     const BRIEF: &[&str] = &[];

@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::resource::{Access, Field, Resource, Scene};
+use super::resource::{Access, Field, Resource, Scene, Usage};
 use crate::call::{Call, parse_flag};
 
 const MAX_PATCH_OPERATIONS: usize = 1000;
+const NODE: &str = "node_uuid";
 
 pub struct Document {
     values: Map<String, Value>,
@@ -35,7 +36,9 @@ fn check_writable<T: Resource>(call: &Call, name: &str, value: &Value, creates: 
         Some((Access::ReadOnly, _)) => "It is read-only",
         Some((Access::CreateOnly | Access::Input, _)) if !creates => "It is set once, at creation",
         Some(_) if value.is_null() || *value == "" => return Ok(()),
-        Some((_, since)) => return call.version.require(since, name),
+        Some((_, since)) => {
+            return T::require_field(call, if creates { Usage::Create } else { Usage::Patch }, name, since);
+        }
     };
     let start = if creates { "Cannot set " } else { "Cannot patch /" };
     Err(Refusal::invalid(format!("{start}{}. {why}.", quoted(name))))
@@ -183,6 +186,7 @@ impl Patch {
         let is_wanted =
             |field: &Field<T>| field.access == Access::Writable || self.tested.contains(field.name);
         let mut document = Value::Object(record.shown_fields(scene, is_wanted));
+        let node = document.get(NODE).cloned();
         json_patch::patch_unsafe(&mut document, &self.operations).map_err(|error| {
             let path = quoted(error.path.as_str());
             match self.operations.get(error.operation) {
@@ -194,7 +198,9 @@ impl Patch {
                 )),
             }
         })?;
-        let values = document.as_object_mut().map(std::mem::take).unwrap_or_default();
+        let mut values = document.as_object_mut().map(std::mem::take).unwrap_or_default();
+        // Ironic passes over its removal.
+        node.into_iter().for_each(|node| _ = values.entry(NODE).or_insert(node));
         Document::complete::<T>(self.written.clone(), values)
     }
 }

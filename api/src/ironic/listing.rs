@@ -5,7 +5,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
 use serde::{Deserialize, Serialize};
 
-use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, unknown};
+use super::resource::{Access, Field, Json, Resource, Scene, Selection, Shown, Usage, unknown};
 use super::schemas;
 use super::version::since;
 use crate::call::{Call, parse_flag};
@@ -71,7 +71,11 @@ fn tests<T: Listed>(call: &Call, fleet: &Fleet) -> Result<Vec<Test<T>>, Refusal>
     let given = T::FILTERS.iter().filter_map(|filter| Some((filter, call.param(filter.0)?)));
     given
         .map(|((name, since, how), value)| {
-            call.version.require(*since, &format!("The filter {name}"))?;
+            if call.uri.path().trim_end_matches('/').ends_with("/detail") {
+                T::require_field(call, Usage::FilterInDetail, name, *since)?;
+            } else {
+                call.version.require(*since, name)?;
+            }
             let wanted = match how {
                 Match::Custom(make) => return make(value, fleet),
                 Match::Text => value.to_owned(),
@@ -173,7 +177,7 @@ impl<T: Listed> Order<T> {
         let (descending, key) =
             (call.sorts_descending()?, call.param("sort_key").unwrap_or(T::DEFAULT_SORT_KEY));
         let field = T::field(key);
-        field.map_or(Ok(()), |field| call.version.require(field.since, key))?;
+        field.map_or(Ok(()), |field| T::require_field(call, Usage::Sort, key, field.since))?;
         let has_order = |field: &Field<T>| {
             field.access != Access::Input
                 && !matches!(field.json, Json::Map | Json::Texts | Json::Maps | Json::Links)

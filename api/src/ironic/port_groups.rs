@@ -12,7 +12,7 @@ use super::listing::{Filter, Listed, by, list_below, list_route};
 use super::ports::{by_conductor_groups, by_node, by_shards, internal_info};
 use super::resource::Access::{CreateOnly, ReadOnly, Writable};
 use super::resource::Json::{Flag, Links, Map, Text, Time, Uuid};
-use super::resource::{Field, Resource, Scene, Shown, field, links};
+use super::resource::{Field, Resource, Scene, Shown, Usage, field, links};
 use super::version::since;
 use crate::route::{Route, Rule};
 
@@ -29,6 +29,8 @@ pub fn routes() -> Vec<Route> {
 
 impl Resource for PortGroup {
     const PLURAL: &str = "portgroups";
+    const UNVERSIONED: &[(&[Usage], &[&str])] =
+        &[(&[Usage::Create, Usage::Patch, Usage::Choose, Usage::Sort], &["physical_network", "category"])];
     const SINCE: u32 = since::PORT_GROUPS;
     const REQUIRED: &[&str] = &["node_uuid"];
     const BRIEF: &[&str] = &["uuid", "address", "name"];

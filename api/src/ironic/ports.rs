@@ -12,7 +12,7 @@ use super::listing::Match::Custom;
 use super::listing::{Filter, Listed, Test, by, contains, items, list_below, list_route, scope_of_node};
 use super::resource::Access::{CreateOnly, Input, ReadOnly, Writable};
 use super::resource::Json::{Flag, Map, Text, Time, Uuid};
-use super::resource::{Field, Resource, Scene, Shown, field, find, referred};
+use super::resource::{Field, Resource, Scene, Shown, Usage, field, find, referred};
 use super::version::{Version, since};
 use crate::call::Call;
 use crate::paging::Scope;
@@ -48,6 +48,10 @@ pub(super) fn internal_info(vif: &Option<String>) -> Shown<'_> {
 
 impl Resource for Port {
     const PLURAL: &str = "ports";
+    const UNVERSIONED: &[(&[Usage], &[&str])] = &[(
+        &[Usage::Patch],
+        &["name", "description", "vendor", "category", "available_for_dynamic_portgroup"],
+    )];
     const REQUIRED: &[&str] = &["address"];
     const BRIEF: &[&str] = &["uuid", "address"];
     #[rustfmt::skip]

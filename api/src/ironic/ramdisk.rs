@@ -122,8 +122,9 @@ async fn continue_inspection(call: Call, isos: Arc<Isos>) -> Answer {
 }
 
 async fn inventory(call: Call) -> Answer {
-    let is_hidden = |node: &Node| call.origin.project.as_deref().is_some_and(|it| node.is_only_shown_to(it));
-    let find = |fleet: &Fleet| fleet.require::<Node>(call.ident()).map(|node| (node.id, is_hidden(node)));
+    let find = |fleet: &Fleet| {
+        fleet.require::<Node>(call.ident()).map(|node| (node.id, call.is_only_tenant_of(node)))
+    };
     let (id, is_hidden) = call.read(find).await?;
     let report = call.api.cluster.inventory(id).await?.filter(|_| !is_hidden);
     Ok(ok(&report.ok_or_else(|| Refusal::not_found("The inventory of node", call.ident()))?))

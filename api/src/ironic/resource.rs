@@ -169,6 +169,16 @@ pub const fn field<T>(
     Field { name, since, json, access, read }
 }
 
+/// What a request does with a field or a filter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    Create,
+    Patch,
+    Choose,
+    Sort,
+    FilterInDetail,
+}
+
 pub trait Resource: Record {
     /// Its key in a list.
     const PLURAL: &str;
@@ -185,6 +195,14 @@ pub trait Resource: Record {
     const FIELDS: &[Field<Self>];
     /// What a list shows without `detail`. Empty means everything.
     const BRIEF: &[&str];
+    /// What Ironic takes at any version, although a later one brought it.
+    const UNVERSIONED: &[(&[Usage], &[&str])] = &[];
+
+    fn require_field(call: &Call, usage: Usage, name: &str, since: u32) -> Result<(), Refusal> {
+        let is_taken =
+            Self::UNVERSIONED.iter().any(|(usages, names)| usages.contains(&usage) && names.contains(&name));
+        if is_taken { Ok(()) } else { call.version.require(since, name) }
+    }
 
     /// What stands for it in links and markers.
     fn ident(&self) -> String {
@@ -227,7 +245,7 @@ impl<T: Resource> Selection<T> {
             let unknown =
                 || Refusal::invalid(format!("\"{}\" is not a field of {}.", quoted(name), T::PLURAL));
             let field = T::field(name).filter(|field| field.access != Access::Input);
-            call.version.require(field.ok_or_else(unknown)?.since, name)?;
+            T::require_field(call, Usage::Choose, name, field.ok_or_else(unknown)?.since)?;
         }
         Ok(Self(T::FIELDS.iter().filter(|field| names.contains(&field.name)).collect()))
     }

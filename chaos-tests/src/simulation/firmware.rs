@@ -184,6 +184,9 @@ impl Simulation {
     async fn run_agent(&self, index: usize, view: &MachineView, command_line: &str) -> Option<()> {
         let parameter = |name| command_line.split(' ').find_map(|word| word.strip_prefix(name));
         let (roots, node) = (parameter("ipa-api-url=")?, parameter("ipa-node-uuid=")?);
+        if self.switches.isolates(node.parse().ok()?) {
+            return None;
+        }
         let urls =
             |path: String| roots.split(',').map(|root| format!("{root}/v1/{path}")).collect::<Vec<_>>();
         let agent = self.network.agents.start(&view.name);

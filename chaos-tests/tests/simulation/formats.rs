@@ -14,12 +14,12 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 const MACHINES: usize = 6;
 const STACK: &str = "/heat/v1/tenant/stacks/app";
 
-fn fixture<T: serde::de::DeserializeOwned>(name: &str) -> BTreeMap<String, T> {
+pub fn fixture<T: serde::de::DeserializeOwned>(name: &str) -> BTreeMap<String, T> {
     serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/{name}")).unwrap()).unwrap()
 }
 
 /// As after a stop of every conductor.
-fn without_leases(mut records: BTreeMap<String, String>) -> Scenario {
+pub fn without_leases(mut records: BTreeMap<String, String>) -> Scenario {
     records.retain(|key, _| Key::parse(key).is_none_or(|key| !key.kind.is_leased()));
     Scenario { stored: records, ..Scenario::new(2, MACHINES) }
 }

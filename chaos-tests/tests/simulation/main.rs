@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helper functions as tests")]
 
+mod attempts;
 mod boot_chain;
 mod bounds;
 mod chaos;

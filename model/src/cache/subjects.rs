@@ -57,7 +57,7 @@ impl Fleet {
                     _ => subjects.extend(self.tagged(&Tag::InIncident(id)).map(Subject::Node)),
                 }
             }
-            Kind::Instance | Kind::Resource => subjects.extend(followers(key.uuid)),
+            Kind::Instance | Kind::Resource | Kind::Vif => subjects.extend(followers(key.uuid)),
             Kind::Stack => subjects.extend(
                 self.get::<Stack>(Id::new(key.uuid))
                     .into_iter()

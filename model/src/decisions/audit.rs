@@ -23,7 +23,8 @@ pub struct Listing {
     /// Sizes by name. `None` if this conductor has no image store.
     pub objects: Option<BTreeMap<String, u64>>,
     pub template_keys: BTreeSet<String>,
-    pub ports: Vec<MadePort>,
+    /// `None` if this conductor has no network service.
+    pub ports: Option<Vec<MadePort>>,
 }
 
 fn finding(kind: &str, name: impl ToString, detail: impl Into<String>) -> Finding {
@@ -44,7 +45,7 @@ pub fn audit(fleet: &Fleet, listing: &Listing) -> AuditReport {
         None => {}
     }
     audit_templates(fleet, listing, &mut report);
-    audit_ports(fleet, &listing.ports, &mut report);
+    listing.ports.iter().for_each(|ports| audit_ports(fleet, ports, listing.since, &mut report));
     audit_records(fleet, &mut report);
     let remedy = "Mend it, or discard it with `ironlease audit --discard`.";
     report.unreadable.extend(fleet.unreadable().map(|key| finding(key.kind.word(), key, remedy)));
@@ -100,16 +101,29 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
     }
 }
 
-fn audit_ports(fleet: &Fleet, ports: &[MadePort], report: &mut AuditReport) {
+fn audit_ports(fleet: &Fleet, ports: &[MadePort], since: Revision, report: &mut AuditReport) {
     let is_owned = |port: &&MadePort| {
-        port.node.and_then(|id| fleet.get(Id::new(id))).is_some_and(Node::may_have_made_ports)
+        let is_its = |vif: &Vif| vif.fabric_port().is_none_or(|own| own == port.id);
+        port.owner.is_some_and(|id| {
+            fleet.get(Id::new(id)).is_some_and(Node::may_have_made_ports)
+                || fleet.get(Id::new(id)).is_some_and(is_its)
+        })
     };
     let repairable = fleet.count(&Tag::Restored) == 0;
     let leak = |port: &MadePort| Finding {
         repairable,
-        ..finding(NETWORK_PORT, &port.id, "No node's agent needs it.")
+        ..finding(NETWORK_PORT, &port.id, "No agent, instance or stack needs it.")
     };
     report.leaks.extend(ports.iter().filter(|port| !is_owned(port)).map(leak));
+    let (listed, vifs) =
+        (BTreeSet::from_iter(ports.iter().map(|port| port.id.as_str())), fleet.table::<Vif>());
+    for vif in vifs.iter().filter(|vif| vifs.revision(vif.id) <= since && !vif.is_leaving()) {
+        let detail = || {
+            format!("It had the addresses of the VIF {}. Delete the instance or stack that has that.", vif.id)
+        };
+        let gone = vif.fabric_port().filter(|id| !listed.contains(id));
+        report.missing.extend(gone.map(|id| finding(NETWORK_PORT, id, detail())));
+    }
 }
 
 fn audit_templates(fleet: &Fleet, listing: &Listing, report: &mut AuditReport) {
@@ -146,7 +160,7 @@ fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
         orphans(fleet, |it: &Vif| {
             let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());
             is_forgotten(it.stack, it.id.uuid())
-                || (it.is_implicit && has_no_instance(it.instance) && !lingers)
+                || (it.is_implicit && has_no_instance(it.instance) && !lingers && !it.is_leaving())
         }),
         orphans(fleet, |it: &Subnet| is_forgotten(it.stack, it.id.uuid())),
         orphans(fleet, |it: &Network| is_forgotten(it.stack, it.id.uuid())),

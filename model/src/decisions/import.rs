@@ -69,6 +69,7 @@ pub fn node(
         draft.delete(gone);
         node.claim = None;
     }
+    node.is_leased_to_tenant = status.is_leased_to_tenant() && settings.lessee.is_some();
     node.forgotten_boot =
         status.forgotten_boot_device().map(|device| BootOverride { device, persistent: true });
     if status.maintenance == Some(true) {

@@ -128,7 +128,7 @@ impl Subject {
             }
             Self::Snapshot(id) if !fleet.get(id)?.is_deleting() => None,
             Self::Snapshot(_) => fleet.unreadable_owner().or_else(|| fleet.first_cutover()),
-            Self::Ticket(_) => None,
+            Self::Ticket(_) | Self::Vif(_) => None,
             Self::Upload(id) => {
                 let may_be_in_use = fleet.get(id)?.state == UploadState::Released;
                 fleet.unreadable_owner().filter(|_| may_be_in_use).or_else(|| fleet.first_cutover())

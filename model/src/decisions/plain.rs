@@ -52,7 +52,7 @@ pub fn edit<S: Settings>(draft: &mut Draft, record: Plain<S>, settings: S) -> Re
             old.permit_change(&updated.settings, &node)?;
             // A port's address or cable may have changed.
             if node.settings.uses_fabric() && node.is_occupied() {
-                node.rewire_later(draft);
+                node.follow_vifs(draft);
                 draft.put(node);
             }
         }

@@ -46,8 +46,8 @@ impl Settings for PortSettings {
     }
 
     fn permit_deletion(port: &Port, draft: &Draft) -> Result<(), Refusal> {
-        let is_held = draft.peek(port.settings.node).is_some_and(Node::in_maintenance);
-        match port.settings.vif.as_deref().filter(|_| !is_held) {
+        let is_in_use = |node: &Node| node.settings.uses_fabric() && !node.in_maintenance();
+        match port.settings.vif.as_deref().filter(|_| draft.peek(port.settings.node).is_some_and(is_in_use)) {
             Some(vif) => Err(Refusal::conflict(format!(
                 "The VIF {vif} is attached to the port. Detach it, or put the node into maintenance."
             ))),

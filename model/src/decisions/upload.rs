@@ -8,7 +8,7 @@ pub mod mark;
 
 use std::time::Duration;
 
-use ironlease_types::{Evidence, Id, Timestamp, after, is_from_the_future};
+use ironlease_types::{Evidence, Id, Timestamp, after};
 
 use crate::cache::Fleet;
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
@@ -17,8 +17,6 @@ use crate::transaction::Draft;
 
 /// How long after its deletion an unsettled upload's object is deleted again, each time.
 const SWEEPS: [Duration; 3] = [Duration::from_secs(30), Duration::from_mins(10), Duration::from_hours(24)];
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_RETRY_PAUSE: Duration = Duration::from_mins(1);
 
 impl Fleet {
     /// All of this cluster's objects are in one folder, so clusters can share an image store.
@@ -75,9 +73,7 @@ impl Reconciled for Upload {
             UploadState::Released | UploadState::Doomed { .. } => None,
             UploadState::Tombstone { next_sweep, .. } => Some(next_sweep),
         };
-        let retry_at = self.trouble.as_ref().map(|trouble| trouble.retry_at);
-        let is_plausible = |&time: &Timestamp| !is_from_the_future(time, after(now, LONGEST_RETRY_PAUSE));
-        match retry_at.map_or(due, |time| Some(time).filter(is_plausible)) {
+        match self.trouble.as_ref().map_or(due, |trouble| trouble.next_try(now)) {
             Some(time) if time > now => Next::At(time),
             _ if matches!(self.state, UploadState::Released) => Next::Decide,
             _ => Next::perform(self.id.uuid(), 1, "delete_object", fleet.object_name(self.id)),
@@ -107,10 +103,7 @@ impl Reconciled for Upload {
 
     /// An object is never given up. The record shows the trouble, and says when to try again.
     fn give_up(self, draft: &mut Draft, evidence: Evidence) {
-        let since = self.trouble.as_ref().map_or(draft.now, |trouble| trouble.since);
-        let pause =
-            (draft.now.duration_since(since).unsigned_abs() / 4).clamp(RETRY_PAUSE, LONGEST_RETRY_PAUSE);
-        let trouble = Some(Trouble { evidence, since, retry_at: after(draft.now, pause) });
+        let trouble = Some(Trouble::after(self.trouble.as_ref(), evidence, draft.now));
         draft.put(Self { trouble, ..self });
     }
 }

@@ -66,7 +66,11 @@ impl Record for Reservation {
     }
 
     fn format(&self) -> u32 {
-        if matches!(self.subject, Subject::Ticket(_)) { 3 } else { 1 }
+        match self.subject {
+            Subject::Vif(_) => 6,
+            Subject::Ticket(_) => 3,
+            _ => 1,
+        }
     }
 }
 

@@ -170,8 +170,11 @@ pub struct Trial {
     /// The latest of either kind of success.
     pub(crate) last_worked: Option<Success>,
     pub(crate) last_attached: Option<Success>,
-    /// For the trial of a boot check: that of the image alone.
+    /// For the trial of a boot check, or of an agent on a tenant's network: that of the image alone.
     pub(crate) of_image: Option<Id<Trial>>,
+    /// The `instance_uuid` of the latest failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_instance: Option<uuid::Uuid>,
     /// How many suspicions it has raised.
     pub(crate) failures: u64,
     /// The suspicions up to this number were not their hosts' fault.

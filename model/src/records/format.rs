@@ -4,7 +4,7 @@
 //! member reads that format. Until something new happens, an older release can therefore still join.
 
 /// The newest format that this release reads. A conductor refuses a store that holds a higher one.
-pub const FORMAT: u32 = 5;
+pub const FORMAT: u32 = 6;
 
 /// The causes that format 1 lacks, each with the format that added it.
 const NEW_CAUSES: &[(&str, u32)] = &[
@@ -16,6 +16,7 @@ const NEW_CAUSES: &[(&str, u32)] = &[
     ("conductor_failed", 3),
     ("restart_needed", 4),
     ("network_service_failed", 5),
+    ("network_unusable", 6),
 ];
 
 /// The other shapes that an older release must not pass over, as they stand in a value's JSON.
@@ -30,6 +31,7 @@ const NEW_SHAPES: &[(&str, u32)] = &[
     (r#""console_port":"#, 5),
     (r#""wiring":{"place":"#, 5),
     (r#""is_leased_to_tenant":true"#, 5),
+    (r#""in_fabric":{"#, 6),
 ];
 
 /// The oldest format that has the shape of this JSON.

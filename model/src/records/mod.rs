@@ -19,6 +19,7 @@ mod record;
 mod stack;
 mod subject;
 mod tag;
+mod trouble;
 mod upload;
 
 pub use self::cluster::*;
@@ -40,4 +41,5 @@ pub use self::record::*;
 pub use self::stack::*;
 pub use self::subject::*;
 pub use self::tag::*;
+pub use self::trouble::*;
 pub use self::upload::*;

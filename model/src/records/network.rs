@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use ironlease_types::{Id, MASK, Timestamp, Unknown, is_default};
+use ironlease_types::fabric::{AddressOrder, NetworkFacts};
+use ironlease_types::{Evidence, Id, MASK, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 
-use super::{Instance, Node, Record, Stack, Summary, Tag};
+use super::{Instance, Kind, Node, Record, Stack, Subject, Summary, Tag, Trouble};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Network {
@@ -17,6 +18,9 @@ pub struct Network {
     pub(crate) name_is_hidden: bool,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
+    /// Set for the copy of a network service's own, which has the same id and hands out the addresses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_fabric: Option<NetworkFacts>,
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
@@ -40,6 +44,9 @@ pub struct Subnet {
     pub id: Id<Subnet>,
     pub network: Id<Network>,
     pub settings: SubnetSettings,
+    /// A network service's, each with its next hop.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) routes: Vec<(IpNet, IpAddr)>,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
     /// It hands out no more addresses. Deleting takes two commits, because the first cannot see an
@@ -87,8 +94,54 @@ pub struct Vif {
     pub(crate) has_fixed_ip: bool,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) in_fabric: Option<Box<FabricPort>>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
+}
+
+/// The port in a network service that a VIF stands for. Its addresses never change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FabricPort {
+    pub state: PortState,
+    /// The project that asked for it, unless an admin did.
+    pub project: Option<String>,
+    /// Set while the service refuses to delete it.
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PortState {
+    Ordered(Vec<AddressOrder>),
+    /// With the service's id of it.
+    Made(String),
+    /// The service may have made it all the same.
+    Failed(Evidence),
+}
+
+impl Vif {
+    pub fn fabric_port(&self) -> Option<&str> {
+        if let PortState::Made(id) = &self.in_fabric.as_ref()?.state { Some(id) } else { None }
+    }
+
+    pub(crate) fn awaits_port(&self) -> bool {
+        self.in_fabric.as_ref().is_some_and(|port| matches!(port.state, PortState::Ordered(_)))
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Evidence> {
+        if let PortState::Failed(why) = &self.in_fabric.as_ref()?.state { Some(why) } else { None }
+    }
+
+    /// Whether it stays only until a network service has deleted its port.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.in_fabric.is_some() && self.is_implicit && self.instance.is_none() && self.lingering.is_empty()
+    }
+
+    /// Why that has yet to happen.
+    pub fn trouble(&self) -> Option<&Evidence> {
+        Some(&self.in_fabric.as_ref()?.trouble.as_ref()?.evidence)
+    }
 }
 
 impl Record for Vif {
@@ -102,8 +155,13 @@ impl Record for Vif {
         let nodes = self.lingering.iter().map(|entry| Tag::LingersOn(entry.node));
         subnets
             .chain(nodes)
+            .chain((self.awaits_port() || self.is_leaving()).then_some(Tag::Pending(Kind::Vif)))
             .chain(lingering().map(|fixed| Tag::Lingering(self.network, fixed.address)))
             .collect()
+    }
+
+    fn concerns(&self) -> Vec<Subject> {
+        self.instance.filter(|_| self.in_fabric.is_some()).map(Subject::Instance).into_iter().collect()
     }
 
     fn summary(&self) -> Option<Summary<'_>> {

@@ -6,8 +6,9 @@ use ironlease_types::Id;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Allocation, Instance, Key, Kind, Node, Reservation, Resource, Snapshot, Stack, Upload};
-use crate::records::Ticket;
+use super::{
+    Allocation, Instance, Key, Kind, Node, Reservation, Resource, Snapshot, Stack, Ticket, Upload, Vif,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +22,8 @@ pub enum Subject {
     Upload(Id<Upload>),
     /// An incident's.
     Ticket(Id<Ticket>),
+    /// One whose port a network service has.
+    Vif(Id<Vif>),
 }
 
 impl fmt::Display for Subject {
@@ -44,6 +47,7 @@ impl Subject {
             Self::Snapshot(id) => Key::of(id),
             Self::Upload(id) => Key::of(id),
             Self::Ticket(id) => Key::of(id),
+            Self::Vif(id) => Key::of(id),
         }
     }
 
@@ -57,6 +61,7 @@ impl Subject {
             Kind::Snapshot => Some(Self::Snapshot(Id::new(uuid))),
             Kind::Upload => Some(Self::Upload(Id::new(uuid))),
             Kind::Ticket => Some(Self::Ticket(Id::new(uuid))),
+            Kind::Vif => Some(Self::Vif(Id::new(uuid))),
             _ => None,
         }
     }

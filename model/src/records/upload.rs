@@ -1,10 +1,10 @@
 //! The records behind the objects in the image store.
 
-use ironlease_types::{Evidence, Id, Timestamp, Unknown};
+use ironlease_types::{Id, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Image, Kind, Record, Snapshot, Subject, Tag};
+use super::{Image, Kind, Record, Snapshot, Subject, Tag, Trouble};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Upload {
@@ -49,13 +49,6 @@ pub enum UploadState {
         sweeps: usize,
         next_sweep: Timestamp,
     },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trouble {
-    pub evidence: Evidence,
-    pub(crate) since: Timestamp,
-    pub(crate) retry_at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

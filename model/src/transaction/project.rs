@@ -101,7 +101,13 @@ impl<'a> Lens<'a> {
                 disk.as_ref().map_or_else(|| self.catalogued(*id, None), |disk| self.of(disk.snapshot))
             }
             Kind::KeyPair => self.get(uuid).map(|pair: &KeyPair| self.catalogued(pair.id, pair.stack))?,
-            Kind::Network => self.get(uuid).map(|net: &Network| self.catalogued(net.id, net.stack))?,
+            Kind::Network => match self.get(uuid)? {
+                Network { in_fabric: Some(facts), .. } => Tenancy {
+                    is_shared: facts.project.is_none(),
+                    ..Tenancy::held_by(facts.project.as_deref())
+                },
+                Network { id, stack, .. } => self.catalogued(*id, *stack),
+            },
             Kind::Subnet => self.of(self.get::<Subnet>(uuid)?.network),
             Kind::Vif => match self.get(uuid)? {
                 Vif { stack: Some(stack), .. } => self.of(*stack),

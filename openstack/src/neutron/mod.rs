@@ -1,16 +1,20 @@
 //! A node's ports in Neutron. Nothing is remembered of them: each pass lists them, and makes one change.
 
 mod plan;
+mod tenant;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::{Method, StatusCode};
+use http::header::IF_MATCH;
+use http::{HeaderMap, Method, StatusCode};
 use ironlease_drivers::action_loop::{ActionLoop, Pass, PassError, Progress, permit};
 use ironlease_drivers::transport::TransportError;
-use ironlease_drivers::{DriverError, Fabric, Terms};
-use ironlease_types::fabric::{AgentPorts, Link, MadePort, Purpose, Wish};
+use ironlease_drivers::{DriverError, Fabric, Permit, Terms};
+use ironlease_types::fabric::{
+    AgentPorts, FabricNetwork, Link, MadePort, OrderedPort, PortOrder, Purpose, Wish,
+};
 use ironlease_types::names::quoted;
 use ironlease_types::{Cause, Evidence, Object};
 use serde_json::{Value, json};
@@ -18,7 +22,8 @@ use url::form_urlencoded::Serializer;
 use uuid::Uuid;
 
 use self::plan::{Change, Plan, boot_options, mark};
-use crate::cloud::Body;
+use self::tenant::{tenants_mark, unusable};
+use crate::cloud::{Body, read};
 use crate::{Cloud, CloudError, Service};
 
 /// A Neutron that does not keep what it is told would otherwise be told it for ever.
@@ -61,7 +66,7 @@ fn physical_networks(network: &Value) -> Vec<String> {
 }
 
 impl Neutron {
-    /// Every page of `ports` or `networks`. A filter that is given twice takes either value.
+    /// Every page of `ports`, `networks` or the like. A filter that is given twice takes either value.
     async fn list(&self, plural: &str, filters: &[(&str, &str)]) -> Result<Vec<Value>, CloudError> {
         let mut all = Vec::<Value>::new();
         loop {
@@ -73,7 +78,8 @@ impl Neutron {
                 .finish();
             let page =
                 self.cloud.call(Service::Network, (Method::GET, &format!("/{plural}?{query}")), None).await?;
-            let items = page[plural].as_array().cloned().unwrap_or_default();
+            let plural = plural.replace('-', "_");
+            let items = page[&plural].as_array().cloned().unwrap_or_default();
             let has_next = page[format!("{plural}_links")]
                 .as_array()
                 .is_some_and(|links| links.iter().any(|it| it["rel"] == "next"));
@@ -83,6 +89,10 @@ impl Neutron {
                 return Ok(all);
             }
         }
+    }
+
+    async fn networks_called(&self, ident: &str) -> Result<Vec<Value>, CloudError> {
+        self.list("networks", &[(if Uuid::try_parse(ident).is_ok() { "id" } else { "name" }, ident)]).await
     }
 
     /// Those that are wanted, those that are bound to the node or were made for it, and those that have kept its addresses.
@@ -95,10 +105,19 @@ impl Neutron {
         if !addresses.is_empty() {
             ports.extend(self.list("ports", &addresses).await?.into_iter().filter(Plan::is_left_over));
         }
-        let ids = Vec::from_iter(wish.vifs.iter().map(|(id, _)| ("id", id.as_str())));
-        if !ids.is_empty() {
-            ports.extend(self.list("ports", &ids).await?);
+        let ids = wish.vifs.iter().map(|(id, _)| id).chain(&wish.needed_vifs);
+        let ids = Vec::from_iter(ids.map(|id| ("id", id.as_str())));
+        let mut tenants = if ids.is_empty() { Vec::new() } else { self.list("ports", &ids).await? };
+        for id in &wish.needed_vifs {
+            let why = match tenants.iter().find(|port| port["id"] == *id) {
+                None => "Attach another port: Neutron no longer has",
+                Some(port) if is_disabled(port) => "Enable the port",
+                Some(_) => continue,
+            };
+            return Err(unusable(format!("{why} {}.", quoted(id))).into());
         }
+        tenants.retain(|port| wish.vifs.iter().any(|(id, _)| port["id"] == *id));
+        ports.extend(tenants);
         Ok(ports)
     }
 
@@ -117,8 +136,7 @@ impl Neutron {
             ));
             return if *has_static_addresses && !wish.is_switched { Ok(None) } else { Err(missing.into()) };
         };
-        let key = if Uuid::try_parse(name).is_ok() { "id" } else { "name" };
-        let found = self.list("networks", &[(key, name)]).await?;
+        let found = self.networks_called(name).await?;
         // Any project can give a network of its own that name.
         let [network] = &found[..] else {
             let (count, name) = (found.len(), quoted(name));
@@ -145,7 +163,8 @@ impl Neutron {
         Ok(Some((network["id"].as_str().unwrap_or_default().into(), links)))
     }
 
-    async fn pass(&self, wish: &Wish, terms: &Terms, changes: &mut usize) -> Pass {
+    /// Leaves in `ports` what it has found.
+    async fn pass(&self, wish: &Wish, terms: &Terms, changes: &mut usize, ports: &mut Vec<Value>) -> Pass {
         let options = boot_options(wish.boot.as_ref(), self.tftp_server.as_deref()).ok_or_else(|| {
             failed(
                 "A boot by PXE needs openstack.tftp_server. Set that, or use the boot interface http-ipxe.",
@@ -155,28 +174,66 @@ impl Neutron {
             Some(wanted) => self.agent_network(wish, wanted).await?,
             None => None,
         };
-        let (plan, ports) = (Plan { wish, agent, options }, self.ports_of(wish).await?);
+        let plan = Plan { wish, agent, options };
+        *ports = self.ports_of(wish).await?;
         // A binding that failed before this action is made once more, which Neutron does not do by itself.
         let has_failed = |port: &&Value| *changes == 0 && wish.is_switched && has_failed_binding(port);
         let again = || ports.iter().find(has_failed).map(|port| plan.release(port));
-        let Some(change) = plan.next(&ports).or_else(again) else { return settled(wish, &ports) };
+        let Some(change) = plan.next(ports).or_else(again) else { return settled(wish, ports) };
         *changes += 1;
         if *changes > MAX_CHANGES {
             return Err(failed("Neutron does not keep the changes that it accepts.").into());
         }
-        let (method, path, json) = match change {
-            Change::Create(fields) => (Method::POST, "/ports".into(), json!({"port": fields})),
-            Change::Update { id, fields } => (Method::PUT, format!("/ports/{id}"), json!({"port": fields})),
-            Change::Delete { id } => (Method::DELETE, format!("/ports/{id}"), Value::Null),
-        };
-        let body = Body { json: &json, permit: Some(permit(terms).await?) };
-        match self.cloud.call(Service::Network, (method, &path), Some(body).filter(|_| !json.is_null())).await
-        {
-            // Nova deletes its own ports meanwhile.
-            Err(error) if error.status() != Some(StatusCode::NOT_FOUND) => Err(error.into()),
-            _ => Ok(Progress::Commanded),
+        match self.change(&change, ports, permit(terms).await?).await {
+            // Nova deletes its own ports meanwhile, and another node may have taken one.
+            Err(error)
+                if matches!(
+                    error.status(),
+                    Some(StatusCode::NOT_FOUND | StatusCode::PRECONDITION_FAILED)
+                ) =>
+            {
+                Ok(Progress::Commanded)
+            }
+            changed => changed.map(|()| Progress::Commanded).map_err(Into::into),
         }
     }
+
+    /// An update holds only for the port as it is among those `seen`.
+    async fn change(
+        &self,
+        change: &Change,
+        seen: &[Value],
+        permit: Arc<dyn Permit>,
+    ) -> Result<(), CloudError> {
+        let mut headers = HeaderMap::new();
+        let (method, path, json) = match change {
+            Change::Create(fields) => (Method::POST, "/ports".into(), json!({"port": fields})),
+            Change::Update { id, fields } => {
+                let revision =
+                    seen.iter().find(|port| port["id"] == *id).and_then(|it| it["revision_number"].as_u64());
+                let condition = revision.and_then(|number| format!("revision_number={number}").parse().ok());
+                headers.extend(condition.map(|condition| (IF_MATCH, condition)));
+                (Method::PUT, format!("/ports/{id}"), json!({"port": fields}))
+            }
+            Change::Delete { id } => (Method::DELETE, format!("/ports/{id}"), Value::Null),
+        };
+        let body = Some(Body { json: &json, permit: Some(permit) }).filter(|_| !json.is_null());
+        let response = self.cloud.send(Service::Network, (method, &path), headers, body).await?;
+        read(Service::Network, response).await.map(drop)
+    }
+
+    async fn made(&self, marks: &[String], owner: Option<Uuid>) -> Result<Vec<Value>, CloudError> {
+        let (own, owner) = (self.cloud.own_token().await?.1, owner.map(|id| id.to_string()));
+        // A project could copy the mark into a port of its own.
+        let project = own["project"]["id"].as_str().map(|id| ("project_id", id));
+        let marks = marks.iter().map(|mark| ("description", mark.as_str()));
+        let filters = marks.chain(project).chain(owner.as_deref().map(|id| ("device_id", id)));
+        self.list("ports", &Vec::from_iter(filters)).await
+    }
+}
+
+fn is_disabled(port: &Value) -> bool {
+    port["admin_state_up"] == false
 }
 
 fn has_failed_binding(port: &Value) -> bool {
@@ -185,7 +242,8 @@ fn has_failed_binding(port: &Value) -> bool {
 
 /// For ports that have all been told what they need. Where no switch is programmed, a binding that fails does no harm.
 fn settled(wish: &Wish, ports: &[Value]) -> Pass {
-    let Some(port) = ports.iter().find(|port| wish.is_switched && port["status"] != "ACTIVE") else {
+    let is_awaited = |port: &&Value| wish.is_switched && port["status"] != "ACTIVE" && !is_disabled(port);
+    let Some(port) = ports.iter().find(is_awaited) else {
         return Ok(Progress::Done);
     };
     let id = port["id"].as_str().unwrap_or_default();
@@ -202,10 +260,28 @@ fn settled(wish: &Wish, ports: &[Value]) -> Pass {
 
 #[async_trait]
 impl Fabric for Neutron {
-    async fn fulfil(&self, wish: &Wish, terms: &Terms) -> Result<(), DriverError> {
-        let (mut passes, mut changes) = (ActionLoop::unthrottled(terms).await, 0);
-        while passes.goes_on_after(self.pass(wish, terms, &mut changes).await).await? {}
-        Ok(())
+    async fn fulfil(&self, wish: &Wish, terms: &Terms) -> Result<Vec<String>, DriverError> {
+        let (mut passes, mut changes, mut ports) = (ActionLoop::unthrottled(terms).await, 0, Vec::new());
+        while passes.goes_on_after(self.pass(wish, terms, &mut changes, &mut ports).await).await? {}
+        let tenants = ports.iter().filter(|port| wish.vifs.iter().any(|(id, _)| port["id"] == *id));
+        let networks = BTreeSet::from_iter(tenants.filter_map(|port| port["network_id"].as_str()));
+        Ok(networks.into_iter().map(Into::into).collect())
+    }
+
+    async fn network(&self, ident: &str, project: Option<&str>) -> Result<FabricNetwork, Evidence> {
+        self.find_network(ident, project).await?
+    }
+
+    async fn make_port(&self, order: &PortOrder, terms: &Terms) -> Result<OrderedPort, DriverError> {
+        let mut passes = ActionLoop::unthrottled(terms).await;
+        loop {
+            let pass = match self.pass_for(order, terms).await {
+                Ok(Some(port)) => return Ok(port),
+                pass => pass
+                    .map(|_| Progress::Waiting(failed("Neutron does not show the port that it has made."))),
+            };
+            passes.goes_on_after(pass).await?;
+        }
     }
 
     async fn physical_networks(&self, vif: &str) -> Result<Option<Vec<String>>, Evidence> {
@@ -215,16 +291,15 @@ impl Fabric for Neutron {
         Ok(networks.first().map(physical_networks))
     }
 
-    async fn made_ports(&self, cluster: Uuid) -> Result<Vec<MadePort>, Evidence> {
-        let (mark, own) = (mark(cluster), self.cloud.own_token().await?.1);
-        // A project could copy the mark into a port of its own.
-        let project = own["project"]["id"].as_str().map(|id| ("project_id", id));
-        let ports = self
-            .list("ports", &Vec::from_iter([("description", mark.as_str())].into_iter().chain(project)))
-            .await?;
+    async fn made_ports(&self, cluster: Uuid, owner: Option<Uuid>) -> Result<Vec<MadePort>, Evidence> {
+        let ports = match self.made(&[mark(cluster), tenants_mark(cluster)], owner).await {
+            // A cloud with no Neutron has no ports, but one that has only lost its endpoint may have this owner's.
+            Err(CloudError::NotInCatalogue(_)) if owner.is_none() => Vec::new(),
+            listed => listed?,
+        };
         let made = |port: &Value| {
-            let node = port["device_id"].as_str().and_then(|id| id.parse().ok());
-            Some(MadePort { id: port["id"].as_str()?.into(), node })
+            let owner = port["device_id"].as_str().and_then(|id| id.parse().ok());
+            Some(MadePort { id: port["id"].as_str()?.into(), owner })
         };
         Ok(ports.iter().filter_map(made).collect())
     }

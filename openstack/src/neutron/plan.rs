@@ -193,6 +193,7 @@ mod tests {
             mac_addresses,
             is_switched: false,
             vifs,
+            needed_vifs: Vec::new(),
             for_agent: None,
             boot: None,
         };

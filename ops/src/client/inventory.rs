@@ -18,8 +18,11 @@ pub enum NetworkAction {
     /// Add a network, whose addresses are then handed out to instances and ports
     Add {
         name: String,
-        /// Such as 10.0.0.0/24
-        cidr: String,
+        /// Such as 10.0.0.0/24. Without it, the network is one that Neutron already has
+        cidr: Option<String>,
+        /// That network's name or UUID in Neutron, if it is not NAME
+        #[arg(long, value_name = "NETWORK", conflicts_with = "cidr")]
+        cloud_network: Option<String>,
         /// By default the first address; empty for none
         #[arg(long)]
         gateway: Option<String>,
@@ -40,9 +43,12 @@ impl NetworkAction {
         const NETWORKS: &Columns = &["name", "uuid", "cidr", "gateway", "stack"];
         const VIFS: &Columns = &["address", "network=network_name", "port=uuid", "instance", "stack"];
         match self {
-            Self::Add { name, cidr, gateway, dns } => {
+            Self::Add { name, cidr, cloud_network, gateway, dns } => {
                 console
-                    .create("networks", NewNetwork { name, cidr, gateway, dns_nameservers: Some(dns) })
+                    .create(
+                        "networks",
+                        NewNetwork { name, cidr, cloud_network, gateway, dns_nameservers: Some(dns) },
+                    )
                     .await
             }
             Self::List => console.list("networks", &[], NETWORKS).await,

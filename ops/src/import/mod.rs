@@ -81,7 +81,11 @@ impl Action {
         let client = Client::logging_in(url, options.source_ca_file.as_deref(), login)
             .context("cannot use the source")?;
         let group = options.conductor_group.as_deref();
-        let source = Source::read(&client, group).await?;
+        let remedy = match options.source_cloud {
+            Some(_) => "give --source-cloud an entry of clouds.yaml with the system scope",
+            None => "give --source-cloud, --source-token, or --source-username and its password",
+        };
+        let source = Source::read(&client, group, remedy).await?;
 
         ensure!(
             options.source_cloud.is_none() || group.is_some() || source.of(EntryKind::Node).next().is_some(),

@@ -33,11 +33,12 @@ pub struct Source {
 }
 
 impl Source {
-    pub async fn read(client: &Client, group: Option<&str>) -> Result<Self> {
+    /// `remedy` is for a login that is refused.
+    pub async fn read(client: &Client, group: Option<&str>, remedy: &str) -> Result<Self> {
         Self::read_lists(client, group).await.map_err(|error| {
             let cause = match Failure::status_of(&error) {
                 Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                    "it refuses the login; give --source-token, or --source-username and its password".into()
+                    format!("it refuses the login; {remedy}")
                 }
                 // The client's own advice is about --url.
                 _ => error.root_cause().to_string(),

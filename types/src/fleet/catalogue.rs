@@ -56,11 +56,15 @@ pub struct SnapshotImage {
     pub stack: Option<Uuid>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewNetwork {
     pub name: String,
-    pub cidr: String,
+    /// Without it, the network is one that the cloud already has.
+    pub cidr: Option<String>,
+    /// That network's name or UUID in the cloud, by default `name`.
+    pub cloud_network: Option<String>,
     pub gateway: Option<String>,
     pub dns_nameservers: Option<Vec<IpAddr>>,
 }
@@ -72,6 +76,8 @@ pub struct NetworkView {
     pub cidr: Option<String>,
     pub gateway: Option<IpAddr>,
     pub subnets: Vec<SubnetView>,
+    /// It is the cloud's, and has the same UUID there.
+    pub in_cloud: bool,
     pub stack: Option<Uuid>,
     pub created_at: Time,
 }
@@ -96,6 +102,8 @@ pub struct VifView {
     pub addresses: Vec<AddressView>,
     pub lingering: Vec<LingeringView>,
     pub mac_address: String,
+    /// Its port in the cloud, once that has been made.
+    pub cloud_port: Option<String>,
     pub instance: Option<Uuid>,
     pub stack: Option<Uuid>,
 }

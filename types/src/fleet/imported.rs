@@ -37,6 +37,14 @@ pub struct ImportedStatus {
 }
 
 impl ImportedStatus {
+    /// Whether a deploy has set the node's lessee, which then goes with the tenant.
+    pub fn is_leased_to_tenant(&self) -> bool {
+        self.driver_internal_info
+            .as_ref()
+            .and_then(|info| info.get("automatic_lessee"))
+            .is_some_and(|it| it == true)
+    }
+
     /// The boot device that Ironic sets again before each start, since the BMC forgets it.
     pub fn forgotten_boot_device(&self) -> Option<BootDevice> {
         let info = self.driver_internal_info.as_ref()?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::ironic::resource::Access::{CreateOnly, ReadOnly, Writable};
 use crate::ironic::resource::Json::{Flag, Links, Map, Text, Texts, Time, Uuid};
-use crate::ironic::resource::{Field, Resource, Scene, Shown, field, links};
+use crate::ironic::resource::{Field, Resource, Scene, Shown, Usage, field, links};
 use crate::ironic::version::since;
 
 fn state<'a>(state: Option<State>, scene: Scene<'a>) -> Shown<'a> {
@@ -58,20 +58,26 @@ fn allocation(node: &Node) -> Shown<'_> {
 }
 
 fn internal_info(node: &Node) -> Shown<'_> {
-    node.agent_address().map_or_else(Shown::empty_object, |agent| {
-        Shown::Json(json!({"agent_url": mask_url(&agent.url), "agent_version": agent.version}))
-    })
+    let agent =
+        node.agent_address().map(|it| json!({"agent_url": mask_url(&it.url), "agent_version": it.version}));
+    if !node.is_leased_to_tenant {
+        return agent.map_or_else(Shown::empty_object, Shown::Json);
+    }
+    // An import learns from it that the lessee goes with the tenant.
+    let mut info = agent.unwrap_or_default();
+    info["automatic_lessee"] = true.into();
+    Shown::Json(info)
 }
 
 /// Empty for a project that is only the tenant's.
 fn of_bmc<'a>(node: &Node, scene: Scene<'a>, shown: Shown<'a>) -> Shown<'a> {
-    let is_hidden =
-        scene.call.origin.project.as_deref().is_some_and(|project| node.is_only_shown_to(project));
-    if is_hidden { Shown::empty_object() } else { shown }
+    if scene.call.is_only_tenant_of(node) { Shown::empty_object() } else { shown }
 }
 
 impl Resource for Node {
     const PLURAL: &str = "nodes";
+    const UNVERSIONED: &[(&[Usage], &[&str])] =
+        &[(&[Usage::FilterInDetail], &["parent_node", "include_children"])];
     const REQUIRED: &[&str] = &["driver"];
     const BRIEF: &[&str] =
         &["uuid", "name", "instance_uuid", "maintenance", "power_state", "provision_state"];

@@ -2,6 +2,7 @@
 //! sequences of operations.
 
 mod addresses;
+mod fabric;
 mod hidden;
 mod leaks;
 mod properties;

@@ -2,7 +2,7 @@
 
 use ironlease_types::{Cause, Certainty, Evidence, Fault, Hint, Id, QuarantineOn, Unknown, after};
 
-use super::trial::{MANY_WITNESSES, blame_request};
+use super::trial::{FEW_WITNESSES, MANY_WITNESSES, blame_request};
 use crate::records::{
     BootRequest, Claim, Common, Cooling, Failure, Hold, HoldBasis, HoldKind, Inquiry, Location, Node,
     Quarantine, Suspicion, Ticket, Trial,
@@ -33,7 +33,7 @@ pub(crate) struct Case {
     /// The hold that the node gets if it is at fault. `None` leaves it in service.
     pub kind: Option<HoldKind>,
     pub trial: Option<Id<Trial>>,
-    /// Set if it was a boot check that failed.
+    /// Set if it was a boot check that failed, or an agent on the tenant's network.
     pub check_trial: Option<Id<Trial>>,
     /// Its BMC saw a system start.
     pub has_booted: bool,
@@ -115,14 +115,18 @@ fn weigh(draft: &mut Draft, node: &Node, case: &mut Case) -> (Option<Suspicion>,
         return (Some(Suspicion::without_trial(case.evidence.clone())), explanation);
     }
     let Some(trial) = case.check_trial.or(case.trial) else { return (None, None) };
+    let is_last = !hosts_instance(node) && Trial::is_last_attempt(draft, trial, node);
     let mut suspicion =
         Suspicion::raise(draft, trial, case.check_trial.and(case.trial), node, &case.evidence);
     suspicion.has_booted = case.has_booted && case.check_trial.is_some() && draft.fleet.is_read_by_all(3);
     // An instance blames its request when it gives up. A client of Ironic's API never says when it does.
     let may_blame = cause.is_of_agents_boot() || !hosts_instance(node);
-    match may_blame.then(|| blame_request(draft, trial, MANY_WITNESSES)).flatten() {
+    let witnesses = if is_last { FEW_WITNESSES } else { MANY_WITNESSES };
+    match may_blame.then(|| blame_request(draft, trial, witnesses)).flatten() {
         None => (Some(suspicion), None),
-        Some(blamed) if cause.is_of_agents_boot() => (Some(suspicion), Some(blamed)),
+        Some(blamed) if cause.is_of_agents_boot() && case.check_trial.is_none() => {
+            (Some(suspicion), Some(blamed))
+        }
         Some(blamed) => {
             case.evidence = BootRequest::locate(&node.settings, blamed);
             (None, None)

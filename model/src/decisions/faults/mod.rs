@@ -18,4 +18,4 @@ pub(crate) use self::judgement::{Case, judge};
 pub(crate) use self::recheck::{fail_recheck, finish_recheck};
 pub use self::repair::resolve;
 pub(crate) use self::repair::{fail_repair, finish_repair, lift_holds, lift_power_fault};
-pub(crate) use self::trial::{blame_request, record_success, record_unwatched_boot};
+pub(crate) use self::trial::{FEW_WITNESSES, blame_request, record_success, record_unwatched_boot};

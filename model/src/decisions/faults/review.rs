@@ -67,6 +67,12 @@ impl Node {
             _ if trial.is_some_and(|trial| trial.clears(suspicion)) => Some(Finding::Cleared),
             // What kept the agent from starting here may have been mended in between.
             (_, Some(Control::Since)) if may_be_retested && !is_due => examine(Inquiry::Retest),
+            // An agent that was silent on a tenant's network is tried on the operator's.
+            (Inquiry::Control, None)
+                if may_be_retested && !is_due && trial.is_some_and(|trial| trial.of_image.is_some()) =>
+            {
+                examine(Inquiry::Control)
+            }
             // Or it may have begun since that success, which a boot of the agent here and a control boot will tell.
             (Inquiry::Control, Some(Control::Before)) if may_be_retested && !is_due => {
                 examine(Inquiry::Control)
@@ -143,7 +149,10 @@ impl Node {
     /// A node whose agent does not start is of no use yet, whoever is at fault.
     pub(super) fn clear_of(&mut self, draft: &mut Draft, evidence: &Evidence) {
         let kind = self.automatic_hold().map(Hold::kind);
-        let file = self.boot_file(draft).filter(|_| evidence.cause.is_of_agents_boot());
+        let trial = self.suspicion().and_then(|suspicion| draft.fleet.get(suspicion.trial));
+        let was_on_tenants_network = trial.is_some_and(|trial| trial.of_image.is_some());
+        let file =
+            self.boot_file(draft).filter(|_| evidence.cause.is_of_agents_boot() && !was_on_tenants_network);
         self.release(draft);
         self.remedied_at = None;
         if let Some((kind, file)) = kind.zip(file) {

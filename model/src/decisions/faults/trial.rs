@@ -1,18 +1,21 @@
 //! How one request has fared across machines. That is the control for failures which could be either side's.
 //!
 //! A success proves only as much as was watched. So the image has one trial, and all that a boot check depends on
-//! has another.
+//! has another. So has an agent, and that agent on a tenant's network.
 
 use std::time::Duration;
 
 use ironlease_types::{Cause, Evidence, Id, Timestamp, after, is_from_the_future};
 
 use crate::cache::Fleet;
-use crate::records::{Inquiry, Instance, Node, Success, Suspicion, Tag, Trial};
+use crate::decisions::placement::{Search, place};
+use crate::records::{Inquiry, Instance, Needs, Node, Success, Suspicion, Tag, Trial};
 use crate::transaction::Draft;
 
 /// So many machines do not fail alike by chance.
 pub(super) const MANY_WITNESSES: usize = 3;
+/// So many must have failed alike before a request that has run out of attempts is blamed.
+pub(crate) const FEW_WITNESSES: usize = 2;
 /// A success is a control for the failures that follow within this time.
 const SUCCESS_LASTS: Duration = Duration::from_hours(2);
 /// A further success is recorded only after this long, so that deploys of one image do not contend.
@@ -50,6 +53,18 @@ impl Trial {
         let is_last_word =
             self.witnesses.len() <= 1 && !is_retried && fleet.count(&Tag::Trying(self.id)) == 0;
         (is_last_word && now < after(success.at, SUCCESS_LASTS)).then_some(Control::Before)
+    }
+
+    /// Whether a client's instance has failed at this before, and no other node is left for it to try.
+    pub(super) fn is_last_attempt(draft: &mut Draft, id: Id<Self>, node: &Node) -> bool {
+        let instance = node.settings.instance_uuid;
+        let trial = draft.fleet.get(id).filter(|trial| instance.is_some() && trial.last_instance == instance);
+        trial.is_some_and(|trial| {
+            let needs = &Needs { resource_class: node.settings.resource_class.clone(), ..Needs::default() };
+            let tried = &trial.witnesses;
+            place(draft, &Search { needs, image: Default::default(), tried, needs_known_power: false })
+                .is_err()
+        })
     }
 
     pub(super) fn clears(&self, suspicion: &Suspicion) -> bool {
@@ -127,6 +142,7 @@ impl Suspicion {
     ) -> Self {
         let mut trial = Trial::load(draft, id);
         (trial.failures, trial.of_image) = (trial.failures + 1, of_image);
+        trial.last_instance = node.settings.instance_uuid;
         if !trial.witnesses.contains(&node.id) && trial.witnesses.len() < MANY_WITNESSES {
             trial.witnesses.push(node.id);
         }
@@ -151,6 +167,9 @@ pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) 
     let has_booted =
         trial.of_image.and_then(|id| draft.fleet.get(id)).is_some_and(|it| it.worked || it.attached);
     let (blamed, parts) = match cause {
+        _ if cause.is_of_agents_boot() && has_booted => {
+            (Cause::NetworkUnusable, "the tenant's network, from which an agent must reach the conductors")
+        }
         _ if cause.is_of_agents_boot() => (Cause::AgentNeverWorks, "the agent's image, or its network"),
         Cause::AgentStepFailed => (Cause::StepInvalid, "a step, or the image"),
         _ if has_booted && draft.fleet.is_read_by_all(3) => {
@@ -168,6 +187,10 @@ pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) 
             Cause::ManyHostsFailing,
             format!("The same used to work, and since then {failures}. Something has changed in {parts}."),
         )
+    } else if blamed == Cause::NetworkUnusable {
+        let detail =
+            format!("Choose another network: the agent works elsewhere, and {failures} on this one.");
+        Evidence::new(blamed, detail)
     } else {
         Evidence::new(
             blamed,

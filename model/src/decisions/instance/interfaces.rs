@@ -1,14 +1,13 @@
-//! An instance's addresses, and the config drive that tells the machine of them.
+//! An instance's interfaces, and their addresses.
 
 use std::net::IpAddr;
 
 use ironlease_types::names::quoted;
-use ironlease_types::{Cause, Evidence, Id, Refusal, Sealed};
-use serde_json::{Value, json};
+use ironlease_types::{Cause, Evidence, Id, Refusal};
 
-use super::links;
 use crate::cache::Fleet;
 use crate::decisions::network::{AddressRequest, VifRequest};
+use crate::decisions::port::vif::{Carrier, replace_all};
 use crate::records::{Instance, Node, Port, Tag, Vif};
 use crate::transaction::Draft;
 
@@ -58,14 +57,15 @@ pub(super) fn attach(
             Attachment::New(request) => {
                 let network =
                     request.find_network(fleet).map_err(|refusal| Refusal::invalid(refusal.message))?.id;
+                let will_do = |old: &Vif| old.is_implicit && old.can_answer(fleet, &request.addresses);
                 let own = former
                     .iter()
-                    .position(|old| old.is_implicit && old.network == network)
+                    .position(|old| will_do(old) && old.network == network)
                     .map(|index| former.remove(index));
                 let inherited = request
                     .rivals(fleet)
                     .into_iter()
-                    .find(|rival| rival.is_implicit && rival.instance.is_some_and(is_outgoing));
+                    .find(|rival| will_do(rival) && rival.instance.is_some_and(is_outgoing));
                 let mut vif = own.or(inherited.cloned()).map_or_else(|| Vif::blank(draft, request), Ok)?;
                 vif.assign(draft, &request.addresses, &[], &vifs, instance.stack)?;
                 vif.instance.get_or_insert(instance.id);
@@ -87,13 +87,37 @@ pub(crate) fn take_ports(draft: &mut Draft, instance: &Instance) {
             vif.node(draft.fleet).into_iter().for_each(|node| vif.linger_on(node));
             vif.instance = Some(instance.id);
             instance.node.into_iter().for_each(|node| vif.trim_lingering(node));
+            reconnect(draft, &vif);
             draft.put(vif);
         }
     }
 }
 
+/// Has a network service give a port back to its instance's machine, since another may have had it.
+fn reconnect(draft: &mut Draft, vif: &Vif) {
+    let node = vif.node(draft.fleet).filter(|_| vif.in_fabric.is_some());
+    if let Some(mut node) = node.and_then(|node| draft.get(node.id)) {
+        node.follow_vifs(draft);
+        draft.put(node);
+    }
+}
+
+/// For an instance that will not run after all, on the interfaces of one that it was to supersede.
+pub(super) fn give_back(draft: &mut Draft, instance: &Instance) {
+    let fleet = draft.fleet;
+    instance
+        .vifs(fleet)
+        .filter(|vif| vif.instance != Some(instance.id))
+        .for_each(|vif| reconnect(draft, vif));
+}
+
 /// For a deploy that starts on `node`, with interfaces that an outgoing instance may still hold.
-pub(super) fn share(draft: &mut Draft, instance: &Instance, node: &Node) {
+pub(super) fn plug(draft: &mut Draft, instance: &Instance, node: &Node) {
+    if node.settings.uses_fabric() {
+        let carried = instance.carried(draft.fleet, node).into_iter();
+        let ports = carried.filter_map(|(vif, _, port)| Some((vif.fabric_port()?, Carrier::of(port?))));
+        replace_all(draft, node.id, &Vec::from_iter(ports));
+    }
     for &id in &instance.interfaces {
         if let Some(mut vif) = draft.get(id).filter(|vif| vif.instance != Some(instance.id)) {
             vif.linger_on(node);
@@ -134,7 +158,7 @@ pub(super) fn revert(draft: &mut Draft, instance: &mut Instance, node: &Node) {
 
 /// For a further attempt: swaps an address that was left on the last machine for a free one, if any will
 /// do. Returns whether it did. One commit takes one, so that two cannot be given the same.
-pub(super) fn renew_address(draft: &mut Draft, instance: &Instance) -> bool {
+pub(super) fn renew_address(draft: &mut Draft, instance: &mut Instance) -> bool {
     let is_stuck = |vif: &&Vif| {
         let mut lingering = vif.lingering.iter().flat_map(|entry| &entry.addresses);
         vif.is_implicit
@@ -143,6 +167,12 @@ pub(super) fn renew_address(draft: &mut Draft, instance: &Instance) -> bool {
             && lingering.any(|fixed| vif.addresses.contains(fixed))
     };
     let Some(mut vif) = instance.vifs(draft.fleet).find(is_stuck).cloned() else { return false };
+    if let Some(another) = vif.order_another(draft) {
+        instance.interfaces.iter_mut().filter(|id| **id == vif.id).for_each(|id| *id = another.id);
+        draft.put(another);
+        let_go(draft, instance, vif);
+        return true;
+    }
     let requests: Vec<_> = (vif.addresses.drain(..))
         .map(|fixed| AddressRequest { subnet: Some(fixed.subnet.to_string()), address: None })
         .collect();
@@ -154,12 +184,18 @@ fn let_go(draft: &mut Draft, instance: &Instance, mut vif: Vif) {
     vif.save(draft);
 }
 
-/// Deletes an instance that has no node, with the addresses that were made for it.
-pub(super) fn remove(draft: &mut Draft, instance: &Instance) {
+/// Deletes an instance that has no node, with the addresses that were made for it. It stays until a network service has
+/// deleted their ports.
+pub(super) fn remove(draft: &mut Draft, instance: Instance) {
+    give_back(draft, &instance);
     for id in instance.all_interfaces() {
-        draft.get(id).into_iter().for_each(|vif| let_go(draft, instance, vif));
+        draft.get(id).into_iter().for_each(|vif| let_go(draft, &instance, vif));
     }
-    draft.delete(instance.id);
+    if instance.all_interfaces().any(|id| draft.peek(id).is_some_and(Vif::is_leaving)) {
+        draft.put(instance);
+    } else {
+        draft.delete(instance.id);
+    }
 }
 
 impl Instance {
@@ -169,6 +205,11 @@ impl Instance {
 
     pub(crate) fn all_interfaces(&self) -> impl Iterator<Item = Id<Vif>> {
         self.interfaces.iter().chain(self.former_interfaces.iter().flatten()).copied()
+    }
+
+    /// The interfaces whose ports a network service has yet to delete before it can go.
+    pub fn leaving_vifs<'a>(&'a self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Vif> {
+        self.all_interfaces().filter_map(|id| fleet.get(id)).filter(|vif| vif.is_leaving())
     }
 
     /// Its machine's, where a port has since been given others.
@@ -204,86 +245,19 @@ impl Instance {
     }
 
     /// A machine keeps its own MAC addresses, so a chosen one must be that of the port which carries it.
-    pub(super) fn check_macs(&self, fleet: &Fleet, node: &Node) -> Result<(), Evidence> {
-        let ports = links::carriers(fleet, node);
-        let differs =
-            |(vif, port): (&Vif, &&Port)| vif.chosen_mac().is_some_and(|mac| mac != port.settings.address);
-        if !self.vifs(fleet).zip(ports.iter().cycle()).any(differs) {
+    pub(super) fn check_carriers(&self, fleet: &Fleet, node: &Node) -> Result<(), Evidence> {
+        if self.places_on(fleet, node).is_none() {
+            let detail = format!("The ports of node {} cannot be on these networks.", node.label());
+            return Err(Evidence::new(Cause::NoMatchingNode, detail).in_field("networks"));
+        }
+        let differs = |(vif, _, port): (&Vif, usize, Option<&Port>)| {
+            vif.chosen_mac().zip(port).is_some_and(|(mac, port)| mac != port.settings.address)
+        };
+        if !self.carried(fleet, node).into_iter().any(differs) {
             return Ok(());
         }
         let detail = "A port's mac_address is not that of the node's port which would carry it, and a machine's own \
                       cannot be changed. Leave it out, or give that of a free node's first port.";
         Err(Evidence::new(Cause::ResourceRefused, detail).in_field("networks"))
-    }
-
-    /// Whether its machine was told other addresses, gateways or name servers than its interfaces now have.
-    pub(crate) fn has_outdated_networks(&self, fleet: &Fleet) -> bool {
-        let Some(node) = self.node.and_then(|id| fleet.get(id)) else { return false };
-        let gist = |data: &Value| {
-            let networks = data["networks"].as_array().into_iter().flatten();
-            json!([
-                networks.map(|it| [&it["ip_address"], &it["routes"]]).collect::<Vec<_>>(),
-                data["services"]
-            ])
-        };
-        let told = node.told_networks();
-        !told.is_null() && gist(&told) != gist(&self.network_data(fleet, node))
-    }
-
-    /// In the form of Ironic's `configdrive`. `None` if there is nothing to tell the machine.
-    pub(super) fn config_drive(&self, fleet: &Fleet, node: &Node) -> Option<Value> {
-        let guest_data = self.payload.guest_data.as_ref().and_then(Sealed::open);
-        let mut drive: Value = guest_data.or_else(|| (!self.interfaces.is_empty()).then(|| json!({})))?;
-        let hostname = self.hostname.as_ref().unwrap_or(&self.name);
-        let host_label =
-            hostname.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-        for (key, value) in
-            [("uuid", self.id.to_string()), ("name", hostname.clone()), ("hostname", host_label)]
-        {
-            drive["meta_data"][key] = value.into();
-        }
-        if !self.interfaces.is_empty() {
-            drive["network_data"] = self.network_data(fleet, node);
-        }
-        Some(drive)
-    }
-
-    /// OpenStack's `network_data.json`. cloud-init finds a link by its MAC address, so the interfaces go
-    /// on the node's ports in turn, those that can boot from the network first.
-    pub fn network_data(&self, fleet: &Fleet, node: &Node) -> Value {
-        let ports = links::carriers(fleet, node);
-        let (mut links, mut networks, mut services) = (Vec::new(), Vec::new(), Vec::new());
-        let mut routed_versions = Vec::new();
-        for (index, vif) in self.vifs(fleet).enumerate() {
-            let place = index.checked_rem(ports.len()).unwrap_or(index);
-            if place == index {
-                links.extend(links::of(fleet, &format!("link{place}"), ports.get(place).copied(), vif));
-            }
-            for (fixed, subnet) in
-                vif.addresses.iter().filter_map(|fixed| Some((fixed, &fleet.get(fixed.subnet)?.settings)))
-            {
-                let (version, anywhere) =
-                    if fixed.address.is_ipv4() { ("ipv4", "0.0.0.0") } else { ("ipv6", "::") };
-                // A second default route would make the machine's choice of way out arbitrary.
-                let gateway = subnet.gateway.filter(|_| !routed_versions.contains(&version));
-                routed_versions.extend(gateway.map(|_| version));
-                let routes = gateway
-                    .map(|gateway| json!({"network": anywhere, "netmask": anywhere, "gateway": gateway}));
-                networks.push(json!({
-                    "id": format!("network{}", networks.len()),
-                    "type": version,
-                    "link": format!("link{place}"),
-                    "network_id": vif.network,
-                    "ip_address": fixed.address,
-                    "netmask": subnet.cidr.netmask(),
-                    "routes": Vec::from_iter(routes),
-                }));
-                let name_servers =
-                    subnet.dns_nameservers.iter().map(|address| json!({"type": "dns", "address": address}));
-                services
-                    .extend(name_servers.filter(|service| !services.contains(service)).collect::<Vec<_>>());
-            }
-        }
-        json!({"links": links, "networks": networks, "services": services})
     }
 }

@@ -9,7 +9,7 @@ use crate::records::{Instance, InstanceState, Node, Occupancy, Vif};
 use crate::transaction::Draft;
 
 pub(super) fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<Node>) {
-    let Some(mut node) = node else { return interfaces::remove(draft, &instance) };
+    let Some(mut node) = node else { return interfaces::remove(draft, instance) };
     if let Some(work) = &mut node.work {
         work.abort();
     } else if node.state == State::Error
@@ -22,7 +22,7 @@ pub(super) fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<
             instance.leave_addresses_on(draft, &node);
         }
         abandon(draft, &mut instance, node);
-        return interfaces::remove(draft, &instance);
+        return interfaces::remove(draft, instance);
     } else {
         node.failure = None;
         start_undeploy(draft, &mut node);

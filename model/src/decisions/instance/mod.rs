@@ -1,6 +1,7 @@
 //! What users ask of an instance: create, rebuild and delete.
 
 mod condition;
+mod config_drive;
 mod interfaces;
 mod leaving;
 mod links;

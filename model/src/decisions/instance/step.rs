@@ -10,13 +10,10 @@ use super::{interfaces, rivals};
 use crate::cache::Fleet;
 use crate::decisions::faults;
 use crate::decisions::node::start_deploy;
-use crate::decisions::placement::{Search, place};
+use crate::decisions::placement::{Search, place, place_cabled};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
-use crate::records::{Attempt, Claim, Image, Instance, InstanceState, Needs, Node, Subject};
+use crate::records::{Attempt, Claim, Image, Instance, InstanceState, Needs, Node, Subject, Vif};
 use crate::transaction::Draft;
-
-/// How many machines must have failed alike before an instance that gives up blames its image.
-const WITNESSES: usize = 2;
 
 /// What an instance's actor checks before a machine is touched.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +40,10 @@ impl Reconciled for Instance {
                 Next::Decide
             }
             (_, Some(_), _) => Next::Wait,
+            (InstanceState::Building, ..) if self.vifs(fleet).any(Vif::awaits_port) => Next::Wait,
+            (InstanceState::Deleting, ..) if node.is_none() && self.leaving_vifs(fleet).next().is_some() => {
+                Next::look_again_soon(now)
+            }
             (InstanceState::Building, ..) if !self.has_deployed() && self.waits_for_rival(fleet) => {
                 Next::look_again_soon(now)
             }
@@ -115,6 +116,9 @@ impl Instance {
 
     /// What has yet to be checked before a machine is touched.
     fn check(&self, fleet: &Fleet) -> Option<Result<ImageCheck, Evidence>> {
+        if let Some(evidence) = self.vifs(fleet).find_map(Vif::failure) {
+            return Some(Err(evidence.clone()));
+        }
         let payload = self.rebuild.as_deref().or(self.checked.is_none().then_some(&self.payload))?;
         Some(payload.image.source("image").map(|image| match &payload.disk {
             Some(disk) => ImageCheck::SavedDisk {
@@ -135,7 +139,10 @@ impl Instance {
     fn save(self, draft: &mut Draft) {
         if !self.is_busy() && self.hint.is_some() {
             let fleet = draft.fleet;
-            fleet.get(self.id).into_iter().for_each(|failed| rivals::bring_back(draft, failed));
+            if let Some(failed) = fleet.get(self.id) {
+                rivals::bring_back(draft, failed);
+                interfaces::give_back(draft, failed);
+            }
         }
         draft.put(self);
     }
@@ -222,7 +229,12 @@ fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidenc
         .filter(|_| instance.payload.disk.is_none())
         .map(|it| it.needs)
         .unwrap_or_default();
-    let (id, slot) = place(draft, &Search { needs, image, tried: &tried, needs_known_power: false })?;
+    let (fleet, search) = (draft.fleet, Search { needs, image, tried: &tried, needs_known_power: false });
+    let (id, slot) = if draft.policy.provisioning.has_fabric && !instance.interfaces.is_empty() {
+        place_cabled(draft, &search, &|node| instance.places_on(fleet, node).is_some())?
+    } else {
+        place(draft, &search)?
+    };
     let Some(node) = draft.get(id) else { return Ok(()) };
     let node = with_deploy(draft, instance, node)?;
     if rivals::make_way(draft, instance)? {
@@ -234,7 +246,7 @@ fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidenc
 
 /// The node as it is once the instance's deploy has been started on it. Nothing is written.
 fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result<Node, Evidence> {
-    instance.check_macs(draft.fleet, &node)?;
+    instance.check_carriers(draft.fleet, &node)?;
     node.settings.instance_info = Guarded::new("instance_info", instance_info(draft, instance, &node))
         .map_err(|refusal| {
             Evidence::new(Cause::InstanceInfoInvalid, refusal.message).in_field("user_data")
@@ -253,7 +265,7 @@ fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result
 
 fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
     let id = node.id;
-    interfaces::share(draft, instance, &node);
+    interfaces::plug(draft, instance, &node);
     instance.node = Some(id);
     let node_name = node.settings.name.clone();
     instance.attempts.push(Attempt { node: id, node_name, started_at: draft.now, ..Attempt::default() });
@@ -280,7 +292,9 @@ fn leave_failed_node(draft: &mut Draft, instance: &mut Instance, node: Node) {
 fn stop_trying(draft: &mut Draft, instance: &mut Instance, why: &str) {
     let all_in_doubt = instance.attempts.iter().map(|attempt| attempt.trial).collect::<Option<Vec<_>>>();
     let trial = all_in_doubt.and_then(|trials| trials.last().copied());
-    if let Some(against_image) = trial.and_then(|trial| faults::blame_request(draft, trial, WITNESSES)) {
+    if let Some(against_image) =
+        trial.and_then(|trial| faults::blame_request(draft, trial, faults::FEW_WITNESSES))
+    {
         fail(draft, instance, &against_image);
         return name_attempts(instance);
     }
@@ -315,6 +329,7 @@ fn field_to_change(cause: Cause) -> &'static str {
         Cause::ChecksumInvalid | Cause::ChecksumMismatch => "checksum",
         Cause::UserDataUnsupported => "user_data",
         Cause::BootCheckFailed => "boot_check",
+        Cause::NetworkUnusable => "networks",
         _ => "image",
     }
 }

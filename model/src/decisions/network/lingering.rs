@@ -59,11 +59,12 @@ impl Vif {
         self.lingering.extend((!addresses.is_empty()).then_some(Lingering { node, addresses }));
     }
 
-    /// Writes it. One that nobody has any more stays only for as long as an address of it lingers.
+    /// Writes it. One that nobody has any more stays only for as long as an address of it lingers, or a network
+    /// service has its port.
     pub(crate) fn save(mut self, draft: &mut Draft) {
         match (self.is_implicit && self.instance.is_none(), self.lingering.is_empty()) {
-            (true, true) => draft.delete(self.id),
-            (true, false) => {
+            (true, true) if self.in_fabric.is_none() => draft.delete(self.id),
+            (true, _) => {
                 (self.addresses, self.stack) = (Vec::new(), None);
                 draft.put(self);
             }

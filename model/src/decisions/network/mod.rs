@@ -1,5 +1,6 @@
-//! Address management. No switch is programmed: an address reaches its machine by config drive.
+//! Address management. An address reaches its machine by config drive.
 
+mod fabric;
 mod lingering;
 mod subnet;
 mod vif;
@@ -7,6 +8,7 @@ mod vif;
 use ironlease_types::names::check_label;
 use ironlease_types::{Id, Refusal};
 
+pub use self::fabric::PortChange;
 pub use self::vif::{AddressRequest, VifRequest};
 use crate::cache::Fleet;
 use crate::decisions::node::Deletion;

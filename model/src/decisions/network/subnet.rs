@@ -113,9 +113,12 @@ impl Subnet {
         }
         // Rewritten, so that a deletion of it which did not see this subnet cannot commit.
         let record = draft.get(network).ok_or_else(|| Refusal::not_found("Network", network))?;
+        if record.in_fabric.is_some() {
+            return Err(Refusal::invalid("That network is the cloud's. Add its subnets there."));
+        }
         draft.put(record);
-        let subnet =
-            Self { id: draft.new_id(), network, settings, stack, closing: false, unknown: Unknown::new() };
+        let (id, routes) = (draft.new_id(), Vec::new());
+        let subnet = Self { id, network, settings, routes, stack, closing: false, unknown: Unknown::new() };
         Ok(draft.create(subnet)?.id)
     }
 

@@ -35,7 +35,10 @@ impl VifRequest {
     pub(crate) fn find_network<'a>(&self, fleet: &'a Fleet) -> Result<&'a Network, Refusal> {
         let subnet = self.addresses.iter().find_map(|address| address.subnet.as_deref());
         match (&self.network, subnet) {
-            (Some(network), _) => fleet.require(network),
+            (Some(network), _) => fleet.require(network).map_err(|mut missing| {
+                missing.message += " `ironlease network add` adds a network, also one that the cloud has.";
+                missing
+            }),
             (None, Some(subnet)) => fleet.require(&Subnet::find(fleet, subnet)?.network.to_string()),
             (None, None) => Err(Refusal::invalid("Each of networks needs a network, a subnet or a port.")),
         }
@@ -61,10 +64,14 @@ impl Vif {
 
     /// Not yet written, and with no address.
     pub(crate) fn blank(draft: &mut Draft, request: &VifRequest) -> Result<Self, Refusal> {
-        let id = draft.new_id::<Self>();
-        let network = request.find_network(draft.fleet)?.id;
-        let mac_address = normalize_mac(request.mac_address.as_deref().unwrap_or(&made_up_mac(id)))?;
-        Ok(Self { id, network, mac_address, ..Self::default() })
+        let vif = Self::on(draft, request.find_network(draft.fleet)?.id);
+        let chosen = request.mac_address.as_deref().map(normalize_mac).transpose()?;
+        Ok(Self { mac_address: chosen.unwrap_or(vif.mac_address), ..vif })
+    }
+
+    pub(super) fn on(draft: &mut Draft, network: Id<Network>) -> Self {
+        let id = draft.new_id();
+        Self { id, network, mac_address: made_up_mac(id), ..Self::default() }
     }
 
     /// A machine goes on using the addresses that it was given, so a port that an instance still has
@@ -97,7 +104,7 @@ impl Vif {
                 "An instance or a stack has this port. Delete that, which frees it.",
             ));
         }
-        draft.delete(vif.id);
+        Self::delete(draft, vif.id);
         Ok(())
     }
 
@@ -117,6 +124,9 @@ impl Vif {
         }
         let fleet = draft.fleet;
         let network = fleet.get(self.network).ok_or_else(|| Refusal::not_found("Network", self.network))?;
+        if network.in_fabric.is_some() {
+            return self.order(draft, requests);
+        }
         let open: Vec<_> = network.subnets(fleet).into_iter().filter(|subnet| !subnet.closing).collect();
         let mut wishes = requests
             .iter()

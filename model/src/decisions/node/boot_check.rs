@@ -66,6 +66,9 @@ fn trial(image: Id<Trial>, check: BootCheck, node: &Node, fleet: &Fleet) -> Id<T
             network.retain(|key, _| !(key == "id" || key == "link" || (is_ours && key == "ip_address")));
         }
         drive = json!([drive["user_data"], drive["vendor_data"], networks]);
+    } else if let Some(instance) = node.settings.instance_uuid.filter(|_| drive.is_string()) {
+        // A client packs it anew for each attempt.
+        drive = json!(instance);
     }
     Id::derived(&[image.uuid().as_bytes(), format!("{check:?}").as_bytes(), drive.to_string().as_bytes()])
 }

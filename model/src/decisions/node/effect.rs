@@ -84,7 +84,8 @@ pub enum Outcome {
     Observed(Box<Observation>),
     Answered(Answer),
     Waited,
-    Connected,
+    /// With the networks of the tenant's ports.
+    Connected(Vec<String>),
     Checked(CheckedImage),
     FoundAgentImage(ImageNeeds),
     PassedBootChain,

@@ -14,6 +14,7 @@ mod deploy;
 mod edit;
 mod effect;
 mod ending;
+mod fake_bios;
 mod firmware;
 mod image_options;
 pub mod ipxe;

@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::boot_chain::wrong_architecture;
 use crate::cache::Hardware;
 use crate::records::{
-    AgentSession, BootFiles, BootRequest, BootWindow, DeployMethod, Goal, Netboot, Node, Step, Work,
-    kernel_parameters,
+    AgentSession, BootFiles, BootWindow, DeployMethod, Goal, Netboot, Node, Step, Work, kernel_parameters,
 };
 use crate::transaction::Draft;
 
@@ -240,8 +239,7 @@ impl Node {
         }
         let device = if self.boots_from_media() { BootDevice::Cdrom } else { BootDevice::Pxe };
         steps.push(Step::SetBootDevice { device, persistent: false });
-        let requested = self.settings.request().ok().and_then(|request| request.mode());
-        steps.extend(requested.or(BootRequest::usual_mode(&self.settings)).map(Step::SetBootMode));
+        steps.extend(self.wanted_boot_mode().map(Step::SetBootMode));
         steps.push(Step::PowerOn);
         steps.extend(self.settings.disable_power_off.then_some(Step::Pause { secs: RESTART_SECS }));
         steps

@@ -162,7 +162,10 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
     match decision {
         Decision::Skip => {}
         Decision::PlanDeploy => deploy::plan(draft, node, work)?,
-        Decision::Run(step) => work.begin(step, node)?,
+        Decision::Run(step) => {
+            work.begin(step.clone(), node)?;
+            node.apply_to_fake_bios(&step)?;
+        }
         Decision::BeginJob(job) => work.begin_job(job),
         Decision::BootAgent => netboot::boot_agent(draft, node, work)?,
         Decision::BootAgain(wait) => {
@@ -213,7 +216,7 @@ fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>)
         Ok(Outcome::Captured(content)) => capture::succeed(draft, &work.goal, content),
         Ok(Outcome::Verified(digest)) => work.note_firmware(draft, &step, digest),
         Ok(Outcome::Restored(seed)) => node.fake_disk = Some(seed),
-        Ok(Outcome::Connected) => node.wiring.iter_mut().for_each(|wiring| wiring.is_done = true),
+        Ok(Outcome::Connected(networks)) => node.note_connected(work, &networks),
         Ok(Outcome::Waited) => {}
     }
     Ok(())
@@ -311,7 +314,10 @@ fn take_answer(
     answer: Answer,
 ) -> Result<(), Evidence> {
     if let Some(netboot) = node.netboot.as_ref().filter(|_| *step == Step::ListAgentSteps) {
-        faults::record_success(draft, netboot.trial());
+        work.network_trial
+            .into_iter()
+            .chain([netboot.trial()])
+            .for_each(|it| faults::record_success(draft, it));
     }
     work.attach(Logs { agent: answer.log, ..Logs::default() });
     node.largest_disk_bytes = answer.disk_bytes.or(node.largest_disk_bytes);

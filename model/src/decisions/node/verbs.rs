@@ -40,9 +40,10 @@ impl Node {
         if matches!(verb, Rebuild | Undeploy) || (self.is_occupied() && verb == Deploy) {
             self.require_unprotected()?;
         }
-        if self.in_maintenance()
-            && matches!(verb, Provide | Clean | Deploy | Rebuild | Rescue | Unrescue | Service)
-        {
+        // Ironic provides a node in maintenance, whose machine somebody may be repairing.
+        let is_barred = matches!(verb, Clean | Deploy | Rebuild | Rescue | Unrescue | Service)
+            || (verb == Provide && self.settings.driver.has_machine);
+        if self.in_maintenance() && is_barred {
             return Err(Refusal::invalid(format!(
                 "Node {} is in maintenance, so it cannot {verb}. Resolve its ticket, or unset maintenance.",
                 self.label()
@@ -194,11 +195,15 @@ pub(crate) fn start_undeploy(draft: &mut Draft, node: &mut Node) {
 
 impl Node {
     fn lease_to_tenant(&mut self, draft: &Draft) {
-        let may_lease = draft.policy.provisioning.leases_to_tenant && draft.project().is_none();
+        if !draft.policy.provisioning.leases_to_tenant
+            || draft.project().is_some()
+            || self.settings.lessee.is_some()
+        {
+            return;
+        }
         let info = self.settings.instance_info.shown().to_map();
         let project = info.get("project_id").and_then(|project| project.as_str());
-        let project = project.filter(|name| (1..=MAX_NAME_CHARS).contains(&name.len()));
-        if let Some(project) = project.filter(|_| may_lease && self.settings.lessee.is_none()) {
+        if let Some(project) = project.filter(|name| (1..=MAX_NAME_CHARS).contains(&name.len())) {
             (self.settings.lessee, self.is_leased_to_tenant) = (Some(project.to_owned()), true);
         }
     }

@@ -3,13 +3,15 @@
 //! An operation connects the machine before each start. All else, such as taking an agent's ports away, follows when
 //! the node is idle, and is tried until it succeeds. So an outage of the service fails only what it must.
 
+use ironlease_types::Id;
 use ironlease_types::fabric::{AgentPorts, Bond, Link, NetworkBoot, Purpose, Wish};
 use ironlease_types::hardware::{BootMode, Interface};
-use ironlease_types::{Id, Object};
 
 use crate::cache::{Fleet, Hardware};
 use crate::decisions::port::vif::{self, Carrier};
-use crate::records::{Goal, Node, Place, Port, PortGroup, Revision, Step, Tag, Wiring, Work};
+use crate::records::{
+    Goal, Instance, InstanceState, Node, Place, Port, PortGroup, Revision, Step, Tag, Wiring, Work,
+};
 use crate::transaction::Draft;
 
 impl Node {
@@ -48,6 +50,14 @@ impl Node {
         work.insert([Step::Connect, Step::PowerOn]);
     }
 
+    /// The networks are those of the tenant's ports that are now connected.
+    pub(super) fn note_connected(&mut self, work: &mut Work, networks: &[String]) {
+        self.wiring.iter_mut().for_each(|wiring| wiring.is_done = true);
+        let agent = self.netboot.as_ref().filter(|it| it.agent.is_some() && !networks.is_empty());
+        work.network_trial =
+            agent.map(|it| Id::derived(&[it.trial().uuid().as_bytes(), networks.join(" ").as_bytes()]));
+    }
+
     /// For the step [`Step::Connect`], or else for a node that [needs rewiring](Self::needs_rewiring).
     pub fn wish(&self, fleet: &Fleet) -> Wish {
         let moving_to = self.wiring.filter(|_| self.work.is_some()).map(|wiring| wiring.place);
@@ -56,6 +66,11 @@ impl Node {
         let attached = vif::attached(fleet, self.id).into_iter();
         let mut vifs =
             Vec::from_iter(attached.filter_map(|(id, on)| Some((id.to_owned(), link(fleet, on)?))));
+        let is_deploy = self.work.as_ref().is_some_and(|work| work.goal == Goal::Deploy);
+        let needed_vifs = vifs.iter().filter(|_| is_deploy).map(|(id, _)| id.clone()).collect();
+        // Its ports may be on the machine that supersedes it.
+        let has_left = |it: &Instance| it.has_made_way() || it.state == InstanceState::Deleting;
+        vifs.retain(|_| !self.instance(fleet).is_some_and(has_left));
         // Without a switch to program, an agent that works for the tenant runs on the tenant's ports.
         let shares = |purpose| {
             !self.settings.is_switched()
@@ -77,6 +92,7 @@ impl Node {
             mac_addresses: ports.chain(bonds).collect(),
             is_switched: self.settings.is_switched(),
             vifs,
+            needed_vifs,
             for_agent,
             boot: self.network_boot(fleet),
         }
@@ -89,7 +105,7 @@ impl Node {
             purpose,
             network: network.and_then(|name| name.as_str().map(Into::into)),
             links: ports.map(link_of_port).collect(),
-            has_static_addresses: self.boots_from_media() && self.settings.network_data != Object::default(),
+            has_static_addresses: self.boots_from_media() && self.has_network_data(),
         }
     }
 
@@ -133,7 +149,7 @@ fn link(fleet: &Fleet, carrier: Carrier) -> Option<Link> {
     let (name, mode, properties) =
         (settings.name.clone(), settings.mode.clone(), settings.properties.clone());
     Some(Link {
-        mac_address: settings.address.clone().unwrap_or(first.mac_address),
+        mac_address: group.bond_address(fleet)?.into(),
         physical_network: first.physical_network,
         cables: group.ports(fleet).map(|port| port.settings.local_link_connection.clone()).collect(),
         bond: Some(Bond { id: group.id.uuid(), name, mode, properties }),

@@ -25,6 +25,7 @@ enum Filter {
     BootMode,
     SecureBoot,
     DiskSize,
+    Networks,
     FailureDomain,
     ExcludeNodes,
     AlreadyTried,
@@ -47,6 +48,11 @@ pub struct Search<'a> {
     pub needs_known_power: bool,
 }
 
+type Placed = Result<(Id<Node>, Option<Slot>), Evidence>;
+
+/// Whether a node's ports can be on the networks that were asked for.
+type IsCabled<'a> = &'a dyn Fn(&Node) -> bool;
+
 /// How many nodes each filter removed.
 type Removed = [usize; Filter::COUNT];
 
@@ -61,7 +67,19 @@ struct Match<'a> {
 
 /// Chooses at random among the best nodes, so that conductors rarely race for one. The caller writes
 /// the node in this draft, which is what settles a race.
-pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slot>), Evidence> {
+pub fn place(draft: &mut Draft, search: &Search) -> Placed {
+    place_among(draft, search, None)
+}
+
+/// The pool does not know the nodes' ports, so each node is looked at only if the first choice will not do.
+pub(crate) fn place_cabled(draft: &mut Draft, search: &Search, is_cabled: IsCabled) -> Placed {
+    match place(draft, search) {
+        Ok((id, slot)) if draft.fleet.get(id).is_some_and(is_cabled) => Ok((id, slot)),
+        _ => place_among(draft, search, Some(is_cabled)),
+    }
+}
+
+fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) -> Placed {
     let (fleet, needs) = (draft.fleet, search.needs);
     let mut removed = Removed::default();
     let mut candidates = Pool::new(fleet.pool.failure_domains.clone());
@@ -93,7 +111,12 @@ pub fn place(draft: &mut Draft, search: &Search) -> Result<(Id<Node>, Option<Slo
             .into_iter()
             .flatten()
             .filter_map(|(id, filter)| Some((group.ids.get_index_of(id)?, *filter)));
-        matches.push(Match { group, skipped: skipped.collect(), unavailable });
+        let uncabled = is_cabled.into_iter().flat_map(|is_cabled| {
+            let places = 0..group.ids.len();
+            places.filter(move |&place| !fleet.get(group.ids[place]).is_some_and(is_cabled))
+        });
+        let skipped = skipped.chain(uncabled.map(|place| (place, Filter::Networks))).collect();
+        matches.push(Match { group, skipped, unavailable });
     }
 
     let placed = match &needs.spread {
@@ -273,6 +296,13 @@ fn explain(search: &Search, fleet: &Fleet, removed: &Removed) -> Evidence {
         (Filter::FailureDomain, Some(spread)) => {
             let detail = format!("{detail} The nodes that match have no {} property.", spread.over);
             Evidence::new(Cause::NoMatchingNode, detail).in_field(spread.field())
+        }
+        (Filter::Networks, _) => {
+            let detail = format!(
+                "{detail} Each of the cloud's networks needs a port of the node to itself, on its physical_network, and \
+                 a network_interface that can reach it."
+            );
+            Evidence::new(Cause::NoMatchingNode, detail).in_field("networks")
         }
         (Filter::Architecture | Filter::BootMode | Filter::SecureBoot | Filter::DiskSize, _) => {
             Evidence::new(Cause::NoMatchingNode, detail).in_field("image")

@@ -86,3 +86,12 @@ pub(super) fn admit(draft: &mut Draft, port: &PortSettings, old: Option<&Port>) 
     }
     Ok(())
 }
+
+impl PortGroup {
+    /// Its own, or else that of the port which stands for it.
+    pub(crate) fn bond_address<'a>(&'a self, fleet: &'a Fleet) -> Option<&'a str> {
+        let first =
+            || self.ports(fleet).map(|port| &port.settings).min_by_key(|it| (!it.pxe_enabled, &it.address));
+        self.settings.address.as_deref().or_else(|| Some(&first()?.address))
+    }
+}

@@ -16,6 +16,13 @@ pub enum Carrier {
     Group(Id<PortGroup>),
 }
 
+impl Carrier {
+    /// The port, or the group that it is in.
+    pub(crate) fn of(port: &Port) -> Self {
+        port.settings.group.map_or(Self::Port(port.id), Self::Group)
+    }
+}
+
 pub fn attached(fleet: &Fleet, node: Id<Node>) -> Vec<(&str, Carrier)> {
     let ports = fleet.listed::<Port>(&Tag::PortOf(node));
     let groups = fleet.listed::<PortGroup>(&Tag::PortGroupOf(node));
@@ -80,7 +87,13 @@ pub fn attach(
 ) -> Result<(), Refusal> {
     node.require_editable(draft.fleet)?;
     let (attached, label, shown) = (attached(draft.fleet, node.id), node.label(), quoted(vif));
-    if attached.iter().any(|(other, _)| *other == vif) {
+    let is_attached = attached.iter().any(|(other, _)| *other == vif);
+    // Nothing is done with it there, and Ironic takes any.
+    let is_formality = !node.settings.uses_fabric();
+    if is_formality && (is_attached || attached.len() >= MAX_VIFS_PER_NODE) {
+        return Ok(());
+    }
+    if is_attached {
         return Err(Refusal::conflict(format!("The VIF {shown} is attached to node {label} already.")));
     }
     if attached.len() >= MAX_VIFS_PER_NODE {
@@ -96,8 +109,7 @@ pub fn attach(
     };
     let carrier =
         free(draft.fleet, node.id).into_iter().filter(fits).min_by_key(|&it| cabled_to(it).is_none());
-    // Nothing would be done with it anyway, and Ironic takes it too.
-    if carrier.is_none() && wanted.is_none() && !node.settings.uses_fabric() {
+    if carrier.is_none() && is_formality {
         return Ok(());
     }
     let carrier = carrier.ok_or_else(|| {
@@ -133,6 +145,13 @@ impl Node {
             self.rewire_later(draft);
         }
     }
+}
+
+/// For an instance's deploy. What a client had attached before would put the instance on that client's network.
+pub(crate) fn replace_all(draft: &mut Draft, node: Id<Node>, wanted: &[(&str, Carrier)]) {
+    let old = attached(draft.fleet, node);
+    old.iter().filter(|it| !wanted.contains(it)).for_each(|&(_, carrier)| set(draft, carrier, None));
+    wanted.iter().filter(|it| !old.contains(it)).for_each(|&(vif, carrier)| set(draft, carrier, Some(vif)));
 }
 
 /// For when the tenant leaves. Returns false if the commit had no room for the rest of the leaving.

@@ -70,6 +70,7 @@ impl Physical {
             Kind::Server => self
                 .instance(fleet)
                 .is_some_and(|instance| instance.state == InstanceState::Active || instance.is_down()),
+            Kind::Port => self.vif(fleet).is_some_and(|vif| vif.failure().is_none() && !vif.is_leaving()),
             _ => self.attributes(fleet).is_some(),
         }
     }

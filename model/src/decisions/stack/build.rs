@@ -9,7 +9,7 @@ use super::{Attributes, inventory, server};
 use crate::cache::Fleet;
 use crate::records::{
     Instance, Part, Physical, Progress, Record, Resource, Saved, Snapshot, Stack, StackAction, Stage, Status,
-    Tag,
+    Tag, Vif,
 };
 use crate::transaction::{Draft, require_external_seen};
 
@@ -41,7 +41,8 @@ pub(super) fn step(
     let fleet = draft.fleet;
     let action = if resource.current.is_some() { StackAction::Update } else { StackAction::Create };
     if let Some(pending) = resource.pending.take() {
-        return server::settle(draft, stack, resource, pending);
+        let settle = if pending.kind == Kind::Port { inventory::settle_port } else { server::settle };
+        return settle(draft, stack, resource, pending);
     }
     let depths = resource
         .depends_on
@@ -187,6 +188,9 @@ fn build(draft: &mut Draft, building: &ResourceBuild, definition: &Definition) -
             return Ok(if is_building { Built::Started(physical) } else { Built::Changed(physical) });
         }
         Properties::Port(wanted) => match inventory::port(draft, building, wanted, old_id)? {
+            Some(id) if draft.peek(Id::new(id)).is_some_and(Vif::awaits_port) => {
+                return Ok(Built::Started(Physical { id, ..physical }));
+            }
             Some(id) => id,
             None => return Ok(Built::NotYet),
         },

@@ -15,8 +15,8 @@ use crate::transaction::Draft;
 /// The place of a leftover of this rank that is not already on its way out.
 pub(super) fn next_leftover(resource: &Resource, fleet: &Fleet, rank: u32) -> Option<usize> {
     let is_going = |leftover: &Physical| {
-        !leftover.is_external
-            && leftover.instance(fleet).is_some_and(|instance| instance.state == InstanceState::Deleting)
+        let is_deleting = leftover.instance(fleet).is_some_and(|it| it.state == InstanceState::Deleting);
+        !leftover.is_external && (is_deleting || leftover.vif(fleet).is_some_and(Vif::is_leaving))
     };
     resource.leftovers.iter().position(|leftover| leftover.rank == rank && !is_going(leftover))
 }
@@ -69,7 +69,12 @@ fn delete(draft: &mut Draft, leftover: &Physical) -> Result<Deletion, Refusal> {
         (Kind::Server, false) if leftover.instance(draft.fleet).is_some() => {
             return instance::delete(draft, &id.to_string()).map(|_| Deletion::Begun);
         }
-        (Kind::Port, false) => Vif::delete(draft, Id::new(id)),
+        (Kind::Port, false) => {
+            Vif::delete(draft, Id::new(id));
+            if draft.peek(Id::new(id)).is_some_and(Vif::is_leaving) {
+                return Ok(Deletion::Begun);
+            }
+        }
         (Kind::Subnet, false) => return Subnet::delete(draft, Id::new(id)),
         (Kind::Net, false) => {
             // This stack's own subnets have gone before it, so one that is left is somebody else's.

@@ -1,15 +1,17 @@
-//! The resources that are only records: ports, networks, subnets and key pairs. Each function makes
+//! What servers stand on: ports, networks, subnets and key pairs. Each function makes
 //! one, or changes `old`, and returns its UUID.
 
 use ironlease_hot as hot;
 use ironlease_types::names::check_label;
-use ironlease_types::{Id, Refusal};
+use ironlease_types::{Hint, Id, Refusal};
 use uuid::Uuid;
 
 use super::build::ResourceBuild;
 use crate::decisions::keypair::checked_key;
 use crate::decisions::network::{AddressRequest, VifRequest};
-use crate::records::{KeyPair, Lingering, Network, Saved, Subnet, SubnetSettings, Vif};
+use crate::records::{
+    KeyPair, Lingering, Network, Physical, Progress, Resource, Saved, Stack, Subnet, SubnetSettings, Vif,
+};
 use crate::transaction::Draft;
 
 /// `None` if an outgoing port first had to give up an address.
@@ -35,8 +37,10 @@ pub(super) fn port(
             rival.instance.filter(|_| rival.is_implicit).map_or(rival.id.uuid(), Id::uuid),
         )
     };
-    if let Some(rival) =
-        request.rivals(fleet).into_iter().find(|rival| Some(rival.id.uuid()) != old && is_outgoing(rival))
+    if let Some(rival) = request
+        .rivals(fleet)
+        .into_iter()
+        .find(|rival| Some(rival.id.uuid()) != old && rival.in_fabric.is_none() && is_outgoing(rival))
     {
         let mut rival = rival.clone();
         rival.node(fleet).into_iter().for_each(|node| rival.linger_on(node));
@@ -76,6 +80,24 @@ pub(super) fn port(
     wanted.name.as_deref().map_or(Ok(()), |name| check_label("port name", name))?;
     (vif.name, vif.stack) = (wanted.name.clone(), Some(building.stack.id));
     Ok(Some(draft.put_announced(vif).id.uuid()))
+}
+
+/// For a resource whose pending port a network service is no longer making.
+pub(super) fn settle_port(draft: &mut Draft, stack: &Stack, resource: &mut Resource, pending: Physical) {
+    let (is_ours, action) = (resource.progress == Progress::Working, resource.status.action);
+    let refusal = match draft.get(Id::<Vif>::new(pending.id)).as_ref().map(Vif::failure) {
+        Some(None) if is_ours => return resource.complete(draft, stack, action, pending),
+        Some(None) => return resource.install(pending),
+        Some(Some(evidence)) => {
+            Hint::new(&evidence.clone().in_field(format!("resources.{}", resource.path)), None, draft.now)
+                .into()
+        }
+        None => Refusal::conflict("Its port was deleted while it was being made."),
+    };
+    resource.discard(pending);
+    if is_ours {
+        resource.fail(draft, stack, action, refusal);
+    }
 }
 
 pub(super) fn network(

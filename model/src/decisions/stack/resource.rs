@@ -9,14 +9,18 @@ use super::{build, clean, snapshot};
 use crate::cache::Fleet;
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
-    Instance, InstanceState, KeyPair, Physical, Progress, Purpose, Record, Resource, RunPhase, Stack,
-    StackAction, Stage, Status, Subject,
+    Instance, InstanceState, KeyPair, Kind, Physical, Progress, Purpose, Record, Resource, RunPhase, Stack,
+    StackAction, Stage, Status, Subject, Tag, Vif,
 };
 use crate::transaction::Draft;
 
 impl Physical {
     pub(super) fn instance<'a>(&self, fleet: &'a Fleet) -> Option<&'a Instance> {
         fleet.get(Id::new(self.id)).filter(|_| self.kind == ResourceKind::Server)
+    }
+
+    pub(super) fn vif<'a>(&self, fleet: &'a Fleet) -> Option<&'a Vif> {
+        fleet.get(Id::new(self.id)).filter(|_| self.kind == ResourceKind::Port)
     }
 
     /// What `get_resource` gives. Nova knows a key pair by its name.
@@ -154,17 +158,17 @@ impl Reconciled for Resource {
 
     /// It never waits as an actor: whatever it follows starts one again.
     fn next(&self, fleet: &Fleet, _: Timestamp) -> Next<Infallible> {
-        let state_of = |physical: &Physical| physical.instance(fleet).map(|instance| instance.state);
+        let is_under_way = |pending: &Physical| {
+            pending.instance(fleet).is_some_and(|instance| instance.state == InstanceState::Building)
+                || pending.vif(fleet).is_some_and(Vif::awaits_port)
+        };
         let is_done =
             |&id: &Id<Self>| fleet.get(id).is_some_and(|dependency| dependency.progress == Progress::Done);
         let is_ready = match self.turn(fleet) {
             None => false,
             Some((_, _, RunPhase::Clean(rank))) => clean::next_leftover(self, fleet, rank).is_some(),
             Some((_, Purpose::Snapshot(_), _)) => !snapshot::node_is_busy(self, fleet),
-            Some(_) => {
-                self.pending.iter().all(|pending| state_of(pending) != Some(InstanceState::Building))
-                    && self.depends_on.iter().all(is_done)
-            }
+            Some(_) => !self.pending.iter().any(is_under_way) && self.depends_on.iter().all(is_done),
         };
         if is_ready { Next::Decide } else { Next::Idle }
     }
@@ -187,5 +191,17 @@ impl Reconciled for Resource {
         draft.depend_on(stack.id);
         self.fail_with(draft, stack, stack.status.action, Box::new(Hint::new(&evidence, None, draft.now)));
         draft.put(self);
+    }
+}
+
+impl Stack {
+    /// Why a network service has yet to delete a port that its run waits for.
+    pub fn port_trouble<'a>(&self, fleet: &'a Fleet) -> Option<&'a Evidence> {
+        let is_possible = self.is_running() && fleet.count(&Tag::Pending(Kind::Vif)) > 0;
+        let resources = is_possible.then(|| self.resources(fleet)).into_iter().flatten();
+        resources.flat_map(|resource| &resource.leftovers).find_map(|leftover| {
+            let of_server = leftover.instance(fleet).into_iter().flat_map(|it| it.leaving_vifs(fleet));
+            of_server.chain(leftover.vif(fleet)).find_map(Vif::trouble)
+        })
     }
 }

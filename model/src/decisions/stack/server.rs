@@ -125,7 +125,9 @@ pub(super) fn require_no_news(
     old.properties().map_or(Ok(()), |old| wanted.check_update(&old))?;
     let is_ours = |vif: &Vif| {
         let mut subnets = vif.addresses.iter().filter_map(|fixed| fleet.get(fixed.subnet));
-        vif.stack == Some(stack) || subnets.any(|subnet| subnet.stack == Some(stack))
+        // What a network service has changed is no change of the template's.
+        (vif.stack == Some(stack) && vif.in_fabric.is_none())
+            || subnets.any(|subnet| subnet.stack == Some(stack))
     };
     let what = if instance.vifs(fleet).any(is_ours) && instance.has_outdated_networks(fleet) {
         "Its port's address, or its subnet's gateway or name servers, have"

@@ -11,7 +11,9 @@ impl Node {
         let starting =
             self.netboot.as_deref().filter(|it| it.agent.as_ref().is_some_and(|it| it.address.is_none()));
         work.into_iter()
-            .flat_map(move |work| [work.trial, work.check_trial, starting.map(Netboot::trial)])
+            .flat_map(move |work| {
+                [work.trial, work.check_trial, starting.map(Netboot::trial), starting.and(work.network_trial)]
+            })
             .flatten()
     }
 

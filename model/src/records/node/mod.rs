@@ -83,6 +83,9 @@ pub struct Node {
     pub config_drive_token: Option<Sealed>,
     /// A fake machine has no memory, so this stands for what is on its disk.
     pub(crate) fake_disk: Option<Uuid>,
+    /// And this for its BIOS settings, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fake_bios: Object,
 
     /// Members whose reservation on it was broken, or that could not reach it, oldest first.
     pub barred: Vec<Id<Incarnation>>,
@@ -117,7 +120,7 @@ pub struct Node {
     pub(crate) wiring: Option<Wiring>,
     /// Its lessee is the project of a tenant that another service manages, and has set for this tenancy.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) is_leased_to_tenant: bool,
+    pub is_leased_to_tenant: bool,
     #[serde(flatten)]
     unknown: Unknown,
 }

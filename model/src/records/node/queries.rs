@@ -24,12 +24,17 @@ impl Node {
 
     /// Whether Secure Boot, if it is on now, would decide what its next start may run.
     pub(crate) fn may_start_securely(&self) -> bool {
-        let requested = self.settings.request().ok().and_then(|request| request.mode());
-        let mode = requested.or(BootRequest::usual_mode(&self.settings)).or(self.boot_mode);
+        let mode = self.wanted_boot_mode().or(self.boot_mode);
         self.settings.driver.has(Feature::SecureBoot)
             && mode != Some(BootMode::Bios)
             && self.staged != Some(StagedSetting::SecureBoot(false))
             && self.settings.checks_signatures()
+    }
+
+    /// Its tenant's, or else its own.
+    pub(crate) fn wanted_boot_mode(&self) -> Option<BootMode> {
+        let requested = self.settings.request().ok().and_then(|request| request.mode());
+        requested.or(BootRequest::usual_mode(&self.settings))
     }
 
     pub fn is_restored(&self) -> bool {

@@ -264,6 +264,7 @@ impl BootRequest {
             Cause::BootModeUnsupported => evidence.in_field(CAPABILITIES),
             Cause::StepInvalid => evidence.in_field("deploy_steps"),
             Cause::BootCheckFailed => evidence.in_field(BOOT_CHECK),
+            Cause::NetworkUnusable => evidence.in_field("vifs"),
             _ if evidence.field.is_none() => evidence.in_field(image),
             _ => evidence,
         }

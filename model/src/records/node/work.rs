@@ -32,6 +32,8 @@ pub struct Work {
     pub trial: Option<Id<Trial>>,
     /// Names all that its boot check depends on, if it has one.
     pub(crate) check_trial: Option<Id<Trial>>,
+    /// Names its agent and the tenant's networks, while the one runs on the others.
+    pub(crate) network_trial: Option<Id<Trial>>,
     /// The BMC has shown that the tenant's system started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_booted: bool,

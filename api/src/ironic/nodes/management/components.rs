@@ -57,6 +57,10 @@ async fn rows(call: &Call, node: &Node, listing: Listing) -> Result<Vec<Value>, 
     if node.state == State::Enroll || node.settings.lacks(interface) {
         return Ok(Vec::new());
     }
+    if !node.settings.driver.has_machine && interface == Interface::Bios {
+        let settings = node.fake_bios.to_map().into_iter();
+        return Ok(settings.map(|(name, value)| json!({"name": name, "value": value})).collect());
+    }
     call.read_rows(node, listing).await
 }
 

@@ -56,11 +56,9 @@ async fn attach(call: Call) -> Answer<()> {
         ))
         .into());
     }
-    if image_download_source.is_some_and(|source| source != "http") {
-        return Err(Refusal::invalid(
-            "The BMC fetches the image itself. Leave out image_download_source, or set it to http.",
-        )
-        .into());
+    // Whichever it is, the BMC fetches the image itself.
+    if image_download_source.is_some_and(|source| !["http", "local", "swift"].contains(&source.as_str())) {
+        return Err(Refusal::invalid("image_download_source must be http, local or swift.").into());
     }
     change(&call, Management::AttachMedia { device, url: Sealed::new(&image_url) }).await
 }

@@ -79,10 +79,9 @@ impl Node {
         let is_in_doubt =
             cause == Cause::MediaRefused && (self.config_drive_token.is_some() || !self.bmc_fetches_iso());
         let request = self.settings.request().ok().filter(|it| matches!(it.method, BootSource::Iso(_)))?;
-        let is_in_service = request.image().is_some_and(|image| image.url.id_in_service().is_some());
         request
             .location()
-            .filter(|_| !is_in_service)
+            .filter(|_| !self.settings.has_image_of_service())
             .filter(|_| self.boots_from_media() && !is_in_doubt && !self.has_hidden_image(fleet))
     }
 
@@ -118,6 +117,8 @@ impl Node {
 
     pub(crate) fn restart_tenant(&mut self, draft: &mut Draft) {
         self.failure = None;
+        // The machine that it made way for may have had its ports.
+        self.rewire_later(draft);
         self.start(draft, Goal::Service, &Self::restart_steps());
     }
 }

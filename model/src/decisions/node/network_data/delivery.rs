@@ -35,7 +35,7 @@ impl Work {
 }
 
 impl Node {
-    fn has_network_data(&self) -> bool {
+    pub(in crate::decisions::node) fn has_network_data(&self) -> bool {
         self.settings.network_data != Object::default()
     }
 
