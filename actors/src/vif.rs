@@ -1,5 +1,6 @@
 //! The actor of a VIF that stands for a port in the network service. It has that port made, and deleted.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use ironlease_drivers::{DriverError, Terms};
@@ -42,9 +43,10 @@ impl Conductor {
         let fabric = self.fabric()?;
         match change {
             PortChange::Make(order) => fabric.make_port(order, terms).await.map(Some),
-            &PortChange::Delete { cluster, vif } => {
-                for port in fabric.made_ports(cluster, Some(vif)).await? {
-                    fabric.delete_port(&port.id).await?;
+            PortChange::Delete { cluster, vif, known } => {
+                let found = fabric.made_ports(*cluster, Some(*vif)).await?.into_iter().map(|port| port.id);
+                for id in BTreeSet::from_iter(found.chain(known.clone())) {
+                    fabric.delete_port(&id).await?;
                 }
                 Ok(None)
             }

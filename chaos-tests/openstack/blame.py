@@ -18,6 +18,12 @@ class Blame(Story):
 
     def test_a_dead_host_gets_a_ticket_and_the_server_another_host(self) -> None:
         rig, tickets = self.rig, "/fleet/v1/tickets?state=open"
+
+        def deploys(name: str) -> int:
+            history = rig.ok("GET", f"/v1/nodes/{name}/history")["history"]
+            return sum("from available to deploying" in it["event"] for it in history)
+
+        earlier = {name: deploys(name) for name in MACHINES}
         # Nova's choice is its own, so the hosts that it leaves are mended.
         set_all_faults("will_not_power_on")
         server = rig.create()
@@ -29,7 +35,7 @@ class Blame(Story):
         [ticket] = until("a ticket", lambda: rig.ok("GET", tickets)["tickets"])
         self.assertEqual([ticket["node_name"], ticket["hint"]["code"]], [dead, "power_on_failed"])
         self.assertTrue(rig.ok("GET", f"/v1/nodes/{dead}")["maintenance"])
-        self.assertEqual([hint["node"] for hint in self.hints()], [ticket["node"]])
+        self.assertEqual(deploys(dead), earlier[dead] + 1)
 
         set_faults(dead)
         until("the node to rest", lambda: rig.node(dead)["operation"] is None)
@@ -59,7 +65,11 @@ class Blame(Story):
         def cable_to(switch: str) -> None:
             link = {**port["local_link_connection"], "switch_info": switch, "switch_id": "02:00:00:00:00:09"}
             rig.ok("PUT", f"/v1/nodes/{name}/maintenance", {})
-            rig.ok("PATCH", f"/v1/ports/{port['uuid']}", [{"op": "add", "path": "/local_link_connection", "value": link}])
+            rig.ok(
+                "PATCH",
+                f"/v1/ports/{port['uuid']}",
+                [{"op": "add", "path": "/local_link_connection", "value": link}],
+            )
             rig.ok("DELETE", f"/v1/nodes/{name}/maintenance")
 
         def provide() -> None:

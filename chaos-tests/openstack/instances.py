@@ -19,15 +19,24 @@ class Instances(Story):
         return json.loads(done.stdout)
 
     @contextmanager
-    def added(self, network: str, cloud: Json = None) -> Iterator[Json]:
-        yield self.run_ok("network", "add", network, cloud=cloud)
-        self.run_ok("network", "delete", network)
+    def added(self, network: str, cloud: Json = None) -> Iterator[None]:
+        self.run_ok("network", "add", network, cloud=cloud)
+        try:
+            yield
+        finally:
+            self.run_ok("network", "delete", network)
 
     def test_an_instance_has_a_port_and_what_neutron_knows_of_its_network(self) -> None:
         rig, route = self.rig, {"destination": "172.16.0.0/12", "nexthop": "10.9.0.254"}
         own = rig.own_network(dns_nameservers=["10.9.0.53"], host_routes=[route])
         self.use_switches()
-        create = ["instance", "create", "web", f"--image={IMAGE}", f"--network={own.name}"]
+        create = [
+            "instance",
+            "create",
+            "web",
+            f"--image=glance://{rig.image('good.img')}",
+            f"--network={own.name}",
+        ]
         self.assertIn("ironlease network add", rig.ironlease(*create).stderr)
         with self.added(own.name):
             instance = self.run_ok(*create)
@@ -35,10 +44,20 @@ class Instances(Story):
             address, told = port.fixed_ips[0]["ip_address"], instance["network_data"]
             self.assertEqual(
                 [port.network_id, port.status, port.binding_host_id, port.mac_address, [address]],
-                [own.id, "ACTIVE", instance["node"], machine(instance["node_name"])["mac_address"], instance["addresses"]],
+                [
+                    own.id,
+                    "ACTIVE",
+                    instance["node"],
+                    machine(instance["node_name"])["mac_address"],
+                    instance["addresses"],
+                ],
             )
-            self.assertEqual([told["links"][0]["mtu"], told["services"][0]["address"]], [own.mtu, "10.9.0.53"])
-            self.assertEqual([it["gateway"] for it in told["networks"][0]["routes"]], ["10.9.0.1", "10.9.0.254"])
+            self.assertEqual(
+                [told["links"][0]["mtu"], told["services"][0]["address"]], [own.mtu, "10.9.0.53"]
+            )
+            self.assertEqual(
+                [it["gateway"] for it in told["networks"][0]["routes"]], ["10.9.0.1", "10.9.0.254"]
+            )
             self.assert_holds(instance["node_name"], address)
             self.run_ok("instance", "delete", "web")
             # Neutron refuses this while the network has a port.
@@ -58,7 +77,9 @@ class Instances(Story):
             }
             template = {"heat_template_version": "2021-04-16", "resources": resources}
             rig.ok("POST", "/heat/v1/admin/stacks", {"stack_name": "app", "template": template})
-            ended = until("the stack", lambda: [it for it in stacks() if "PROGRESS" not in it["stack_status"]])[0]
+            ended = until(
+                "the stack", lambda: [it for it in stacks() if "PROGRESS" not in it["stack_status"]]
+            )[0]
             self.assertEqual(ended["stack_status"], status, ended)
             return ended
 
@@ -76,7 +97,9 @@ class Instances(Story):
                 rig.ok("DELETE", "/heat/v1/admin/stacks/app")
                 until("the reason", lambda: "Neutron cannot be reached" in stacks()[0]["stack_status_reason"])
             until("the stack to go", lambda: not stacks())
-            self.assertEqual([it.device_id for it in rig.ports() if it.device_owner != "baremetal:none"], [server.id])
+            self.assertEqual(
+                [it.device_id for it in rig.ports() if it.device_owner != "baremetal:none"], [server.id]
+            )
             self.assertNotIn(free, [port.fixed_ips[0]["ip_address"] for port in rig.ports()])
 
     def test_a_member_has_its_own_networks_and_no_others(self) -> None:
@@ -86,18 +109,44 @@ class Instances(Story):
         self.addCleanup(rig.admin.network.delete_network, foreign)
         # Neutron then shows it to the conductors as shared.
         rig.admin.network.create_rbac_policy(
-            object_type="network", object_id=foreign.id, action="access_as_shared", target_project_id=service.current_project_id
+            object_type="network",
+            object_id=foreign.id,
+            action="access_as_shared",
+            target_project_id=service.current_project_id,
         )
         self.assertIn("another project's", rig.ironlease("network", "add", foreign.id, cloud=member).stderr)
         own = rig.own_network()
         with self.added("foreign"), self.added("flat"), self.added(own.name, cloud=member):
             listed = rig.call("GET", "/fleet/v1/networks", cloud=member).json()["networks"]
             self.assertEqual({network["name"] for network in listed}, {"flat", own.name})
+            public = f"glance://{rig.admin.image.find_image('blank').id}"
+            for network, address, why in (
+                ("flat", "192.0.2.77", "Only the network's own project"),
+                (own.name, "10.9.0.1", "gateway"),
+                (own.name, "10.9.0.77", "image_invalid"),
+            ):
+                request = {
+                    "name": "web",
+                    "image": public,
+                    "networks": [{"network": network, "fixed_ip": address}],
+                }
+                self.assertIn(why, rig.call("POST", "/fleet/v1/instances?wait=true", request, member).text)
+                self.assertEqual(
+                    {port.project_id for port in rig.ports()} - {member.current_project_id}, set()
+                )
+                rig.ok("DELETE", "/fleet/v1/instances/web?wait=true")
 
     def test_the_audit_misses_a_port_that_was_deleted_in_neutron(self) -> None:
         rig = self.rig
         with self.added("flat"):
-            self.run_ok("instance", "create", "web", f"--image={IMAGE}", "--network=flat", f"--candidate={MACHINES[0]}")
+            self.run_ok(
+                "instance",
+                "create",
+                "web",
+                f"--image={IMAGE}",
+                "--network=flat",
+                f"--candidate={MACHINES[0]}",
+            )
             [port] = rig.ports()
             self.assertEqual(rig.ironlease("audit").returncode, 0)
             rig.admin.network.delete_port(port)

@@ -8,6 +8,17 @@ from rig import CLOUD, MACHINES, SIM, Json, Rig, machine, set_faults, until
 
 DIRECTORY = CLOUD / "ironlease/ironic"
 BESIDE = "http://127.0.0.1:15013"
+# Only `fake-hardware` can have the deploy interface `fake`. It can have Redfish's others beside it.
+INTERFACES = {
+    "power_interface": "redfish",
+    "management_interface": "redfish",
+    "boot_interface": "redfish-virtual-media",
+    **{
+        f"{it}_interface": f"no-{it}"
+        for it in ["bios", "console", "firmware", "inspect", "raid", "rescue", "vendor"]
+    },
+    "storage_interface": "noop",
+}
 
 
 def ironic(*arguments: str) -> None:
@@ -23,23 +34,28 @@ class Moving(unittest.TestCase):
         self.addCleanup(rig.close)
         DIRECTORY.mkdir()
         (DIRECTORY / ".curlrc").write_text(f'header = "X-Auth-Token: {rig.system.auth_token}"\n')
-        settings = "enabled_deploy_interfaces=fake,direct\n[conductor]\nsync_power_state_interval=5\n"
+        settings = "enabled_deploy_interfaces=fake,direct\n[conductor]\npower_state_change_timeout=5\n"
         (DIRECTORY / "extra.conf").write_text((CLOUD / "ironic.conf").read_text() + settings)
         ironic("up", "sqlite")
         self.addCleanup(ironic, "down")
-        rig.enrol(deploy_interface="fake")
+        rig.enrol(driver="fake-hardware", **INTERFACES)
         self.await_hosts(len(MACHINES))
+
+    def tearDown(self) -> None:
+        for server in self.rig.member.compute.servers():
+            self.rig.delete(server)
 
     def await_hosts(self, count: int) -> None:
         until("Nova to see the free hosts", lambda: self.rig.free_hosts() == count)
 
     def deploy_for_real(self, name: str) -> None:
-        info = {**machine(name)["driver_info"], "deploy_iso": f"{SIM}/images/agent.iso"}
-        self.rig.set(name, deploy_interface="direct", driver_info=info)
+        info = {"driver_info/deploy_iso": f"{SIM}/images/agent.iso"}
+        self.rig.set(name, deploy_interface="direct", **info)
 
-    def failed_hosts(self) -> list[str]:
+    def failed_hosts(self, why: str) -> list[str]:
         def has_failed(name: str) -> bool:
-            return any(it["severity"] == "ERROR" for it in self.rig.ok("GET", f"/v1/nodes/{name}/history")["history"])
+            history = self.rig.ok("GET", f"/v1/nodes/{name}/history")["history"]
+            return any(it["severity"] == "ERROR" and why in it["event"] for it in history)
 
         return list(filter(has_failed, MACHINES))
 
@@ -51,9 +67,8 @@ class Moving(unittest.TestCase):
         for name in MACHINES:
             self.deploy_for_real(name)
         server = rig.becomes(rig.create_from_bad_image(), "ERROR")
-        rig.delete(server)
         print(f"\nThe user reads: {server.fault['message']}")
-        self.assertEqual(self.failed_hosts(), MACHINES)
+        self.assertEqual(self.failed_hosts("image is not valid"), MACHINES)
 
     def test_ironic_offers_a_dead_host_again(self) -> None:
         rig, dead = self.rig, MACHINES[0]
@@ -61,13 +76,13 @@ class Moving(unittest.TestCase):
         set_faults(dead, "will_not_power_on")
         # Nova's choice is its own, so it is given servers until it has met that host.
         servers = []
-        while not self.failed_hosts() and len(servers) < len(MACHINES):
+        while not self.failed_hosts("power") and len(servers) < len(MACHINES):
             servers.append(rig.create())
             until("the build", lambda: rig.member.compute.get_server(servers[-1].id).status != "BUILD")
         for server in servers:
             rig.delete(server)
         self.await_hosts(len(MACHINES))
-        self.assertEqual([self.failed_hosts(), self.node(dead)["maintenance"]], [[dead], False])
+        self.assertEqual([self.failed_hosts("power"), self.node(dead)["maintenance"]], [[dead], False])
 
     def test_a_running_server_is_cut_over_with_no_reboot(self) -> None:
         rig, compute = self.rig, self.rig.member.compute
@@ -75,13 +90,16 @@ class Moving(unittest.TestCase):
         compute.reboot_server(server, "HARD")
         host = rig.host_of(rig.becomes(server, "ACTIVE"))
         before, [port] = machine(host), rig.ports()
-        self.assertEqual([before["power"], self.node(host)["lessee"]], ["power on", rig.member.current_project_id])
+        self.assertEqual(
+            [before["power"], self.node(host)["lessee"]], ["power on", rig.member.current_project_id]
+        )
 
         roster = CLOUD / "ironlease/bmcs.csv"
         rows = (f"{name},{machine(name)['driver_info']['redfish_password']}\n" for name in MACHINES)
         roster.write_text("name,password\n" + "".join(rows))
         rig.start_conductor(BESIDE)
         importing = ["import", "ironic", f"--credentials={roster}", "--map=deploy_interface:fake=direct"]
+        importing.append("--map=driver:fake-hardware=redfish")
         refused = rig.ironlease(*importing, "--source-cloud=member", url=BESIDE)
         self.assertIn("system scope", refused.stderr, refused)
         imported = rig.ironlease(*importing, "--source-cloud=system", url=BESIDE)

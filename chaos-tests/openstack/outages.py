@@ -15,7 +15,10 @@ class Outages(Story):
             "stop": (lambda: compute.stop_server(server), "SHUTOFF"),
             "start": (lambda: compute.start_server(server), "ACTIVE"),
             "reboot": (lambda: compute.reboot_server(server, "HARD"), "ACTIVE"),
-            "rebuild": (lambda: compute.post(action, json=rebuild, microversion="2.92").raise_for_status(), "ACTIVE"),
+            "rebuild": (
+                lambda: compute.post(action, json=rebuild, microversion="2.92").raise_for_status(),
+                "ACTIVE",
+            ),
             "rescue": (lambda: compute.rescue_server(server, admin_pass="rescue-me"), "RESCUE"),
             "unrescue": (lambda: compute.unrescue_server(server), "ACTIVE"),
         }
@@ -34,12 +37,15 @@ class Outages(Story):
                 if (verb, node["operation"], node["step"]) not in killed:
                     killed.add((verb, node["operation"], node["step"]))
                     rig.kill_conductor()
+                    set_all_faults()
                     rig.start_conductor()
 
         rig.becomes(server, "ACTIVE", kill_at_new_steps)
         verbs = self.verbs(server)
         for verb in verbs:
             ask, status = verbs[verb]
+            # Otherwise a change of power is over too soon.
+            set_all_faults("will_not_power_off", "stalls_power_on")
             ask()
             until(verb, lambda: rig.node(host)["operation"])
             rig.becomes(server, status, kill_at_new_steps)

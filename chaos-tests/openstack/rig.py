@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -61,6 +60,13 @@ def spawn(name: str, *arguments: str) -> subprocess.Popen[bytes]:
 
 def machine(name: str) -> Json:
     return requests.get(f"{SIM}/sim/machines/{name}", timeout=30).json()
+
+
+def driver_info(name: str) -> Json:
+    """In a form that Ironic takes too, which reads an address's path as the root and has one session for a host."""
+    info = machine(name)["driver_info"]
+    root = f"{info['redfish_address']}/redfish/v1/"
+    return {**info, "redfish_address": root, "redfish_auth_type": "basic", "redfish_verify_ca": False}
 
 
 def set_faults(name: str, *faults: str) -> None:
@@ -156,7 +162,9 @@ class Rig:
         assert answer.ok, f"{method} {path}: {answer.text}"
         return answer.json() if answer.content else None
 
-    def ironlease(self, *arguments: str, cloud: Json = None, url: str = API) -> subprocess.CompletedProcess[str]:
+    def ironlease(
+        self, *arguments: str, cloud: Json = None, url: str = API
+    ) -> subprocess.CompletedProcess[str]:
         login = {"IRONLEASE_TOKEN": (cloud or self.system).auth_token, "IRONLEASE_URL": url}
         line = [PROGRAM, *arguments]
         return subprocess.run(line, env=os.environ | login, capture_output=True, text=True, check=False)
@@ -171,6 +179,7 @@ class Rig:
     def rests_as(self, name: str, state: str) -> None:
         def is_there() -> bool:
             node = self.ok("GET", f"/v1/nodes/{name}")
+            assert state != "manageable" or node["last_error"] is None, node["last_error"]
             is_idle = self.conductor is None or self.node(name)["operation"] is None
             return node["provision_state"] == state and node["reservation"] is None and is_idle
 
@@ -184,7 +193,7 @@ class Rig:
                 "uuid": f"00000000-0000-4000-8000-00000000000{number}",
                 "name": name,
                 "driver": "redfish",
-                "driver_info": machine(name)["driver_info"],
+                "driver_info": driver_info(name),
                 "resource_class": "baremetal",
                 **fields,
             }
@@ -201,8 +210,8 @@ class Rig:
         restart("compute")
         until("Nova to map its host", lambda: list(self.admin.compute.hypervisors()))
 
-    def free_hosts(self) -> int:
-        path = "/allocation_candidates?resources=CUSTOM_BAREMETAL:1"
+    def free_hosts(self, resource_class: str = "BAREMETAL") -> int:
+        path = f"/allocation_candidates?resources=CUSTOM_{resource_class}:1"
         return len(self.admin.placement.get(path, microversion="1.29").json().get("allocation_requests", []))
 
     def image(self, name: str) -> str:
@@ -223,12 +232,13 @@ class Rig:
         )
 
     def create_from_bad_image(self) -> Json:
-        """Glance takes a qcow2 whose header names a backing file, which no machine has."""
+        """VirtualBox's format, which Glance takes and no agent writes."""
         if "bad" not in self.images:
-            header = struct.pack(">4sIQIIQ", b"QFI\xfb", 2, 512, 8, 16, 1 << 20)
-            data = (header.ljust(512, b"\0") + b"base.img").ljust(1 << 20, b"\0")
-            fields = {"disk_format": "qcow2", "container_format": "bare", "visibility": "private"}
-            self.images["bad"] = self.member.image.create_image("bad", data=data, allow_duplicates=True, **fields).id
+            data = (bytes(64) + bytes.fromhex("7f10dabe")).ljust(1 << 20, b"\0")
+            fields = {"disk_format": "vdi", "container_format": "bare", "visibility": "private"}
+            self.images["bad"] = self.member.image.create_image(
+                "bad", data=data, allow_duplicates=True, **fields
+            ).id
         return self.create("bad")
 
     def becomes(self, server: Json, status: str, meanwhile: Callable[[], None] = lambda: None) -> Json:

@@ -34,7 +34,9 @@ class Servers(Story):
         user_data = CLOUD / "ironlease/user-data"
         user_data.write_bytes(base64.b85encode(random.Random(1).randbytes(39_000)))
         request = ["--flavor=baremetal", "--network=flat", f"--image={rig.image('good.img')}"]
-        created = openstack_command("server", "create", *request, f"--user-data={user_data}", "-f", "json", "one")
+        created = openstack_command(
+            "server", "create", *request, f"--user-data={user_data}", "-f", "json", "one"
+        )
         server = rig.becomes(rig.member.compute.get_server(created["id"]), "ACTIVE")
         host = rig.host_of(server)
         self.assert_holds(host, "good.img")
@@ -172,14 +174,18 @@ class Servers(Story):
     def test_nova_keeps_to_its_shard(self) -> None:
         rig, settings = self.rig, CLOUD / "extra/nova.conf"
         usual = settings.read_text()
-        rig.set(MACHINES[1], shard="west")
+        for name, shard in zip(MACHINES, ["east", "west", "west"], strict=True):
+            rig.set(name, shard=shard)
         try:
             settings.write_text(f"{usual}[ironic]\nshard=west\n")
             restart("compute")
+            for name in MACHINES:
+                rig.set(name, resource_class="other")
+            # Nova keeps what it last knew of the node in the other shard.
             self.await_hosts(1)
-            server = rig.becomes(rig.create(), "ACTIVE")
-            self.assertEqual(rig.host_of(server), MACHINES[1])
-            rig.delete(server)
+            self.assertEqual(rig.free_hosts("OTHER"), 2)
         finally:
+            for name in MACHINES:
+                rig.set(name, resource_class="baremetal")
             settings.write_text(usual)
             restart("compute")

@@ -32,7 +32,7 @@ pub struct Wish {
     pub is_switched: bool,
     /// The tenant's virtual interfaces that are to be connected.
     pub vifs: Vec<(String, Link)>,
-    /// Those without which a deploy is pointless, whether or not they are connected yet.
+    /// Those without which a first deploy is pointless, whether or not they are connected yet.
     pub needed_vifs: Vec<String>,
     pub for_agent: Option<AgentPorts>,
     /// Unset for a machine that is not to boot from the network.
@@ -102,6 +102,8 @@ pub struct MadePort {
 #[derive(Clone, Debug, PartialEq)]
 pub struct FabricNetwork {
     pub id: Uuid,
+    /// The project that has made it.
+    pub owner: String,
     pub facts: NetworkFacts,
     /// Those whose addresses the service hands out.
     pub subnets: Vec<FabricSubnet>,

@@ -6,7 +6,7 @@ use ironlease_types::Id;
 use ironlease_types::fleet::{
     AddressView, LingeringView, NetworkView, NewNetwork, SubnetView, Time, VifView,
 };
-use ironlease_types::names::check_label;
+use ironlease_types::names::{MAX_NAME_CHARS, check_length};
 
 use super::{HasView, created, filter_id, list_all, page, show};
 use crate::call::Call;
@@ -111,7 +111,7 @@ async fn create(call: Call) -> Answer {
 async fn copy(call: &Call, name: &str, ident: &str) -> Answer {
     let no_cloud = "The network needs a cidr, since this conductor is joined to no cloud that could have it.";
     let fabric = call.api.fabric.as_ref().ok_or_else(|| ApiError::invalid(no_cloud))?;
-    check_label("cloud_network", ident)?;
+    check_length("cloud_network", Some(ident), MAX_NAME_CHARS)?;
     let found = fabric.network(ident, call.origin.project.as_deref()).await;
     let found = found.map_err(|evidence| call.refusal_for(evidence))?;
     created(call, call.transact_once(|draft| Network::copy(draft, name, &found)).await?)

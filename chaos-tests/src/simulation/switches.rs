@@ -1,6 +1,6 @@
 //! A network service that does at once whatever it is asked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -23,6 +23,7 @@ pub struct Switches {
     wishes: Mutex<BTreeMap<Uuid, Wish>>,
     /// The address of each port that was ordered, by its VIF. That is its id too.
     ports: Mutex<BTreeMap<Uuid, IpAddr>>,
+    unplugged: Mutex<BTreeSet<Uuid>>,
     pub is_down: AtomicBool,
 }
 
@@ -47,12 +48,15 @@ impl Switches {
             .collect()
     }
 
-    /// Whether the node is on the network `isolated`, which leads to no conductor.
+    /// From now on its tenants' ports lead nowhere.
+    pub fn unplug_tenants_of(&self, node: Uuid) {
+        self.unplugged.lock().insert(node);
+    }
+
+    /// Whether the node is cut off from the conductors. The network `isolated` leads to none.
     pub(super) fn isolates(&self, node: Uuid) -> bool {
-        self.wishes
-            .lock()
-            .get(&node)
-            .is_some_and(|wish| wish.vifs.iter().any(|(id, _)| id.starts_with("isolated.")))
+        let is_cut = |id: &str| id.starts_with("isolated.") || self.unplugged.lock().contains(&node);
+        self.wishes.lock().get(&node).is_some_and(|wish| wish.vifs.iter().any(|(id, _)| is_cut(id)))
     }
 
     fn require_up(&self) -> Result<(), Evidence> {
@@ -94,7 +98,7 @@ impl Fabric for Switches {
             routes: Vec::new(),
         };
         let facts = NetworkFacts { is_switched: true, ..NetworkFacts::default() };
-        Ok(FabricNetwork { id: NETWORK, facts, subnets: vec![subnet] })
+        Ok(FabricNetwork { id: NETWORK, owner: String::new(), facts, subnets: vec![subnet] })
     }
 
     async fn make_port(&self, order: &PortOrder, terms: &Terms) -> Result<OrderedPort, DriverError> {

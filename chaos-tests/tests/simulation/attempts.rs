@@ -53,6 +53,9 @@ fn a_tenants_network_that_leads_to_no_conductor_is_the_clients_fault() {
                         json!(["host", "agent_silent"])
                     );
                 }
+                if remedies_at_once == 0 {
+                    attempt(world, 3, "routed", "good.img").await;
+                }
                 for index in 2..4 {
                     let blamed = attempt(world, index, "isolated", "good.img").await;
                     assert_eq!(blamed, json!(["client", "network_unusable"]));
@@ -98,4 +101,46 @@ fn an_instance_that_has_run_out_of_hosts_is_blamed_after_two() {
             world.with_firmware(story).await;
         });
     }
+}
+
+#[test]
+fn an_outage_of_every_network_is_not_held_against_a_new_one() {
+    for remedies_at_once in [5, 0] {
+        let mut scenario = with_flat_networks(3);
+        scenario.policy.remedies_at_once = remedies_at_once;
+        scenario.run(async |world| {
+            enrol(world).await;
+            let story = async {
+                attempt(world, 0, "routed", "good.img").await;
+                world.network.set_boot_network_down(true);
+                for index in 0..3 {
+                    // It may have failed as another's control.
+                    world.delete(&format!("/v1/nodes/{}/maintenance", world.name(index))).await;
+                    assert_ne!(attempt(world, index, "new", "good.img").await[0], "client");
+                }
+            };
+            world.with_firmware(story).await;
+        });
+    }
+}
+
+#[test]
+fn a_host_that_fails_twice_on_a_network_that_serves_others_gets_a_ticket() {
+    with_flat_networks(3).run(async |world| {
+        enrol(world).await;
+        world.switches.unplug_tenants_of(text(&world.node(0).await["uuid"]).parse().unwrap());
+        let story = async {
+            for _ in 0..2 {
+                until_all_are_free(world).await;
+                assert_eq!(attempt(world, 0, "routed", "good.img").await, json!(["host", "agent_silent"]));
+                assert_eq!(attempt(world, 1, "routed", "good.img").await, json!([null, null]));
+            }
+            first_ticket(world).await
+        };
+        let ticket = world.with_firmware(story).await;
+        assert_eq!(
+            (text(&ticket["node_name"]), text(&ticket["hint"]["certainty"])),
+            ("sim-0000", "suspected")
+        );
+    });
 }

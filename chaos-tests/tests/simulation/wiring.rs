@@ -150,3 +150,19 @@ fn an_adoption_that_fails_tells_the_service_nothing() {
         assert!(world.store.contents().values().all(|record| !record.contains(r#""wiring":{"#)));
     });
 }
+
+#[test]
+fn a_port_can_be_edited_while_its_node_waits_for_the_agent() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        order(world, "deploy").await;
+        world
+            .wait_until("the wait", async || world.node(0).await["provision_state"] == "wait call-back")
+            .await;
+        let port = format!("/v1/ports/{}", text(&world.list("/v1/ports").await[0]["uuid"]));
+        assert_eq!(world.patch(&port, json!([{"op": "add", "path": "/extra/row", "value": 1}])).await.0, 200);
+        let cable = json!([{"op": "add", "path": "/physical_network", "value": "other"}]);
+        assert_eq!(world.patch(&port, cable).await.0, 409);
+        assert_eq!(world.with_firmware(world.settled()).await[0]["provision_state"], "active");
+    });
+}

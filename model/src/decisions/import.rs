@@ -10,6 +10,7 @@ use ironlease_types::fleet::{ImportedAllocation, ImportedStatus, ImportedTimes};
 use ironlease_types::hardware::{BootOverride, Interface, Power};
 use ironlease_types::names::{MAX_NAME_CHARS, MAX_TEXT_CHARS};
 use ironlease_types::{Cause, Evidence, Hint, Id, Object, Refusal, State};
+use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::batch::{attempt, changed_fields};
@@ -70,6 +71,11 @@ pub fn node(
         node.claim = None;
     }
     node.is_leased_to_tenant = status.is_leased_to_tenant() && settings.lessee.is_some();
+    let is_tenants = || {
+        settings.instance_info.shown().to_map().get("project_id").and_then(Value::as_str)
+            == settings.lessee.as_deref()
+    };
+    node.lessee_has_deployed = node.is_leased_to_tenant && !is_tenants();
     node.forgotten_boot =
         status.forgotten_boot_device().map(|device| BootOverride { device, persistent: true });
     if status.maintenance == Some(true) {

@@ -69,7 +69,7 @@ pub fn delete<S: Settings>(draft: &mut Draft, record: &Plain<S>) -> Result<(), R
 
 fn editable_node(draft: &mut Draft, id: Option<Id<Node>>) -> Result<Option<Node>, Refusal> {
     let node = id.and_then(|id| draft.get(id));
-    node.iter().try_for_each(|node| node.require_editable(draft.fleet))?;
+    node.iter().try_for_each(|node| node.require_editable_parts(draft.fleet))?;
     Ok(node)
 }
 

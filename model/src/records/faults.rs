@@ -172,6 +172,9 @@ pub struct Trial {
     pub(crate) last_attached: Option<Success>,
     /// For the trial of a boot check, or of an agent on a tenant's network: that of the image alone.
     pub(crate) of_image: Option<Id<Trial>>,
+    /// Set for the trial of an agent on a tenant's network: the agent's count of failures at the first witness.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_failures: Option<u64>,
     /// The `instance_uuid` of the latest failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_instance: Option<uuid::Uuid>,

@@ -35,7 +35,7 @@ impl<'a> Tenancy<'a> {
     fn of_node(node: &'a Node) -> Self {
         let (owner, lessee) = (node.settings.owner.as_deref(), node.settings.lessee.as_deref());
         // The service that manages the tenant would not learn of what its project did here.
-        let (holder, watcher) = if node.is_leased_to_tenant { (None, lessee) } else { (lessee, None) };
+        let (holder, watcher) = if node.is_managed_for_lessee() { (None, lessee) } else { (lessee, None) };
         Self { holders: [owner, holder], watcher, is_shared: false }
     }
 

@@ -111,7 +111,7 @@ impl Neutron {
         for id in &wish.needed_vifs {
             let why = match tenants.iter().find(|port| port["id"] == *id) {
                 None => "Attach another port: Neutron no longer has",
-                Some(port) if is_disabled(port) => "Enable the port",
+                Some(port) if wish.is_switched && is_disabled(port) => "Enable the port",
                 Some(_) => continue,
             };
             return Err(unusable(format!("{why} {}.", quoted(id))).into());
@@ -222,13 +222,19 @@ impl Neutron {
         read(Service::Network, response).await.map(drop)
     }
 
-    async fn made(&self, marks: &[String], owner: Option<Uuid>) -> Result<Vec<Value>, CloudError> {
-        let (own, owner) = (self.cloud.own_token().await?.1, owner.map(|id| id.to_string()));
-        // A project could copy the mark into a port of its own.
-        let project = own["project"]["id"].as_str().map(|id| ("project_id", id));
-        let marks = marks.iter().map(|mark| ("description", mark.as_str()));
-        let filters = marks.chain(project).chain(owner.as_deref().map(|id| ("device_id", id)));
-        self.list("ports", &Vec::from_iter(filters)).await
+    async fn marked(
+        &self,
+        mark: &str,
+        project: Option<&str>,
+        owner: Option<Uuid>,
+    ) -> Result<Vec<Value>, CloudError> {
+        let owner = owner.map(|id| id.to_string());
+        let filters = [("description", Some(mark)), ("project_id", project), ("device_id", owner.as_deref())];
+        self.list(
+            "ports",
+            &Vec::from_iter(filters.into_iter().filter_map(|(key, value)| Some((key, value?)))),
+        )
+        .await
     }
 }
 
@@ -292,11 +298,10 @@ impl Fabric for Neutron {
     }
 
     async fn made_ports(&self, cluster: Uuid, owner: Option<Uuid>) -> Result<Vec<MadePort>, Evidence> {
-        let ports = match self.made(&[mark(cluster), tenants_mark(cluster)], owner).await {
-            // A cloud with no Neutron has no ports, but one that has only lost its endpoint may have this owner's.
-            Err(CloudError::NotInCatalogue(_)) if owner.is_none() => Vec::new(),
-            listed => listed?,
-        };
+        // A project could copy an agent's mark into a port of its own.
+        let own = self.cloud.own_token().await?.1;
+        let mut ports = self.marked(&mark(cluster), own["project"]["id"].as_str(), owner).await?;
+        ports.extend(self.marked(&tenants_mark(cluster), None, owner).await?);
         let made = |port: &Value| {
             let owner = port["device_id"].as_str().and_then(|id| id.parse().ok());
             Some(MadePort { id: port["id"].as_str()?.into(), owner })

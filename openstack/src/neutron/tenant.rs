@@ -76,36 +76,41 @@ impl Neutron {
         for network in self.networks_called(ident).await? {
             // Many projects call their networks alike.
             if network["shared"] == true || project.is_none_or(|project| network["project_id"] == project) {
-                usable.extend(parsed::<Uuid>(&network["id"]).zip(Some(self.facts(&network).await?)));
-                usable.retain(|(_, facts)| facts.admits(project));
+                let facts = self.facts(&network).await?;
+                usable.extend(facts.admits(project).then_some((network, facts)));
             }
             if usable.len() > 1 {
                 return Ok(Err(unusable("Neutron has several networks of that name. Give the UUID of one.")));
             }
         }
-        let Some((id, facts)) = usable.pop() else {
+        let Some((network, facts)) = usable.pop() else {
             return Ok(Err(unusable(
                 "Neutron has no such network, or it is another project's and not shared.",
             )));
         };
+        let id: Uuid = parsed(&network["id"]).unwrap_or_default();
+        let owner = parsed(&network["project_id"]).unwrap_or_default();
         let subnets = self.list("subnets", &[("network_id", &id.to_string())]).await?;
-        Ok(Ok(FabricNetwork { id, facts, subnets: subnets.iter().filter_map(subnet).collect() }))
+        Ok(Ok(FabricNetwork { id, owner, facts, subnets: subnets.iter().filter_map(subnet).collect() }))
     }
 
     /// `None` if it has just asked for the port.
     pub(super) async fn pass_for(&self, order: &PortOrder, terms: &Terms) -> Pass<Option<OrderedPort>> {
         let network = self.find_network(&order.network.to_string(), order.project.as_deref()).await??;
-        let mark = [tenants_mark(order.cluster)];
-        let ports = self.made(&mark, Some(order.vif)).await?;
+        check_addresses(order, &network)?;
+        let (mark, project) = (tenants_mark(order.cluster), order.project.as_deref());
+        let ports = self.marked(&mark, project, Some(order.vif)).await?;
         let change = match &ports[..] {
             [port] => return Ok(Some(ordered(port, network)?)),
             // A request that had timed out has landed after all.
             [.., second] => Change::Delete { id: parsed(&second["id"]).unwrap_or_default() },
             [] => {
                 let mut fields = json!({
-                    "network_id": order.network, "description": mark[0], "device_id": order.vif,
+                    "network_id": order.network, "description": mark, "device_id": order.vif,
                     "device_owner": "baremetal:none", "binding:vnic_type": "baremetal",
                 });
+                // It counts against that project's quota, and so cannot use up the agents'.
+                project.into_iter().for_each(|project| fields["project_id"] = project.into());
                 if !order.addresses.is_empty() {
                     fields["fixed_ips"] = order.addresses.iter().map(fixed_ip).collect();
                 }
@@ -115,9 +120,12 @@ impl Neutron {
         // Neutron's own words would repeat the address.
         let why = match self.change(&change, &ports, permit(terms).await?).await {
             Ok(()) => return Ok(None),
-            Err(error) if error.to_string().contains("Quota") => return Err(Evidence::from(error).into()),
+            Err(error) if error.to_string().contains("Quota") => match project {
+                Some(_) => "The project has used up its quota of ports in Neutron.",
+                None => return Err(Evidence::from(error).into()),
+            },
             // The address may be taken by this very port.
-            Err(_) if !self.made(&mark, Some(order.vif)).await?.is_empty() => return Ok(None),
+            Err(_) if !self.marked(&mark, project, Some(order.vif)).await?.is_empty() => return Ok(None),
             Err(error) => match error.status() {
                 Some(StatusCode::CONFLICT) => {
                     "The address that was asked for is taken, or the network has none left."
@@ -130,6 +138,20 @@ impl Neutron {
         };
         Err(unusable(why).into())
     }
+}
+
+/// The conductors are Neutron's admin, so it would grant any free address. A project may name one only where it could itself.
+fn check_addresses(order: &PortOrder, network: &FabricNetwork) -> Result<(), Evidence> {
+    let mut named = order.addresses.iter().filter_map(|it| it.address).peekable();
+    if named.peek().is_some() && order.project.as_ref().is_some_and(|project| *project != network.owner) {
+        return Err(unusable(
+            "Only the network's own project and admins can name an address on it. Leave it out.",
+        ));
+    }
+    if named.any(|address| network.subnets.iter().any(|subnet| subnet.gateway == Some(address))) {
+        return Err(unusable("The address that was asked for is the network's gateway."));
+    }
+    Ok(())
 }
 
 fn ordered(port: &Value, network: FabricNetwork) -> Result<OrderedPort, Evidence> {

@@ -111,7 +111,14 @@ impl Options {
     async fn log_in_to_cloud(&mut self) -> Result<()> {
         let Some(name) = &self.source_cloud else { return Ok(()) };
         let cloud = crate::openstack::cloud(name, None)?;
-        self.source_token = Some(cloud.own_token().await?.0.expose().into());
+        let (token, scope) = cloud.own_token().await?;
+        let mut roles = scope["roles"].as_array().into_iter().flatten();
+        // Ironic would answer 500.
+        ensure!(
+            scope["system"].is_object() || roles.any(|role| role["name"] == "service"),
+            "the cloud {name} logs in to a project, which sees only its own nodes; give an entry with the system scope"
+        );
+        self.source_token = Some(token.expose().into());
         if self.source.is_none() {
             self.source = Some(cloud.endpoint(Service::Baremetal).await?);
         }

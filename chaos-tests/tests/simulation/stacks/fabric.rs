@@ -218,6 +218,25 @@ fn a_rebuild_onto_another_address_gives_the_old_port_up() {
 }
 
 #[test]
+fn a_rebuild_that_is_refused_before_its_machine_is_touched_leaves_the_old_port_connected() {
+    switched(1).with_agent().run(async |world| {
+        let heat = prepare(world).await;
+        let at = |address: &str| {
+            let networks = json!([{"network": "vlan", "fixed_ip": address}]);
+            of(json!({"web": server(json!({"image": world.image("good.img"), "networks": networks}))}))
+        };
+        heat.create(at("10.9.0.7")).await;
+        world.with_firmware(heat.expect("CREATE_COMPLETE")).await;
+        set(world, 0, "/driver_info/deploy_iso", world.image("gone.iso").into()).await;
+        heat.update(at("10.9.0.8")).await;
+        assert_eq!(heat.expect("UPDATE_FAILED").await["hint"]["code"], "agent_image_missing");
+        let is_wired = async || !world.store.contents().values().any(|it| it.contains(r#""is_done":false"#));
+        world.wait_until("the rewiring", is_wired).await;
+        assert_eq!(ports(world)[0], json!(["10.9.0.7", world.node(0).await["uuid"]]));
+    });
+}
+
+#[test]
 fn what_format_6_stored_is_read_and_its_orders_and_deletions_end() {
     let records = crate::formats::fixture::<String>("format-6/records.json");
     for shape in

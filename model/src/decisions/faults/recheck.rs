@@ -1,15 +1,19 @@
 //! What follows from a check that nobody asked for: after the remedies, as a retest, or at the end of a cooling-off.
 
-use ironlease_types::{Cause, Certainty, Fault};
+use ironlease_types::{Cause, Certainty, Evidence, Fault};
 
 use super::judgement::{Case, ask_for_person, confirm_by_control, judge};
 use super::trial::{MANY_WITNESSES, blame_request};
-use crate::records::{Hold, HoldKind, Inquiry, Node, Occurrence, Suspicion};
+use crate::records::{Hold, HoldKind, Inquiry, Node, Occurrence, Suspicion, Trial};
 use crate::transaction::Draft;
 
 /// For a node that has passed a check that nobody asked for.
 pub(crate) fn finish_recheck(draft: &mut Draft, node: &mut Node) {
     let has_iso = node.automatic_hold().is_some_and(|hold| hold.iso.is_some());
+    if let Some(evidence) = fails_only_tenants(draft, node) {
+        let again = "That has happened before, and the agent starts on the cleaning network. Check the tenant's cable and switch port.";
+        return ask_for_person(draft, node, evidence.and(again), Certainty::Suspected);
+    }
     if let Some(suspicion) = node.held_suspicion() {
         let code = suspicion.evidence.cause;
         // The agent's boot does not prove that a tenant's would succeed.
@@ -23,6 +27,17 @@ pub(crate) fn finish_recheck(draft: &mut Draft, node: &mut Node) {
     }
     node.leave_incident(draft);
     node.failure.take_if(|_| !node.state.is_failed() && node.holds.is_empty());
+}
+
+/// The evidence, if its agent has been silent once more on a tenant's network that serves other machines. The check
+/// may have used another card.
+fn fails_only_tenants(draft: &Draft, node: &mut Node) -> Option<Evidence> {
+    let suspicion = node.held_suspicion()?;
+    let trial = draft.fleet.get(suspicion.trial).filter(|trial| trial.is_of_network())?;
+    let evidence = suspicion.evidence.clone();
+    let was_excused = node.was_excused(draft);
+    node.excused_at = Some(draft.now);
+    (was_excused && trial.worked && trial.witnesses.iter().all(|id| *id == node.id)).then_some(evidence)
 }
 
 /// For a node that has failed one.
@@ -55,6 +70,11 @@ pub(crate) fn fail_recheck(draft: &mut Draft, node: &mut Node, mut case: Case) {
 
 /// For a check after the remedies that failed in a way which may not be the host's.
 fn suspect_again(draft: &mut Draft, node: &mut Node, earlier: Suspicion, case: Case) {
+    // A machine that fails on any network says nothing of its tenant's.
+    if let Some(mut trial) = draft.get(earlier.trial).filter(Trial::is_of_network) {
+        trial.witnesses.retain(|id| *id != node.id);
+        draft.put(trial);
+    }
     let has_control = draft
         .fleet
         .get(earlier.trial)

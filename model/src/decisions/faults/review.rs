@@ -7,7 +7,7 @@ use super::judgement::{ask_for_person, confirm_by_control, hosts_instance};
 use super::repair::lift_holds;
 use super::trial::Control;
 use crate::cache::Fleet;
-use crate::records::{Cooling, Goal, Hold, Inquiry, Node, Suspicion, Tag, Ticket};
+use crate::records::{Cooling, Goal, Hold, Inquiry, Node, Suspicion, Tag, Ticket, Trial};
 use crate::transaction::Draft;
 
 const NOT_BORNE_OUT: &str =
@@ -69,7 +69,7 @@ impl Node {
             (_, Some(Control::Since)) if may_be_retested && !is_due => examine(Inquiry::Retest),
             // An agent that was silent on a tenant's network is tried on the operator's.
             (Inquiry::Control, None)
-                if may_be_retested && !is_due && trial.is_some_and(|trial| trial.of_image.is_some()) =>
+                if may_be_retested && !is_due && trial.is_some_and(Trial::is_of_network) =>
             {
                 examine(Inquiry::Control)
             }
@@ -114,8 +114,7 @@ impl Node {
         let finding = self.needs_review(draft.fleet, draft.now).then(|| self.finding(draft.fleet, draft.now));
         let Some(finding) = finding.flatten() else { return };
         let evidence = self.suspicion().map(|suspicion| suspicion.evidence.clone());
-        let was_excused =
-            self.excused_at.is_some_and(|at| after(at, draft.policy.relapse_window) > draft.now);
+        let was_excused = self.was_excused(draft);
         match (finding, evidence) {
             (Finding::CooledOff, _) | (_, None) => {
                 let Some(cause) = self.cooling.as_ref().map(|cooling| cooling.cause) else { return };
@@ -146,11 +145,15 @@ impl Node {
         draft.put(self);
     }
 
+    pub(super) fn was_excused(&self, draft: &Draft) -> bool {
+        self.excused_at.is_some_and(|at| after(at, draft.policy.relapse_window) > draft.now)
+    }
+
     /// A node whose agent does not start is of no use yet, whoever is at fault.
     pub(super) fn clear_of(&mut self, draft: &mut Draft, evidence: &Evidence) {
         let kind = self.automatic_hold().map(Hold::kind);
         let trial = self.suspicion().and_then(|suspicion| draft.fleet.get(suspicion.trial));
-        let was_on_tenants_network = trial.is_some_and(|trial| trial.of_image.is_some());
+        let was_on_tenants_network = trial.is_some_and(Trial::is_of_network);
         let file =
             self.boot_file(draft).filter(|_| evidence.cause.is_of_agents_boot() && !was_on_tenants_network);
         self.release(draft);

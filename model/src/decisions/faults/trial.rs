@@ -67,6 +67,10 @@ impl Trial {
         })
     }
 
+    pub(super) fn is_of_network(&self) -> bool {
+        self.agent_failures.is_some()
+    }
+
     pub(super) fn clears(&self, suspicion: &Suspicion) -> bool {
         suspicion.number <= self.cleared_through
     }
@@ -142,6 +146,15 @@ impl Suspicion {
     ) -> Self {
         let mut trial = Trial::load(draft, id);
         (trial.failures, trial.of_image) = (trial.failures + 1, of_image);
+        if let Some(id) =
+            of_image.filter(|_| evidence.cause.is_of_agents_boot() && trial.witnesses.is_empty())
+        {
+            // The agent's next success is then known to be later than this.
+            let mut agent = Trial::load(draft, id);
+            agent.failures += 1;
+            trial.agent_failures = Some(agent.failures);
+            draft.put(agent);
+        }
         trial.last_instance = node.settings.instance_uuid;
         if !trial.witnesses.contains(&node.id) && trial.witnesses.len() < MANY_WITNESSES {
             trial.witnesses.push(node.id);
@@ -160,14 +173,17 @@ impl Suspicion {
 pub(crate) fn blame_request(draft: &mut Draft, id: Id<Trial>, witnesses: usize) -> Option<Evidence> {
     let trial = draft.get(id)?;
     let (&[cause], count) = (&trial.causes[..], trial.witnesses.len()) else { return None };
-    let used_to_work = trial.was_ever_past(cause);
+    let of_image = trial.of_image.and_then(|id| draft.peek(id));
+    let has_booted = of_image.is_some_and(|it| it.worked || it.attached);
+    // Only an agent that has worked elsewhere meanwhile tells a tenant's network from an outage.
+    let is_networks = (trial.agent_failures.zip(of_image.and_then(|agent| agent.last_worked)))
+        .is_some_and(|(first, success)| success.after_failures >= first);
+    let used_to_work = trial.was_ever_past(cause) || (trial.is_of_network() && has_booted && !is_networks);
     if count < if used_to_work { MANY_WITNESSES } else { witnesses } {
         return None;
     }
-    let has_booted =
-        trial.of_image.and_then(|id| draft.fleet.get(id)).is_some_and(|it| it.worked || it.attached);
     let (blamed, parts) = match cause {
-        _ if cause.is_of_agents_boot() && has_booted => {
+        _ if is_networks => {
             (Cause::NetworkUnusable, "the tenant's network, from which an agent must reach the conductors")
         }
         _ if cause.is_of_agents_boot() => (Cause::AgentNeverWorks, "the agent's image, or its network"),

@@ -7,7 +7,7 @@ use ironlease_types::{Cause, Evidence, Id, Refusal};
 
 use crate::cache::Fleet;
 use crate::decisions::network::{AddressRequest, VifRequest};
-use crate::decisions::port::vif::{Carrier, replace_all};
+use crate::decisions::port::vif::{Carrier, attached, replace_all};
 use crate::records::{Instance, Node, Port, Tag, Vif};
 use crate::transaction::Draft;
 
@@ -112,17 +112,38 @@ pub(super) fn give_back(draft: &mut Draft, instance: &Instance) {
 }
 
 /// For a deploy that starts on `node`, with interfaces that an outgoing instance may still hold.
-pub(super) fn plug(draft: &mut Draft, instance: &Instance, node: &Node) {
-    if node.settings.uses_fabric() {
-        let carried = instance.carried(draft.fleet, node).into_iter();
-        let ports = carried.filter_map(|(vif, _, port)| Some((vif.fabric_port()?, Carrier::of(port?))));
-        replace_all(draft, node.id, &Vec::from_iter(ports));
-    }
+pub(super) fn share(draft: &mut Draft, instance: &Instance, node: &Node) {
     for &id in &instance.interfaces {
         if let Some(mut vif) = draft.get(id).filter(|vif| vif.instance != Some(instance.id)) {
             vif.linger_on(node);
             draft.put(vif);
         }
+    }
+}
+
+/// For a deploy that is about to touch its machine. One that is refused before that leaves the old ports connected.
+pub(crate) fn plug(draft: &mut Draft, node: &Node) {
+    let fleet = draft.fleet;
+    if let Some(instance) =
+        node.instance(fleet).filter(|it| node.settings.uses_fabric() && !it.awaits_rebuild())
+    {
+        let carried = instance.carried(fleet, node).into_iter();
+        let ports = carried.filter_map(|(vif, _, port)| Some((vif.fabric_port()?, Carrier::of(port?))));
+        replace_all(draft, node.id, &Vec::from_iter(ports));
+    }
+}
+
+impl Node {
+    /// Whether a port of its instance's is also that of another instance's machine, which supersedes it.
+    pub(crate) fn has_yielded(&self, fleet: &Fleet, port: &str) -> bool {
+        let vifs = self.instance(fleet).into_iter().flat_map(|instance| instance.vifs(fleet));
+        let mut users = vifs.filter(|vif| vif.fabric_port() == Some(port)).flat_map(|vif| {
+            vif.lingering.iter().filter_map(|entry| fleet.get(entry.node)).chain(vif.node(fleet))
+        });
+        let has_it = |other: &Self| attached(fleet, other.id).iter().any(|(id, _)| *id == port);
+        self.work.is_none()
+            && self.is_known_off()
+            && users.any(|other| other.id != self.id && other.instance(fleet).is_some() && has_it(other))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which of a node's ports and bonds carries each interface of an instance, and their links in `network_data.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_types::Object;
 use ironlease_types::fabric::NetworkFacts;
@@ -39,14 +39,20 @@ impl Instance {
             free.retain(|other| *other != place);
             (node.settings.uses_fabric() && (is_switched || !facts.is_switched)).then_some(place)
         };
-        let taken = Vec::from_iter(self.vifs(fleet).map(|vif| facts(fleet, vif).map(&mut take)));
+        // Those that any cable can carry choose last.
+        let mut choosers = Vec::from_iter(self.vifs(fleet).map(|vif| facts(fleet, vif)).enumerate());
+        choosers.sort_by_key(|(_, facts)| {
+            facts.map(|it| (it.physical_networks.is_empty(), it.physical_networks.len()))
+        });
+        let taken =
+            BTreeMap::from_iter(choosers.into_iter().map(|(index, facts)| (index, facts.map(&mut take))));
         let mut rest = (0..).map(|turn: usize| match ports.len() {
             0 => Some(turn),
             _ => turn.checked_rem(free.len()).map(|turn| free[turn]),
         });
         // A switch that the service programs leads nowhere else.
         taken
-            .into_iter()
+            .into_values()
             .map(|taken| taken.unwrap_or_else(|| rest.next()?.filter(|_| !is_switched)))
             .collect()
     }

@@ -14,7 +14,7 @@ use ironlease_types::{BootCheck, Hint, Id, Refusal, State, invalid_field};
 
 pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_running};
 pub use self::interfaces::Attachment;
-pub(crate) use self::interfaces::take_ports;
+pub(crate) use self::interfaces::{plug, take_ports};
 pub(crate) use self::leaving::lose_node;
 pub use self::payload::{MAX_GUEST_DATA_BYTES, PayloadRequest, concealed};
 pub use self::step::ImageCheck;

@@ -36,7 +36,7 @@ impl Instance {
         })
     }
 
-    pub(crate) fn has_made_way(&self) -> bool {
+    fn has_made_way(&self) -> bool {
         self.state == InstanceState::Error
             && self.hint.as_ref().is_some_and(|hint| hint.code == Cause::Aborted && hint.node.is_none())
     }

@@ -265,7 +265,7 @@ fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result
 
 fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
     let id = node.id;
-    interfaces::plug(draft, instance, &node);
+    interfaces::share(draft, instance, &node);
     instance.node = Some(id);
     let node_name = node.settings.name.clone();
     instance.attempts.push(Attempt { node: id, node_name, started_at: draft.now, ..Attempt::default() });

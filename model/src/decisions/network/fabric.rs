@@ -13,7 +13,7 @@ use super::AddressRequest;
 use crate::cache::Fleet;
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{
-    FabricPort, FixedAddress, Network, PortState, Subject, Subnet, SubnetSettings, Trouble, Vif,
+    FabricPort, FixedAddress, Network, PortState, Subject, Subnet, SubnetSettings, Tag, Trouble, Vif,
 };
 use crate::transaction::Draft;
 
@@ -53,9 +53,14 @@ fn copy_subnet(draft: &mut Draft, network: Id<Network>, found: &FabricSubnet) {
 
 impl AddressRequest {
     /// The service may have subnets that have not been copied yet, so it is left to judge a UUID.
-    fn order(&self, fleet: &Fleet) -> Result<AddressOrder, Refusal> {
+    fn order(&self, fleet: &Fleet, network: Id<Network>) -> Result<AddressOrder, Refusal> {
         let find = |ident: &str| {
-            Uuid::try_parse(ident).or_else(|_| Subnet::find(fleet, ident).map(|it| it.id.uuid()))
+            // Many networks call their subnets alike.
+            let mut own = fleet.listed::<Subnet>(&Tag::SubnetOf(network));
+            let named = own.find(|subnet| subnet.settings.name.as_deref() == Some(ident));
+            let found =
+                || named.map_or_else(|| Subnet::find(fleet, ident), Ok).map(|subnet| subnet.id.uuid());
+            Uuid::try_parse(ident).or_else(|_| found())
         };
         Ok(AddressOrder { subnet: self.subnet.as_deref().map(find).transpose()?, address: self.address })
     }
@@ -65,7 +70,7 @@ impl Vif {
     /// False for a network service's port that has other addresses.
     pub(crate) fn can_answer(&self, fleet: &Fleet, requests: &[AddressRequest]) -> bool {
         let is_answered = |request: &AddressRequest| {
-            request.order(fleet).is_ok_and(|AddressOrder { subnet, address }| {
+            request.order(fleet, self.network).is_ok_and(|AddressOrder { subnet, address }| {
                 self.addresses.iter().any(|fixed| {
                     subnet.is_none_or(|it| it == fixed.subnet.uuid())
                         && address.is_none_or(|it| it == fixed.address)
@@ -86,8 +91,10 @@ impl Vif {
             ));
         }
         if self.in_fabric.is_none() {
-            let orders =
-                requests.iter().map(|request| request.order(draft.fleet)).collect::<Result<_, _>>()?;
+            let orders = requests
+                .iter()
+                .map(|request| request.order(draft.fleet, self.network))
+                .collect::<Result<_, _>>()?;
             let (state, project) = (PortState::Ordered(orders), draft.project().map(Into::into));
             self.in_fabric = Some(Box::new(FabricPort { state, project, trouble: None }));
         }
@@ -146,10 +153,11 @@ impl Vif {
 #[derive(Clone, Debug, PartialEq)]
 pub enum PortChange {
     Make(PortOrder),
-    /// Whatever has been made for the VIF.
+    /// The port that the VIF is known to have, which somebody may have edited, and any that names the VIF.
     Delete {
         cluster: Uuid,
         vif: Uuid,
+        known: Option<String>,
     },
 }
 
@@ -176,7 +184,10 @@ impl Reconciled for Vif {
             }
             _ if !self.is_leaving() => Next::Idle,
             (_, Some(time)) if time > now => Next::At(time),
-            _ => Next::perform(vif, 1, "delete_port", PortChange::Delete { cluster, vif }),
+            _ => {
+                let known = self.fabric_port().map(Into::into);
+                Next::perform(vif, 1, "delete_port", PortChange::Delete { cluster, vif, known })
+            }
         }
     }
 

@@ -188,12 +188,18 @@ impl Node {
     }
 
     /// As in Ironic, an inspection that waits for its agent and a servicing that is on hold do not lock it.
-    pub(crate) fn require_editable(&self, fleet: &Fleet) -> Result<(), Refusal> {
+    fn require_editable(&self, fleet: &Fleet) -> Result<(), Refusal> {
         if matches!(self.state, State::InspectWait | State::ServiceHold) {
             Ok(())
         } else {
             self.require_idle(fleet)
         }
+    }
+
+    /// For its ports, VIFs and the like, which Ironic lets change whenever an operation waits or is held.
+    pub(crate) fn require_editable_parts(&self, fleet: &Fleet) -> Result<(), Refusal> {
+        let is_waiting = self.state.course().is_some_and(|course| self.state != course.working);
+        if is_waiting && !self.is_observed() { Ok(()) } else { self.require_editable(fleet) }
     }
 
     fn is_out_of_service(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{capture, deploy, ipxe, netboot};
 use crate::cache::Fleet;
 use crate::decisions::inspection::{self, Inspected};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
-use crate::decisions::{faults, port};
+use crate::decisions::{faults, instance, port};
 use crate::records::{Custody, Goal, Node, Step, Subject, Work};
 use crate::transaction::Draft;
 
@@ -161,7 +161,12 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
     work.steps.pop_front();
     match decision {
         Decision::Skip => {}
-        Decision::PlanDeploy => deploy::plan(draft, node, work)?,
+        Decision::PlanDeploy => {
+            deploy::plan(draft, node, work)?;
+            if work.goal == Goal::Deploy {
+                instance::plug(draft, node);
+            }
+        }
         Decision::Run(step) => {
             work.begin(step.clone(), node)?;
             node.apply_to_fake_bios(&step)?;

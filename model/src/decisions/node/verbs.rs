@@ -205,6 +205,7 @@ impl Node {
         let project = info.get("project_id").and_then(|project| project.as_str());
         if let Some(project) = project.filter(|name| (1..=MAX_NAME_CHARS).contains(&name.len())) {
             (self.settings.lessee, self.is_leased_to_tenant) = (Some(project.to_owned()), true);
+            self.lessee_has_deployed = false;
         }
     }
 

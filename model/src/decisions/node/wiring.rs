@@ -9,9 +9,7 @@ use ironlease_types::hardware::{BootMode, Interface};
 
 use crate::cache::{Fleet, Hardware};
 use crate::decisions::port::vif::{self, Carrier};
-use crate::records::{
-    Goal, Instance, InstanceState, Node, Place, Port, PortGroup, Revision, Step, Tag, Wiring, Work,
-};
+use crate::records::{Goal, Node, Place, Port, PortGroup, Revision, Step, Tag, Wiring, Work};
 use crate::transaction::Draft;
 
 impl Node {
@@ -66,11 +64,9 @@ impl Node {
         let attached = vif::attached(fleet, self.id).into_iter();
         let mut vifs =
             Vec::from_iter(attached.filter_map(|(id, on)| Some((id.to_owned(), link(fleet, on)?))));
-        let is_deploy = self.work.as_ref().is_some_and(|work| work.goal == Goal::Deploy);
-        let needed_vifs = vifs.iter().filter(|_| is_deploy).map(|(id, _)| id.clone()).collect();
-        // Its ports may be on the machine that supersedes it.
-        let has_left = |it: &Instance| it.has_made_way() || it.state == InstanceState::Deleting;
-        vifs.retain(|_| !self.instance(fleet).is_some_and(has_left));
+        let is_new = !self.is_occupied() && self.work.as_ref().is_some_and(|work| work.goal == Goal::Deploy);
+        let needed_vifs = vifs.iter().filter(|_| is_new).map(|(id, _)| id.clone()).collect();
+        vifs.retain(|(id, _)| !self.has_yielded(fleet, id));
         // Without a switch to program, an agent that works for the tenant runs on the tenant's ports.
         let shares = |purpose| {
             !self.settings.is_switched()

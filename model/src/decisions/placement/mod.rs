@@ -13,6 +13,8 @@ use crate::cache::{Fleet, Group, Hardware, Pool, Profile, Standing};
 use crate::records::{Instance, Needs, Node, Slot, Spread};
 use crate::transaction::Draft;
 
+const BLIND_CHOICES: usize = 8;
+
 /// A test that a node must pass, in the order of their use. Up to `ExcludeNodes`, waiting will not help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumCount, EnumIter)]
 #[strum(serialize_all = "snake_case")]
@@ -71,12 +73,13 @@ pub fn place(draft: &mut Draft, search: &Search) -> Placed {
     place_among(draft, search, None)
 }
 
-/// The pool does not know the nodes' ports, so each node is looked at only if the first choice will not do.
+/// The pool does not know the nodes' ports, so each free node is looked at only if a few choices will not do.
 pub(crate) fn place_cabled(draft: &mut Draft, search: &Search, is_cabled: IsCabled) -> Placed {
-    match place(draft, search) {
-        Ok((id, slot)) if draft.fleet.get(id).is_some_and(is_cabled) => Ok((id, slot)),
-        _ => place_among(draft, search, Some(is_cabled)),
-    }
+    let fleet = draft.fleet;
+    let mut choices =
+        std::iter::repeat_with(|| place(draft, search)).take(BLIND_CHOICES).map_while(Result::ok);
+    let chosen = choices.find(|(id, _)| fleet.get(*id).is_some_and(is_cabled));
+    chosen.map_or_else(|| place_among(draft, search, Some(is_cabled)), Ok)
 }
 
 fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) -> Placed {
@@ -111,10 +114,13 @@ fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) 
             .into_iter()
             .flatten()
             .filter_map(|(id, filter)| Some((group.ids.get_index_of(id)?, *filter)));
-        let uncabled = is_cabled.into_iter().flat_map(|is_cabled| {
-            let places = 0..group.ids.len();
-            places.filter(move |&place| !fleet.get(group.ids[place]).is_some_and(is_cabled))
-        });
+        let is_uncabled =
+            |id: &Id<Node>| is_cabled.is_some_and(|is_cabled| !fleet.get(*id).is_some_and(is_cabled));
+        // Of nodes that cannot be had now, it matters only whether one could ever do.
+        let is_looked_at =
+            is_cabled.is_some() && (unavailable.is_none() || group.ids.iter().all(is_uncabled));
+        let places = 0..if is_looked_at { group.ids.len() } else { 0 };
+        let uncabled = places.filter(|&place| is_uncabled(&group.ids[place]));
         let skipped = skipped.chain(uncabled.map(|place| (place, Filter::Networks))).collect();
         matches.push(Match { group, skipped, unavailable });
     }

@@ -85,7 +85,7 @@ pub fn attach(
     wanted: Option<Carrier>,
     physical_networks: &[String],
 ) -> Result<(), Refusal> {
-    node.require_editable(draft.fleet)?;
+    node.require_editable_parts(draft.fleet)?;
     let (attached, label, shown) = (attached(draft.fleet, node.id), node.label(), quoted(vif));
     let is_attached = attached.iter().any(|(other, _)| *other == vif);
     // Nothing is done with it there, and Ironic takes any.
@@ -124,7 +124,7 @@ pub fn attach(
 }
 
 pub fn detach(draft: &mut Draft, mut node: Node, vif: &str) -> Result<(), Refusal> {
-    node.require_editable(draft.fleet)?;
+    node.require_editable_parts(draft.fleet)?;
     let found = attached(draft.fleet, node.id).into_iter().find(|(other, _)| *other == vif);
     if found.is_none() && !node.settings.uses_fabric() {
         return Ok(());

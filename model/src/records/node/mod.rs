@@ -121,6 +121,9 @@ pub struct Node {
     /// Its lessee is the project of a tenant that another service manages, and has set for this tenancy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_leased_to_tenant: bool,
+    /// That lessee has deployed it itself, under Ironic, so no service manages its tenant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) lessee_has_deployed: bool,
     #[serde(flatten)]
     unknown: Unknown,
 }

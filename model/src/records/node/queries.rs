@@ -76,9 +76,13 @@ impl Node {
         self.failure.as_ref().map(|failure| failure.hint.one_line()).or_else(|| self.imported_error.clone())
     }
 
+    pub(crate) fn is_managed_for_lessee(&self) -> bool {
+        self.is_leased_to_tenant && !self.lessee_has_deployed
+    }
+
     /// Whether `project` has it only as its tenant's, and so may look at it but not at its BMC.
     pub fn is_only_shown_to(&self, project: &str) -> bool {
-        self.is_leased_to_tenant && self.settings.owner.as_deref() != Some(project)
+        self.is_managed_for_lessee() && self.settings.owner.as_deref() != Some(project)
     }
 
     /// Whether a tenant, an instance or an allocation has a right to it.
