@@ -63,7 +63,7 @@ def machine(name: str) -> Json:
 
 
 def driver_info(name: str) -> Json:
-    """In a form that Ironic takes too, which reads an address's path as the root and has one session for a host."""
+    """As Ironic needs it, which takes an address's path for the root, and has one session for a host."""
     info = machine(name)["driver_info"]
     root = f"{info['redfish_address']}/redfish/v1/"
     return {**info, "redfish_address": root, "redfish_auth_type": "basic", "redfish_verify_ca": False}
