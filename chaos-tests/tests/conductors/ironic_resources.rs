@@ -122,8 +122,8 @@ async fn a_vif_takes_a_port_group_before_a_port_and_never_both() {
     let bonded = json!({"node_uuid": node, "address": "52:54:00:00:00:02", "portgroup_uuid": group});
     let bonded = create(client, "ports", bonded).await;
     // With no port free the third is forgotten, as Ironic's `noop` forgets each.
-    for (vif, status) in [("first", 204), ("first", 409), ("second", 204), ("third", 204)] {
-        send(client, "POST /v1/nodes/one/vifs", json!({"id": vif})).await.is(status);
+    for vif in ["first", "first", "second", "third"] {
+        send(client, "POST /v1/nodes/one/vifs", json!({"id": vif})).await.is(204);
     }
     for (path, info) in [
         (format!("/v1/portgroups/{group}"), json!({"tenant_vif_port_id": "first"})),
@@ -132,7 +132,6 @@ async fn a_vif_takes_a_port_group_before_a_port_and_never_both() {
     ] {
         assert_eq!(client.patch(&path, add("/extra/edited", true)).await.unwrap()["internal_info"], info);
     }
-    ask(client, &format!("DELETE /v1/ports/{alone}")).await.is(409).says("second");
     ask(client, "DELETE /v1/nodes/one/vifs/second").await.is(204);
     ask(client, "DELETE /v1/nodes/one/vifs/third").await.is(204);
     assert_eq!(client.get("/v1/nodes/one/vifs").await.unwrap(), json!({"vifs": [{"id": "first"}]}));
@@ -143,6 +142,8 @@ async fn a_vif_takes_a_port_group_before_a_port_and_never_both() {
         .await
         .is(409)
         .says("lan");
+    send(client, "POST /v1/nodes/one/vifs", json!({"id": "second"})).await.is(204);
+    ask(client, &format!("DELETE /v1/ports/{alone}")).await.is(204);
 }
 
 #[tokio::test]

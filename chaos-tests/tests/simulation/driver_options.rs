@@ -93,3 +93,26 @@ fn a_key_that_nothing_would_follow_fails_validation() {
         }
     });
 }
+
+#[test]
+fn a_fake_node_keeps_bios_settings_and_is_provided_in_maintenance() {
+    quick(1, 1).run(async |world| {
+        world.enrol_as(|_| "fake-hardware").await;
+        world.provision(0, "manage").await;
+        let settings = json!({"settings": [{"name": "Cores", "value": 4}, {"name": "Mode", "value": "fast"}]});
+        for (step, args, kept) in [
+            ("apply_configuration", settings, json!([["Cores", "4"], ["Mode", "fast"]])),
+            ("factory_reset", json!({}), json!([])),
+        ] {
+            let body = json!({"target": "clean", "clean_steps": [{"interface": "bios", "step": step, "args": args}]});
+            assert_eq!(world.put("/v1/nodes/sim-0000/states/provision", body).await.0, 202);
+            world.settled().await;
+            let listed = world.get("/v1/nodes/sim-0000/bios").await.1;
+            let rows = listed["bios"].as_array().unwrap().iter().map(|it| json!([it["name"], it["value"]]));
+            assert_eq!(Value::from_iter(rows), kept);
+        }
+        world.put("/v1/nodes/sim-0000/maintenance", json!({})).await;
+        world.provision(0, "provide").await;
+        assert_eq!(world.settled().await[0]["provision_state"], "available");
+    });
+}

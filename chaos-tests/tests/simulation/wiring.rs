@@ -162,7 +162,7 @@ fn a_port_can_be_edited_while_its_node_waits_for_the_agent() {
         let port = format!("/v1/ports/{}", text(&world.list("/v1/ports").await[0]["uuid"]));
         assert_eq!(world.patch(&port, json!([{"op": "add", "path": "/extra/row", "value": 1}])).await.0, 200);
         let cable = json!([{"op": "add", "path": "/physical_network", "value": "other"}]);
-        assert_eq!(world.patch(&port, cable).await.0, 409);
+        assert_eq!((world.patch(&port, cable).await.0, world.delete(&port).await.0), (409, 409));
         assert_eq!(world.with_firmware(world.settled()).await[0]["provision_state"], "active");
     });
 }
