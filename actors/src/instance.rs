@@ -1,13 +1,14 @@
-//! The actor of one instance. It checks the image, places the instance, and tries another node if one fails.
+//! The actors of an instance and of a group. Each checks its image, and then only decides.
 
 use std::rc::Rc;
 
 use ironlease_drivers::DriverError;
 use ironlease_model::instance::ImageCheck;
 use ironlease_model::reconcile::{Ended, Task};
-use ironlease_model::{Instance, Revision};
-use ironlease_types::{CheckedImage, ImageFormat};
+use ironlease_model::{Group, Instance, Revision};
+use ironlease_types::{CheckedImage, Evidence, ImageFormat};
 
+use crate::Conductor;
 use crate::reconcile::{Reconciler, RecordActor, record_actor};
 
 #[derive(Clone)]
@@ -23,15 +24,37 @@ impl RecordActor for InstanceActor {
     }
 
     async fn perform(&self, task: &Task<ImageCheck>, _: Revision) -> Option<Ended<Instance>> {
-        let conductor = &self.0.shared.conductor;
-        let (object, sha256, image) = match &task.effect {
-            ImageCheck::Image(image) => return Some(conductor.images.check(image).await),
+        self.0.shared.conductor.check_image(&task.effect).await
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct GroupActor(pub Rc<Reconciler<Group>>);
+
+record_actor!(GroupActor);
+
+impl RecordActor for GroupActor {
+    type Record = Group;
+
+    fn reconciler(&self) -> &Reconciler<Group> {
+        &self.0
+    }
+
+    async fn perform(&self, task: &Task<ImageCheck>, _: Revision) -> Option<Ended<Group>> {
+        self.0.shared.conductor.check_image(&task.effect).await
+    }
+}
+
+impl Conductor {
+    async fn check_image(&self, check: &ImageCheck) -> Option<Result<CheckedImage, Evidence>> {
+        let (object, sha256, image) = match check {
+            ImageCheck::Image(image) => return Some(self.images.check(image).await),
             ImageCheck::SavedDisk { object, sha256, image } => (object, sha256, image),
         };
-        Some(match (conductor.verify_disk(object, sha256).await, image) {
+        Some(match (self.verify_disk(object, sha256).await, image) {
             (Err(DriverError::NoPermit(_)), _) => return None,
             (Err(DriverError::Failed(evidence)), _) => Err(evidence),
-            (Ok(()), Some(image)) => conductor.images.check(image).await,
+            (Ok(()), Some(image)) => self.images.check(image).await,
             (Ok(()), None) => Ok(CheckedImage {
                 format: ImageFormat::Zstd,
                 size_bytes: None,

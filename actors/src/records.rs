@@ -1,4 +1,4 @@
-//! The actor of a record that needs decisions and no effects: an allocation, a stack's resource or a snapshot.
+//! The actor of a record that needs decisions and no effects: an allocation, a rollout, a stack's resource or a snapshot.
 
 use std::convert::Infallible;
 use std::rc::Rc;

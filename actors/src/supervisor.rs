@@ -13,7 +13,7 @@ use ironlease_types::Id;
 use crate::conductor::Shared;
 use crate::faults::FaultSupervisor;
 use crate::incident::IncidentActor;
-use crate::instance::InstanceActor;
+use crate::instance::{GroupActor, InstanceActor};
 use crate::node::{NodeActor, Poll};
 use crate::polls::PollSchedule;
 use crate::reconcile::{Changed, Reconciler, RecordActor};
@@ -89,6 +89,8 @@ impl Supervisor {
                 Child { polls: Some(node.clone().recipient()), ..Child::of(node) }
             }
             Subject::Instance(id) => Child::of(InstanceActor(self.reconciler(id, ctx)).start()),
+            Subject::Group(id) => Child::of(GroupActor(self.reconciler(id, ctx)).start()),
+            Subject::Rollout(id) => Child::of(DecidingActor(self.reconciler(id, ctx)).start()),
             Subject::Stack(id) => Child::of(StackActor(self.reconciler(id, ctx)).start()),
             Subject::Upload(id) => Child::of(UploadActor(self.reconciler(id, ctx)).start()),
             Subject::Vif(id) => Child::of(VifActor(self.reconciler(id, ctx)).start()),

@@ -97,8 +97,8 @@ impl Api {
     }
 
     /// Waits while a record exists and `is_so` holds of it. Returns whether that has ended.
-    async fn wait_while<T: Record>(&self, id: Id<T>, timeout: Duration, is_so: fn(&T) -> bool) -> bool {
-        let has_ended = |fleet: &Fleet| (!fleet.get(id).is_some_and(is_so)).then_some(());
+    async fn wait_while<T: Record>(&self, id: Id<T>, timeout: Duration, is_so: impl Fn(&T) -> bool) -> bool {
+        let has_ended = |fleet: &Fleet| (!fleet.get(id).is_some_and(&is_so)).then_some(());
         self.wait_for(Key::of(id), timeout, has_ended).await.is_some()
     }
 }

@@ -1,5 +1,6 @@
 //! The indexed placer against a filter that looks at every node, on fleets that keep changing.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_model::instance::{self, InstanceRequest, PayloadRequest};
@@ -114,6 +115,16 @@ fn load(fleet: &Fleet, needs: &Needs, node: &Node) -> usize {
     fleet.table::<Instance>().iter().filter(is_neighbour).count()
 }
 
+/// How few of the nodes that are searched have the node's class, unless there is a spread.
+fn scarcity(fleet: &Fleet, needs: &Needs, node: &Node) -> Reverse<usize> {
+    let is_peer = |other: &&Node| {
+        other.settings.resource_class == node.settings.resource_class
+            && needs.spread.is_none()
+            && (needs.candidate_nodes.is_empty() || needs.candidate_nodes.contains(&other.id))
+    };
+    Reverse(fleet.table::<Node>().iter().filter(is_peer).count())
+}
+
 /// The place in `FILTERS` of the first that removes the node.
 fn removed_by(
     fleet: &Fleet,
@@ -176,7 +187,12 @@ fn check_a_request(draft: &mut Draft, dice: &mut Dice) -> Outcome<Vec<usize>> {
     for node in fleet.table::<Node>().iter() {
         match removed_by(fleet, &search, node) {
             Some(filter) => *removed.entry(filter).or_default() += 1,
-            None => _ = by_load.entry(load(fleet, &needs, node)).or_default().insert(node.id),
+            None => {
+                _ = by_load
+                    .entry((scarcity(fleet, &needs, node), load(fleet, &needs, node)))
+                    .or_default()
+                    .insert(node.id)
+            }
         }
     }
     let Some((_, best)) = by_load.pop_first() else {

@@ -135,8 +135,8 @@ verdict_table! {
         "The machine does not offer the boot mode that was asked for.",
         "Ask for the other boot mode, or for none.";
     ResourceRefused: Client, Confirmed,
-        "A stack's resource cannot be made, saved or deleted as its template says.",
-        "Correct the template or what it refers to, then repeat the operation.";
+        "A stack's resource, or a group's member, cannot be made, saved or deleted as it was asked for.",
+        "Correct the template, the request or what it refers to, then repeat the operation.";
     NetworkUnusable: Client, Confirmed,
         "A port that was asked for is gone or disabled, its network has no address for it, or no agent has reached the conductors from that network.",
         "Mend the port or the network, or choose another.";

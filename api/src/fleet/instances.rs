@@ -1,30 +1,37 @@
 //! Instances.
 
-use std::time::Duration;
-
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequest, PayloadRequest};
 use ironlease_model::network::{AddressRequest, VifRequest};
+use ironlease_model::node::{self, Order, PowerTarget};
 use ironlease_model::placement::resolve_nodes;
-use ironlease_model::{Fleet, Instance, InstanceState, Needs, Spread, Subject, Vif};
-use ironlease_types::fleet::{AttemptView, InstanceView, NetworkChoice, NewInstance, SpreadGroup, Time};
-use ironlease_types::{Id, Refusal};
+use ironlease_model::{Draft, Fleet, Group, Instance, InstanceState, Needs, Node, Spread, Subject, Tag, Vif};
+use ironlease_types::fleet::{
+    AttemptView, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Rescue, SpreadGroup, Time,
+};
+use ironlease_types::hardware::Power;
+use ironlease_types::{Id, Refusal, Sealed, Verb};
 
 use super::images::checked_checksum;
-use super::{HasView, page, show};
+use super::{HasView, WAIT_TIMEOUT, begun, deleted, filter_id, going, page, show};
 use crate::call::{Call, json_response, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
 use crate::route::{Route, Rule, delete, get, post};
 
-/// How long `?wait=true` waits. After that, or if this conductor stops, the answer is 202.
-const WAIT_TIMEOUT: Duration = Duration::from_hours(2);
-
 pub fn routes() -> Vec<Route> {
     let (all, one, own) = ("/fleet/v1/instances", "/fleet/v1/instances/{id}", Rule::own::<Instance>());
-    vec![
-        get(all, Rule::OWN, list, "List instances").choice::<InstanceState>("state").pages::<Instance>(),
+    let verbs = [
+        post(format!("{one}/reboot"), own, reboot, "Restart its machine").body::<Reboot>(),
+        post(format!("{one}/rebuild"), own, rebuild, "Write its image again, or another").body::<Rebuild>(),
+        post(format!("{one}/rescue"), own, rescue, "Start a rescue system on its machine").body::<Rescue>(),
+        post(format!("{one}/unrescue"), own, unrescue, "Start its own system again"),
+    ];
+    [
+        get(all, Rule::OWN, list, "List instances")
+            .choice::<InstanceState>("state")
+            .query("group")
+            .pages::<Instance>(),
         post(all, Rule::OWN, create, "Run an image on a node; with wait, 201 once it is active")
             .query("wait:flag")
             .body::<NewInstance>()
@@ -36,6 +43,9 @@ pub fn routes() -> Vec<Route> {
             .status(202)
             .answers::<InstanceView>(),
     ]
+    .into_iter()
+    .chain(verbs.map(|route| route.query("wait:flag").status(202).answers::<InstanceView>()))
+    .collect()
 }
 
 impl HasView for Instance {
@@ -63,6 +73,7 @@ impl HasView for Instance {
             Some(SpreadGroup { group: spread.group, over: Some(spread.over) })
         };
         let with_vifs = node.filter(|_| self.vifs(fleet).next().is_some());
+        let (key_name, has_user_data) = self.payload.shown_guest_data();
         InstanceView {
             uuid: self.id.uuid(),
             name: self.name.clone(),
@@ -81,6 +92,7 @@ impl HasView for Instance {
             addresses: self.addresses(fleet),
             network_data: with_vifs.map(|node| self.network_data(fleet, node)),
             stack: self.stack.map(Id::uuid),
+            group: self.group.map(Id::uuid),
             resource_class: needs.resource_class.clone(),
             traits: needs.traits.clone(),
             candidate_nodes: needs.candidate_nodes.iter().map(|id| id.uuid()).collect(),
@@ -89,6 +101,14 @@ impl HasView for Instance {
             spread: group(false),
             anti_affinity: group(true),
             max_attempts: self.max_attempts,
+            networks: self
+                .vifs(fleet)
+                .filter_map(|vif| Some(fleet.get(vif.network)?.shown_name().into()))
+                .collect(),
+            // A stack's may be a hidden parameter.
+            key_name: key_name.filter(|_| self.stack.is_none()),
+            boot_check: self.boot_check.clone(),
+            has_user_data,
             created_at: Time(self.created_at),
             updated_at: self.updated_at.map(Time),
         }
@@ -98,7 +118,11 @@ impl HasView for Instance {
 async fn list(call: Call) -> Answer {
     let state = call.param("state").map(|word| parse_word::<InstanceState>("state", word)).transpose()?;
     let matches = |instance: &Instance| state.is_none_or(|state| instance.state == state);
-    call.read(|fleet| page(&call, fleet, Scope::All, matches)).await
+    call.read(|fleet| {
+        let group = filter_id::<Group>(&call, fleet, "group")?;
+        page(&call, fleet, group.map_or(Scope::All, |group| Scope::Tagged(Tag::MemberOf(group))), matches)
+    })
+    .await
 }
 
 fn attachment(choice: &NetworkChoice) -> Attachment {
@@ -139,10 +163,15 @@ fn needs(body: &NewInstance, fleet: &Fleet) -> Result<Needs, Refusal> {
     })
 }
 
-async fn create(call: Call) -> Answer {
-    let (mut body, waits) = (call.json::<NewInstance>()?, call.flag("wait")?);
+/// Gives `decide` the request that a body makes.
+pub(super) async fn transact_request<T>(
+    call: &Call,
+    mut body: NewInstance,
+    decide: impl Fn(&mut Draft, InstanceRequest) -> Result<Id<T>, Refusal>,
+) -> Result<Id<T>, ApiError> {
+    call.flag("wait")?;
     body.owner = body.owner.or_else(|| call.own_project());
-    let checksum = checked_checksum(&call, body.checksum.as_deref())?;
+    let checksum = checked_checksum(call, body.checksum.as_deref())?;
     let attachments: Vec<_> = body.networks.iter().flatten().map(attachment).collect();
     let creating = call.transact_once(|draft| {
         let request = InstanceRequest {
@@ -159,35 +188,90 @@ async fn create(call: Call) -> Answer {
             max_attempts: body.max_attempts.unwrap_or(DEFAULT_ATTEMPTS),
             boot_check: body.boot_check.as_deref(),
         };
-        instance::create(draft, request)
+        decide(draft, request)
     });
-    let id = creating.await?;
-    if waits {
-        call.api.wait_while(id, WAIT_TIMEOUT, |instance| instance.state == InstanceState::Building).await;
-    }
+    creating.await
+}
 
-    let view = call.api.cluster.peek(|fleet| fleet.get(id).map(|instance| instance.view(fleet)));
-    let message = || format!("The instance {id} was created and has been deleted.");
-    let deleted = || ApiError::new(StatusCode::GONE, "deleted", message());
-    let (view, path) = (view.ok_or_else(deleted)?, format!("/fleet/v1/instances/{id}"));
-    let response = match (view.state, &view.hint) {
-        (InstanceState::Active, _) if waits => json_response(StatusCode::CREATED, &view),
-        (InstanceState::Deleting, _) if waits => return Err(deleted()),
-        (_, Some(hint)) if waits => ApiError::from(hint)
-            .with("instance", &path)
-            .with("uuid", id)
-            .with("attempts", &view.attempts)
-            .into_response(),
-        _ => json_response(StatusCode::ACCEPTED, &view),
-    };
-    Ok(call.located(&path, response))
+fn outcome(instance: &Instance, fleet: &Fleet) -> Option<Result<(), ApiError>> {
+    let failed = |hint| Err(ApiError::from(hint).with("attempts", instance.view(fleet).attempts));
+    match instance.state {
+        InstanceState::Building => None,
+        InstanceState::Deleting => Some(Err(deleted(instance.id))),
+        InstanceState::Active | InstanceState::Error => Some(instance.hint.as_ref().map_or(Ok(()), failed)),
+    }
+}
+
+async fn create(call: Call) -> Answer {
+    let id = transact_request(&call, call.json()?, instance::create).await?;
+    begun(&call, id, StatusCode::CREATED, outcome).await
 }
 
 async fn remove(call: Call) -> Answer {
-    let waits = call.flag("wait")?;
-    let instance = call.transact(|draft| instance::delete(draft, call.ident())).await?;
-    if waits && call.api.wait_while(instance.id, WAIT_TIMEOUT, |_| true).await {
-        return Ok(StatusCode::NO_CONTENT.into_response());
+    call.flag("wait")?;
+    going(&call, &call.transact(|draft| instance::delete(draft, call.ident())).await?).await
+}
+
+async fn rebuild(call: Call) -> Answer {
+    let (Rebuild { image, checksum }, _) = (call.json()?, call.flag("wait")?);
+    if image.is_none() && checksum.is_some() {
+        return Err(ApiError::invalid("A checksum goes with an image. Give that too."));
     }
-    Ok(json_response(StatusCode::ACCEPTED, &call.api.cluster.peek(|fleet| instance.view(fleet))))
+    let checksum = checked_checksum(&call, checksum.as_deref())?;
+    let image = image.as_deref().map(|image| PayloadRequest {
+        image: image.trim(),
+        checksum,
+        ..PayloadRequest::default()
+    });
+    let rebuilding =
+        call.transact_once(|draft| Ok(instance::rebuild_by_name(draft, call.ident(), image.as_ref())?.id));
+    begun(&call, rebuilding.await?, StatusCode::OK, outcome).await
+}
+
+async fn reboot(call: Call) -> Answer {
+    let Reboot { hard } = call.json()?;
+    on_node(&call, |draft, node| {
+        // A fake machine has no system to ask, and one that is off needs no asking.
+        let is_asked = !hard && node.settings.driver.has_machine && node.power != Some(Power::Off);
+        node::set_power(
+            draft,
+            node,
+            if is_asked { PowerTarget::SoftReboot } else { PowerTarget::Reboot },
+            None,
+        )
+    })
+    .await
+}
+
+async fn rescue(call: Call) -> Answer {
+    let order =
+        Order { rescue_password: Some(Sealed::new(&call.json::<Rescue>()?.password)), ..Order::default() };
+    on_node(&call, |draft, node| node::provision(draft, node, Verb::Rescue, &order)).await
+}
+
+async fn unrescue(call: Call) -> Answer {
+    on_node(&call, |draft, node| node::provision(draft, node, Verb::Unrescue, &Order::default())).await
+}
+
+/// Starts an operation of the instance's node, and answers with the instance.
+async fn on_node(call: &Call, start: impl Fn(&mut Draft, Node) -> Result<Node, Refusal>) -> Answer {
+    let waits = call.flag("wait")?;
+    let starting = call.transact(|draft| {
+        let node = instance::node_of(draft, call.ident())?;
+        Ok((draft.fleet.require::<Instance>(call.ident())?.id, start(draft, node)?))
+    });
+    let (id, started) = starting.await?;
+    let operation = |node: &Node| node.work.as_ref().map(|work| work.id);
+    let has_ended = waits
+        && call.api.wait_while(started.id, WAIT_TIMEOUT, |node| operation(node) == operation(&started)).await;
+    call.api.cluster.peek(|fleet| {
+        let failure = fleet.get(started.id).and_then(|node| node.failure.as_ref()).filter(|_| has_ended);
+        if let Some(failure) =
+            failure.filter(|it| started.failure.as_ref().is_none_or(|old| old.hint != it.hint))
+        {
+            return Err((&failure.hint).into());
+        }
+        let status = if has_ended { StatusCode::OK } else { StatusCode::ACCEPTED };
+        Ok(json_response(status, &fleet.get(id).ok_or_else(|| deleted(id))?.view(fleet)))
+    })
 }

@@ -5,6 +5,7 @@ mod conductors;
 mod cutover;
 mod deploys;
 mod events;
+mod groups;
 mod history;
 mod images;
 mod imports;
@@ -12,12 +13,15 @@ mod instances;
 mod keypairs;
 mod networks;
 mod nodes;
+mod rollouts;
 mod tickets;
 mod webhooks;
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
-use axum::response::Response;
-use ironlease_model::{Fleet, Record};
+use axum::response::{IntoResponse, Response};
+use ironlease_model::{Fleet, Key, Record};
 use ironlease_types::{Id, Refusal};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
@@ -25,10 +29,13 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::call::{Call, json_bytes, json_response, ok};
-use crate::error::Answer;
+use crate::error::{Answer, ApiError};
 use crate::openapi::object;
 use crate::paging::{MAX_PAGE_BYTES, Scope};
 use crate::route::{Route, Rule, get};
+
+/// How long `?wait=true` waits. After that, or if this conductor stops, the answer is 202.
+const WAIT_TIMEOUT: Duration = Duration::from_hours(2);
 
 pub fn routes() -> impl Iterator<Item = Route> {
     [
@@ -37,6 +44,8 @@ pub fn routes() -> impl Iterator<Item = Route> {
         history::routes(),
         tickets::routes(),
         instances::routes(),
+        groups::routes(),
+        rollouts::routes(),
         images::routes(),
         events::routes(),
         webhooks::routes(),
@@ -97,6 +106,43 @@ fn list_all<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
 fn created<T: HasView>(call: &Call, id: Id<T>) -> Answer {
     let view = call.peek_at(id, T::view)?;
     Ok(call.located(&format!("/fleet/v1/{}/{id}", T::PLURAL), json_response(StatusCode::CREATED, &view)))
+}
+
+/// Answers the POST that began a piece of work, once that has ended if the request waits. `outcome` is `None` until then.
+async fn begun<T: HasView>(
+    call: &Call,
+    id: Id<T>,
+    success: StatusCode,
+    outcome: fn(&T, &Fleet) -> Option<Result<(), ApiError>>,
+) -> Answer {
+    let (waits, path) = (call.flag("wait")?, format!("/fleet/v1/{}/{id}", T::PLURAL));
+    if waits {
+        let has_ended =
+            |fleet: &Fleet| fleet.get(id).is_none_or(|it| outcome(it, fleet).is_some()).then_some(());
+        call.api.wait_for(Key::of(id), WAIT_TIMEOUT, has_ended).await;
+    }
+    let answer = |fleet: &Fleet| {
+        let record = fleet.get(id)?;
+        Some(match outcome(record, fleet).filter(|_| waits) {
+            None => json_response(StatusCode::ACCEPTED, &record.view(fleet)),
+            Some(Ok(())) => json_response(success, &record.view(fleet)),
+            Some(Err(error)) => error.with("instance", &path).with("uuid", id).into_response(),
+        })
+    };
+    Ok(call.located(&path, call.api.cluster.peek(answer).ok_or_else(|| deleted(id))?))
+}
+
+fn deleted<T: Record>(id: Id<T>) -> ApiError {
+    let message = format!("The {} {id} has been deleted meanwhile.", T::KIND.noun().to_lowercase());
+    ApiError::new(StatusCode::GONE, "deleted", message)
+}
+
+/// Answers the DELETE that has told a record to go, once it has gone if the request waits.
+async fn going<T: HasView>(call: &Call, record: &T) -> Answer {
+    if call.flag("wait")? && call.api.wait_while(record.id(), WAIT_TIMEOUT, |_| true).await {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    Ok(json_response(StatusCode::ACCEPTED, &call.api.cluster.peek(|fleet| record.view(fleet))))
 }
 
 /// Deletes a record that nothing else depends on.

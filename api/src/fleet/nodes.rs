@@ -2,21 +2,25 @@
 
 use std::time::Duration;
 
+use ironlease_model::node::NodeFilter;
 use ironlease_model::{Fleet, Node, Subject, ownership};
 use ironlease_types::Id;
-use ironlease_types::fleet::{HoldView, NodeView, Time};
+use ironlease_types::fleet::{HoldView, NodeView, Time, parse_filter};
 
-use super::{HasView, list_all, show};
+use super::{HasView, page, show};
 use crate::call::Call;
-use crate::error::Answer;
-use crate::route::{Route, Rule, delete};
+use crate::error::{Answer, ApiError};
+use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get};
 
 /// How long the answer to an abort waits for the operation to have failed.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        list_all::<Node>("/fleet/v1/nodes", Rule::OWN, "List nodes, with their owners and holds"),
+        get("/fleet/v1/nodes", Rule::OWN, list, "List nodes, with their owners and holds")
+            .query("filter")
+            .pages::<Node>(),
         show::<Node>("/fleet/v1/nodes/{id}", Rule::OWN_NODE, "Show a node"),
         delete(
             "/fleet/v1/nodes/{id}/reservation",
@@ -47,6 +51,9 @@ impl HasView for Node {
             provision_state: self.state,
             power_state: self.power,
             instance_uuid: self.settings.instance_uuid,
+            instance_name: self.settings.instance_name.clone(),
+            resource_class: self.settings.resource_class.clone(),
+            failure_domains: fleet.failure_domains_of(self),
             serial_number: self.serial_number.clone(),
             conductor_group: self.settings.conductor_group.clone(),
             observed: self.is_observed(),
@@ -72,6 +79,15 @@ impl HasView for Node {
         let failure = self.failure.as_ref().filter(|_| call.is_admin && !call.ident().is_empty());
         NodeView { console_output: failure.and_then(|it| it.console.clone()), ..self.view(fleet) }
     }
+}
+
+async fn list(call: Call) -> Answer {
+    let filters = call.param("filter").map_or(Ok(Vec::new()), parse_filter).map_err(ApiError::invalid)?;
+    call.read(|fleet| {
+        let filter = NodeFilter::parse(fleet, &filters)?;
+        page(&call, fleet, Scope::All, |node| filter.matches(node))
+    })
+    .await
 }
 
 async fn break_reservation(call: Call) -> Answer<()> {

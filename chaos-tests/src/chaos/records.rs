@@ -26,9 +26,22 @@ pub enum Record {
     Instance {
         name: String,
         node: Option<Uuid>,
+        /// Or its group.
         stack: Option<Uuid>,
         is_busy: bool,
     },
+    Group {
+        name: String,
+        /// How many members it must have, unless it is busy.
+        members: Option<usize>,
+    },
+    Rollout {
+        name: String,
+        batch: usize,
+        is_busy: bool,
+    },
+    /// With its rollout.
+    RunningTurn(Uuid),
     Vif {
         network: Uuid,
         addresses: Vec<IpAddr>,
@@ -163,9 +176,23 @@ impl Record {
             Some(Kind::Node) => Self::Node(Node::of(decode(entry)?)),
             Some(Kind::Instance) => {
                 let it: model::Instance = decode(entry)?;
-                let (node, stack) = (it.node.map(Id::uuid), it.stack.map(Id::uuid));
+                let (node, stack) =
+                    (it.node.map(Id::uuid), it.stack.map(Id::uuid).or(it.group.map(Id::uuid)));
                 Self::Instance { is_busy: it.is_busy(), name: it.name, node, stack }
             }
+            Some(Kind::Group) => {
+                let it: model::Group = decode(entry)?;
+                let members = if it.state == model::InstanceState::Active { it.count } else { 0 };
+                Self::Group { members: (!it.is_busy()).then_some(members), name: it.name }
+            }
+            Some(Kind::Rollout) => {
+                let it: model::Rollout = decode(entry)?;
+                Self::Rollout { name: it.name, batch: it.batch, is_busy: it.is_at_work }
+            }
+            Some(Kind::Turn) => match decode::<model::Turn>(entry)? {
+                it if it.state == model::TurnState::Running => Self::RunningTurn(it.rollout.uuid()),
+                _ => Self::Other,
+            },
             Some(Kind::Vif) => {
                 let it: model::Vif = decode(entry)?;
                 let addresses = it.addresses.iter().map(|fixed| fixed.address).collect();
@@ -254,6 +281,8 @@ impl State {
             }
             Record::Instance { name, is_busy: true, .. } => Some(format!("instance {name} is busy")),
             Record::Stack { name, is_busy: true } => Some(format!("stack {name} is in progress")),
+            Record::Group { name, members: None } => Some(format!("group {name} is busy")),
+            Record::Rollout { name, is_busy: true, .. } => Some(format!("rollout {name} is at work")),
             Record::Reservation(holder) => Some(format!("{} holds {key}", holder.name)),
             _ => None,
         })

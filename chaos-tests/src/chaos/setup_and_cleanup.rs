@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::history::{Answer, Ending};
 use super::records::{Record, State};
 use super::run::Run;
-use super::workload::{Operation, Request};
+use super::workload::{Operation, RUNBOOK, Request};
 use super::world::World;
 use super::{DeployMethod, LEASE_TTL};
 
@@ -35,9 +35,12 @@ impl<W: World> Run<'_, W> {
             .await?;
         let image = json!({"name": "good", "url": format!("{url}/images/good.iso")});
         self.insist(Method::POST, "/fleet/v1/images", image).await?;
+        let wait = json!({"interface": "deploy", "step": "wait", "args": {"seconds": 1}, "order": 1});
+        self.insist(Method::POST, "/v1/runbooks", json!({"name": RUNBOOK, "steps": [wait]})).await?;
         for (index, name) in self.nodes.iter().enumerate() {
             let method = DeployMethod::of(self.plan, index);
             self.insist(Method::POST, "/v1/nodes", method.node(self.plan, self.world, index)).await?;
+            self.insist(Method::PUT, &format!("/v1/nodes/{name}/traits/{RUNBOOK}"), Value::Null).await?;
             self.history.borrow_mut().methods.insert(name.clone(), method);
             if method.boots_by_ipxe() {
                 let node = self.insist(Method::GET, &format!("/v1/nodes/{name}"), Value::Null).await?;
@@ -175,6 +178,8 @@ impl<W: World> Run<'_, W> {
         let state = self.state.borrow();
         let chores = state.records.values().filter_map(|(_, record)| match &**record {
             Record::Stack { name, is_busy: false } => Some((Operation::DeleteStack, name)),
+            Record::Group { name, members: Some(_) } => Some((Operation::DeleteGroup, name)),
+            Record::Rollout { name, is_busy: false, .. } => Some((Operation::DeleteRollout, name)),
             Record::Instance { name, stack: None, is_busy: false, .. } => {
                 Some((Operation::DeleteInstance, name))
             }

@@ -19,6 +19,8 @@ use super::world::World;
 use super::{DeployMethod, LEASE_TTL, conductor_name};
 
 const LONGEST_PAUSE_MILLIS: u64 = 400;
+/// The name of a runbook, and the trait that every machine has for it.
+pub(super) const RUNBOOK: &str = "CUSTOM_CHAOS";
 pub(super) const STACKS: &str = "/heat/v1/chaos/stacks";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumCount)]
@@ -46,10 +48,15 @@ pub enum Operation {
     Snapshot,
     Restore,
     DeleteSnapshot,
+    CreateGroup,
+    DeleteGroup,
+    CreateRollout,
+    SteerRollout,
+    DeleteRollout,
 }
 
 /// An operation that has nothing to act on is passed over, so the rare ones weigh more than they seem to.
-const MIX: [(Operation, u32); 20] = [
+const MIX: [(Operation, u32); 25] = [
     (Operation::ReadNode, 40),
     (Operation::PatchNode, 30),
     (Operation::Deploy, 10),
@@ -70,6 +77,11 @@ const MIX: [(Operation, u32); 20] = [
     (Operation::Snapshot, 16),
     (Operation::Restore, 10),
     (Operation::DeleteSnapshot, 10),
+    (Operation::CreateGroup, 5),
+    (Operation::DeleteGroup, 2),
+    (Operation::CreateRollout, 6),
+    (Operation::SteerRollout, 3),
+    (Operation::DeleteRollout, 4),
 ];
 
 pub(super) struct Request {
@@ -100,6 +112,8 @@ impl Request {
             Operation::Release => delete(format!("/v1/nodes/{name}/maintenance")),
             Operation::Evict => delete(format!("/fleet/v1/conductors/{name}")),
             Operation::DeleteInstance => delete(format!("/fleet/v1/instances/{name}")),
+            Operation::DeleteGroup => delete(format!("/fleet/v1/groups/{name}")),
+            Operation::DeleteRollout => delete(format!("/fleet/v1/rollouts/{name}")),
             Operation::DeleteStack => delete(format!("{STACKS}/{name}")),
             Operation::Snapshot => (Method::POST, format!("{STACKS}/{name}/snapshots"), json!({})),
             _ => (Method::GET, format!("/v1/nodes/{name}"), Value::Null),
@@ -183,6 +197,7 @@ impl<W: World> Run<'_, W> {
         };
         let (has_instance, found) = (named(Kind::Instance, &instance).is_some(), named(Kind::Stack, &stack));
         let is_idle = matches!(found, Some((_, Record::Stack { is_busy: false, .. })));
+        let (group, rollout) = (state.all(Kind::Group).next(), state.all(Kind::Rollout).next());
         let (sim, sim_url) = self.world.sim();
         let method = DeployMethod::of(self.plan, sim.index_of(node)?);
         let (field, ending) = method.image_field();
@@ -215,6 +230,32 @@ impl<W: World> Run<'_, W> {
                 Request::new(operation, &instance, Method::POST, "/fleet/v1/instances".into(), body)
             }
             DeleteInstance if has_instance => Request::plain(operation, &instance),
+            CreateGroup if group.is_none() => {
+                let (class, count) = (method.resource_class(), random.random_range(2..=3));
+                let body = json!({"name": "team", "count": count, "image": image, "resource_class": class, "networks": ["private"]});
+                Request::new(operation, "team", Method::POST, "/fleet/v1/groups".into(), body)
+            }
+            DeleteGroup if group.is_some() => Request::plain(operation, "team"),
+            CreateRollout if rollout.is_none() => {
+                let mut body = match group {
+                    Some((_, Record::Group { members: Some(1..), .. })) => {
+                        json!({"group": "team", "image": image})
+                    }
+                    _ => {
+                        json!({"nodes": {"traits": RUNBOOK}, "runbook": RUNBOOK, "include_tenants": random.random_bool(0.3)})
+                    }
+                };
+                (body["name"], body["batch"], body["max_failures"]) = ("change".into(), 2.into(), 1.into());
+                Request::new(operation, "change", Method::POST, "/fleet/v1/rollouts".into(), body)
+            }
+            SteerRollout if rollout.is_some() => {
+                let path = format!(
+                    "/fleet/v1/rollouts/change/{}",
+                    pick(random, &["pause", "resume", "resume", "cancel"])
+                );
+                Request::new(operation, "change", Method::POST, path, json!({}))
+            }
+            DeleteRollout if rollout.is_some() => Request::plain(operation, "change"),
             CreateStack if heedless || found.is_none() => {
                 Request::new(operation, &stack, Method::POST, STACKS.into(), stack_body(&stack, random))
             }

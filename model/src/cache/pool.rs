@@ -74,7 +74,7 @@ impl Hardware {
 pub(crate) type Domain = u32;
 
 #[derive(Default)]
-pub(crate) struct Group {
+pub(crate) struct Bucket {
     pub ids: IndexSet<Id<Node>>,
     /// One column for each of the pool's failure domains, in the order of `ids`.
     pub domains: Vec<Vec<Option<Domain>>>,
@@ -85,7 +85,7 @@ pub(crate) struct Pool {
     pub(crate) failure_domains: Vec<String>,
     /// Every rack, row and so on that a node has been in.
     pub(crate) domain_names: IndexSet<String>,
-    pub(crate) groups: BTreeMap<Profile, Group>,
+    pub(crate) groups: BTreeMap<Profile, Bucket>,
 }
 
 impl Pool {
@@ -147,6 +147,11 @@ impl Pool {
 }
 
 impl Profile {
+    /// As far as its class and its traits tell.
+    pub(crate) fn has_gpu(&self) -> bool {
+        self.resource_class.iter().chain(&self.traits).any(|name| names_gpu(name))
+    }
+
     pub(crate) fn of(node: &Node) -> Self {
         let settings = &node.settings;
         Self {
@@ -162,9 +167,20 @@ impl Profile {
 }
 
 impl Fleet {
+    /// A node's rack and the like, by the property's name.
+    pub fn failure_domains_of(&self, node: &Node) -> BTreeMap<String, String> {
+        let named =
+            self.pool.failure_domains.iter().zip(self.pool.domain_names_in(&node.settings.properties));
+        named.filter_map(|(key, name)| Some((key.clone(), name?))).collect()
+    }
+
     pub(crate) fn has_resource_class(&self, class: &str) -> bool {
         self.pool.groups.keys().any(|profile| profile.resource_class.as_deref() == Some(class))
     }
+}
+
+pub(crate) fn names_gpu(name: &str) -> bool {
+    name.as_bytes().windows(3).any(|part| part.eq_ignore_ascii_case(b"gpu"))
 }
 
 fn standing(node: &Node) -> Standing {

@@ -1,10 +1,11 @@
 //! Which subjects have work, and which of them a change concerns.
 
 use ironlease_types::Id;
+use uuid::Uuid;
 
 use super::Fleet;
 use crate::records::{
-    Claim, Common, Incident, Key, Kind, Node, Record, RunPhase, Stack, StackTag, Subject, Tag, Ticket,
+    Claim, Common, Incident, Key, Kind, Node, Record, RunPhase, Stack, StackTag, Subject, Tag, Ticket, Turn,
 };
 
 impl Fleet {
@@ -58,6 +59,10 @@ impl Fleet {
                 }
             }
             Kind::Instance | Kind::Resource | Kind::Vif => subjects.extend(followers(key.uuid)),
+            Kind::Group => {
+                subjects.extend(self.tagged(&Tag::Reserving(Id::new(key.uuid))).map(Subject::Instance));
+                subjects.extend(self.tagged(&Tag::Pending(Kind::Group)).map(Subject::Group));
+            }
             Kind::Stack => subjects.extend(
                 self.get::<Stack>(Id::new(key.uuid))
                     .into_iter()
@@ -72,7 +77,16 @@ impl Fleet {
             }
             _ => {}
         }
+        if matches!(key.kind, Kind::Node | Kind::Instance) {
+            subjects.extend(self.running_turn(key.uuid).map(|turn| Subject::Rollout(turn.rollout)));
+        }
         subjects
+    }
+
+    /// That of the rollout which is working on this node or instance.
+    pub(crate) fn running_turn(&self, target: Uuid) -> Option<&Turn> {
+        let is_possible = self.count(&Tag::Pending(Kind::Rollout)) > 0;
+        is_possible.then(|| self.table().with(Turn::TARGET, &target.to_string())).flatten()
     }
 }
 

@@ -82,7 +82,7 @@ impl<T: Record> Table<T> {
     }
 
     /// The rest of each unique key that starts with `prefix`.
-    pub(crate) fn unique_keys_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn unique_keys_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a str> {
         let from_prefix = self.by_unique_value.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
         from_prefix.map_while(move |(key, _)| key.strip_prefix(prefix))
     }

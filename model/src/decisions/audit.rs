@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::cache::Fleet;
 use crate::records::{
     Claim, Image, Instance, InstanceState, KeyPair, Network, Node, Part, Record, Resource, Revision,
-    Snapshot, Stack, Stage, Subnet, Tag, Template, Upload, UploadState, Vif,
+    Snapshot, Stack, Stage, Subnet, Tag, Template, Turn, Upload, UploadState, Vif,
 };
 
 /// The kind of a finding about a port in the network service.
@@ -156,7 +156,10 @@ fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
     let has_no_instance = |instance: Option<Id<Instance>>| instance.and_then(|id| fleet.get(id)).is_none();
 
     let leaks = [
-        orphans(fleet, |it: &Instance| is_forgotten(it.stack, it.id.uuid())),
+        orphans(fleet, |it: &Instance| {
+            is_forgotten(it.stack, it.id.uuid()) || it.group.is_some_and(|id| fleet.get(id).is_none())
+        }),
+        orphans(fleet, |it: &Turn| fleet.get(it.rollout).is_none()),
         orphans(fleet, |it: &Vif| {
             let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());
             is_forgotten(it.stack, it.id.uuid())

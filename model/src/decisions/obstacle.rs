@@ -6,13 +6,14 @@ use ironlease_types::{Id, Refusal};
 use crate::cache::Fleet;
 use crate::decisions::placement::awaits_cutover;
 use crate::records::{
-    Goal, Identity, Instance, InstanceState, Key, Kind, Node, Stack, StackTag, Subject, Tag, UploadState,
+    Goal, GroupStep, Identity, Instance, InstanceState, Key, Kind, Node, Stack, StackTag, Subject, Tag,
+    UploadState,
 };
 
 /// Any of these may be what keeps a snapshot's image, or an address, alive. The identity names the images.
-const OWNERS: [Kind; 9] = {
+const OWNERS: [Kind; 11] = {
     use Kind::*;
-    [Identity, Image, Instance, Part, Resource, Snapshot, Stack, Upload, Vif]
+    [Group, Identity, Image, Instance, Part, Resource, Rollout, Snapshot, Stack, Upload, Vif]
 };
 
 /// Without one of these, a snapshot would be taken or restored in part.
@@ -113,6 +114,15 @@ impl Subject {
                 Instance { state: InstanceState::Building, needs, .. } => for_any_node(needs),
                 _ => None,
             },
+            Self::Group(id) => {
+                let group = fleet.get(id)?;
+                let for_nodes =
+                    || for_any_node(&group.template.needs).filter(|_| group.is_at(GroupStep::ClaimNodes));
+                fleet.unreadable_among(&[Kind::Instance]).or_else(for_nodes)
+            }
+            Self::Rollout(_) => {
+                fleet.unreadable_among(&[Kind::Group, Kind::Instance, Kind::Node, Kind::Turn])
+            }
             Self::Allocation(id) => for_any_node(&fleet.get(id)?.needs),
             Self::Stack(id) => {
                 let stack = fleet.get(id)?;

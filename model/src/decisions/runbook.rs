@@ -9,21 +9,29 @@ use crate::records::{Node, Runbook, RunbookSettings};
 use crate::transaction::Draft;
 
 impl Runbook {
-    /// Its steps in their order, if it is approved for the node: by one of its traits or, as before runbooks
-    /// had any, by its name.
-    pub fn steps_for(&self, node: &Node, by_name: bool) -> Result<Vec<DriverStep>, Refusal> {
-        let RunbookSettings { name, traits, steps, .. } = &self.settings;
-        let has = &node.settings.traits;
-        if if by_name { !has.contains(name) } else { has.is_disjoint(traits) } {
-            let wanted = if by_name { "the trait of its name" } else { "one of its traits" };
-            return Err(Refusal::invalid(format!(
-                "The runbook {name} is not approved for node {}. Give the node {wanted}.",
-                node.label()
-            )));
-        }
-        let mut steps = steps.clone();
+    /// By one of its traits or, as before runbooks had any, by its name.
+    pub(crate) fn is_approved(&self, node: &Node, by_name: bool) -> bool {
+        let (RunbookSettings { name, traits, .. }, has) = (&self.settings, &node.settings.traits);
+        if by_name { has.contains(name) } else { !has.is_disjoint(traits) }
+    }
+
+    pub(crate) fn ordered_steps(&self) -> Vec<DriverStep> {
+        let mut steps = self.settings.steps.clone();
         steps.sort_by_key(|step| step.priority);
-        Ok(steps)
+        steps
+    }
+
+    /// Its steps in their order, if it is approved for the node.
+    pub fn steps_for(&self, node: &Node, by_name: bool) -> Result<Vec<DriverStep>, Refusal> {
+        if self.is_approved(node, by_name) {
+            return Ok(self.ordered_steps());
+        }
+        let wanted = if by_name { "the trait of its name" } else { "one of its traits" };
+        Err(Refusal::invalid(format!(
+            "The runbook {} is not approved for node {}. Give the node {wanted}.",
+            self.settings.name,
+            node.label()
+        )))
     }
 }
 

@@ -67,7 +67,7 @@ impl Record for Reservation {
 
     fn format(&self) -> u32 {
         match self.subject {
-            Subject::Vif(_) => 6,
+            Subject::Vif(_) | Subject::Group(_) | Subject::Rollout(_) => 6,
             Subject::Ticket(_) => 3,
             _ => 1,
         }

@@ -4,7 +4,8 @@ use ironlease_types::{CheckedImage, Hint, Id, Sealed, Timestamp, Unknown, is_def
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Summary, Tag, Trial, Vif,
+    Group, Image, Kind, Location, Needs, Node, Record, SavedDisk, Slot, Stack, Subject, Summary, Tag, Trial,
+    Vif,
 };
 use crate::records::Declared;
 pub use ironlease_types::fleet::InstanceState;
@@ -31,6 +32,12 @@ pub struct Instance {
     pub(crate) former_interfaces: Option<Vec<Id<Vif>>>,
     /// The stack that will delete it.
     pub stack: Option<Id<Stack>>,
+    /// The group that it is a member of, and goes with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Id<Group>>,
+    /// It leaves its node untouched until every member of its group has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_reserving: bool,
     pub node: Option<Id<Node>>,
     pub slot: Option<Slot>,
     /// Oldest first. One that is under way or has succeeded has no hint.
@@ -58,13 +65,20 @@ impl Record for Instance {
             .disks()
             .filter(|_| self.state != InstanceState::Error || self.is_down())
             .map(|disk| Tag::Runs(disk.image));
-        runs.chain(self.is_busy().then_some(Tag::Pending(Kind::Instance))).collect()
+        let of_group = self.group.into_iter().flat_map(|group| {
+            let reserving = (self.is_reserving && self.node.is_some()).then_some(Tag::Reserving(group));
+            [Tag::MemberOf(group), Tag::MemberIn(group, self.state)].into_iter().chain(reserving)
+        });
+        runs.chain(of_group).chain(self.is_busy().then_some(Tag::Pending(Kind::Instance))).collect()
     }
 
     fn concerns(&self) -> Vec<Subject> {
         let suspects = self.attempts.iter().filter(|attempt| attempt.trial.is_some());
         let uploads = self.disks().map(|disk| Subject::Upload(disk.upload));
-        uploads.chain(suspects.map(|attempt| Subject::Node(attempt.node))).collect()
+        uploads
+            .chain(self.group.map(Subject::Group))
+            .chain(suspects.map(|attempt| Subject::Node(attempt.node)))
+            .collect()
     }
 
     fn summary(&self) -> Option<Summary<'_>> {
@@ -79,7 +93,12 @@ impl Record for Instance {
 
     /// In format 1 an instance that is in error has no node, and so no disk to keep.
     fn format(&self) -> u32 {
-        if self.node.is_some() && (self.state == InstanceState::Error || self.is_down()) { 2 } else { 1 }
+        let keeps_disk = self.node.is_some() && (self.state == InstanceState::Error || self.is_down());
+        match (self.group, keeps_disk) {
+            (Some(_), _) => 6,
+            (None, true) => 2,
+            (None, false) => 1,
+        }
     }
 
     fn touch(&mut self, now: Timestamp) {

@@ -26,16 +26,19 @@ pub struct Network {
     pub(crate) unknown: Unknown,
 }
 
+impl Network {
+    pub fn shown_name(&self) -> &str {
+        if self.name_is_hidden { MASK } else { &self.name }
+    }
+}
+
 impl Record for Network {
     fn name(&self) -> Option<&str> {
         Some(&self.name)
     }
 
     fn summary(&self) -> Option<Summary<'_>> {
-        Some(Summary::Network {
-            uuid: self.id.uuid(),
-            name: if self.name_is_hidden { MASK } else { &self.name },
-        })
+        Some(Summary::Network { uuid: self.id.uuid(), name: self.shown_name() })
     }
 }
 

@@ -11,7 +11,8 @@ use strum::{IntoStaticStr, VariantNames};
 use uuid::Uuid;
 
 use super::{
-    AllocationState, FixedAddress, InspectionRule, Instance, InstanceState, Network, Node, Outbox, Stack,
+    AllocationState, FixedAddress, InspectionRule, Instance, InstanceState, Network, Node, Outbox, Rollout,
+    RolloutState, Stack, TurnState,
 };
 
 /// The data of a record's `created`, `updated` and `deleted` events. A variant's name is its kind's word.
@@ -26,6 +27,8 @@ pub enum Summary<'a> {
         instance_uuid: Option<Uuid>, last_error: Option<String>,
     },
     Instance { uuid: Uuid, name: &'a str, state: InstanceState, node: Option<Id<Node>>, hint: Option<&'a Hint> },
+    Group { uuid: Uuid, name: &'a str, state: InstanceState, count: usize, hint: Option<&'a Hint> },
+    Rollout { uuid: Uuid, name: &'a str, state: RolloutState, hint: Option<&'a Hint> },
     Allocation { uuid: Uuid, name: Option<&'a str>, state: AllocationState, node: Option<Id<Node>> },
     Image { uuid: Uuid, name: &'a str },
     Port { uuid: Uuid, node: Id<Node>, address: &'a str },
@@ -78,6 +81,16 @@ pub(crate) enum Occurrence<'a> {
     CheckFailed(&'a TicketView),
     #[strum(serialize = "ticket.resolved")]
     TicketResolved(&'a TicketView),
+    /// A rollout has begun or ended with one machine.
+    #[strum(serialize = "rollout.machine")]
+    Turn {
+        uuid: Id<Rollout>,
+        node: Option<Id<Node>>,
+        instance: Option<Id<Instance>>,
+        state: TurnState,
+        reason: Option<&'a str>,
+        hint: Option<&'a Hint>,
+    },
     #[strum(serialize = "stack.status")]
     StackStatus(StatusChange<'a>),
     #[strum(serialize = "stack.resource_status")]

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Allocation, Instance, Key, Kind, Node, Reservation, Resource, Snapshot, Stack, Ticket, Upload, Vif,
+    Allocation, Group, Instance, Key, Kind, Node, Reservation, Resource, Rollout, Snapshot, Stack, Ticket,
+    Upload, Vif,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub enum Subject {
     Node(Id<Node>),
     Instance(Id<Instance>),
     Allocation(Id<Allocation>),
+    Group(Id<Group>),
+    Rollout(Id<Rollout>),
     Stack(Id<Stack>),
     Resource(Id<Resource>),
     Snapshot(Id<Snapshot>),
@@ -42,6 +45,8 @@ impl Subject {
             Self::Node(id) => Key::of(id),
             Self::Instance(id) => Key::of(id),
             Self::Allocation(id) => Key::of(id),
+            Self::Group(id) => Key::of(id),
+            Self::Rollout(id) => Key::of(id),
             Self::Stack(id) => Key::of(id),
             Self::Resource(id) => Key::of(id),
             Self::Snapshot(id) => Key::of(id),
@@ -56,6 +61,8 @@ impl Subject {
             Kind::Node => Some(Self::Node(Id::new(uuid))),
             Kind::Instance => Some(Self::Instance(Id::new(uuid))),
             Kind::Allocation => Some(Self::Allocation(Id::new(uuid))),
+            Kind::Group => Some(Self::Group(Id::new(uuid))),
+            Kind::Rollout => Some(Self::Rollout(Id::new(uuid))),
             Kind::Stack => Some(Self::Stack(Id::new(uuid))),
             Kind::Resource => Some(Self::Resource(Id::new(uuid))),
             Kind::Snapshot => Some(Self::Snapshot(Id::new(uuid))),

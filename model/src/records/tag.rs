@@ -6,11 +6,11 @@ use ironlease_types::{Id, State};
 use uuid::Uuid;
 
 use super::{
-    Chassis, Image, Kind, Network, Node, Outbox, PortGroup, Quarantine, Snapshot, Stack, Subnet, Ticket,
-    Trial,
+    Chassis, Group, Image, InstanceState, Kind, Network, Node, Outbox, PortGroup, Quarantine, Rollout,
+    Snapshot, Stack, Subnet, Ticket, Trial, TurnState,
 };
 
-/// An index. Each lists records of one kind.
+/// An index. Each lists records of one kind, unless it is only counted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tag {
     /// Records of this kind that have work under way or a timer set.
@@ -58,9 +58,15 @@ pub enum Tag {
     Stack(Id<Stack>, StackTag),
     /// Resources that wait for the resource, instance or other record with this UUID.
     Follows(Uuid),
+    MemberOf(Id<Group>),
+    MemberIn(Id<Group>, InstanceState),
+    /// Members that have a node, and have yet to touch it.
+    Reserving(Id<Group>),
+    TurnOf(Id<Rollout>),
+    TurnIn(Id<Rollout>, TurnState),
     PartOf(Id<Snapshot>),
     UploadOf(Id<Snapshot>),
-    /// Instances that keep this image of a snapshot alive.
+    /// Instances, groups and rollouts that keep this image of a snapshot alive.
     Runs(Id<Image>),
     /// Dead letters that are to be delivered again.
     Requeued(Id<Outbox>),

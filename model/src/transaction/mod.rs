@@ -43,7 +43,7 @@ pub struct Draft<'a> {
     pub origin: &'a Origin,
     /// The `traceparent` that what it writes will carry. At first it is the origin's.
     pub trace: Option<Box<str>>,
-    /// The project of the stack that an actor is building.
+    /// The project of the stack or the group that an actor is building.
     pub(crate) acting_for: Option<&'a str>,
     random: StdRng,
     /// The first 32 bits of the latest new id.
@@ -97,6 +97,11 @@ impl<'a> Draft<'a> {
             Some(written) => (&**written as &dyn Any).downcast_ref::<Write<T>>()?.new.as_ref(),
             None => self.fleet.get(id),
         }
+    }
+
+    /// The records of one kind that this draft writes.
+    pub(crate) fn written<T: Record>(&self) -> impl Iterator<Item = &T> {
+        self.written_keys().filter(|key| key.kind == T::KIND).filter_map(|key| self.peek(Id::new(key.uuid)))
     }
 
     pub fn has_written(&self) -> bool {
@@ -190,6 +195,18 @@ impl<'a> Draft<'a> {
             self.events.truncate(events);
             self.hints.truncate(hints);
         }
+        decided
+    }
+
+    /// Whether what `decide` writes could be committed. Nothing of it is kept.
+    pub(crate) fn rehearse<T>(
+        &mut self,
+        decide: impl FnOnce(&mut Self) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (written, events) = (self.written.clone(), self.events.len());
+        let decided = self.all_or_nothing(decide);
+        self.written = written;
+        self.events.truncate(events);
         decided
     }
 

@@ -13,8 +13,9 @@ use uuid::Uuid;
 use super::Draft;
 use crate::cache::Fleet;
 use crate::records::{
-    Allocation, Claim, Goal, Image, Instance, Key, KeyPair, Kind, Network, Node, NodeSettings, Port,
-    PortGroup, Record, Resource, Snapshot, Stack, Stop, Subnet, Ticket, Vif, VolumeConnector, VolumeTarget,
+    Allocation, Claim, Goal, Group, Image, Instance, Key, KeyPair, Kind, Network, Node, NodeSettings, Port,
+    PortGroup, Record, Resource, Rollout, Snapshot, Stack, Stop, Subnet, Ticket, Turn, Vif, VolumeConnector,
+    VolumeTarget,
 };
 
 #[derive(Default)]
@@ -89,6 +90,9 @@ impl<'a> Lens<'a> {
                 let Instance { stack, needs, .. } = self.get(uuid)?;
                 stack.map_or(Tenancy::held_by(needs.owner.as_deref()), |stack| self.of(stack))
             }
+            Kind::Group => Tenancy::held_by(self.get::<Group>(uuid)?.template.needs.owner.as_deref()),
+            Kind::Rollout => Tenancy::held_by(self.get::<Rollout>(uuid)?.owner.as_deref()),
+            Kind::Turn => self.of(self.get::<Turn>(uuid)?.rollout),
             // An admin's stack places its servers on any node, so its project may only look at it.
             Kind::Stack => {
                 let Stack { id, project, .. } = self.get(uuid)?;
@@ -145,6 +149,7 @@ impl<'a> Lens<'a> {
     fn used_by(self, Key { kind, uuid }: Key) -> Option<Key> {
         match kind {
             Kind::Instance => self.get::<Instance>(uuid)?.catalogue_entry_to_deploy().map(Key::of),
+            Kind::Rollout => self.get::<Rollout>(uuid)?.payload()?.catalogue_entry.map(Key::of),
             Kind::Vif => Some(Key::of(self.get::<Vif>(uuid)?.network)),
             _ => None,
         }

@@ -4,28 +4,67 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use ironlease_types::fleet::{InstanceState, InstanceView, NetworkChoice, NewInstance, SpreadGroup};
-use reqwest::{Method, StatusCode};
-use serde_json::Value;
+use ironlease_types::fleet::{
+    InstanceState, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Rescue, SpreadGroup,
+};
+use serde_json::{Value, json};
 
+use super::follow::{Progress, Start};
 use super::output::{Columns, hint_line};
-use super::{Console, Failure, POLL_PERIOD, path_of, typed};
+use super::{Console, Failure, path_of, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
 pub enum Action {
     /// Create an instance, and wait until it is active or has failed
-    Create(Box<Create>),
+    Create {
+        #[command(flatten)]
+        request: Box<Request>,
+        #[command(flatten)]
+        start: Start,
+    },
     /// List the instances
     List {
         #[arg(long, value_parser = ["building", "active", "error", "deleting"])]
         state: Option<String>,
+        /// Only the members of this group
+        #[arg(long)]
+        group: Option<String>,
     },
     /// Show one instance, with its attempts
     Show { instance: String },
-    /// Delete an instance, and wait until its node has been given back
-    Delete {
+    /// Shut its system down and start it again
+    Reboot {
         instance: String,
+        /// Cut the power, and do not ask the system to shut down
+        #[arg(long)]
+        hard: bool,
+    },
+    /// Erase its disk and write an image again; it keeps its node, addresses and user data
+    Rebuild {
+        instance: String,
+        /// A name in the catalogue, or a URL; by default the image that it has
+        #[arg(long)]
+        image: Option<String>,
+        /// A digest, or the URL of a file of digests
+        #[arg(long, requires = "image")]
+        checksum: Option<String>,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Start a rescue system on its machine, and leave its disk as it is
+    Rescue {
+        instance: String,
+        /// For the user `rescue`; the variable keeps it out of the process list
+        #[arg(long, env = "IRONLEASE_RESCUE_PASSWORD", hide_env_values = true)]
+        rescue_password: String,
+    },
+    /// Start its own system again after a rescue
+    Unrescue { instance: String },
+    /// Delete instances, and wait until their nodes have been given back
+    Delete {
+        #[arg(required = true)]
+        instances: Vec<String>,
         /// Return as soon as the request is accepted
         #[arg(long)]
         no_wait: bool,
@@ -33,7 +72,7 @@ pub enum Action {
 }
 
 #[derive(Args)]
-pub struct Create {
+pub struct Request {
     name: String,
     /// A name in the catalogue, or a URL
     #[arg(long)]
@@ -80,44 +119,14 @@ pub struct Create {
     /// A text file for cloud-init
     #[arg(long, value_name = "FILE")]
     user_data: Option<PathBuf>,
-    /// Repeating the command with the same key makes no second instance
-    #[arg(long)]
-    idempotency_key: Option<String>,
-    /// Return as soon as the request is accepted
-    #[arg(long)]
-    no_wait: bool,
 }
 
-impl Action {
-    pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns =
-            &["name", "uuid", "state", "node=node_name", "fault=hint/fault", "code=hint/code", "image"];
-        match self {
-            Self::Create(create) => create.run(console).await,
-            Self::List { state } => console.list("instances", &[("state", state.as_deref())], COLUMNS).await,
-            Self::Show { instance } => console.get("instances", &instance).await,
-            Self::Delete { instance, no_wait } => {
-                let deleting = console.client.delete(&path_of("instances", &instance)).await?;
-                if no_wait {
-                    return console.show(&deleting);
-                }
-                match follow(console, deleting, InstanceState::Deleting).await {
-                    Err(error) if Failure::status_of(&error) == Some(StatusCode::NOT_FOUND) => {
-                        console.done(&format!("Deleted {instance}."))
-                    }
-                    other => other.map(drop),
-                }
-            }
-        }
-    }
-}
-
-impl Create {
-    async fn run(self, console: &Console) -> Result<()> {
+impl Request {
+    pub(super) fn body(self) -> Result<NewInstance> {
         let read = |path: &PathBuf| text_file::read(path, text_file::MAX_BYTES);
         let user_data = self.user_data.as_ref().map(read).transpose()?;
         let group = |group| SpreadGroup { group, over: Some(self.over.clone()) };
-        let body = NewInstance {
+        Ok(NewInstance {
             name: self.name,
             image: self.image,
             checksum: self.checksum,
@@ -133,50 +142,79 @@ impl Create {
             networks: Some(self.networks.into_iter().map(NetworkChoice::Named).collect()),
             key_name: self.key_name,
             user_data,
-        };
-        let request = console.client.request(Method::POST, "/fleet/v1/instances").json(&body);
-        let request =
-            self.idempotency_key.iter().fold(request, |request, key| request.header("Idempotency-Key", key));
-        let mut instance: Value = console.client.send(request).await?.json().await?;
-        if !self.no_wait {
-            instance = follow(console, instance, InstanceState::Building).await?;
-        }
-        if typed::<InstanceView<Value>>(&instance)?.state == InstanceState::Error {
-            return Err(Failure { status: None, body: instance }.into());
-        }
-        console.show(&instance)
+        })
     }
 }
 
-/// Reports each step and each failed attempt for as long as the instance is in `state`. It polls, and
-/// bears with a conductor that is away for a while, since the work goes on without it.
-async fn follow(console: &Console, mut answer: Value, state: InstanceState) -> Result<Value> {
-    const MOST_FAILED_POLLS: usize = 150;
-    let may_pass = |error: &_| Failure::status_of(error).is_none_or(|status| status.is_server_error());
-    let (mut last_line, mut attempts_reported, mut failed_polls) = (String::new(), 0, 0);
-    loop {
-        let instance: InstanceView<Value> = typed(&answer)?;
-        let unreported = instance.attempts.iter().skip(attempts_reported);
-        for line in unreported.map_while(|attempt| hint_line(attempt.hint.as_ref()?)) {
-            attempts_reported += 1;
-            console.progress(&format!("attempt {attempts_reported} failed: {line}"));
-        }
-        if instance.state != state {
-            return Ok(answer);
-        }
-        let node = instance.node_name.or(instance.node.map(Into::into)).map(|node| format!(" on {node}"));
-        let step = instance.step.map(|step| format!(": {}", step.replace('_', " ")));
-        let step = instance.waiting_for.map(|what| format!(": waiting for {what}")).or(step);
-        let line = format!("{state}{}{}", node.unwrap_or_default(), step.unwrap_or_default());
-        if line != last_line {
-            console.progress(&line);
-            last_line = line;
-        }
-        tokio::time::sleep(POLL_PERIOD).await;
-        match console.client.get(&path_of("instances", &instance.uuid.to_string())).await {
-            Ok(latest) => (answer, failed_polls) = (latest, 0),
-            Err(error) if may_pass(&error) && failed_polls < MOST_FAILED_POLLS => failed_polls += 1,
-            Err(error) => return Err(error),
+impl Action {
+    pub(super) async fn run(self, console: &Console) -> Result<()> {
+        const COLUMNS: &Columns = &[
+            "name",
+            "uuid",
+            "state",
+            "node=node_name",
+            "domain=failure_domain",
+            "addresses",
+            "fault=hint/fault",
+            "code=hint/code",
+            "image",
+        ];
+        let ask_node = async |instance: &str, verb: &str, body: Value| {
+            console.show(
+                &console
+                    .client
+                    .post(&format!("{}/{verb}?wait=true", path_of("instances", instance)), body)
+                    .await?,
+            )
+        };
+        match self {
+            Self::Create { request, start } => {
+                build(console, &start, "/fleet/v1/instances", json!(request.body()?)).await
+            }
+            Self::List { state, group } => {
+                console
+                    .list("instances", &[("state", state.as_deref()), ("group", group.as_deref())], COLUMNS)
+                    .await
+            }
+            Self::Show { instance } => console.get("instances", &instance).await,
+            Self::Reboot { instance, hard } => ask_node(&instance, "reboot", json!(Reboot { hard })).await,
+            Self::Rebuild { instance, image, checksum, start } => {
+                let path = format!("{}/rebuild", path_of("instances", &instance));
+                build(console, &start, &path, json!(Rebuild { image, checksum })).await
+            }
+            Self::Rescue { instance, rescue_password: password } => {
+                ask_node(&instance, "rescue", json!(Rescue { password })).await
+            }
+            Self::Unrescue { instance } => ask_node(&instance, "unrescue", json!({})).await,
+            Self::Delete { instances, no_wait } => {
+                console
+                    .delete_all("instances", &instances, no_wait, |it| progress(it, InstanceState::Deleting))
+                    .await
+            }
         }
     }
+}
+
+async fn build(console: &Console, start: &Start, path: &str, body: Value) -> Result<()> {
+    let mut instance = start.post(console, path, &body).await?;
+    if !start.no_wait {
+        instance = console.follow("instances", instance, |it| progress(it, InstanceState::Building)).await?;
+    }
+    let InstanceView::<Value> { state, hint, .. } = typed(&instance)?;
+    if state != InstanceState::Building && hint.is_some() {
+        return Err(Failure { status: None, body: instance }.into());
+    }
+    console.show(&instance)
+}
+
+/// Each step and each failed attempt, for as long as the instance is in `state`.
+fn progress(answer: &Value, state: InstanceState) -> Result<Progress> {
+    let instance: InstanceView<Value> = typed(answer)?;
+    let failures = instance.attempts.iter().map_while(|attempt| hint_line(attempt.hint.as_ref()?));
+    let news = (1..).zip(failures).map(|(number, line)| format!("attempt {number} failed: {line}")).collect();
+    let node = instance.node_name.or(instance.node.map(Into::into)).map(|node| format!(" on {node}"));
+    let step = instance.step.map(|step| format!(": {}", step.replace('_', " ")));
+    let step = instance.waiting_for.map(|what| format!(": waiting for {what}")).or(step);
+    let status = format!("{state}{}{}", node.unwrap_or_default(), step.unwrap_or_default());
+    Ok(Progress { news, status: (instance.state == state).then_some(status) })
 }

@@ -7,7 +7,7 @@ use ironlease_types::fleet::NewImage;
 use ironlease_types::hardware::BootMode;
 use serde_json::Value;
 
-use super::output::Columns;
+use super::output::{Columns, sort_by};
 use super::{Console, path_of, query};
 
 #[derive(Subcommand)]
@@ -95,8 +95,15 @@ impl HintAction {
 
 #[derive(Subcommand)]
 pub enum NodeAction {
-    /// List the nodes with their owners, steps and holds
-    List,
+    /// List the nodes with their conductors, steps and holds
+    List {
+        /// Such as rack=r1,r2, name=web-* or provision_state=*failed; may be repeated
+        #[arg(long, value_name = "NAME=PATTERN")]
+        filter: Vec<String>,
+        /// A column to sort by, such as name, rack or state
+        #[arg(long, value_name = "COLUMN")]
+        sort: Option<String>,
+    },
     /// Show one node, with the hint of its last failure
     Show { node: String },
     /// Open a node's serial console; Ctrl-] leaves it
@@ -117,14 +124,23 @@ impl NodeAction {
             "uuid",
             "state=provision_state",
             "power=power_state",
-            "owner",
+            "rack=failure_domains/rack",
+            "class=resource_class",
+            "instance=instance_name",
+            "conductor=owner",
             "step",
             "hold=holds/0/kind",
             "last failure=hint/code",
             "observed",
         ];
         match self {
-            Self::List => console.list("nodes", &[], COLUMNS).await,
+            Self::List { filter, sort } => {
+                let filter = Some(filter.join(",")).filter(|it| !it.is_empty());
+                let path = format!("/fleet/v1/nodes?{}", query(&[("filter", filter.as_deref())]));
+                let mut nodes = console.client.list(&path).await?;
+                sort.map_or(Ok(()), |column| sort_by(&mut nodes, COLUMNS, &column))?;
+                console.show_all(&nodes, COLUMNS)
+            }
             Self::Show { node } => console.get("nodes", &node).await,
             Self::Console(options) => options.open(&console.client).await,
             Self::BreakReservation { node, abort } => {

@@ -2,11 +2,14 @@
 
 pub(crate) mod batch;
 mod events;
+mod follow;
+mod groups;
 mod http;
 mod instances;
 mod inventory;
 mod lists;
 pub(crate) mod output;
+mod rollouts;
 mod serial;
 pub(crate) mod tickets;
 
@@ -31,23 +34,27 @@ const POLL_PERIOD: std::time::Duration = std::time::Duration::from_millis(200);
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run an image on whichever node can take it
-    Instance(Group<instances::Action>),
+    Instance(Family<instances::Action>),
+    /// Run an image on so many nodes, all or none
+    Group(Family<groups::Action>),
+    /// Change many machines a few at a time, and stop at a failure
+    Rollout(Family<rollouts::Action>),
     /// Keep the image catalogue
-    Image(Group<lists::ImageAction>),
+    Image(Family<lists::ImageAction>),
     /// Keep the networks that addresses come from
-    Network(Group<inventory::NetworkAction>),
+    Network(Family<inventory::NetworkAction>),
     /// Keep the public keys that instances can be given
-    Keypair(Group<inventory::KeypairAction>),
+    Keypair(Family<inventory::KeypairAction>),
     /// Read and resolve repair tickets
-    Ticket(Group<tickets::Action>),
+    Ticket(Family<tickets::Action>),
     /// Read what failed, and whose fault it was
-    Hint(Group<lists::HintAction>),
+    Hint(Family<lists::HintAction>),
     /// See who owns the nodes, open a serial console, and break a reservation
-    Node(Group<lists::NodeAction>),
+    Node(Family<lists::NodeAction>),
     /// List and evict conductors
-    Conductor(Group<lists::ConductorAction>),
+    Conductor(Family<lists::ConductorAction>),
     /// See how webhooks are served, and deal with dead letters
-    Webhook(Group<lists::WebhookAction>),
+    Webhook(Family<lists::WebhookAction>),
     /// Print events as they happen
     Events(Single<events::Options>),
     /// Show what exists with no owner, and what is recorded and gone; exit 1 if there is any
@@ -57,7 +64,7 @@ pub(crate) enum Command {
     /// Write the nodes, without their secrets, as a file that enroll takes
     Export(Single<crate::roster::Export>),
     /// Copy a fleet from another service; its nodes are only observed until the cutover
-    Import(Group<crate::import::Action>),
+    Import(Family<crate::import::Action>),
     /// Compare imported or restored nodes with their machines, and begin to command those that agree
     Cutover(Single<crate::import::Cutover>),
     /// Undo a cutover: stop commanding nodes, and only observe them
@@ -65,7 +72,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-pub(crate) struct Group<A: Subcommand> {
+pub(crate) struct Family<A: Subcommand> {
     #[command(flatten)]
     connection: Connection,
     #[command(subcommand)]
@@ -121,6 +128,8 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Instance(it) => it.connection.run(it.action, instances::Action::run).await,
+            Self::Group(it) => it.connection.run(it.action, groups::Action::run).await,
+            Self::Rollout(it) => it.connection.run(it.action, rollouts::Action::run).await,
             Self::Image(it) => it.connection.run(it.action, lists::ImageAction::run).await,
             Self::Network(it) => it.connection.run(it.action, inventory::NetworkAction::run).await,
             Self::Keypair(it) => it.connection.run(it.action, inventory::KeypairAction::run).await,

@@ -1,8 +1,9 @@
 //! Tables for people, and JSON for programs.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
@@ -32,6 +33,12 @@ pub fn hint_line(hint: &Value) -> Option<String> {
     Some(format!("[{}/{}/{}] {}{advice}", text("fault")?, text("code")?, text("retry")?, text("message")?))
 }
 
+/// Such as `3 active, 1 building`.
+pub fn tally(counts: &BTreeMap<String, usize>) -> String {
+    let some = counts.iter().filter(|(_, count)| **count > 0);
+    Vec::from_iter(some.map(|(state, count)| format!("{count} {state}"))).join(", ")
+}
+
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
@@ -59,8 +66,26 @@ fn render(rows: impl Iterator<Item = Vec<String>>) -> String {
     table.trim_fmt()
 }
 
+/// Each column's heading and path.
+fn split(columns: &Columns) -> impl Iterator<Item = (&'static str, &'static str)> {
+    columns.iter().map(|&column| column.split_once('=').unwrap_or((column, column)))
+}
+
+/// By the column with this heading. Items that have nothing there come last.
+pub fn sort_by(items: &mut [Value], columns: &Columns, heading: &str) -> Result<()> {
+    let (_, path) = split(columns).find(|(own, _)| own.eq_ignore_ascii_case(heading)).with_context(|| {
+        let known = Vec::from_iter(split(columns).map(|(own, _)| own)).join(", ");
+        format!("there is no column {heading:?} to sort by; use one of {known}")
+    })?;
+    items.sort_by_cached_key(|item| {
+        let value = item.pointer(&format!("/{path}")).unwrap_or(&Value::Null);
+        (value.is_null(), cell(value))
+    });
+    Ok(())
+}
+
 pub fn table(items: &[Value], columns: &Columns) -> String {
-    let columns = columns.iter().map(|&column| column.split_once('=').unwrap_or((column, column)));
+    let columns = split(columns);
     let (heading, pointers): (_, Vec<_>) =
         columns.map(|(heading, path)| (heading.to_uppercase(), format!("/{path}"))).unzip();
     let row =

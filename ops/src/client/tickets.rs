@@ -1,12 +1,12 @@
 //! `ironlease ticket`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Subcommand;
 use ironlease_types::fleet::{Resolution, TicketEvent, TicketView};
 use serde_json::{Value, json};
 
 use super::output::Columns;
-use super::{Console, Failure, POLL_PERIOD, path_of, typed};
+use super::{Console, Failure, POLL_PERIOD, path_of, query, typed};
 
 pub(crate) const COLUMNS: &Columns = &[
     "uuid",
@@ -29,9 +29,13 @@ pub enum Action {
         node: Option<String>,
     },
     /// Show one ticket, with its evidence and history
-    Show { ticket: String },
+    Show {
+        /// Its UUID, or its node's name
+        ticket: String,
+    },
     /// Check the node and, if it is well, return it to service
     Resolve {
+        /// Its UUID, or its node's name
         ticket: String,
         /// What was done
         #[arg(long)]
@@ -49,9 +53,9 @@ impl Action {
                 let filters = [("state", (!all).then_some("open")), ("node", node.as_deref())];
                 console.list("tickets", &filters, COLUMNS).await
             }
-            Self::Show { ticket } => console.get("tickets", &ticket).await,
+            Self::Show { ticket } => console.get("tickets", &uuid_of(console, ticket).await?).await,
             Self::Resolve { ticket, note, inspected } => {
-                let path = path_of("tickets", &ticket);
+                let path = path_of("tickets", &uuid_of(console, ticket).await?);
                 console.progress("Checking the node...");
                 let resolution = json!(Resolution { note, inspected });
                 let mut ticket = console.client.post(&format!("{path}/resolve"), resolution).await?;
@@ -69,4 +73,17 @@ impl Action {
             }
         }
     }
+}
+
+/// A node's name stands for its latest ticket, which is the open one if it has any.
+async fn uuid_of(console: &Console, ident: String) -> Result<String> {
+    if uuid::Uuid::try_parse(&ident).is_ok() {
+        return Ok(ident);
+    }
+    let tickets =
+        console.client.list(&format!("/fleet/v1/tickets?{}", query(&[("node", Some(&ident))]))).await?;
+    let latest = tickets.last().and_then(|ticket| ticket["uuid"].as_str());
+    Ok(latest
+        .with_context(|| format!("the node {ident} has no ticket; `ironlease node show` gives its holds"))?
+        .into())
 }

@@ -60,7 +60,19 @@ pub struct SpreadGroup {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumIter,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -91,6 +103,7 @@ pub struct InstanceView<H = Hint> {
     pub addresses: Vec<IpAddr>,
     pub network_data: Option<Value>,
     pub stack: Option<Uuid>,
+    pub group: Option<Uuid>,
     pub resource_class: Option<String>,
     pub traits: BTreeSet<String>,
     pub candidate_nodes: Vec<Uuid>,
@@ -99,6 +112,14 @@ pub struct InstanceView<H = Hint> {
     pub spread: Option<SpreadGroup>,
     pub anti_affinity: Option<SpreadGroup>,
     pub max_attempts: usize,
+    /// By name, in the order of its interfaces.
+    #[serde(default)]
+    pub networks: Vec<String>,
+    pub key_name: Option<String>,
+    pub boot_check: Option<String>,
+    /// The data itself may hold secrets, and is never shown.
+    #[serde(default)]
+    pub has_user_data: bool,
     pub created_at: Time,
     pub updated_at: Option<Time>,
 }
@@ -109,4 +130,27 @@ pub struct AttemptView<H = Hint> {
     pub node_name: Option<String>,
     pub started_at: Time,
     pub hint: Option<H>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rebuild {
+    /// By default the one that it has.
+    pub image: Option<String>,
+    pub checksum: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reboot {
+    /// Cuts the power, and does not ask the system to shut down.
+    #[serde(default)]
+    pub hard: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rescue {
+    pub password: String,
 }

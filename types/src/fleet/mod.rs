@@ -8,9 +8,11 @@ mod audit;
 mod batch;
 mod catalogue;
 mod cluster;
+mod group;
 mod imported;
 mod instance;
 mod node;
+mod rollout;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,9 +21,11 @@ pub use self::audit::*;
 pub use self::batch::*;
 pub use self::catalogue::*;
 pub use self::cluster::*;
+pub use self::group::*;
 pub use self::imported::*;
 pub use self::instance::*;
 pub use self::node::*;
+pub use self::rollout::*;
 use crate::Timestamp;
 
 // A timestamp with a schema, which schemars has only for another major version of jiff.

@@ -1,5 +1,7 @@
 //! Nodes and their repair tickets.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -16,6 +18,11 @@ pub struct NodeView<H = Hint> {
     pub provision_state: State,
     pub power_state: Option<Power>,
     pub instance_uuid: Option<Uuid>,
+    pub instance_name: Option<String>,
+    pub resource_class: Option<String>,
+    /// Its rack and the like, by the property's name.
+    #[serde(default)]
+    pub failure_domains: BTreeMap<String, String>,
     pub serial_number: Option<String>,
     pub conductor_group: String,
     pub observed: bool,
@@ -130,4 +137,17 @@ pub struct ConsoleNotice {
     pub message: String,
     /// Set in the last notice of a console that is not worth opening again unasked.
     pub is_final: bool,
+}
+
+/// Reads a filter of nodes, such as `rack=r1,r2,resource_class=gpu`. A pattern with no name is another of the last one's.
+pub fn parse_filter(text: &str) -> Result<Vec<(String, Vec<String>)>, &'static str> {
+    let mut filters = Vec::<(String, Vec<String>)>::new();
+    for part in text.split(',') {
+        match (part.split_once('='), filters.last_mut()) {
+            (Some((name, pattern)), _) => filters.push((name.trim().into(), vec![pattern.into()])),
+            (None, Some((_, patterns))) => patterns.push(part.into()),
+            (None, None) => return Err("Write a filter as NAME=PATTERN, such as rack=r1,r2 or name=web-*."),
+        }
+    }
+    Ok(filters)
 }

@@ -4,9 +4,13 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use ironlease_model::instance::{InstanceRequest, PayloadRequest};
 use ironlease_model::placement::{Search, place};
-use ironlease_model::{Draft, Fleet, Key, Needs, NodeSettings, Origin, Row as Record, Spread, node};
-use ironlease_types::{Object, Policy, State, Timestamp};
+use ironlease_model::reconcile::{self, Reconciled};
+use ironlease_model::{
+    Draft, Fleet, GroupStep, Key, Needs, NodeSettings, Origin, Row as Record, Spread, Tag, group, node,
+};
+use ironlease_types::{CheckedImage, ImageFormat, Object, Policy, State, Timestamp};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::json;
@@ -72,7 +76,46 @@ pub async fn measure() -> Result<Vec<Row>> {
             Row::cost(format!("Placement p99 among 100,000 nodes: {what}"), "ms", samples).target(10.0),
         );
     }
+    let samples = (0..ROUNDS).map(|round| claim_for_group(&mut fleet, round)).collect::<Result<Vec<_>>>()?;
+    rows.push(
+        Row::cost("Claiming for a group of 1,000 over 2,500 racks, without the store", "ms", samples)
+            .target(1000.0),
+    );
     Ok(rows)
+}
+
+/// Every decision from the group's checked image until each member has a node, with the replica's updates.
+fn claim_for_group(fleet: &mut Fleet, round: usize) -> Result<f64> {
+    let name = format!("group-{round}");
+    let request = InstanceRequest {
+        name: &name,
+        payload: PayloadRequest { image: "http://images.test/os.iso", ..PayloadRequest::default() },
+        needs: Needs {
+            spread: Some(Spread { group: name.clone(), over: "rack".into(), strict: false }),
+            ..Needs::default()
+        },
+        attachments: &[],
+        max_attempts: 1,
+        boot_check: None,
+    };
+    let id = commit(fleet, |draft| Ok(group::create(draft, request, PLACEMENTS)?))?;
+    let mut checked = Some(Ok(CheckedImage {
+        format: ImageFormat::Iso,
+        size_bytes: None,
+        needs: Default::default(),
+        digest: name.clone(),
+    }));
+    let began = Instant::now();
+    while fleet
+        .get(id)
+        .is_some_and(|group| matches!(group.step, GroupStep::CheckImage | GroupStep::ClaimNodes))
+    {
+        commit(fleet, |draft| {
+            Ok(reconcile::step(draft, id, |group, draft| group.step(draft, checked.take())))
+        })?;
+    }
+    ensure!(fleet.count(&Tag::MemberOf(id)) == PLACEMENTS, "the group is not whole");
+    Ok(millis_since(began))
 }
 
 fn slowest_percent(fleet: &mut Fleet, needs: &Needs, fits: bool) -> Result<f64> {

@@ -1,4 +1,4 @@
-//! Invariants 5 to 9 at every revision, and that no deploy fails for a conductor's death alone.
+//! Invariants 5 to 9 and 11 at every revision, and that no deploy fails for a conductor's death alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -66,11 +66,31 @@ pub(super) fn check_state(state: &State, commit: &Commit, findings: &mut Finding
             }
         }
     }
+    if touches(&[Kind::Group, Kind::Instance, Kind::Turn]) {
+        for (uuid, record) in state.all(Kind::Group).chain(state.all(Kind::Rollout)) {
+            let members = || state.all(Kind::Instance).filter(|(_, it)| it.stack() == Some(uuid)).count();
+            let running = || {
+                state
+                    .all(Kind::Turn)
+                    .filter(|(_, it)| matches!(it, Record::RunningTurn(of) if *of == uuid))
+                    .count()
+            };
+            match record {
+                Record::Group { name, members: Some(count) } if members() != *count => {
+                    add(Rule::PartOfGroup, format!("{name} has {} members in place of {count}", members()))
+                }
+                Record::Rollout { name, batch, .. } if running() > *batch => {
+                    add(Rule::MoreThanBatch, format!("{name} works on {} machines at once", running()))
+                }
+                _ => {}
+            }
+        }
+    }
     let deleted =
         commit.changes.iter().filter(|(_, new)| new.is_none()).filter_map(|(key, _)| Key::parse(key));
-    for stack in deleted.filter(|key| key.kind == Kind::Stack) {
+    for stack in deleted.filter(|key| matches!(key.kind, Kind::Stack | Kind::Group)) {
         for (key, _) in state.records.iter().filter(|(_, (_, record))| record.stack() == Some(stack.uuid)) {
-            add(Rule::Leak, format!("{key} has outlived its stack"));
+            add(Rule::Leak, format!("{key} has outlived its stack or group"));
         }
     }
 }
@@ -194,7 +214,8 @@ impl<'a> Transitions<'a> {
         use Operation::*;
         self.calls(began.saturating_sub(LATEST_EFFECT), at).any(|call| match call.operation {
             BreakReservation | Undeploy => call.subject == node.name,
-            DeleteInstance | DeleteStack | CreateStack | UpdateStack | Restore => node.instance.is_some(),
+            DeleteInstance | DeleteStack | CreateStack | UpdateStack | Restore | CreateGroup
+            | DeleteGroup => node.instance.is_some(),
             _ => false,
         })
     }

@@ -56,6 +56,10 @@ pub enum Rule {
     HealthyHostConfirmed,
     #[strum(serialize = "10 machine differs from its record")]
     MachineDiffers,
+    #[strum(serialize = "11 part of a group")]
+    PartOfGroup,
+    #[strum(serialize = "11 more than a batch")]
+    MoreThanBatch,
     #[strum(serialize = "deploy failed needlessly")]
     NeedlessFailure,
     #[strum(serialize = "conductor broke")]

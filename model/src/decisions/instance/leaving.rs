@@ -10,6 +10,10 @@ use crate::transaction::Draft;
 
 pub(super) fn tear_down(draft: &mut Draft, mut instance: Instance, node: Option<Node>) {
     let Some(mut node) = node else { return interfaces::remove(draft, instance) };
+    if instance.is_reserving {
+        instance.release_reserved(draft, node);
+        return interfaces::remove(draft, instance);
+    }
     if let Some(work) = &mut node.work {
         work.abort();
     } else if node.state == State::Error

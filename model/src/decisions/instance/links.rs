@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ironlease_types::Object;
 use ironlease_types::fabric::NetworkFacts;
+use ironlease_types::{Id, Object};
 use serde_json::{Value, json};
 
 use crate::cache::Fleet;
-use crate::records::{Instance, Node, Port, Vif};
+use crate::records::{Instance, Network, Node, Port, Vif};
 
 /// Those that can boot from the network first. One port stands for its whole group.
 fn carriers<'a>(fleet: &'a Fleet, node: &Node) -> Vec<&'a Port> {
@@ -18,43 +18,47 @@ fn carriers<'a>(fleet: &'a Fleet, node: &Node) -> Vec<&'a Port> {
     ports
 }
 
-fn facts<'a>(fleet: &'a Fleet, vif: &Vif) -> Option<&'a NetworkFacts> {
-    fleet.get(vif.network)?.in_fabric.as_ref()
+fn facts(fleet: &Fleet, network: Id<Network>) -> Option<&NetworkFacts> {
+    fleet.get(network)?.in_fabric.as_ref()
+}
+
+/// The place among the node's [`carriers`] of an interface on each network, or `None` if the node cannot be on them all.
+/// One on a network service's network has a carrier to itself, and the others share the rest in turn.
+pub(crate) fn places(
+    fleet: &Fleet,
+    node: &Node,
+    networks: impl Iterator<Item = Id<Network>>,
+) -> Option<Vec<usize>> {
+    let (ports, is_switched) = (carriers(fleet, node), node.settings.is_switched());
+    let mut free = Vec::from_iter(0..ports.len());
+    let mut take = |facts: &NetworkFacts| {
+        let cabled_to = |place: usize| ports[place].settings.physical_network.as_ref();
+        let physical = &facts.physical_networks;
+        let fits = |place: &usize| {
+            cabled_to(*place).is_none_or(|own| physical.is_empty() || physical.contains(own))
+                && (!is_switched || ports[*place].settings.local_link_connection != Object::default())
+        };
+        let place = free.iter().copied().filter(fits).min_by_key(|&place| cabled_to(place).is_none())?;
+        free.retain(|other| *other != place);
+        (node.settings.uses_fabric() && (is_switched || !facts.is_switched)).then_some(place)
+    };
+    // Those that any cable can carry choose last.
+    let mut choosers = Vec::from_iter(networks.map(|network| facts(fleet, network)).enumerate());
+    choosers.sort_by_key(|(_, facts)| {
+        facts.map(|it| (it.physical_networks.is_empty(), it.physical_networks.len()))
+    });
+    let taken = BTreeMap::from_iter(choosers.into_iter().map(|(index, facts)| (index, facts.map(&mut take))));
+    let mut rest = (0..).map(|turn: usize| match ports.len() {
+        0 => Some(turn),
+        _ => turn.checked_rem(free.len()).map(|turn| free[turn]),
+    });
+    // A switch that the service programs leads nowhere else.
+    taken.into_values().map(|taken| taken.unwrap_or_else(|| rest.next()?.filter(|_| !is_switched))).collect()
 }
 
 impl Instance {
-    /// The place among the node's [`carriers`] of each interface, or `None` if the node cannot be on all its networks.
-    /// One on a network service's network has a carrier to itself, and the others share the rest in turn.
     pub(super) fn places_on(&self, fleet: &Fleet, node: &Node) -> Option<Vec<usize>> {
-        let (ports, is_switched) = (carriers(fleet, node), node.settings.is_switched());
-        let mut free = Vec::from_iter(0..ports.len());
-        let mut take = |facts: &NetworkFacts| {
-            let cabled_to = |place: usize| ports[place].settings.physical_network.as_ref();
-            let physical = &facts.physical_networks;
-            let fits = |place: &usize| {
-                cabled_to(*place).is_none_or(|own| physical.is_empty() || physical.contains(own))
-                    && (!is_switched || ports[*place].settings.local_link_connection != Object::default())
-            };
-            let place = free.iter().copied().filter(fits).min_by_key(|&place| cabled_to(place).is_none())?;
-            free.retain(|other| *other != place);
-            (node.settings.uses_fabric() && (is_switched || !facts.is_switched)).then_some(place)
-        };
-        // Those that any cable can carry choose last.
-        let mut choosers = Vec::from_iter(self.vifs(fleet).map(|vif| facts(fleet, vif)).enumerate());
-        choosers.sort_by_key(|(_, facts)| {
-            facts.map(|it| (it.physical_networks.is_empty(), it.physical_networks.len()))
-        });
-        let taken =
-            BTreeMap::from_iter(choosers.into_iter().map(|(index, facts)| (index, facts.map(&mut take))));
-        let mut rest = (0..).map(|turn: usize| match ports.len() {
-            0 => Some(turn),
-            _ => turn.checked_rem(free.len()).map(|turn| free[turn]),
-        });
-        // A switch that the service programs leads nowhere else.
-        taken
-            .into_values()
-            .map(|taken| taken.unwrap_or_else(|| rest.next()?.filter(|_| !is_switched)))
-            .collect()
+        places(fleet, node, self.vifs(fleet).map(|vif| vif.network))
     }
 
     /// Each interface, with its place and its carrier. The node's ports may have changed since it was chosen.
@@ -76,7 +80,7 @@ impl Instance {
 pub(super) fn of(fleet: &Fleet, id: &str, carrier: Option<&Port>, vif: &Vif) -> Vec<Value> {
     let address = carrier.map_or(&vif.mac_address, |port| &port.settings.address);
     let mut link = json!({"id": id, "type": "phy", "ethernet_mac_address": address, "vif_id": vif.id});
-    let mtu = facts(fleet, vif).and_then(|facts| facts.mtu);
+    let mtu = facts(fleet, vif.network).and_then(|facts| facts.mtu);
     mtu.into_iter().for_each(|mtu| link["mtu"] = mtu.into());
     let Some(group) = carrier.and_then(|port| fleet.get(port.settings.group?)) else { return vec![link] };
     let member = |(index, port): (usize, &Port)| json!({"id": format!("{id}-{index}"), "type": "phy", "ethernet_mac_address": port.settings.address});

@@ -5,9 +5,11 @@ mod config_drive;
 mod interfaces;
 mod leaving;
 mod links;
+mod member;
 mod payload;
 mod rivals;
 mod step;
+mod verbs;
 
 use ironlease_types::names::check_name;
 use ironlease_types::{BootCheck, Hint, Id, Refusal, State, invalid_field};
@@ -16,8 +18,12 @@ pub(crate) use self::condition::{note_down, note_rebuilt, note_refusal, note_run
 pub use self::interfaces::Attachment;
 pub(crate) use self::interfaces::{plug, take_ports};
 pub(crate) use self::leaving::lose_node;
+pub(crate) use self::links::places;
 pub use self::payload::{MAX_GUEST_DATA_BYTES, PayloadRequest, concealed};
 pub use self::step::ImageCheck;
+pub(crate) use self::step::update_catalogue;
+pub use self::verbs::{node_of, rebuild_by_name};
+use crate::cache::Fleet;
 use crate::records::{Instance, InstanceState, Needs, Node, Payload, Stack};
 use crate::transaction::Draft;
 
@@ -71,6 +77,16 @@ impl Instance {
         Ok(instance)
     }
 
+    fn begin_rebuild(&mut self, fleet: &Fleet, payload: Payload) -> Result<(), Refusal> {
+        self.node.and_then(|id| fleet.get(id)).map_or(Ok(()), Node::require_rebuildable)?;
+        self.rebuild = Some(Box::new(payload));
+        if !self.is_down() {
+            self.hint = None;
+        }
+        self.state = InstanceState::Building;
+        Ok(())
+    }
+
     /// Its own, or else that of its image.
     fn chosen_boot_check(&self) -> Option<&str> {
         self.boot_check.as_deref().or(self.payload.declared.boot_check.as_deref())
@@ -90,12 +106,8 @@ pub(crate) fn rebuild(
     attachments: &[Attachment],
     is_outgoing: &dyn Fn(Id<Instance>) -> bool,
 ) -> Result<(), Refusal> {
-    instance.node.and_then(|id| draft.fleet.get(id)).map_or(Ok(()), Node::require_rebuildable)?;
-    instance.rebuild = Some(Box::new(Payload::new(draft, payload)?));
-    if !instance.is_down() {
-        instance.hint = None;
-    }
-    instance.state = InstanceState::Building;
+    let payload = Payload::new(draft, payload)?;
+    instance.begin_rebuild(draft.fleet, payload)?;
     let former = instance.interfaces.clone();
     interfaces::attach(draft, instance, attachments, is_outgoing)?;
     instance.former_interfaces = (former != instance.interfaces).then_some(former);
@@ -136,6 +148,12 @@ impl Node {
 /// Accepted in any state. The record goes when its node has been given back.
 pub fn delete(draft: &mut Draft, ident: &str) -> Result<Instance, Refusal> {
     let instance = draft.require::<Instance>(ident)?;
+    if let Some(group) = instance.group.and_then(|id| draft.get(id)).filter(|group| !group.is_emptying()) {
+        return Err(Refusal::conflict(format!(
+            "The instance is a member of the group {}, which is whole or absent. Delete the group.",
+            group.name
+        )));
+    }
     if let Some(node) = instance.node.and_then(|id| draft.get(id)) {
         node.require_unprotected()?;
     }

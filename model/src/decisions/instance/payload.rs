@@ -65,8 +65,15 @@ impl Payload {
     }
 
     /// What the catalogue says of the image stands in place of what its check found.
-    pub(super) fn as_declared(&self, checked: CheckedImage) -> CheckedImage {
+    pub(crate) fn as_declared(&self, checked: CheckedImage) -> CheckedImage {
         CheckedImage { needs: self.declared.needs.or(checked.needs), ..checked }
+    }
+
+    /// The name of its key pair, and whether it has user data.
+    pub fn shown_guest_data(&self) -> (Option<String>, bool) {
+        let data: Value = self.guest_data.as_ref().and_then(Sealed::open).unwrap_or_default();
+        let keys = data["meta_data"]["public_keys"].as_object();
+        (keys.and_then(|keys| keys.keys().next().cloned()), data["user_data"].is_string())
     }
 
     /// The name in the catalogue, or else the URL.

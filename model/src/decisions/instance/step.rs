@@ -1,7 +1,8 @@
 //! How an instance advances: check the image, place, wait for the node, and try elsewhere.
 
 use ironlease_types::{
-    Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, ImageSource, State, Timestamp,
+    Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, ImageNeeds, ImageSource, State,
+    Timestamp,
 };
 
 use super::leaving::{abandon, lose_track, tear_down};
@@ -12,7 +13,7 @@ use crate::decisions::faults;
 use crate::decisions::node::start_deploy;
 use crate::decisions::placement::{Search, place, place_cabled};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
-use crate::records::{Attempt, Claim, Image, Instance, InstanceState, Needs, Node, Subject, Vif};
+use crate::records::{Attempt, Claim, GroupStep, Image, Instance, InstanceState, Needs, Node, Subject, Vif};
 use crate::transaction::Draft;
 
 /// What an instance's actor checks before a machine is touched.
@@ -39,6 +40,14 @@ impl Reconciled for Instance {
             (InstanceState::Deleting, Some(work), _) if work.goal.serves_tenant() && !work.is_aborted() => {
                 Next::Decide
             }
+            (InstanceState::Building, ..) if self.is_reserving => {
+                let group = self.group.and_then(|id| fleet.get(id));
+                if group.is_some_and(|group| group.is_at(GroupStep::Deploy)) {
+                    Next::Decide
+                } else {
+                    Next::Idle
+                }
+            }
             (_, Some(_), _) => Next::Wait,
             (InstanceState::Building, ..) if self.vifs(fleet).any(Vif::awaits_port) => Next::Wait,
             (InstanceState::Deleting, ..) if node.is_none() && self.leaving_vifs(fleet).next().is_some() => {
@@ -63,6 +72,7 @@ impl Reconciled for Instance {
             return tear_down(draft, self, node);
         }
         match (ended.or_else(|| self.check(draft.fleet)?.err().map(Err)), node) {
+            (_, Some(node)) if self.is_reserving => self.start_reserved(draft, node),
             (Some(Err(evidence)), _) => fail(draft, &mut self, &evidence),
             (Some(Ok(_)), Some(node)) if node.require_rebuildable().is_err() => {
                 let detail =
@@ -115,7 +125,7 @@ impl Instance {
     }
 
     /// What has yet to be checked before a machine is touched.
-    fn check(&self, fleet: &Fleet) -> Option<Result<ImageCheck, Evidence>> {
+    pub(crate) fn check(&self, fleet: &Fleet) -> Option<Result<ImageCheck, Evidence>> {
         if let Some(evidence) = self.vifs(fleet).find_map(Vif::failure) {
             return Some(Err(evidence.clone()));
         }
@@ -128,6 +138,17 @@ impl Instance {
             },
             None => ImageCheck::Image(image),
         }))
+    }
+
+    /// A saved disk is written, and not the image that it once came from.
+    pub(crate) fn image_needs(&self) -> ImageNeeds {
+        self.checked.as_ref().filter(|_| self.payload.disk.is_none()).map(|it| it.needs).unwrap_or_default()
+    }
+
+    /// The evidence with the field of the request that it is about, and without what is hidden.
+    pub(crate) fn located(&self, evidence: Evidence) -> Evidence {
+        let field = evidence.field.clone().unwrap_or_else(|| field_to_change(evidence.cause).into());
+        self.rebuild.as_deref().unwrap_or(&self.payload).conceal(evidence.in_field(field))
     }
 
     /// False for a node that was enrolled again after its unreadable record had been discarded.
@@ -188,7 +209,7 @@ fn restart(draft: &mut Draft, instance: &mut Instance, mut node: Node) {
     }
 }
 
-fn update_catalogue(draft: &mut Draft, instance: &Instance, checked: &CheckedImage) {
+pub(crate) fn update_catalogue(draft: &mut Draft, instance: &Instance, checked: &CheckedImage) {
     let entry = instance
         .payload
         .catalogue_entry
@@ -222,13 +243,7 @@ fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidenc
     let pinned = instance.node_by_mac(draft.fleet).filter(|_| instance.needs.candidate_nodes.is_empty());
     let pinned = pinned.map(|node| Needs { candidate_nodes: vec![node], ..instance.needs.clone() });
     let needs = pinned.as_ref().unwrap_or(&instance.needs);
-    // A saved disk is written, and not the image that it once came from.
-    let image = instance
-        .checked
-        .as_ref()
-        .filter(|_| instance.payload.disk.is_none())
-        .map(|it| it.needs)
-        .unwrap_or_default();
+    let image = instance.image_needs();
     let (fleet, search) = (draft.fleet, Search { needs, image, tried: &tried, needs_known_power: false });
     let (id, slot) = if draft.policy.provisioning.has_fabric && !instance.interfaces.is_empty() {
         place_cabled(draft, &search, &|node| instance.places_on(fleet, node).is_some())?
@@ -245,7 +260,7 @@ fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidenc
 }
 
 /// The node as it is once the instance's deploy has been started on it. Nothing is written.
-fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result<Node, Evidence> {
+pub(super) fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result<Node, Evidence> {
     instance.check_carriers(draft.fleet, &node)?;
     node.settings.instance_info = Guarded::new("instance_info", instance_info(draft, instance, &node))
         .map_err(|refusal| {
@@ -263,7 +278,7 @@ fn with_deploy(draft: &mut Draft, instance: &Instance, mut node: Node) -> Result
     Ok(node)
 }
 
-fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
+pub(super) fn begin_attempt(draft: &mut Draft, instance: &mut Instance, node: Node) {
     let id = node.id;
     interfaces::share(draft, instance, &node);
     instance.node = Some(id);
@@ -336,9 +351,7 @@ fn field_to_change(cause: Cause) -> &'static str {
 
 /// For a failure that no node has published.
 pub(super) fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Evidence) {
-    let field = evidence.field.as_deref().unwrap_or(field_to_change(evidence.cause));
-    let payload = instance.rebuild.as_deref().unwrap_or(&instance.payload);
-    let mut hint = Hint::new(&payload.conceal(evidence.clone().in_field(field)), None, draft.now);
+    let mut hint = Hint::new(&instance.located(evidence.clone()), None, draft.now);
     hint.instance = Some(instance.id.uuid());
     draft.publish(&hint);
     // One that still has its node was to be rebuilt, and goes on as it was.

@@ -156,6 +156,9 @@ impl Vif {
             stack.is_some() && instance.is_some_and(|instance| instance.stack == stack)
         };
         let network_id = self.network;
+        // A group's members get their addresses in one commit.
+        let is_new = |vif: &&Self| vif.id != self.id && fleet.get(vif.id).is_none();
+        let siblings = Vec::from_iter(siblings.iter().chain(draft.written().filter(is_new)).cloned());
         let holder = |address| Self::holding(fleet, network_id, address).map(|vif| vif.id);
         let lingers_on = |address| Self::lingering_nodes(fleet, network_id, address);
         let named: Vec<_> = wishes.iter().filter_map(|(_, address)| *address).collect();

@@ -64,6 +64,10 @@ impl Node {
         let stack = instance.and_then(|instance| draft.fleet.get(instance.stack?));
         if instance.is_some_and(|it| it.state == InstanceState::Deleting || it.awaits_rebuild()) {
             Some("its instance would be deleted or rebuilt".into())
+        } else if let Some(group) =
+            instance.and_then(|it| draft.fleet.get(it.group?)).filter(|it| it.is_busy())
+        {
+            Some(format!("the group {} would go on {}", group.name, group.state))
         } else if let Some(stack) = stack.filter(|stack| stack.may_remove_servers()) {
             Some(format!("the stack {} would go on from {}", stack.name, stack.status))
         } else {

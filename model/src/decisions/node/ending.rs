@@ -11,7 +11,7 @@ pub(super) use self::failure::{cut_short, tidy_up};
 use super::start_undeploy;
 use super::verbs::start_cleaning;
 use crate::decisions::port::vif;
-use crate::decisions::{faults, instance};
+use crate::decisions::{faults, instance, rollout};
 use crate::records::{Claim, Goal, Node, Occupancy, Stop, Vif, Work};
 use crate::transaction::Draft;
 
@@ -24,6 +24,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
     };
     work.trial.into_iter().chain(work.check_trial).for_each(|trial| record(draft, trial));
     node.unreached = None;
+    rollout::note_success(draft, node.id, work.id);
     match work.goal {
         // The undeploy had to wait for a step that turned out to be the last.
         _ if work.stop == Stop::Undeploy => start_undeploy(draft, node),

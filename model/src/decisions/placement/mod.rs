@@ -1,16 +1,20 @@
 //! Choosing a node. Instances and allocations both place through here.
 
+mod many;
 mod request;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use ironlease_types::names::quoted;
 use ironlease_types::{Cause, Evidence, Id, ImageNeeds, MASK};
 use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
 
+use self::many::Free;
+pub(crate) use self::many::{Demand, place_some_of};
 pub use self::request::{MAX_LISTED_NODES, resolve_nodes};
-use crate::cache::{Fleet, Group, Hardware, Pool, Profile, Standing};
-use crate::records::{Instance, Needs, Node, Slot, Spread};
+use crate::cache::{Bucket, Fleet, Hardware, Pool, Profile, Standing, names_gpu};
+use crate::records::{Needs, Node, Slot};
 use crate::transaction::Draft;
 
 const BLIND_CHOICES: usize = 8;
@@ -60,12 +64,16 @@ type Removed = [usize; Filter::COUNT];
 
 /// A group whose profile meets the request.
 struct Match<'a> {
-    group: &'a Group,
+    group: &'a Bucket,
     /// The nodes that are ruled out one by one, by their places in the group.
     skipped: BTreeMap<usize, Filter>,
     /// Why none of it can be had at present.
     unavailable: Option<Filter>,
+    scarcity: Scarcity,
 }
+
+/// The least is taken first: a machine without a GPU that was not asked for, and then one of the largest class.
+type Scarcity = (bool, Reverse<usize>);
 
 /// Chooses at random among the best nodes, so that conductors rarely race for one. The caller writes
 /// the node in this draft, which is what settles a race.
@@ -82,16 +90,30 @@ pub(crate) fn place_cabled(draft: &mut Draft, search: &Search, is_cabled: IsCabl
     chosen.map_or_else(|| place_among(draft, search, Some(is_cabled)), Ok)
 }
 
-fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) -> Placed {
-    let (fleet, needs) = (draft.fleet, search.needs);
-    let mut removed = Removed::default();
-    let mut candidates = Pool::new(fleet.pool.failure_domains.clone());
-    needs.candidate_nodes.iter().for_each(|&id| candidates.replace(None, fleet.get(id)));
-    let pool = if needs.candidate_nodes.is_empty() { &fleet.pool } else { &candidates };
+/// The candidates that a request names, if any. Otherwise the fleet's own pool is searched.
+fn candidates(fleet: &Fleet, needs: &Needs) -> Option<Pool> {
+    let mut pool =
+        (!needs.candidate_nodes.is_empty()).then(|| Pool::new(fleet.pool.failure_domains.clone()))?;
+    needs.candidate_nodes.iter().for_each(|&id| pool.replace(None, fleet.get(id)));
+    Some(pool)
+}
+
+fn matches<'a>(
+    fleet: &Fleet,
+    pool: &'a Pool,
+    search: &Search,
+    is_cabled: Option<IsCabled>,
+) -> (Vec<Match<'a>>, Removed) {
+    let (needs, mut removed) = (search.needs, Removed::default());
     let in_pool: usize = pool.groups.values().map(|group| group.ids.len()).sum();
     removed[Filter::CandidateNodes as usize] = fleet.table::<Node>().len() - in_pool;
 
     let (unwanted, mut served) = (unwanted(fleet, search), BTreeMap::new());
+    let mut class_sizes = BTreeMap::<_, usize>::new();
+    pool.groups
+        .iter()
+        .for_each(|(it, group)| *class_sizes.entry(&it.resource_class).or_default() += group.ids.len());
+    let wants_gpu = needs.traits.iter().any(|name| names_gpu(name));
     let mut matches = Vec::new();
     for (profile, group) in &pool.groups {
         if let Some(filter) = mismatch(needs, profile).or_else(|| unsuited(search.image, profile.hardware)) {
@@ -122,14 +144,23 @@ fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) 
         let places = 0..if is_looked_at { group.ids.len() } else { 0 };
         let uncabled = places.filter(|&place| is_uncabled(&group.ids[place]));
         let skipped = skipped.chain(uncabled.map(|place| (place, Filter::Networks))).collect();
-        matches.push(Match { group, skipped, unavailable });
+        // A spread needs every class that its domains have.
+        let class_size = if needs.spread.is_some() { 0 } else { class_sizes[&profile.resource_class] };
+        let scarcity = (!wants_gpu && profile.has_gpu(), Reverse(class_size));
+        matches.push(Match { group, skipped, unavailable, scarcity });
     }
 
+    (matches, removed)
+}
+
+fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) -> Placed {
+    let (fleet, needs) = (draft.fleet, search.needs);
+    let candidates = candidates(fleet, needs);
+    let pool = candidates.as_ref().unwrap_or(&fleet.pool);
+    let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
     let placed = match &needs.spread {
         None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
-        Some(spread) => {
-            choose_apart(draft, pool, spread, &matches, &mut removed).map(|(id, slot)| (id, Some(slot)))
-        }
+        Some(_) => Free::among(fleet, pool, needs, &matches, &mut removed).take(draft),
     };
     placed.ok_or_else(|| explain(search, fleet, &removed))
 }
@@ -157,6 +188,8 @@ fn choose_any(draft: &mut Draft, matches: &[Match], removed: &mut Removed) -> Op
         found.unavailable.into_iter().for_each(|filter| removed[filter as usize] += usable(found));
     }
     let free = matches.iter().filter(|found| found.unavailable.is_none());
+    let least = free.clone().filter(|found| usable(found) > 0).map(|found| found.scarcity).min()?;
+    let free = free.filter(|found| found.scarcity == least);
     let mut n = draft.choose(free.clone().map(usable).sum())?;
     for found in free {
         if n < usable(found) {
@@ -168,46 +201,6 @@ fn choose_any(draft: &mut Draft, matches: &[Match], removed: &mut Removed) -> Op
         n -= usable(found);
     }
     None
-}
-
-/// Chooses among the nodes whose domain has the fewest instances of the spread's group.
-fn choose_apart(
-    draft: &mut Draft,
-    pool: &Pool,
-    spread: &Spread,
-    matches: &[Match],
-    removed: &mut Removed,
-) -> Option<(Id<Node>, Slot)> {
-    let taken = taken_slots(draft.fleet, spread);
-    let mut loads = vec![0; pool.domain_names.len()];
-    for (name, numbers) in &taken {
-        pool.domain_names.get_index_of(name).into_iter().for_each(|domain| loads[domain] = numbers.len());
-    }
-    let column = pool.failure_domains.iter().position(|key| *key == spread.over);
-    let (mut best, mut least_load) = (Vec::new(), usize::MAX);
-    for Match { group, skipped, unavailable } in matches {
-        for place in 0..group.ids.len() {
-            let domain = column.and_then(|column| group.domains[column][place]).map(|domain| domain as usize);
-            match (domain, skipped.get(&place).or(unavailable.as_ref())) {
-                (None, _) => removed[Filter::FailureDomain as usize] += 1,
-                (_, Some(&filter)) => removed[filter as usize] += 1,
-                (Some(domain), None) if spread.strict && loads[domain] > 0 => {
-                    removed[Filter::AntiAffinity as usize] += 1
-                }
-                (Some(domain), None) if loads[domain] <= least_load => {
-                    if loads[domain] < std::mem::replace(&mut least_load, loads[domain]) {
-                        best.clear();
-                    }
-                    best.push((&group.ids[place], domain));
-                }
-                (Some(_), None) => {}
-            }
-        }
-    }
-    let (&id, domain) = best[draft.choose(best.len())?];
-    let domain = pool.domain_names[domain].clone();
-    let number = (0..).find(|number| !taken.get(&domain).is_some_and(|numbers| numbers.contains(number)))?;
-    Some((id, Slot { domain, number }))
 }
 
 /// The first reason why nodes of this profile could never meet the request.
@@ -250,18 +243,6 @@ fn unwanted(fleet: &Fleet, search: &Search) -> BTreeMap<Profile, BTreeMap<Id<Nod
     unwanted
 }
 
-/// The slot numbers that a group's instances have, by domain.
-fn taken_slots(fleet: &Fleet, spread: &Spread) -> BTreeMap<String, BTreeSet<usize>> {
-    let prefix = format!("{}/{}/{}/", Slot::FIELD, spread.group, spread.over);
-    let mut taken = BTreeMap::<_, BTreeSet<_>>::new();
-    for (number, domain) in
-        fleet.table::<Instance>().unique_keys_under(&prefix).filter_map(|key| key.split_once('/'))
-    {
-        taken.entry(domain.to_owned()).or_default().extend(number.parse::<usize>());
-    }
-    taken
-}
-
 /// What a request asks for, as far as this filter goes by a value.
 fn asked(filter: Filter, Search { needs, image, .. }: &Search, fleet: &Fleet) -> Option<String> {
     let names = |ids: &[Id<Node>]| {
@@ -284,20 +265,28 @@ fn asked(filter: Filter, Search { needs, image, .. }: &Search, fleet: &Fleet) ->
     (!value.is_empty()).then(|| format!("{filter} {value}"))
 }
 
+fn by_filter(removed: &Removed) -> BTreeMap<Filter, usize> {
+    Filter::iter().zip(removed.iter().copied()).filter(|(_, count)| *count > 0).collect()
+}
+
+/// Says what each filter has removed, and what was asked for.
+fn account(search: &Search, fleet: &Fleet, removed: &BTreeMap<Filter, usize>) -> String {
+    let counts = Vec::from_iter(removed.iter().map(|(filter, count)| format!("{filter} {count}")));
+    let is_named = |filter: &Filter| removed.contains_key(filter) || *filter <= Filter::Owner;
+    let asked =
+        Vec::from_iter(Filter::iter().filter(is_named).filter_map(|filter| asked(filter, search, fleet)));
+    let lists = [("Removed by each filter", counts), ("Asked for", asked)];
+    let lists = lists.iter().filter(|(_, items)| !items.is_empty());
+    Vec::from_iter(lists.map(|(what, items)| format!("{what}: {}.", items.join(", ")))).join(" ")
+}
+
 fn explain(search: &Search, fleet: &Fleet, removed: &Removed) -> Evidence {
-    let needs = search.needs;
-    let removed: BTreeMap<_, _> =
-        Filter::iter().zip(removed.iter().copied()).filter(|(_, count)| *count > 0).collect();
+    let (needs, removed) = (search.needs, by_filter(removed));
     let Some(&last) = removed.keys().next_back() else {
         return Evidence::new(Cause::NoFreeNode, "No node is enrolled.");
     };
-    let counts: Vec<_> = removed.iter().map(|(filter, count)| format!("{filter} {count}")).collect();
     let total: usize = removed.values().sum();
-    let detail = format!("None of the {total} nodes fits. Removed by each filter: {}.", counts.join(", "));
-    let is_named = |filter: &Filter| removed.contains_key(filter) || *filter <= Filter::Owner;
-    let asked: Vec<_> =
-        Filter::iter().filter(is_named).filter_map(|filter| asked(filter, search, fleet)).collect();
-    let detail = if asked.is_empty() { detail } else { format!("{detail} Asked for: {}.", asked.join(", ")) };
+    let detail = format!("None of the {total} nodes fits. {}", account(search, fleet, &removed));
     match (last, &needs.spread) {
         (Filter::FailureDomain, Some(spread)) => {
             let detail = format!("{detail} The nodes that match have no {} property.", spread.over);

@@ -1,0 +1,160 @@
+//! Rollouts.
+
+use axum::http::StatusCode;
+use ironlease_model::instance::PayloadRequest;
+use ironlease_model::node::Deletion;
+use ironlease_model::rollout::{self, RolloutRequest};
+use ironlease_model::{Fleet, Rollout, RolloutChange, RolloutState, Turn, TurnState};
+use ironlease_types::Id;
+use ironlease_types::fleet::{NewRollout, RolloutView, Time, TurnView};
+use serde_json::Value;
+use strum::IntoEnumIterator;
+
+use super::images::checked_checksum;
+use super::{HasView, begun, page, show};
+use crate::access::policy::forbidden;
+use crate::call::{Call, ok, parse_word};
+use crate::error::{Answer, ApiError};
+use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get, post};
+
+pub fn routes() -> Vec<Route> {
+    let (all, one, own) = ("/fleet/v1/rollouts", "/fleet/v1/rollouts/{id}", Rule::own::<Rollout>());
+    let verb = |word: &str, to: RolloutState, summary| {
+        post(format!("{one}/{word}"), own, move |call| steer(call, to), summary).answers::<RolloutView>()
+    };
+    vec![
+        get(all, Rule::OWN, list, "List rollouts").choice::<RolloutState>("state").pages::<Rollout>(),
+        post(
+            all,
+            Rule::OWN,
+            create,
+            "Change many machines, a few at a time; with wait, 201 once it has stopped",
+        )
+        .query("wait:flag")
+        .body::<NewRollout>()
+        .status(202)
+        .answers::<RolloutView>(),
+        show::<Rollout>(one, own, "Show a rollout, with each machine's result"),
+        delete(one, own, remove, "Forget a rollout that has stopped"),
+        verb("pause", RolloutState::Paused, "Begin with no further machine"),
+        verb("resume", RolloutState::Running, "Go on with a rollout that is paused or has failed"),
+        verb("cancel", RolloutState::Cancelled, "Begin with no further machine, for good"),
+    ]
+}
+
+fn summary(rollout: &Rollout, fleet: &Fleet) -> RolloutView {
+    let (runbook, include_tenants, image) = match &*rollout.change {
+        RolloutChange::Runbook { name, includes_tenants, .. } => {
+            (Some(name.clone()), *includes_tenants, None)
+        }
+        RolloutChange::Image { payload, .. } => (None, true, Some(payload.shown_image(fleet))),
+    };
+    RolloutView {
+        uuid: rollout.id.uuid(),
+        name: rollout.name.clone(),
+        state: rollout.state,
+        waiting_for: rollout.waiting_for(fleet),
+        group: rollout.group().map(Id::uuid),
+        image,
+        runbook,
+        include_tenants,
+        batch: rollout.batch,
+        max_failures: rollout.max_failures,
+        counts: TurnState::iter().map(|state| (state.to_string(), rollout.count_in(fleet, state))).collect(),
+        machines: None,
+        hint: rollout.hint.clone(),
+        created_at: Time(rollout.created_at),
+        updated_at: rollout.updated_at.map(Time),
+    }
+}
+
+impl HasView for Rollout {
+    const PLURAL: &str = "rollouts";
+    type View = RolloutView;
+
+    fn view(&self, fleet: &Fleet) -> RolloutView {
+        let machines = self.targets.iter().enumerate().map(|(place, &target)| {
+            let turn = fleet.get(Turn::id_for(self.id, place)).cloned().unwrap_or_default();
+            let (member, now_on) = self.machine(fleet, target);
+            let node = turn.node.or(now_on.map(|node| node.id));
+            TurnView {
+                node: node.map(Id::uuid).or(self.group().is_none().then_some(target)),
+                node_name: node.and_then(|id| fleet.get(id)?.settings.name.clone()),
+                instance: self.group().map(|_| target),
+                instance_name: member.map(|member| member.name.clone()),
+                state: turn.state,
+                reason: turn.reason,
+                hint: turn.hint,
+            }
+        });
+        RolloutView { machines: Some(machines.collect()), ..summary(self, fleet) }
+    }
+
+    fn view_for(&self, call: &Call, fleet: &Fleet) -> RolloutView {
+        if call.ident().is_empty() { summary(self, fleet) } else { self.view(fleet) }
+    }
+}
+
+async fn list(call: Call) -> Answer {
+    let state = call.param("state").map(|word| parse_word::<RolloutState>("state", word)).transpose()?;
+    call.read(|fleet| {
+        page(&call, fleet, Scope::All, |it: &Rollout| state.is_none_or(|state| it.state == state))
+    })
+    .await
+}
+
+fn patterns(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(patterns).collect(),
+        Value::String(text) => vec![text.clone()],
+        other => vec![other.to_string()],
+    }
+}
+
+fn outcome(rollout: &Rollout, _: &Fleet) -> Option<Result<(), ApiError>> {
+    let failure = rollout.hint.as_ref().filter(|_| rollout.state == RolloutState::Failed);
+    (!rollout.is_at_work).then(|| failure.map_or(Ok(()), |hint| Err(hint.into())))
+}
+
+async fn create(call: Call) -> Answer {
+    let (body, _) = (call.json::<NewRollout>()?, call.flag("wait")?);
+    let nodes =
+        Vec::from_iter(body.nodes.iter().flatten().map(|(name, value)| (name.clone(), patterns(value))));
+    let checksum = checked_checksum(&call, body.checksum.as_deref())?;
+    let request = match ((&body.group, &body.image), (&body.nodes, &body.runbook)) {
+        ((Some(group), Some(image)), (None, None)) if body.include_tenants.is_none() => {
+            RolloutRequest::Image {
+                group,
+                image: PayloadRequest { image: image.trim(), checksum, ..PayloadRequest::default() },
+            }
+        }
+        (_, (_, Some(_))) if !call.is_admin => {
+            return Err(forbidden("Only an admin can roll a runbook out.".into()).into());
+        }
+        ((None, None), (Some(_), Some(runbook))) if checksum.is_none() => RolloutRequest::Runbook {
+            runbook,
+            nodes: &nodes,
+            includes_tenants: body.include_tenants == Some(true),
+        },
+        _ => {
+            return Err(ApiError::invalid(
+                "A rollout has a group and an image, with any checksum; or nodes and a runbook, with any include_tenants.",
+            ));
+        }
+    };
+    let pace = (body.batch.unwrap_or(1), body.max_failures.unwrap_or(0));
+    let id = call.transact_once(|draft| rollout::create(draft, &body.name, &request, pace)).await?;
+    begun(&call, id, StatusCode::CREATED, outcome).await
+}
+
+async fn steer(call: Call, to: RolloutState) -> Answer {
+    let rollout = call.transact(|draft| rollout::steer(draft, call.ident(), to)).await?;
+    Ok(ok(&call.api.cluster.peek(|fleet| rollout.view(fleet))))
+}
+
+async fn remove(call: Call) -> Answer<()> {
+    let id = call.read(|fleet| Ok(fleet.require::<Rollout>(call.ident())?.id)).await?;
+    while call.transact(|draft| rollout::delete(draft, id)).await? == Deletion::Begun {}
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! Choosing among the free nodes one by one: for a spread, and for a group's members.
+
+use std::collections::BTreeSet;
+
+use ironlease_types::{Cause, Evidence, Id};
+
+use super::{
+    Filter, IsCabled, Match, Removed, Scarcity, Search, account, by_filter, candidates, explain, matches,
+};
+use crate::cache::{Fleet, Pool};
+use crate::records::{Instance, Needs, Node, Slot, Spread};
+use crate::transaction::Draft;
+
+/// The nodes that a request can have now.
+pub(super) struct Free<'a> {
+    pool: &'a Pool,
+    spread: Option<&'a Spread>,
+    /// Each with the place of its domain in the pool's list, which is 0 if there is no spread.
+    nodes: Vec<(Scarcity, usize, &'a Id<Node>)>,
+    /// The slot numbers that the spread's group has in each domain.
+    taken: Vec<BTreeSet<usize>>,
+    /// Whether each domain has a node that matches, free or not.
+    has_match: Vec<bool>,
+}
+
+impl<'a> Free<'a> {
+    pub fn among(
+        fleet: &Fleet,
+        pool: &'a Pool,
+        needs: &'a Needs,
+        matches: &[Match<'a>],
+        removed: &mut Removed,
+    ) -> Self {
+        let (spread, domains) = (needs.spread.as_ref(), pool.domain_names.len().max(1));
+        let mut taken = vec![BTreeSet::new(); domains];
+        for (name, number) in spread.into_iter().flat_map(|spread| taken_slots(fleet, spread)) {
+            pool.domain_names
+                .get_index_of(name)
+                .into_iter()
+                .for_each(|domain| _ = taken[domain].insert(number));
+        }
+        let column = spread.map(|spread| pool.failure_domains.iter().position(|key| *key == spread.over));
+        let is_strict = spread.is_some_and(|spread| spread.strict);
+        let (mut nodes, mut has_match) = (Vec::new(), vec![false; domains]);
+        for Match { group, skipped, unavailable, scarcity } in matches {
+            for (place, id) in group.ids.iter().enumerate() {
+                let domain = column.map_or(Some(0), |column| group.domains[column?][place]);
+                let Some(domain) = domain.map(|domain| domain as usize) else {
+                    removed[Filter::FailureDomain as usize] += 1;
+                    continue;
+                };
+                let is_shared = is_strict && !taken[domain].is_empty();
+                let filter = skipped
+                    .get(&place)
+                    .copied()
+                    .or(*unavailable)
+                    .or(is_shared.then_some(Filter::AntiAffinity));
+                has_match[domain] |= filter.is_none_or(|filter| filter > Filter::ExcludeNodes);
+                match filter {
+                    Some(filter) => removed[filter as usize] += 1,
+                    None => nodes.push((*scarcity, domain, id)),
+                }
+            }
+        }
+        Self { pool, spread, nodes, taken, has_match }
+    }
+
+    fn is_strict(&self) -> bool {
+        self.spread.is_some_and(|spread| spread.strict)
+    }
+
+    /// How many could be taken.
+    fn len(&self) -> usize {
+        if !self.is_strict() {
+            return self.nodes.len();
+        }
+        let mut has_free = vec![false; self.taken.len()];
+        self.nodes.iter().for_each(|&(_, domain, _)| has_free[domain] = true);
+        has_free.into_iter().filter(|it| *it).count()
+    }
+
+    /// At random among the least scarce, in the domains that have the fewest of the spread's group.
+    pub fn take(&mut self, draft: &mut Draft) -> Option<(Id<Node>, Option<Slot>)> {
+        let rank = |&(scarcity, domain, _): &(Scarcity, usize, _)| (scarcity, self.taken[domain].len());
+        let (mut best, mut places) = (None, Vec::new());
+        for (place, rank) in self.nodes.iter().map(rank).enumerate() {
+            if best.is_none_or(|best| rank < best) {
+                best = Some(rank);
+                places.clear();
+            }
+            places.extend((best == Some(rank)).then_some(place));
+        }
+        let (_, domain, &id) = self.nodes.swap_remove(places[draft.choose(places.len())?]);
+        if self.is_strict() {
+            self.nodes.retain(|&(_, other, _)| other != domain);
+        }
+        let slot = self.spread.map(|_| {
+            let number = (0..).find(|number| !self.taken[domain].contains(number)).unwrap_or_default();
+            self.taken[domain].insert(number);
+            Slot { domain: self.pool.domain_names[domain].clone(), number }
+        });
+        Some((id, slot))
+    }
+}
+
+/// The domain and the number of each slot that the instances of a spread's group have.
+fn taken_slots<'a>(fleet: &'a Fleet, spread: &Spread) -> Vec<(&'a str, usize)> {
+    let prefix = format!("{}/{}/{}/", Slot::FIELD, spread.group, spread.over);
+    let slots = fleet.table::<Instance>().unique_keys_under(&prefix).filter_map(|key| key.split_once('/'));
+    slots.filter_map(|(number, domain)| Some((domain, number.parse().ok()?))).collect()
+}
+
+/// How many nodes a group needs in all, how many it has, and how many one commit can claim.
+pub(crate) struct Demand {
+    pub count: usize,
+    pub claimed: usize,
+    pub at_once: usize,
+}
+
+/// The next few nodes for a group, provided that there are enough for all of it.
+pub(crate) fn place_some_of(
+    draft: &mut Draft,
+    search: &Search,
+    Demand { count, claimed, at_once }: Demand,
+    is_cabled: Option<IsCabled>,
+) -> Result<Vec<(Id<Node>, Option<Slot>)>, Evidence> {
+    let (fleet, needs) = (draft.fleet, search.needs);
+    let candidates = candidates(fleet, needs);
+    let pool = candidates.as_ref().unwrap_or(&fleet.pool);
+    let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
+    let mut free = Free::among(fleet, pool, needs, &matches, &mut removed);
+    let found = claimed + free.len();
+    if found >= count {
+        return Ok((claimed..count).take(at_once).filter_map(|_| free.take(draft)).collect());
+    }
+    let removed_for_good: usize = removed[..=Filter::ExcludeNodes as usize].iter().sum();
+    let (matching, what) = match free.spread.filter(|spread| spread.strict) {
+        Some(spread) => (
+            free.has_match.iter().filter(|it| **it).count(),
+            format!("nodes, each in another {}", spread.over),
+        ),
+        None => (fleet.table::<Node>().len() - removed_for_good, "nodes".to_owned()),
+    };
+    let account = account(search, fleet, &by_filter(&removed));
+    Err(if matching == 0 {
+        explain(search, fleet, &removed)
+    } else if matching < count {
+        let detail =
+            format!("The group needs {count} {what}, and the fleet has only {matching} that fit. {account}");
+        Evidence::new(Cause::NoMatchingNode, detail.trim_end()).in_field("count")
+    } else {
+        let detail = format!("The group needs {count} {what}, and only {found} that fit are free. {account}");
+        Evidence::new(Cause::NoFreeNode, detail.trim_end())
+    })
+}

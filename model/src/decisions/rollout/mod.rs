@@ -1,0 +1,165 @@
+//! What users ask of a rollout.
+
+mod step;
+mod turn;
+
+use ironlease_types::names::{check_name, quoted};
+use ironlease_types::{Id, Refusal, Unknown};
+use uuid::Uuid;
+
+pub(crate) use self::turn::note_success;
+use crate::decisions::instance::PayloadRequest;
+use crate::decisions::node::{Deletion, NodeFilter};
+use crate::records::{
+    Group, InstanceState, Node, Payload, Rollout, RolloutChange, RolloutStart, RolloutState, Runbook, Tag,
+    Turn, TurnState,
+};
+use crate::transaction::Draft;
+
+pub const MAX_TARGETS: usize = 10_000;
+pub const MAX_BATCH: usize = 500;
+const DELETED_AT_ONCE: usize = 60;
+
+pub enum RolloutRequest<'a> {
+    Image { group: &'a str, image: PayloadRequest<'a> },
+    Runbook { runbook: &'a str, nodes: &'a [(String, Vec<String>)], includes_tenants: bool },
+}
+
+pub fn create(
+    draft: &mut Draft,
+    name: &str,
+    request: &RolloutRequest,
+    (batch, max_failures): (usize, usize),
+) -> Result<Id<Rollout>, Refusal> {
+    check_name("rollout name", name)?;
+    if !(1..=MAX_BATCH).contains(&batch) {
+        return Err(Refusal::invalid(format!("batch must be from 1 to {MAX_BATCH}.")));
+    }
+    let (change, targets, owner) = match request {
+        RolloutRequest::Image { group, image } => {
+            let group = draft.require::<Group>(group).map_err(|missing| Refusal::invalid(missing.message))?;
+            require_free(draft, &group)?;
+            let mut members = Vec::from_iter(group.members(draft.fleet));
+            members.sort_by_key(|member| (member.name.len(), &member.name));
+            let change =
+                RolloutChange::Image { group: group.id, payload: Box::new(Payload::new(draft, image)?) };
+            (change, members.iter().map(|member| member.id.uuid()).collect(), group.template.needs.owner)
+        }
+        RolloutRequest::Runbook { runbook, nodes, includes_tenants } => {
+            let runbook =
+                draft.require::<Runbook>(runbook).map_err(|missing| Refusal::invalid(missing.message))?;
+            let targets = chosen_nodes(draft, nodes, &runbook)?;
+            let (steps, without_ramdisk) = (runbook.ordered_steps(), runbook.settings.disable_ramdisk);
+            let (name, includes_tenants) = (runbook.settings.name, *includes_tenants);
+            (RolloutChange::Runbook { name, steps, without_ramdisk, includes_tenants }, targets, None)
+        }
+    };
+    let rollout = Rollout {
+        id: draft.new_id(),
+        name: name.into(),
+        state: RolloutState::Running,
+        change: change.into(),
+        targets: targets.into(),
+        batch,
+        max_failures,
+        is_at_work: true,
+        start: RolloutStart { at: draft.now, begun: 0, failed: 0 },
+        hint: None,
+        owner,
+        created_at: draft.now,
+        updated_at: None,
+        unknown: Unknown::new(),
+    };
+    Ok(draft.create(rollout)?.id)
+}
+
+/// Another project's rollout is refused at the commit, so this must say nothing of that project's group.
+fn require_free(draft: &Draft, group: &Group) -> Result<(), Refusal> {
+    let is_own = draft.project().is_none_or(|own| group.template.needs.owner.as_deref() == Some(own));
+    match draft.fleet.table::<Rollout>().with("group", &group.id.to_string()) {
+        _ if !is_own => Err(Refusal::invalid(Refusal::not_found("Group", &group.name).message)),
+        Some(other) => Err(Refusal::conflict(format!(
+            "The rollout {} of that group has yet to end. Wait for it, or cancel it.",
+            other.name
+        ))),
+        None if group.state == InstanceState::Active => Ok(()),
+        None => {
+            Err(Refusal::conflict(format!("The group is in the state {}, and must be active.", group.state)))
+        }
+    }
+}
+
+/// In the order of their names.
+fn chosen_nodes(
+    draft: &Draft,
+    filters: &[(String, Vec<String>)],
+    runbook: &Runbook,
+) -> Result<Vec<Uuid>, Refusal> {
+    if filters.is_empty() {
+        return Err(Refusal::invalid(r#"nodes needs a filter. For the whole fleet, give {"uuid": "*"}."#));
+    }
+    let filter = NodeFilter::parse(draft.fleet, filters)?;
+    let mut nodes = Vec::from_iter(draft.fleet.table::<Node>().iter().filter(|node| filter.matches(node)));
+    if !(1..=MAX_TARGETS).contains(&nodes.len()) {
+        return Err(Refusal::invalid(format!(
+            "The filter matches {} nodes, and a rollout takes from 1 to {MAX_TARGETS}. Try it with `ironlease node list`.",
+            nodes.len()
+        )));
+    }
+    nodes.sort_by_key(|node| (&node.settings.name, node.id));
+    let mut unapproved =
+        nodes.iter().filter(|node| !runbook.is_approved(node, false) && !runbook.is_approved(node, true));
+    match unapproved.next() {
+        Some(first) => Err(Refusal::invalid(format!(
+            "The runbook {} is not approved for {} of the nodes, such as {}. Give them one of its traits, or filter by that.",
+            quoted(&runbook.settings.name),
+            unapproved.count() + 1,
+            first.label()
+        ))),
+        None => Ok(nodes.iter().map(|node| node.id.uuid()).collect()),
+    }
+}
+
+/// To `paused`, `running` or `cancelled`. The machines that it is working on are seen through.
+pub fn steer(draft: &mut Draft, ident: &str, to: RolloutState) -> Result<Rollout, Refusal> {
+    use RolloutState::*;
+    let mut rollout = draft.require::<Rollout>(ident)?;
+    match (rollout.state, to) {
+        (from, to) if from == to => return Ok(rollout),
+        (Running | Paused | Failed, Cancelled) | (Running, Paused) => {}
+        (Paused | Failed, Running) => {
+            if rollout.hint.take().is_some() {
+                let (begun, failed) =
+                    (rollout.begun(draft.fleet), rollout.count_in(draft.fleet, TurnState::Failed));
+                rollout.start = RolloutStart { at: draft.now, begun, failed };
+            }
+            rollout.is_at_work = true;
+        }
+        (from, _) => {
+            return Err(Refusal::conflict(format!(
+                "The rollout is {from}, so it cannot become {to}. Create another."
+            )));
+        }
+    }
+    Ok(draft.put_announced(Rollout { state: to, ..rollout }))
+}
+
+/// Its turns go with it, some at a time. Meanwhile it is cancelled, so that it cannot go on without them.
+pub fn delete(draft: &mut Draft, id: Id<Rollout>) -> Result<Deletion, Refusal> {
+    let Some(rollout) = draft.get(id) else { return Ok(Deletion::Done) };
+    if rollout.is_at_work {
+        return Err(Refusal::conflict(
+            "The rollout is still at work. Cancel it, and let its machines finish.",
+        ));
+    }
+    let turns = Vec::from_iter(draft.fleet.tagged::<Turn>(&Tag::TurnOf(id)).take(DELETED_AT_ONCE));
+    if turns.is_empty() {
+        draft.delete(id);
+        return Ok(Deletion::Done);
+    }
+    turns.into_iter().for_each(|turn| draft.delete(turn));
+    if matches!(rollout.state, RolloutState::Paused | RolloutState::Failed) {
+        draft.put(Rollout { state: RolloutState::Cancelled, ..rollout });
+    }
+    Ok(Deletion::Begun)
+}
