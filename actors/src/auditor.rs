@@ -1,5 +1,6 @@
 //! Lists what exists, has the model compare it with the records, and deletes leaked objects if asked.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,7 +9,9 @@ use futures_util::future::BoxFuture;
 use ironlease_cluster::{Cluster, Error};
 use ironlease_drivers::Fabric;
 use ironlease_drivers::objects::ImageStore;
+use ironlease_model::Vif;
 use ironlease_model::audit::{Listing, NETWORK_PORT, audit};
+use ironlease_types::fabric::MadePort;
 use ironlease_types::fleet::AuditReport;
 use ironlease_types::{Evidence, Hint, Refusal};
 use uuid::Uuid;
@@ -68,7 +71,7 @@ impl Audit {
         let (since, cluster) = self.cluster.read(|fleet| (fleet.revision, fleet.cluster_id())).await?;
         let ports = match &self.fabric {
             Some(fabric) => {
-                Some(fabric.made_ports(cluster, None).await.map_err(|evidence| self.refusal(&evidence))?)
+                Some(self.ports(&**fabric, cluster).await.map_err(|evidence| self.refusal(&evidence))?)
             }
             None => None,
         };
@@ -80,6 +83,18 @@ impl Audit {
             .map(|objects| objects.into_iter().map(|object| (object.name, object.size_bytes)).collect());
         let listing = Listing { since, objects, ports, template_keys: self.cluster.template_keys().await? };
         self.cluster.read(|fleet| audit(fleet, &listing)).await
+    }
+
+    /// Those with this cluster's mark, and those on record that have lost it.
+    async fn ports(&self, fabric: &dyn Fabric, cluster: Uuid) -> Result<Vec<MadePort>, Evidence> {
+        let mut ports = fabric.made_ports(cluster, None).await?;
+        let marked = BTreeSet::from_iter(ports.iter().map(|port| port.id.as_str()));
+        let unmarked = self.cluster.peek(|fleet| {
+            let recorded = fleet.table::<Vif>().iter().filter_map(Vif::fabric_port);
+            Vec::from_iter(recorded.filter(|id| !marked.contains(id)).map(String::from))
+        });
+        ports.extend(fabric.ports(&unmarked).await?);
+        Ok(ports)
     }
 
     fn refusal(&self, evidence: &Evidence) -> Refusal {

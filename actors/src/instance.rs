@@ -6,7 +6,8 @@ use ironlease_drivers::DriverError;
 use ironlease_model::instance::ImageCheck;
 use ironlease_model::reconcile::{Ended, Task};
 use ironlease_model::{Group, Instance, Revision};
-use ironlease_types::{CheckedImage, Evidence, ImageFormat};
+use ironlease_types::fabric::RecordedPort;
+use ironlease_types::{Cause, CheckedImage, Evidence, ImageFormat};
 
 use crate::Conductor;
 use crate::reconcile::{Reconciler, RecordActor, record_actor};
@@ -23,8 +24,16 @@ impl RecordActor for InstanceActor {
         &self.0
     }
 
-    async fn perform(&self, task: &Task<ImageCheck>, _: Revision) -> Option<Ended<Instance>> {
-        self.0.shared.conductor.check_image(&task.effect).await
+    async fn perform(
+        &self,
+        task: &Task<(ImageCheck, Vec<RecordedPort>)>,
+        _: Revision,
+    ) -> Option<Ended<Instance>> {
+        let (conductor, (image, ports)) = (&self.0.shared.conductor, &task.effect);
+        match conductor.check_ports(ports).await {
+            Ok(()) => conductor.check_image(image).await,
+            Err(evidence) => Some(Err(evidence.in_field("networks"))),
+        }
     }
 }
 
@@ -46,6 +55,16 @@ impl RecordActor for GroupActor {
 }
 
 impl Conductor {
+    async fn check_ports(&self, ports: &[RecordedPort]) -> Result<(), Evidence> {
+        for port in ports {
+            let found = self.fabric()?.ports(std::slice::from_ref(&port.id)).await?;
+            if let Some(drift) = port.drift(found.first()) {
+                return Err(Evidence::new(Cause::NetworkUnusable, format!("The port {} {drift}", port.id)));
+            }
+        }
+        Ok(())
+    }
+
     async fn check_image(&self, check: &ImageCheck) -> Option<Result<CheckedImage, Evidence>> {
         let (object, sha256, image) = match check {
             ImageCheck::Image(image) => return Some(self.images.check(image).await),

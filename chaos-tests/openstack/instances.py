@@ -136,20 +136,48 @@ class Instances(Story):
                 )
                 rig.ok("DELETE", "/fleet/v1/instances/web?wait=true")
 
-    def test_the_audit_misses_a_port_that_was_deleted_in_neutron(self) -> None:
-        rig = self.rig
-        with self.added("flat"):
-            self.run_ok(
-                "instance",
-                "create",
-                "web",
-                f"--image={IMAGE}",
-                "--network=flat",
-                f"--candidate={MACHINES[0]}",
-            )
-            [port] = rig.ports()
-            self.assertEqual(rig.ironlease("audit").returncode, 0)
-            rig.admin.network.delete_port(port)
+    def test_a_port_that_was_changed_in_neutron_is_reported_and_stops_a_rebuild(self) -> None:
+        rig, neutron = self.rig, self.rig.admin.network
+
+        def assert_drift(what: str) -> None:
             [missing] = rig.ok("GET", "/fleet/v1/audit")["missing"]
-            self.assertEqual([missing["kind"], missing["name"]], ["network_port", port.id])
+            self.assertEqual([missing["name"], what in missing["detail"]], [port.id, True])
+            self.assertIn(what, rig.ironlease("instance", "rebuild", "web").stderr)
+            self.assertEqual(machine(MACHINES[0])["boots"], boots)
+
+        with self.added("flat"):
+            self.run_ok("instance", "create", "web", f"--image={IMAGE}", "--network=flat", f"--candidate={MACHINES[0]}")
+            [port], boots = rig.ports(), machine(MACHINES[0])["boots"]
+            neutron.update_port(port.id, description="edited", device_id="")
+            self.assertEqual(rig.ironlease("audit").returncode, 0)
+            other = "192.0.2.200" if port.fixed_ips[0]["ip_address"] != "192.0.2.200" else "192.0.2.201"
+            neutron.update_port(port.id, fixed_ips=[{"ip_address": other}])
+            assert_drift("has lost an address")
+            neutron.delete_port(port)
+            assert_drift("has been deleted")
             self.run_ok("instance", "delete", "web")
+
+    def test_a_restored_port_has_its_old_address_if_that_is_free(self) -> None:
+        rig, stack = self.rig, "/heat/v1/admin/stacks/app"
+
+        def template(**resources: Json) -> Json:
+            return {"template": {"heat_template_version": "2021-04-16", "resources": resources}}
+
+        def after(method: str, path: str, body: Json = None) -> list[str]:
+            rig.ok(method, path, body)
+            until("the stack", lambda: rig.ok("GET", stack)["stack"]["stack_status"].endswith("COMPLETE"))
+            return sorted(port.fixed_ips[0]["ip_address"] for port in rig.ports())
+
+        with self.added("flat"):
+            port = {"type": "OS::Neutron::Port", "properties": {"network": "flat"}}
+            old = after("POST", "/heat/v1/admin/stacks", {"stack_name": "app", **template(port=port)})
+            after("POST", f"{stack}/snapshots", {"name": "first"})
+            self.assertEqual(after("PUT", stack, template()), [])
+            self.assertEqual(after("POST", f"{stack}/snapshots/first/restore"), old)
+            after("PUT", stack, template())
+            network = rig.admin.network.find_network("flat").id
+            taker = rig.admin.network.create_port(network_id=network, fixed_ips=[{"ip_address": old[0]}])
+            self.assertEqual(len(after("POST", f"{stack}/snapshots/first/restore")), 2)
+            rig.admin.network.delete_port(taker)
+            rig.ok("DELETE", stack)
+            until("the stack to go", lambda: not rig.ok("GET", "/heat/v1/admin/stacks")["stacks"])

@@ -123,7 +123,7 @@ class Servers(Story):
             doctor = [PROGRAM, "doctor", "--json", f"--caller-cloud={cloud}", *SETTINGS]
             findings = json.loads(subprocess.run(doctor, capture_output=True, check=True).stdout)["findings"]
             self.assertEqual(
-                [it["level"] for it in findings if it["check"] == "openstack"], ["ok"] * 3 + [level]
+                [it["level"] for it in findings if it["check"] == "openstack"], ["ok"] * 4 + [level]
             )
 
     def test_a_server_is_deleted_in_mid_deploy(self) -> None:
@@ -170,6 +170,15 @@ class Servers(Story):
         [leak] = rig.ok("GET", "/fleet/v1/audit")["leaks"]
         self.assertEqual([leak["kind"], leak["name"]], ["network_port", late.id])
         self.assertEqual(rig.ironlease("audit", "--repair").returncode, 0)
+
+    def test_a_projects_network_does_not_pass_for_the_provisioning_network(self) -> None:
+        rig, name = self.rig, MACHINES[0]
+        twin = rig.member.network.create_network(name="flat")
+        self.addCleanup(rig.member.network.delete_network, twin)
+        for verb in "manage", "provide":
+            rig.ok("PUT", f"/v1/nodes/{name}/states/provision", {"target": verb})
+        rig.rests_as(name, "available")
+        self.assertEqual(self.hints(), [])
 
     def test_nova_keeps_to_its_shard(self) -> None:
         rig, settings = self.rig, CLOUD / "extra/nova.conf"

@@ -25,5 +25,8 @@ pub trait Fabric: Send + Sync {
     /// For one owner, or for any.
     async fn made_ports(&self, cluster: Uuid, owner: Option<Uuid>) -> Result<Vec<MadePort>, Evidence>;
 
+    /// Those of these that exist, whatever has become of their marks.
+    async fn ports(&self, ids: &[String]) -> Result<Vec<MadePort>, Evidence>;
+
     async fn delete_port(&self, id: &str) -> Result<(), Evidence>;
 }

@@ -31,7 +31,12 @@ fn failure(image: Uuid, error: &CloudError) -> Evidence {
 }
 
 fn not_found(image: Uuid) -> Evidence {
-    Evidence::new(Cause::ImageNotFound, format!("Glance has no image {image} that may be used here."))
+    Evidence::new(
+        Cause::ImageNotFound,
+        format!(
+            "Glance has no image {image} that may be used here. A member can name only public and community images."
+        ),
+    )
 }
 
 /// A member's own right to an image is not known here, so they get those that every project may have.

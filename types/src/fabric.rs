@@ -97,6 +97,29 @@ pub struct MadePort {
     pub id: String,
     /// The node whose agent it is for, or the VIF that it stands for.
     pub owner: Option<Uuid>,
+    pub addresses: Vec<IpAddr>,
+}
+
+/// What is recorded of an instance's or a stack's port, which somebody may have deleted or edited in the service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordedPort {
+    pub id: String,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl RecordedPort {
+    /// How it differs from what the service has, and the remedy.
+    pub fn drift(&self, found: Option<&MadePort>) -> Option<&'static str> {
+        match found {
+            None => Some(
+                "has been deleted in the network service. Delete its instance or stack, and create that again.",
+            ),
+            Some(found) if self.addresses.iter().all(|address| found.addresses.contains(address)) => None,
+            Some(_) => {
+                Some("has lost an address in the network service that its machine was given. Put that back.")
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -154,6 +177,9 @@ pub struct PortOrder {
 pub struct AddressOrder {
     pub subnet: Option<Uuid>,
     pub address: Option<IpAddr>,
+    /// Another will do if that one cannot be had.
+    #[serde(default)]
+    pub is_preference: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -112,7 +112,7 @@ verdict_table! {
         "Make the image readable, or renew the URL's signature.";
     ImageInvalid: Client, Confirmed,
         "What the URL serves is empty, cut short, or not an image that the node can boot.",
-        "Give the URL of a bootable ISO or, for a direct deploy, of a whole-disk image.";
+        "Name a bootable ISO or, for a direct deploy, a whole-disk image.";
     ImageTooLarge: Client, Confirmed,
         "The image is larger than `images.max_size`.",
         "Use a smaller image, or have the limit raised.";

@@ -125,7 +125,22 @@ impl Fabric for Switches {
         let (wishes, ports) = (self.wishes.lock(), self.ports.lock());
         let nodes = wishes.values().filter(|wish| wish.for_agent.is_some()).map(|wish| wish.node);
         let owners = nodes.chain(ports.keys().copied()).filter(|id| owner.is_none_or(|owner| owner == *id));
-        Ok(owners.map(|id| MadePort { id: id.to_string(), owner: Some(id) }).collect())
+        Ok(owners
+            .map(|id| MadePort {
+                id: id.to_string(),
+                owner: Some(id),
+                addresses: Vec::from_iter(ports.get(&id).copied()),
+            })
+            .collect())
+    }
+
+    async fn ports(&self, ids: &[String]) -> Result<Vec<MadePort>, Evidence> {
+        Ok(self
+            .made_ports(Uuid::nil(), None)
+            .await?
+            .into_iter()
+            .filter(|port| ids.contains(&port.id))
+            .collect())
     }
 
     async fn delete_port(&self, id: &str) -> Result<(), Evidence> {

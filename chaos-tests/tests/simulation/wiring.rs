@@ -166,3 +166,51 @@ fn a_port_can_be_edited_while_its_node_waits_for_the_agent() {
         assert_eq!(world.with_firmware(world.settled()).await[0]["provision_state"], "active");
     });
 }
+
+#[test]
+fn a_tenant_whose_rebuild_has_failed_gets_its_network_back_and_can_be_rescued() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        set(world, 0, "/rescue_interface", "agent".into()).await;
+        order(world, "deploy").await;
+        starts_until(world, "active").await;
+        world.sim.set_faults(0, &[MachineFault::SilentBoot]);
+        order(world, "rebuild").await;
+        assert_eq!(starts_until(world, "deploy failed").await, ["provisioning"]);
+        world.wait_until("the tenant's port", async || world.switches.connected() == [VIF]).await;
+
+        world.sim.set_faults(0, &[]);
+        world.delete(&format!("{NODE}/maintenance")).await;
+        world
+            .put(&format!("{NODE}/states/provision"), json!({"target": "rescue", "rescue_password": "x"}))
+            .await;
+        starts_until(world, "rescue").await;
+    });
+}
+
+#[test]
+fn a_vif_that_a_tenant_runs_on_is_given_to_no_other_node() {
+    with_switches().run(async |world| {
+        prepare(world).await;
+        order(world, "deploy").await;
+        starts_until(world, "active").await;
+        let other = world.post("/v1/nodes", json!({"name": "other", "driver": "fake-hardware"})).await.1;
+        world.post("/v1/ports", json!({"node_uuid": other["uuid"], "address": "52:54:00:00:00:99"})).await;
+        let attach = async || world.post("/v1/nodes/other/vifs", json!({"id": VIF})).await.0;
+        assert_eq!(attach().await, 409);
+        order(world, "undeploy").await;
+        assert_eq!(attach().await, 204);
+    });
+}
+
+#[test]
+fn the_conductors_own_boot_check_passes_over_a_packed_config_drive() {
+    let mut scenario = with_switches();
+    scenario.policy.provisioning.boot_check = ironlease_types::BootCheck::PhoneHome;
+    scenario.run(async |world| {
+        prepare(world).await;
+        let body = json!({"target": "deploy", "configdrive": world.image("good.iso")});
+        assert_eq!(world.put(&format!("{NODE}/states/provision"), body).await.0, 202);
+        starts_until(world, "active").await;
+    });
+}

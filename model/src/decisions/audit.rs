@@ -102,12 +102,14 @@ fn audit_objects(fleet: &Fleet, objects: &BTreeMap<String, u64>, since: Revision
 }
 
 fn audit_ports(fleet: &Fleet, ports: &[MadePort], since: Revision, report: &mut AuditReport) {
+    let recorded = BTreeSet::from_iter(fleet.table::<Vif>().iter().filter_map(Vif::fabric_port));
     let is_owned = |port: &&MadePort| {
-        let is_its = |vif: &Vif| vif.fabric_port().is_none_or(|own| own == port.id);
-        port.owner.is_some_and(|id| {
-            fleet.get(Id::new(id)).is_some_and(Node::may_have_made_ports)
-                || fleet.get(Id::new(id)).is_some_and(is_its)
-        })
+        let is_its = |vif: &Vif| vif.fabric_port().is_none();
+        recorded.contains(port.id.as_str())
+            || port.owner.is_some_and(|id| {
+                fleet.get(Id::new(id)).is_some_and(Node::may_have_made_ports)
+                    || fleet.get(Id::new(id)).is_some_and(is_its)
+            })
     };
     let repairable = fleet.count(&Tag::Restored) == 0;
     let leak = |port: &MadePort| Finding {
@@ -116,13 +118,15 @@ fn audit_ports(fleet: &Fleet, ports: &[MadePort], since: Revision, report: &mut 
     };
     report.leaks.extend(ports.iter().filter(|port| !is_owned(port)).map(leak));
     let (listed, vifs) =
-        (BTreeSet::from_iter(ports.iter().map(|port| port.id.as_str())), fleet.table::<Vif>());
-    for vif in vifs.iter().filter(|vif| vifs.revision(vif.id) <= since && !vif.is_leaving()) {
-        let detail = || {
-            format!("It had the addresses of the VIF {}. Delete the instance or stack that has that.", vif.id)
-        };
-        let gone = vif.fabric_port().filter(|id| !listed.contains(id));
-        report.missing.extend(gone.map(|id| finding(NETWORK_PORT, id, detail())));
+        (BTreeMap::from_iter(ports.iter().map(|port| (&port.id, port))), fleet.table::<Vif>());
+    for vif in vifs.iter().filter(|vif| vifs.revision(vif.id) <= since) {
+        let Some(port) = vif.recorded_port() else { continue };
+        let drift = port.drift(listed.get(&port.id).copied());
+        report.missing.extend(
+            drift.map(|drift| {
+                finding(NETWORK_PORT, &port.id, format!("The port of the VIF {} {drift}", vif.id))
+            }),
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use ironlease_types::fabric::{AddressOrder, NetworkFacts};
+use ironlease_types::fabric::{AddressOrder, NetworkFacts, RecordedPort};
 use ironlease_types::{Evidence, Id, MASK, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +126,11 @@ pub(crate) enum PortState {
 impl Vif {
     pub fn fabric_port(&self) -> Option<&str> {
         if let PortState::Made(id) = &self.in_fabric.as_ref()?.state { Some(id) } else { None }
+    }
+
+    pub fn recorded_port(&self) -> Option<RecordedPort> {
+        let id = self.fabric_port().filter(|_| !self.is_leaving())?.into();
+        Some(RecordedPort { id, addresses: self.addresses.iter().map(|fixed| fixed.address).collect() })
     }
 
     pub(crate) fn awaits_port(&self) -> bool {

@@ -43,6 +43,9 @@ pub enum Tag {
     PortOf(Id<Node>),
     PortGroupOf(Id<Node>),
     InPortGroup(Id<PortGroup>),
+    /// Ports that carry this VIF, and port groups that do.
+    PortWith(Box<str>),
+    PortGroupWith(Box<str>),
     ConnectorOf(Id<Node>),
     TargetOf(Id<Node>),
     ChildOf(Id<Node>),

@@ -22,13 +22,15 @@ use url::form_urlencoded::Serializer;
 use uuid::Uuid;
 
 use self::plan::{Change, Plan, boot_options, mark};
-use self::tenant::{tenants_mark, unusable};
+use self::tenant::{each, parsed, tenants_mark, unusable};
 use crate::cloud::{Body, read};
 use crate::{Cloud, CloudError, Service};
 
 /// A Neutron that does not keep what it is told would otherwise be told it for ever.
 const MAX_CHANGES: usize = 256;
 const PAGE: &str = "500";
+/// They make a URL of 4 KB.
+const IDS_AT_ONCE: usize = 100;
 
 pub struct Neutron {
     pub cloud: Arc<Cloud>,
@@ -95,6 +97,38 @@ impl Neutron {
         self.list("networks", &[(if Uuid::try_parse(ident).is_ok() { "id" } else { "name" }, ident)]).await
     }
 
+    fn network_for(&self, purpose: Purpose) -> Option<&String> {
+        self.networks.get(&purpose).or(self.networks.get(&Purpose::Provisioning))
+    }
+
+    /// With whether a project could make its name ambiguous. Any project can give a network of its own that name, so
+    /// one of the conductors' project, or one that an admin has shared with all, goes before the others.
+    pub async fn operators_network(
+        &self,
+        purpose: Purpose,
+        name: &str,
+    ) -> Result<Result<(Value, bool), Evidence>, CloudError> {
+        let (own, found) = (self.cloud.own_token().await?.1, self.networks_called(name).await?);
+        let mut trusted = Vec::new();
+        for network in &found {
+            if network["project_id"] == own["project"]["id"] || self.facts(network).await?.project.is_none() {
+                trusted.push(network);
+            }
+        }
+        Ok(match (&trusted[..], &found[..]) {
+            (&[network], _) => Ok((network.clone(), false)),
+            ([], [network]) => Ok((network.clone(), network["id"] != name)),
+            (_, []) => Err(failed(format!(
+                "Neutron has no network '{}', which {purpose}_network names.",
+                quoted(name)
+            ))),
+            _ => Err(failed(format!(
+                "Neutron has several networks '{}', and {purpose}_network must name one. Give its UUID.",
+                quoted(name)
+            ))),
+        })
+    }
+
     /// Those that are wanted, those that are bound to the node or were made for it, and those that have kept its addresses.
     async fn ports_of(&self, wish: &Wish) -> Pass<Vec<Value>> {
         let (node, mark) = (wish.node.to_string(), mark(wish.cluster));
@@ -127,8 +161,7 @@ impl Neutron {
         wanted: &'a AgentPorts,
     ) -> Pass<Option<(String, Vec<&'a Link>)>> {
         let AgentPorts { purpose, network, links, has_static_addresses } = wanted;
-        let name =
-            network.as_ref().or(self.networks.get(purpose)).or(self.networks.get(&Purpose::Provisioning));
+        let name = network.as_ref().or(self.network_for(*purpose));
         let Some(name) = name else {
             let missing = failed(format!(
                 "The agent needs a network, and none is named. Set openstack.{purpose}_network or, where another DHCP \
@@ -136,15 +169,7 @@ impl Neutron {
             ));
             return if *has_static_addresses && !wish.is_switched { Ok(None) } else { Err(missing.into()) };
         };
-        let found = self.networks_called(name).await?;
-        // Any project can give a network of its own that name.
-        let [network] = &found[..] else {
-            let (count, name) = (found.len(), quoted(name));
-            return Err(failed(format!(
-                "Neutron has {count} networks '{name}', and {purpose}_network must name one. Give its id."
-            ))
-            .into());
-        };
+        let (network, _) = &self.operators_network(*purpose, name).await??;
         let physical = physical_networks(network);
         let is_on_it = |link: &&Link| {
             link.physical_network.as_ref().is_none_or(|own| physical.is_empty() || physical.contains(own))
@@ -238,6 +263,11 @@ impl Neutron {
     }
 }
 
+fn made_port(port: &Value) -> Option<MadePort> {
+    let addresses = each(&port["fixed_ips"]).filter_map(|fixed| parsed(&fixed["ip_address"])).collect();
+    Some(MadePort { id: parsed(&port["id"])?, owner: parsed(&port["device_id"]), addresses })
+}
+
 fn is_disabled(port: &Value) -> bool {
     port["admin_state_up"] == false
 }
@@ -302,11 +332,16 @@ impl Fabric for Neutron {
         let own = self.cloud.own_token().await?.1;
         let mut ports = self.marked(&mark(cluster), own["project"]["id"].as_str(), owner).await?;
         ports.extend(self.marked(&tenants_mark(cluster), None, owner).await?);
-        let made = |port: &Value| {
-            let owner = port["device_id"].as_str().and_then(|id| id.parse().ok());
-            Some(MadePort { id: port["id"].as_str()?.into(), owner })
-        };
-        Ok(ports.iter().filter_map(made).collect())
+        Ok(ports.iter().filter_map(made_port).collect())
+    }
+
+    async fn ports(&self, ids: &[String]) -> Result<Vec<MadePort>, Evidence> {
+        let mut ports = Vec::new();
+        for ids in ids.chunks(IDS_AT_ONCE) {
+            ports
+                .extend(self.list("ports", &Vec::from_iter(ids.iter().map(|id| ("id", id.as_str())))).await?);
+        }
+        Ok(ports.iter().filter_map(made_port).collect())
     }
 
     async fn delete_port(&self, id: &str) -> Result<(), Evidence> {

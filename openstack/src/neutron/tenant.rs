@@ -23,11 +23,11 @@ pub fn unusable(detail: impl AsRef<str>) -> Evidence {
     Evidence::new(Cause::NetworkUnusable, detail)
 }
 
-fn parsed<T: std::str::FromStr>(value: &Value) -> Option<T> {
+pub fn parsed<T: std::str::FromStr>(value: &Value) -> Option<T> {
     value.as_str()?.parse().ok()
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -45,7 +45,7 @@ fn subnet(shown: &Value) -> Option<FabricSubnet> {
     (!matches!(shown["ipv6_address_mode"].as_str(), Some("slaac" | "dhcpv6-stateless"))).then_some(subnet)
 }
 
-fn fixed_ip(&AddressOrder { subnet, address }: &AddressOrder) -> Map<String, Value> {
+fn fixed_ip(AddressOrder { subnet, address, .. }: AddressOrder) -> Map<String, Value> {
     let (subnet, address) =
         (subnet.map(|id| ("subnet_id", json!(id))), address.map(|it| ("ip_address", json!(it))));
     subnet.into_iter().chain(address).map(|(key, value)| (key.to_owned(), value)).collect()
@@ -53,7 +53,7 @@ fn fixed_ip(&AddressOrder { subnet, address }: &AddressOrder) -> Map<String, Val
 
 impl Neutron {
     /// Neutron's `shared` is true too of a network that is shared with the conductors' project alone.
-    async fn facts(&self, network: &Value) -> Result<NetworkFacts, CloudError> {
+    pub(super) async fn facts(&self, network: &Value) -> Result<NetworkFacts, CloudError> {
         let id = network["id"].as_str().unwrap_or_default();
         let to_all = [("object_id", id), ("action", "access_as_shared"), ("target_tenant", "*")];
         let is_shared = network["shared"] == true && !self.list("rbac-policies", &to_all).await?.is_empty();
@@ -111,8 +111,23 @@ impl Neutron {
                 });
                 // It counts against that project's quota, and so cannot use up the agents'.
                 project.into_iter().for_each(|project| fields["project_id"] = project.into());
-                if !order.addresses.is_empty() {
-                    fields["fixed_ips"] = order.addresses.iter().map(fixed_ip).collect();
+                let mut fixed_ips = Vec::new();
+                for &(mut wanted) in &order.addresses {
+                    if let Some(address) = wanted.address.filter(|_| wanted.is_preference) {
+                        let holding = [
+                            ("network_id", order.network.to_string()),
+                            ("fixed_ips", format!("ip_address={address}")),
+                        ];
+                        let is_taken = !self
+                            .list("ports", &holding.each_ref().map(|(key, value)| (*key, value.as_str())))
+                            .await?
+                            .is_empty();
+                        wanted.address.take_if(|_| is_taken || !may_name_addresses(order, &network));
+                    }
+                    fixed_ips.push(fixed_ip(wanted));
+                }
+                if !fixed_ips.is_empty() {
+                    fields["fixed_ips"] = fixed_ips.into();
                 }
                 Change::Create(fields)
             }
@@ -141,9 +156,14 @@ impl Neutron {
 }
 
 /// The conductors are Neutron's admin, so it would grant any free address. A project may name one only where it could itself.
+fn may_name_addresses(order: &PortOrder, network: &FabricNetwork) -> bool {
+    order.project.as_ref().is_none_or(|project| *project == network.owner)
+}
+
 fn check_addresses(order: &PortOrder, network: &FabricNetwork) -> Result<(), Evidence> {
-    let mut named = order.addresses.iter().filter_map(|it| it.address).peekable();
-    if named.peek().is_some() && order.project.as_ref().is_some_and(|project| *project != network.owner) {
+    let mut named =
+        order.addresses.iter().filter(|it| !it.is_preference).filter_map(|it| it.address).peekable();
+    if named.peek().is_some() && !may_name_addresses(order, network) {
         return Err(unusable(
             "Only the network's own project and admins can name an address on it. Leave it out.",
         ));

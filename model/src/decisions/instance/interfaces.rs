@@ -7,7 +7,7 @@ use ironlease_types::{Cause, Evidence, Id, Refusal};
 
 use crate::cache::Fleet;
 use crate::decisions::network::{AddressRequest, VifRequest};
-use crate::decisions::port::vif::{Carrier, attached, replace_all};
+use crate::decisions::port::vif::{Carrier, replace_all};
 use crate::records::{Instance, Node, Port, Tag, Vif};
 use crate::transaction::Draft;
 
@@ -130,20 +130,6 @@ pub(crate) fn plug(draft: &mut Draft, node: &Node) {
         let carried = instance.carried(fleet, node).into_iter();
         let ports = carried.filter_map(|(vif, _, port)| Some((vif.fabric_port()?, Carrier::of(port?))));
         replace_all(draft, node.id, &Vec::from_iter(ports));
-    }
-}
-
-impl Node {
-    /// Whether a port of its instance's is also that of another instance's machine, which supersedes it.
-    pub(crate) fn has_yielded(&self, fleet: &Fleet, port: &str) -> bool {
-        let vifs = self.instance(fleet).into_iter().flat_map(|instance| instance.vifs(fleet));
-        let mut users = vifs.filter(|vif| vif.fabric_port() == Some(port)).flat_map(|vif| {
-            vif.lingering.iter().filter_map(|entry| fleet.get(entry.node)).chain(vif.node(fleet))
-        });
-        let has_it = |other: &Self| attached(fleet, other.id).iter().any(|(id, _)| *id == port);
-        self.work.is_none()
-            && self.is_known_off()
-            && users.any(|other| other.id != self.id && other.instance(fleet).is_some() && has_it(other))
     }
 }
 

@@ -1,5 +1,6 @@
 //! How an instance advances: check the image, place, wait for the node, and try elsewhere.
 
+use ironlease_types::fabric::RecordedPort;
 use ironlease_types::{
     Cause, CheckedImage, Evidence, Fault, Guarded, Hint, Id, ImageFormat, ImageNeeds, ImageSource, State,
     Timestamp,
@@ -29,11 +30,12 @@ pub enum ImageCheck {
 }
 
 impl Reconciled for Instance {
-    type Effect = ImageCheck;
+    /// With the ports that a rebuild needs to be as they were.
+    type Effect = (ImageCheck, Vec<RecordedPort>);
     type Outcome = CheckedImage;
     const SUBJECT: fn(Id<Self>) -> Subject = Subject::Instance;
 
-    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<ImageCheck> {
+    fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<Self::Effect> {
         let node = self.node.and_then(|id| fleet.get(id)).filter(|node| self.holds(node));
         match (self.state, node.and_then(|node| node.work.as_ref()), self.check(fleet)) {
             (InstanceState::Active | InstanceState::Error, ..) => Next::Idle,
@@ -57,7 +59,8 @@ impl Reconciled for Instance {
                 Next::look_again_soon(now)
             }
             (InstanceState::Building, None, Some(Ok(check))) => {
-                Next::perform(self.id.uuid(), 1, "check_image", check)
+                let ports = self.vifs(fleet).filter(|_| self.awaits_rebuild()).filter_map(Vif::recorded_port);
+                Next::perform(self.id.uuid(), 1, "check_image", (check, ports.collect()))
             }
             (InstanceState::Building | InstanceState::Deleting, None, _) => Next::Decide,
         }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ironlease_types::fabric::{AddressOrder, FabricNetwork, FabricSubnet, OrderedPort, PortOrder};
 use ironlease_types::names::{check_label, quoted};
-use ironlease_types::{Cause, Chooser, Evidence, Id, Refusal, Timestamp, Unknown};
+use ironlease_types::{Cause, Chooser, Evidence, Id, Refusal, RefusalKind, Timestamp, Unknown};
 use uuid::Uuid;
 
 use super::AddressRequest;
@@ -25,6 +25,12 @@ impl Network {
     pub fn copy(draft: &mut Draft, name: &str, found: &FabricNetwork) -> Result<Id<Self>, Refusal> {
         check_label("network name", name)?;
         let id = Id::new(found.id);
+        if draft.project().is_some() && found.facts.project.is_none() {
+            return Err(Refusal::new(
+                RefusalKind::Forbidden,
+                "That network is shared with all projects, so an admin adds it.",
+            ));
+        }
         if let Some(Self { name, .. }) = draft.get(id) {
             return Err(Refusal::conflict(format!("That network is here already, as {}.", quoted(&name))));
         }
@@ -62,7 +68,11 @@ impl AddressRequest {
                 || named.map_or_else(|| Subnet::find(fleet, ident), Ok).map(|subnet| subnet.id.uuid());
             Uuid::try_parse(ident).or_else(|_| found())
         };
-        Ok(AddressOrder { subnet: self.subnet.as_deref().map(find).transpose()?, address: self.address })
+        Ok(AddressOrder {
+            subnet: self.subnet.as_deref().map(find).transpose()?,
+            address: self.address,
+            is_preference: false,
+        })
     }
 }
 
@@ -70,7 +80,7 @@ impl Vif {
     /// False for a network service's port that has other addresses.
     pub(crate) fn can_answer(&self, fleet: &Fleet, requests: &[AddressRequest]) -> bool {
         let is_answered = |request: &AddressRequest| {
-            request.order(fleet, self.network).is_ok_and(|AddressOrder { subnet, address }| {
+            request.order(fleet, self.network).is_ok_and(|AddressOrder { subnet, address, .. }| {
                 self.addresses.iter().any(|fixed| {
                     subnet.is_none_or(|it| it == fixed.subnet.uuid())
                         && address.is_none_or(|it| it == fixed.address)
@@ -83,7 +93,12 @@ impl Vif {
     }
 
     /// Stands for [`assign`](Self::assign) on a network service's network.
-    pub(super) fn order(&mut self, draft: &Draft, requests: &[AddressRequest]) -> Result<(), Refusal> {
+    pub(super) fn order(
+        &mut self,
+        draft: &Draft,
+        requests: &[AddressRequest],
+        preferred: &[FixedAddress],
+    ) -> Result<(), Refusal> {
         if !self.can_answer(draft.fleet, requests) {
             return Err(Refusal::conflict(
                 "A port on the cloud's network keeps the addresses that it has. Put them back, or give the resource \
@@ -91,10 +106,16 @@ impl Vif {
             ));
         }
         if self.in_fabric.is_none() {
-            let orders = requests
-                .iter()
-                .map(|request| request.order(draft.fleet, self.network))
-                .collect::<Result<_, _>>()?;
+            let orders = requests.iter().map(|request| request.order(draft.fleet, self.network));
+            let mut orders = orders.collect::<Result<Vec<_>, _>>()?;
+            if orders.iter().all(|order| order.address.is_none()) && !preferred.is_empty() {
+                let again = |it: &FixedAddress| AddressOrder {
+                    subnet: Some(it.subnet.uuid()),
+                    address: Some(it.address),
+                    is_preference: true,
+                };
+                orders = preferred.iter().map(again).collect();
+            }
             let (state, project) = (PortState::Ordered(orders), draft.project().map(Into::into));
             self.in_fabric = Some(Box::new(FabricPort { state, project, trouble: None }));
         }
@@ -103,7 +124,11 @@ impl Vif {
 
     /// Not yet written: another like it, on the same subnets. `None` unless it is a network service's.
     pub(crate) fn order_another(&self, draft: &mut Draft) -> Option<Self> {
-        let order = |fixed: &FixedAddress| AddressOrder { subnet: Some(fixed.subnet.uuid()), address: None };
+        let order = |fixed: &FixedAddress| AddressOrder {
+            subnet: Some(fixed.subnet.uuid()),
+            address: None,
+            is_preference: false,
+        };
         let state = PortState::Ordered(self.addresses.iter().map(order).collect());
         let in_fabric = Some(Box::new(FabricPort { state, ..*self.in_fabric.clone()? }));
         let blank = Self::on(draft, self.network);

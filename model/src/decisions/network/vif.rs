@@ -125,7 +125,7 @@ impl Vif {
         let fleet = draft.fleet;
         let network = fleet.get(self.network).ok_or_else(|| Refusal::not_found("Network", self.network))?;
         if network.in_fabric.is_some() {
-            return self.order(draft, requests);
+            return self.order(draft, requests, preferred);
         }
         let open: Vec<_> = network.subnets(fleet).into_iter().filter(|subnet| !subnet.closing).collect();
         let mut wishes = requests

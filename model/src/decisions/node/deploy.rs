@@ -74,7 +74,7 @@ pub(super) fn plan(draft: &mut Draft, node: &mut Node, work: &mut Work) -> Resul
         (work.steps, work.takes_agent_steps) = (runs(steps).collect(), true);
         work.steps_for_agent(&node.settings)?;
     }
-    super::boot_check::plan(request.check(draft.policy), draft, node, work, trial)?;
+    super::boot_check::plan(request.check(draft.policy, &node.settings), draft, node, work, trial)?;
     node.require_reachable_media(draft.fleet, work)?;
     (work.trial, node.netboot, node.is_boot_verified) = (Some(trial), None, false);
     Ok(())

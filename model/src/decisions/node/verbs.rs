@@ -77,7 +77,11 @@ pub fn provision(draft: &mut Draft, node: Node, verb: Verb, order: &Order) -> Re
 }
 
 fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Result<Node, Refusal> {
-    let next = node.state.after(verb).ok_or_else(|| node.wrong_state(&verb.to_string()));
+    // After a rebuild that has failed, every other verb would erase the tenant's disk.
+    let keeps_tenant = verb == Verb::Rescue && node.state == State::DeployFailed && node.is_occupied();
+    let next = if keeps_tenant { State::Active } else { node.state }
+        .after(verb)
+        .ok_or_else(|| node.wrong_state(&verb.to_string()));
     // A client that is told to wait with an undeploy may never ask again, and the node would keep its tenant.
     // A capture and a check have records of their own, which must see them end.
     let has_record =

@@ -94,6 +94,12 @@ impl Node {
         }
     }
 
+    /// Whether a VIF of its instance's is also on the machine of one that supersedes it.
+    fn has_yielded(&self, fleet: &Fleet, vif: &str) -> bool {
+        let is_rival = |other: &Self| other.id != self.id && other.instance(fleet).is_some();
+        self.work.is_none() && self.is_known_off() && vif::nodes_with(fleet, vif).any(is_rival)
+    }
+
     fn agent_ports(&self, fleet: &Fleet, purpose: Purpose) -> AgentPorts {
         let ports = self.ports(fleet).filter(|port| port.settings.pxe_enabled || self.boots_from_media());
         let network = self.settings.driver_info.shown().to_map().remove(&format!("{purpose}_network"));

@@ -4,7 +4,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal};
 
 use crate::cache::Fleet;
-use crate::records::{Node, Port, PortGroup, Tag};
+use crate::records::{Goal, Node, Port, PortGroup, Tag};
 use crate::transaction::Draft;
 
 /// As many as one transaction can detach.
@@ -29,6 +29,13 @@ pub fn attached(fleet: &Fleet, node: Id<Node>) -> Vec<(&str, Carrier)> {
     let ports = ports.filter_map(|port| Some((port.settings.vif.as_deref()?, Carrier::Port(port.id))));
     let groups = groups.filter_map(|group| Some((group.settings.vif.as_deref()?, Carrier::Group(group.id))));
     ports.chain(groups).collect()
+}
+
+/// The nodes that it is attached to.
+pub(crate) fn nodes_with<'a>(fleet: &'a Fleet, vif: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
+    let ports = fleet.listed::<Port>(&Tag::PortWith(vif.into())).map(|port| port.settings.node);
+    let groups = fleet.listed::<PortGroup>(&Tag::PortGroupWith(vif.into())).map(|group| group.settings.node);
+    ports.chain(groups).filter_map(|id| fleet.get(id))
 }
 
 /// Best first: groups, then ports that boot, then other ports. A group and its ports exclude each other.
@@ -96,6 +103,15 @@ pub fn attach(
     if is_attached {
         return Err(Refusal::conflict(format!("The VIF {shown} is attached to node {label} already.")));
     }
+    // A node whose deploy has failed keeps it until its undeploy has ended, and its client may be faster.
+    let is_using =
+        |other: &&Node| other.settings.uses_fabric() && (other.is_occupied() || other.is_deploying());
+    if let Some(other) = nodes_with(draft.fleet, vif).find(is_using).filter(|_| !is_formality) {
+        return Err(Refusal::conflict(format!(
+            "The VIF {shown} is in use on node {}. Detach it there first.",
+            other.label()
+        )));
+    }
     if attached.len() >= MAX_VIFS_PER_NODE {
         return Err(Refusal::invalid(format!(
             "A node has at most {MAX_VIFS_PER_NODE} VIFs. Detach one first."
@@ -139,6 +155,10 @@ pub fn detach(draft: &mut Draft, mut node: Node, vif: &str) -> Result<(), Refusa
 }
 
 impl Node {
+    fn is_deploying(&self) -> bool {
+        self.work.as_ref().is_some_and(|work| work.goal == Goal::Deploy && !work.is_aborted())
+    }
+
     /// Before a deploy there is nothing to connect.
     pub(crate) fn follow_vifs(&mut self, draft: &Draft) {
         if self.is_occupied() {

@@ -231,8 +231,12 @@ impl BootRequest {
         self.requested_mode.or(self.usual_mode)
     }
 
-    pub(crate) fn check(&self, policy: &Policy) -> BootCheck {
-        self.check.unwrap_or(policy.provisioning.boot_check)
+    /// The conductor's own can neither be added to a packed config drive nor read its address, and its client has not asked for it.
+    pub(crate) fn check(&self, policy: &Policy, settings: &NodeSettings) -> BootCheck {
+        let is_packed = || settings.instance_info.expose().get("configdrive").is_some_and(Value::is_string);
+        let usual =
+            Some(policy.provisioning.boot_check).filter(|check| *check != BootCheck::None && !is_packed());
+        self.check.or(usual).unwrap_or(BootCheck::None)
     }
 
     /// The ISO or the disk image.

@@ -23,14 +23,13 @@ pub(crate) enum Place {
 }
 
 impl Node {
-    /// Where it belongs while no operation is under way. A tenant whose rebuild was refused runs on.
+    /// Where it belongs while no operation is under way. A tenant whose rebuild has failed may still be started.
     pub(crate) fn resting_place(&self) -> Place {
-        let has_kept_tenant = self.is_occupied() && self.wiring.is_some_and(|it| it.place == Place::Tenant);
         let is_mended = matches!(
             self.state,
             State::Rescue | State::RescueFailed | State::UnrescueFailed | State::ServiceFailed
         );
-        if has_kept_tenant || is_mended || self.state == State::Active {
+        if self.is_occupied() || is_mended || self.state == State::Active {
             Place::Tenant
         } else {
             Place::Nowhere

@@ -48,7 +48,8 @@ impl Fields for PortSettings {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        [Tag::PortOf(self.node)].into_iter().chain(self.group.map(Tag::InPortGroup)).collect()
+        let vif = self.vif.as_deref().map(|vif| Tag::PortWith(vif.into()));
+        [Tag::PortOf(self.node)].into_iter().chain(self.group.map(Tag::InPortGroup)).chain(vif).collect()
     }
 
     fn node(&self) -> Option<Id<Node>> {
@@ -88,7 +89,8 @@ impl Fields for PortGroupSettings {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        vec![Tag::PortGroupOf(self.node)]
+        let vif = self.vif.as_deref().map(|vif| Tag::PortGroupWith(vif.into()));
+        [Tag::PortGroupOf(self.node)].into_iter().chain(vif).collect()
     }
 
     fn node(&self) -> Option<Id<Node>> {
