@@ -255,3 +255,36 @@ async fn a_bios_password_and_user_data_are_masked() {
         assert!(shown.contains("Uefi") && !shown.contains("hunter2"), "{shown}");
     }
 }
+
+#[tokio::test]
+async fn a_members_group_and_rollout_stay_within_its_project() {
+    let Tenants { stage, blue, red, .. } = Tenants::start(embedded()).await;
+    stage
+        .client()
+        .post("/fleet/v1/images", json!({"name": "os", "url": stage.image("good.iso")}))
+        .await
+        .unwrap();
+    red.post("/fleet/v1/images", json!({"name": "reds", "url": "http://images.invalid/os.iso"}))
+        .await
+        .unwrap();
+    red.post("/fleet/v1/networks", json!({"name": "reds", "cidr": "10.0.0.0/24"})).await.unwrap();
+    let group = async |name: &str, count: usize, mut body: Value| {
+        (body["name"], body["count"]) = (name.into(), count.into());
+        send(&blue, "POST /fleet/v1/groups?wait=true", body).await
+    };
+    group("a", 1, json!({"image": "reds"})).await.is(403);
+    group("b", 1, json!({"image": "os", "networks": ["reds"]})).await.is(403);
+    group("c", 1, json!({"image": "os", "owner": "red"})).await.is(403);
+    group("d", 3, json!({"image": "os"})).await.is(422).says("only 2 that fit");
+    group("web", 2, json!({"image": "os"})).await.is(201);
+
+    let rollout = |image: &str| json!({"name": "r", "group": "web", "image": image});
+    send(&red, "POST /fleet/v1/rollouts", rollout("os")).await.is(400).says("could not be found");
+    send(&blue, "POST /fleet/v1/rollouts", rollout("reds")).await.is(403);
+    send(&blue, "POST /fleet/v1/rollouts", json!({"name": "r", "nodes": {"name": "*"}, "runbook": "x"}))
+        .await
+        .is(403);
+    send(&blue, "POST /fleet/v1/rollouts?wait=true", rollout("os")).await.is(201);
+    ask(&blue, "DELETE /fleet/v1/rollouts/r").await.is(204);
+    ask(&blue, "DELETE /fleet/v1/groups/web?wait=true").await.is(204);
+}

@@ -21,7 +21,11 @@ const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provisio
     DELETE /v1/nodes/*/allocation, POST /v1/allocations, PATCH /v1/allocations/*, DELETE /v1/allocations/*, \
     POST /fleet/v1/instances, DELETE /fleet/v1/instances/*, POST /fleet/v1/images, DELETE /fleet/v1/images/*, \
     POST /fleet/v1/networks, DELETE /fleet/v1/networks/*, DELETE /fleet/v1/vifs/*, \
-    POST /fleet/v1/keypairs, DELETE /fleet/v1/keypairs/*";
+    POST /fleet/v1/keypairs, DELETE /fleet/v1/keypairs/*, \
+    POST /fleet/v1/instances/*/reboot, POST /fleet/v1/instances/*/rebuild, POST /fleet/v1/instances/*/rescue, \
+    POST /fleet/v1/instances/*/unrescue, POST /fleet/v1/groups, DELETE /fleet/v1/groups/*, \
+    POST /fleet/v1/rollouts, DELETE /fleet/v1/rollouts/*, POST /fleet/v1/rollouts/*/pause, \
+    POST /fleet/v1/rollouts/*/resume, POST /fleet/v1/rollouts/*/cancel";
 /// They hold what is on a tenant's disk or console, or what may be a secret.
 const NO_READERS: &str = "GET /fleet/v1/images/*/file, GET /v1/inspection_rules, GET /v1/inspection_rules/*, \
     GET /v1/nodes/*/vendor_passthru, GET /v1/nodes/*/vendor_passthru/*, GET /v1/nodes/*/states/console, \
@@ -80,6 +84,8 @@ async fn furnish(Tenants { stage, blue, .. }: &Tenants) -> BTreeMap<&'static str
         (blue, "/fleet/v1/networks", json!({"name": "n", "cidr": "10.0.0.0/24"})),
         (blue, "/fleet/v1/keypairs", json!({"name": "k", "public_key": "ssh-ed25519 AAAA"})),
         (blue, "/fleet/v1/instances?wait=true", json!({"name": "i", "image": "common", "networks": ["n"]})),
+        (blue, "/fleet/v1/groups?wait=true", json!({"name": "g", "count": 1, "image": "common"})),
+        (blue, "/fleet/v1/rollouts?wait=true", json!({"name": "r", "group": "g", "image": "common"})),
         (blue, "/v1/allocations", json!({"resource_class": "sim"})),
     ] {
         let made = client.post(path, body).await.unwrap_or_else(|error| panic!("{path}: {error}"));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ironlease::client::EventStream;
 use ironlease::local::{Stage, TIMEOUT};
 use ironlease_sim::MachineFault::{Dead, StallsBoot};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -63,7 +63,7 @@ async fn exit_codes_tell_the_fault_classes_apart_in_text_and_in_json() -> Result
 
     let open: Value = serde_json::from_str(&run(&stage, "ticket list --json").await?.out)?;
     assert_eq!(items(&open), tickets(&stage, "state=open").await?);
-    let resolve = format!("ticket resolve {} --note reseated", text(&open[0]["uuid"]));
+    let resolve = format!("ticket resolve {} --note reseated", text(&open[0]["node_name"]));
     let ran = run(&stage, &resolve).await?;
     assert!(ran.code == Some(4) && ran.err.contains("still broken"), "{}", ran.err);
     break_all(&stage, &[]);
@@ -101,7 +101,7 @@ async fn a_command_that_waits_shows_progress_and_lists_are_tables() -> Result<()
 
     let instances = table(&stage, "instance list").await?;
     assert_eq!(instances[0][..4], ["NAME", "UUID", "STATE", "NODE"]);
-    assert_eq!(instances[1][2..], ["active", "sim-0000", "-", "-", "os"]);
+    assert_eq!(instances[1][2..], ["active", "sim-0000", "-", "-", "-", "-", "os"]);
     assert_eq!(table(&stage, "image list").await?[1][..3], ["os", "iso", "98304"]);
     table(&stage, "instance delete web").await?;
     assert_eq!(table(&stage, "node list").await?[1][2..5], ["available", "power", "off"]);
@@ -112,5 +112,65 @@ async fn a_command_that_waits_shows_progress_and_lists_are_tables() -> Result<()
     let event: Value =
         serde_json::from_str(&timeout(TIMEOUT, events.next_line()).await??.context("no event")?)?;
     assert_eq!(event["subject"], instances[1][1]);
+    Ok(())
+}
+
+/// Runs a command until it has printed `moment`, kills a conductor other than its own, and lets it end.
+async fn run_with_a_kill(stage: &mut Stage, line: &str, moment: &str) -> Result<()> {
+    let mut running = command(stage, line).spawn()?;
+    let mut progress = BufReader::new(running.stderr.take().context("no standard error")?).lines();
+    while timeout(TIMEOUT, progress.next_line()).await??.context("it ended early")? != moment {}
+    let victim = stage.conductors[2].name.clone();
+    kill(stage, &victim).await?;
+    stage.add_conductor(&victim).await?;
+    let output = timeout(3 * TIMEOUT, running.wait_with_output()).await??;
+    assert!(output.status.success(), "{line}: {output:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_group_and_each_rollout_take_one_command() -> Result<()> {
+    let mut stage = enrolled(plan(6).set("timeouts-boot", "3m")).await?;
+    let admin = stage.client().clone();
+    for index in 0..6 {
+        let patch = json!([{"op": "add", "path": "/properties/rack", "value": format!("r{}", index % 2)}]);
+        admin.patch(&format!("/v1/nodes/{}", stage.name(index)), patch).await?;
+        admin
+            .put(&format!("/v1/nodes/{}/traits", stage.name(index)), json!({"traits": ["CUSTOM_BIOS"]}))
+            .await?;
+    }
+    let args = json!({"settings": [{"component": "bios", "url": "http://files.test/bios-2.0.bin"}]});
+    let step = json!({"interface": "firmware", "step": "update", "args": args, "order": 1});
+    admin.post("/v1/runbooks", json!({"name": "bios", "steps": [step]})).await?;
+    admin.put("/v1/runbooks/bios/traits", json!({"traits": ["CUSTOM_BIOS"]})).await?;
+    run_with_a_kill(
+        &mut stage,
+        "rollout create bios --runbook bios --filter rack=r0 --batch 2",
+        "sim-0000 done",
+    )
+    .await?;
+    assert_eq!(table(&stage, "rollout list").await?[1][2..5], ["complete", "3", "0"]);
+
+    let create = format!("group create web --image {} --spread-over rack --count", stage.image("good.iso"));
+    let ran = run(&stage, &format!("{create} 16")).await?;
+    assert!(ran.code == Some(3) && ran.err.contains("the fleet has only 6"), "{}", ran.err);
+    table(&stage, "group delete web").await?;
+    table(&stage, &format!("{create} 4")).await?;
+    let nodes = table(&stage, "node list --filter instance_name=web-* --sort rack").await?;
+    assert_eq!(Vec::from_iter(nodes[1..].iter().map(|row| &*row[5])), ["r0", "r0", "r1", "r1"]);
+
+    let ran =
+        run(&stage, &format!("rollout create bad --group web --image {}", stage.image("page.iso"))).await?;
+    assert!(ran.code == Some(3) && ran.err.contains("web-0 failed: [client/image_invalid/"), "{}", ran.err);
+    let line = format!("rollout create os --group web --batch 2 --image {}", stage.image("good-2.iso"));
+    run_with_a_kill(&mut stage, &line, "web-0 done").await?;
+    table(&stage, "instance reboot web-1").await?;
+    let members = table(&stage, "instance list --group web").await?;
+    assert!(
+        members.len() == 5 && members[1..].iter().all(|row| row[8].ends_with("good-2.iso")),
+        "{members:?}"
+    );
+    table(&stage, "group delete web").await?;
+    assert_eq!(run(&stage, "audit").await?.code, Some(0));
     Ok(())
 }

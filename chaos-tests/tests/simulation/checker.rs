@@ -378,3 +378,15 @@ fn anybody_may_end_a_recheck_and_only_its_holder_may_move_it_on() {
     held().then([node(|_| {}), by('b')]).breaks(&[]);
     held().then([rechecking(2), by('b')]).breaks(&[Rule::FencedWrite]);
 }
+
+#[test]
+fn half_a_group_and_more_than_a_batch_are_rejected() {
+    let group = |members| put(Kind::Group, OTHER, Record::Group { name: "team".into(), members });
+    Story::new().then([group(Some(1))]).breaks(&[Rule::PartOfGroup]);
+    let rollout =
+        put(Kind::Rollout, OTHER, Record::Rollout { name: "change".into(), batch: 1, is_busy: false });
+    let turn = |uuid| put(Kind::Turn, uuid, Record::RunningTurn(OTHER));
+    let one = || Story::new().then([rollout.clone(), turn(NODE)]);
+    one().breaks(&[]);
+    one().then([turn(OTHER)]).breaks(&[Rule::MoreThanBatch]);
+}

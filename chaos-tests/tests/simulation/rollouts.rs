@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ironlease_chaos_tests::simulation::{Mishap, Reply, Simulation};
+use ironlease_chaos_tests::simulation::{Mishap, Reply, Scenario, Simulation};
 use ironlease_sim::{CommandKind, MachineFault};
 use serde_json::{Value, json};
 
@@ -267,4 +267,27 @@ fn its_record_is_written_twice_however_many_machines_it_has() {
         })
     };
     [8, 32].into_iter().for_each(commits);
+}
+
+#[test]
+fn the_groups_and_rollouts_that_format_6_stored_go_on() {
+    let records = crate::formats::fixture::<String>("format-6/groups.json");
+    for shape in [
+        r#""is_reserving":true"#,
+        r#""step":"claim_nodes""#,
+        r#""change":{"image":"#,
+        r#""owes_provide":true"#,
+    ] {
+        assert!(
+            records.values().any(|value| value.starts_with(r#"{"format":6,"#) && value.contains(shape)),
+            "{shape}"
+        );
+    }
+    Scenario { stored: crate::formats::without_leases(records).stored, ..on_three(6) }.run(async |world| {
+        assert_eq!(results(&stopped(world).await.0), "dd");
+        assert_eq!(world.get("/fleet/v1/groups/db").await.1["members"]["active"], 2);
+        assert_eq!(world.post("/fleet/v1/rollouts/os/resume", json!({})).await.0, 200);
+        let is_complete = async || world.get("/fleet/v1/rollouts/os").await.1["counts"]["done"] == 2;
+        world.wait_until("the image's rollout", is_complete).await;
+    });
 }
