@@ -2,7 +2,10 @@
 
 import os
 import subprocess
+import threading
 import unittest
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from rig import CLOUD, MACHINES, SIM, Json, Rig, machine, set_faults, until
 
@@ -35,6 +38,13 @@ class Moving(unittest.TestCase):
         DIRECTORY.mkdir()
         (DIRECTORY / ".curlrc").write_text(f'header = "X-Auth-Token: {rig.system.auth_token}"\n')
         settings = "enabled_deploy_interfaces=fake,direct\n[conductor]\npower_state_change_timeout=5\n"
+        # Ironic leaves its images to a web server.
+        handler = partial(SimpleHTTPRequestHandler, directory=str(DIRECTORY / "http"))
+        files = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        threading.Thread(target=files.serve_forever, daemon=True).start()
+        self.addCleanup(files.server_close)
+        self.addCleanup(files.shutdown)
+        settings += f"[deploy]\nhttp_url=http://127.0.0.1:{files.server_port}\n"
         (DIRECTORY / "extra.conf").write_text((CLOUD / "ironic.conf").read_text() + settings)
         ironic("up", "sqlite")
         self.addCleanup(ironic, "down")
