@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
-use ironlease_model::{Fleet, Group, InstanceState, Subject, group};
+use ironlease_model::{Fleet, Group, InstanceState, group};
 use ironlease_types::fleet::{GroupView, NewGroup, SpreadGroup, Time};
 use strum::IntoEnumIterator;
 
@@ -45,13 +45,13 @@ impl HasView for Group {
         for slot in self.members(fleet).filter_map(|member| member.slot.as_ref()) {
             *failure_domains.entry(slot.domain.clone()).or_default() += 1;
         }
-        let obstacle = self.is_busy().then(|| Subject::Group(self.id).obstacle(fleet)).flatten();
+
         GroupView {
             uuid: self.id.uuid(),
             name: self.name.clone(),
             state: self.state,
             step: (self.state == InstanceState::Building).then(|| self.step.to_string()),
-            waiting_for: obstacle.map(|obstacle| obstacle.to_string()),
+            waiting_for: self.waiting_for(fleet),
             count: self.count,
             members: InstanceState::iter()
                 .map(|state| (state.to_string(), self.count_in(fleet, state)))

@@ -5,8 +5,8 @@ use ironlease_model::instance::PayloadRequest;
 use ironlease_model::node::Deletion;
 use ironlease_model::rollout::{self, RolloutRequest};
 use ironlease_model::{Fleet, Rollout, RolloutChange, RolloutState, Turn, TurnState};
-use ironlease_types::Id;
 use ironlease_types::fleet::{NewRollout, RolloutView, Time, TurnView};
+use ironlease_types::{Id, Refusal};
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
@@ -29,7 +29,7 @@ pub fn routes() -> Vec<Route> {
             all,
             Rule::OWN,
             create,
-            "Change many machines, a few at a time; with wait, 201 once it has stopped",
+            "Change many machines, a few at a time; with wait, 201 once it is complete",
         )
         .query("wait:flag")
         .body::<NewRollout>()
@@ -112,9 +112,18 @@ fn patterns(value: &Value) -> Vec<String> {
     }
 }
 
-fn outcome(rollout: &Rollout, _: &Fleet) -> Option<Result<(), ApiError>> {
-    let failure = rollout.hint.as_ref().filter(|_| rollout.state == RolloutState::Failed);
-    (!rollout.is_at_work).then(|| failure.map_or(Ok(()), |hint| Err(hint.into())))
+fn outcome(rollout: &Rollout, fleet: &Fleet) -> Option<Result<(), ApiError>> {
+    (!rollout.is_at_work).then(|| match (rollout.state, &rollout.hint) {
+        (RolloutState::Complete, _) => Ok(()),
+        (_, Some(hint)) => Err(hint.into()),
+        (state, None) => {
+            let why = rollout
+                .waiting_for(fleet)
+                .map(|what| format!(" It is waiting for {what}."))
+                .unwrap_or_default();
+            Err(Refusal::conflict(format!("The rollout is {state}.{why}")).into())
+        }
+    })
 }
 
 async fn create(call: Call) -> Answer {

@@ -23,6 +23,21 @@ async fn cut_over(stage: &Stage, arguments: &[&str]) -> Result<String, String> {
 }
 
 #[tokio::test]
+async fn a_restored_group_that_was_being_built_does_not_take_its_other_members_down() {
+    let mut stage = enrolled(embedded().machines(2).set("timeouts-boot", "3m")).await;
+    stage.sim.set_faults(1, &[MachineFault::StallsBoot]);
+    let group = json!({"name": "web", "count": 2, "image": stage.image("good.iso")});
+    stage.client().post("/fleet/v1/groups", group).await.unwrap();
+    node_when(&stage, 0, |node| node["provision_state"] == "active").await;
+    restore_after(&mut stage, async |_| ()).await;
+    cut_over(&stage, &["sim-0000", "--trust", "record"]).await.unwrap();
+    cut_over(&stage, &["sim-0001", "--trust", "machine"]).await.unwrap();
+    let group = async || stage.client().get("/fleet/v1/groups/web").await.unwrap();
+    until("the group to end", async || group().await["state"] != "building").await;
+    assert_has(&group().await["members"], json!({"active": 1, "error": 1}));
+}
+
+#[tokio::test]
 async fn a_machine_that_has_moved_on_is_held_and_the_others_are_handed_out() {
     let mut stage = enrolled(embedded().machines(4).set("polls-interval", "100ms")).await;
     restore_after(&mut stage, async |stage| {

@@ -162,6 +162,7 @@ async fn a_group_and_each_rollout_take_one_command() -> Result<()> {
     let ran =
         run(&stage, &format!("rollout create bad --group web --image {}", stage.image("page.iso"))).await?;
     assert!(ran.code == Some(3) && ran.err.contains("web-0 failed: [client/image_invalid/"), "{}", ran.err);
+    table(&stage, "rollout cancel bad").await?;
     let line = format!("rollout create os --group web --batch 2 --image {}", stage.image("good-2.iso"));
     run_with_a_kill(&mut stage, &line, "web-0 done").await?;
     table(&stage, "instance reboot web-1").await?;

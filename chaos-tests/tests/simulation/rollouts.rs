@@ -224,6 +224,100 @@ fn an_image_that_is_bad_or_meets_a_bad_host_stops_and_the_rest_run_on() {
     }
 }
 
+/// Mends the machine, resolves its ticket, and waits until it is available.
+async fn repair(world: &Simulation, index: usize) {
+    world.sim.set_faults(index, &[]);
+    let ticket = format!("/fleet/v1/tickets/{}/resolve", text(&host_tickets(world).await[0]["uuid"]));
+    let (status, answer) = world.post(&ticket, json!({"inspected": true})).await;
+    assert!(status < 300, "{answer}");
+    world.wait_until("the repair", async || world.node(index).await["provision_state"] == "available").await;
+}
+
+async fn resume(world: &Simulation) -> Value {
+    assert_eq!(world.post(&format!("{ROLLOUT}/resume"), json!({})).await.0, 200);
+    stopped(world).await.0
+}
+
+#[test]
+fn a_machine_that_failed_through_no_fault_of_its_own_has_another_turn() {
+    on_three(6).run(async |world| {
+        prepare_firmware(world, "missing.bin").await;
+        world.launch("tenant", "good.iso", &[0]).await;
+        let mut body = over_rack(2, 0);
+        body["include_tenants"] = true.into();
+        start(world, body).await;
+        assert_eq!(results(&stopped(world).await.0), "fpp");
+        let tried = updates(world)[0];
+        assert_eq!((&*results(&resume(world).await), updates(world)[0]), ("fpp", 2 * tried));
+    });
+}
+
+#[test]
+fn a_member_that_moves_is_a_failure_and_one_that_is_lost_is_rebuilt_by_the_next_rollout() {
+    for (machines, active) in [(3, 2), (2, 1)] {
+        on_three(machines).run(async |world| {
+            groups::enrol_in_racks(world, 1).await;
+            groups::create(world, "web", 2, json!({})).await;
+            let node = world.get("/fleet/v1/instances/web-0").await.1["node_name"].take();
+            let index = world.sim.index_of(text(&node)).unwrap();
+            world.sim.set_faults(index, &[MachineFault::WillNotPowerOn]);
+            let body = json!({"group": "web", "image": world.image("good-2.iso")});
+            start(world, body.clone()).await;
+            let (rollout, _) = stopped(world).await;
+            assert_eq!((&*results(&rollout), &rollout["machines"][0]["node_name"]), ("fp", &node));
+            assert_eq!(world.get("/fleet/v1/groups/web").await.1["members"]["active"], active);
+
+            repair(world, index).await;
+            let mut next = body;
+            next["name"] = "next".into();
+            assert_eq!(world.post("/fleet/v1/rollouts", next.clone()).await.0, 409);
+            world.post(&format!("{ROLLOUT}/cancel"), json!({})).await;
+            assert_eq!(world.post("/fleet/v1/rollouts?wait=true", next).await.1["counts"]["done"], 2);
+            assert_eq!(images(world).await, ["good-2.iso"; 2]);
+        });
+    }
+}
+
+#[test]
+fn it_pauses_once_if_nothing_shows_that_the_image_starts() {
+    on_three(3).run(async |world| {
+        groups::enrol_in_racks(world, 1).await;
+        for index in 0..3 {
+            let patch = json!([{"op": "add", "path": "/driver_info/redfish_boot_progress", "value": false}]);
+            assert_eq!(world.patch(&format!("/v1/nodes/{}", world.name(index)), patch).await.0, 200);
+        }
+        groups::create(world, "web", 3, json!({})).await;
+        let body = json!({"name": "change", "group": "web", "image": world.image("good-2.iso"), "batch": 3});
+        let (status, problem) = world.post("/fleet/v1/rollouts?wait=true", body).await;
+        assert!(status == 409 && text(&problem["detail"]).contains("has started"), "{problem}");
+        assert_eq!(results(&rollout(world).await), "dpp");
+        assert_eq!(results(&resume(world).await), "ddd");
+    });
+}
+
+#[test]
+fn a_node_that_may_run_something_or_is_no_longer_approved_is_skipped() {
+    on_three(6).run(async |world| {
+        prepare_firmware(world, "bios-2.0.bin").await;
+        world.put("/v1/nodes/sim-0002/states/provision", json!({"target": "manage"})).await;
+        world.put("/v1/nodes/sim-0002/states/power", json!({"target": "power on"})).await;
+        start(world, over_rack(1, 0)).await;
+        world.delete("/v1/nodes/sim-0004/traits").await;
+        assert_eq!(results(&stopped(world).await.0), "dss");
+    });
+}
+
+#[test]
+fn a_node_that_was_available_is_so_again_after_its_repair() {
+    on_three(1).run(async |world| {
+        prepare_firmware(world, "bios-2.0.bin").await;
+        world.sim.set_faults(0, &[MachineFault::FailsJobs]);
+        start(world, over_rack(1, 0)).await;
+        assert_eq!(results(&stopped(world).await.0), "f");
+        repair(world, 0).await;
+    });
+}
+
 /// Returns how many commits it took.
 fn firmware(crash: Option<(usize, Mishap)>) -> usize {
     on_three(5).run(async |world| {

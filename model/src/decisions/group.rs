@@ -99,9 +99,23 @@ impl Group {
             let is_ahead = (other.created_at, other.id) < (self.created_at, self.id)
                 && other.is_at(GroupStep::ClaimNodes)
                 && other.claimed(fleet) < other.count;
-            let is_giving_back = other.is_emptying() && fleet.count(&Tag::Reserving(other.id)) > 0;
+            let can_move = |id| Subject::Instance(id).obstacle(fleet).is_none();
+            let is_giving_back = other.is_emptying() && fleet.tagged(&Tag::Reserving(other.id)).any(can_move);
             (is_ahead || is_giving_back) && Subject::Group(other.id).obstacle(fleet).is_none()
         })
+    }
+
+    /// Completes "It is waiting for".
+    pub fn waiting_for(&self, fleet: &Fleet) -> Option<String> {
+        if let Some(obstacle) = Subject::Group(self.id).obstacle(fleet).filter(|_| self.is_busy()) {
+            Some(obstacle.to_string())
+        } else if self.is_at(GroupStep::ClaimNodes) && self.awaits_its_turn(fleet) {
+            Some("another group to claim or give back its nodes".into())
+        } else {
+            let mut nodes = self.members(fleet).filter_map(|member| fleet.get(member.node?));
+            let protected = self.is_emptying().then(|| nodes.find(|node| node.settings.protected))??;
+            Some(format!("the node {} to be no longer protected", protected.label()))
+        }
     }
 
     /// Those that have yet to be told to go, and may.
@@ -113,8 +127,10 @@ impl Group {
             .filter(|member| member.node.and_then(|id| fleet.get(id)).is_none_or(|it| !it.settings.protected))
     }
 
+    /// A member for which the others must go. Those of a restored group may have been in use for long, and so stay.
     fn failed_member<'a>(&self, fleet: &'a Fleet) -> Option<&'a Instance> {
-        fleet.listed(&Tag::MemberIn(self.id, InstanceState::Error)).next()
+        let keeps_members = self.step == GroupStep::Deploy && fleet.was_restored_after(self.created_at);
+        fleet.listed(&Tag::MemberIn(self.id, InstanceState::Error)).next().filter(|_| !keeps_members)
     }
 
     fn claim_some(&self, draft: &mut Draft) -> Result<(), Refusal> {
@@ -182,7 +198,9 @@ impl Reconciled for Group {
             }
             GroupStep::ClaimNodes => Next::Decide,
             GroupStep::Deploy | GroupStep::Undo => {
-                decide_if(self.count_in(fleet, InstanceState::Active) == self.count)
+                let ended =
+                    [InstanceState::Active, InstanceState::Error].map(|state| self.count_in(fleet, state));
+                decide_if(ended.iter().sum::<usize>() == self.count)
             }
         }
     }
@@ -201,9 +219,11 @@ impl Reconciled for Group {
                 _ => draft.put(Self { state: InstanceState::Error, ..self }),
             };
         }
-        let failed = self.failed_member(fleet).and_then(|member| Some((&member.name, member.hint.clone()?)));
+        let failed = self.failed_member(fleet);
         match (self.step, ended.or_else(|| self.template.check(fleet)?.err().map(Err)), failed) {
-            (.., Some((name, mut hint))) => {
+            (.., Some(Instance { name, hint, .. })) => {
+                let ended = || Hint::new(&Evidence::new(Cause::Aborted, "Its deploy was ended."), None, now);
+                let mut hint = hint.clone().unwrap_or_else(ended);
                 hint.message = format!("Member {name}: {}", hint.message);
                 self.undo(hint);
             }

@@ -1,7 +1,7 @@
 //! What a subject must wait for because the records cannot be trusted: a cutover, an unreadable record, or
 //! a tenant whose machine is not known.
 
-use ironlease_types::{Id, Refusal};
+use ironlease_types::{Id, Refusal, Timestamp};
 
 use crate::cache::Fleet;
 use crate::decisions::placement::awaits_cutover;
@@ -55,6 +55,11 @@ impl Fleet {
         let is_awaited = self.count(&Tag::Restored) > 0
             && self.table::<Node>().iter().all(|node| node.is_observed() || is_newer(node));
         is_awaited.then_some(Obstacle::Cutover)
+    }
+
+    /// Whether what was recorded by then may have gone further than its record says.
+    pub(crate) fn was_restored_after(&self, time: Timestamp) -> bool {
+        self.get(Identity::ID).and_then(|identity| identity.restored_at).is_some_and(|at| at > time)
     }
 
     fn obstacle_at(&self, id: Id<Node>) -> Option<Obstacle> {

@@ -1,5 +1,7 @@
 //! Runbooks: named lists of clean or service steps.
 
+use std::collections::BTreeSet;
+
 use ironlease_types::names::{MAX_NAME_CHARS, check_length, check_name, check_traits};
 use ironlease_types::{DriverStep, Refusal};
 
@@ -10,9 +12,13 @@ use crate::transaction::Draft;
 
 impl Runbook {
     /// By one of its traits or, as before runbooks had any, by its name.
-    pub(crate) fn is_approved(&self, node: &Node, by_name: bool) -> bool {
+    fn is_approved(&self, node: &Node, by_name: bool) -> bool {
         let (RunbookSettings { name, traits, .. }, has) = (&self.settings, &node.settings.traits);
         if by_name { has.contains(name) } else { !has.is_disjoint(traits) }
+    }
+
+    pub(crate) fn approving_traits(&self) -> BTreeSet<String> {
+        self.settings.traits.iter().chain([&self.settings.name]).cloned().collect()
     }
 
     pub(crate) fn ordered_steps(&self) -> Vec<DriverStep> {

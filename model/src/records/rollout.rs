@@ -1,5 +1,6 @@
 //! A rollout: one change to many machines, a few at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use ironlease_types::fleet::{RolloutState, TurnState};
@@ -24,6 +25,9 @@ pub struct Rollout {
     pub is_at_work: bool,
     /// Where it last began with a canary.
     pub(crate) start: RolloutStart,
+    /// A restore after this time may have lost some of what it did.
+    pub(crate) trusted_at: Timestamp,
+    pub(crate) unverified: Unverified,
     /// Why it is stopping, or has stopped, by itself.
     pub hint: Option<Hint>,
     /// The project of its group.
@@ -45,14 +49,26 @@ pub enum RolloutChange {
     Runbook {
         name: String,
         steps: Vec<DriverStep>,
+        /// A node needs one of these traits when its turn comes.
+        approving_traits: BTreeSet<String>,
         without_ramdisk: bool,
         includes_tenants: bool,
     },
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Whether a member was rebuilt with no sign that its system started. The first such member pauses the rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unverified {
+    NotSeen,
+    Reported,
+    Accepted,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct RolloutStart {
-    pub at: Timestamp,
+    /// How often it has been resumed after a failure.
+    pub round: usize,
     /// How many turns had been begun by then, and how many had failed.
     pub begun: usize,
     pub failed: usize,
@@ -72,7 +88,11 @@ impl Rollout {
     }
 
     fn is_open(&self) -> bool {
-        self.is_at_work || self.state == RolloutState::Paused
+        self.is_at_work || self.may_go_on()
+    }
+
+    pub(crate) fn may_go_on(&self) -> bool {
+        !matches!(self.state, RolloutState::Complete | RolloutState::Cancelled)
     }
 }
 
@@ -90,8 +110,7 @@ impl Record for Rollout {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        let may_go_on = !matches!(self.state, RolloutState::Complete | RolloutState::Cancelled);
-        let runs = self.disk().filter(|_| may_go_on).map(|disk| Tag::Runs(disk.image));
+        let runs = self.disk().filter(|_| self.may_go_on()).map(|disk| Tag::Runs(disk.image));
         runs.into_iter().chain(self.is_at_work.then_some(Tag::Pending(Kind::Rollout))).collect()
     }
 
@@ -126,12 +145,13 @@ pub struct Turn {
     pub(crate) target: Uuid,
     pub node: Option<Id<Node>>,
     pub state: TurnState,
+    pub(crate) round: usize,
     pub(crate) is_canary: bool,
     /// The node's operation that it waits for. The commit in which that succeeds unsets it.
     pub(crate) operation: Option<Id<Work>>,
     /// The node was available, and is yet to be provided again.
     pub(crate) owes_provide: bool,
-    /// Why it was skipped.
+    /// Why it was skipped, or what is left to do.
     pub reason: Option<String>,
     pub hint: Option<Hint>,
     #[serde(flatten)]

@@ -1,6 +1,6 @@
 //! `ironlease group`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use ironlease_types::fleet::{GroupView, InstanceState, NewGroup};
 use serde_json::Value;
@@ -59,10 +59,11 @@ impl Action {
                     group =
                         console.follow("groups", group, |it| progress(it, InstanceState::Building)).await?;
                 }
-                if typed::<GroupView<Value>>(&group)?.state == InstanceState::Error {
-                    return Err(Failure { status: None, body: group }.into());
+                match typed::<GroupView<Value>>(&group)?.state {
+                    InstanceState::Error => Err(Failure { status: None, body: group }.into()),
+                    InstanceState::Deleting => bail!("the group has been deleted meanwhile"),
+                    InstanceState::Building | InstanceState::Active => console.show(&group),
                 }
-                console.show(&group)
             }
             Self::List => console.list("groups", &[], COLUMNS).await,
             Self::Show { group } => console.get("groups", &group).await,

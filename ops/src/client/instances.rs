@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use ironlease_types::fleet::{
     InstanceState, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Rescue, SpreadGroup,
@@ -159,14 +159,6 @@ impl Action {
             "code=hint/code",
             "image",
         ];
-        let ask_node = async |instance: &str, verb: &str, body: Value| {
-            console.show(
-                &console
-                    .client
-                    .post(&format!("{}/{verb}?wait=true", path_of("instances", instance)), body)
-                    .await?,
-            )
-        };
         match self {
             Self::Create { request, start } => {
                 build(console, &start, "/fleet/v1/instances", json!(request.body()?)).await
@@ -177,15 +169,17 @@ impl Action {
                     .await
             }
             Self::Show { instance } => console.get("instances", &instance).await,
-            Self::Reboot { instance, hard } => ask_node(&instance, "reboot", json!(Reboot { hard })).await,
+            Self::Reboot { instance, hard } => {
+                ask_node(console, &instance, "reboot", json!(Reboot { hard })).await
+            }
             Self::Rebuild { instance, image, checksum, start } => {
                 let path = format!("{}/rebuild", path_of("instances", &instance));
                 build(console, &start, &path, json!(Rebuild { image, checksum })).await
             }
             Self::Rescue { instance, rescue_password: password } => {
-                ask_node(&instance, "rescue", json!(Rescue { password })).await
+                ask_node(console, &instance, "rescue", json!(Rescue { password })).await
             }
-            Self::Unrescue { instance } => ask_node(&instance, "unrescue", json!({})).await,
+            Self::Unrescue { instance } => ask_node(console, &instance, "unrescue", json!({})).await,
             Self::Delete { instances, no_wait } => {
                 console
                     .delete_all("instances", &instances, no_wait, |it| progress(it, InstanceState::Deleting))
@@ -195,12 +189,32 @@ impl Action {
     }
 }
 
+/// For a verb that the instance's node carries out. It can take longer than a request may.
+async fn ask_node(console: &Console, instance: &str, verb: &str, body: Value) -> Result<()> {
+    let path = path_of("instances", instance);
+    let node_of = async |instance: &Value| match instance["node"].as_str() {
+        Some(node) => console.client.get(&path_of("nodes", node)).await,
+        None => Ok(Value::Null),
+    };
+    let before = node_of(&console.client.get(&path).await?).await?;
+    let started = node_of(&console.client.post(&format!("{path}/{verb}"), body).await?).await?;
+    let progress = |node: &Value| {
+        Ok(Progress { news: Vec::new(), status: node["operation"].as_str().map(|it| it.replace('_', " ")) })
+    };
+    let node = console.follow("nodes", started, progress).await?;
+    if !node["hint"].is_null() && node["hint"] != before["hint"] {
+        return Err(Failure { status: None, body: node }.into());
+    }
+    console.get("instances", instance).await
+}
+
 async fn build(console: &Console, start: &Start, path: &str, body: Value) -> Result<()> {
     let mut instance = start.post(console, path, &body).await?;
     if !start.no_wait {
         instance = console.follow("instances", instance, |it| progress(it, InstanceState::Building)).await?;
     }
     let InstanceView::<Value> { state, hint, .. } = typed(&instance)?;
+    ensure!(state != InstanceState::Deleting, "the instance has been deleted meanwhile");
     if state != InstanceState::Building && hint.is_some() {
         return Err(Failure { status: None, body: instance }.into());
     }

@@ -71,6 +71,7 @@ pub struct Create {
 
 impl Action {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
+        use RolloutState::{Cancelled, Complete, Paused};
         const COLUMNS: &Columns = &[
             "name",
             "uuid",
@@ -88,17 +89,21 @@ impl Action {
         match self {
             Self::Create(create) => {
                 let rollout = create.start.post(console, "/fleet/v1/rollouts", &create.body()?).await?;
-                see_through(console, rollout, create.start.no_wait).await
+                see_through(console, rollout, (!create.start.no_wait).then_some(Complete)).await
             }
             Self::List { state } => console.list("rollouts", &[("state", state.as_deref())], COLUMNS).await,
             Self::Show { rollout } => {
                 show(console, console.client.get(&path_of("rollouts", &rollout)).await?)
             }
-            Self::Pause { rollout } => see_through(console, steer(&rollout, "pause").await?, false).await,
-            Self::Resume { rollout, no_wait } => {
-                see_through(console, steer(&rollout, "resume").await?, no_wait).await
+            Self::Pause { rollout } => {
+                see_through(console, steer(&rollout, "pause").await?, Some(Paused)).await
             }
-            Self::Cancel { rollout } => see_through(console, steer(&rollout, "cancel").await?, false).await,
+            Self::Resume { rollout, no_wait } => {
+                see_through(console, steer(&rollout, "resume").await?, (!no_wait).then_some(Complete)).await
+            }
+            Self::Cancel { rollout } => {
+                see_through(console, steer(&rollout, "cancel").await?, Some(Cancelled)).await
+            }
             Self::Delete { rollout } => {
                 console.delete("rollouts", &rollout, &format!("Deleted the rollout {rollout}.")).await
             }
@@ -132,14 +137,22 @@ impl Create {
     }
 }
 
-async fn see_through(console: &Console, rollout: Value, no_wait: bool) -> Result<()> {
-    let rollout = if no_wait { rollout } else { console.follow("rollouts", rollout, progress).await? };
-    let has_failed = typed::<RolloutView<Value>>(&rollout)?.state == RolloutState::Failed;
-    // With `--json`, the failure has the document.
-    if !(has_failed && console.as_json) {
+/// Waits until it stops, if it is to end in some state.
+async fn see_through(console: &Console, rollout: Value, wanted: Option<RolloutState>) -> Result<()> {
+    let Some(wanted) = wanted else { return show(console, rollout) };
+    let rollout = console.follow("rollouts", rollout, progress).await?;
+    let RolloutView::<Value> { state, hint, waiting_for, .. } = typed(&rollout)?;
+    let has_failed = state != wanted && hint.is_some();
+    // With `--json`, a failure has the document.
+    if state == wanted || !console.as_json {
         show(console, rollout.clone())?;
     }
-    if has_failed { Err(Failure { status: None, body: rollout }.into()) } else { Ok(()) }
+    if has_failed {
+        return Err(Failure { status: None, body: rollout }.into());
+    }
+    let why = waiting_for.map(|what| format!(", and is waiting for {what}")).unwrap_or_default();
+    ensure!(state == wanted, "the rollout is {state}{why}");
+    Ok(())
 }
 
 fn show(console: &Console, mut rollout: Value) -> Result<()> {

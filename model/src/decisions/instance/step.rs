@@ -229,7 +229,9 @@ pub(crate) fn update_catalogue(draft: &mut Draft, instance: &Instance, checked: 
 
 /// Node, instance and slot commit together. A lost race undoes all three, and so costs no attempt.
 fn attempt(draft: &mut Draft, instance: &mut Instance) {
-    if !instance.attempts.is_empty() && interfaces::renew_address(draft, instance) {
+    // A stack's first attempt may have the address of the server that it supersedes.
+    let is_superseding = instance.attempts.is_empty() && instance.stack.is_some();
+    if !is_superseding && interfaces::renew_address(draft, instance) {
         return;
     }
     match try_attempt(draft, instance) {

@@ -4,7 +4,7 @@ use ironlease_types::{Refusal, Verb};
 
 use super::PayloadRequest;
 use crate::cache::Fleet;
-use crate::records::{Instance, Node, Payload};
+use crate::records::{Instance, InstanceState, Node, Payload};
 use crate::transaction::Draft;
 
 impl Instance {
@@ -13,21 +13,30 @@ impl Instance {
         node.ok_or_else(|| {
             let remedy = if self.is_busy() {
                 "Wait until that has ended"
+            } else if self.stack.is_some() {
+                "It has no machine; update its stack"
             } else {
-                "It has no machine; create it again"
+                "It has no machine; rebuild it"
             };
             Refusal::conflict(format!("The instance {} is in the state {}. {remedy}.", self.name, self.state))
         })
     }
 
-    /// It keeps its user data, keys and addresses. The caller writes it.
+    /// It keeps its user data, keys and addresses. One that has lost its node is placed anew. The caller writes it.
     pub(crate) fn rebuild_with(&mut self, draft: &Draft, image: Payload) -> Result<(), Refusal> {
+        let payload = Payload { guest_data: self.payload.guest_data.clone(), ..image };
+        if self.state == InstanceState::Error && self.node.is_none() && self.stack.is_none() {
+            (self.state, self.payload, self.checked, self.hint) =
+                (InstanceState::Building, payload, None, None);
+            self.attempts.clear();
+            return Ok(());
+        }
         let node = self.idle_node(draft.fleet)?;
         node.require_ready(draft)?;
         node.state
             .after(Verb::Rebuild)
             .ok_or_else(|| Refusal::conflict(node.wrong_state("rebuild").message))?;
-        self.begin_rebuild(draft.fleet, Payload { guest_data: self.payload.guest_data.clone(), ..image })
+        self.begin_rebuild(draft.fleet, payload)
     }
 }
 

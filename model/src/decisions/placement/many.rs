@@ -1,6 +1,6 @@
 //! Choosing among the free nodes one by one: for a spread, and for a group's members.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ironlease_types::{Cause, Evidence, Id};
 
@@ -15,8 +15,8 @@ use crate::transaction::Draft;
 pub(super) struct Free<'a> {
     pool: &'a Pool,
     spread: Option<&'a Spread>,
-    /// Each with the place of its domain in the pool's list, which is 0 if there is no spread.
-    nodes: Vec<(Scarcity, usize, &'a Id<Node>)>,
+    /// By the place of their domain in the pool's list, which is 0 if there is no spread.
+    nodes: BTreeMap<Scarcity, Vec<Vec<&'a Id<Node>>>>,
     /// The slot numbers that the spread's group has in each domain.
     taken: Vec<BTreeSet<usize>>,
     /// Whether each domain has a node that matches, free or not.
@@ -41,8 +41,9 @@ impl<'a> Free<'a> {
         }
         let column = spread.map(|spread| pool.failure_domains.iter().position(|key| *key == spread.over));
         let is_strict = spread.is_some_and(|spread| spread.strict);
-        let (mut nodes, mut has_match) = (Vec::new(), vec![false; domains]);
+        let (mut nodes, mut has_match) = (BTreeMap::new(), vec![false; domains]);
         for Match { group, skipped, unavailable, scarcity } in matches {
+            let nodes = nodes.entry(*scarcity).or_insert_with(|| vec![Vec::new(); domains]);
             for (place, id) in group.ids.iter().enumerate() {
                 let domain = column.map_or(Some(0), |column| group.domains[column?][place]);
                 let Some(domain) = domain.map(|domain| domain as usize) else {
@@ -58,7 +59,7 @@ impl<'a> Free<'a> {
                 has_match[domain] |= filter.is_none_or(|filter| filter > Filter::ExcludeNodes);
                 match filter {
                     Some(filter) => removed[filter as usize] += 1,
-                    None => nodes.push((*scarcity, domain, id)),
+                    None => nodes[domain].push(id),
                 }
             }
         }
@@ -71,28 +72,33 @@ impl<'a> Free<'a> {
 
     /// How many could be taken.
     fn len(&self) -> usize {
-        if !self.is_strict() {
-            return self.nodes.len();
-        }
-        let mut has_free = vec![false; self.taken.len()];
-        self.nodes.iter().for_each(|&(_, domain, _)| has_free[domain] = true);
-        has_free.into_iter().filter(|it| *it).count()
+        let in_domain = |domain: usize| self.nodes.values().map(|nodes| nodes[domain].len()).sum::<usize>();
+        let most = if self.is_strict() { 1 } else { usize::MAX };
+        (0..self.taken.len()).map(|domain| in_domain(domain).min(most)).sum()
     }
 
     /// At random among the least scarce, in the domains that have the fewest of the spread's group.
-    pub fn take(&mut self, draft: &mut Draft) -> Option<(Id<Node>, Option<Slot>)> {
-        let rank = |&(scarcity, domain, _): &(Scarcity, usize, _)| (scarcity, self.taken[domain].len());
-        let (mut best, mut places) = (None, Vec::new());
-        for (place, rank) in self.nodes.iter().map(rank).enumerate() {
-            if best.is_none_or(|best| rank < best) {
-                best = Some(rank);
-                places.clear();
-            }
-            places.extend((best == Some(rank)).then_some(place));
-        }
-        let (_, domain, &id) = self.nodes.swap_remove(places[draft.choose(places.len())?]);
+    fn draw(&mut self, draft: &mut Draft) -> Option<(usize, Id<Node>)> {
+        let nodes = self.nodes.values_mut().find(|nodes| nodes.iter().any(|it| !it.is_empty()))?;
+        let domains = nodes.iter().zip(&self.taken).enumerate().filter(|(_, (free, _))| !free.is_empty());
+        let fewest = domains.clone().map(|(_, (_, taken))| taken.len()).min()?;
+        let mut best = domains
+            .filter(|(_, (_, taken))| taken.len() == fewest)
+            .map(|(domain, (free, _))| (domain, free.len()));
+        let mut n = draft.choose(best.clone().map(|(_, free)| free).sum())?;
+        let (domain, _) = best.find(|&(_, free)| n.checked_sub(free).map(|rest| n = rest).is_none())?;
+        Some((domain, *nodes[domain].swap_remove(n)))
+    }
+
+    /// The best node that `suits`.
+    pub fn take(
+        &mut self,
+        draft: &mut Draft,
+        suits: impl Fn(Id<Node>) -> bool,
+    ) -> Option<(Id<Node>, Option<Slot>)> {
+        let (domain, id) = std::iter::from_fn(|| self.draw(draft)).find(|&(_, id)| suits(id))?;
         if self.is_strict() {
-            self.nodes.retain(|&(_, other, _)| other != domain);
+            self.nodes.values_mut().for_each(|nodes| nodes[domain].clear());
         }
         let slot = self.spread.map(|_| {
             let number = (0..).find(|number| !self.taken[domain].contains(number)).unwrap_or_default();
@@ -127,11 +133,21 @@ pub(crate) fn place_some_of(
     let (fleet, needs) = (draft.fleet, search.needs);
     let candidates = candidates(fleet, needs);
     let pool = candidates.as_ref().unwrap_or(&fleet.pool);
+    // Every node's cables are looked at for the first members. For the others, those of the nodes that are drawn will do.
+    if let Some(is_cabled) = is_cabled.filter(|_| claimed > 0) {
+        let (matches, mut removed) = matches(fleet, pool, search, None);
+        let mut free = Free::among(fleet, pool, needs, &matches, &mut removed);
+        let suits = |id| fleet.get(id).is_some_and(is_cabled);
+        let placed = Vec::from_iter((claimed..count).take(at_once).map_while(|_| free.take(draft, suits)));
+        if !placed.is_empty() {
+            return Ok(placed);
+        }
+    }
     let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
     let mut free = Free::among(fleet, pool, needs, &matches, &mut removed);
     let found = claimed + free.len();
     if found >= count {
-        return Ok((claimed..count).take(at_once).filter_map(|_| free.take(draft)).collect());
+        return Ok((claimed..count).take(at_once).filter_map(|_| free.take(draft, |_| true)).collect());
     }
     let removed_for_good: usize = removed[..=Filter::ExcludeNodes as usize].iter().sum();
     let (matching, what) = match free.spread.filter(|spread| spread.strict) {

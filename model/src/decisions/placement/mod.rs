@@ -160,7 +160,7 @@ fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) 
     let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
     let placed = match &needs.spread {
         None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
-        Some(_) => Free::among(fleet, pool, needs, &matches, &mut removed).take(draft),
+        Some(_) => Free::among(fleet, pool, needs, &matches, &mut removed).take(draft, |_| true),
     };
     placed.ok_or_else(|| explain(search, fleet, &removed))
 }

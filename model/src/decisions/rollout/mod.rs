@@ -12,7 +12,7 @@ use crate::decisions::instance::PayloadRequest;
 use crate::decisions::node::{Deletion, NodeFilter};
 use crate::records::{
     Group, InstanceState, Node, Payload, Rollout, RolloutChange, RolloutStart, RolloutState, Runbook, Tag,
-    Turn, TurnState,
+    Turn, TurnState, Unverified,
 };
 use crate::transaction::Draft;
 
@@ -36,8 +36,18 @@ pub fn create(
         return Err(Refusal::invalid(format!("batch must be from 1 to {MAX_BATCH}.")));
     }
     let (change, targets, owner) = match request {
-        RolloutRequest::Image { group, image } => {
-            let group = draft.require::<Group>(group).map_err(|missing| Refusal::invalid(missing.message))?;
+        RolloutRequest::Image { group: ident, image } => {
+            // Another project's rollout is refused at the commit, so this must say nothing of that project's group.
+            let is_own = |group: &Group| {
+                draft.project().is_none_or(|own| group.template.needs.owner.as_deref() == Some(own))
+            };
+            let group = draft
+                .fleet
+                .table::<Group>()
+                .find(ident)
+                .filter(|group| is_own(group))
+                .and_then(|group| draft.get(group.id));
+            let group = group.ok_or_else(|| Refusal::invalid(Refusal::not_found("Group", ident).message))?;
             require_free(draft, &group)?;
             let mut members = Vec::from_iter(group.members(draft.fleet));
             members.sort_by_key(|member| (member.name.len(), &member.name));
@@ -50,8 +60,13 @@ pub fn create(
                 draft.require::<Runbook>(runbook).map_err(|missing| Refusal::invalid(missing.message))?;
             let targets = chosen_nodes(draft, nodes, &runbook)?;
             let (steps, without_ramdisk) = (runbook.ordered_steps(), runbook.settings.disable_ramdisk);
+            let approving_traits = runbook.approving_traits();
             let (name, includes_tenants) = (runbook.settings.name, *includes_tenants);
-            (RolloutChange::Runbook { name, steps, without_ramdisk, includes_tenants }, targets, None)
+            (
+                RolloutChange::Runbook { name, steps, approving_traits, without_ramdisk, includes_tenants },
+                targets,
+                None,
+            )
         }
     };
     let rollout = Rollout {
@@ -63,7 +78,9 @@ pub fn create(
         batch,
         max_failures,
         is_at_work: true,
-        start: RolloutStart { at: draft.now, begun: 0, failed: 0 },
+        start: RolloutStart::default(),
+        trusted_at: draft.now,
+        unverified: Unverified::NotSeen,
         hint: None,
         owner,
         created_at: draft.now,
@@ -73,14 +90,11 @@ pub fn create(
     Ok(draft.create(rollout)?.id)
 }
 
-/// Another project's rollout is refused at the commit, so this must say nothing of that project's group.
 fn require_free(draft: &Draft, group: &Group) -> Result<(), Refusal> {
-    let is_own = draft.project().is_none_or(|own| group.template.needs.owner.as_deref() == Some(own));
     match draft.fleet.table::<Rollout>().with("group", &group.id.to_string()) {
-        _ if !is_own => Err(Refusal::invalid(Refusal::not_found("Group", &group.name).message)),
         Some(other) => Err(Refusal::conflict(format!(
-            "The rollout {} of that group has yet to end. Wait for it, or cancel it.",
-            other.name
+            "The rollout {} of that group is {}. See it to its end, or cancel it.",
+            other.name, other.state
         ))),
         None if group.state == InstanceState::Active => Ok(()),
         None => {
@@ -107,8 +121,8 @@ fn chosen_nodes(
         )));
     }
     nodes.sort_by_key(|node| (&node.settings.name, node.id));
-    let mut unapproved =
-        nodes.iter().filter(|node| !runbook.is_approved(node, false) && !runbook.is_approved(node, true));
+    let approving = runbook.approving_traits();
+    let mut unapproved = nodes.iter().filter(|node| approving.is_disjoint(&node.settings.traits));
     match unapproved.next() {
         Some(first) => Err(Refusal::invalid(format!(
             "The runbook {} is not approved for {} of the nodes, such as {}. Give them one of its traits, or filter by that.",
@@ -126,12 +140,17 @@ pub fn steer(draft: &mut Draft, ident: &str, to: RolloutState) -> Result<Rollout
     let mut rollout = draft.require::<Rollout>(ident)?;
     match (rollout.state, to) {
         (from, to) if from == to => return Ok(rollout),
-        (Running | Paused | Failed, Cancelled) | (Running, Paused) => {}
+        (Running | Paused | Failed, Cancelled) | (Running, Paused) => {
+            rollout.is_at_work |= rollout.count_in(draft.fleet, TurnState::Running) > 0;
+        }
         (Paused | Failed, Running) => {
             if rollout.hint.take().is_some() {
-                let (begun, failed) =
-                    (rollout.begun(draft.fleet), rollout.count_in(draft.fleet, TurnState::Failed));
-                rollout.start = RolloutStart { at: draft.now, begun, failed };
+                rollout.start.round += 1;
+                (rollout.start.begun, rollout.start.failed) =
+                    (rollout.begun(draft.fleet), rollout.failed(draft.fleet));
+            }
+            if rollout.unverified == Unverified::Reported {
+                rollout.unverified = Unverified::Accepted;
             }
             rollout.is_at_work = true;
         }
@@ -158,7 +177,7 @@ pub fn delete(draft: &mut Draft, id: Id<Rollout>) -> Result<Deletion, Refusal> {
         return Ok(Deletion::Done);
     }
     turns.into_iter().for_each(|turn| draft.delete(turn));
-    if matches!(rollout.state, RolloutState::Paused | RolloutState::Failed) {
+    if rollout.may_go_on() {
         draft.put(Rollout { state: RolloutState::Cancelled, ..rollout });
     }
     Ok(Deletion::Begun)

@@ -8,7 +8,7 @@ use ironlease_types::{Cause, Evidence, Fault, Hint, Id, Timestamp};
 
 use crate::cache::Fleet;
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
-use crate::records::{Group, Identity, Payload, Rollout, RolloutState, Subject, Tag, Turn, TurnState};
+use crate::records::{Group, Payload, Rollout, RolloutState, Subject, Tag, Turn, TurnState, Unverified};
 use crate::transaction::Draft;
 
 enum Move<'a> {
@@ -28,12 +28,30 @@ impl Rollout {
         }
     }
 
-    pub(super) fn reached(&self, fleet: &Fleet) -> usize {
+    fn reached(&self, fleet: &Fleet) -> usize {
         fleet.count(&Tag::TurnOf(self.id))
     }
 
     pub(super) fn begun(&self, fleet: &Fleet) -> usize {
-        self.reached(fleet) - self.count_in(fleet, TurnState::Skipped)
+        self.reached(fleet) - self.count_in(fleet, TurnState::Skipped) - self.due_again(fleet).count()
+    }
+
+    pub(super) fn failed(&self, fleet: &Fleet) -> usize {
+        self.count_in(fleet, TurnState::Failed) - self.due_again(fleet).count()
+    }
+
+    /// The turns that failed before it was resumed, through no fault of their machines.
+    fn due_again<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Turn> + use<'a> {
+        let round = self.start.round;
+        let failed = fleet.listed::<Turn>(&Tag::TurnIn(self.id, TurnState::Failed));
+        failed.filter(move |turn| {
+            turn.round < round && turn.hint.as_ref().is_some_and(|hint| hint.fault != Fault::Host)
+        })
+    }
+
+    /// Of the target whose turn is next.
+    pub(super) fn next_place(&self, fleet: &Fleet) -> usize {
+        self.due_again(fleet).map(|turn| turn.place).min().unwrap_or(self.reached(fleet))
     }
 
     /// How many turns it has begun since it last started with a canary.
@@ -50,7 +68,7 @@ impl Rollout {
 
     /// Whether its records are from before a restore, so that it may have done more than they say.
     fn may_be_outdated(&self, fleet: &Fleet) -> bool {
-        fleet.get(Identity::ID).and_then(|identity| identity.restored_at).is_some_and(|at| at > self.start.at)
+        fleet.was_restored_after(self.trusted_at)
     }
 
     fn next_move<'a>(&self, fleet: &'a Fleet) -> Move<'a> {
@@ -67,7 +85,7 @@ impl Rollout {
             Move::Interrupt(RolloutState::Cancelled, "Its group was deleted.")
         } else if let Some(turn) = running.find(|turn| self.has_news(fleet, turn)) {
             Move::Follow(turn)
-        } else if goes_on && self.reached(fleet) < self.targets.len() {
+        } else if goes_on && self.next_place(fleet) < self.targets.len() {
             if self.has_room(fleet) && self.busy_target(fleet).is_none() { Move::Begin } else { Move::Wait }
         } else if is_idle {
             Move::Rest
@@ -78,6 +96,9 @@ impl Rollout {
 
     /// Completes "It is waiting for".
     pub fn waiting_for(&self, fleet: &Fleet) -> Option<String> {
+        if self.state == RolloutState::Paused && self.unverified == Unverified::Reported {
+            return Some("a look at the member that was rebuilt last: neither its BMC nor a boot check shows that it has started. If it has, resume".into());
+        }
         let obstacle = Subject::Rollout(self.id).obstacle(fleet).filter(|_| self.is_at_work);
         let is_due = self.state == RolloutState::Running && self.hint.is_none() && self.has_room(fleet);
         let busy = || is_due.then(|| self.busy_target(fleet)).flatten();
@@ -88,7 +109,7 @@ impl Rollout {
 
     /// Writes a turn, and has the rollout stop if that is one failure too many.
     fn record(mut self, draft: &mut Draft, turn: Turn) {
-        let failures = (self.count_in(draft.fleet, TurnState::Failed) + 1).saturating_sub(self.start.failed);
+        let failures = (self.failed(draft.fleet) + 1).saturating_sub(self.start.failed);
         let hint = turn.hint.clone().filter(|_| turn.state == TurnState::Failed && self.hint.is_none());
         let why = match &hint {
             Some(hint) if hint.fault == Fault::Client => Some("No other machine would do better.".to_owned()),
@@ -98,11 +119,15 @@ impl Rollout {
             }
             _ => None,
         };
+        let is_unverified = self.is_unverified(draft.fleet, &turn) && self.unverified == Unverified::NotSeen;
+        let has_more = self.next_place(draft.fleet) < self.targets.len() && self.hint.is_none();
         self.save_turn(draft, turn);
         if let Some((mut hint, why)) = hint.zip(why) {
             hint.message = format!("{} {why}", hint.message);
             self.hint = Some(hint);
             draft.put(self);
+        } else if is_unverified && has_more && self.may_go_on() {
+            draft.put(Self { state: RolloutState::Paused, unverified: Unverified::Reported, ..self });
         }
     }
 
@@ -111,8 +136,8 @@ impl Rollout {
         if self.state == RolloutState::Running {
             self.state = if self.hint.is_some() { RolloutState::Failed } else { RolloutState::Complete };
         }
-        let group =
-            self.group().filter(|_| self.state == RolloutState::Complete).and_then(|id| draft.get(id));
+        let has_done_all = self.count_in(draft.fleet, TurnState::Done) == self.targets.len();
+        let group = self.group().filter(|_| has_done_all).and_then(|id| draft.get(id));
         if let Some((mut group, image)) = group.zip(self.payload()) {
             group.template.payload =
                 Payload { guest_data: group.template.payload.guest_data.take(), ..image.clone() };
@@ -147,6 +172,7 @@ impl Reconciled for Rollout {
                 self.record(draft, turn);
             }
             Move::Interrupt(state, why) => {
+                self.trusted_at = draft.now;
                 (self.state, self.hint) =
                     (state, Some(Hint::new(&Evidence::new(Cause::Aborted, why), None, draft.now)));
                 draft.put(self);
@@ -156,8 +182,12 @@ impl Reconciled for Rollout {
         }
     }
 
-    fn give_up(self, draft: &mut Draft, evidence: Evidence) {
-        let hint = Some(Hint::new(&evidence, None, draft.now));
-        draft.put(Self { state: RolloutState::Failed, is_at_work: false, hint, ..self });
+    /// It first tries to see its running turns through, since they keep other rollouts off their machines.
+    fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
+        if self.hint.is_some() {
+            return self.rest(draft);
+        }
+        self.hint = Some(Hint::new(&evidence, None, draft.now));
+        draft.put(self);
     }
 }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use crate::cache::Fleet;
 use crate::decisions::node::{Order, provision};
 use crate::records::{
-    Instance, InstanceState, Node, Occurrence, Payload, Record, Rollout, RolloutChange, Turn, TurnState, Work,
+    Instance, Node, Occupancy, Occurrence, Payload, Record, Rollout, RolloutChange, Turn, TurnState, Work,
 };
 use crate::transaction::Draft;
 
@@ -39,7 +39,13 @@ impl Turn {
         let started = draft.all_or_nothing(|draft| {
             verbs.iter().try_fold(node, |node, &verb| provision(draft, node, verb, order))
         });
-        self.operation = started?.work.map(|work| work.id);
+        let mut node = started?;
+        self.operation = node.work.as_ref().map(|work| work.id);
+        // It was in the pool, so a repair is to put it back.
+        if self.owes_provide {
+            node.occupancy = Occupancy::Vacant;
+            draft.put(node);
+        }
         Ok(())
     }
 }
@@ -55,7 +61,7 @@ impl Rollout {
 
     /// The node of its next target, while something else is working on that.
     pub(super) fn busy_target<'a>(&self, fleet: &'a Fleet) -> Option<&'a Node> {
-        let target = *self.targets.get(self.reached(fleet))?;
+        let target = *self.targets.get(self.next_place(fleet))?;
         let (member, node) = self.machine(fleet, target);
         node.filter(|node| {
             let instance = member.or_else(|| node.instance(fleet));
@@ -70,11 +76,20 @@ impl Rollout {
 
     /// What holds whether or not it is busy.
     fn reason_to_skip(&self, node: &Node) -> Option<&'static str> {
-        let spares_tenants = matches!(*self.change, RolloutChange::Runbook { includes_tenants: false, .. });
-        [
+        let (spares_tenants, is_approved) = match &*self.change {
+            RolloutChange::Runbook { includes_tenants, approving_traits, .. } => {
+                (!includes_tenants, !approving_traits.is_disjoint(&node.settings.traits))
+            }
+            RolloutChange::Image { .. } => (false, true),
+        };
+        // Such as one that awaits its adoption.
+        let may_have_system =
+            node.state == State::Manageable && (node.disk_is_written || !node.is_known_off());
+        [ (!is_approved, "The runbook is no longer approved for it."),
             (node.in_maintenance(), "It is in maintenance."),
             (node.is_observed(), "It is only observed."),
             (node.is_claimed() && spares_tenants, "It has a tenant, and include_tenants is not set."),
+ (may_have_system && spares_tenants, "It is manageable and may have a system, being on or not yet cleaned. Provide it, or set include_tenants."),
         ]
         .into_iter()
         .find_map(|(holds, reason)| holds.then_some(reason))
@@ -82,7 +97,7 @@ impl Rollout {
 
     /// The next target's turn, which the caller writes.
     pub(super) fn begin(&self, draft: &mut Draft, is_canary: bool) -> Turn {
-        let (fleet, place) = (draft.fleet, self.reached(draft.fleet));
+        let (fleet, place) = (draft.fleet, self.next_place(draft.fleet));
         let target = self.targets.get(place).copied().unwrap_or_default();
         let (member, node) = self.machine(fleet, target);
         let (rollout, state) = (self.id, TurnState::Running);
@@ -92,11 +107,15 @@ impl Rollout {
             target,
             node: node.map(|node| node.id),
             state,
+            round: self.start.round,
             is_canary,
             ..Turn::default()
         };
         let Some(node) = node.and_then(|node| draft.get(node.id)) else {
-            return turn.skipped("It has no node any more.");
+            return match member.zip(self.payload()) {
+                Some((member, image)) => rebuild(draft, turn, member.clone(), image),
+                None => turn.skipped("It has been deleted."),
+            };
         };
         match (self.reason_to_skip(&node), &*self.change, member) {
             (Some(reason), ..) => turn.skipped(reason),
@@ -129,8 +148,10 @@ impl Rollout {
         draft.depend_on(turn.id());
         let (member, node) = self.machine(draft.fleet, turn.target);
         if let Some(member) = member {
-            let node = member.node.filter(|_| member.state == InstanceState::Active).or(turn.node);
-            return Turn { node, hint: member.hint.clone(), ..turn }.ended();
+            // One that runs elsewhere has still cost a machine, perhaps through the image.
+            let moved = || member.attempts.iter().find_map(|attempt| attempt.hint.clone());
+            let (node, hint) = (turn.node.or(member.node), member.hint.clone().or_else(moved));
+            return Turn { node, hint, ..turn }.ended();
         }
         let Some(node) = node.and_then(|node| draft.get(node.id)) else {
             return turn.skipped("It was deleted during its turn.");
@@ -143,7 +164,13 @@ impl Rollout {
         let is_sound =
             turn.hint.as_ref().is_none_or(|hint| hint.fault == Fault::Client) && !node.in_maintenance();
         let verbs: &[_] = match node.state {
-            _ if !std::mem::take(&mut turn.owes_provide) || !is_sound => return turn.ended(),
+            _ if !std::mem::take(&mut turn.owes_provide) => return turn.ended(),
+            state if !is_sound => {
+                let is_left_out = state == State::Manageable;
+                turn.reason =
+                    is_left_out.then(|| "It was available, and is left manageable. Provide it.".into());
+                return turn.ended();
+            }
             State::Manageable => &[Verb::Provide],
             State::CleanFailed => &[Verb::Manage, Verb::Provide],
             _ => return turn.ended(),
@@ -157,9 +184,15 @@ impl Rollout {
         }
     }
 
+    pub(super) fn is_unverified(&self, fleet: &Fleet, turn: &Turn) -> bool {
+        let is_silent = |node: &Node| node.settings.driver.has_machine && !node.is_boot_verified;
+        turn.state == TurnState::Done
+            && matches!(self.machine(fleet, turn.target), (Some(_), Some(node)) if is_silent(node))
+    }
+
     pub(super) fn save_turn(&self, draft: &mut Draft, turn: Turn) {
         let Turn { node, state, ref reason, ref hint, .. } = turn;
-        if draft.fleet.get(turn.id()).is_none_or(|old| old.state != state) {
+        if draft.fleet.get(turn.id()).is_none_or(|old| (old.state, old.round) != (state, turn.round)) {
             let (instance, reason) = (self.group().map(|_| Id::new(turn.target)), reason.as_deref());
             draft.emit(
                 self.id,
@@ -181,9 +214,9 @@ fn rebuild(draft: &mut Draft, turn: Turn, mut member: Instance, image: &Payload)
 fn run(draft: &mut Draft, mut turn: Turn, node: Node, order: &Order) -> Turn {
     turn.owes_provide = node.state == State::Available;
     let verbs: &[_] = match node.state {
-        State::Active => &[Verb::Service],
+        State::Active | State::ServiceFailed => &[Verb::Service],
         _ if node.is_claimed() => return turn.skipped("It is reserved for a tenant, and not active."),
-        State::Available => &[Verb::Manage, Verb::Clean],
+        State::Available | State::CleanFailed => &[Verb::Manage, Verb::Clean],
         State::Manageable => &[Verb::Clean],
         state => return turn.skipped(format!("It is in the state {state}.")),
     };
