@@ -60,10 +60,10 @@ const FIELDS: &[(&str, Shape)] = &[
 
 #[rustfmt::skip]
 const BMC: &[(&str, &str, Shape)] = &[
-    ("address", "bmc_address bmc bmc_ip bmc_ip_address bmc_url bmc_host bmc_hostname idrac idrac_ip ilo ilo_ip pm_addr", Shape::Line),
+    ("address", "bmc_address bmc bmc_ip bmc_ip_address bmc_url bmc_host bmc_hostname idrac idrac_ip ilo ilo_ip pm_addr oob_ip", Shape::Line),
     ("username", "username user user_name bmc_username bmc_user pm_user", Shape::Line),
     ("password", "password pass passwd pwd pw bmc_password bmc_pass pm_password", Shape::Line),
-    ("system_id", "system_id bmc_system_id", Shape::Line),
+    ("system_id", "system_id bmc_system_id pm_system_id", Shape::Line),
     ("port", "bmc_port pm_port", Shape::Count),
     ("verify_ca", "verify_ca bmc_verify_ca", Shape::Setting),
 ];
@@ -116,6 +116,9 @@ impl Column {
         }
         if let Some((names, shape)) = PROPERTIES.iter().find(|(names, _)| is_among(names)) {
             return column(Target::Key("properties", first(names).into()), *shape);
+        }
+        if name == "rootdevice" {
+            return column(Target::Key("properties", "root_device".into()), Shape::Object);
         }
         if MACS.split(' ').any(|mac| plain(mac) == name.trim_end_matches(|c: char| c.is_ascii_digit())) {
             return column(Target::Macs, Shape::Words);
@@ -209,7 +212,10 @@ impl Shape {
             (Self::Count, value) => count(&value),
             (Self::Words, Value::Array(items)) => {
                 // Bifrost lists a node's `nics` as objects.
-                items.iter().map(|item| scalar(item.get("mac").unwrap_or(item)).map(Value::from)).collect()
+                let word = |item: Value| {
+                    if item.get("mac").is_some() { Ok(item) } else { scalar(&item).map(Value::from) }
+                };
+                items.into_iter().map(word).collect()
             }
             (Self::Words, value) => {
                 let is_separator = |c: char| c.is_whitespace() || ",;|".contains(c);

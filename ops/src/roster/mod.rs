@@ -1,8 +1,10 @@
 //! Files that list nodes: `ironlease enroll` and `ironlease export`.
 
+mod address;
 mod columns;
 mod enroll;
 mod export;
+mod metal3;
 mod plan;
 mod records;
 mod row;
@@ -72,7 +74,11 @@ impl Roster {
         let text = text_file::with_line_feeds(&text_file::read(path, MAX_FILE_BYTES)?);
         let read = || {
             ensure!(!text.trim().is_empty(), "it is empty");
-            if format == Format::Csv { table::read(&text) } else { tree::read(&text) }
+            match format {
+                Format::Csv => table::read(&text),
+                _ if metal3::is_manifest(&text) => metal3::read(&text),
+                _ => tree::read(&text),
+            }
         };
         read().with_context(unreadable)
     }

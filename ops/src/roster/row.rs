@@ -7,7 +7,7 @@ use ironlease_types::secret::find_secret;
 use serde_json::{Value, json};
 
 use super::columns::{Column, Shape, Target};
-use super::{Fields, Problem, Roster};
+use super::{Fields, Problem, Roster, address};
 
 /// The fields of a node whose secrets a conductor seals and masks.
 const GUARDED: [&str; 2] = ["driver_info", "instance_info"];
@@ -22,6 +22,7 @@ pub struct Row {
     pub portgroups: Vec<Part>,
     pub ports: Vec<Part>,
     bmc: BTreeMap<&'static str, Value>,
+    driver_of_address: Option<&'static str>,
     /// The column that gave each field, by paths such as `name`, `properties.rack` and `bmc.address`.
     columns: BTreeMap<String, String>,
 }
@@ -108,9 +109,12 @@ impl Row {
 
     fn add(&mut self, column: &str, target: Target, value: Value) -> Result<(), String> {
         match (target, value) {
-            (Target::Macs, Value::Array(macs)) => {
-                macs.iter().try_for_each(|mac| self.add_port(column, &json!({"address": mac}), None))
-            }
+            (Target::Macs, Value::Array(macs)) => macs.iter().try_for_each(|nic| {
+                let mut port = nic.as_object().cloned().unwrap_or_default();
+                let address = port.remove("mac").unwrap_or_else(|| nic.clone());
+                port.insert("address".into(), address);
+                self.add_port(column, &port.into(), None)
+            }),
             (Target::Field(field), Value::Array(ports)) if field == "ports" => {
                 ports.iter().try_for_each(|port| self.add_port(column, port, None))
             }
@@ -118,6 +122,13 @@ impl Row {
                 groups.iter().try_for_each(|group| self.add_portgroup(column, group))
             }
             (Target::Field(field), Value::Object(keys)) => keys.into_iter().try_for_each(|(key, value)| {
+                // Bifrost used to sort these by interface.
+                if field == "driver_info"
+                    && matches!(&*key, "power" | "management" | "deploy")
+                    && value.is_object()
+                {
+                    return self.add(column, Target::Field(field.clone()), value);
+                }
                 let value = checked_key(&field, &key, value)?;
                 self.add_key(column, &field, key, value)
             }),
@@ -130,13 +141,20 @@ impl Row {
                 Ok(())
             }
             (Target::Key(object, key), value) => self.add_key(column, object, key, value),
-            (Target::Bmc(key), value) => {
-                self.claim(column, format!("bmc.{key}"))?;
-                self.bmc.insert(key, value);
-                Ok(())
+            (Target::Bmc("address"), Value::String(text)) => {
+                let (driver, parts) = address::split(&text)?;
+                self.driver_of_address = driver;
+                parts.into_iter().try_for_each(|(key, value)| self.add_bmc_key(column, key, value))
             }
+            (Target::Bmc(key), value) => self.add_bmc_key(column, key, value),
             (Target::Macs | Target::Other, _) => Err("the value cannot stand here; remove it".into()),
         }
+    }
+
+    fn add_bmc_key(&mut self, column: &str, key: &'static str, value: Value) -> Result<(), String> {
+        self.claim(column, format!("bmc.{key}"))?;
+        self.bmc.insert(key, value);
+        Ok(())
     }
 
     fn claim(&mut self, column: &str, path: String) -> Result<(), String> {
@@ -179,12 +197,23 @@ impl Row {
         let has = |start: &str| self.columns.keys().any(|path| path.starts_with(start));
         let has_only_ipmi_login =
             has("driver_info.ipmi_password") && !has("bmc.password") && !has("driver_info.redfish_");
-        if has("driver_info.ipmi_address") || has_only_ipmi_login { "ipmi" } else { "redfish" }
+        self.driver_of_address.unwrap_or(if has("driver_info.ipmi_address") || has_only_ipmi_login {
+            "ipmi"
+        } else {
+            "redfish"
+        })
     }
 
     /// The node's `driver_info`, with the BMC's columns under the keys that `driver` reads.
     pub fn driver_info(&self, driver: &str) -> Result<Fields, Problem> {
         let mut info = self.fields.get("driver_info").and_then(Value::as_object).cloned().unwrap_or_default();
+        if let Some(other) = self.driver_of_address.filter(|other| *other != bmc_prefix(driver)) {
+            let message = format!(
+                "the address is for {other}, and the node's driver is {}; make them agree",
+                quoted(driver)
+            );
+            return Err(self.problem("bmc.address", message));
+        }
         for (key, value) in &self.bmc {
             let (column, prefix) = (&self.columns[&format!("bmc.{key}")], bmc_prefix(driver));
             let problem = match (prefix, *key) {
@@ -196,6 +225,10 @@ impl Row {
                 },
             };
             return Err(Problem::new(&self.place, column, problem));
+        }
+        for (key, is_redfish) in [("redfish_address", true), ("ipmi_address", false)] {
+            let plain = info.get(key).and_then(|given| address::without_prefix(given, is_redfish));
+            info.extend(plain.map(|plain| (key.to_owned(), plain)));
         }
         Ok(info)
     }

@@ -53,6 +53,19 @@ fn has_column(value: &Value, is_sought: fn(&Column) -> bool) -> bool {
     }
 }
 
+/// TripleO's names have units and drivers that they would not have in another file.
+fn from_tripleo<'a>(column: &'a str, value: &Value) -> (&'a str, Value) {
+    match column {
+        "cpu" => ("cpus", value.clone()),
+        "memory" => ("memory_mb", value.clone()),
+        "disk" => ("local_gb", value.clone()),
+        "pm_type" if value.as_str().is_some_and(|driver| driver.ends_with("_ipmitool")) => {
+            (column, "ipmi".into())
+        }
+        _ => (column, value.clone()),
+    }
+}
+
 /// The number tells nodes apart in JSON that has only one line.
 fn place(lines: &Lines, noun: &str, index: usize) -> String {
     format!("line {} ({noun} {})", lines.line(), index + 1)
@@ -123,7 +136,10 @@ impl Roster {
                 self.complain(&place, "nodes", message);
                 continue;
             };
-            let cells = node.iter().map(|(column, value)| (column.as_str(), value.clone()));
+            let is_tripleos = node.contains_key("pm_addr");
+            let cells = node.iter().map(|(column, value)| {
+                if is_tripleos { from_tripleo(column, value) } else { (column.as_str(), value.clone()) }
+            });
             let name = (is_name && !node.contains_key("name")).then(|| ("name", key.into()));
             self.add_row(place, chassis, cells.chain(name).collect());
         }

@@ -1,5 +1,6 @@
 //! Moving to Ironlease: rosters, imports, and the tools that people already have.
 
+mod foreign_rosters;
 mod from_ironic;
 mod imports;
 mod metal3;

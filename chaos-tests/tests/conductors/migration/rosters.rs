@@ -106,7 +106,7 @@ async fn every_faulty_row_is_named_and_nothing_is_enrolled() {
         ("g,10.0.0.7,root,hunter2,,,\"1,024\",", "CPUs: '1,024' is not a whole number"),
         ("h,10.0.0.8,root,hunter2,,,,ilo", "Driver: 'ilo' is not a valid driver"),
         ("i j,10.0.0.9,root,hunter2,,,,", "name: The node name 'i j' is invalid"),
-        ("k,ftp://x,root,hunter2,,,,", "BMC: driver_info.redfish_address is not"),
+        ("k,ftp://x,root,hunter2,,,,", "BMC: there is no driver for its scheme"),
         ("Total,,,,,,64,", "bmc_address: driver_info.redfish_address is missing"),
         (",10.0.0.10,root,hunter2,,,,", "name: the node has no name"),
         ("l,10.0.0.11,root,hunter2,,,,,more", "9: the header has no name"),
