@@ -41,8 +41,10 @@ impl Checker<'_> {
 
     fn record(&self, schema: &Schema, node: Node) -> Result<Value> {
         let Some(mut entries) = node.into_entries() else { return refuse!("this must be a map") };
+        let is_unsupported = |key: &str| schema.unsupported.split_whitespace().any(|name| name == key);
+        entries.retain(|key, node| !(is_unsupported(key) && is_blank(node)));
         if let Some(key) = entries.keys().find(|key| schema.field(key).is_none()) {
-            if schema.unsupported.split_whitespace().any(|name| name == key) {
+            if is_unsupported(key) {
                 return refuse!("the property `{key}` is not supported; remove it").under(key);
             }
             let key = if (self.may_quote)(key) { key } else { MASK };

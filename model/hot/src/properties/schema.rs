@@ -108,7 +108,15 @@ const SERVER: Schema = Schema {
         optional("key_name", Name),
         optional("admin_pass", Name),
         with_default("user_data", Text, ""),
-        choice("user_data_format", &["HEAT_CFNTOOLS", "RAW"], &["SOFTWARE_CONFIG"]),
+        choice("user_data_format", &["HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG"], &[]),
+        // Only a software deployment would use it.
+        choice(
+            "software_config_transport",
+            &["POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"],
+            &[],
+        ),
+        // A fleet is one zone, with the name that Nova gives its first.
+        choice("availability_zone", &["nova"], &[]),
         with_default("config_drive", Flag, "false"),
         optional("metadata", TextMap),
         TAGS,
@@ -127,8 +135,8 @@ const SERVER: Schema = Schema {
         choice("flavor_update_policy", &["RESIZE", "REPLACE"], &[]),
         choice("user_data_update_policy", &["REPLACE", "IGNORE", "REBUILD"], &[]),
     ],
-    unsupported: "admin_user availability_zone block_device_mapping block_device_mapping_v2 deployment_swift_data \
-                  diskConfig personality reservation_id scheduler_hints software_config_transport",
+    unsupported: "admin_user block_device_mapping block_device_mapping_v2 deployment_swift_data \
+                  diskConfig personality reservation_id scheduler_hints",
 };
 
 const PORT: Schema = Schema {

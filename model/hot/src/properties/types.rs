@@ -39,6 +39,8 @@ pub struct ServerNetwork {
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum UserDataFormat {
     HeatCfntools,
+    /// With no software deployments, `SOFTWARE_CONFIG` leaves only the user data.
+    #[serde(alias = "SOFTWARE_CONFIG")]
     Raw,
 }
 

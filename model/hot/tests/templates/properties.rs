@@ -21,6 +21,17 @@ fn parse(kind: Kind, extra: &Value) -> Properties {
 fn each_change_has_its_cost() {
     for (kind, extra, want) in [
         (Kind::Server, json!({"config_drive": "false", "key_name": ""}), Change::None),
+        (
+            Kind::Server,
+            json!({"availability_zone": "nova", "scheduler_hints": {}, "admin_user": null}),
+            Change::None,
+        ),
+        (
+            Kind::Server,
+            json!({"user_data_format": "SOFTWARE_CONFIG", "software_config_transport": "POLL_SERVER_HEAT"}),
+            Change::Replace,
+        ),
+        (Kind::Port, json!({"qos_policy": ""}), Change::None),
         (Kind::Server, json!({"name": "b", "metadata": {"a": 1}}), Change::InPlace),
         (Kind::Server, json!({"image": "j"}), Change::Rebuild),
         (Kind::Server, json!({"image": "j", "image_update_policy": "REPLACE"}), Change::Replace),

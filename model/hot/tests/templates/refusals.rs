@@ -49,8 +49,8 @@ fn a_faulty_resource_is_refused_with_its_path_and_line() {
         ),
         (
             "OS::Nova::Server",
-            "properties: {image: i, flavor: f, user_data_format: SOFTWARE_CONFIG}",
-            "properties.user_data_format",
+            "properties: {image: i, flavor: f, image_update_policy: REBUILD_PRESERVE_EPHEMERAL}",
+            "properties.image_update_policy",
             5,
             "not supported",
         ),
