@@ -72,6 +72,7 @@ ALLOWED: dict[str, Callable[[Difference], bool]] = {
         d.to("PATCH .*/parent_node") and d.statuses("200", "400") and "ancestors" in str(d.our_answer)
     ),
     "stays-sensitive": lambda d: d.to("PATCH .*'remove', 'path': '/sensitive'") and d.statuses("200", "400"),
+    "empty-link": lambda d: d.to("'remove', 'path': '/local_link_connection'") and d.statuses("409", "200"),
     "null-flags": lambda d: d.theirs is None and isinstance(d.ours, bool),
     "own-lock": lambda d: d.to("PATCH /v1/nodes") and d.place == "/reservation" and d.ours is None,
     "alive": lambda d: d.at("alive") and d.ours is True,
