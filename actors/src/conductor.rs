@@ -194,7 +194,7 @@ impl Shared {
                 .then(|| (decide(draft), draft.hints().to_vec(), Ending::in_draft(draft, subject)))
         });
         Ok(Box::pin(committing).await?.map(|(value, hints, ending)| {
-            self.metrics.count_ending(ending);
+            self.metrics.report_ending(ending);
             for hint in hints {
                 tracing::warn!(fault = %hint.fault, code = %hint.code, certainty = %hint.certainty, "{}", hint.message);
                 self.metrics.hints.with_label_values::<&str>(&[hint.fault.into(), hint.code.into()]).inc();

@@ -89,9 +89,11 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub fn count_ending(&self, ending: Option<Ending>) {
+    pub fn report_ending(&self, ending: Option<Ending>) {
         if let Some(Ending { operation, succeeded, seconds }) = ending {
-            self.operation_seconds.with_label_values(&[operation, outcome_label(succeeded)]).observe(seconds);
+            let outcome = outcome_label(succeeded);
+            tracing::info!(operation, outcome, seconds, "an operation has ended");
+            self.operation_seconds.with_label_values(&[operation, outcome]).observe(seconds);
         }
     }
 

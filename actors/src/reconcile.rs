@@ -286,11 +286,17 @@ impl<R: Reconciled> Reconciler<R> {
     async fn claim(&self, situation: &Situation<R::Effect>) {
         let claim = |draft: &mut Draft| {
             reconcile::claim(draft, self.id, self.shared.session.member());
-            draft.fleet.get(self.id).is_some_and(|record| record.custody() != Custody::Unclaimed)
+            let Subject::Node(node) = self.subject() else { return None };
+            let operation = draft.fleet.get(node)?.work.as_ref()?.goal.name();
+            Some((operation, draft.fleet.get(self.id)?.custody()))
         };
-        if self.commit(situation, claim).await == Some(true) {
-            tracing::info!("took over an operation");
-            self.shared.metrics.takeovers.inc();
+        match self.commit(situation, claim).await.flatten() {
+            Some((operation, Custody::Unclaimed)) => tracing::info!(operation, "an operation has begun"),
+            Some((operation, _)) => {
+                tracing::info!(operation, "took over an operation");
+                self.shared.metrics.takeovers.inc();
+            }
+            None => {}
         }
     }
 

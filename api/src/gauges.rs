@@ -2,7 +2,7 @@
 //!
 //! Every record is counted by exactly one member, so a sum over conductors is the fleet's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use ironlease_cluster::{Changed, Cluster};
@@ -19,9 +19,13 @@ use crate::Api;
 /// How many records a recount reads before it lets go of the replica.
 const STRIDE: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Series {
     Nodes(State),
+    ClassNodes(String),
+    FreeNodes(String),
+    /// With the second at which a node entered its state. Its total is the earliest of those.
+    Oldest(Condition, i64),
     Holds(HoldKind),
     Reservations,
     UnownedNodes,
@@ -38,6 +42,22 @@ pub enum TicketKind {
     Node,
     NeedsPerson,
     Fleet,
+}
+
+/// What a node should not stay in for long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter)]
+pub enum Condition {
+    Failed,
+    Waiting,
+}
+
+impl Condition {
+    /// Somebody knows of a node that is in maintenance.
+    fn of(node: &Node) -> Option<Self> {
+        let has_failed = node.state.is_failed() || node.state == State::Error;
+        let condition = if has_failed { Self::Failed } else { node.state.course().map(|_| Self::Waiting)? };
+        (!node.in_maintenance() && !node.is_observed()).then_some(condition)
+    }
 }
 
 impl Series {
@@ -64,6 +84,7 @@ impl FleetGauges {
             name: api.name.clone(),
             counted: BTreeMap::new(),
             totals: Series::all().map(|series| (series, 0)).collect(),
+            dated: BTreeSet::new(),
             needs_recount: true,
         };
         tokio::spawn(share.follow(api.cluster.clone(), requests));
@@ -81,6 +102,7 @@ struct Share {
     name: String,
     counted: BTreeMap<Key, Box<[Series]>>,
     totals: Totals,
+    dated: BTreeSet<(Condition, i64, Key)>,
     /// A change of members can move any record to another.
     needs_recount: bool,
 }
@@ -97,10 +119,26 @@ impl Share {
                     if std::mem::take(&mut self.needs_recount) {
                         self.recount(&cluster).await;
                     }
-                    let _ = reply.send(self.totals.clone());
+                    let _ = reply.send(self.report());
                 }
             }
         }
+    }
+
+    fn report(&mut self) -> Totals {
+        self.totals.retain(|(series, total)| {
+            *total > 0 || !matches!(series, Series::ClassNodes(_) | Series::FreeNodes(_))
+        });
+        let none_free = self.totals.iter().filter_map(|(series, _)| match series {
+            Series::ClassNodes(class) => Some((Series::FreeNodes(class.clone()), 0)),
+            _ => None,
+        });
+        let oldest = Condition::iter().map(|condition| {
+            let first = self.dated.iter().find(|(other, ..)| *other == condition);
+            (Series::Oldest(condition, 0), first.map_or(0, |(_, second, _)| *second))
+        });
+        // A later total of a series replaces an earlier one.
+        none_free.chain(self.totals.iter().cloned()).chain(oldest).collect()
     }
 
     fn apply(&mut self, cluster: &Cluster, changed: Changed) {
@@ -118,6 +156,7 @@ impl Share {
     /// What changes meanwhile waits in the subscription, and counting a record twice is harmless.
     async fn recount(&mut self, cluster: &Cluster) {
         self.counted.clear();
+        self.dated.clear();
         self.totals.iter_mut().for_each(|(_, total)| *total = 0);
         self.count_table::<Node>(cluster).await;
         self.count_table::<Instance>(cluster).await;
@@ -145,8 +184,13 @@ impl Share {
         for (series, change) in
             old.iter().map(|series| (series, -1)).chain(new.iter().map(|series| (series, 1)))
         {
-            if let Some((_, total)) = self.totals.iter_mut().find(|(known, _)| known == series) {
-                *total += change;
+            match (series, self.totals.iter_mut().find(|(known, _)| known == series)) {
+                (&Series::Oldest(condition, second), _) if change > 0 => {
+                    _ = self.dated.insert((condition, second, key))
+                }
+                (&Series::Oldest(condition, second), _) => _ = self.dated.remove(&(condition, second, key)),
+                (_, Some((_, total))) => *total += change,
+                (_, None) => self.totals.push((series.clone(), change)),
             }
         }
         if !new.is_empty() {
@@ -163,7 +207,11 @@ fn series_of(fleet: &Fleet, Key { kind, uuid }: Key, name: &str) -> Option<Vec<S
             let node: &Node = fleet.get(Id::new(uuid))?;
             let subject = Subject::Node(node.id);
             owner = fleet.owner(subject);
-            let mut series = vec![Series::Nodes(node.state)];
+            let class = node.settings.resource_class.clone().unwrap_or_default();
+            let mut series = vec![Series::Nodes(node.state), Series::ClassNodes(class.clone())];
+            series.extend((node.is_free() && owner.is_some()).then_some(Series::FreeNodes(class)));
+            let since = node.state_changed_at.unwrap_or(node.created_at).as_second();
+            series.extend(Condition::of(node).map(|condition| Series::Oldest(condition, since)));
             series.extend(node.holds.iter().map(|hold| Series::Holds(hold.kind())));
             series.extend(fleet.reservation(subject).map(|_| Series::Reservations));
             series.extend(owner.is_none().then_some(Series::UnownedNodes));

@@ -50,6 +50,19 @@ fn describe(series: Series) -> Gauge {
     let by = |label, value: &dyn ToString| Some((label, value.to_string().to_lowercase()));
     match series {
         Series::Nodes(state) => ("nodes", "This conductor's share of the nodes.", by("state", &state)),
+        Series::ClassNodes(class) => {
+            ("class_nodes", "Its share of a class's nodes.", Some(("resource_class", class)))
+        }
+        Series::FreeNodes(class) => (
+            "free_nodes",
+            "Its share of the nodes that an instance could have now.",
+            Some(("resource_class", class)),
+        ),
+        Series::Oldest(condition, _) => (
+            "oldest_state_timestamp_seconds",
+            "When the first of its failed or waiting nodes entered its state; 0 with none.",
+            by("condition", &condition),
+        ),
         Series::Holds(kind) => ("holds", "Holds on its share of the nodes.", by("kind", &kind)),
         Series::Reservations => ("reservations", "Nodes that this conductor has reserved.", None),
         Series::UnownedNodes => {

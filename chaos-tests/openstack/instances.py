@@ -146,7 +146,14 @@ class Instances(Story):
             self.assertEqual(machine(MACHINES[0])["boots"], boots)
 
         with self.added("flat"):
-            self.run_ok("instance", "create", "web", f"--image={IMAGE}", "--network=flat", f"--candidate={MACHINES[0]}")
+            self.run_ok(
+                "instance",
+                "create",
+                "web",
+                f"--image={IMAGE}",
+                "--network=flat",
+                f"--candidate={MACHINES[0]}",
+            )
             [port], boots = rig.ports(), machine(MACHINES[0])["boots"]
             neutron.update_port(port.id, description="edited", device_id="")
             self.assertEqual(rig.ironlease("audit").returncode, 0)

@@ -92,6 +92,7 @@ def fleet() -> list[Panel]:
         trouble("Holds", "sum(ironlease_holds)", "orange"),
         trouble("Without a conductor", "sum(ironlease_unowned_nodes)"),
         graph("Nodes by state", "short", occurring(by("state", "ironlease_nodes")), stacked=True),
+        graph("Free nodes by class", "short", by("resource_class", "ironlease_free_nodes")),
         graph(
             "Operations ended, a minute", "short", by("operation, outcome", per_minute(f"{operations}_count"))
         ),

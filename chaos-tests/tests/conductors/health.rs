@@ -65,4 +65,10 @@ async fn every_log_line_is_json_and_a_hint_is_logged_with_its_fault() {
     let lines: Vec<Value> = conductor.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let logged = lines.iter().find(|line| line["fault"] == "client").unwrap();
     assert_says(&logged.to_string(), text(&node["uuid"]));
+    let of_deploy = Vec::from_iter(lines.iter().filter(|line| line["operation"] == "deploy"));
+    assert_eq!(
+        Vec::from_iter(of_deploy.iter().map(|line| &line["outcome"])),
+        [&Value::Null, &"failed".into()]
+    );
+    of_deploy.iter().for_each(|line| assert_says(&line.to_string(), text(&node["uuid"])));
 }

@@ -200,3 +200,10 @@ fn standing(node: &Node) -> Standing {
         Standing::Free
     }
 }
+
+impl Node {
+    /// Whether an instance could have it now.
+    pub fn is_free(&self) -> bool {
+        matches!(standing(self), Standing::Free | Standing::FreeWithPowerUnknown)
+    }
+}

@@ -97,6 +97,13 @@ groups:
           summary: "There have been open tickets for four hours; now {{ $value }}."
           runbook: docs/runbook.md#ironleasehostsawaitrepair
 
+      - alert: IronleaseNodesStuck
+        expr: max by (condition) (time() - (ironlease_oldest_state_timestamp_seconds > 0)) > 6 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A node has been {{ $labels.condition }} for over six hours."
+          runbook: docs/runbook.md#ironleasenodesstuck
+
       - alert: IronleaseServiceFaults
         expr: sum by (code) (increase(ironlease_hints_total{fault="service", code!~"aborted|many_hosts_failing"}[15m])) > 2
         labels: {severity: warning}

@@ -319,3 +319,17 @@ tests:
             exp_annotations:
               summary: Nothing compacts etcd.
               runbook: docs/runbook.md#ironleaseetcdnotcompacted
+
+  - interval: 1m
+    input_series:
+      - {series: 'ironlease_oldest_state_timestamp_seconds{instance="c1", condition="failed"}', values: 60x400}
+      - {series: 'ironlease_oldest_state_timestamp_seconds{instance="c1", condition="waiting"}', values: 0x400}
+    alert_rule_test:
+      - {alertname: IronleaseNodesStuck, eval_time: 6h}
+      - alertname: IronleaseNodesStuck
+        eval_time: 6h2m
+        exp_alerts:
+          - exp_labels: {severity: warning, condition: failed}
+            exp_annotations:
+              summary: A node has been failed for over six hours.
+              runbook: docs/runbook.md#ironleasenodesstuck

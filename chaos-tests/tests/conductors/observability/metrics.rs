@@ -41,6 +41,9 @@ async fn totals_hold_while_conductors_come_and_go_and_a_group_has_none() {
     let expected = [
         (r#"nodes{state="available"}"#, 4.0),
         (r#"nodes{state="deploy failed"}"#, 1.0),
+        (r#"free_nodes{resource_class="sim"}"#, 4.0),
+        (r#"class_nodes{resource_class="sim"}"#, 7.0),
+        (r#"oldest_state_timestamp_seconds{condition="failed"}"#, 0.0),
         (r#"holds{kind="deploy_fault"}"#, 1.0),
         (r#"open_tickets{kind="node"}"#, 1.0),
         ("reservations", 2.0),
@@ -118,4 +121,18 @@ fn each_alert_has_a_runbook_entry_and_a_case_in_which_it_fires() {
     assert_eq!(alerts, after("ops/monitoring/prometheus/alerts_test.yml", "- alertname: Ironlease"));
     let anchors = after("ops/monitoring/prometheus/alerts.yml", "runbook: docs/runbook.md#ironlease");
     assert_eq!(anchors, alerts.iter().map(|name| name.to_lowercase()).collect());
+}
+
+#[tokio::test]
+async fn the_oldest_failed_and_waiting_nodes_are_dated() {
+    let stage = enrolled(embedded().machines(2)).await;
+    let since = async |condition| {
+        total(&stage, &format!(r#"oldest_state_timestamp_seconds{{condition="{condition}"}}"#)).await
+    };
+    stall_deploys(&stage, &[0]).await;
+    stage.deploy(1, "absent.iso").await.unwrap();
+    until("the failure", async || since("failed").await > 0.0).await;
+    assert!((1.0..=since("failed").await).contains(&since("waiting").await));
+    stage.provision(1, "undeploy").await.unwrap();
+    until("its end", async || since("failed").await == 0.0).await;
 }

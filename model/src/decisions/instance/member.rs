@@ -4,7 +4,6 @@ use ironlease_types::{Id, Refusal};
 
 use super::step::{begin_attempt, with_deploy};
 use super::{Attachment, interfaces};
-use crate::cache::{Profile, Standing};
 use crate::decisions::network::VifRequest;
 use crate::records::{Claim, Group, Instance, Node, Slot};
 use crate::transaction::Draft;
@@ -45,8 +44,7 @@ impl Instance {
     /// Deploys on the node that it has reserved. If that can no longer be had, its next step looks for another.
     pub(super) fn start_reserved(&mut self, draft: &mut Draft, mut node: Node) {
         node.set_claim(None);
-        let is_free = matches!(Profile::of(&node).standing, Standing::Free | Standing::FreeWithPowerUnknown);
-        match is_free.then(|| with_deploy(draft, self, node.clone())) {
+        match node.is_free().then(|| with_deploy(draft, self, node.clone())) {
             Some(Ok(node)) => {
                 self.is_reserving = false;
                 begin_attempt(draft, self, node);
