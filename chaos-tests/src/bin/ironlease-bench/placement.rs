@@ -111,7 +111,8 @@ fn claim_for_group(fleet: &mut Fleet, round: usize) -> Result<f64> {
         .is_some_and(|group| matches!(group.step, GroupStep::CheckImage | GroupStep::ClaimNodes))
     {
         commit(fleet, |draft| {
-            Ok(reconcile::step(draft, id, |group, draft| group.step(draft, checked.take())))
+            reconcile::step(draft, id, |group, draft| group.step(draft, checked.take()));
+            Ok(())
         })?;
     }
     ensure!(fleet.count(&Tag::MemberOf(id)) == PLACEMENTS, "the group is not whole");

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use ironlease_types::{Cause, Evidence, Id};
 
 use super::{
-    Filter, IsCabled, Match, Removed, Scarcity, Search, account, by_filter, candidates, explain, matches,
+    Filter, IsCabled, Match, Place, Removed, Scarcity, Search, account, by_filter, candidates, explain,
+    matches,
 };
 use crate::cache::{Fleet, Pool};
 use crate::records::{Instance, Needs, Node, Slot, Spread};
@@ -91,11 +92,7 @@ impl<'a> Free<'a> {
     }
 
     /// The best node that `suits`.
-    pub fn take(
-        &mut self,
-        draft: &mut Draft,
-        suits: impl Fn(Id<Node>) -> bool,
-    ) -> Option<(Id<Node>, Option<Slot>)> {
+    pub fn take(&mut self, draft: &mut Draft, suits: impl Fn(Id<Node>) -> bool) -> Option<Place> {
         let (domain, id) = std::iter::from_fn(|| self.draw(draft)).find(|&(_, id)| suits(id))?;
         if self.is_strict() {
             self.nodes.values_mut().for_each(|nodes| nodes[domain].clear());
@@ -129,7 +126,7 @@ pub(crate) fn place_some_of(
     search: &Search,
     Demand { count, claimed, at_once }: Demand,
     is_cabled: Option<IsCabled>,
-) -> Result<Vec<(Id<Node>, Option<Slot>)>, Evidence> {
+) -> Result<Vec<Place>, Evidence> {
     let (fleet, needs) = (draft.fleet, search.needs);
     let candidates = candidates(fleet, needs);
     let pool = candidates.as_ref().unwrap_or(&fleet.pool);

@@ -54,7 +54,8 @@ pub struct Search<'a> {
     pub needs_known_power: bool,
 }
 
-type Placed = Result<(Id<Node>, Option<Slot>), Evidence>;
+type Place = (Id<Node>, Option<Slot>);
+type Placed = Result<Place, Evidence>;
 
 /// Whether a node's ports can be on the networks that were asked for.
 type IsCabled<'a> = &'a dyn Fn(&Node) -> bool;
