@@ -99,11 +99,11 @@ impl Agent {
         let mut conductors = Conductors { client, parameters, host, preferred: 0 };
         let mut uuid = parameters.node_uuid.clone();
         if !parameters.inspection_urls.is_empty() {
-            uuid = conductors.inspect(&self.inventory().await).await.or(uuid);
+            uuid = conductors.inspect(&self.inventory(Host::inventory_with_health).await).await.or(uuid);
         }
         let mut retry = Retry::default();
         let enrolment = loop {
-            match conductors.look_up(&self.inventory().await, uuid.as_deref()).await {
+            match conductors.look_up(&self.inventory(Host::inventory).await, uuid.as_deref()).await {
                 Ok(enrolment) => break enrolment,
                 Err(failure) => retry.after(host, "lookup", failure).await,
             }
@@ -120,9 +120,9 @@ impl Agent {
         }
     }
 
-    async fn inventory(&self) -> Inventory {
+    async fn inventory(&self, take: fn(&Host) -> Inventory) -> Inventory {
         let state = self.0.clone();
-        let mut inventory = spawn_blocking(move || state.host.inventory()).await.unwrap_or_default();
+        let mut inventory = spawn_blocking(move || take(&state.host)).await.unwrap_or_default();
         inventory.boot.pxe_interface = self.0.parameters.boot_mac.clone().or(inventory.boot.pxe_interface);
         inventory
     }

@@ -33,6 +33,14 @@ impl Host {
         Inventory { disks: storage::disks(self, inventory.disks), ..inventory }
     }
 
+    pub fn inventory_with_health(&self) -> Inventory {
+        let mut inventory = self.inventory();
+        for disk in &mut inventory.disks {
+            disk.health = self.machine.disk_health(self.working_path(disk));
+        }
+        inventory
+    }
+
     /// Of several paths to a disk, some may be on standby or broken.
     pub fn working_path<'a>(&self, disk: &'a DiskFacts) -> &'a DiskFacts {
         let works = |path: &&DiskFacts| {

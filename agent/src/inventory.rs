@@ -9,6 +9,7 @@ pub struct Inventory {
     pub cpu: Cpu,
     pub disks: Vec<DiskFacts>,
     pub memory: Memory,
+    pub pci_devices: Vec<PciDevice>,
     pub bmc_address: Option<String>,
     pub bmc_v6address: Option<String>,
     pub system_vendor: SystemVendor,
@@ -60,6 +61,9 @@ pub struct DiskFacts {
     pub logical_sectors: u64,
     pub physical_sectors: u64,
     pub tran: Option<String>,
+    /// Read only for an inspection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<DiskHealth>,
     #[serde(skip)]
     pub is_read_only: bool,
     /// The further devices that lead to the same disk.
@@ -78,6 +82,38 @@ pub struct Memory {
     /// Bytes that the kernel can use.
     pub total: u64,
     pub physical_mb: u64,
+    pub modules: Vec<MemoryModule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct MemoryModule {
+    pub slot: Option<String>,
+    pub size_mb: u64,
+    pub manufacturer: Option<String>,
+    pub part_number: Option<String>,
+    pub serial: Option<String>,
+}
+
+/// Its numbers are hexadecimal, with no `0x`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PciDevice {
+    pub bus: String,
+    pub vendor_id: String,
+    pub product_id: String,
+    pub class: String,
+    pub revision: Option<String>,
+}
+
+/// What a disk says of itself, by SMART or in NVMe's health log.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct DiskHealth {
+    /// Why it expects to fail.
+    pub failure: Option<String>,
+    pub power_on_hours: Option<u64>,
+    /// Sectors that were replaced or cannot be read, or NVMe's media errors.
+    pub media_errors: Option<u64>,
+    /// Of the writes that it was made for.
+    pub percent_used: Option<u8>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

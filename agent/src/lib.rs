@@ -6,6 +6,7 @@
 
 mod agent;
 mod api;
+mod burn_in;
 mod capture;
 mod commands;
 mod conductors;
@@ -33,7 +34,7 @@ pub use disk::Disk;
 pub use hints::root_disk;
 pub use http::{ImageClient, Trust};
 pub use image::{Firmware, Image, Written, write_image};
-pub use machine::{EraseMethods, Login, Machine, Shutdown};
+pub use machine::{Capacity, EraseMethods, Login, Machine, Shutdown};
 pub use parameters::{BadParameter, Parameters};
 pub use tls::TlsListener;
 

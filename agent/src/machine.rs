@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use ironlease_types::agent::network::Network;
 
-use crate::inventory::{DiskFacts, Inventory};
+use crate::inventory::{DiskFacts, DiskHealth, Inventory};
 
 /// The hardware that the agent runs on. Every method may block.
 pub trait Machine: Send + Sync + 'static {
@@ -23,6 +23,15 @@ pub trait Machine: Send + Sync + 'static {
     /// `None` if the device offers none of them.
     fn secure_erase(&self, disk: &DiskFacts, allowed: EraseMethods) -> io::Result<Option<&'static str>>;
 
+    /// `None` if the disk, or the controller before it, does not tell.
+    fn disk_health(&self, disk: &DiskFacts) -> Option<DiskHealth>;
+
+    /// What a burn-in may take.
+    fn capacity(&self) -> Capacity;
+
+    /// How many errors the memory's ECC has counted since the boot.
+    fn memory_errors(&self) -> u64;
+
     /// Where efivarfs is, unless the machine booted by BIOS.
     fn efi_variables(&self) -> Option<PathBuf>;
 
@@ -38,6 +47,12 @@ pub trait Machine: Send + Sync + 'static {
     fn logs(&self) -> Vec<(&'static str, Vec<u8>)> {
         Vec::new()
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub threads: usize,
+    pub memory_bytes: u64,
 }
 
 /// What a machine is handed to its tenant with. Not `Debug`, since a hash can be cracked.

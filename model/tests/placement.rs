@@ -115,14 +115,16 @@ fn load(fleet: &Fleet, needs: &Needs, node: &Node) -> usize {
     fleet.table::<Instance>().iter().filter(is_neighbour).count()
 }
 
-/// How few of the nodes that are searched have the node's class, unless there is a spread.
-fn scarcity(fleet: &Fleet, needs: &Needs, node: &Node) -> Reverse<usize> {
+/// Whether it has a GPU that was not asked for, and how few of the nodes that are searched have its class, unless there
+/// is a spread.
+fn scarcity(fleet: &Fleet, needs: &Needs, node: &Node) -> (bool, Reverse<usize>) {
     let is_peer = |other: &&Node| {
         other.settings.resource_class == node.settings.resource_class
             && needs.spread.is_none()
             && (needs.candidate_nodes.is_empty() || needs.candidate_nodes.contains(&other.id))
     };
-    Reverse(fleet.table::<Node>().iter().filter(is_peer).count())
+    let wastes_gpu = node.settings.traits.contains("CUSTOM_GPU") && !needs.traits.contains("CUSTOM_GPU");
+    (wastes_gpu, Reverse(fleet.table::<Node>().iter().filter(is_peer).count()))
 }
 
 /// The place in `FILTERS` of the first that removes the node.
@@ -180,8 +182,7 @@ fn check_a_request(draft: &mut Draft, dice: &mut Dice) -> Outcome<Vec<usize>> {
         ..Needs::default()
     };
     let tried: Vec<_> = dice.some_of(&ids, 6);
-    let search =
-        Search { needs: &needs, image: Default::default(), tried: &tried, needs_known_power: dice.one_in(2) };
+    let search = Search { tried: &tried, needs_known_power: dice.one_in(2), ..Search::new(&needs) };
 
     let (mut removed, mut by_load) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for node in fleet.table::<Node>().iter() {

@@ -46,6 +46,14 @@ pub enum MachineFault {
     NoUsbDrive,
     /// Fails its agent's reads of its disk.
     DiskReadFails,
+    /// Has a disk that reports that it is failing.
+    DiskWornOut,
+    /// Has lost one of its two memory modules.
+    HalfMemory,
+    /// Counts ECC errors while its agent runs.
+    MemoryErrors,
+    /// Shows that its health is critical, and works as before.
+    HealthCritical,
 
     // Stalls, which hold a machine at one step until they are cleared.
     /// Stays in `PoweringOn`.
@@ -142,6 +150,8 @@ pub enum MachineFault {
     LinksManagers,
     /// Shows 0 GiB of memory.
     UnknownMemory,
+    /// Has two GPUs, which its agent finds and its BMC does not list.
+    UnlistedGpus,
 
     // What affects only BIOS, RAID and firmware jobs.
     /// Keeps a job running.

@@ -1,6 +1,7 @@
 //! A command for an agent, in no protocol's words. Sending it twice is the same as sending it once: the
 //! driver first looks whether the agent already has it.
 
+mod burn_in;
 mod error;
 pub mod network;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::burn_in::{BurnIn, MAX_BURN_IN};
 pub use self::error::{Error, ErrorKind, Result};
 use crate::{CheckedImage, ConfigDrive, DriverStep, ImageSource, Object, Phase, Sealed};
 
@@ -49,9 +51,14 @@ pub struct Call {
 impl Call {
     /// How long the command may run. An erase may have to overwrite every disk, all at once.
     pub fn time_allowed(&self, usual: Duration) -> Duration {
-        let overwrites = matches!(&self.request, Request::RunStep(_, step) if step.step == "erase_devices");
-        let bytes = self.disk_bytes.filter(|_| overwrites).unwrap_or_default();
-        usual.max(Duration::from_secs(bytes.min(MAX_DISK_BYTES) / SLOWEST_ERASE_BYTES_PER_SEC))
+        let Request::RunStep(_, DriverStep { step, .. }) = &self.request else { return usual };
+        let bytes = self.disk_bytes.unwrap_or_default().min(MAX_DISK_BYTES);
+        let overwrite = Duration::from_secs(bytes / SLOWEST_ERASE_BYTES_PER_SEC);
+        match step.parse::<BurnIn>() {
+            Ok(burn_in) => usual + burn_in.longest(&self.node.driver_info.to_map().into(), overwrite),
+            Err(_) if step == "erase_devices" => usual.max(overwrite),
+            Err(_) => usual,
+        }
     }
 }
 

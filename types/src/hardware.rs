@@ -157,6 +157,8 @@ pub struct Observation {
     pub secure_boot: Option<bool>,
     /// Redfish's word: `OK`, `Warning` or `Critical`.
     pub health: Option<String>,
+    /// What it shows of a critical state. Unset if it shows none, or if the power was not read.
+    pub alarm: Option<String>,
     /// In ironic-python-agent's form.
     pub inventory: Option<Value>,
     /// The latest entries, a line each.

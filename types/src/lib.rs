@@ -18,6 +18,7 @@ pub mod json;
 mod logs;
 pub mod names;
 mod object;
+pub mod ordered;
 mod policy;
 mod refusal;
 pub mod secret;

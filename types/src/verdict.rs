@@ -153,6 +153,15 @@ verdict_table! {
     MachineRejected: Host, Confirmed,
         "An inspection rule found that the machine is not as it should be.",
         "Correct the machine or the rule, and inspect again.";
+    NotAsOrdered: Host, Confirmed,
+        "An inspection found another machine than the one that was ordered.",
+        "Correct the machine, or the roster if that is wrong.";
+    BurnInFailed: Host, Confirmed,
+        "A CPU or the memory made an error under load.",
+        "Read the BMC's event log, and replace the part.";
+    HealthCritical: Host, Confirmed,
+        "The BMC reports that the machine's health is critical.",
+        "Read the BMC's event log, and mend the part.";
     BmcUnreachable: Host, Confirmed,
         "The BMC's address does not resolve, or it refuses or drops connections.",
         "Check the BMC's power, cable and address.";
@@ -205,7 +214,7 @@ verdict_table! {
         "The BMC does not show whether a BIOS, RAID or firmware job arrived, or how it ended.",
         "Look at the BMC's jobs, let any that runs end, and ask again.";
     DiskFailed: Host, Confirmed,
-        "The agent could not read, write or erase a disk.",
+        "The agent could not read, write or erase a disk, or a disk reports that it is failing.",
         "Replace the disk, or check its controller.";
     DiskProtected: Host, Confirmed,
         "A disk that was to be erased or overwritten is write-protected, or holds a volume that other machines may share.",
@@ -228,6 +237,9 @@ verdict_table! {
     BootSilent: Host, Suspected,
         "The machine powers on and no operating system starts.",
         "Look at the machine's serial console (`ironlease node console`).";
+    HostReported: Host, Suspected,
+        "A tenant or a monitor has reported the machine as bad.",
+        "Resolve its ticket when it has been given back, which inspects it and burns it in.";
 
     AgentImageMissing: Service, Confirmed,
         "The operation needs an agent, and no image of one is named, or the one that is named cannot be fetched, or cannot start on the machine.",

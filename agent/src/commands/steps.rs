@@ -4,6 +4,7 @@ use ironlease_types::agent::{Error, ErrorKind, Result};
 use ironlease_types::{Digest, Phase};
 use serde_json::{Value, json};
 
+use crate::burn_in::burn_in;
 use crate::config_drive::ConfigDrive;
 use crate::erase::{Depth, erase_disks};
 use crate::host::Host;
@@ -17,10 +18,18 @@ const MAX_MIRRORS: usize = 8;
 /// Names and priorities. The conductor's own deploy step calls `write_image`, so here it has no priority.
 fn steps_of(phase: Phase) -> &'static [(&'static str, u32)] {
     match phase {
-        Phase::Clean => {
-            &[("erase_devices_metadata", 99), ("erase_devices", 10), ("erase_devices_express", 0)]
+        Phase::Clean => &[
+            ("erase_devices_metadata", 99),
+            ("erase_devices", 10),
+            ("erase_devices_express", 0),
+            ("burnin_cpu", 0),
+            ("burnin_memory", 0),
+            ("burnin_disk", 0),
+        ],
+        Phase::Deploy => &[("erase_devices_metadata", 0), ("write_image", 0)],
+        Phase::Service => {
+            &[("erase_devices_metadata", 0), ("write_image", 0), ("burnin_cpu", 0), ("burnin_memory", 0)]
         }
-        Phase::Deploy | Phase::Service => &[("erase_devices_metadata", 0), ("write_image", 0)],
     }
 }
 
@@ -53,6 +62,7 @@ pub fn run(phase: Phase, host: &Host, node: &Value, parameters: &Value) -> Resul
         "erase_devices_express" => erase_disks(host, node, Depth::Express),
         "erase_devices" => erase_disks(host, node, Depth::Full),
         "write_image" => deploy(host, node, &step["args"]),
+        _ if let Ok(part) = name.parse() => burn_in(host, node, part),
         _ => {
             let known: Vec<_> = steps_of(phase).iter().map(|(name, _)| *name).collect();
             let details = format!("This agent has no step {name:.100}. It has {}.", known.join(", "));

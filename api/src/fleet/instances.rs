@@ -7,7 +7,8 @@ use ironlease_model::node::{self, Order, PowerTarget};
 use ironlease_model::placement::resolve_nodes;
 use ironlease_model::{Draft, Fleet, Group, Instance, InstanceState, Needs, Node, Spread, Subject, Tag, Vif};
 use ironlease_types::fleet::{
-    AttemptView, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Rescue, SpreadGroup, Time,
+    AttemptView, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Replace, Report, Rescue,
+    SpreadGroup, TicketView, Time,
 };
 use ironlease_types::hardware::Power;
 use ironlease_types::{Id, Refusal, Sealed, Verb};
@@ -24,6 +25,7 @@ pub fn routes() -> Vec<Route> {
     let verbs = [
         post(format!("{one}/reboot"), own, reboot, "Restart its machine").body::<Reboot>(),
         post(format!("{one}/rebuild"), own, rebuild, "Write its image again, or another").body::<Rebuild>(),
+        post(format!("{one}/replace"), own, replace, "Deploy it afresh on another node").body::<Replace>(),
         post(format!("{one}/rescue"), own, rescue, "Start a rescue system on its machine").body::<Rescue>(),
         post(format!("{one}/unrescue"), own, unrescue, "Start its own system again"),
     ];
@@ -37,6 +39,9 @@ pub fn routes() -> Vec<Route> {
             .body::<NewInstance>()
             .status(202)
             .answers::<InstanceView>(),
+        post(format!("{one}/report"), own, report, "Report its machine as bad")
+            .body::<Report>()
+            .answers::<TicketView>(),
         show::<Instance>(one, own, "Show an instance"),
         delete(one, own, remove, "Delete an instance; with wait, 204 once it is gone")
             .query("wait:flag")
@@ -226,6 +231,17 @@ async fn rebuild(call: Call) -> Answer {
     let rebuilding =
         call.transact_once(|draft| Ok(instance::rebuild_by_name(draft, call.ident(), image.as_ref())?.id));
     begun(&call, rebuilding.await?, StatusCode::OK, outcome).await
+}
+
+async fn replace(call: Call) -> Answer {
+    let (Replace { reason }, _) = (call.json()?, call.flag("wait")?);
+    let replacing =
+        call.transact_once(|draft| Ok(instance::replace(draft, call.ident(), reason.as_deref())?.id));
+    begun(&call, replacing.await?, StatusCode::OK, outcome).await
+}
+
+async fn report(call: Call) -> Answer {
+    super::nodes::report_machine(&call, |draft| instance::node_of(draft, call.ident())).await
 }
 
 async fn reboot(call: Call) -> Answer {

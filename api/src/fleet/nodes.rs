@@ -2,26 +2,41 @@
 
 use std::time::Duration;
 
-use ironlease_model::node::NodeFilter;
-use ironlease_model::{Fleet, Node, Subject, ownership};
-use ironlease_types::Id;
-use ironlease_types::fleet::{HoldView, NodeView, Time, parse_filter};
+use axum::http::StatusCode;
+use ironlease_model::node::{self, NodeFilter};
+use ironlease_model::{Draft, Fleet, Node, Subject, Ticket, faults, ownership};
+use ironlease_types::fleet::{
+    HoldView, IntakeView, NewIntake, NodeView, Report, TicketView, Time, parse_filter,
+};
+use ironlease_types::{Id, Refusal};
 
 use super::{HasView, page, show};
-use crate::call::Call;
+use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
-use crate::route::{Route, Rule, delete, get};
+use crate::route::{Route, Rule, delete, get, post};
 
 /// How long the answer to an abort waits for the operation to have failed.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn routes() -> Vec<Route> {
     vec![
-        get("/fleet/v1/nodes", Rule::OWN, list, "List nodes, with their owners and holds")
+        get("/fleet/v1/nodes", Rule::OWN, list, "List nodes, with their conductors and holds")
             .query("filter")
             .pages::<Node>(),
         show::<Node>("/fleet/v1/nodes/{id}", Rule::OWN_NODE, "Show a node"),
+        post(
+            "/fleet/v1/nodes/{id}/intake",
+            Rule::Admin,
+            take_in,
+            "Take a node through manage, inspect, burn-in and clean",
+        )
+        .body::<NewIntake>()
+        .status(202)
+        .answers::<NodeView>(),
+        post("/fleet/v1/nodes/{id}/report", Rule::OWN_NODE, report, "Report a machine as bad")
+            .body::<Report>()
+            .answers::<TicketView>(),
         delete(
             "/fleet/v1/nodes/{id}/reservation",
             Rule::Admin,
@@ -55,6 +70,8 @@ impl HasView for Node {
             resource_class: self.settings.resource_class.clone(),
             failure_domains: fleet.failure_domains_of(self),
             serial_number: self.serial_number.clone(),
+            project: self.settings.owner.clone(),
+            lessee: self.settings.lessee.clone(),
             conductor_group: self.settings.conductor_group.clone(),
             observed: self.is_observed(),
             restored: self.is_restored(),
@@ -65,6 +82,12 @@ impl HasView for Node {
             operation: work.map(|work| work.goal.name().into()),
             operation_started_at: work.map(|work| Time(work.started_at)),
             step: work.and_then(|work| work.steps.front()).map(|step| <&str>::from(step).into()),
+            intake: self
+                .intake
+                .as_ref()
+                .map(|it| IntakeView { stage: it.stage, is_running: self.is_being_taken_in() }),
+            alarm: self.alarm.as_deref().map(Into::into),
+            tickets: self.open_tickets().map(Id::uuid).collect(),
             holds: holds.collect(),
             cooling_off_until: self.cooling.as_ref().map(|cooling| Time(cooling.until)),
             incident: self.incident().map(Id::uuid),
@@ -88,6 +111,30 @@ async fn list(call: Call) -> Answer {
         page(&call, fleet, Scope::All, |node| filter.matches(node))
     })
     .await
+}
+
+async fn take_in(call: Call) -> Answer {
+    let NewIntake { burn_in_secs } = call.json()?;
+    let taking = call.transact(|draft| {
+        let node = draft.require(call.ident())?;
+        node::take_in(draft, node, burn_in_secs)
+    });
+    let node = taking.await?;
+    Ok(json_response(StatusCode::ACCEPTED, &call.api.cluster.peek(|fleet| node.view(fleet))))
+}
+
+async fn report(call: Call) -> Answer {
+    report_machine(&call, |draft| draft.require(call.ident())).await
+}
+
+/// Answers with the ticket.
+pub(super) async fn report_machine(
+    call: &Call,
+    find: impl Fn(&mut Draft) -> Result<Node, Refusal>,
+) -> Answer {
+    let Report { reason } = call.json()?;
+    let id = call.transact(|draft| find(draft).and_then(|node| faults::report(draft, node, &reason))).await?;
+    Ok(ok(&call.peek_at(id, Ticket::view)?))
 }
 
 async fn break_reservation(call: Call) -> Answer<()> {

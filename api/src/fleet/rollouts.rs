@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use ironlease_model::instance::PayloadRequest;
 use ironlease_model::node::Deletion;
 use ironlease_model::rollout::{self, RolloutRequest};
-use ironlease_model::{Fleet, Rollout, RolloutChange, RolloutState, Turn, TurnState};
+use ironlease_model::{Fleet, Resource, Rollout, RolloutChange, RolloutState, Turn, TurnState};
 use ironlease_types::fleet::{NewRollout, RolloutView, Time, TurnView};
 use ironlease_types::{Id, Refusal};
 use serde_json::Value;
@@ -49,6 +49,7 @@ fn summary(rollout: &Rollout, fleet: &Fleet) -> RolloutView {
             (Some(name.clone()), *includes_tenants, None)
         }
         RolloutChange::Image { payload, .. } => (None, true, Some(payload.shown_image(fleet))),
+        RolloutChange::Stack { .. } => (None, true, None),
     };
     RolloutView {
         uuid: rollout.id.uuid(),
@@ -56,6 +57,7 @@ fn summary(rollout: &Rollout, fleet: &Fleet) -> RolloutView {
         state: rollout.state,
         waiting_for: rollout.waiting_for(fleet),
         group: rollout.group().map(Id::uuid),
+        stack: rollout.stack().map(Id::uuid),
         image,
         runbook,
         include_tenants,
@@ -79,10 +81,13 @@ impl HasView for Rollout {
             let (member, now_on) = self.machine(fleet, target);
             let node = turn.node.or(now_on.map(|node| node.id));
             TurnView {
-                node: node.map(Id::uuid).or(self.group().is_none().then_some(target)),
+                node: node
+                    .map(Id::uuid)
+                    .or(matches!(*self.change, RolloutChange::Runbook { .. }).then_some(target)),
                 node_name: node.and_then(|id| fleet.get(id)?.settings.name.clone()),
                 instance: self.group().map(|_| target),
                 instance_name: member.map(|member| member.name.clone()),
+                resource: fleet.get::<Resource>(Id::new(target)).map(|resource| resource.path.clone()),
                 state: turn.state,
                 reason: turn.reason,
                 hint: turn.hint,

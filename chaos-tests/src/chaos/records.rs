@@ -38,6 +38,7 @@ pub enum Record {
     Rollout {
         name: String,
         batch: usize,
+        stack: Option<Uuid>,
         is_busy: bool,
     },
     /// With its rollout.
@@ -85,6 +86,8 @@ pub struct Node {
     pub is_held_by_operator: bool,
     /// The ticket of each automatic hold, if it has one.
     pub automatic_holds: Vec<Option<Uuid>>,
+    /// Those of its holds, and of its complaints.
+    pub tickets: Vec<Uuid>,
     pub is_cooling: bool,
     pub power: Option<Power>,
     /// Its hold waits for the remedies, which come before a ticket.
@@ -137,6 +140,7 @@ impl Node {
             instance: node.claim.map(Claim::uuid),
             is_held_by_operator: node.holds.iter().any(|hold| hold.kind() == HoldKind::Operator),
             automatic_holds: automatic.map(|hold| hold.ticket().map(Id::uuid)).collect(),
+            tickets: node.open_tickets().map(Id::uuid).collect(),
             is_cooling: node.cooling.is_some(),
             power: node.power,
             awaits_remedies: serde_json::json!(node.holds)[0]["doubt"]["inquiry"] == "remedies",
@@ -187,7 +191,12 @@ impl Record {
             }
             Some(Kind::Rollout) => {
                 let it: model::Rollout = decode(entry)?;
-                Self::Rollout { name: it.name, batch: it.batch, is_busy: it.is_at_work }
+                Self::Rollout {
+                    stack: it.stack().map(Id::uuid),
+                    name: it.name,
+                    batch: it.batch,
+                    is_busy: it.is_at_work,
+                }
             }
             Some(Kind::Turn) => match decode::<model::Turn>(entry)? {
                 it if it.state == model::TurnState::Running => Self::RunningTurn(it.rollout.uuid()),
@@ -221,7 +230,7 @@ impl Record {
     /// The stack that will delete it.
     pub(super) fn stack(&self) -> Option<Uuid> {
         match self {
-            Self::Instance { stack, .. } | Self::Vif { stack, .. } => *stack,
+            Self::Instance { stack, .. } | Self::Vif { stack, .. } | Self::Rollout { stack, .. } => *stack,
             Self::PartOf(stack) => Some(*stack),
             _ => None,
         }

@@ -33,8 +33,10 @@ impl<W: World> Run<'_, W> {
             .map_err(|why| anyhow!(why.detail))?;
         self.insist(Method::POST, "/fleet/v1/networks", json!({"name": "private", "cidr": "10.0.0.0/24"}))
             .await?;
-        let image = json!({"name": "good", "url": format!("{url}/images/good.iso")});
-        self.insist(Method::POST, "/fleet/v1/images", image).await?;
+        for name in ["good", "good-2"] {
+            let image = json!({"name": name, "url": format!("{url}/images/{name}.iso")});
+            self.insist(Method::POST, "/fleet/v1/images", image).await?;
+        }
         let wait = json!({"interface": "deploy", "step": "wait", "args": {"seconds": 1}, "order": 1});
         self.insist(Method::POST, "/v1/runbooks", json!({"name": RUNBOOK, "steps": [wait]})).await?;
         for (index, name) in self.nodes.iter().enumerate() {
@@ -185,7 +187,9 @@ impl<W: World> Run<'_, W> {
             }
             Record::Node(node) if resolves && node.automatic_holds.iter().any(Option::is_some) => None,
             Record::Node(node) if node.in_maintenance() => Some((Operation::Release, &node.name)),
-            Record::Node(node) if node.work.is_none() && node.state == "clean failed" => {
+            Record::Node(node)
+                if node.work.is_none() && matches!(node.state, "clean failed" | "inspect failed") =>
+            {
                 Some((Operation::Manage, &node.name))
             }
             Record::Node(node) if node.work.is_none() && node.state == "manageable" => {

@@ -53,10 +53,13 @@ pub enum Operation {
     CreateRollout,
     SteerRollout,
     DeleteRollout,
+    TakeIn,
+    Report,
+    ReplaceInstance,
 }
 
 /// An operation that has nothing to act on is passed over, so the rare ones weigh more than they seem to.
-const MIX: [(Operation, u32); 25] = [
+const MIX: [(Operation, u32); 28] = [
     (Operation::ReadNode, 40),
     (Operation::PatchNode, 30),
     (Operation::Deploy, 10),
@@ -82,6 +85,9 @@ const MIX: [(Operation, u32); 25] = [
     (Operation::CreateRollout, 6),
     (Operation::SteerRollout, 3),
     (Operation::DeleteRollout, 4),
+    (Operation::TakeIn, 8),
+    (Operation::Report, 1),
+    (Operation::ReplaceInstance, 4),
 ];
 
 pub(super) struct Request {
@@ -147,6 +153,14 @@ fn stack_body(name: &str, random: &mut StdRng) -> Value {
         resources[server] = json!({"type": "OS::Nova::Server", "properties": properties});
         resources[port] = json!({"type": "OS::Neutron::Port", "properties": {"network": "private"}});
     }
+    if random.random_bool(0.2) {
+        let image = pick(random, &["good", "good-2"]);
+        let member = json!({"type": "OS::Nova::Server", "properties": {"image": image, "flavor": "fake"}});
+        resources["pool"] = json!({
+            "type": "OS::Heat::ResourceGroup", "properties": {"count": 2, "resource_def": member},
+            "update_policy": {"rolling_update": {"max_batch_size": 1}, "batch_create": {"max_batch_size": 1}},
+        });
+    }
     let template = json!({"heat_template_version": "2021-04-16", "resources": resources});
     json!({"stack_name": name, "template": template, "disable_rollback": random.random_bool(0.5)})
 }
@@ -179,8 +193,11 @@ impl<W: World> Run<'_, W> {
         let fits = |node: &super::records::Node| match operation {
             Deploy => node.work.is_none() && node.instance.is_none() && node.state != "active",
             Undeploy => node.state != "available" && node.instance.is_none(),
-            Manage => matches!(node.state, "available" | "clean failed") && node.instance.is_none(),
-            Provide => node.state == "manageable",
+            Manage => {
+                matches!(node.state, "available" | "clean failed" | "inspect failed")
+                    && node.instance.is_none()
+            }
+            Provide | TakeIn => node.state == "manageable",
             Release => node.in_maintenance(),
             BreakReservation => node.work.is_some(),
             _ => true,
@@ -197,7 +214,8 @@ impl<W: World> Run<'_, W> {
         };
         let (has_instance, found) = (named(Kind::Instance, &instance).is_some(), named(Kind::Stack, &stack));
         let is_idle = matches!(found, Some((_, Record::Stack { is_busy: false, .. })));
-        let (group, rollout) = (state.all(Kind::Group).next(), state.all(Kind::Rollout).next());
+        let (group, rollout) =
+            (state.all(Kind::Group).next(), state.all(Kind::Rollout).find(|(_, it)| it.stack().is_none()));
         let (sim, sim_url) = self.world.sim();
         let method = DeployMethod::of(self.plan, sim.index_of(node)?);
         let (field, ending) = method.image_field();
@@ -216,6 +234,21 @@ impl<W: World> Run<'_, W> {
                 let body = json!({"target": pick(random, &["power on", "power off", "rebooting"])});
                 Request::new(operation, node, Method::PUT, format!("/v1/nodes/{node}/states/power"), body)
             }
+            TakeIn => {
+                let body = json!({"burn_in_secs": (method == DeployMethod::Ramdisk).then_some(0)});
+                Request::new(operation, node, Method::POST, format!("/fleet/v1/nodes/{node}/intake"), body)
+            }
+            Report => {
+                let path = format!("/fleet/v1/nodes/{node}/report");
+                Request::new(operation, node, Method::POST, path, json!({"reason": "It hums."}))
+            }
+            ReplaceInstance if has_instance => Request::new(
+                operation,
+                &instance,
+                Method::POST,
+                format!("/fleet/v1/instances/{instance}/replace"),
+                json!({}),
+            ),
             ResolveTicket => Request::resolve(state.open_tickets().choose(random)?),
             BreakReservation => {
                 let path = format!("/fleet/v1/nodes/{node}/reservation?abort={}", random.random_bool(0.2));

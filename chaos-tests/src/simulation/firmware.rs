@@ -9,8 +9,10 @@ use http::{Method, Request};
 use ironlease_drivers::config_drive;
 use ironlease_drivers::media::PARAMETER_MARK;
 use ironlease_sim::{MachineFault, MachineView, SAMPLE_PAYLOAD_OFFSET};
+use ironlease_types::agent::BurnIn;
 use ironlease_types::hardware::{BootDevice, Power};
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 use tokio::time::sleep;
 
 use super::Simulation;
@@ -223,7 +225,9 @@ impl Simulation {
         }
         let erase = json!({"interface": "deploy", "step": "erase_devices_metadata", "priority": 99});
         let overwrite = json!({"interface": "deploy", "step": "erase_devices", "priority": 0});
-        Ok(json!({"clean_steps": {"script": [erase, overwrite]}, "deploy_steps": {}, "service_steps": {}}))
+        let burn_in = |part| json!({"interface": "deploy", "step": <&str>::from(part), "priority": 0, "abortable": true});
+        let steps = Vec::from_iter([erase, overwrite].into_iter().chain(BurnIn::iter().map(burn_in)));
+        Ok(json!({"clean_steps": {"script": steps}, "deploy_steps": {}, "service_steps": {}}))
     }
 
     /// Reads only the part of an image that holds its name.

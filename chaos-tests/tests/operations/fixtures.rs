@@ -61,7 +61,8 @@ fn rewritten(key: Key, value: &str) -> Vec<u8> {
         of::<model::Port>, of::<model::PortGroup>, of::<model::Receipt>, of::<model::Runbook>,
         of::<model::Part>, of::<model::Resource>, of::<model::Snapshot>, of::<model::Stack>,
         of::<model::Identity>, of::<model::Sweep>, of::<model::Upload>, of::<model::StoreMark>,
-        of::<model::VolumeConnector>, of::<model::VolumeTarget>,
+        of::<model::VolumeConnector>, of::<model::VolumeTarget>, of::<model::Group>, of::<model::Rollout>,
+        of::<model::Turn>,
     ];
     kinds.iter().find_map(|of| of(key, value)).unwrap()
 }
@@ -78,9 +79,10 @@ async fn every_stored_value_is_read_and_every_record_is_written_back_whole() {
     assert!(stored == texts(backup.entries), "the store and its backup differ");
 
     let passing: Vec<(String, String)> = read(files.path().join("passing-values.json"));
-    let of_format_2: BTreeMap<String, String> = read(format!("{FIXTURES}/format-2/records.json"));
+    let later = ["2/records", "6/groups", "6/intake", "6/rolling"]
+        .map(|file| read::<BTreeMap<String, String>>(format!("{FIXTURES}/format-{file}.json")));
     let (mut kinds, mut lost) = (BTreeSet::new(), Vec::new());
-    for (key, value) in stored.into_iter().chain(passing).chain(of_format_2) {
+    for (key, value) in stored.into_iter().chain(passing).chain(later.into_iter().flatten()) {
         if let Some(parsed) = Key::parse(&key) {
             let now = serde_json::from_slice(&rewritten(parsed, &value)).unwrap();
             lost.extend(losses(&key, &value.parse().unwrap(), &now));
@@ -98,7 +100,7 @@ async fn every_stored_value_is_read_and_every_record_is_written_back_whole() {
     }
     assert!(lost.is_empty(), "{lost:#?}");
     let absent: Vec<_> = Kind::ALL.iter().filter(|kind| !kinds.contains(kind)).collect();
-    assert_eq!(absent, [&Kind::StoreMark], "0.1.0 had every other kind of record");
+    assert_eq!(absent, [&Kind::StoreMark], "the fixtures have every other kind of record");
 }
 
 /// Simulated machines that have been sent all that 0.1.0 sent to theirs.

@@ -22,6 +22,7 @@ const MEMBERS_WRITES: &str = "PATCH /v1/nodes/*, PUT /v1/nodes/*/states/provisio
     POST /fleet/v1/instances, DELETE /fleet/v1/instances/*, POST /fleet/v1/images, DELETE /fleet/v1/images/*, \
     POST /fleet/v1/networks, DELETE /fleet/v1/networks/*, DELETE /fleet/v1/vifs/*, \
     POST /fleet/v1/keypairs, DELETE /fleet/v1/keypairs/*, \
+    POST /fleet/v1/instances/*/replace, POST /fleet/v1/instances/*/report, POST /fleet/v1/nodes/*/report, \
     POST /fleet/v1/instances/*/reboot, POST /fleet/v1/instances/*/rebuild, POST /fleet/v1/instances/*/rescue, \
     POST /fleet/v1/instances/*/unrescue, POST /fleet/v1/groups, DELETE /fleet/v1/groups/*, \
     POST /fleet/v1/rollouts, DELETE /fleet/v1/rollouts/*, POST /fleet/v1/rollouts/*/pause, \

@@ -383,8 +383,11 @@ fn anybody_may_end_a_recheck_and_only_its_holder_may_move_it_on() {
 fn half_a_group_and_more_than_a_batch_are_rejected() {
     let group = |members| put(Kind::Group, OTHER, Record::Group { name: "team".into(), members });
     Story::new().then([group(Some(1))]).breaks(&[Rule::PartOfGroup]);
-    let rollout =
-        put(Kind::Rollout, OTHER, Record::Rollout { name: "change".into(), batch: 1, is_busy: false });
+    let rollout = put(
+        Kind::Rollout,
+        OTHER,
+        Record::Rollout { name: "change".into(), batch: 1, is_busy: false, stack: None },
+    );
     let turn = |uuid| put(Kind::Turn, uuid, Record::RunningTurn(OTHER));
     let one = || Story::new().then([rollout.clone(), turn(NODE)]);
     one().breaks(&[]);

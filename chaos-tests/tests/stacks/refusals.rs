@@ -33,7 +33,7 @@ async fn a_bad_template_gets_a_400_that_says_why() -> Result<()> {
         (of(json!({"a": {"type": "OS::Heat::Value", "properties": {"value": deep}}})), "40 levels"),
         (json!({"template": recursive, "files": {"self.yaml": recursive}}), "self.yaml"),
         (of(json!({"a": {"type": "OS::Cinder::Volume"}})), "OS::Cinder::Volume"),
-        (of(json!({"a": server(json!({"scheduler_hints": {"group": "g"}}))})), "scheduler_hints"),
+        (of(json!({"a": server(json!({"scheduler_hints": {"same_host": "g"}}))})), "scheduler_hints"),
         (security_group(), "unenforced_security_groups"),
     ] {
         let (status, answer) = refusal(cloud.begin_create("s", body).await)?;

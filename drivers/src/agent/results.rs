@@ -79,6 +79,7 @@ pub fn failure(call: &Call, command: &Command, error: &Value, otherwise: Cause) 
         ErrorKind::Download => Cause::ImageServerUnreachable,
         ErrorKind::ImageWrite | ErrorKind::Disk | ErrorKind::Erase => Cause::DiskFailed,
         ErrorKind::Protected => Cause::DiskProtected,
+        ErrorKind::BurnIn => Cause::BurnInFailed,
         // The disk has just been written, so what is missing is the image's EFI partition.
         ErrorKind::DeviceNotFound if call.request == Request::InstallBootloader => Cause::ImageInvalid,
         ErrorKind::DeviceNotFound => Cause::RootDiskMissing,

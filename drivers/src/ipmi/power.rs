@@ -7,10 +7,18 @@ use super::client::{Client, refused};
 use super::message::{Function, code};
 use crate::action_loop::{Pass, PassError, Progress};
 
+/// The byte and the bit of each in the chassis status.
+const FAULTS: [(usize, u8, &str); 4] =
+    [(0, 1, "a power overload"), (0, 3, "a power fault"), (2, 2, "a drive fault"), (2, 3, "a cooling fault")];
+
 pub async fn read(client: &mut Client<'_>) -> Pass<Power> {
     let (code, status) = client.read(Function::CHASSIS_STATUS, &[]).await?;
     let state = status.first().filter(|_| code == code::OK);
     let state = state.ok_or_else(|| refused(Cause::BmcBadReply, "a read of the power", code))?;
+    let is_set =
+        |&(byte, bit, _): &(usize, u8, &str)| status.get(byte).is_some_and(|flags| (flags >> bit) & 1 == 1);
+    let faults = Vec::from_iter(FAULTS.into_iter().filter(is_set).map(|(.., what)| what));
+    client.observation.alarm = (!faults.is_empty()).then(|| faults.join(" and "));
     Ok(*client.observation.power.insert(if state & 1 == 1 { Power::On } else { Power::Off }))
 }
 

@@ -1,20 +1,27 @@
 //! A machine's inventory, in the form that ironic-python-agent gives it.
 
+use ironlease_types::Cause;
 use ironlease_types::names::normalize_mac;
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::reply::Reply;
-use super::{Pass, Progress, secure_boot, storage, system};
+use super::{Pass, PassError, Progress, secure_boot, storage, system};
 
 pub async fn read(client: &mut Client<'_>) -> Pass {
     let system = system::read(client).await?;
     secure_boot::observe(client, &system).await;
-    let memory_mib = memory_mib(client, &system).await?;
+    let modules = optional(client.members(&system, "Memory").await)?;
+    let modules = Vec::from_iter(modules.iter().filter_map(module));
+    let memory_mib = memory_mib(&system, &modules);
+    let processors = client.members(&system, "Processors").await?;
+    let functions = optional(pci_functions(client, &system).await)?;
     let interfaces = client.members(&system, "EthernetInterfaces").await?;
     let inventory = json!({
-        "cpu": cpu(&system, &client.members(&system, "Processors").await?),
-        "memory": {"physical_mb": memory_mib, "total": memory_mib.map(|mib| mib.saturating_mul(1 << 20))},
+        "cpu": cpu(&system, &processors),
+        "memory": {"physical_mb": memory_mib, "total": memory_mib.map(|mib| mib.saturating_mul(1 << 20)), "modules": modules},
+        "pci_devices": (!functions.is_empty()).then(|| Vec::from_iter(functions.iter().filter_map(pci_device))),
+        "gpus": processors.iter().filter_map(gpu).collect::<Value>(),
         "disks": disks(client, &system).await?,
         "interfaces": interfaces.iter().filter_map(interface).collect::<Value>(),
         "system_vendor": {
@@ -31,17 +38,55 @@ pub async fn read(client: &mut Client<'_>) -> Pass {
     Ok(Progress::Done)
 }
 
-/// A BMC shows 0 for memory that it has not seen yet.
-async fn memory_mib(client: &mut Client<'_>, system: &Reply) -> Pass<Option<u64>> {
-    let gib = system.body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().unwrap_or_default();
-    let mut mib = (gib * 1024.0) as u64;
-    if mib == 0 {
-        let modules = client.members(system, "Memory").await?;
-        let sizes =
-            modules.iter().filter(|module| module.is_present()).filter_map(|it| it.number("/CapacityMiB"));
-        mib = sizes.fold(0, u64::saturating_add);
+/// For a list that an inspection can do without. A BMC that is in trouble as a whole fails the reads that follow.
+fn optional(list: Pass<Vec<Reply>>) -> Pass<Vec<Reply>> {
+    match list {
+        Err(PassError::Transient(evidence))
+            if matches!(evidence.cause, Cause::BmcError | Cause::BmcBadReply) =>
+        {
+            Ok(Vec::new())
+        }
+        list => list,
     }
-    Ok(Some(mib).filter(|mib| *mib > 0))
+}
+
+fn module(resource: &Reply) -> Option<Value> {
+    let size = resource.number("/CapacityMiB").filter(|size| *size > 0 && resource.is_present())?;
+    Some(json!({
+        "slot": resource.label("/DeviceLocator").or(resource.label("/Name")),
+        "size_mb": size,
+        "manufacturer": resource.label("/Manufacturer"),
+        "part_number": resource.label("/PartNumber"),
+        "serial": resource.label("/SerialNumber"),
+    }))
+}
+
+/// A BMC shows 0 for memory that it has not seen yet.
+fn memory_mib(system: &Reply, modules: &[Value]) -> Option<u64> {
+    let gib = system.body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().unwrap_or_default();
+    let of_modules =
+        modules.iter().filter_map(|module| module["size_mb"].as_u64()).fold(0, u64::saturating_add);
+    [(gib * 1024.0) as u64, of_modules].into_iter().find(|mib| *mib > 0)
+}
+
+async fn pci_functions(client: &mut Client<'_>, system: &Reply) -> Pass<Vec<Reply>> {
+    client.get_all(system.links("/PCIeFunctions")?).await
+}
+
+fn pci_device(function: &Reply) -> Option<Value> {
+    let digits = |field| Some(function.label(field)?.to_lowercase().trim_start_matches("0x").to_owned());
+    (function.text("/FunctionType") != Some("Virtual")).then_some(json!({
+        "bus": function.id(),
+        "vendor_id": digits("/VendorId")?,
+        "product_id": digits("/DeviceId")?,
+        "class": digits("/ClassCode"),
+        "revision": digits("/RevisionId"),
+    }))
+}
+
+fn gpu(processor: &Reply) -> Option<Value> {
+    (processor.is_present() && processor.text("/ProcessorType") == Some("GPU"))
+        .then(|| json!({"vendor": processor.label("/Manufacturer"), "model": processor.label("/Model")}))
 }
 
 fn cpu(system: &Reply, processors: &[Reply]) -> Value {

@@ -33,11 +33,25 @@ pub async fn read(client: &mut Client<'_>) -> Pass<Reply> {
         boot_mode: boot::mode_of(&system),
         boot_override: boot::override_of(&system),
         health: system.label("/Status/Health"),
+        alarm: alarm(&system),
         vendor: system.label("/Manufacturer"),
         serial_number: serial_number(&system),
         ..Observation::default()
     };
     Ok(system)
+}
+
+fn alarm(system: &Reply) -> Option<String> {
+    let is_critical = |owner: &str| {
+        ["Health", "HealthRollup"]
+            .iter()
+            .any(|field| system.text(&format!("{owner}/Status/{field}")) == Some("Critical"))
+    };
+    let parts = [("/MemorySummary", "the memory"), ("/ProcessorSummary", "a processor"), ("", "the system")];
+    parts
+        .into_iter()
+        .find(|(owner, _)| is_critical(owner))
+        .map(|(_, part)| format!("a critical state of {part}"))
 }
 
 pub fn vendor(system: &Reply) -> Vendor {

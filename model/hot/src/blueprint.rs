@@ -61,6 +61,25 @@ pub struct Definition {
     /// The properties, and perhaps `external_id`, that may be made from a hidden parameter.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hidden: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pacing: Option<Pacing>,
+}
+
+/// A group's `update_policy`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pacing {
+    pub create: Option<Pace>,
+    pub update: Option<Pace>,
+    /// Their names, in their order.
+    pub members: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pace {
+    pub batch: usize,
+    pub pause_secs: u32,
+    /// `min_in_service` leaves no member to be rebuilt.
+    pub keeps_all_in_service: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ pub enum Kind {
     Subnet,
     KeyPair,
     SecurityGroup,
+    ServerGroup,
     RandomString,
     Value,
     None,
@@ -25,7 +26,7 @@ pub enum Kind {
     Container,
 }
 
-const TYPES: [(&str, Kind); 13] = [
+const TYPES: [(&str, Kind); 14] = [
     ("OS::Heat::CloudConfig", Kind::CloudConfig),
     ("OS::Heat::MultipartMime", Kind::MultipartMime),
     ("OS::Heat::None", Kind::None),
@@ -39,6 +40,7 @@ const TYPES: [(&str, Kind); 13] = [
     ("OS::Neutron::Subnet", Kind::Subnet),
     ("OS::Nova::KeyPair", Kind::KeyPair),
     ("OS::Nova::Server", Kind::Server),
+    ("OS::Nova::ServerGroup", Kind::ServerGroup),
 ];
 
 impl Kind {
@@ -65,7 +67,7 @@ impl Kind {
                 "show",
             ],
             Self::KeyPair => &["public_key", "show"],
-            Self::SecurityGroup => &["show"],
+            Self::SecurityGroup | Self::ServerGroup => &["show"],
             Self::RandomString | Self::Value => &["value"],
             Self::CloudConfig | Self::SoftwareConfig | Self::MultipartMime => &["config"],
             Self::None | Self::Container => &[],

@@ -27,7 +27,9 @@ mod source;
 mod template;
 mod version;
 
-pub use blueprint::{Blueprint, Definition, DeletionPolicy, Lookup, LookupKind, Output, Removals};
+pub use blueprint::{
+    Blueprint, Definition, DeletionPolicy, Lookup, LookupKind, Output, Pace, Pacing, Removals,
+};
 pub use compile::{compile, inspect};
 pub use document::{Lines, read_data};
 pub use error::TemplateError;

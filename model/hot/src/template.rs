@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::Kind;
 use crate::document::{self, Origin, entries, items, only_keys, string};
 use crate::error::{Result, TemplateError, Under, refuse, unknown};
 use crate::limits::{Budget, NAME_BYTES, TEMPLATE_BYTES};
 use crate::parameter::Parameter;
 use crate::properties::schema;
 use crate::version::{NEWTON, Version};
-use crate::{Kind, python};
 
 const SECTIONS: [&str; 7] = [
     "heat_template_version",
@@ -129,9 +129,6 @@ fn check_resource(name: &str, resource: &Value, version: Version) -> Result<()> 
     check_indentation(name, resource)?;
     only_keys(resource, "resource key", &RESOURCE_KEYS)?;
     require_newton(resource, version, &["condition", "external_id"])?;
-    if !python::is_empty(&resource["update_policy"]) {
-        return refuse!("`update_policy` is not supported; remove it").under("update_policy");
-    }
     match &resource["type"] {
         Value::String(_) => Ok(()),
         Value::Null => refuse!("a resource needs a `type`; add one, such as OS::Nova::Server"),

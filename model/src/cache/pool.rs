@@ -137,9 +137,26 @@ impl Pool {
         self.failure_domains.iter().map(name).collect()
     }
 
+    pub(crate) fn column_of(&self, key: &str) -> Option<usize> {
+        self.failure_domains.iter().position(|own| own == key)
+    }
+
+    pub(crate) fn domain(&self, name: &str) -> Option<Domain> {
+        self.domain_names.get_index_of(name)?.try_into().ok()
+    }
+
+    /// Each node's rack, or whatever else `key` names.
+    pub(crate) fn domains_by(&self, key: &str) -> impl Iterator<Item = Domain> {
+        let columns = self.column_of(key).into_iter();
+        columns
+            .flat_map(|column| self.groups.values().flat_map(move |group| &group.domains[column]))
+            .flatten()
+            .copied()
+    }
+
     /// The nodes of a conductor group that are in one failure domain, which is given by its place and name.
     pub(crate) fn nodes_in(&self, conductor_group: &str, column: usize, name: &str) -> Vec<Id<Node>> {
-        let wanted = self.domain_names.get_index_of(name).and_then(|place| Domain::try_from(place).ok());
+        let wanted = self.domain(name);
         let groups = self.groups.iter().filter(|(profile, _)| profile.conductor_group == conductor_group);
         let placed = groups.flat_map(|(_, group)| group.ids.iter().zip(&group.domains[column]));
         placed.filter(|(_, domain)| domain.is_some() && **domain == wanted).map(|(id, _)| *id).collect()

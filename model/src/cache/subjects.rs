@@ -5,7 +5,8 @@ use uuid::Uuid;
 
 use super::Fleet;
 use crate::records::{
-    Claim, Common, Incident, Key, Kind, Node, Record, RunPhase, Stack, StackTag, Subject, Tag, Ticket, Turn,
+    Claim, Common, Incident, Key, Kind, Node, Record, Rollout, RunPhase, Stack, StackTag, Subject, Tag,
+    Ticket, Turn,
 };
 
 impl Fleet {
@@ -59,15 +60,20 @@ impl Fleet {
                 }
             }
             Kind::Instance | Kind::Resource | Kind::Vif => subjects.extend(followers(key.uuid)),
+            Kind::Rollout if self.get::<Rollout>(Id::new(key.uuid)).is_none() => {
+                subjects.extend(followers(key.uuid))
+            }
+            Kind::Turn => subjects
+                .extend(self.get::<Turn>(Id::new(key.uuid)).into_iter().flat_map(|it| followers(it.target))),
             Kind::Group => {
                 subjects.extend(self.tagged(&Tag::Reserving(Id::new(key.uuid))).map(Subject::Instance));
                 subjects.extend(self.tagged(&Tag::Pending(Kind::Group)).map(Subject::Group));
             }
-            Kind::Stack => subjects.extend(
-                self.get::<Stack>(Id::new(key.uuid))
-                    .into_iter()
-                    .flat_map(|stack| stack.ready_resources(self)),
-            ),
+            Kind::Stack => {
+                let id = Id::<Stack>::new(key.uuid);
+                subjects.extend(self.get(id).into_iter().flat_map(|stack| stack.ready_resources(self)));
+                subjects.extend(self.tagged(&Tag::Stack(id, StackTag::Rollout)).map(Subject::Rollout));
+            }
             Kind::Node => {
                 if let Some(Claim::Instance(instance)) =
                     self.get::<Node>(Id::new(key.uuid)).and_then(|node| node.claim)
@@ -77,13 +83,13 @@ impl Fleet {
             }
             _ => {}
         }
-        if matches!(key.kind, Kind::Node | Kind::Instance) {
+        if matches!(key.kind, Kind::Node | Kind::Instance | Kind::Resource) {
             subjects.extend(self.running_turn(key.uuid).map(|turn| Subject::Rollout(turn.rollout)));
         }
         subjects
     }
 
-    /// That of the rollout which is working on this node or instance.
+    /// That of the rollout which is working on this node, instance or resource.
     pub(crate) fn running_turn(&self, target: Uuid) -> Option<&Turn> {
         let is_possible = self.count(&Tag::Pending(Kind::Rollout)) > 0;
         is_possible.then(|| self.table().with(Turn::TARGET, &target.to_string())).flatten()

@@ -107,8 +107,7 @@ fn choose(draft: &mut Draft, Allocation { name, needs, .. }: &Allocation) -> Res
     let namesake =
         name.as_deref().and_then(|name| draft.fleet.table::<Node>().find(name)).map(|node| node.id);
     let mut search = |needs: &Needs| {
-        place(draft, &Search { needs, image: Default::default(), tried: &[], needs_known_power: true })
-            .map(|(node, _)| node)
+        place(draft, &Search { needs_known_power: true, ..Search::new(needs) }).map(|(node, _)| node)
     };
     let preferred = namesake
         .filter(|node| needs.candidate_nodes.is_empty() || needs.candidate_nodes.contains(node))

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::cache::Fleet;
 use crate::records::{
-    Claim, Image, Instance, InstanceState, KeyPair, Network, Node, Part, Record, Resource, Revision,
+    Claim, Image, Instance, InstanceState, KeyPair, Network, Node, Part, Record, Resource, Revision, Rollout,
     Snapshot, Stack, Stage, Subnet, Tag, Template, Turn, Upload, UploadState, Vif,
 };
 
@@ -163,6 +163,7 @@ fn audit_records(fleet: &Fleet, report: &mut AuditReport) {
         orphans(fleet, |it: &Instance| {
             is_forgotten(it.stack, it.id.uuid()) || it.group.is_some_and(|id| fleet.get(id).is_none())
         }),
+        orphans(fleet, |it: &Rollout| it.stack().is_some_and(|stack| fleet.get(stack).is_none())),
         orphans(fleet, |it: &Turn| fleet.get(it.rollout).is_none()),
         orphans(fleet, |it: &Vif| {
             let lingers = it.lingering.iter().any(|entry| fleet.get(entry.node).is_some());

@@ -135,12 +135,7 @@ impl Group {
 
     fn claim_some(&self, draft: &mut Draft) -> Result<(), Refusal> {
         let (fleet, template, claimed) = (draft.fleet, &self.template, self.claimed(draft.fleet));
-        let search = Search {
-            needs: &template.needs,
-            image: template.image_needs(),
-            tried: &[],
-            needs_known_power: false,
-        };
+        let search = Search { image: template.image_needs(), ..Search::new(&template.needs) };
         let at_once = WRITES_AT_ONCE / (WRITES_PER_MEMBER + WRITES_PER_INTERFACE * self.networks.len());
         let is_cabled = |node: &Node| instance::places(fleet, node, self.networks.iter().copied()).is_some();
         let needs_cables = draft.policy.provisioning.has_fabric && !self.networks.is_empty();

@@ -17,6 +17,10 @@ const NEW_CAUSES: &[(&str, u32)] = &[
     ("restart_needed", 4),
     ("network_service_failed", 5),
     ("network_unusable", 6),
+    ("not_as_ordered", 6),
+    ("burn_in_failed", 6),
+    ("health_critical", 6),
+    ("host_reported", 6),
 ];
 
 /// The other shapes that an older release must not pass over, as they stand in a value's JSON.

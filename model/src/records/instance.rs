@@ -35,7 +35,10 @@ pub struct Instance {
     /// The group that it is a member of, and goes with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Id<Group>>,
-    /// It leaves its node untouched until every member of its group has one.
+    /// Its rebuild is to be on another node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_moving: bool,
+    /// It leaves its node untouched until every member of its group has one, or until the machine that it has left is off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_reserving: bool,
     pub node: Option<Id<Node>>,
@@ -94,10 +97,11 @@ impl Record for Instance {
     /// In format 1 an instance that is in error has no node, and so no disk to keep.
     fn format(&self) -> u32 {
         let keeps_disk = self.node.is_some() && (self.state == InstanceState::Error || self.is_down());
-        match (self.group, keeps_disk) {
-            (Some(_), _) => 6,
-            (None, true) => 2,
-            (None, false) => 1,
+        let is_new = self.group.is_some() || self.is_moving || self.is_reserving || self.needs.zone.is_some();
+        match (is_new, keeps_disk) {
+            (true, _) => 6,
+            (false, true) => 2,
+            (false, false) => 1,
         }
     }
 

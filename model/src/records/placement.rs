@@ -81,8 +81,17 @@ pub struct Needs {
     /// Only nodes with this owner or lessee.
     pub owner: Option<String>,
     pub spread: Option<Spread>,
+    /// Only nodes with this `zone` property, in lower case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub zone_is_hidden: bool,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+impl Needs {
+    pub(crate) const ZONE: &str = "zone";
 }
 
 /// Keeps the instances of a group apart.

@@ -8,7 +8,7 @@ use ironlease_types::{DriverStep, Hint, Id, Timestamp, Unknown};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Group, Kind, Node, Payload, Record, SavedDisk, Subject, Summary, Tag, Work};
+use super::{Group, Kind, Node, Payload, Record, SavedDisk, Stack, StackTag, Subject, Summary, Tag, Work};
 
 /// Its progress is in its turns, so this record, which can be large, is written only as it starts and stops.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct Rollout {
     pub name: String,
     pub state: RolloutState,
     pub change: Arc<RolloutChange>,
-    /// The members or the nodes, in their order.
+    /// The members, the nodes or the stack's resources, in their order.
     pub targets: Arc<[Uuid]>,
     pub batch: usize,
     pub max_failures: usize,
@@ -30,7 +30,7 @@ pub struct Rollout {
     pub(crate) unverified: Unverified,
     /// Why it is stopping, or has stopped, by itself.
     pub hint: Option<Hint>,
-    /// The project of its group.
+    /// The project of its group or its stack.
     pub(crate) owner: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Option<Timestamp>,
@@ -53,6 +53,13 @@ pub enum RolloutChange {
         approving_traits: BTreeSet<String>,
         without_ramdisk: bool,
         includes_tenants: bool,
+    },
+    /// Paces one run of a stack over the members of one of its groups, and goes with that run.
+    Stack {
+        stack: Id<Stack>,
+        run: u64,
+        pause_secs: u32,
+        keeps_all_in_service: bool,
     },
 }
 
@@ -77,6 +84,10 @@ pub(crate) struct RolloutStart {
 impl Rollout {
     pub fn group(&self) -> Option<Id<Group>> {
         if let RolloutChange::Image { group, .. } = *self.change { Some(group) } else { None }
+    }
+
+    pub fn stack(&self) -> Option<Id<Stack>> {
+        if let RolloutChange::Stack { stack, .. } = *self.change { Some(stack) } else { None }
     }
 
     pub(crate) fn payload(&self) -> Option<&Payload> {
@@ -111,11 +122,17 @@ impl Record for Rollout {
 
     fn tags(&self) -> Vec<Tag> {
         let runs = self.disk().filter(|_| self.may_go_on()).map(|disk| Tag::Runs(disk.image));
-        runs.into_iter().chain(self.is_at_work.then_some(Tag::Pending(Kind::Rollout))).collect()
+        let of_stack = self.stack().map(|stack| Tag::Stack(stack, StackTag::Rollout));
+        let pending = (self.is_at_work || of_stack.is_some()).then_some(Tag::Pending(Kind::Rollout));
+        [runs, of_stack, pending].into_iter().flatten().collect()
     }
 
     fn concerns(&self) -> Vec<Subject> {
-        self.disk().map(|disk| Subject::Upload(disk.upload)).into_iter().collect()
+        self.disk()
+            .map(|disk| Subject::Upload(disk.upload))
+            .into_iter()
+            .chain(self.stack().map(Subject::Stack))
+            .collect()
     }
 
     fn summary(&self) -> Option<Summary<'_>> {
@@ -151,6 +168,9 @@ pub struct Turn {
     pub(crate) operation: Option<Id<Work>>,
     /// The node was available, and is yet to be provided again.
     pub(crate) owes_provide: bool,
+    /// When a server of a stack's member last began to change, or when that member was done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) changed_at: Option<Timestamp>,
     /// Why it was skipped, or what is left to do.
     pub reason: Option<String>,
     pub hint: Option<Hint>,

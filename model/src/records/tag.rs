@@ -101,6 +101,7 @@ impl Facet {
 pub enum StackTag {
     Resource,
     Snapshot,
+    Rollout,
     /// Resources that have yet to finish in this run.
     Unsettled,
     Working,

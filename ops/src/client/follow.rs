@@ -40,8 +40,25 @@ pub(super) struct Progress {
 }
 
 impl Console {
-    /// Returns the record as it ends. It polls, and bears with a conductor that is away for a while, since the work
-    /// goes on without it.
+    /// Bears with a conductor that is away for a while, since the work goes on without it.
+    pub(crate) async fn patiently<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
+        for _ in 0..MOST_FAILED_POLLS {
+            match call().await {
+                Err(error) if Failure::status_of(&error).is_none_or(|status| status.is_server_error()) => {
+                    tokio::time::sleep(POLL_PERIOD).await
+                }
+                answer => return answer,
+            }
+        }
+        call().await
+    }
+
+    /// Between two looks. Thousands of machines are not asked for five times a second.
+    pub(crate) async fn pause_for(&self, machines: usize) {
+        tokio::time::sleep(POLL_PERIOD * (1 + machines as u32 / 100)).await;
+    }
+
+    /// Returns the record as it ends.
     pub(super) async fn follow(
         &self,
         plural: &str,
@@ -49,8 +66,7 @@ impl Console {
         look: impl Fn(&Value) -> Result<Progress>,
     ) -> Result<Value> {
         let path = path_of(plural, record["uuid"].as_str().unwrap_or_default());
-        let may_pass = |error: &_| Failure::status_of(error).is_none_or(|status| status.is_server_error());
-        let (mut printed, mut last_status, mut failed_polls) = (BTreeSet::new(), String::new(), 0);
+        let (mut printed, mut last_status) = (BTreeSet::new(), String::new());
         loop {
             let Progress { news, status } = look(&record)?;
             news.into_iter()
@@ -61,14 +77,8 @@ impl Console {
                 self.progress(&status);
                 last_status = status;
             }
-            // A record of thousands of machines is not asked for five times a second.
-            let machines = record["machines"].as_array().map_or(0, Vec::len);
-            tokio::time::sleep(POLL_PERIOD * (1 + machines as u32 / 500)).await;
-            match self.client.get(&path).await {
-                Ok(latest) => (record, failed_polls) = (latest, 0),
-                Err(error) if may_pass(&error) && failed_polls < MOST_FAILED_POLLS => failed_polls += 1,
-                Err(error) => return Err(error),
-            }
+            self.pause_for(record["machines"].as_array().map_or(0, Vec::len)).await;
+            record = self.patiently(async || self.client.get(&path).await).await?;
         }
     }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::follow::{Progress, Start};
 use super::instances::Request;
 use super::output::{Columns, tally};
+use super::selection::Listing;
 use super::{Console, Failure, typed};
 
 #[derive(Subcommand)]
@@ -26,7 +27,7 @@ pub enum Action {
         start: Start,
     },
     /// List the groups
-    List,
+    List(Listing),
     /// Show one group; `instance list --group` lists its members
     Show { group: String },
     /// Delete groups with their members, and wait until the nodes have been given back
@@ -65,7 +66,7 @@ impl Action {
                     InstanceState::Building | InstanceState::Active => console.show(&group),
                 }
             }
-            Self::List => console.list("groups", &[], COLUMNS).await,
+            Self::List(listing) => console.list("groups", &listing, COLUMNS).await,
             Self::Show { group } => console.get("groups", &group).await,
             Self::Delete { groups, no_wait } => {
                 console

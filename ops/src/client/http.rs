@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ironlease_types::Fault;
 use ironlease_types::secret::mask_url;
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
@@ -46,15 +47,20 @@ impl Failure {
         error.downcast_ref::<Self>()?.status
     }
 
-    /// 3 for the client's fault, 4 for a host's, 5 for the service's.
+    pub(crate) fn fault(&self) -> Fault {
+        match self.body["hint"]["fault"].as_str().or(self.body["fault"].as_str()) {
+            Some(stated) => stated.parse().unwrap_or(Fault::Service),
+            None if self.body["code"] == "still_broken" => Fault::Host,
+            None if self.status.is_some_and(|status| status.is_client_error()) => Fault::Client,
+            None => Fault::Service,
+        }
+    }
+
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(match (self.body["hint"]["fault"].as_str(), self.status) {
-            (Some("client"), _) => 3,
-            (Some("host"), _) => 4,
-            (Some(_), _) => 5,
-            _ if self.body["code"] == "still_broken" => 4,
-            (None, Some(status)) if status.is_client_error() => 3,
-            (None, _) => 5,
+        ExitCode::from(match self.fault() {
+            Fault::Client => 3,
+            Fault::Host => 4,
+            Fault::Service => 5,
         })
     }
 }

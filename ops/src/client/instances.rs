@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use ironlease_types::fleet::{
-    InstanceState, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Rescue, SpreadGroup,
+    InstanceState, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Replace, Rescue, SpreadGroup,
 };
 use serde_json::{Value, json};
 
 use super::follow::{Progress, Start};
 use super::output::{Columns, hint_line};
-use super::{Console, Failure, path_of, typed};
+use super::selection::{Chosen, Listing};
+use super::{Console, Failure, nodes, path_of, query, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
@@ -30,12 +31,15 @@ pub enum Action {
         /// Only the members of this group
         #[arg(long)]
         group: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// Show one instance, with its attempts
     Show { instance: String },
-    /// Shut its system down and start it again
+    /// Shut each system down and start it again
     Reboot {
-        instance: String,
+        #[command(flatten)]
+        instances: Chosen,
         /// Cut the power, and do not ask the system to shut down
         #[arg(long)]
         hard: bool,
@@ -52,6 +56,22 @@ pub enum Action {
         #[command(flatten)]
         start: Start,
     },
+    /// Deploy it afresh on another node, and erase the disk that it has
+    Replace {
+        instance: String,
+        /// Report the machine that it leaves as bad, for this reason
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        start: Start,
+    },
+    /// Report their machines as bad; each is held for a check when it is given back
+    Report {
+        #[command(flatten)]
+        instances: Chosen,
+        #[arg(long)]
+        reason: String,
+    },
     /// Start a rescue system on its machine, and leave its disk as it is
     Rescue {
         instance: String,
@@ -63,8 +83,8 @@ pub enum Action {
     Unrescue { instance: String },
     /// Delete instances, and wait until their nodes have been given back
     Delete {
-        #[arg(required = true)]
-        instances: Vec<String>,
+        #[command(flatten)]
+        instances: Chosen,
         /// Return as soon as the request is accepted
         #[arg(long)]
         no_wait: bool,
@@ -159,53 +179,60 @@ impl Action {
             "code=hint/code",
             "image",
         ];
+        let names = async |chosen: Chosen| {
+            chosen.names(async |it| console.find("instances", &it, COLUMNS).await).await
+        };
         match self {
             Self::Create { request, start } => {
                 build(console, &start, "/fleet/v1/instances", json!(request.body()?)).await
             }
-            Self::List { state, group } => {
-                console
-                    .list("instances", &[("state", state.as_deref()), ("group", group.as_deref())], COLUMNS)
-                    .await
+            Self::List { state, group, listing } => {
+                let filters = query(&[("state", state.as_deref()), ("group", group.as_deref())]);
+                console.list(&format!("instances?{filters}"), &listing, COLUMNS).await
             }
             Self::Show { instance } => console.get("instances", &instance).await,
-            Self::Reboot { instance, hard } => {
-                ask_node(console, &instance, "reboot", json!(Reboot { hard })).await
+            Self::Reboot { instances, hard } => {
+                ask_nodes(console, &names(instances).await?, "reboot", json!(Reboot { hard })).await
+            }
+            Self::Replace { instance, reason, start } => {
+                let path = format!("{}/replace", path_of("instances", &instance));
+                build(console, &start, &path, json!(Replace { reason })).await
+            }
+            Self::Report { instances, reason } => {
+                nodes::report(console, "instances", &names(instances).await?, reason).await
             }
             Self::Rebuild { instance, image, checksum, start } => {
                 let path = format!("{}/rebuild", path_of("instances", &instance));
                 build(console, &start, &path, json!(Rebuild { image, checksum })).await
             }
             Self::Rescue { instance, rescue_password: password } => {
-                ask_node(console, &instance, "rescue", json!(Rescue { password })).await
+                ask_nodes(console, &[instance], "rescue", json!(Rescue { password })).await
             }
-            Self::Unrescue { instance } => ask_node(console, &instance, "unrescue", json!({})).await,
+            Self::Unrescue { instance } => ask_nodes(console, &[instance], "unrescue", json!({})).await,
             Self::Delete { instances, no_wait } => {
                 console
-                    .delete_all("instances", &instances, no_wait, |it| progress(it, InstanceState::Deleting))
+                    .delete_all("instances", &names(instances).await?, no_wait, |it| {
+                        progress(it, InstanceState::Deleting)
+                    })
                     .await
             }
         }
     }
 }
 
-/// For a verb that the instance's node carries out. It can take longer than a request may.
-async fn ask_node(console: &Console, instance: &str, verb: &str, body: Value) -> Result<()> {
-    let path = path_of("instances", instance);
-    let node_of = async |instance: &Value| match instance["node"].as_str() {
-        Some(node) => console.client.get(&path_of("nodes", node)).await,
-        None => Ok(Value::Null),
+/// For a verb that each instance's node carries out. It can take longer than a request may.
+async fn ask_nodes(console: &Console, instances: &[String], verb: &str, body: Value) -> Result<()> {
+    let ask = async |console: &Console, instance: &str| {
+        let path = path_of("instances", instance);
+        let before = match console.client.get(&path).await?["node"].as_str() {
+            Some(node) => console.client.get(&path_of("nodes", node)).await?,
+            None => Value::Null,
+        };
+        let asked = console.client.post(&format!("{path}/{verb}"), body.clone()).await?;
+        nodes::see_through(console, &json!({"uuid": asked["node"], "hint": before["hint"]})).await?;
+        console.client.get(&path).await
     };
-    let before = node_of(&console.client.get(&path).await?).await?;
-    let started = node_of(&console.client.post(&format!("{path}/{verb}"), body).await?).await?;
-    let progress = |node: &Value| {
-        Ok(Progress { news: Vec::new(), status: node["operation"].as_str().map(|it| it.replace('_', " ")) })
-    };
-    let node = console.follow("nodes", started, progress).await?;
-    if !node["hint"].is_null() && node["hint"] != before["hint"] {
-        return Err(Failure { status: None, body: node }.into());
-    }
-    console.get("instances", instance).await
+    console.for_each(instances, ask).await
 }
 
 async fn build(console: &Console, start: &Start, path: &str, body: Value) -> Result<()> {

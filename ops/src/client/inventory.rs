@@ -10,7 +10,8 @@ use ironlease_types::fleet::{AuditReport, NewKeyPair, NewNetwork};
 use serde_json::json;
 
 use super::output::{Columns, table};
-use super::{Console, say, typed};
+use super::selection::Listing;
+use super::{Console, query, say, typed};
 use crate::text_file;
 
 #[derive(Subcommand)]
@@ -31,9 +32,13 @@ pub enum NetworkAction {
         dns: Vec<IpAddr>,
     },
     /// List the networks
-    List,
+    List(Listing),
     /// List the addresses that have been handed out
-    Addresses { network: Option<String> },
+    Addresses {
+        network: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
     /// Delete a network that has no address in use
     Delete { network: String },
 }
@@ -51,9 +56,11 @@ impl NetworkAction {
                     )
                     .await
             }
-            Self::List => console.list("networks", &[], NETWORKS).await,
-            Self::Addresses { network } => {
-                console.list("vifs", &[("network", network.as_deref())], VIFS).await
+            Self::List(listing) => console.list("networks", &listing, NETWORKS).await,
+            Self::Addresses { network, listing } => {
+                console
+                    .list(&format!("vifs?{}", query(&[("network", network.as_deref())])), &listing, VIFS)
+                    .await
             }
             Self::Delete { network } => {
                 console.delete("networks", &network, &format!("Deleted the network {network}.")).await
@@ -71,7 +78,7 @@ pub enum KeypairAction {
         file: PathBuf,
     },
     /// List the key pairs
-    List,
+    List(Listing),
     /// Delete a key pair; instances that have it keep it
     Delete { keypair: String },
 }
@@ -89,7 +96,7 @@ impl KeypairAction {
                 );
                 console.create("keypairs", NewKeyPair { name, public_key: key }).await
             }
-            Self::List => console.list("keypairs", &[], COLUMNS).await,
+            Self::List(listing) => console.list("keypairs", &listing, COLUMNS).await,
             Self::Delete { keypair } => {
                 console.delete("keypairs", &keypair, &format!("Deleted the key pair {keypair}.")).await
             }

@@ -7,7 +7,8 @@ use ironlease_types::fleet::NewImage;
 use ironlease_types::hardware::BootMode;
 use serde_json::Value;
 
-use super::output::{Columns, sort_by};
+use super::output::Columns;
+use super::selection::Listing;
 use super::{Console, path_of, query};
 
 #[derive(Subcommand)]
@@ -34,7 +35,7 @@ pub enum ImageAction {
         boot_check: Option<String>,
     },
     /// List the catalogue
-    List,
+    List(Listing),
     /// Show one image
     Show { image: String },
     /// Take an image out of the catalogue; instances that run it are not affected
@@ -53,7 +54,7 @@ impl ImageAction {
                     )
                     .await
             }
-            Self::List => console.list("images", &[], COLUMNS).await,
+            Self::List(listing) => console.list("images", &listing, COLUMNS).await,
             Self::Show { image } => console.get("images", &image).await,
             Self::Delete { image } => {
                 console.delete("images", &image, &format!("Deleted the image {image}.")).await
@@ -94,68 +95,9 @@ impl HintAction {
 }
 
 #[derive(Subcommand)]
-pub enum NodeAction {
-    /// List the nodes with their conductors, steps and holds
-    List {
-        /// Such as rack=r1,r2, name=web-* or provision_state=*failed; may be repeated
-        #[arg(long, value_name = "NAME=PATTERN")]
-        filter: Vec<String>,
-        /// A column to sort by, such as name, rack or state
-        #[arg(long, value_name = "COLUMN")]
-        sort: Option<String>,
-    },
-    /// Show one node, with the hint of its last failure
-    Show { node: String },
-    /// Open a node's serial console; Ctrl-] leaves it
-    Console(super::serial::Options),
-    /// Take a node's operation away from a stuck conductor; another resumes it
-    BreakReservation {
-        node: String,
-        /// Fail the operation instead
-        #[arg(long)]
-        abort: bool,
-    },
-}
-
-impl NodeAction {
-    pub(super) async fn run(self, console: &Console) -> Result<()> {
-        const COLUMNS: &Columns = &[
-            "name",
-            "uuid",
-            "state=provision_state",
-            "power=power_state",
-            "rack=failure_domains/rack",
-            "class=resource_class",
-            "instance=instance_name",
-            "conductor=owner",
-            "step",
-            "hold=holds/0/kind",
-            "last failure=hint/code",
-            "observed",
-        ];
-        match self {
-            Self::List { filter, sort } => {
-                let filter = Some(filter.join(",")).filter(|it| !it.is_empty());
-                let path = format!("/fleet/v1/nodes?{}", query(&[("filter", filter.as_deref())]));
-                let mut nodes = console.client.list(&path).await?;
-                sort.map_or(Ok(()), |column| sort_by(&mut nodes, COLUMNS, &column))?;
-                console.show_all(&nodes, COLUMNS)
-            }
-            Self::Show { node } => console.get("nodes", &node).await,
-            Self::Console(options) => options.open(&console.client).await,
-            Self::BreakReservation { node, abort } => {
-                let path = format!("{}/reservation?abort={abort}", path_of("nodes", &node));
-                console.client.delete(&path).await?;
-                console.get("nodes", &node).await
-            }
-        }
-    }
-}
-
-#[derive(Subcommand)]
 pub enum ConductorAction {
     /// List the live conductors
-    List,
+    List(Listing),
     /// End a conductor's lease, so that the others take over its work
     Evict { conductor: String },
     /// Have the conductor at --url hand its work over, and take none until it is restarted
@@ -171,7 +113,7 @@ impl ConductorAction {
         const COLUMNS: &Columns =
             &["name", "group=conductor_group", "version", "joined=joined_at", "reservations"];
         match self {
-            Self::List => console.list("conductors", &[], COLUMNS).await,
+            Self::List(listing) => console.list("conductors", &listing, COLUMNS).await,
             Self::Drain { force } => {
                 let path = format!("/fleet/v1/drain?force={force}");
                 console.show(&console.client.call(reqwest::Method::POST, &path, None).await?)
@@ -187,9 +129,9 @@ impl ConductorAction {
 #[derive(Subcommand)]
 pub enum WebhookAction {
     /// List the webhooks, with the conductors that can serve each
-    List,
+    List(Listing),
     /// List the events that could not be delivered
-    DeadLetters,
+    DeadLetters(Listing),
     /// Deliver a dead letter again
     Retry { dead_letter: String },
     /// Give a dead letter up
@@ -201,8 +143,8 @@ impl WebhookAction {
         const WEBHOOKS: &Columns = &["url", "events", "conductors", "dead letters=dead_letters", "uuid"];
         const LETTERS: &Columns = &["uuid", "at", "event=event/type", "url", "error"];
         match self {
-            Self::List => console.list("webhooks", &[], WEBHOOKS).await,
-            Self::DeadLetters => console.list("dead_letters", &[], LETTERS).await,
+            Self::List(listing) => console.list("webhooks", &listing, WEBHOOKS).await,
+            Self::DeadLetters(listing) => console.list("dead_letters", &listing, LETTERS).await,
             Self::Retry { dead_letter } => {
                 let path = format!("{}/retry", path_of("dead_letters", &dead_letter));
                 console.client.post(&path, Value::Null).await?;

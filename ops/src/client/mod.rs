@@ -8,8 +8,10 @@ mod http;
 mod instances;
 mod inventory;
 mod lists;
+mod nodes;
 pub(crate) mod output;
 mod rollouts;
+mod selection;
 mod serial;
 pub(crate) mod tickets;
 
@@ -27,9 +29,12 @@ pub(crate) use self::http::direct_client;
 pub use self::http::{Client, Failure};
 use self::output::Columns;
 pub(crate) use self::output::{printable, say};
+use self::selection::Listing;
 
 /// How often a command that waits asks again.
 const POLL_PERIOD: std::time::Duration = std::time::Duration::from_millis(200);
+/// How many records a command acts on at a time.
+pub(crate) const AT_ONCE: usize = 64;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -49,8 +54,8 @@ pub(crate) enum Command {
     Ticket(Family<tickets::Action>),
     /// Read what failed, and whose fault it was
     Hint(Family<lists::HintAction>),
-    /// See who owns the nodes, open a serial console, and break a reservation
-    Node(Family<lists::NodeAction>),
+    /// List nodes, give many the same verb, and open a serial console
+    Node(Family<nodes::Action>),
     /// List and evict conductors
     Conductor(Family<lists::ConductorAction>),
     /// See how webhooks are served, and deal with dead letters
@@ -59,7 +64,7 @@ pub(crate) enum Command {
     Events(Single<events::Options>),
     /// Show what exists with no owner, and what is recorded and gone; exit 1 if there is any
     Audit(Single<inventory::Audit>),
-    /// Create or update the nodes that a CSV, YAML or JSON file lists
+    /// Create or update the nodes that a CSV, YAML or JSON file lists, and take them into the pool
     Enroll(Single<crate::roster::Enroll>),
     /// Write the nodes, without their secrets, as a file that enroll takes
     Export(Single<crate::roster::Export>),
@@ -135,7 +140,7 @@ impl Command {
             Self::Keypair(it) => it.connection.run(it.action, inventory::KeypairAction::run).await,
             Self::Ticket(it) => it.connection.run(it.action, tickets::Action::run).await,
             Self::Hint(it) => it.connection.run(it.action, lists::HintAction::run).await,
-            Self::Node(it) => it.connection.run(it.action, lists::NodeAction::run).await,
+            Self::Node(it) => it.connection.run(it.action, nodes::Action::run).await,
             Self::Conductor(it) => it.connection.run(it.action, lists::ConductorAction::run).await,
             Self::Webhook(it) => it.connection.run(it.action, lists::WebhookAction::run).await,
             Self::Events(it) => it.connection.run(it.action, events::Options::follow).await,
@@ -194,8 +199,13 @@ impl Console {
         self.show(&self.client.get(&path_of(plural, ident)).await?)
     }
 
-    async fn list(&self, plural: &str, filters: &[(&str, Option<&str>)], columns: &Columns) -> Result<()> {
-        self.show_all(&self.client.list(&format!("/fleet/v1/{plural}?{}", query(filters))).await?, columns)
+    /// `route` is a collection's name, with any query.
+    async fn find(&self, route: &str, listing: &Listing, columns: &Columns) -> Result<Vec<Value>> {
+        listing.apply(self.client.list(&format!("/fleet/v1/{route}")).await?, columns)
+    }
+
+    async fn list(&self, route: &str, listing: &Listing, columns: &Columns) -> Result<()> {
+        self.show_all(&self.find(route, listing, columns).await?, columns)
     }
 
     async fn create(&self, plural: &str, body: impl Serialize) -> Result<()> {

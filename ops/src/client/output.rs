@@ -6,10 +6,14 @@ use std::io::Write;
 use anyhow::{Context, Result};
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
-use serde_json::Value;
+use ironlease_types::json::items;
+use serde_json::{Value, json};
 
 /// A table's columns. Each is a field's name, or a heading and the path to its value, as in `code=hint/code`.
 pub type Columns = [&'static str];
+
+const FIRST_FIELDS: [&str; 7] =
+    ["name", "uuid", "state", "provision_state", "power_state", "node_name", "hint"];
 
 /// Unlike `println!`, this survives a reader that has gone.
 pub fn say(text: impl AsRef<str>) -> Result<()> {
@@ -71,17 +75,16 @@ fn split(columns: &Columns) -> impl Iterator<Item = (&'static str, &'static str)
     columns.iter().map(|&column| column.split_once('=').unwrap_or((column, column)))
 }
 
-/// By the column with this heading. Items that have nothing there come last.
-pub fn sort_by(items: &mut [Value], columns: &Columns, heading: &str) -> Result<()> {
-    let (_, path) = split(columns).find(|(own, _)| own.eq_ignore_ascii_case(heading)).with_context(|| {
-        let known = Vec::from_iter(split(columns).map(|(own, _)| own)).join(", ");
-        format!("there is no column {heading:?} to sort by; use one of {known}")
-    })?;
-    items.sort_by_cached_key(|item| {
-        let value = item.pointer(&format!("/{path}")).unwrap_or(&Value::Null);
-        (value.is_null(), cell(value))
-    });
-    Ok(())
+/// Reads the column with this heading, or of this field.
+pub fn column(columns: &Columns, heading: &str) -> Result<impl Fn(&Value) -> Value + use<>> {
+    let is_named =
+        |name: &str| name.replace(' ', "_").eq_ignore_ascii_case(&heading.replace([' ', '-'], "_"));
+    let (_, path) =
+        split(columns).find(|(own, path)| is_named(own) || is_named(path)).with_context(|| {
+            let known = Vec::from_iter(split(columns).map(|(own, _)| own)).join(", ");
+            format!("there is no column {heading:?}; use one of {known}")
+        })?;
+    Ok(move |item: &Value| item.pointer(&format!("/{path}")).cloned().unwrap_or_default())
 }
 
 pub fn table(items: &[Value], columns: &Columns) -> String {
@@ -93,7 +96,37 @@ pub fn table(items: &[Value], columns: &Columns) -> String {
     render(std::iter::once(heading).chain(items.iter().map(row)))
 }
 
-/// One resource, a field to a line.
+/// One resource, a field to a line, without those that are empty. What is inside a field is indented below it.
 pub fn record(item: &Value) -> String {
-    render(item.as_object().into_iter().flatten().map(|(key, value)| vec![printable(key), cell(value)]))
+    let mut rows = Vec::new();
+    add_fields(&mut rows, item, "");
+    render(rows.into_iter())
+}
+
+fn add_fields(rows: &mut Vec<Vec<String>>, item: &Value, indent: &str) {
+    let numbered = items(item).zip(1..).map(|(value, number): (_, usize)| (number.to_string(), value));
+    let named = item.as_object().into_iter().flatten().map(|(key, value)| (printable(key), value));
+    let mut fields = Vec::from_iter(named.chain(numbered));
+    fields.retain(|(_, value)| ![json!(null), json!(""), json!([]), json!({})].contains(value));
+    let has_parts = |value: &Value| {
+        (value.is_object() && hint_line(value).is_none()) || items(value).any(Value::is_object)
+    };
+    fields.sort_by_key(|(key, value)| {
+        let place = FIRST_FIELDS.iter().position(|first| first == key).unwrap_or(FIRST_FIELDS.len());
+        (item.is_object() && has_parts(value), place)
+    });
+    for (key, value) in fields {
+        let shown = match value {
+            _ if has_parts(value) => String::new(),
+            // A log's lines stay in their column, so none can pass for a field.
+            Value::String(text) if text.contains('\n') => {
+                Vec::from_iter(text.lines().map(printable)).join("\n")
+            }
+            _ => cell(value),
+        };
+        rows.push(vec![format!("{indent}{key}"), shown]);
+        if has_parts(value) {
+            add_fields(rows, value, &format!("{indent}  "));
+        }
+    }
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::follow::{Progress, Start};
 use super::output::{Columns, hint_line, record, table, tally};
-use super::{Console, Failure, path_of, say, typed};
+use super::selection::Listing;
+use super::{Console, Failure, path_of, query, say, typed};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -19,6 +20,8 @@ pub enum Action {
     List {
         #[arg(long, value_parser = ["running", "paused", "complete", "failed", "cancelled"])]
         state: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// Show one rollout, with each machine's result
     Show { rollout: String },
@@ -91,7 +94,11 @@ impl Action {
                 let rollout = create.start.post(console, "/fleet/v1/rollouts", &create.body()?).await?;
                 see_through(console, rollout, (!create.start.no_wait).then_some(Complete)).await
             }
-            Self::List { state } => console.list("rollouts", &[("state", state.as_deref())], COLUMNS).await,
+            Self::List { state, listing } => {
+                console
+                    .list(&format!("rollouts?{}", query(&[("state", state.as_deref())])), &listing, COLUMNS)
+                    .await
+            }
             Self::Show { rollout } => {
                 show(console, console.client.get(&path_of("rollouts", &rollout)).await?)
             }
@@ -157,7 +164,7 @@ async fn see_through(console: &Console, rollout: Value, wanted: Option<RolloutSt
 
 fn show(console: &Console, mut rollout: Value) -> Result<()> {
     const COLUMNS: &Columns =
-        &["node=node_name", "instance=instance_name", "state", "code=hint/code", "reason"];
+        &["node=node_name", "instance=instance_name", "resource", "state", "code=hint/code", "reason"];
     if console.as_json {
         return console.show(&rollout);
     }
@@ -169,7 +176,12 @@ fn progress(answer: &Value) -> Result<Progress> {
     let rollout: RolloutView<Value> = typed(answer)?;
     let machines = rollout.machines.unwrap_or_default();
     let result = |it: &TurnView<Value>| {
-        let name = it.instance_name.clone().or(it.node_name.clone()).or(it.node.map(Into::into))?;
+        let name = it
+            .instance_name
+            .clone()
+            .or(it.node_name.clone())
+            .or(it.node.map(Into::into))
+            .or(it.resource.clone())?;
         let why = it.hint.as_ref().and_then(hint_line).or(it.reason.clone()).map(|why| format!(": {why}"));
         (it.state > TurnState::Running).then(|| format!("{name} {}{}", it.state, why.unwrap_or_default()))
     };

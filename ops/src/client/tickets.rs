@@ -5,8 +5,10 @@ use clap::Subcommand;
 use ironlease_types::fleet::{Resolution, TicketEvent, TicketView};
 use serde_json::{Value, json};
 
+use super::follow::Progress;
 use super::output::Columns;
-use super::{Console, Failure, POLL_PERIOD, path_of, query, typed};
+use super::selection::{Chosen, Listing};
+use super::{Console, Failure, path_of, query, typed};
 
 pub(crate) const COLUMNS: &Columns = &[
     "uuid",
@@ -27,16 +29,18 @@ pub enum Action {
         all: bool,
         #[arg(long)]
         node: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// Show one ticket, with its evidence and history
     Show {
         /// Its UUID, or its node's name
         ticket: String,
     },
-    /// Check the node and, if it is well, return it to service
+    /// Check each node and, if it is well, return it to service; a ticket is named by its UUID or its node
     Resolve {
-        /// Its UUID, or its node's name
-        ticket: String,
+        #[command(flatten)]
+        tickets: Chosen,
         /// What was done
         #[arg(long)]
         note: Option<String>,
@@ -49,41 +53,49 @@ pub enum Action {
 impl Action {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
         match self {
-            Self::List { all, node } => {
+            Self::List { all, node, listing } => {
                 let filters = [("state", (!all).then_some("open")), ("node", node.as_deref())];
-                console.list("tickets", &filters, COLUMNS).await
+                console.list(&format!("tickets?{}", query(&filters)), &listing, COLUMNS).await
             }
-            Self::Show { ticket } => console.get("tickets", &uuid_of(console, ticket).await?).await,
-            Self::Resolve { ticket, note, inspected } => {
-                let path = path_of("tickets", &uuid_of(console, ticket).await?);
-                console.progress("Checking the node...");
+            Self::Show { ticket } => console.get("tickets", &uuid_of(console, &ticket).await?).await,
+            Self::Resolve { tickets, note, inspected } => {
+                let names =
+                    tickets.names(async |it| console.find("tickets?state=open", &it, COLUMNS).await).await?;
                 let resolution = json!(Resolution { note, inspected });
-                let mut ticket = console.client.post(&format!("{path}/resolve"), resolution).await?;
-                while let TicketView::<Value> { resolved_at: None, history, .. } = typed(&ticket)? {
-                    if let Some(failed) =
-                        history.last().filter(|entry| entry.event == TicketEvent::CheckFailed)
-                    {
-                        let body = json!({"code": "still_broken", "detail": failed.note, "ticket": ticket});
-                        return Err(Failure { status: None, body }.into());
-                    }
-                    tokio::time::sleep(POLL_PERIOD).await;
-                    ticket = console.client.get(&path).await?;
-                }
-                console.show(&ticket)
+                console
+                    .for_each(&names, async |console, ticket| {
+                        resolve(console, ticket, resolution.clone()).await
+                    })
+                    .await
             }
         }
     }
 }
 
-/// A node's name stands for its latest ticket, which is the open one if it has any.
-async fn uuid_of(console: &Console, ident: String) -> Result<String> {
-    if uuid::Uuid::try_parse(&ident).is_ok() {
-        return Ok(ident);
+async fn resolve(console: &Console, ident: &str, resolution: Value) -> Result<Value> {
+    let path = format!("{}/resolve", path_of("tickets", &uuid_of(console, ident).await?));
+    console.progress("Checking the node...");
+    let look = |answer: &Value| {
+        let TicketView::<Value> { resolved_at, history, .. } = typed(answer)?;
+        match history.last().filter(|entry| entry.event == TicketEvent::CheckFailed) {
+            Some(failed) => {
+                let body = json!({"code": "still_broken", "detail": failed.note, "ticket": answer});
+                Err(Failure { status: None, body }.into())
+            }
+            None => Ok(Progress { news: Vec::new(), status: resolved_at.is_none().then(String::new) }),
+        }
+    };
+    console.follow("tickets", console.client.post(&path, resolution).await?, look).await
+}
+
+/// A node's name stands for its oldest open ticket, or else for its latest.
+async fn uuid_of(console: &Console, ident: &str) -> Result<String> {
+    if uuid::Uuid::try_parse(ident).is_ok() {
+        return Ok(ident.into());
     }
     let tickets =
-        console.client.list(&format!("/fleet/v1/tickets?{}", query(&[("node", Some(&ident))]))).await?;
-    let latest = tickets.last().and_then(|ticket| ticket["uuid"].as_str());
-    Ok(latest
-        .with_context(|| format!("the node {ident} has no ticket; `ironlease node show` gives its holds"))?
-        .into())
+        console.client.list(&format!("/fleet/v1/tickets?{}", query(&[("node", Some(ident))]))).await?;
+    let ticket = tickets.iter().find(|ticket| ticket["state"] == "open").or(tickets.last());
+    let missing = || format!("the node {ident} has no ticket; `ironlease node show` gives its holds");
+    Ok(ticket.and_then(|ticket| ticket["uuid"].as_str()).with_context(missing)?.into())
 }

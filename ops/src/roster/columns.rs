@@ -1,6 +1,7 @@
 //! What a column's name means, and how its values are read.
 
 use ironlease_types::names::quoted;
+use ironlease_types::ordered;
 use ironlease_types::secret::is_secret_name;
 use serde_json::Value;
 
@@ -11,6 +12,8 @@ pub enum Target {
     Field(String),
     /// A key of one of its objects, such as `properties`.
     Key(&'static str, String),
+    /// A property that an inspection overwrites, and the one that keeps what was ordered.
+    Ordered(&'static str, &'static str),
     /// A key of `driver_info`, without the prefix that depends on the driver.
     Bmc(&'static str),
     Macs,
@@ -25,6 +28,11 @@ pub enum Shape {
     Prose,
     Flag,
     Count,
+    /// A size, which becomes MiB. Without a unit it is in GiB, if `true`; if not, it must leave no doubt.
+    Memory(bool),
+    /// A count, perhaps with what is counted.
+    Amount,
+    Disks,
     Words,
     Object,
     Objects,
@@ -75,6 +83,17 @@ const PROPERTIES: &[(&str, Shape)] = &[
     ("cpu_arch arch architecture", Shape::Line), ("capabilities", Shape::Line),
 ];
 
+/// What else a machine was ordered with, each after its property.
+#[rustfmt::skip]
+const ORDERED: &[(&str, &str, Shape)] = &[
+    (ordered::SERIAL, "serial serial_number serial_no service_tag sn", Shape::Line),
+    (ordered::MEMORY_MB, "memory_gb ram_gb memory_gib ram_gib", Shape::Memory(true)),
+    (ordered::MEMORY_MB, "memory ram", Shape::Memory(false)),
+    (ordered::DISKS, "disks disk_count", Shape::Disks),
+    (ordered::NICS, "nic_count", Shape::Amount),
+    (ordered::GPUS, "gpus gpu gpu_count", Shape::Amount),
+];
+
 /// The prefixes of the drivers' keys in `driver_info`.
 const DRIVERS: &[&str] = &["redfish", "ipmi"];
 const BMC_MAKES: &[&str] = &["bmc", "idrac", "ilo"];
@@ -96,6 +115,13 @@ pub fn plain(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+impl Target {
+    fn of_property(key: &str) -> Self {
+        let pair = ordered::OVERWRITTEN.into_iter().find(|(found, order)| [*found, *order].contains(&key));
+        pair.map_or_else(|| Self::Key("properties", key.into()), |(found, order)| Self::Ordered(found, order))
+    }
+}
+
 impl Column {
     pub fn named(written: &str) -> Option<Self> {
         let column = |target, shape| Some(Self { target, shape });
@@ -115,7 +141,10 @@ impl Column {
             return column(Target::Bmc(key), *shape);
         }
         if let Some((names, shape)) = PROPERTIES.iter().find(|(names, _)| is_among(names)) {
-            return column(Target::Key("properties", first(names).into()), *shape);
+            return column(Target::of_property(first(names)), *shape);
+        }
+        if let Some((key, _, shape)) = ORDERED.iter().find(|(_, names, _)| is_among(names)) {
+            return column(Target::of_property(key), *shape);
         }
         if name == "rootdevice" {
             return column(Target::Key("properties", "root_device".into()), Shape::Object);
@@ -156,7 +185,7 @@ impl Column {
         let name = plain(written);
         let lists = FIELDS.iter().chain(PROPERTIES).map(|(names, _)| *names);
         let known = lists
-            .chain(BMC.iter().map(|(_, names, _)| *names))
+            .chain(BMC.iter().chain(ORDERED).map(|(_, names, _)| *names))
             .chain([MACS, DRIVER_KEYS])
             .flat_map(|names| names.split(' '));
         // Short words are near too many others: `cost` is no slip for `host`.
@@ -210,6 +239,9 @@ impl Shape {
             },
             (Self::Flag, value) => flag(&value).map(Value::from),
             (Self::Count, value) => count(&value),
+            (Self::Memory(is_in_gib), value) => mebibytes(&scalar(&value)?, is_in_gib),
+            (Self::Amount, value) => as_written(value, |text| ordered::parse_amount(text).err()),
+            (Self::Disks, value) => as_written(value, |text| ordered::parse_disks(text).err()),
             (Self::Words, Value::Array(items)) => {
                 // Bifrost lists a node's `nics` as objects.
                 let word = |item: Value| {
@@ -244,6 +276,32 @@ fn scalar(value: &Value) -> Result<String, String> {
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
         _ => Err("the value must be one text, and no list or map".into()),
     }
+}
+
+fn as_written(value: Value, fault: fn(&str) -> Option<&'static str>) -> Result<Value, String> {
+    let line = Shape::Line.read(value)?;
+    line.as_str().and_then(fault).map_or(Ok(line), |why| Err(format!("the value {why}")))
+}
+
+/// Memory is sold in powers of two, whatever its unit is called.
+fn mebibytes(text: &str, is_in_gib: bool) -> Result<Value, String> {
+    let unclear =
+        || format!("'{}' is no clear size of memory; write it with its unit, such as 256 GB", quoted(text));
+    let (number, unit) = ordered::quantity(text).ok_or_else(unclear)?;
+    // In 1.024 the point may separate thousands.
+    let is_ambiguous = text
+        .split_once('.')
+        .is_some_and(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count() == 3);
+    let shift = match unit.as_str() {
+        _ if is_ambiguous => return Err(unclear()),
+        "t" | "tb" | "tib" => 20,
+        "g" | "gb" | "gib" => 10,
+        "" if is_in_gib || number < 1024.0 => 10,
+        "m" | "mb" | "mib" => 0,
+        "" if number >= 16384.0 => 0,
+        _ => return Err(unclear()),
+    };
+    count(&(number * f64::from(1 << shift)).into())
 }
 
 fn count(value: &Value) -> Result<Value, String> {

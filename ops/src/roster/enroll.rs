@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ironlease_types::fleet::{EntryResult, Outcome};
-use serde_json::json;
+use ironlease_types::fleet::{EntryKind, EntryResult, Outcome};
+use serde_json::{Value, json};
 
+use super::intake::Intake;
 use super::plan::Plan;
 use super::{Format, Problem, Roster};
 use crate::client::Console;
@@ -24,6 +25,8 @@ pub struct Enroll {
     /// Check everything, say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    intake: Intake,
 }
 
 impl Enroll {
@@ -51,10 +54,17 @@ impl Enroll {
                 return Err(Problem::report(problems, &self.file, consequence));
             }
         }
-        self.show(console, &groups, &reports)
+        let (document, lines) = self.summary(&groups, &reports);
+        if self.dry_run || !self.intake.is_asked_for() {
+            return console.report(&document, &lines);
+        }
+        lines.iter().for_each(|line| console.progress(line));
+        let nodes = groups.iter().flatten().filter(|entry| entry.kind == EntryKind::Node);
+        self.intake.run(console, &Vec::from_iter(nodes.filter_map(|node| node.text("uuid"))), document).await
     }
 
-    fn show(&self, console: &Console, groups: &[Group], reports: &[Vec<EntryResult>]) -> Result<()> {
+    /// For programs, and for people.
+    fn summary(&self, groups: &[Group], reports: &[Vec<EntryResult>]) -> (Value, Vec<String>) {
         let (mut tally, mut changes, mut lines) = (Tally::default(), Vec::new(), Vec::new());
         for (entry, report) in groups.iter().flatten().zip(reports.iter().flatten()) {
             tally.add(entry, report.outcome);
@@ -72,7 +82,7 @@ impl Enroll {
         lines.extend(groups.is_empty().then(|| "The file lists no nodes.".into()));
         lines.extend(self.dry_run.then(|| "This was a dry run: nothing was changed.".into()));
         lines.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
-        console.report(&json!({"dry_run": self.dry_run, "counts": tally, "changes": changes}), &lines)
+        (json!({"dry_run": self.dry_run, "counts": tally, "changes": changes}), lines)
     }
 }
 

@@ -27,6 +27,7 @@ const NODE_FIELDS: &[&str] = &[
 const COLUMNS: &[&str] = &[
     "name", "uuid", "driver", "bmc_address", "bmc_port", "system_id", "username", "password", "verify_ca", "mac",
     "rack", "row", "room", "zone", "pdu", "resource_class", "traits", "cpus", "memory_mb", "local_gb", "cpu_arch",
+    "serial", "disks", "nic_count", "gpus",
     "capabilities", "conductor_group", "shard", "owner", "lessee", "description", "chassis_uuid", "parent_node",
     "automated_clean", "disable_power_off", "retired", "retired_reason", "driver_info", "properties", "extra",
     "network_data", "ports", "portgroups",
@@ -178,6 +179,11 @@ fn take_cell(node: &mut Fields, prefix: &str, target: &Target, column: &str) -> 
     match target {
         Target::Field(field) => take(node, field),
         Target::Key(object, key) => take(node.get_mut(*object)?.as_object_mut()?, key),
+        Target::Ordered(found, order) => {
+            let properties = node.get_mut("properties")?.as_object_mut()?;
+            let is_as_ordered = properties.get(*found) == properties.get(*order);
+            is_as_ordered.then(|| take(properties, found))?.inspect(|_| _ = properties.remove(*order))
+        }
         Target::Bmc(key) => take(node.get_mut("driver_info")?.as_object_mut()?, &format!("{prefix}_{key}")),
         Target::Macs => {
             let ports = node.get("ports")?.as_array()?.iter();

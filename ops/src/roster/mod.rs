@@ -4,6 +4,7 @@ mod address;
 mod columns;
 mod enroll;
 mod export;
+mod intake;
 mod metal3;
 mod plan;
 mod records;

@@ -6,7 +6,7 @@ use ironlease_types::names::{normalize_mac, quoted};
 use ironlease_types::secret::find_secret;
 use serde_json::{Value, json};
 
-use super::columns::{Column, Shape, Target};
+use super::columns::{Column, Shape, Target, plain};
 use super::{Fields, Problem, Roster, address};
 
 /// The fields of a node whose secrets a conductor seals and masks.
@@ -61,7 +61,10 @@ impl Roster {
     }
 
     fn add_cell(&mut self, row: &mut Row, name: &str, value: Value, may_nest: bool) {
-        let Some(column) = self.column(&row.place, name).filter(|_| !value.is_null()) else { return };
+        // Bifrost lists addresses under this name, and an order counts cards.
+        let counts_nics = plain(name) == "nics" && Shape::Amount.read(value.clone()).is_ok();
+        let column = self.column(&row.place, if counts_nics { "nic_count" } else { name });
+        let Some(column) = column.filter(|_| !value.is_null()) else { return };
         let added = column.shape.read(value).and_then(|value| match (column.target, value) {
             (Target::Other, Value::Object(cells)) if may_nest => {
                 cells.into_iter().for_each(|(name, value)| self.add_cell(row, &name, value, false));
@@ -141,6 +144,9 @@ impl Row {
                 Ok(())
             }
             (Target::Key(object, key), value) => self.add_key(column, object, key, value),
+            (Target::Ordered(found, order), value) => [found, order]
+                .into_iter()
+                .try_for_each(|key| self.add_key(column, "properties", key.into(), value.clone())),
             (Target::Bmc("address"), Value::String(text)) => {
                 let (driver, parts) = address::split(&text)?;
                 self.driver_of_address = driver;

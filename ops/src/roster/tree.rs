@@ -53,12 +53,13 @@ fn has_column(value: &Value, is_sought: fn(&Column) -> bool) -> bool {
     }
 }
 
-/// TripleO's names have units and drivers that they would not have in another file.
+/// TripleO's names have units and drivers that they would not have in another file. Its sizes are often made up, and so
+/// are no order.
 fn from_tripleo<'a>(column: &'a str, value: &Value) -> (&'a str, Value) {
     match column {
-        "cpu" => ("cpus", value.clone()),
-        "memory" => ("memory_mb", value.clone()),
-        "disk" => ("local_gb", value.clone()),
+        "cpu" => ("properties.cpus", value.clone()),
+        "memory" => ("properties.memory_mb", value.clone()),
+        "disk" => ("properties.local_gb", value.clone()),
         "pm_type" if value.as_str().is_some_and(|driver| driver.ends_with("_ipmitool")) => {
             (column, "ipmi".into())
         }

@@ -4,16 +4,22 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use ironlease_agent::inventory::{Cpu, DiskFacts, Interface, Inventory, Memory};
-use ironlease_agent::{Disk, EraseMethods, Login, Machine, Shutdown, find_config_drive};
+use ironlease_agent::inventory::{
+    Cpu, DiskFacts, DiskHealth, Interface, Inventory, Memory, MemoryModule, PciDevice,
+};
+use ironlease_agent::{Capacity, Disk, EraseMethods, Login, Machine, Shutdown, find_config_drive};
 use ironlease_types::agent::network::Network;
 use ironlease_types::hardware::BootMode;
 use parking_lot::{Condvar, Mutex};
 
 use super::SAMPLE_PAYLOAD_OFFSET;
+use crate::MachineFault;
 
-const MEMORY_MIB: u64 = 16 << 10;
+const MODULE_MIB: u64 = 8 << 10;
+/// Many machines share the real one.
+const CAPACITY: Capacity = Capacity { threads: 1, memory_bytes: 2 << 20 };
 const FIRST_DISK: &str = "/dev/sda";
 const PAYLOAD_BYTES: usize = 32;
 
@@ -43,6 +49,9 @@ pub struct FileMachine {
     shutdown: Mutex<Option<Shutdown>>,
     login: Mutex<Option<Login>>,
     pub(super) network: Mutex<Network>,
+    /// Those of the simulator's machine that it stands for.
+    pub(super) conditions: Mutex<Vec<MachineFault>>,
+    memory_errors: AtomicU64,
 }
 
 impl FileMachine {
@@ -61,6 +70,8 @@ impl FileMachine {
             shutdown: Mutex::default(),
             login: Mutex::default(),
             network: Mutex::default(),
+            conditions: Mutex::default(),
+            memory_errors: AtomicU64::default(),
         };
         machine.inventory.boot.current_boot_mode = BootMode::Uefi;
         std::fs::create_dir_all(directory.join("efivars"))?;
@@ -71,6 +82,10 @@ impl FileMachine {
             }
         }
         Ok(machine)
+    }
+
+    fn has(&self, fault: MachineFault) -> bool {
+        self.conditions.lock().contains(&fault)
     }
 
     pub fn set_boot_mode(&self, mode: BootMode) {
@@ -142,6 +157,16 @@ impl FileMachine {
     }
 }
 
+fn memory(modules: u64) -> Memory {
+    let module = |slot| MemoryModule {
+        slot: Some(format!("DIMM {slot}")),
+        size_mb: MODULE_MIB,
+        ..MemoryModule::default()
+    };
+    let physical_mb = modules * MODULE_MIB;
+    Memory { total: physical_mb << 20, physical_mb, modules: (1..=modules).map(module).collect() }
+}
+
 fn inventory(macs: &[&str], disk_sizes: &[u64]) -> Inventory {
     let interface = |(index, mac): (usize, &&str)| Interface {
         name: format!("eth{index}"),
@@ -162,7 +187,7 @@ fn inventory(macs: &[&str], disk_sizes: &[u64]) -> Inventory {
         interfaces: macs.iter().enumerate().map(interface).collect(),
         disks: ('a'..='z').zip(disk_sizes).map(disk).collect(),
         cpu: Cpu { count: 4, socket_count: 1, architecture: "x86_64".into(), ..Cpu::default() },
-        memory: Memory { total: MEMORY_MIB << 20, physical_mb: MEMORY_MIB },
+        memory: memory(2),
         ..Inventory::default()
     }
 }
@@ -171,6 +196,19 @@ impl Machine for FileMachine {
     fn inventory(&self) -> Inventory {
         let mut inventory = self.inventory.clone();
         inventory.boot.current_boot_mode = self.boot_mode.lock().unwrap_or(inventory.boot.current_boot_mode);
+        if self.has(MachineFault::HalfMemory) {
+            inventory.memory = memory(1);
+        }
+        let gpu = |bus: &str| PciDevice {
+            bus: bus.into(),
+            vendor_id: "10de".into(),
+            product_id: "2330".into(),
+            class: "030200".into(),
+            revision: None,
+        };
+        if self.has(MachineFault::UnlistedGpus) {
+            inventory.pci_devices.extend(["0000:17:00.0", "0000:65:00.0"].map(gpu));
+        }
         inventory.disks.retain_mut(|disk| {
             let file = self.path(&disk.name).metadata();
             disk.is_read_only = file.as_ref().is_ok_and(|file| file.permissions().readonly());
@@ -200,6 +238,19 @@ impl Machine for FileMachine {
         let file = self.open(disk)?;
         file.set_len(0)?;
         file.set_len(disk.size).map(|()| Some("truncation"))
+    }
+
+    fn disk_health(&self, _: &DiskFacts) -> Option<DiskHealth> {
+        let failure = self.has(MachineFault::DiskWornOut).then(|| "its reliability is degraded".into());
+        Some(DiskHealth { failure, ..DiskHealth::default() })
+    }
+
+    fn capacity(&self) -> Capacity {
+        CAPACITY
+    }
+
+    fn memory_errors(&self) -> u64 {
+        self.memory_errors.fetch_add(self.has(MachineFault::MemoryErrors).into(), Ordering::Relaxed)
     }
 
     fn efi_variables(&self) -> Option<PathBuf> {

@@ -40,11 +40,10 @@ impl Agents {
             (Vec::new(), JoinSet::new(), Arc::<Mutex<_>>::default());
         for index in 0..sim.machine_count() {
             let view = sim.machine(index);
-            let machine = Arc::new(FileMachine::create(
-                &directory.join(&view.name),
-                &[&view.mac_address],
-                &[DISK_BYTES],
-            )?);
+            let mut machine =
+                FileMachine::create(&directory.join(&view.name), &[&view.mac_address], &[DISK_BYTES])?;
+            machine.inventory.system_vendor.serial_number = view.serial_number;
+            let machine = Arc::new(machine);
             running.spawn(follow_power(sim.clone(), index, machine.clone(), boot_server.clone()));
             machines.push(machine);
         }
@@ -78,6 +77,7 @@ async fn follow_power(
     let look = || {
         let view = sim.machine(index);
         machine.fail_reads(view.faults.contains(&MachineFault::DiskReadFails));
+        machine.conditions.lock().clone_from(&view.faults);
         machine.stall(view.faults.contains(&MachineFault::StallsDiskRead));
         view
     };

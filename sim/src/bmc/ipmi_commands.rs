@@ -27,7 +27,10 @@ impl Bmc {
         match (function, data) {
             (Function::DEVICE_ID, _) => IDENTITY.to_vec(),
             (Function::SYSTEM_GUID, _) => [&[code::OK][..], &self.uuid.as_u128().to_le_bytes()].concat(),
-            (Function::CHASSIS_STATUS, _) => vec![code::OK, u8::from(self.machine.power == Power::On), 0, 0],
+            (Function::CHASSIS_STATUS, _) => {
+                let fan_fault = u8::from(self.has(Fault::HealthCritical)) << 3;
+                vec![code::OK, u8::from(self.machine.power == Power::On), 0, fan_fault]
+            }
             (Function::CHASSIS_CONTROL, &[control]) => vec![self.control_chassis(control)],
             (Function::COLD_RESET, _) => {
                 self.log(CommandKind::ResetBmc, &self.ipmi.sender.clone());

@@ -18,6 +18,7 @@ pub const DRIVES: [(&str, u64); 6] = [
     ("HDD", 4000 * GIB),
     ("HDD", 4000 * GIB),
 ];
+const MODULE_GIB: u64 = 32;
 const MAX_LOG_ENTRIES: u64 = 500;
 
 #[derive(Default)]
@@ -54,15 +55,23 @@ impl Parts {
 
 impl Bmc {
     pub(super) fn describe_parts(&self, system: &mut Value) {
-        for name in ["Bios", "EthernetInterfaces", "Processors", "SecureBoot", "Storage"] {
+        for name in ["Bios", "EthernetInterfaces", "Memory", "Processors", "SecureBoot", "Storage"] {
             system[name] = self.link(&format!("Systems/1/{name}"));
         }
         system["UUID"] = json!(self.uuid);
         system["Model"] = "Simulated".into();
         system["BiosVersion"] = self.parts.version("bios").into();
-        system["MemorySummary"] = json!({"TotalSystemMemoryGiB": 64});
+        system["MemorySummary"] = json!({"TotalSystemMemoryGiB": MODULE_GIB * self.modules()});
         system["IndicatorLED"] = self.parts.system_light.as_deref().unwrap_or("Off").into();
-        system["Status"] = json!({"Health": if self.jobs.interrupted > 0 { "Critical" } else { "OK" }});
+        let health = |is_critical| if is_critical { "Critical" } else { "OK" };
+        system["Status"] = json!({
+            "Health": health(self.jobs.interrupted > 0),
+            "HealthRollup": health(self.has(Fault::HealthCritical)),
+        });
+    }
+
+    fn modules(&self) -> u64 {
+        if self.has(Fault::HalfMemory) { 1 } else { 2 }
     }
 
     pub(super) fn collection<T: ToString>(&self, path: &[&str], ids: impl IntoIterator<Item = T>) -> Value {
@@ -77,6 +86,12 @@ impl Bmc {
     pub(super) fn part(&self, path: &[&str]) -> Option<Value> {
         Some(match path {
             ["Systems", "1", "Storage", rest @ ..] => self.storage(path, rest)?,
+            ["Systems", "1", "Memory"] if !self.has(Fault::UnknownMemory) => {
+                self.collection(path, 1..=self.modules())
+            }
+            ["Systems", "1", "Memory", id @ ("1" | "2")] => {
+                json!({"DeviceLocator": format!("DIMM {id}"), "CapacityMiB": MODULE_GIB << 10})
+            }
             ["Systems", "1", "Processors"] => self.collection(path, [1, 2]),
             ["Systems", "1", "Processors", "1" | "2"] => json!({
                 "ProcessorType": "CPU", "InstructionSet": "x86-64", "Model": "Simulated CPU", "MaxSpeedMHz": 3000, "TotalThreads": 8,

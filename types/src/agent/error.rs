@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Erase,
     #[strum(serialize = "ProtectedDeviceError", message = "A disk is protected")]
     Protected,
+    #[strum(serialize = "BurnInError", message = "The hardware made an error under load")]
+    BurnIn,
     #[strum(message = "No suitable disk was found")]
     DeviceNotFound,
     #[strum(

@@ -154,3 +154,11 @@ pub struct Reboot {
 pub struct Rescue {
     pub password: String,
 }
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replace {
+    /// With one, the machine that it leaves is reported as bad.
+    pub reason: Option<String>,
+}

@@ -24,6 +24,9 @@ pub struct NodeView<H = Hint> {
     #[serde(default)]
     pub failure_domains: BTreeMap<String, String>,
     pub serial_number: Option<String>,
+    /// The project that Ironic's API calls its `owner`.
+    pub project: Option<String>,
+    pub lessee: Option<String>,
     pub conductor_group: String,
     pub observed: bool,
     #[serde(default)]
@@ -36,6 +39,13 @@ pub struct NodeView<H = Hint> {
     pub operation: Option<String>,
     pub operation_started_at: Option<Time>,
     pub step: Option<String>,
+    /// Set until it has come to its end.
+    pub intake: Option<IntakeView>,
+    /// What its BMC shows of a critical state.
+    pub alarm: Option<String>,
+    /// Its open tickets, whether or not they hold it.
+    #[serde(default)]
+    pub tickets: Vec<Uuid>,
     pub holds: Vec<HoldView>,
     pub cooling_off_until: Option<Time>,
     /// The ticket of the incident that keeps it out of placement.
@@ -54,6 +64,38 @@ impl<H> NodeView<H> {
     pub fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.uuid.to_string())
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum IntakeStage {
+    Manage,
+    Inspect,
+    BurnIn,
+    Clean,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct IntakeView {
+    pub stage: IntakeStage,
+    /// False if its stage has failed, or its node is held.
+    pub is_running: bool,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewIntake {
+    /// The least time for each of the CPUs, the memory and the disks. 0 leaves the burn-in out.
+    pub burn_in_secs: Option<u32>,
+}
+
+/// That a machine is bad.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    pub reason: String,
 }
 
 /// One reason for maintenance.

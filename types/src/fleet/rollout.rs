@@ -79,6 +79,8 @@ pub struct RolloutView<H = Hint> {
     pub state: RolloutState,
     pub waiting_for: Option<String>,
     pub group: Option<Uuid>,
+    /// The stack whose `update_policy` it carries out.
+    pub stack: Option<Uuid>,
     pub image: Option<String>,
     pub runbook: Option<String>,
     pub include_tenants: bool,
@@ -101,6 +103,8 @@ pub struct TurnView<H = Hint> {
     pub node_name: Option<String>,
     pub instance: Option<Uuid>,
     pub instance_name: Option<String>,
+    /// The member of a stack's group.
+    pub resource: Option<String>,
     pub state: TurnState,
     /// Why it was skipped.
     pub reason: Option<String>,

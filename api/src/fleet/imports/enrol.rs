@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ironlease_model::{Chassis, Draft, Node, Port, PortGroup, node};
 use ironlease_types::fleet::{Entry, EntryKind, EntryResult, Outcome};
 use ironlease_types::names::quoted;
-use ironlease_types::{Refusal, State};
+use ironlease_types::{Architecture, Refusal, State, ordered};
 use serde_json::{Map, Value};
 
 use super::{compare, has_mask, id_of};
@@ -77,11 +77,13 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
     let (id, scene) = (id_of::<Node>(entry)?, Scene { fleet: draft.fleet, call });
     let (old, mut given) = (draft.get(id), entry.fields.clone());
     let notes = drop_masks(&mut given, old.as_ref());
+    old.iter().for_each(|old| keep_findings(&mut given, old));
     let traits = given.remove("traits").map(serde_json::from_value::<BTreeSet<String>>).transpose();
     let traits = traits.map_err(|_| Refusal::invalid("traits must be a list of strings."))?;
     let (document, _) = overlay(given, old.as_ref(), scene)?;
     let mut settings = nodes::settings(&document, old.as_ref().map(|old| &*old.settings), scene)?;
-    settings.traits = traits.unwrap_or(settings.traits);
+    let found = old.as_ref().map(|old| &old.found_traits & &old.settings.traits).unwrap_or_default();
+    settings.traits = traits.map_or(settings.traits, |traits| &traits | &found);
     settings.conductor_group.make_ascii_lowercase();
     let mut new = match old.clone() {
         // An edit would be refused while the node is busy.
@@ -97,6 +99,38 @@ fn node(draft: &mut Draft, entry: &Entry, call: &Call) -> Result<EntryResult, Re
         new = node::set_maintenance(draft, new, true, None)?;
     }
     Ok(EntryResult { notes, ..compare(old.as_ref(), &new) })
+}
+
+/// A roster's `memory_mb` and the like say what was ordered, and do not undo what an inspection has found.
+fn keep_findings(given: &mut Map<String, Value>, old: &Node) {
+    let (Some(Value::Object(given)), had) = (given.get_mut("properties"), old.settings.properties.to_map())
+    else {
+        return;
+    };
+    for (key, order) in ordered::OVERWRITTEN {
+        let is_order = given.contains_key(key) && given.get(key) == given.get(order);
+        if is_order && old.inspection_started_at.is_some() && had.contains_key(key) {
+            given.remove(key);
+        }
+    }
+    let text = |properties: &Map<String, Value>, key: &str| Some(properties.get(key)?.as_str()?.to_owned());
+    let pair = |key| text(given, key).zip(text(&had, key)).filter(|_| old.inspection_started_at.is_some());
+    let architecture = |name: &str| name.parse::<Architecture>().ok();
+    let words = |list: &str| BTreeSet::from_iter(list.split(',').map(|word| word.trim().to_owned()));
+    let agreeing = [
+        pair("cpu_arch")
+            .filter(|(given, had)| architecture(given).is_some_and(|it| architecture(had) == Some(it)))
+            .map(|_| "cpu_arch"),
+        // An inspection adds the boot mode.
+        pair("capabilities")
+            .filter(|(given, had)| {
+                (&words(given) ^ &words(had))
+                    .iter()
+                    .all(|it| it.starts_with("boot_mode:") && !given.contains("boot_mode"))
+            })
+            .map(|_| "capabilities"),
+    ];
+    agreeing.into_iter().flatten().for_each(|key| _ = given.remove(key));
 }
 
 /// A mask stands for whatever the node has. Returns a note for each key at which it has nothing.

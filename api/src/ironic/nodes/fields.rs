@@ -30,10 +30,11 @@ fn below<'a>(node: &Node, scene: Scene<'a>, part: &str) -> Shown<'a> {
     Shown::Links(links(scene.call, ["nodes/", &node.ident(), "/", part].concat()))
 }
 
-/// Ironic has no word for a deploy fault, so that one is ours.
+/// Ironic has no word for a deploy fault or one of the hardware, so those are ours.
 pub(super) fn fault(node: &Node) -> Option<&'static str> {
     node.automatic_hold().map(|hold| match hold.kind() {
         HoldKind::PowerFault => "power failure",
+        HoldKind::HardwareFault => "hardware failure",
         HoldKind::CleanFault => "clean failure",
         HoldKind::DeployFault | HoldKind::Operator => "deploy failure",
     })

@@ -20,8 +20,14 @@ fn by_states(words: &str, _: &Fleet) -> Made {
 
 /// A misspelt fault must not pass for a healthy fleet. The last two are Ironic's, and never occur here.
 fn by_fault(word: &str, _: &Fleet) -> Made {
-    const FAULTS: [&str; 5] =
-        ["power failure", "clean failure", "deploy failure", "rescue abort failure", "service failure"];
+    const FAULTS: [&str; 6] = [
+        "power failure",
+        "clean failure",
+        "deploy failure",
+        "hardware failure",
+        "rescue abort failure",
+        "service failure",
+    ];
     let wanted = FAULTS.into_iter().find(|fault| *fault == word);
     let unknown = || Refusal::invalid(format!("fault must be one of: {}.", FAULTS.join(", ")));
     by(wanted.ok_or_else(unknown)?, |node, wanted| fault(node) == Some(*wanted))

@@ -37,6 +37,7 @@ const MEASURES: &[(&str, Measure)] = &[
     ("failover", |_| Box::pin(failover::measure())),
     ("placement", |_| Box::pin(placement::measure())),
     ("stacks", |_| Box::pin(stacks::measure())),
+    ("rollouts", |_| Box::pin(stacks::measure_rollouts())),
     ("throughput", |_| Box::pin(throughput::measure())),
     ("subscribers", |_| Box::pin(subscribers::measure())),
     ("growth", |_| Box::pin(growth::measure())),

@@ -124,10 +124,7 @@ fn slowest_percent(fleet: &mut Fleet, needs: &Needs, fits: bool) -> Result<f64> 
     for _ in 0..PLACEMENTS {
         commit(fleet, |draft| {
             let began = Instant::now();
-            let placed = place(
-                draft,
-                &Search { needs, image: Default::default(), tried: &[], needs_known_power: false },
-            );
+            let placed = place(draft, &Search::new(needs));
             times.push(millis_since(began));
             ensure!(placed.is_ok() == fits, "unexpected: {placed:?}");
             if let Some(mut node) = placed.ok().and_then(|(id, _)| draft.get(id)) {

@@ -1,4 +1,4 @@
-//! A stack of fake servers against as many bare instances.
+//! A stack of fake servers against as many bare instances, and groups and rollouts of such servers.
 
 use std::time::Instant;
 
@@ -28,6 +28,35 @@ pub async fn measure() -> Result<Vec<Row>> {
             Row::cost(format!("A stack of 1,000 servers is created, {store}"), "ms", stacked),
             Row::cost(format!("That stack against the bare instances, {store}"), "times", ratios).target(5.0),
         ]);
+    }
+    Ok(rows)
+}
+
+/// A group of each size, and then an image over it.
+pub async fn measure_rollouts() -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for (store, plan) in rig::both_stores()? {
+        let stage = plan.machines(1).start().await?;
+        prepare(&stage, FLEET).await?;
+        let (client, image) = (stage.client(), stage.image("good-2.iso"));
+        for count in [FLEET / 4, FLEET] {
+            let (mut created, mut rolled) = (Vec::new(), Vec::new());
+            for _ in 0..ROUNDS {
+                let (began, group) =
+                    (Instant::now(), json!({"name": "web", "count": count, "image": "good"}));
+                client.post("/fleet/v1/groups?wait=true", group).await?;
+                created.push(millis_since(began));
+                let (began, rollout) =
+                    (Instant::now(), json!({"name": "os", "group": "web", "image": image, "batch": 10}));
+                let rollout = client.post("/fleet/v1/rollouts?wait=true", rollout).await?;
+                rolled.push(millis_since(began) / count as f64);
+                ensure!(rollout["counts"]["done"] == count, "the rollout ended with {}", rollout["counts"]);
+                client.delete("/fleet/v1/rollouts/os").await?;
+                client.delete("/fleet/v1/groups/web?wait=true").await?;
+            }
+            rows.push(Row::cost(format!("A group of {count} becomes active, {store}"), "ms", created));
+            rows.push(Row::cost(format!("An image over those {count}, for each, {store}"), "ms", rolled));
+        }
     }
     Ok(rows)
 }

@@ -28,7 +28,9 @@ pub(super) fn check_state(state: &State, commit: &Commit, findings: &mut Finding
         let (mut claims, mut holds) = (BTreeSet::new(), BTreeSet::new());
         for (uuid, node) in state.nodes() {
             claims.extend(node.instance.map(|instance| (instance, uuid)));
-            holds.extend(node.automatic_holds.iter().flatten().map(|ticket| (*ticket, uuid)));
+            holds.extend(
+                node.automatic_holds.iter().flatten().chain(&node.tickets).map(|ticket| (*ticket, uuid)),
+            );
             if node.has_failed_deploy() && node.hint.is_none() {
                 add(Rule::FailureWithoutHint, format!("{} is in deploy failed with no hint", node.name));
             }
@@ -141,7 +143,10 @@ impl<'a> Transitions<'a> {
             return Some((Rule::HeldNodeChosen, "was given to an instance while in maintenance".into()));
         }
         let hint = new.hint.as_ref()?;
-        if new.automatic_holds.len() > old.automatic_holds.len() && hint.fault == Fault::Client {
+        if new.automatic_holds.len() > old.automatic_holds.len()
+            && hint.fault == Fault::Client
+            && !self.was_reported(&new.name, at)
+        {
             return Some((Rule::HeldForClientFault, format!("was held for {}", hint.cause)));
         }
         if old.has_failed_deploy() || !new.has_failed_deploy() {
@@ -167,6 +172,10 @@ impl<'a> Transitions<'a> {
             });
         (!is_explained)
             .then(|| (Rule::NeedlessFailure, format!("failed with {}, which no fault explains", hint.cause)))
+    }
+
+    fn was_reported(&self, host: &str, at: Duration) -> bool {
+        self.calls(Duration::ZERO, at).any(|call| call.operation == Operation::Report && call.subject == host)
     }
 
     fn was_broken(&self, host: &str, at: Duration) -> bool {

@@ -3,6 +3,7 @@
 mod foreign_rosters;
 mod from_ironic;
 mod imports;
+mod intake;
 mod metal3;
 mod openapi;
 mod rosters;

@@ -37,7 +37,7 @@ async fn the_examples_enrol_once_and_then_change_nothing() {
     assert_has(&node, json!({"driver": "redfish", "provision_state": "enroll", "driver_info": driver_info}));
     assert_has(
         &node,
-        json!({"properties": {"rack": "r2", "memory_mb": 524_288}, "traits": ["CUSTOM_GPU", "CUSTOM_SSD"]}),
+        json!({"properties": {"rack": "r2", "memory_mb": 524_288, "ordered_memory_mb": 524_288}, "traits": ["CUSTOM_GPU", "CUSTOM_SSD"]}),
     );
     assert_eq!(client.list("/v1/portgroups/blade-1-bond/ports").await.unwrap().len(), 2);
     assert!(client.get("/v1/nodes/blade-1").await.unwrap()["chassis_uuid"].is_string());

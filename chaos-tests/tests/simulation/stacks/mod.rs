@@ -6,7 +6,9 @@ mod fabric;
 mod hidden;
 mod leaks;
 mod properties;
+mod rolling;
 mod sequences;
+mod server_groups;
 mod tenants;
 mod updates;
 

@@ -45,6 +45,7 @@ impl Compiler<'_> {
                 properties: with_index(&member_properties, index_var, &name, &self.budget)?,
                 metadata: with_index(&metadata, index_var, &name, &self.budget)?,
                 external_id: None,
+                update_policy: Node::NULL,
             };
             let handle = self.expand(resource, &placement.child(&name)).under("resource_def")?;
             members.push((name, handle));

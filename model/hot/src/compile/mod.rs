@@ -11,6 +11,7 @@ mod group;
 mod handle;
 mod nested;
 mod order;
+mod pacing;
 mod resource;
 mod scope;
 mod translate;

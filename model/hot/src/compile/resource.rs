@@ -23,6 +23,7 @@ pub struct Resource {
     pub properties: Node,
     pub metadata: Node,
     pub external_id: Option<String>,
+    pub update_policy: Node,
 }
 
 /// Where a resource goes, with what it passes on to its members.
@@ -61,7 +62,7 @@ impl Compiler<'_> {
         if self.resource_count > RESOURCES {
             return too_many();
         }
-        let Resource { type_name, properties, metadata, external_id } = resource;
+        let Resource { type_name, properties, metadata, external_id, update_policy } = resource;
         let implementation = self.implementation(&type_name).under("type")?;
         let kind = if let Implementation::BuiltIn(kind) = implementation { kind } else { Kind::Container };
         if external_id.is_some() && !MAY_BE_EXTERNAL.contains(&kind) {
@@ -118,6 +119,7 @@ impl Compiler<'_> {
             deletion_policy: placement.deletion_policy,
             metadata: Expr(metadata),
             hidden,
+            pacing: self.pacing(update_policy, &handle).under("update_policy")?,
         };
         self.budget.spend(check_size(&definition)?)?;
         self.resources.insert(placement.path.clone(), definition);

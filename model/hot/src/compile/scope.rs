@@ -125,7 +125,14 @@ impl<'a, 'c> Scope<'a, 'c> {
         if external_id.is_some() && !python::is_empty(&written["depends_on"]) {
             return refuse!("an external resource cannot depend on others; remove this").under("depends_on");
         }
-        Ok(Resource { type_name: string(&written["type"])?.to_owned(), properties, metadata, external_id })
+        let update_policy = self.translate(&written["update_policy"]).under("update_policy")?;
+        Ok(Resource {
+            type_name: string(&written["type"])?.to_owned(),
+            properties,
+            metadata,
+            external_id,
+            update_policy,
+        })
     }
 
     fn mention_dependencies(&mut self, written: &Value) -> Result<()> {

@@ -39,7 +39,7 @@ impl Checker<'_> {
         Ok(checked)
     }
 
-    fn record(&self, schema: &Schema, node: Node) -> Result<Value> {
+    pub fn record(&self, schema: &Schema, node: Node) -> Result<Value> {
         let Some(mut entries) = node.into_entries() else { return refuse!("this must be a map") };
         let is_unsupported = |key: &str| schema.unsupported.split_whitespace().any(|name| name == key);
         entries.retain(|key, node| !(is_unsupported(key) && is_blank(node)));

@@ -18,6 +18,7 @@ impl Properties {
             }
             Self::None | Self::Container => return Ok(Some(Map::new())),
             Self::SecurityGroup(group) => ("show", json!(group)),
+            Self::ServerGroup(group) => ("show", json!(group)),
             Self::RandomString(string) => ("value", generate(string, rng)?.into()),
             Self::Value(typed) => ("value", typed.value.clone()),
             Self::CloudConfig(config) => ("config", cloud_config(&config.cloud_config).into()),

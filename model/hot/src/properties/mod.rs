@@ -29,6 +29,7 @@ pub enum Properties {
     Subnet(Subnet),
     KeyPair(KeyPair),
     SecurityGroup(SecurityGroup),
+    ServerGroup(ServerGroup),
     RandomString(RandomString),
     Value(TypedValue),
     None,

@@ -115,8 +115,8 @@ const SERVER: Schema = Schema {
             &["POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"],
             &[],
         ),
-        // A fleet is one zone, with the name that Nova gives its first.
-        choice("availability_zone", &["nova"], &[]),
+        optional("availability_zone", Name),
+        optional("scheduler_hints", Record(&SCHEDULER_HINTS)),
         with_default("config_drive", Flag, "false"),
         optional("metadata", TextMap),
         TAGS,
@@ -136,7 +136,19 @@ const SERVER: Schema = Schema {
         choice("user_data_update_policy", &["REPLACE", "IGNORE", "REBUILD"], &[]),
     ],
     unsupported: "admin_user block_device_mapping block_device_mapping_v2 deployment_swift_data \
-                  diskConfig personality reservation_id scheduler_hints",
+                  diskConfig personality reservation_id",
+};
+
+const SCHEDULER_HINTS: Schema = Schema {
+    fields: &[optional("group", Name)],
+    unsupported: "build_near_host_ip cidr different_cell different_host query same_host target_cell",
+};
+
+/// No two servers can share a machine.
+const POLICY: Shape = Choice(&["anti-affinity", "soft-anti-affinity"], &["affinity", "soft-affinity"]);
+const SERVER_GROUP: Schema = Schema {
+    fields: &[NAME, with_default("policies", List(&POLICY), r#"["anti-affinity"]"#)],
+    unsupported: "rules",
 };
 
 const PORT: Schema = Schema {
@@ -240,6 +252,16 @@ const RESOURCE_GROUP: Schema = whole(&[
     optional("removal_policies_mode", Choice(&["update"], &["append"])),
 ]);
 
+const BATCH_SIZE: Field = with_default("max_batch_size", Integer(1, i64::MAX), "1");
+const PAUSE_TIME: Field = with_default("pause_time", Any, "0");
+const ROLLING_UPDATE: Schema =
+    whole(&[BATCH_SIZE, PAUSE_TIME, with_default("min_in_service", Integer(0, i64::MAX), "0")]);
+const BATCH_CREATE: Schema = whole(&[BATCH_SIZE, PAUSE_TIME]);
+pub const UPDATE_POLICY: Schema = whole(&[
+    optional("rolling_update", Record(&ROLLING_UPDATE)),
+    optional("batch_create", Record(&BATCH_CREATE)),
+]);
+
 /// `Container` stands for a group, the one container with a schema.
 pub fn of(kind: Kind) -> &'static Schema {
     match kind {
@@ -249,6 +271,7 @@ pub fn of(kind: Kind) -> &'static Schema {
         Kind::Subnet => &SUBNET,
         Kind::KeyPair => &KEY_PAIR,
         Kind::SecurityGroup => &SECURITY_GROUP,
+        Kind::ServerGroup => &SERVER_GROUP,
         Kind::RandomString => &RANDOM_STRING,
         Kind::Value => &VALUE,
         Kind::None => &Schema { fields: &[], unsupported: "" },

@@ -24,6 +24,34 @@ pub struct Server {
     pub image_update_policy: UpdatePolicy,
     pub flavor_update_policy: UpdatePolicy,
     pub user_data_update_policy: UpdatePolicy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub availability_zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduler_hints: Option<SchedulerHints>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SchedulerHints {
+    pub group: Option<String>,
+}
+
+impl Server {
+    pub fn group(&self) -> Option<&str> {
+        self.scheduler_hints.as_ref()?.group.as_deref()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerGroup {
+    pub name: Option<String>,
+    pub policies: Vec<GroupPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupPolicy {
+    AntiAffinity,
+    SoftAntiAffinity,
 }
 
 /// Has at least one of `network`, `subnet` and `port`, and never both `port` and `fixed_ip`.

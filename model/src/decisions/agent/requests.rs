@@ -14,7 +14,7 @@ impl Node {
             uuid: self.id.uuid(),
             name: settings.name.clone(),
             driver: settings.driver.name,
-            driver_info: settings.driver_info.shown().clone(),
+            driver_info: self.driver_info_for_agent(),
             instance_info: settings.instance_info.shown().clone(),
             instance_uuid: settings.instance_uuid,
             properties: settings.properties.clone(),

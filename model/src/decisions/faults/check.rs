@@ -7,7 +7,7 @@ use crate::decisions::node::names_agent_image;
 use crate::records::{BootRequest, Location, Node, Step};
 use crate::transaction::Draft;
 
-pub(super) const BOOT_OF_AGENT: [Step; 4] =
+pub(crate) const BOOT_OF_AGENT: [Step; 4] =
     [Step::NeedAgent, Step::DropAgent, Step::PowerOff, Step::EjectMedia];
 const POWER_CYCLE: [Step; 2] = [Step::PowerOn, Step::PowerOff];
 

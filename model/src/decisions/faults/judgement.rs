@@ -145,7 +145,13 @@ fn hold(
 ) -> Hint {
     let (Case { evidence, iso, may_be_remedied, probed, .. }, group) =
         (case, node.settings.conductor_group.clone());
-    let generation = match Quarantine::admit(draft, &group) {
+    // Such a node was not in the pool, so its hold drains nothing.
+    let admitted = if kind == HoldKind::HardwareFault {
+        Ok(Quarantine::UNCOUNTED)
+    } else {
+        Quarantine::admit(draft, &group)
+    };
+    let generation = match admitted {
         Ok(generation) => generation,
         Err(mut full) => {
             let incident =
@@ -259,7 +265,7 @@ pub(super) fn hosts_instance(node: &Node) -> bool {
     matches!(node.claim, Some(Claim::Instance(_)))
 }
 
-fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence) -> Hint {
+pub(super) fn hint_for(draft: &Draft, node: &Node, evidence: &Evidence) -> Hint {
     let mut hint = Hint::new(evidence, Some(node.id.uuid()), draft.now);
     if hint.fault == Fault::Host {
         hint.message = format!("Node {}: {}", node.label(), hint.message);

@@ -1,6 +1,7 @@
 //! Whose fault a failure is, and what follows from that: hints, holds, remedies, incidents, tickets and repairs.
 
 mod check;
+mod complaint;
 mod incident;
 mod judgement;
 mod quarantine;
@@ -12,6 +13,9 @@ mod second_opinion;
 mod ticket;
 mod trial;
 
+pub(crate) use self::check::BOOT_OF_AGENT;
+pub(crate) use self::complaint::alarm_evidence;
+pub use self::complaint::report;
 pub use self::incident::{IncidentProbe, Neighbours};
 pub use self::judgement::Probed;
 pub(crate) use self::judgement::{Case, judge};

@@ -6,6 +6,9 @@ use crate::records::{Common, Incident, Node, Quarantine, Record, Tag, Ticket};
 use crate::transaction::Draft;
 
 impl Quarantine {
+    /// A generation that no cap has.
+    pub(super) const UNCOUNTED: u64 = u64::MAX;
+
     fn load(draft: &mut Draft, group: &str) -> Self {
         let fresh =
             || Self { conductor_group: group.into(), generation: 0, ticket: None, unknown: Unknown::new() };

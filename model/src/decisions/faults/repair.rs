@@ -42,6 +42,18 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
         let checked = node.settings.check_properties(None).and_then(|_| node.check_network_data());
         checked.map_err(|evidence| Refusal::conflict(evidence.detail))?;
     }
+    let cause = ticket.evidence.cause;
+    if node.automatic_hold().is_some_and(|hold| hold.ticket() != Some(ticket.id)) {
+        return Err(Refusal::conflict(format!(
+            "Node {} is held for another fault. Resolve this ticket when that hold has been lifted.",
+            node.label()
+        )));
+    }
+    if node.check_by_intake(draft, ticket.id, cause, note.clone()) {
+        draft.put(node);
+        Ticket::record(draft, ticket.id, TicketEvent::CheckStarted, note);
+        return Ok(ticket.id);
+    }
     let is_of_work = node.is_held_for_work();
     // An instance that failed here may not have let go yet, and has put no tenant on the machine.
     let is_idle = matches!(
@@ -54,10 +66,12 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
         is_of_work && node.has_failed_empty() && !(node.has_operator_hold() && node.needs_cleaning(draft));
     let returns_to_pool = may_go_on && node.may_lose_its_claim();
     let cleans = may_go_on && node.needs_cleaning(draft);
-    let cause = ticket.evidence.cause;
     let is_of_start = cause == Cause::PowerOnFailed || cause.is_suspected();
     let obstacle = match cause {
         Cause::DiskFailed if !cleans => Some("is not due a cleaning, so no check may write to its disk"),
+        Cause::NotAsOrdered | Cause::BurnInFailed | Cause::HostReported => Some(
+            "is not free, is under an operator's hold or has no agent, so no check may inspect it and burn it in",
+        ),
         _ if is_of_start
             && node.is_occupied()
             && node.state == State::DeployFailed
@@ -82,7 +96,8 @@ pub fn resolve(draft: &mut Draft, ident: &str, resolution: Resolution) -> Result
     if node.owes_restart(draft.fleet) {
         steps.extend(Node::restart_steps());
     }
-    node.start(draft, goal, &steps).takes_agent_steps = cleans;
+    let work = node.start(draft, goal, &steps);
+    (work.takes_agent_steps, work.minds_alarm) = (cleans, cause == Cause::HealthCritical && !inspected);
     draft.put(node);
     Ticket::record(draft, ticket.id, TicketEvent::CheckStarted, note);
     Ok(ticket.id)
@@ -96,9 +111,9 @@ impl Node {
             && !hosts_instance(self)
     }
 
-    /// A poll's hold, in contrast, says nothing of what is on the machine, or of why its last operation ended.
+    /// A hold for its power or its hardware, in contrast, says nothing of what is on the machine.
     pub(crate) fn is_held_for_work(&self) -> bool {
-        self.automatic_hold().is_some_and(|hold| !hold.is_power_fault())
+        self.automatic_hold().is_some_and(|hold| !hold.is_power_fault()) && !self.has_hardware_fault()
     }
 
     /// A client's claim gives way only to the undeploy that this client asked for.
@@ -116,9 +131,12 @@ impl Node {
     }
 
     pub fn is_checking(&self, id: Id<Ticket>) -> bool {
-        self.work
-            .as_ref()
-            .is_some_and(|work| matches!(work.goal, Goal::Repair { ticket, .. } if ticket == id))
+        let by_intake = self.intake.as_ref().and_then(|intake| intake.check.as_ref());
+        by_intake.is_some_and(|check| check.ticket == id)
+            || self
+                .work
+                .as_ref()
+                .is_some_and(|work| matches!(work.goal, Goal::Repair { ticket, .. } if ticket == id))
     }
 }
 
@@ -129,6 +147,7 @@ pub(crate) fn finish_repair(draft: &mut Draft, node: &mut Node, id: Id<Ticket>, 
     let note = note.as_deref().unwrap_or("The node passed its check.");
     // A cleaning that an operator's hold has kept back follows when that is lifted.
     node.automatic_hold().map(Hold::kind).into_iter().for_each(|kind| node.resume_later(kind));
+    node.close_complaints(draft, note, |ticket| ticket == id);
     if lift_holds(draft, node, note, |hold| hold.ticket() == Some(id)) && !node.state.is_failed() {
         node.failure = None;
     }

@@ -62,8 +62,7 @@ impl Trial {
         trial.is_some_and(|trial| {
             let needs = &Needs { resource_class: node.settings.resource_class.clone(), ..Needs::default() };
             let tried = &trial.witnesses;
-            place(draft, &Search { needs, image: Default::default(), tried, needs_known_power: false })
-                .is_err()
+            place(draft, &Search { tried, ..Search::new(needs) }).is_err()
         })
     }
 

@@ -1,6 +1,8 @@
 //! What a machine is found to consist of, and what follows from that for its node.
 
 mod findings;
+mod gpus;
+mod order;
 pub mod rules;
 
 use ironlease_types::{Cause, Evidence, Id, Refusal, Sealed};
@@ -24,6 +26,12 @@ pub struct Inspected {
     pub plugin_data: Value,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Inspector {
+    Agent,
+    Bmc,
+}
+
 impl Inspected {
     pub fn key(node: Id<Node>) -> String {
         format!("inventories/{node}")
@@ -37,8 +45,14 @@ impl Inspected {
         draft.put_bulk(Self::key(node), None);
     }
 
-    /// Fills the node's properties and ports, and runs the rules. Returns the ports that are left to add.
-    pub(crate) fn apply(mut self, draft: &mut Draft, node: &mut Node) -> Result<Vec<FoundPort>, Evidence> {
+    /// Fills the node's properties, traits and ports, runs the rules, and compares it with its order. Returns the ports
+    /// that are left to add.
+    pub(crate) fn apply(
+        mut self,
+        draft: &mut Draft,
+        node: &mut Node,
+        by: Inspector,
+    ) -> Result<Vec<FoundPort>, Evidence> {
         if let Some(error) = self.plugin_data["error"].as_str().filter(|error| !error.is_empty()) {
             return Err(Evidence::new(
                 Cause::AgentStepFailed,
@@ -46,7 +60,11 @@ impl Inspected {
             ));
         }
         findings::fill_properties(node, &self)?;
-        let left = add_ports(draft, node, found_ports(&self.inventory));
+        gpus::give_traits(node, &self, by);
+        let compared = order::compare(draft, node, &self, by);
+        // The ports of a machine that is not the one ordered may be another node's.
+        let left =
+            if compared.is_ok() { add_ports(draft, node, found_ports(&self.inventory)) } else { Vec::new() };
         findings::list_interfaces(&mut self);
         rules::apply(draft, node, &self.inventory, &mut self.plugin_data)?;
         let sealed = Sealed::of(&self);
@@ -55,7 +73,7 @@ impl Inspected {
             return Err(Evidence::new(Cause::Unsupported, detail));
         }
         draft.put_bulk(Self::key(node.id), Some(sealed));
-        Ok(left)
+        compared.map(|()| left)
     }
 }
 

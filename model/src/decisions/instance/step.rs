@@ -12,7 +12,7 @@ use super::{interfaces, rivals};
 use crate::cache::Fleet;
 use crate::decisions::faults;
 use crate::decisions::node::start_deploy;
-use crate::decisions::placement::{Search, place, place_cabled};
+use crate::decisions::placement::{Placed, Search, place, place_cabled};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::records::{Attempt, Claim, GroupStep, Image, Instance, InstanceState, Needs, Node, Subject, Vif};
 use crate::transaction::Draft;
@@ -44,10 +44,12 @@ impl Reconciled for Instance {
             }
             (InstanceState::Building, ..) if self.is_reserving => {
                 let group = self.group.and_then(|id| fleet.get(id));
-                if group.is_some_and(|group| group.is_at(GroupStep::Deploy)) {
-                    Next::Decide
-                } else {
+                if group.is_some_and(|group| group.is_busy() && !group.is_at(GroupStep::Deploy)) {
                     Next::Idle
+                } else if self.vifs(fleet).any(Vif::awaits_port) || self.waits_for_rival(fleet) {
+                    Next::look_again_soon(now)
+                } else {
+                    Next::Decide
                 }
             }
             (_, Some(_), _) => Next::Wait,
@@ -75,8 +77,20 @@ impl Reconciled for Instance {
             return tear_down(draft, self, node);
         }
         match (ended.or_else(|| self.check(draft.fleet)?.err().map(Err)), node) {
-            (_, Some(node)) if self.is_reserving => self.start_reserved(draft, node),
+            (_, Some(node)) if self.is_reserving => match self.is_clear_to_start(draft) {
+                Ok(true) => self.start_reserved(draft, node),
+                Ok(false) => {}
+                Err(evidence) => {
+                    self.release_reserved(draft, node);
+                    fail(draft, &mut self, &evidence);
+                }
+            },
             (Some(Err(evidence)), _) => fail(draft, &mut self, &evidence),
+            (Some(Ok(image)), Some(node)) if self.is_moving => {
+                if let Err(evidence) = self.leave_for_another(draft, node, image) {
+                    fail(draft, &mut self, &evidence);
+                }
+            }
             (Some(Ok(_)), Some(node)) if node.require_rebuildable().is_err() => {
                 let detail =
                     format!("Node {} was held or protected before the rebuild could start.", node.label());
@@ -243,18 +257,24 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
     }
 }
 
-fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidence> {
+/// The slot that it has, if any, counts as free.
+pub(super) fn choose_node(draft: &mut Draft, instance: &Instance) -> Placed {
     let tried: Vec<_> = instance.attempts.iter().map(|attempt| attempt.node).collect();
     let pinned = instance.node_by_mac(draft.fleet).filter(|_| instance.needs.candidate_nodes.is_empty());
     let pinned = pinned.map(|node| Needs { candidate_nodes: vec![node], ..instance.needs.clone() });
     let needs = pinned.as_ref().unwrap_or(&instance.needs);
     let image = instance.image_needs();
-    let (fleet, search) = (draft.fleet, Search { needs, image, tried: &tried, needs_known_power: false });
-    let (id, slot) = if draft.policy.provisioning.has_fabric && !instance.interfaces.is_empty() {
-        place_cabled(draft, &search, &|node| instance.places_on(fleet, node).is_some())?
+    let search = Search { image, tried: &tried, vacates: instance.slot.as_ref(), ..Search::new(needs) };
+    let fleet = draft.fleet;
+    if draft.policy.provisioning.has_fabric && !instance.interfaces.is_empty() {
+        place_cabled(draft, &search, &|node| instance.places_on(fleet, node).is_some())
     } else {
-        place(draft, &search)?
-    };
+        place(draft, &search)
+    }
+}
+
+fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidence> {
+    let (id, slot) = choose_node(draft, instance)?;
     let Some(node) = draft.get(id) else { return Ok(()) };
     let node = with_deploy(draft, instance, node)?;
     if rivals::make_way(draft, instance)? {
@@ -366,5 +386,5 @@ pub(super) fn fail(draft: &mut Draft, instance: &mut Instance, evidence: &Eviden
     }
     let runs = instance.node.is_some() && !instance.is_down();
     let state = if runs { InstanceState::Active } else { InstanceState::Error };
-    (instance.state, instance.hint, instance.rebuild) = (state, Some(hint), None);
+    (instance.state, instance.hint, instance.rebuild, instance.is_moving) = (state, Some(hint), None, false);
 }

@@ -302,6 +302,7 @@ fn remove(draft: &mut Draft, mut node: Node) -> Deletion {
         draft.delete(allocation);
     }
     faults::lift_holds(draft, &mut node, "The node was deleted.", |_| true);
+    node.close_complaints(draft, "The node was deleted.", |_| true);
     Inspected::discard(draft, id);
     draft.delete(id);
     Deletion::Done

@@ -25,6 +25,7 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
     work.trial.into_iter().chain(work.check_trial).for_each(|trial| record(draft, trial));
     node.unreached = None;
     rollout::note_success(draft, node.id, work.id);
+    let goal = work.goal.clone();
     match work.goal {
         // The undeploy had to wait for a step that turned out to be the last.
         _ if work.stop == Stop::Undeploy => start_undeploy(draft, node),
@@ -82,6 +83,8 @@ pub(super) fn succeed(draft: &mut Draft, node: &mut Node, work: Work) {
         }
         Goal::Recheck => faults::finish_recheck(draft, node),
     }
+    node.note_success_for_intake(draft, &goal);
+    node.hold_for_complaint(draft);
 }
 
 /// Ends the tenancy of a machine that is off. It is available once its disks are clean.
@@ -124,6 +127,7 @@ impl Node {
         self.occupancy.end(Occupancy::Occupied);
         (self.config_drive_token, self.is_boot_verified) = (None, false);
         self.netboot = None;
+        self.complaints.iter_mut().for_each(|complaint| complaint.is_spared = false);
         self.settings.instance_name = None;
         if std::mem::take(&mut self.is_leased_to_tenant) {
             self.settings.lessee = None;

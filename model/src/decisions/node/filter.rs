@@ -16,7 +16,7 @@ fn one(value: Option<impl ToString>) -> Vec<String> {
     value.map(|value| value.to_string()).into_iter().collect()
 }
 
-const FIELDS: [(&str, Read); 13] = [
+const FIELDS: [(&str, Read); 14] = [
     ("name", |node| one(node.settings.name.as_ref())),
     ("uuid", |node| one(Some(node.id))),
     ("provision_state", |node| one(Some(node.state))),
@@ -29,7 +29,16 @@ const FIELDS: [(&str, Read); 13] = [
     ("shard", |node| one(node.settings.shard.as_ref())),
     ("owner", |node| one(node.settings.owner.as_ref())),
     ("lessee", |node| one(node.settings.lessee.as_ref())),
+    ("intake", |node| one(node.intake.as_ref().map(|intake| intake.stage))),
     ("instance_name", |node| one(node.settings.instance_name.as_ref())),
+];
+
+/// The headings of the command line's list.
+const SHORT_NAMES: [(&str, &str); 4] = [
+    ("state", "provision_state"),
+    ("power", "power_state"),
+    ("class", "resource_class"),
+    ("instance", "instance_name"),
 ];
 
 enum Field {
@@ -50,7 +59,8 @@ impl NodeFilter {
         }
         patterns().try_for_each(|pattern| check_length("A pattern", Some(pattern), MAX_NAME_CHARS))?;
         let domains = &fleet.pool.failure_domains;
-        let field = |name: &String| match FIELDS.iter().find(|(own, _)| own == name) {
+        let is_named = |own: &str, name: &str| own == name || SHORT_NAMES.contains(&(name, own));
+        let field = |name: &String| match FIELDS.iter().find(|(own, _)| is_named(own, name)) {
             Some(&(_, read)) => Ok(Field::Own(read)),
             None if domains.contains(name) => Ok(Field::Property(name.clone())),
             None => name.strip_prefix(PROPERTY).map(|key| Field::Property(key.into())).ok_or_else(|| {

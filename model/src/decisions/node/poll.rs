@@ -44,7 +44,11 @@ pub fn record_poll(draft: &mut Draft, id: Id<Node>, read_at: Revision, seen: Obs
     let restore =
         node.intended_power.filter(|&intended| is_guarded && seen.power.is_some_and(|is| is != intended));
     let power_before = node.power;
-    let has_news = node.observe(seen) | node.note_reached(draft) | faults::lift_power_fault(draft, &mut node);
+    let alarm = seen.alarm.clone();
+    let has_news = node.observe(seen)
+        | node.note_reached(draft)
+        | faults::lift_power_fault(draft, &mut node)
+        | node.note_alarm(draft, alarm);
     if node.power != power_before {
         node.announce_power(draft);
     }

@@ -1,6 +1,7 @@
 //! Checks the settings that choose a machine's disks and its boot mode, so that a mistake is its author's.
 
 use ironlease_types::hardware::BootMode;
+use ironlease_types::ordered::Ordered;
 use ironlease_types::{Cause, Evidence, device_hints, invalid_field};
 use serde_json::Value;
 
@@ -41,6 +42,7 @@ impl NodeSettings {
         }
         let (new, old) =
             (self.properties.to_map(), old.map(|old| old.properties.to_map()).unwrap_or_default());
+        Ordered::read(&new).map_err(|why| Evidence::new(Cause::PropertiesInvalid, why))?;
         for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
             let checked = match key.as_str() {
                 "root_device" => check_hints(value),

@@ -149,6 +149,7 @@ pub fn set_maintenance(
     node.drop_recheck();
     if !on {
         faults::lift_holds(draft, &mut node, "An operator unset maintenance.", |_| true);
+        node.hold_for_complaint(draft);
     } else {
         node.set_operator_hold(reason, draft.now);
     }

@@ -10,7 +10,7 @@ use super::ending::{cut_short, succeed, tidy_up};
 use super::takeover::take_over;
 use super::{capture, deploy, ipxe, netboot};
 use crate::cache::Fleet;
-use crate::decisions::inspection::{self, Inspected};
+use crate::decisions::inspection::{self, Inspected, Inspector};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::decisions::{faults, instance, port};
 use crate::records::{Custody, Goal, Node, Step, Subject, Work};
@@ -29,6 +29,8 @@ impl Reconciled for Node {
             return match self.review_time().or(self.time_for_new_server(fleet)) {
                 _ if self.needs_review(fleet, now)
                     || self.should_return_to_pool()
+                    || self.is_being_taken_in()
+                    || self.due_complaint().is_some()
                     || self.needs_new_server(fleet, now) =>
                 {
                     Next::Decide
@@ -58,6 +60,8 @@ impl Reconciled for Node {
                 carry_on(draft, &mut self, work, taken);
             }
             None if self.needs_new_server(draft.fleet, draft.now) => self.serve_anew(draft),
+            None if self.due_complaint().is_some() => self.hold_for_complaint(draft),
+            None if self.is_being_taken_in() && !self.should_return_to_pool() => self.advance_intake(draft),
             None => self.return_to_pool_if_due(draft),
         }
         draft.put(self);
@@ -107,7 +111,7 @@ impl Node {
 pub(crate) fn inspected_by_agent(draft: &mut Draft, mut node: Node, report: Inspected) -> Node {
     if let Some(mut work) = node.work.take() {
         node.netboot.iter().for_each(|netboot| faults::record_success(draft, netboot.trial()));
-        match report.apply(draft, &mut node) {
+        match report.apply(draft, &mut node, Inspector::Agent) {
             Ok(ports) => work.steps[0] = Step::AddPorts(ports),
             Err(evidence) => tidy_up(&node, &mut work, evidence),
         }
@@ -294,6 +298,10 @@ fn take_observation(
             let persistent = work.boot_device_stays(node, persistent);
             node.forgotten_boot = seen.forgets_boot_device.then_some(BootOverride { device, persistent });
         }
+        (Step::CheckBmc, _) if work.minds_alarm => {
+            node.alarm = seen.alarm.take().map(Into::into);
+            node.alarm.as_deref().map_or(Ok(()), |alarm| Err(faults::alarm_evidence(alarm)))?;
+        }
         (Step::PowerOn, _) => node.intended_power = Some(Power::On),
         (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
         (Step::ReadEventLog, _) => work.attach(Logs { bmc: seen.event_log.take(), ..Logs::default() }),
@@ -302,7 +310,10 @@ fn take_observation(
             work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
         }
         (Step::Inspect, Some(inventory)) => {
-            let ports = Inspected { inventory, plugin_data: json!({}) }.apply(draft, node)?;
+            let ports = Inspected { inventory, plugin_data: json!({}) }.apply(draft, node, Inspector::Bmc)?;
+            if node.intake.as_ref().is_some_and(|intake| !intake.doubts.is_empty()) {
+                work.insert(faults::BOOT_OF_AGENT);
+            }
             work.insert([Step::AddPorts(ports)]);
         }
         _ => {}

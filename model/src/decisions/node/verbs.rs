@@ -19,6 +19,8 @@ pub struct Order {
     /// Only a BMC's steps may run.
     pub without_ramdisk: bool,
     pub rescue_password: Option<Sealed>,
+    /// Any other verb ends an intake.
+    pub is_of_intake: bool,
 }
 
 impl Node {
@@ -43,7 +45,7 @@ impl Node {
         // Ironic provides a node in maintenance, whose machine somebody may be repairing.
         let is_barred = matches!(verb, Clean | Deploy | Rebuild | Rescue | Unrescue | Service)
             || (verb == Provide && self.settings.driver.has_machine);
-        if self.in_maintenance() && is_barred {
+        if self.in_maintenance() && is_barred && !self.is_being_taken_in() {
             return Err(Refusal::invalid(format!(
                 "Node {} is in maintenance, so it cannot {verb}. Resolve its ticket, or unset maintenance.",
                 self.label()
@@ -101,6 +103,7 @@ fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Re
         return Err(refusal);
     }
     let next = next?;
+    node.intake.take_if(|_| !order.is_of_intake);
     node.require_fit_for(verb)?;
     if !node.is_occupied() {
         node.occupancy = if verb == Verb::Clean { Occupancy::KeptBack } else { Occupancy::Vacant };
@@ -218,7 +221,7 @@ impl Node {
             && self.settings.automated_clean.unwrap_or(draft.policy.provisioning.automated_clean)
     }
 
-    fn require_cleanable(&self, draft: &Draft) -> Result<(), Refusal> {
+    pub(super) fn require_cleanable(&self, draft: &Draft) -> Result<(), Refusal> {
         if !self.needs_cleaning(draft) {
             return Ok(());
         }

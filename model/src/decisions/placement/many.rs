@@ -9,7 +9,7 @@ use super::{
     matches,
 };
 use crate::cache::{Fleet, Pool};
-use crate::records::{Instance, Needs, Node, Slot, Spread};
+use crate::records::{Instance, Node, Slot, Spread};
 use crate::transaction::Draft;
 
 /// The nodes that a request can have now.
@@ -28,19 +28,21 @@ impl<'a> Free<'a> {
     pub fn among(
         fleet: &Fleet,
         pool: &'a Pool,
-        needs: &'a Needs,
+        Search { needs, vacates, .. }: &Search<'a>,
         matches: &[Match<'a>],
         removed: &mut Removed,
     ) -> Self {
         let (spread, domains) = (needs.spread.as_ref(), pool.domain_names.len().max(1));
         let mut taken = vec![BTreeSet::new(); domains];
-        for (name, number) in spread.into_iter().flat_map(|spread| taken_slots(fleet, spread)) {
+        let is_kept = |slot: &(&str, usize)| vacates.is_none_or(|own| (&*own.domain, own.number) != *slot);
+        for (name, number) in spread.into_iter().flat_map(|spread| taken_slots(fleet, spread)).filter(is_kept)
+        {
             pool.domain_names
                 .get_index_of(name)
                 .into_iter()
                 .for_each(|domain| _ = taken[domain].insert(number));
         }
-        let column = spread.map(|spread| pool.failure_domains.iter().position(|key| *key == spread.over));
+        let column = spread.map(|spread| pool.column_of(&spread.over));
         let is_strict = spread.is_some_and(|spread| spread.strict);
         let (mut nodes, mut has_match) = (BTreeMap::new(), vec![false; domains]);
         for Match { group, skipped, unavailable, scarcity } in matches {
@@ -133,7 +135,7 @@ pub(crate) fn place_some_of(
     // Every node's cables are looked at for the first members. For the others, those of the nodes that are drawn will do.
     if let Some(is_cabled) = is_cabled.filter(|_| claimed > 0) {
         let (matches, mut removed) = matches(fleet, pool, search, None);
-        let mut free = Free::among(fleet, pool, needs, &matches, &mut removed);
+        let mut free = Free::among(fleet, pool, search, &matches, &mut removed);
         let suits = |id| fleet.get(id).is_some_and(is_cabled);
         let placed = Vec::from_iter((claimed..count).take(at_once).map_while(|_| free.take(draft, suits)));
         if !placed.is_empty() {
@@ -141,7 +143,7 @@ pub(crate) fn place_some_of(
         }
     }
     let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
-    let mut free = Free::among(fleet, pool, needs, &matches, &mut removed);
+    let mut free = Free::among(fleet, pool, search, &matches, &mut removed);
     let found = claimed + free.len();
     if found >= count {
         return Ok((claimed..count).take(at_once).filter_map(|_| free.take(draft, |_| true)).collect());

@@ -27,6 +27,7 @@ enum Filter {
     ResourceClass,
     Traits,
     Owner,
+    AvailabilityZone,
     Architecture,
     BootMode,
     SecureBoot,
@@ -52,10 +53,18 @@ pub struct Search<'a> {
     pub tried: &'a [Id<Node>],
     /// Ironic allocates only nodes whose power state is known.
     pub needs_known_power: bool,
+    /// The slot that the request has, and gives up.
+    pub vacates: Option<&'a Slot>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(needs: &'a Needs) -> Self {
+        Self { needs, image: ImageNeeds::default(), tried: &[], needs_known_power: false, vacates: None }
+    }
 }
 
 type Place = (Id<Node>, Option<Slot>);
-type Placed = Result<Place, Evidence>;
+pub(crate) type Placed = Result<Place, Evidence>;
 
 /// Whether a node's ports can be on the networks that were asked for.
 type IsCabled<'a> = &'a dyn Fn(&Node) -> bool;
@@ -115,6 +124,7 @@ fn matches<'a>(
         .iter()
         .for_each(|(it, group)| *class_sizes.entry(&it.resource_class).or_default() += group.ids.len());
     let wants_gpu = needs.traits.iter().any(|name| names_gpu(name));
+    let zone = needs.zone.as_ref().and_then(|name| Some((pool.column_of(Needs::ZONE)?, pool.domain(name))));
     let mut matches = Vec::new();
     for (profile, group) in &pool.groups {
         if let Some(filter) = mismatch(needs, profile).or_else(|| unsuited(search.image, profile.hardware)) {
@@ -144,7 +154,13 @@ fn matches<'a>(
             is_cabled.is_some() && (unavailable.is_none() || group.ids.iter().all(is_uncabled));
         let places = 0..if is_looked_at { group.ids.len() } else { 0 };
         let uncabled = places.filter(|&place| is_uncabled(&group.ids[place]));
-        let skipped = skipped.chain(uncabled.map(|place| (place, Filter::Networks))).collect();
+        let outside = zone.into_iter().flat_map(|(column, zone)| {
+            let places = group.domains[column].iter().enumerate();
+            places
+                .filter(move |(_, own)| own.is_none() || **own != zone)
+                .map(|(place, _)| (place, Filter::AvailabilityZone))
+        });
+        let skipped = skipped.chain(uncabled.map(|place| (place, Filter::Networks))).chain(outside).collect();
         // A spread needs every class that its domains have.
         let class_size = if needs.spread.is_some() { 0 } else { class_sizes[&profile.resource_class] };
         let scarcity = (!wants_gpu && profile.has_gpu(), Reverse(class_size));
@@ -161,7 +177,7 @@ fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) 
     let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
     let placed = match &needs.spread {
         None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
-        Some(_) => Free::among(fleet, pool, needs, &matches, &mut removed).take(draft, |_| true),
+        Some(_) => Free::among(fleet, pool, search, &matches, &mut removed).take(draft, |_| true),
     };
     placed.ok_or_else(|| explain(search, fleet, &removed))
 }
@@ -257,6 +273,8 @@ fn asked(filter: Filter, Search { needs, image, .. }: &Search, fleet: &Fleet) ->
         Filter::ResourceClass => quoted(needs.resource_class.as_ref()?),
         Filter::Traits => needs.traits.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
         Filter::Owner => quoted(needs.owner.as_ref()?),
+        Filter::AvailabilityZone if needs.zone_is_hidden => MASK.into(),
+        Filter::AvailabilityZone => quoted(needs.zone.as_ref()?),
         Filter::Architecture => image.architecture?.to_string(),
         Filter::BootMode => image.only_boots_by?.to_string(),
         Filter::SecureBoot => "off, since the image is not signed".into(),

@@ -1,10 +1,11 @@
 //! What users ask of a rollout.
 
+mod stack;
 mod step;
 mod turn;
 
 use ironlease_types::names::{check_name, quoted};
-use ironlease_types::{Id, Refusal, Unknown};
+use ironlease_types::{Id, Refusal, Timestamp, Unknown};
 use uuid::Uuid;
 
 pub(crate) use self::turn::note_success;
@@ -18,7 +19,8 @@ use crate::transaction::Draft;
 
 pub const MAX_TARGETS: usize = 10_000;
 pub const MAX_BATCH: usize = 500;
-const DELETED_AT_ONCE: usize = 60;
+/// A running turn takes two writes.
+const DELETED_AT_ONCE: usize = 30;
 
 pub enum RolloutRequest<'a> {
     Image { group: &'a str, image: PayloadRequest<'a> },
@@ -69,25 +71,45 @@ pub fn create(
             )
         }
     };
-    let rollout = Rollout {
-        id: draft.new_id(),
-        name: name.into(),
-        state: RolloutState::Running,
-        change: change.into(),
-        targets: targets.into(),
-        batch,
-        max_failures,
-        is_at_work: true,
-        start: RolloutStart::default(),
-        trusted_at: draft.now,
-        unverified: Unverified::NotSeen,
-        hint: None,
-        owner,
-        created_at: draft.now,
-        updated_at: None,
-        unknown: Unknown::new(),
-    };
-    Ok(draft.create(rollout)?.id)
+    let rollout = Rollout::new(draft.new_id(), name, change, targets, draft.now);
+    Ok(draft.create(Rollout { batch, max_failures, owner, ..rollout })?.id)
+}
+
+impl Rollout {
+    fn new(id: Id<Self>, name: &str, change: RolloutChange, targets: Vec<Uuid>, now: Timestamp) -> Self {
+        Self {
+            id,
+            name: name.into(),
+            state: RolloutState::Running,
+            change: change.into(),
+            targets: targets.into(),
+            batch: 1,
+            max_failures: 0,
+            is_at_work: true,
+            start: RolloutStart::default(),
+            trusted_at: now,
+            unverified: Unverified::NotSeen,
+            hint: None,
+            owner: None,
+            created_at: now,
+            updated_at: None,
+            unknown: Unknown::new(),
+        }
+    }
+
+    /// Its turns go with it, some at a time. Meanwhile it is cancelled, so that it cannot go on without them.
+    fn dissolve(self, draft: &mut Draft) -> Deletion {
+        let turns = Vec::from_iter(draft.fleet.tagged::<Turn>(&Tag::TurnOf(self.id)).take(DELETED_AT_ONCE));
+        if turns.is_empty() {
+            draft.delete(self.id);
+            return Deletion::Done;
+        }
+        turns.into_iter().for_each(|turn| draft.delete(turn));
+        if self.may_go_on() {
+            draft.put(Self { state: RolloutState::Cancelled, ..self });
+        }
+        Deletion::Begun
+    }
 }
 
 fn require_free(draft: &Draft, group: &Group) -> Result<(), Refusal> {
@@ -163,7 +185,6 @@ pub fn steer(draft: &mut Draft, ident: &str, to: RolloutState) -> Result<Rollout
     Ok(draft.put_announced(Rollout { state: to, ..rollout }))
 }
 
-/// Its turns go with it, some at a time. Meanwhile it is cancelled, so that it cannot go on without them.
 pub fn delete(draft: &mut Draft, id: Id<Rollout>) -> Result<Deletion, Refusal> {
     let Some(rollout) = draft.get(id) else { return Ok(Deletion::Done) };
     if rollout.is_at_work {
@@ -171,14 +192,5 @@ pub fn delete(draft: &mut Draft, id: Id<Rollout>) -> Result<Deletion, Refusal> {
             "The rollout is still at work. Cancel it, and let its machines finish.",
         ));
     }
-    let turns = Vec::from_iter(draft.fleet.tagged::<Turn>(&Tag::TurnOf(id)).take(DELETED_AT_ONCE));
-    if turns.is_empty() {
-        draft.delete(id);
-        return Ok(Deletion::Done);
-    }
-    turns.into_iter().for_each(|turn| draft.delete(turn));
-    if rollout.may_go_on() {
-        draft.put(Rollout { state: RolloutState::Cancelled, ..rollout });
-    }
-    Ok(Deletion::Begun)
+    Ok(rollout.dissolve(draft))
 }

@@ -68,10 +68,10 @@ impl Rollout {
 
     /// Whether its records are from before a restore, so that it may have done more than they say.
     fn may_be_outdated(&self, fleet: &Fleet) -> bool {
-        fleet.was_restored_after(self.trusted_at)
+        self.stack().is_none() && fleet.was_restored_after(self.trusted_at)
     }
 
-    fn next_move<'a>(&self, fleet: &'a Fleet) -> Move<'a> {
+    fn next_move<'a>(&self, fleet: &'a Fleet, now: Timestamp) -> Move<'a> {
         let mut running = fleet.listed::<Turn>(&Tag::TurnIn(self.id, TurnState::Running)).peekable();
         let is_idle = running.peek().is_none();
         let goes_on = self.state == RolloutState::Running && self.hint.is_none();
@@ -86,7 +86,8 @@ impl Rollout {
         } else if let Some(turn) = running.find(|turn| self.has_news(fleet, turn)) {
             Move::Follow(turn)
         } else if goes_on && self.next_place(fleet) < self.targets.len() {
-            if self.has_room(fleet) && self.busy_target(fleet).is_none() { Move::Begin } else { Move::Wait }
+            let may_begin = self.has_room(fleet) && self.busy_target(fleet).is_none();
+            if may_begin && self.has_leave_of_stack(fleet, now) { Move::Begin } else { Move::Wait }
         } else if is_idle {
             Move::Rest
         } else {
@@ -153,7 +154,8 @@ impl Reconciled for Rollout {
     const SUBJECT: fn(Id<Self>) -> Subject = Subject::Rollout;
 
     fn next(&self, fleet: &Fleet, now: Timestamp) -> Next<Infallible> {
-        match self.is_at_work.then(|| self.next_move(fleet)) {
+        match self.is_at_work.then(|| self.next_move(fleet, now)) {
+            _ if self.is_spent(fleet) => Next::Decide,
             None => Next::Idle,
             // Only the machines that have a turn wake it.
             Some(Move::Wait) => Next::look_again_soon(now),
@@ -162,7 +164,11 @@ impl Reconciled for Rollout {
     }
 
     fn step(mut self, draft: &mut Draft, _: Option<Ended<Self>>) {
-        match self.next_move(draft.fleet) {
+        if self.is_spent(draft.fleet) {
+            self.dissolve(draft);
+            return;
+        }
+        match self.next_move(draft.fleet, draft.now) {
             Move::Follow(turn) => {
                 let turn = self.follow(draft, turn.clone());
                 self.record(draft, turn);

@@ -10,6 +10,8 @@ use crate::records::{
 };
 use crate::transaction::Draft;
 
+const MAY_HAVE_SYSTEM: &str = "It is manageable and may have a system, being on or not yet cleaned. Provide it, or set include_tenants.";
+
 /// For the commit in which a node's operation succeeds. Its state would not tell later, since the node may be in use again.
 pub(crate) fn note_success(draft: &mut Draft, node: Id<Node>, operation: Id<Work>) {
     if let Some(turn) = draft.fleet.running_turn(node.uuid()).filter(|turn| turn.operation == Some(operation))
@@ -80,19 +82,19 @@ impl Rollout {
             RolloutChange::Runbook { includes_tenants, approving_traits, .. } => {
                 (!includes_tenants, !approving_traits.is_disjoint(&node.settings.traits))
             }
-            RolloutChange::Image { .. } => (false, true),
+            RolloutChange::Image { .. } | RolloutChange::Stack { .. } => (false, true),
         };
         // Such as one that awaits its adoption.
         let may_have_system =
             node.state == State::Manageable && (node.disk_is_written || !node.is_known_off());
-        [ (!is_approved, "The runbook is no longer approved for it."),
+        let reasons = [
+            (!is_approved, "The runbook is no longer approved for it."),
             (node.in_maintenance(), "It is in maintenance."),
             (node.is_observed(), "It is only observed."),
             (node.is_claimed() && spares_tenants, "It has a tenant, and include_tenants is not set."),
- (may_have_system && spares_tenants, "It is manageable and may have a system, being on or not yet cleaned. Provide it, or set include_tenants."),
-        ]
-        .into_iter()
-        .find_map(|(holds, reason)| holds.then_some(reason))
+            (may_have_system && spares_tenants, MAY_HAVE_SYSTEM),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
     }
 
     /// The next target's turn, which the caller writes.
@@ -114,6 +116,7 @@ impl Rollout {
         let Some(node) = node.and_then(|node| draft.get(node.id)) else {
             return match member.zip(self.payload()) {
                 Some((member, image)) => rebuild(draft, turn, member.clone(), image),
+                None if self.stack().is_some() => turn,
                 None => turn.skipped("It has been deleted."),
             };
         };
@@ -124,16 +127,17 @@ impl Rollout {
             }
             (_, RolloutChange::Runbook { steps, without_ramdisk, .. }, _) => {
                 let order =
-                    Order { steps: steps.clone(), without_ramdisk: *without_ramdisk, rescue_password: None };
+                    Order { steps: steps.clone(), without_ramdisk: *without_ramdisk, ..Order::default() };
                 run(draft, turn, node, &order)
             }
-            (_, RolloutChange::Image { .. }, None) => turn.skipped("It has been deleted."),
+            _ => turn.skipped("It has been deleted."),
         }
     }
 
     /// Whether what a running turn waits for has ended.
     pub(super) fn has_news(&self, fleet: &Fleet, turn: &Turn) -> bool {
         match self.machine(fleet, turn.target) {
+            _ if self.stack().is_some() => turn.member_is_done(fleet),
             (Some(member), _) => !member.is_busy(),
             (None, Some(node)) if turn.operation.is_some() => {
                 node.work.as_ref().map(|work| work.id) != turn.operation
@@ -146,6 +150,12 @@ impl Rollout {
     /// For a turn that has news. The caller writes it.
     pub(super) fn follow(&self, draft: &mut Draft, mut turn: Turn) -> Turn {
         draft.depend_on(turn.id());
+        if self.stack().is_some() {
+            return match turn.changed_at {
+                Some(_) => Turn { changed_at: Some(draft.now), ..turn }.ended(),
+                None => turn.skipped("The update leaves its servers as they are."),
+            };
+        }
         let (member, node) = self.machine(draft.fleet, turn.target);
         if let Some(member) = member {
             // One that runs elsewhere has still cost a machine, perhaps through the image.

@@ -59,7 +59,7 @@ impl Resource {
     }
 
     pub(super) fn enlisted(mut self, run: u64, is_kept: bool) -> Self {
-        self.run = run;
+        (self.run, self.gates) = (run, Vec::new());
         self.progress = if is_kept && self.current.is_some() { Progress::Waiting } else { Progress::Done };
         if !is_kept {
             (self.definition, self.depends_on) = (None, Vec::new());
@@ -168,7 +168,11 @@ impl Reconciled for Resource {
             None => false,
             Some((_, _, RunPhase::Clean(rank))) => clean::next_leftover(self, fleet, rank).is_some(),
             Some((_, Purpose::Snapshot(_), _)) => !snapshot::node_is_busy(self, fleet),
-            Some(_) => !self.pending.iter().any(is_under_way) && self.depends_on.iter().all(is_done),
+            Some(_) => {
+                !self.pending.iter().any(is_under_way)
+                    && self.depends_on.iter().all(is_done)
+                    && !self.awaits_its_turn(fleet)
+            }
         };
         if is_ready { Next::Decide } else { Next::Idle }
     }

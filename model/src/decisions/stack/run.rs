@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ironlease_hot::Blueprint;
+use ironlease_hot::{Blueprint, Kind};
 use ironlease_types::{Evidence, Hint, Id, Timestamp};
 
 use crate::cache::Fleet;
@@ -37,7 +37,8 @@ impl Reconciled for Stack {
             RunPhase::Halt => none(StackTag::Working),
             RunPhase::Clean(rank) => none(StackTag::Leftover(rank)) || !none(StackTag::Failed),
             RunPhase::Purge => {
-                none(StackTag::Snapshot) || self.snapshots(fleet).any(|snapshot| !snapshot.is_deleting())
+                (none(StackTag::Snapshot) && none(StackTag::Rollout))
+                    || self.snapshots(fleet).any(|snapshot| !snapshot.is_deleting())
             }
         };
         match run.deadline {
@@ -151,7 +152,15 @@ fn write_some(draft: &mut Draft, mut resources: impl Iterator<Item = Resource>) 
 
 fn assign(draft: &mut Draft, stack: &mut Stack, blueprint: &Blueprint, done: usize) {
     let (fleet, rest) = (draft.fleet, blueprint.resources.iter().skip(done));
-    let assigned = rest.map(|(path, definition)| Resource::assigned(fleet, stack, path, definition));
+    // A commit has room for one rollout, which its first resource may bring.
+    let rollout = rest.clone().next().and_then(|(path, group)| stack.rollout_for(draft, path, group));
+    rollout.into_iter().for_each(|rollout| draft.put(rollout));
+    let rest =
+        rest.enumerate().take_while(|(place, (_, definition))| *place == 0 || definition.pacing.is_none());
+    let assigned = rest.map(|(_, (path, definition))| Resource {
+        gates: if definition.kind == Kind::Server { stack.gates_for(blueprint, path) } else { Vec::new() },
+        ..Resource::assigned(fleet, stack, path, definition)
+    });
     let done = done + write_some(draft, assigned);
     stack.enter(if done < blueprint.resources.len() { RunPhase::Assign(done) } else { RunPhase::Enlist });
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ironlease_hot::{Change, Properties, Server};
+use ironlease_hot::{Change, GroupPolicy, Properties, Server, ServerGroup};
 use ironlease_types::names::{MAX_NAME_CHARS, check_length, check_name};
 use ironlease_types::{Cause, Hint, Id, Refusal};
 use uuid::Uuid;
@@ -13,7 +13,8 @@ use crate::decisions::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceReq
 use crate::decisions::network::{AddressRequest, VifRequest};
 use crate::decisions::placement::{Search, place};
 use crate::records::{
-    Instance, InstanceState, Needs, Network, Physical, Progress, Record, Resource, Saved, Stack, Tag, Vif,
+    Instance, InstanceState, Needs, Network, Physical, Progress, Record, Resource, Saved, Spread, Stack, Tag,
+    Vif,
 };
 use crate::transaction::Draft;
 
@@ -57,6 +58,9 @@ pub(super) fn build(
             }
         }
         let is_building = instance.is_busy();
+        if is_building {
+            building.resource.pass_gates(draft, rebuilds && building.is_update())?;
+        }
         return Ok((draft.put_announced(instance).id.uuid(), is_building));
     }
 
@@ -64,8 +68,12 @@ pub(super) fn build(
         resource_class: Some(wanted.flavor.clone()),
         resource_class_is_hidden: hidden.contains("flavor"),
         owner: draft.project().map(Into::into),
+        spread: wanted.group().map(|group| spread(fleet, building.stack, group)).transpose()?.flatten(),
+        zone: zone(fleet, wanted),
+        zone_is_hidden: hidden.contains("availability_zone"),
         ..Needs::default()
     };
+    building.resource.pass_gates(draft, false)?;
     if building.resource.current.as_ref().is_some_and(|current| current.is_sound(fleet)) {
         require_spare(draft, &needs)?;
     }
@@ -88,6 +96,32 @@ pub(super) fn build(
     let mut instance = Instance::new(draft, request, Some(building.stack.id), &is_outgoing)?;
     instance.hostname.clone_from(&wanted.name);
     Ok((draft.create(instance)?.id.uuid(), true))
+}
+
+/// `None` in a fleet that has no zones, and for Nova's default name unless a zone has it.
+fn zone(fleet: &Fleet, wanted: &Server) -> Option<String> {
+    let name = wanted.availability_zone.as_ref()?.trim().to_lowercase();
+    let (mut zones, own) = (fleet.pool.domains_by(Needs::ZONE), fleet.pool.domain(&name));
+    zones.any(|zone| name != "nova" || Some(zone) == own).then_some(name)
+}
+
+/// Over the first failure domain that any node has. Without one it is enough that each server has its own machine.
+fn spread(fleet: &Fleet, stack: &Stack, group: &str) -> Result<Option<Spread>, Refusal> {
+    let named = group.parse().ok().and_then(|id: Uuid| {
+        stack
+            .resources(fleet)
+            .filter_map(|resource| resource.current.as_ref())
+            .find(|it| it.id == id)?
+            .properties()
+    });
+    let Some(Properties::ServerGroup(ServerGroup { policies, .. })) = named else {
+        return Err(Refusal::invalid(
+            "scheduler_hints.group names no OS::Nova::ServerGroup of this stack. Add one, and use get_resource.",
+        ));
+    };
+    let over = fleet.pool.failure_domains.iter().find(|key| fleet.pool.domains_by(key).next().is_some());
+    let strict = policies.contains(&GroupPolicy::AntiAffinity);
+    Ok(over.map(|over| Spread { group: format!("server-group-{group}"), over: over.clone(), strict }))
 }
 
 /// A server that comes back does not wait for the replacement that it made way for to boot.
@@ -161,9 +195,7 @@ fn attachments(draft: &Draft, wanted: &Server) -> Vec<Attachment> {
 }
 
 fn require_spare(draft: &mut Draft, needs: &Needs) -> Result<(), Refusal> {
-    let Err(mut evidence) =
-        place(draft, &Search { needs, image: Default::default(), tried: &[], needs_known_power: false })
-    else {
+    let Err(mut evidence) = place(draft, &Search::new(needs)) else {
         return Ok(());
     };
     if evidence.cause == Cause::NoFreeNode {

@@ -1,6 +1,6 @@
 //! What keeps a node out of service.
 
-use ironlease_types::{Cause, Evidence, Hint, Id, Timestamp, Unknown, is_default};
+use ironlease_types::{Cause, Evidence, Hint, Id, State, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
@@ -14,6 +14,8 @@ pub enum HoldKind {
     DeployFault,
     PowerFault,
     CleanFault,
+    /// Its machine is not as ordered, failed a burn-in, or has a complaint.
+    HardwareFault,
 }
 
 /// One reason for maintenance. A node has at most the operator's and one automatic hold.
@@ -113,6 +115,14 @@ impl Hold {
     }
 }
 
+/// An open ticket that leaves a tenant alone. It becomes a hold when its node is available.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Complaint {
+    pub ticket: Id<Ticket>,
+    /// The quarantine cap left no room for its hold. It is tried again after the next tenant.
+    pub is_spared: bool,
+}
+
 /// The state of a node in an incident, or of one that the quarantine cap spared: not in maintenance, and not chosen either.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cooling {
@@ -143,6 +153,24 @@ impl Node {
     /// Whether it is neither held nor cooling off.
     pub(crate) fn is_in_service(&self) -> bool {
         self.holds.is_empty() && self.cooling.is_none()
+    }
+
+    pub(crate) fn has_hardware_fault(&self) -> bool {
+        self.automatic_hold().is_some_and(|hold| hold.kind() == HoldKind::HardwareFault)
+    }
+
+    pub fn open_tickets(&self) -> impl Iterator<Item = Id<Ticket>> {
+        self.automatic_hold()
+            .and_then(Hold::ticket)
+            .into_iter()
+            .chain(self.complaints.iter().map(|it| it.ticket))
+    }
+
+    /// The place of the complaint for which it is to be held now.
+    pub(crate) fn due_complaint(&self) -> Option<usize> {
+        let is_free =
+            self.state == State::Available && self.automatic_hold().is_none() && self.cooling.is_none();
+        self.complaints.iter().position(|it| is_free && !it.is_spared)
     }
 
     pub fn incident(&self) -> Option<Id<Ticket>> {

@@ -49,6 +49,8 @@ impl Record for Node {
         let counted = self.automatic_hold().and_then(|hold| Some(Tag::Counted(group, hold.generation()?)));
         let is_pending = self.work.is_some()
             || self.should_return_to_pool()
+            || self.is_being_taken_in()
+            || self.due_complaint().is_some()
             || self.review_time().is_some()
             || self.needs_rewiring()
             || self.unreached.is_some();
@@ -94,7 +96,14 @@ impl Record for Node {
         let steps = self.work.iter().flat_map(|work| &work.steps);
         let is_new = self.settings.instance_info.has_compact_config_drive() || self.settings.is_switched();
         let of_settings = self.settings.driver.format.max(if is_new { 5 } else { 1 });
-        steps.map(|step| Step::format_of(step.into())).fold(of_settings, u32::max)
+        let is_newer = self.intake.is_some()
+            || self.has_hardware_fault()
+            || !self.complaints.is_empty()
+            || (self.claim.is_some() && self.settings.instance_uuid.is_none());
+        steps
+            .map(|step| Step::format_of(step.into()))
+            .chain(is_newer.then_some(6))
+            .fold(of_settings, u32::max)
     }
 
     fn touch(&mut self, now: Timestamp) {

@@ -3,6 +3,7 @@
 mod choosers;
 mod hold;
 mod index;
+mod intake;
 mod netboot;
 mod queries;
 mod request;
@@ -13,6 +14,7 @@ mod wiring;
 mod work;
 
 pub use self::hold::*;
+pub use self::intake::*;
 pub(crate) use self::netboot::*;
 pub use self::request::*;
 pub use self::settings::*;
@@ -20,6 +22,8 @@ pub use self::states::*;
 pub use self::step::*;
 pub(crate) use self::wiring::*;
 pub use self::work::*;
+
+use std::collections::BTreeSet;
 
 use ironlease_types::hardware::{BootMode, BootOverride, Machine, Power, StagedSetting};
 use ironlease_types::{Id, Object, Sealed, State, Timestamp, Unknown, is_default};
@@ -61,6 +65,15 @@ pub struct Node {
     /// The node is in maintenance while there is one.
     pub holds: Vec<Hold>,
     pub cooling: Option<Box<Cooling>>,
+    /// One at most for each cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) complaints: Vec<Complaint>,
+    /// What its BMC last showed of a critical state.
+    pub alarm: Option<Box<str>>,
+    pub intake: Option<Box<Intake>>,
+    /// Those of its traits that an inspection gave it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub found_traits: BTreeSet<String>,
     /// When its latest tickets were opened.
     pub ticket_times: Vec<Timestamp>,
     /// When the harmless remedies were last tried on it.

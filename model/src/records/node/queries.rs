@@ -87,7 +87,7 @@ impl Node {
 
     /// Whether a tenant, an instance or an allocation has a right to it.
     pub fn is_claimed(&self) -> bool {
-        self.is_occupied() || self.settings.instance_uuid.is_some()
+        self.is_occupied() || self.settings.instance_uuid.is_some() || self.claim.is_some()
     }
 
     /// A held node is left alone, unless a poll can lift its hold, or has yet to identify its machine.
@@ -97,6 +97,7 @@ impl Node {
             && !self.lacks_credentials()
             && (self.holds.is_empty()
                 || self.holds.iter().any(Hold::is_power_fault)
+                || (self.has_hardware_fault() && self.alarm.is_some())
                 || self.is_unidentified())
     }
 

@@ -68,6 +68,9 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) takes_agent_steps: bool,
     pub(crate) job: Option<JobProgress>,
+    /// It is a check that fails if the BMC shows a critical state.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) minds_alarm: bool,
     /// What a step has asked for, until the start that it is meant for.
     pub(crate) boot_device: Option<BootOverride>,
     #[serde(default, skip_serializing_if = "is_default")]

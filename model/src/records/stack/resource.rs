@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::records::{Kind, Record, Stack, StackTag, Status, Subject, Tag};
+use crate::records::{Kind, Record, Rollout, Stack, StackTag, Status, Subject, Tag};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Resource {
@@ -17,6 +17,9 @@ pub struct Resource {
     /// `None` once the template no longer has it. Sealed, since it can hold hidden parameters.
     pub(crate) definition: Option<Sealed>,
     pub depends_on: Vec<Id<Resource>>,
+    /// A server waits at each of these in its run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gates: Vec<Gate>,
     /// The length of its longest chain of dependencies.
     pub(crate) depth: u16,
     /// The stack's run that `progress` is about.
@@ -33,6 +36,13 @@ pub struct Resource {
     pub(crate) unknown: Unknown,
 }
 
+/// It is open during the turn of the group's member that the server is, or is part of.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Gate {
+    pub rollout: Id<Rollout>,
+    pub member: Id<Resource>,
+}
+
 impl Record for Resource {
     fn tags(&self) -> Vec<Tag> {
         let standing: &[_] = match self.progress {
@@ -46,6 +56,9 @@ impl Record for Resource {
             standing.iter().copied().chain(ranks).map(|tag| Tag::Stack(self.stack, tag)).collect();
         if self.progress == Progress::Waiting {
             tags.extend(self.depends_on.iter().map(|dependency| Tag::Follows(dependency.uuid())));
+            tags.extend(
+                self.gates.iter().flat_map(|it| [it.rollout.uuid(), it.member.uuid()]).map(Tag::Follows),
+            );
         }
         if matches!(self.progress, Progress::Waiting | Progress::Working) || !self.leftovers.is_empty() {
             tags.push(Tag::Pending(Kind::Resource));
@@ -56,6 +69,11 @@ impl Record for Resource {
 
     fn concerns(&self) -> Vec<Subject> {
         vec![Subject::Stack(self.stack)]
+    }
+
+    fn format(&self) -> u32 {
+        let is_server_group = self.physicals().any(|physical| physical.kind == ResourceKind::ServerGroup);
+        if is_server_group || !self.gates.is_empty() { 6 } else { 1 }
     }
 }
 

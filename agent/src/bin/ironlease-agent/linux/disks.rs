@@ -77,6 +77,7 @@ fn describe(path: &Path) -> DiskFacts {
         ),
     };
     DiskFacts {
+        health: None,
         name: format!("/dev/{}", name.replace('!', "/")),
         model: text(device.join("model")),
         size: number::<u64>(path.join("size")).unwrap_or(0) * 512,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ironlease_agent::inventory::{Boot, Cpu, Firmware, Interface, Inventory, Memory, SystemVendor};
+use ironlease_agent::inventory::{Boot, Cpu, Firmware, Interface, Inventory, PciDevice, SystemVendor};
 use ironlease_types::hardware::BootMode;
 use nix::ifaddrs::getifaddrs;
 
@@ -18,7 +18,8 @@ pub fn inventory() -> Inventory {
         interfaces: interfaces(),
         cpu: cpu(&text("/proc/cpuinfo").unwrap_or_default()),
         disks: super::disks(),
-        memory: memory(),
+        memory: super::memory::describe(),
+        pci_devices: pci_devices(),
         system_vendor: SystemVendor {
             product_name: dmi("product_name"),
             serial_number: dmi("product_serial"),
@@ -72,7 +73,7 @@ pub fn interfaces() -> Vec<Interface> {
 }
 
 /// The values on lines such as `name : value`.
-fn values<'a>(listing: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn values<'a>(listing: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     let fields = listing.lines().filter_map(|line| line.split_once(':'));
     fields.filter(move |(found, _)| found.trim() == name).map(|(_, value)| value.trim())
 }
@@ -89,60 +90,18 @@ fn cpu(listing: &str) -> Cpu {
     }
 }
 
-fn memory() -> Memory {
-    let listing = text("/proc/meminfo").unwrap_or_default();
-    let kib = values(&listing, "MemTotal").find_map(|value| value.strip_suffix(" kB")?.parse::<u64>().ok());
-    let total = kib.unwrap_or(0) << 10;
-    let modules = memory_modules_mib(&std::fs::read("/sys/firmware/dmi/tables/DMI").unwrap_or_default());
-    Memory { total, physical_mb: modules.max(total >> 20) }
-}
-
-/// Sums the memory devices in an SMBIOS table. Each record is followed by strings and two zeros.
-fn memory_modules_mib(mut table: &[u8]) -> u64 {
-    const MEMORY_DEVICE: u8 = 17;
-    let mut total = 0;
-    while let [kind, length, ..] = *table
-        && let Some((record, rest)) = table.split_at_checked(length.into())
-        && let Some(strings) = rest.windows(2).position(|pair| pair == [0, 0])
-    {
-        let field = |range| {
-            record
-                .get(range)
-                .map_or(0, |bytes: &[u8]| bytes.iter().rfold(0, |sum, byte| (sum << 8) | u64::from(*byte)))
-        };
-        total += match field(0x0c..0x0e) {
-            _ if kind != MEMORY_DEVICE => 0,
-            0xffff => 0,
-            0x7fff => field(0x1c..0x20),
-            kib @ 0x8000.. => (kib & 0x7fff) >> 10,
-            mib => mib,
-        };
-        table = &rest[strings + 2..];
-    }
-    total
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn memory_modules_are_summed_in_all_their_units() {
-        let record = |kind: u8, size: u16, extended: u32| {
-            let mut record = [0; 0x20];
-            record[..2].copy_from_slice(&[kind, 0x20]);
-            record[0x0c..0x0e].copy_from_slice(&size.to_le_bytes());
-            record[0x1c..].copy_from_slice(&extended.to_le_bytes());
-            [&record[..], b"DIMM A\0\0"].concat()
-        };
-        let table = [
-            record(4, 9, 0),
-            record(17, 8192, 0),
-            record(17, 0x7fff, 65536),
-            record(17, 0xffff, 0),
-            record(17, 0x8800, 0),
-        ];
-        assert_eq!(memory_modules_mib(&table.concat()), 8192 + 65536 + 2);
-        assert_eq!(memory_modules_mib(&table.concat()[..90]), 8192);
-    }
+fn pci_devices() -> Vec<PciDevice> {
+    let describe = |path: &Path| {
+        let read = |name| Some(text(path.join(name))?.trim_start_matches("0x").to_owned());
+        Some(PciDevice {
+            bus: sysfs::name(path),
+            vendor_id: read("vendor")?,
+            product_id: read("device")?,
+            class: read("class")?,
+            revision: read("revision"),
+        })
+    };
+    // A virtual function is no further device.
+    let paths = sysfs::entries("/sys/bus/pci/devices");
+    paths.iter().filter(|path| !path.join("physfn").exists()).filter_map(|path| describe(path)).collect()
 }

@@ -2,6 +2,9 @@
 
 mod disks;
 mod facts;
+mod health;
+mod ioctl;
+mod memory;
 mod secure_erase;
 pub mod sysfs;
 
@@ -11,8 +14,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ironlease_agent::inventory::{DiskFacts, Inventory};
-use ironlease_agent::{EraseMethods, Login, Machine, Shutdown};
+use ironlease_agent::inventory::{DiskFacts, DiskHealth, Inventory};
+use ironlease_agent::{Capacity, EraseMethods, Login, Machine, Shutdown};
 use nix::sys::reboot::{RebootMode, reboot};
 
 pub use self::facts::interfaces;
@@ -49,6 +52,20 @@ impl Machine for Linux {
 
     fn secure_erase(&self, disk: &DiskFacts, allowed: EraseMethods) -> io::Result<Option<&'static str>> {
         secure_erase::erase(&self.open(disk)?, disk, allowed)
+    }
+
+    fn disk_health(&self, disk: &DiskFacts) -> Option<DiskHealth> {
+        health::read(disk)
+    }
+
+    /// A tenth of the free memory is left to the kernel.
+    fn capacity(&self) -> Capacity {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Capacity { threads, memory_bytes: memory::counted("MemAvailable") / 10 * 9 }
+    }
+
+    fn memory_errors(&self) -> u64 {
+        memory::errors()
     }
 
     fn efi_variables(&self) -> Option<PathBuf> {

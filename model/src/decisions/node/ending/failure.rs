@@ -133,6 +133,7 @@ pub(crate) fn cut_short(draft: &mut Draft, node: &mut Node, mut work: Box<Work>,
     }
     node.occupancy.end(Occupancy::Abandoned);
     node.set_state(node.state.on_failure(), draft.now);
+    node.halt_intake(draft, &evidence);
     faults::judge(draft, node, Case::new(None, evidence));
     if work.has_left_tenant_down() {
         instance::note_down(draft, node);
@@ -223,7 +224,13 @@ fn fail(draft: &mut Draft, node: &mut Node, mut work: Work, mut probed: Probed) 
     let is_stranded = is_down
         && node.state == State::Active
         && instance.is_some_and(|it| it.state != InstanceState::Deleting);
-    let kind = kind.or(is_stranded.then(|| tenant::hold_for(evidence.cause)));
+    if matches!(work.goal, Goal::Verify | Goal::Inspect | Goal::Clean | Goal::Provide) {
+        node.halt_intake(draft, &evidence);
+    }
+    let kind = node
+        .hold_for_hardware(&work.goal, evidence.cause)
+        .or(kind)
+        .or(is_stranded.then(|| tenant::hold_for(evidence.cause)));
     let conceal = |evidence| match instance {
         Some(instance) => instance.payload.conceal(evidence),
         None => evidence,

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use super::ioctl::{Direction, scsi};
+use crate::linux::ioctl::{AtaCommand, Direction, ata};
 
 const IDENTIFY: u8 = 0xec;
 const SET_PASSWORD: u8 = 0xf1;
@@ -53,18 +53,6 @@ pub fn erase(device: &File) -> io::Result<Option<&'static str>> {
 }
 
 fn send(device: &File, operation: u8, direction: Direction, data: &mut [u8]) -> io::Result<()> {
-    // The protocol, then how the transfer's length is given: in sectors, in the count field.
-    let (protocol, transfer, sectors) = match direction {
-        Direction::None => (3, 0, 0),
-        Direction::FromDevice => (4, 0x0e, 1),
-        Direction::ToDevice => (5, 0x06, 1),
-    };
-    let command = [0x85, protocol << 1, transfer, 0, 0, 0, sectors, 0, 0, 0, 0, 0, 0, 0x40, operation, 0];
-    scsi(
-        device,
-        &command,
-        direction,
-        data,
-        if operation == ERASE_UNIT { ERASE_TIMEOUT } else { SHORT_TIMEOUT },
-    )
+    let timeout = if operation == ERASE_UNIT { ERASE_TIMEOUT } else { SHORT_TIMEOUT };
+    ata(device, AtaCommand { operation, feature: 0, address: [0; 3] }, direction, data, timeout)
 }

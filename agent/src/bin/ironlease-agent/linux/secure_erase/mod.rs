@@ -1,7 +1,6 @@
 //! Has a device erase itself, which also reaches the spare blocks that an overwrite cannot.
 
 mod ata;
-mod ioctl;
 mod nvme;
 
 use std::fs::File;
@@ -10,6 +9,8 @@ use std::io;
 use ironlease_agent::EraseMethods;
 use ironlease_agent::inventory::DiskFacts;
 use nix::libc::{ENOTTY, EOPNOTSUPP};
+
+use super::ioctl;
 
 /// Returns the method's name, or `None` if the device has none that is allowed.
 pub fn erase(device: &File, disk: &DiskFacts, allowed: EraseMethods) -> io::Result<Option<&'static str>> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use super::ioctl::{nvme_admin, nvme_namespace};
+use crate::linux::ioctl::{nvme_admin, nvme_namespace};
 
 const IDENTIFY: u8 = 0x06;
 const FORMAT: u8 = 0x80;

@@ -104,9 +104,52 @@ pub enum Direction {
     FromDevice = -3,
 }
 
+pub struct AtaCommand {
+    pub operation: u8,
+    pub feature: u8,
+    /// Low, middle and high.
+    pub address: [u8; 3],
+}
+
+/// Through SCSI's ATA PASS-THROUGH, with one sector of data at most.
+pub fn ata(
+    device: &File,
+    command: AtaCommand,
+    direction: Direction,
+    data: &mut [u8],
+    timeout: Duration,
+) -> io::Result<()> {
+    // The protocol, then how the transfer's length is given: in sectors, in the count field.
+    let (protocol, transfer, sectors) = match direction {
+        Direction::None => (3, 0, 0),
+        Direction::FromDevice => (4, 0x0e, 1),
+        Direction::ToDevice => (5, 0x06, 1),
+    };
+    let AtaCommand { operation, feature, address: [low, middle, high] } = command;
+    let command = [
+        0x85,
+        protocol << 1,
+        transfer,
+        0,
+        feature,
+        0,
+        sectors,
+        0,
+        low,
+        0,
+        middle,
+        0,
+        high,
+        0x40,
+        operation,
+        0,
+    ];
+    scsi(device, &command, direction, data, timeout)
+}
+
 pub fn scsi(
     device: &File,
-    command: &[u8; 16],
+    command: &[u8],
     direction: Direction,
     data: &mut [u8],
     timeout: Duration,
