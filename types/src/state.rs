@@ -179,6 +179,10 @@ impl State {
         self.course().map_or(self, |course| course.failed)
     }
 
+    pub fn may_begin_intake(self) -> bool {
+        matches!(self, Self::Enroll | Self::Manageable | Self::InspectFailed | Self::CleanFailed)
+    }
+
     pub fn is_failed(self) -> bool {
         self != Self::Enroll && COURSES.iter().any(|course| course.failed == self)
     }

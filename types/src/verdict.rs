@@ -155,7 +155,7 @@ verdict_table! {
         "Correct the machine or the rule, and inspect again.";
     NotAsOrdered: Host, Confirmed,
         "An inspection found another machine than the one that was ordered.",
-        "Correct the machine, or the roster if that is wrong.";
+        "Correct the machine or the roster. To withdraw an order, unset the node's `ordered_` property or, for a MAC address, delete its port.";
     BurnInFailed: Host, Confirmed,
         "A CPU or the memory made an error under load.",
         "Read the BMC's event log, and replace the part.";

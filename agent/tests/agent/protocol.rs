@@ -76,7 +76,14 @@ async fn steps_are_listed_at_once_and_bad_commands_are_named() {
     let steps = report["command_result"]["clean_steps"]["ironlease_agent"].as_array().unwrap();
     assert_eq!(
         steps.iter().map(|step| json!([step["step"], step["priority"]])).collect::<Value>(),
-        json!([["erase_devices_metadata", 99], ["erase_devices", 10], ["erase_devices_express", 0]])
+        json!([
+            ["erase_devices_metadata", 99],
+            ["erase_devices", 10],
+            ["erase_devices_express", 0],
+            ["burnin_cpu", 0],
+            ["burnin_memory", 0],
+            ["burnin_disk", 0]
+        ])
     );
     assert_eq!(rig.send("standby.dance", json!({}), true).await.0, 400);
     assert_eq!(rig.send("standby.sync", json!([]), true).await.0, 400);

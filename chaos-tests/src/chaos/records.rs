@@ -309,9 +309,12 @@ impl State {
     pub fn added_since<'a>(&'a self, baseline: &'a Self) -> impl Iterator<Item = &'a String> {
         const KEPT: [Kind; 6] =
             [Kind::Member, Kind::Quarantine, Kind::StoreMark, Kind::Sweep, Kind::Ticket, Kind::Trial];
+        // What an inspection has found goes only with its node.
+        const FOUND: [&str; 3] = ["inventories/", "live/port/", "unique/port/address/"];
         let is_kept = |key: &str, record: &Record| {
             matches!(record, Record::Tombstone | Record::Witness(_))
                 || Key::parse(key).is_some_and(|key| KEPT.contains(&key.kind))
+                || FOUND.iter().any(|start| key.starts_with(start))
         };
         let added = self.records.iter().filter(|(key, _)| !baseline.records.contains_key(*key));
         added.filter(move |(key, (_, record))| !is_kept(key, record)).map(|(key, _)| key)

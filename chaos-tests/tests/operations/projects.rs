@@ -288,3 +288,18 @@ async fn a_members_group_and_rollout_stay_within_its_project() {
     ask(&blue, "DELETE /fleet/v1/rollouts/r").await.is(204);
     ask(&blue, "DELETE /fleet/v1/groups/web?wait=true").await.is(204);
 }
+
+#[tokio::test]
+async fn a_member_reports_and_replaces_only_within_its_project() {
+    let Tenants { stage, blue, red, .. } = Tenants::start(embedded()).await;
+    let reason = json!({"reason": "It hums."});
+    let instance = json!({"name": "web", "image": stage.image("good.iso"), "owner": "blue"});
+    let node =
+        stage.client().post("/fleet/v1/instances?wait=true", instance).await.unwrap()["node_name"].take();
+    for path in ["instances/web/report", "instances/web/replace", &format!("nodes/{}/report", text(&node))] {
+        send(&red, &format!("POST /fleet/v1/{path}"), reason.clone()).await.is(404);
+    }
+    send(&blue, "POST /fleet/v1/instances/web/replace?wait=true", reason.clone()).await.is(200);
+    send(&red, "POST /fleet/v1/nodes/sim-0002/report", reason).await.is(200);
+    node_when(&stage, 2, |node| node["holds"][0]["kind"] == "hardware_fault").await;
+}

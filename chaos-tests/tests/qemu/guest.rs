@@ -108,6 +108,10 @@ impl Guest {
                 order(Device::Cd)
             );
         }
+        if self.path("nvme").exists() {
+            line += " -drive if=none,id=nvme,file=nvme,format=raw -device nvme,drive=nvme,serial=worn,smart_critical_warning=4 \
+                     -drive if=none,id=ata,file=ata,format=raw -device ide-hd,drive=ata,bus=ide.3";
+        }
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args(line.split(' ')).current_dir(self.files.path()).stdin(Stdio::null()).kill_on_drop(true);
         *self.process.lock().await = Some(qemu.spawn().context("cannot start QEMU")?);

@@ -5,8 +5,8 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::files;
-use crate::guest::{Device, Firmware};
-use crate::lab::{Boot, Lab, PROGRAM, from_script, until};
+use crate::guest::{Device, Firmware, MEMORY_MB};
+use crate::lab::{Boot, Lab, NODE, PROGRAM, from_script, until};
 use crate::network::configure_dnsmasq;
 
 const TINY: &str = "tiny.raw";
@@ -35,6 +35,38 @@ async fn inspect_clean_and_deploy(lab: &Lab) {
 #[ignore = "run by scripts/test-qemu"]
 async fn by_virtual_media() {
     inspect_clean_and_deploy(&lab(Boot::VirtualMedia, Firmware::Bios, TINY_DISK_MB).await).await;
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/test-qemu"]
+async fn an_intake_finds_a_worn_disk_and_burns_the_machine_in_without_it() {
+    let lab = lab(Boot::VirtualMedia, Firmware::Bios, TINY_DISK_MB).await;
+    let (client, ticket) =
+        (lab.stage.client(), async || Ok(lab.node().await?["tickets"][0].as_str().map(str::to_owned)));
+    for name in ["nvme", "ata"] {
+        std::fs::File::create(lab.guest.path(name)).unwrap().set_len(32 << 20).unwrap();
+    }
+    let order = json!([{"op": "add", "path": "/properties/ordered_memory_mb", "value": MEMORY_MB}]);
+    client.patch(NODE, order).await.unwrap();
+    client.post("/fleet/v1/nodes/guest/intake", json!({})).await.unwrap();
+    let path = format!("/fleet/v1/tickets/{}", until("a ticket", ticket).await.unwrap());
+    let detail = "/dev/nvme0n1 reports that its reliability is degraded. Its serial number is worn.";
+    assert_eq!(client.get(&path).await.unwrap()["evidence"]["detail"], detail);
+    let found = client.get(&format!("{NODE}/inventory")).await.unwrap()["inventory"].take();
+    let ata = found["disks"].as_array().unwrap().iter().find(|disk| disk["tran"] == "sata").unwrap();
+    assert!(ata["health"]["failure"].is_null() && ata["health"]["power_on_hours"].is_u64(), "{ata}");
+    assert_eq!(
+        (&found["memory"]["modules"][0]["size_mb"], &found["cpu"]["socket_count"]),
+        (&json!(MEMORY_MB), &json!(1))
+    );
+    assert!(found["pci_devices"].as_array().unwrap().iter().any(|it| it["class"] == "010802"), "{found}");
+
+    std::fs::remove_file(lab.guest.path("nvme")).unwrap();
+    client.post(&format!("{path}/resolve"), json!({})).await.unwrap();
+    let has_stopped = async || Ok((lab.node().await?["intake"]["is_running"] != true).then_some(()));
+    until("the intake", has_stopped).await.unwrap();
+    lab.ends_as("available").await.unwrap();
+    assert_eq!(lab.guest.console().matches("1 pass(es) with no error").count(), 3);
 }
 
 #[tokio::test]

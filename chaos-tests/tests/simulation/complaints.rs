@@ -137,6 +137,19 @@ fn a_reported_host_is_held_when_it_is_given_back_and_its_check_burns_it_in() {
 }
 
 #[test]
+fn a_node_that_is_claimed_is_held_only_when_the_claim_ends() {
+    quick(1, 1).run(async |world| {
+        world.enrol().await;
+        world.post("/v1/allocations", json!({"name": "mine", "resource_class": "sim"})).await;
+        world.wait_until("the claim", async || !world.node(0).await["instance_uuid"].is_null()).await;
+        world.post("/fleet/v1/nodes/sim-0000/report", json!({"reason": "noise"})).await;
+        assert_eq!(hold_kinds(world, 0).await.len(), 0);
+        world.delete("/v1/allocations/mine").await;
+        world.wait_until("its hold", async || hold_kinds(world, 0).await == ["hardware_fault"]).await;
+    });
+}
+
+#[test]
 fn a_deleted_node_takes_its_complaints_along() {
     quick(1, 1).run(async |world| {
         world.enrol().await;

@@ -81,6 +81,40 @@ fn an_operators_hold_pauses_it_and_a_claim_or_another_verb_ends_it() {
 }
 
 #[test]
+fn a_managed_machine_that_runs_is_neither_taken_in_nor_restarted_by_a_check() {
+    with_agent(1).run(async |world| {
+        enrol(world, 0).await;
+        set(world, 0, "/properties", json!({"ordered_serial": "X123", "ordered_nics": 4})).await;
+        world.provision(0, "manage").await;
+        world.settled().await;
+        world.put("/v1/nodes/sim-0000/states/power", json!({"target": "power on"})).await;
+        world.settled().await;
+        assert_eq!(take_in(world, 0).await.0, 409);
+        world.provision(0, "inspect").await;
+        let ticket = first_ticket(world).await;
+        set(world, 0, "/properties/ordered_serial", json!(world.sim.machine(0).serial_number)).await;
+        assert_eq!(resolve(world, &ticket, json!({})).await.0, 200);
+        assert_eq!(
+            (world.sim.machine(0).boots, world.node(0).await["power_state"].take()),
+            (1, json!("power on"))
+        );
+    });
+}
+
+#[test]
+fn with_no_agent_a_bmcs_short_list_blames_no_host() {
+    quick(1, 1).run(async |world| {
+        enrol(world, 0).await;
+        set(world, 0, "/properties/ordered_nics", json!(4)).await;
+        set(world, 0, "/automated_clean", json!(false)).await;
+        world.post("/fleet/v1/nodes/sim-0000/intake", json!({"burn_in_secs": 0})).await;
+        let hint = stopped(world, 0).await["hint"].take();
+        assert_eq!((&hint["code"], host_tickets(world).await.len()), (&json!("unsupported"), 0), "{hint}");
+        assert!(text(&hint["message"]).contains("ordered 4, found 2"), "{hint}");
+    });
+}
+
+#[test]
 fn an_intake_that_was_only_observed_for_a_while_does_not_go_on() {
     with_agent(1).run(async |world| {
         enrol(world, 0).await;

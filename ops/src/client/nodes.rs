@@ -32,7 +32,7 @@ pub enum Action {
         /// Such as rack=r1,r2, name=web-* or state=*failed; may be repeated
         #[arg(long, value_name = "NAME=PATTERN")]
         filter: Vec<String>,
-        /// A column to sort by, such as name, rack or state
+        /// A column to sort by, such as rack or state; by default name
         #[arg(long, value_name = "COLUMN")]
         sort: Option<String>,
     },
@@ -44,6 +44,8 @@ pub enum Action {
     Inspect(Chosen),
     /// Erase manageable nodes, and put them into the pool
     Provide(Chosen),
+    /// Stop what nodes are doing, such as a burn-in
+    Abort(Chosen),
     /// Power machines on or off, or restart them, whether or not they have tenants
     Power {
         #[arg(value_parser = ["on", "off", "reboot"])]
@@ -81,6 +83,7 @@ pub enum Action {
 impl Action {
     pub(super) async fn run(self, console: &Console) -> Result<()> {
         let verb = |target| (reqwest::Method::PUT, "states/provision", Some(json!({"target": target})));
+        let aborts = matches!(self, Self::Abort(_));
         let (nodes, (method, below, body)) = match self {
             Self::List { filter, sort } => {
                 return console.show_all(&find(console, Listing { filter, sort }).await?, COLUMNS);
@@ -101,6 +104,7 @@ impl Action {
             Self::Manage(nodes) => (nodes, verb("manage")),
             Self::Inspect(nodes) => (nodes, verb("inspect")),
             Self::Provide(nodes) => (nodes, verb("provide")),
+            Self::Abort(nodes) => (nodes, verb("abort")),
             Self::Power { target, nodes } => {
                 let target = if target == "reboot" { "rebooting".into() } else { format!("power {target}") };
                 (nodes, (reqwest::Method::PUT, "states/power", Some(json!({"target": target}))))
@@ -116,7 +120,14 @@ impl Action {
             let path = format!("/v1/nodes/{}/{below}", before["uuid"].as_str().unwrap_or_default());
             console.client.call(method.clone(), &path, body.clone()).await?;
             if below != "maintenance" {
-                see_through(console, &before).await?;
+                match see_through(console, &before).await {
+                    Err(error)
+                        if aborts
+                            && error
+                                .downcast_ref::<Failure>()
+                                .is_some_and(|it| it.body["hint"]["code"] == "aborted") => {}
+                    ended => ended?,
+                }
             }
             shown(console, name).await
         };
@@ -128,7 +139,7 @@ impl Action {
 async fn find(console: &Console, Listing { filter, sort }: Listing) -> Result<Vec<Value>> {
     let filter = Some(filter.join(",")).filter(|it| !it.is_empty());
     let route = format!("nodes?{}", query(&[("filter", filter.as_deref())]));
-    console.find(&route, &Listing { sort, ..Listing::default() }, COLUMNS).await
+    console.find(&route, &Listing { sort: sort.or(Some("name".into())), ..Listing::default() }, COLUMNS).await
 }
 
 /// For people an owner is always a project, as it is in Ironic and for an instance.

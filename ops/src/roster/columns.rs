@@ -33,6 +33,7 @@ pub enum Shape {
     /// A count, perhaps with what is counted.
     Amount,
     Disks,
+    Serial,
     Words,
     Object,
     Objects,
@@ -86,7 +87,7 @@ const PROPERTIES: &[(&str, Shape)] = &[
 /// What else a machine was ordered with, each after its property.
 #[rustfmt::skip]
 const ORDERED: &[(&str, &str, Shape)] = &[
-    (ordered::SERIAL, "serial serial_number serial_no service_tag sn", Shape::Line),
+    (ordered::SERIAL, "serial serial_number serial_no service_tag sn", Shape::Serial),
     (ordered::MEMORY_MB, "memory_gb ram_gb memory_gib ram_gib", Shape::Memory(true)),
     (ordered::MEMORY_MB, "memory ram", Shape::Memory(false)),
     (ordered::DISKS, "disks disk_count", Shape::Disks),
@@ -183,6 +184,14 @@ impl Column {
     /// The known name that an unknown one is likely a slip for.
     pub fn nearest(written: &str) -> Option<&'static str> {
         let name = plain(written);
+        // To ignore such a column could erase a disk.
+        if ["clean", "erase", "wipe"].iter().any(|word| name.contains(word)) {
+            return Some("automated_clean");
+        }
+        // Bifrost has the host's own address there.
+        if name.starts_with("ipv") {
+            return None;
+        }
         let lists = FIELDS.iter().chain(PROPERTIES).map(|(names, _)| *names);
         let known = lists
             .chain(BMC.iter().chain(ORDERED).map(|(_, names, _)| *names))
@@ -191,6 +200,13 @@ impl Column {
         // Short words are near too many others: `cost` is no slip for `host`.
         let mut near = known.filter(|other| other.len() > 5 && other.len().abs_diff(name.len()) <= 2);
         near.find(|other| strsim::osa_distance(&name, &plain(other)) <= 1 + usize::from(other.len() > 10))
+    }
+
+    /// Whether the value says only that nothing is known of an order.
+    pub fn is_left_open(&self, value: &Value) -> bool {
+        let is_placeholder = |text| ["", "na", "tbd", "tba", "none", "unknown"].contains(&&*plain(text));
+        matches!(self.shape, Shape::Serial | Shape::Memory(_) | Shape::Amount | Shape::Disks)
+            && value.as_str().is_some_and(is_placeholder)
     }
 
     pub fn holds_secret(&self) -> bool {
@@ -240,6 +256,12 @@ impl Shape {
             (Self::Flag, value) => flag(&value).map(Value::from),
             (Self::Count, value) => count(&value),
             (Self::Memory(is_in_gib), value) => mebibytes(&scalar(&value)?, is_in_gib),
+            (Self::Serial, value) => as_written(value, |text| {
+                let is_rounded = text.contains("E+") && text.replace(',', ".").parse::<f64>().is_ok();
+                is_rounded.then_some(
+                    "has been rounded by a spreadsheet; format the column as text, and enter it again",
+                )
+            }),
             (Self::Amount, value) => as_written(value, |text| ordered::parse_amount(text).err()),
             (Self::Disks, value) => as_written(value, |text| ordered::parse_disks(text).err()),
             (Self::Words, Value::Array(items)) => {

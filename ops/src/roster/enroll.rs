@@ -7,7 +7,7 @@ use anyhow::Result;
 use ironlease_types::fleet::{EntryKind, EntryResult, Outcome};
 use serde_json::{Value, json};
 
-use super::intake::Intake;
+use super::intake::{self, Intake};
 use super::plan::Plan;
 use super::{Format, Problem, Roster};
 use crate::client::Console;
@@ -34,6 +34,10 @@ impl Enroll {
         let mut roster = Roster::read(&self.file, self.format)?;
         roster.print_notes();
         roster.check_repeats();
+        for row in roster.rows.iter().filter(|_| self.intake.is_asked_for()) {
+            let message = "the host is in use, and an intake would erase it; take it out of the file, or leave --to out";
+            roster.problems.extend(row.in_use_by.map(|field| Problem::new(&row.place, field, message)));
+        }
         let Plan { groups, problems: of_plan, .. } = Plan::new(&console.client, &roster).await?;
         let mut reports = batch::send_in_order(&console.client, ROUTE, true, &groups).await?;
         let mut problems = std::mem::take(&mut roster.problems);
@@ -54,13 +58,19 @@ impl Enroll {
                 return Err(Problem::report(problems, &self.file, consequence));
             }
         }
-        let (document, lines) = self.summary(&groups, &reports);
-        if self.dry_run || !self.intake.is_asked_for() {
-            return console.report(&document, &lines);
+        let (mut document, mut lines) = self.summary(&groups, &reports);
+        let nodes = Vec::from_iter(groups.iter().flatten().filter(|entry| entry.kind == EntryKind::Node));
+        if self.intake.is_asked_for() && self.dry_run {
+            let erased = intake::would_erase(console, &nodes).await?;
+            let names = if erased.is_empty() { "no node".into() } else { erased.join(", ") };
+            lines.push(format!("The intake would erase the disks of {names}."));
+            document["would_erase"] = erased.into();
+        } else if self.intake.is_asked_for() {
+            lines.iter().for_each(|line| console.progress(line));
+            let uuids = Vec::from_iter(nodes.iter().filter_map(|node| node.text("uuid")));
+            return self.intake.run(console, &uuids, document).await;
         }
-        lines.iter().for_each(|line| console.progress(line));
-        let nodes = groups.iter().flatten().filter(|entry| entry.kind == EntryKind::Node);
-        self.intake.run(console, &Vec::from_iter(nodes.filter_map(|node| node.text("uuid"))), document).await
+        console.report(&document, &lines)
     }
 
     /// For programs, and for people.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use ironlease_types::State;
 use ironlease_types::agent::MAX_BURN_IN;
-use ironlease_types::fleet::{NewIntake, NodeView};
+use ironlease_types::fleet::{Entry, NewIntake, NodeView};
 use serde::Serialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -30,6 +30,7 @@ pub struct Intake {
 }
 
 fn seconds(text: &str) -> Result<u32> {
+    anyhow::ensure!(text == "0" || text.parse::<f64>().is_err(), "give it a unit, as in 8h or 30m");
     let time = if text == "0" { Duration::ZERO } else { parse::duration(Duration::ZERO)(text)? };
     anyhow::ensure!(
         time <= MAX_BURN_IN,
@@ -194,4 +195,21 @@ async fn follow(console: &Console, total: usize, look: impl AsyncFn() -> Result<
         }
         console.pause_for(unfinished.len()).await;
     }
+}
+
+/// The nodes of a roster that are new or out of the pool, unless they are not to be cleaned.
+pub async fn would_erase(console: &Console, nodes: &[&Entry]) -> Result<Vec<String>> {
+    let path = "/v1/nodes?include_children=true&fields=uuid,provision_state,instance_uuid,automated_clean";
+    let fleet = console.client.list(path).await?;
+    let fleet = BTreeMap::from_iter(fleet.iter().map(|node| (node["uuid"].as_str(), node)));
+    let is_erased = |entry: &&&Entry| {
+        let known = fleet.get(&entry.text("uuid"));
+        let is_out = |node: &&Value| {
+            let state = node["provision_state"].as_str().and_then(|state| state.parse().ok());
+            node["instance_uuid"].is_null() && state.is_some_and(State::may_begin_intake)
+        };
+        let cleans = entry.fields.get("automated_clean").or(known.map(|node| &node["automated_clean"]));
+        known.is_none_or(is_out) && cleans != Some(&Value::Bool(false))
+    };
+    Ok(nodes.iter().filter(is_erased).map(|entry| entry.label().to_owned()).collect())
 }

@@ -92,7 +92,12 @@ impl Roster {
             }
         }
         if self.problems.len() == problems {
+            let rows = self.rows.len();
             self.add_row(place, None, cells);
+            let is_set = |field: &&str| !matches!(host["spec"][field], Value::Null | Value::Bool(false));
+            let field =
+                ["externallyProvisioned", "consumerRef", "image", "customDeploy"].into_iter().find(is_set);
+            self.rows[rows..].iter_mut().for_each(|row| row.in_use_by = field);
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct Row {
     pub fields: Fields,
     /// An index into `Roster::chassis`.
     pub chassis: Option<usize>,
+    /// The field by which its file says that the machine has a tenant.
+    pub in_use_by: Option<&'static str>,
     pub portgroups: Vec<Part>,
     pub ports: Vec<Part>,
     bmc: BTreeMap<&'static str, Value>,
@@ -64,7 +66,9 @@ impl Roster {
         // Bifrost lists addresses under this name, and an order counts cards.
         let counts_nics = plain(name) == "nics" && Shape::Amount.read(value.clone()).is_ok();
         let column = self.column(&row.place, if counts_nics { "nic_count" } else { name });
-        let Some(column) = column.filter(|_| !value.is_null()) else { return };
+        let Some(column) = column.filter(|column| !value.is_null() && !column.is_left_open(&value)) else {
+            return;
+        };
         let added = column.shape.read(value).and_then(|value| match (column.target, value) {
             (Target::Other, Value::Object(cells)) if may_nest => {
                 cells.into_iter().for_each(|(name, value)| self.add_cell(row, &name, value, false));

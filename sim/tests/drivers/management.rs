@@ -37,7 +37,7 @@ async fn an_inventory_has_the_agents_form_and_needs_no_permit() {
 
     rig.sim.set_faults(0, &[MachineFault::BendsSchema]);
     let inventory = rig.perform(&Action::Inspect).await.unwrap().inventory.unwrap();
-    assert_eq!(inventory["memory"]["physical_mb"], Value::Null);
+    assert_eq!(inventory["memory"]["physical_mb"], 65536, "the modules are summed");
     assert_eq!(inventory["interfaces"].as_array().unwrap().len(), 1);
 }
 

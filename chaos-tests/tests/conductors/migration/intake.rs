@@ -216,6 +216,8 @@ async fn verbs_take_many_names_or_a_filter_and_lists_sort() {
         names("node list --filter state=available --sort rack").await,
         json!(["sim-0002", "sim-0000"])
     );
+    assert_eq!(names("node list --filter power=off").await, json!(["sim-0000", "sim-0002"]));
+    assert_says(&ironlease(&stage, "node list --filter state=availble").await.exits(3).err, "available");
     ironlease(&stage, "node power on --filter rack=nowhere").await.exits(1);
 
     ironlease(&stage, &format!("group create web --count 2 --image {}", stage.image("good.iso")))
@@ -236,4 +238,34 @@ async fn verbs_take_many_names_or_a_filter_and_lists_sort() {
     for line in ["owner team", &conductor, "rack r10"] {
         assert!(lines.iter().any(|it| it == line), "{line} is not in {shown}");
     }
+}
+
+#[tokio::test]
+async fn nothing_is_erased_that_the_file_meant_to_keep_and_a_dry_run_names_the_rest() {
+    let (stage, _agents) = rack(embedded().machines(1)).await;
+    write_roster(&stage, "automated cleaning", |_| "false".into());
+    assert_says(&ironlease(&stage, INTAKE).await.exits(3).err, "did you mean automated_clean?");
+    write_roster(&stage, "serial", |_| "1.23457E+11".into());
+    assert_says(&ironlease(&stage, INTAKE).await.exits(3).err, "spreadsheet");
+    write_roster(&stage, "serial,ram,gpus,ipv4_address", |_| "N/A,TBD,-,192.0.2.7".into());
+    assert_says(
+        &ironlease(&stage, &format!("{INTAKE} --dry-run")).await.exits(0).out,
+        "would erase the disks of sim-0000",
+    );
+    ironlease(&stage, &format!("{INTAKE} --burn-in 8")).await.exits(2);
+    assert_eq!(results(&stage, INTAKE, 0).await, json!({"available": 1}));
+
+    let address = format!("redfish+{}/bmc/sim-0001", stage.sim_url);
+    let host = json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": "db"}, "spec": {"bmc": {"address": address}, "consumerRef": {"name": "db"}}});
+    write(&stage, "hosts.json", host.to_string());
+    assert_says(&ironlease(&stage, "enroll hosts.json --to available").await.exits(3).err, "is in use");
+}
+
+#[tokio::test]
+async fn a_mistyped_mac_address_is_named_alone_and_with_its_remedy() {
+    let (stage, _agents) = rack(embedded().machines(1)).await;
+    write_roster(&stage, "mac", |_| "52:54:00:aa:aa:aa".into());
+    let out = ironlease(&stage, INTAKE).await.exits(4).out;
+    assert_says(&out, "MAC addresses: ordered 52:54:00:aa:aa:aa, found 52:54:00:00:00:00.");
+    assert_says(&out, "delete its port");
 }

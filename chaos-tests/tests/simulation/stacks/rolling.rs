@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use ironlease_chaos_tests::simulation::{Mishap, Scenario, Simulation};
+use ironlease_sim::MachineFault::WillNotPowerOn;
 use serde_json::{Value, json};
 
 use super::{Heat, STACK, brisk, of};
@@ -131,6 +132,58 @@ fn no_rebuild_goes_below_min_in_service() {
         let stack = heat.expect("UPDATE_FAILED").await;
         assert!(stack["stack_status_reason"].as_str().unwrap().contains("min_in_service"), "{stack}");
         assert_eq!(boots(world), [1, 1]);
+    });
+}
+
+#[test]
+fn a_group_that_grows_gets_its_new_members_before_any_is_rebuilt() {
+    watchable(8).run(async |world| {
+        let policy = json!({"rolling_update": {"max_batch_size": 4, "min_in_service": 4}});
+        let heat = Heat::prepare(world).await;
+        heat.create(group(4, "good", policy.clone())).await;
+        heat.expect("CREATE_COMPLETE").await;
+        heat.update(group(8, "good2", policy)).await;
+        let has_ended = async || {
+            assert!(world.list("/fleet/v1/instances?state=active").await.len() >= 4);
+            heat.stack().await.unwrap()["stack_status"] == "UPDATE_COMPLETE"
+        };
+        world.wait_until("the update", has_ended).await;
+    });
+}
+
+#[test]
+fn a_member_that_is_down_stops_the_update_by_its_hosts_fault_before_any_other_is_touched() {
+    crate::support::quick(1, 3).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(group(3, "good", rolling(1))).await;
+        heat.expect("CREATE_COMPLETE").await;
+        let rollouts_last = world
+            .list("/fleet/v1/instances")
+            .await
+            .into_iter()
+            .find(|it| it["name"].as_str().unwrap().contains("web-2"));
+        let last = rollouts_last.unwrap();
+        world
+            .sim
+            .set_faults(world.sim.index_of(last["node_name"].as_str().unwrap()).unwrap(), &[WillNotPowerOn]);
+        let reboot = format!("/fleet/v1/instances/{}/reboot?wait=true", last["name"].as_str().unwrap());
+        assert_eq!(world.post(&reboot, json!({"hard": true})).await.0, 502);
+        heat.update(group(3, "good2", rolling(1))).await;
+        let hint = heat.expect("UPDATE_FAILED").await["hint"].take();
+        assert_eq!((&hint["code"], boots(world)), (&json!("power_on_failed"), vec![1; 3]), "{hint}");
+    });
+}
+
+#[test]
+fn a_rollback_waits_for_the_batch_that_was_under_way() {
+    watchable(4).run(async |world| {
+        let heat = Heat::prepare(world).await;
+        heat.create(group(4, "good", rolling(2))).await;
+        heat.expect("CREATE_COMPLETE").await;
+        heat.update(group(4, "good2", rolling(2))).await;
+        world.wait_until("the second batch", async || boots(world) == [2; 4]).await;
+        assert!(world.post(&format!("{STACK}/actions"), json!({"cancel_update": null})).await.0 < 300);
+        assert_eq!(heat.busiest_until("ROLLBACK_COMPLETE").await, 2);
     });
 }
 

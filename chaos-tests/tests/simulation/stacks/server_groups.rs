@@ -27,7 +27,9 @@ fn a_server_group_spreads_over_racks_where_there_are_any() {
                 set(world, index, "/properties/rack", json!(format!("r{}", index % racks))).await;
             }
             heat.create(apart(count, policy)).await;
-            heat.expect(if domains.is_some() { "CREATE_COMPLETE" } else { "CREATE_FAILED" }).await;
+            let stack =
+                heat.expect(if domains.is_some() { "CREATE_COMPLETE" } else { "CREATE_FAILED" }).await;
+            assert!(domains.is_some() || stack["hint"]["code"] == "no_matching_node", "{stack}");
             let instances = world.list("/fleet/v1/instances").await;
             let mut found =
                 Vec::from_iter(instances.iter().map(|it| it["failure_domain"].as_str().unwrap_or("-")));
@@ -64,4 +66,42 @@ fn an_availability_zone_is_the_nodes_zone_where_there_are_any() {
             }
         });
     }
+}
+
+#[test]
+fn another_spelling_of_a_zone_replaces_no_server() {
+    for (before, after) in [(Value::Null, "nova"), (json!("East"), "east")] {
+        brisk(1, 2).run(async |world| {
+            let heat = Heat::prepare_fake(world).await;
+            heat.create(of(json!({"web": server(json!({"availability_zone": before}))}))).await;
+            heat.expect("CREATE_COMPLETE").await;
+            heat.update(of(json!({"web": server(json!({"availability_zone": after}))}))).await;
+            heat.expect("UPDATE_COMPLETE").await;
+            assert_eq!(world.store.events("instance.created").len(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_replacement_may_stand_in_the_rack_of_the_server_that_it_replaces() {
+    brisk(1, 6).run(async |world| {
+        let heat = Heat::prepare_fake(world).await;
+        for index in 0..6 {
+            set(world, index, "/properties/rack", json!(format!("r{}", index % 3))).await;
+        }
+        let mut body = apart(3, "anti-affinity");
+        heat.create(body.clone()).await;
+        heat.expect("CREATE_COMPLETE").await;
+        for text in ["one", "two"] {
+            body["template"]["resources"]["web"]["properties"]["resource_def"]["properties"]["user_data"] =
+                text.into();
+            heat.update(body.clone()).await;
+            heat.expect("UPDATE_COMPLETE").await;
+            let mut racks = Vec::from_iter(
+                world.list("/fleet/v1/instances").await.iter().map(|it| it["failure_domain"].to_string()),
+            );
+            racks.sort_unstable();
+            assert_eq!(racks.concat(), r#""r0""r1""r2""#);
+        }
+    });
 }

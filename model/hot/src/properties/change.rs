@@ -68,7 +68,7 @@ fn server_change(new: &Server, old: &Server) -> Change {
         // Addresses reach a machine by its config drive.
         (new.networks != old.networks, Change::Rebuild),
         (new.key_name != old.key_name, Change::Replace),
-        (new.availability_zone != old.availability_zone, Change::Replace),
+        (new.zone() != old.zone(), Change::Replace),
         (new.group() != old.group(), Change::Replace),
         (new.security_groups != old.security_groups, Change::Replace),
         (new.config_drive != old.config_drive, Change::Replace),

@@ -36,6 +36,14 @@ pub struct SchedulerHints {
 }
 
 impl Server {
+    /// The name that Nova gives its first zone.
+    pub const DEFAULT_ZONE: &str = "nova";
+
+    /// In lower case.
+    pub fn zone(&self) -> String {
+        self.availability_zone.as_deref().unwrap_or(Self::DEFAULT_ZONE).trim().to_lowercase()
+    }
+
     pub fn group(&self) -> Option<&str> {
         self.scheduler_hints.as_ref()?.group.as_deref()
     }

@@ -121,6 +121,6 @@ fn discovery_follows_the_versions() {
         has("heat_template_version.newton", "if") && !has("2016-04-08", "if") && !has("2014-10-16", "Ref")
     );
     assert_eq!(ironlease_hot::functions("zed"), None);
-    let server = ironlease_hot::resource_types().pop().unwrap();
+    let server = ironlease_hot::resource_types().into_iter().nth_back(1).unwrap();
     assert_eq!((server.name, &server.properties["flavor"]["required"]), ("OS::Nova::Server", &json!(true)));
 }

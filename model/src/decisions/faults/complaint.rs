@@ -44,14 +44,17 @@ impl Node {
         let hint = hint_for(draft, self, &evidence);
         let ticket = Ticket::open_for_node(draft, self, hint, evidence);
         self.complaints.push(Complaint { ticket, is_spared: false });
-        self.hold_for_complaint(draft);
+        // A member sets no hold, so the node's own actor does.
+        if draft.project().is_none() {
+            self.hold_for_complaint(draft);
+        }
         ticket
     }
 
     /// For a poll. A state that stays critical opens one ticket, so one that a person has accepted opens no other.
     /// Returns whether it was news.
     pub(crate) fn note_alarm(&mut self, draft: &mut Draft, alarm: Option<String>) -> bool {
-        if self.is_observed() || self.alarm.is_some() == alarm.is_some() {
+        if self.is_observed() || self.alarm.is_some() == alarm.is_some() || !draft.fleet.is_read_by_all(6) {
             return false;
         }
         let ticket = self.ticket_for(draft.fleet, Cause::HealthCritical);

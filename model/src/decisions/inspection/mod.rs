@@ -62,9 +62,13 @@ impl Inspected {
         findings::fill_properties(node, &self)?;
         gpus::give_traits(node, &self, by);
         let compared = order::compare(draft, node, &self, by);
-        // The ports of a machine that is not the one ordered may be another node's.
-        let left =
-            if compared.is_ok() { add_ports(draft, node, found_ports(&self.inventory)) } else { Vec::new() };
+        // The ports of a machine that may not be the one ordered may be another node's.
+        let is_doubted = by == Inspector::Bmc && node.intake.as_ref().is_some_and(|it| !it.doubts.is_empty());
+        let left = if compared.is_ok() && !is_doubted {
+            add_ports(draft, node, found_ports(&self.inventory))
+        } else {
+            Vec::new()
+        };
         findings::list_interfaces(&mut self);
         rules::apply(draft, node, &self.inventory, &mut self.plugin_data)?;
         let sealed = Sealed::of(&self);

@@ -40,34 +40,46 @@ pub(super) fn compare(
     let ordered = Ordered::read(&node.settings.properties.to_map())
         .map_err(|why| Evidence::new(Cause::PropertiesInvalid, why))?;
     let mut all = differences(&ordered, node, report, by);
-    let is_certain = |it: &Difference| it.found.is_some() && (it.is_plain || by == Inspector::Agent);
-    if let Some(intake) = &node.intake {
+    let doubts = node.intake.as_ref().filter(|intake| intake.leads_to_pool()).map(|intake| &intake.doubts);
+    if let Some(doubts) = doubts {
         check_disk_health(report)?;
         all.extend(missing_ports(draft, node, report));
-        all.retain(|it| by == Inspector::Bmc || intake.doubts.is_empty() || intake.doubts.contains(it.what));
+        all.retain(|it| by == Inspector::Bmc || doubts.is_empty() || doubts.contains(it.what));
     }
-    let has_agent = by == Inspector::Bmc && names_agent_image(draft, node);
-    match &mut node.intake {
-        _ if all.iter().any(is_certain) => all.retain(is_certain),
-        None => all.clear(),
-        Some(intake) if has_agent => intake.doubts = all.drain(..).map(|it| it.what.to_owned()).collect(),
-        Some(_) => {}
+    let is_certain = |it: &&Difference| it.found.is_some() && (it.is_plain || by == Inspector::Agent);
+    let told = |differences: Vec<&Difference>| {
+        Vec::from_iter(differences.iter().map(|it| it.to_string())).join("; ")
+    };
+    let (certain, doubtful): (Vec<_>, Vec<_>) = all.iter().partition(is_certain);
+    // An older conductor could not read the verdict.
+    if !certain.is_empty() && draft.fleet.is_read_by_all(6) {
+        let detail = format!("The machine differs from its order in {}.", told(certain));
+        return Err(Evidence::new(Cause::NotAsOrdered, detail));
     }
-    let told =
-        |it: &Difference| Some(format!("{}: ordered {}, found {}", it.what, it.ordered, it.found.as_ref()?));
-    match (&Vec::from_iter(all.iter().filter_map(told))[..], all.first()) {
-        (_, None) => Ok(()),
-        ([], Some(unseen)) => Err(Evidence::new(
-            Cause::Unsupported,
-            format!(
-                "The inventory does not show the machine's {}, so its order cannot be checked.",
-                unseen.what
-            ),
-        )),
-        (told, _) => Err(Evidence::new(
-            Cause::NotAsOrdered,
-            format!("The machine differs from its order in {}.", told.join("; ")),
-        )),
+    if doubtful.is_empty() || doubts.is_none() {
+        return Ok(());
+    }
+    if by == Inspector::Bmc && names_agent_image(draft, node) {
+        let doubts = doubtful.iter().map(|it| it.what.to_owned());
+        node.intake.iter_mut().for_each(|intake| intake.doubts = doubts.clone().collect());
+        return Ok(());
+    }
+    let detail = format!(
+        "The inventory cannot settle {}. Name an image of ironlease-agent, or leave that out.",
+        told(doubtful)
+    );
+    Err(Evidence::new(Cause::Unsupported, detail))
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}: ordered {}, found {}",
+            self.what,
+            self.ordered,
+            self.found.as_deref().unwrap_or("no word")
+        )
     }
 }
 
@@ -99,7 +111,7 @@ fn differences(ordered: &Ordered, node: &Node, report: &Inspected, by: Inspector
         &|ordered, found| {
             let share = found as f64 / ordered as f64;
             let is_near = (1.0 - HIDDEN_SHARE..=1.0 + DECIMAL_SHARE).contains(&share);
-            let is_kernels_count = !has_modules && usable == Some(found);
+            let is_kernels_count = by == Inspector::Agent && !has_modules && usable == Some(found);
             (is_near && (share >= 1.0 || is_kernels_count), !is_near)
         },
     );

@@ -64,7 +64,7 @@ pub(super) fn lose_track(draft: &mut Draft, instance: Instance, node: Id<Node>) 
 }
 
 fn let_go(draft: &mut Draft, mut instance: Instance, why: String) {
-    (instance.node, instance.slot) = (None, None);
+    (instance.node, instance.slot, instance.is_reserving) = (None, None, false);
     if instance.state != InstanceState::Deleting {
         fail(draft, &mut instance, &Evidence::new(Cause::Aborted, why));
     }

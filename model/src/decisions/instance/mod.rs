@@ -80,7 +80,18 @@ impl Instance {
     }
 
     fn begin_rebuild(&mut self, fleet: &Fleet, payload: Payload) -> Result<(), Refusal> {
-        self.node.and_then(|id| fleet.get(id)).map_or(Ok(()), Node::require_rebuildable)?;
+        if let Some(node) = self.node.and_then(|id| fleet.get(id)) {
+            node.require_unprotected()?;
+            let of_hold = node.automatic_hold().and_then(|hold| {
+                let ticket = hold.ticket().and_then(|id| fleet.get(id));
+                ticket.map(|it| &it.hint).or(node.failure.as_ref().map(|it| &it.hint)).cloned()
+            });
+            if let Some(mut hint) = of_hold {
+                hint.message.push_str(" It is held for that. Resolve its ticket, or replace the instance.");
+                return Err(hint.into());
+            }
+            node.require_rebuildable()?;
+        }
         self.rebuild = Some(Box::new(payload));
         if !self.is_down() {
             self.hint = None;

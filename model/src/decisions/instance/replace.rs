@@ -52,9 +52,8 @@ impl Instance {
             ..self.clone()
         };
         moved.checked = Some(moved.payload.as_declared(image));
-        moved.needs.exclude_nodes.push(old.id);
-        let (id, slot) =
-            choose_node(draft, &moved).map_err(|evidence| evidence.and("It stays where it is."))?;
+        let (id, slot) = choose_node(draft, &moved, Some(old.id))
+            .map_err(|evidence| evidence.and("It stays where it is."))?;
         let Some(mut new) = draft.get(id) else { return Ok(()) };
         super::step::with_deploy(draft, &moved, new.clone())?.rehearse_deploy(draft)?;
         // Its `instance_uuid` is unique, and the old node has it until this commit.

@@ -10,10 +10,10 @@ use super::leaving::{abandon, lose_track, tear_down};
 use super::payload::instance_info;
 use super::{interfaces, rivals};
 use crate::cache::Fleet;
-use crate::decisions::faults;
 use crate::decisions::node::start_deploy;
 use crate::decisions::placement::{Placed, Search, place, place_cabled};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
+use crate::decisions::{faults, stack};
 use crate::records::{Attempt, Claim, GroupStep, Image, Instance, InstanceState, Needs, Node, Subject, Vif};
 use crate::transaction::Draft;
 
@@ -257,15 +257,22 @@ fn attempt(draft: &mut Draft, instance: &mut Instance) {
     }
 }
 
-/// The slot that it has, if any, counts as free.
-pub(super) fn choose_node(draft: &mut Draft, instance: &Instance) -> Placed {
-    let tried: Vec<_> = instance.attempts.iter().map(|attempt| attempt.node).collect();
+/// The slot that it has, or that of the server which it replaces, counts as free.
+pub(super) fn choose_node(draft: &mut Draft, instance: &Instance, left: Option<Id<Node>>) -> Placed {
+    let tried: Vec<_> = instance.attempts.iter().map(|attempt| attempt.node).chain(left).collect();
     let pinned = instance.node_by_mac(draft.fleet).filter(|_| instance.needs.candidate_nodes.is_empty());
     let pinned = pinned.map(|node| Needs { candidate_nodes: vec![node], ..instance.needs.clone() });
     let needs = pinned.as_ref().unwrap_or(&instance.needs);
     let image = instance.image_needs();
-    let search = Search { image, tried: &tried, vacates: instance.slot.as_ref(), ..Search::new(needs) };
     let fleet = draft.fleet;
+    let vacates = instance.slot.as_ref().or_else(|| stack::superseded_slot(fleet, instance));
+    let search = Search {
+        image,
+        tried: &tried,
+        vacates,
+        has_lasting_peers: instance.stack.is_some(),
+        ..Search::new(needs)
+    };
     if draft.policy.provisioning.has_fabric && !instance.interfaces.is_empty() {
         place_cabled(draft, &search, &|node| instance.places_on(fleet, node).is_some())
     } else {
@@ -274,7 +281,7 @@ pub(super) fn choose_node(draft: &mut Draft, instance: &Instance) -> Placed {
 }
 
 fn try_attempt(draft: &mut Draft, instance: &mut Instance) -> Result<(), Evidence> {
-    let (id, slot) = choose_node(draft, instance)?;
+    let (id, slot) = choose_node(draft, instance, None)?;
     let Some(node) = draft.get(id) else { return Ok(()) };
     let node = with_deploy(draft, instance, node)?;
     if rivals::make_way(draft, instance)? {

@@ -1,7 +1,9 @@
 //! Chooses nodes by patterns, for a list and for a rollout alike.
 
-use ironlease_types::Refusal;
+use ironlease_types::hardware::Power;
 use ironlease_types::names::{MAX_NAME_CHARS, check_length, quoted};
+use ironlease_types::{Refusal, State};
+use strum::IntoEnumIterator;
 use wildmatch::WildMatch;
 
 use crate::cache::Fleet;
@@ -16,11 +18,25 @@ fn one(value: Option<impl ToString>) -> Vec<String> {
     value.map(|value| value.to_string()).into_iter().collect()
 }
 
+fn power_words(power: Power) -> [String; 2] {
+    [power.to_string(), power.to_string().replace("power ", "")]
+}
+
+/// All that a field can have, if that is known.
+fn choices(field: &str) -> Option<Vec<String>> {
+    Some(match field {
+        "provision_state" => State::iter().map(|state| state.to_string()).collect(),
+        "power_state" => [Power::On, Power::Off].into_iter().flat_map(power_words).collect(),
+        "maintenance" => vec![true.to_string(), false.to_string()],
+        _ => return None,
+    })
+}
+
 const FIELDS: [(&str, Read); 14] = [
     ("name", |node| one(node.settings.name.as_ref())),
     ("uuid", |node| one(Some(node.id))),
     ("provision_state", |node| one(Some(node.state))),
-    ("power_state", |node| one(node.power)),
+    ("power_state", |node| node.power.into_iter().flat_map(power_words).collect()),
     ("maintenance", |node| one(Some(node.in_maintenance()))),
     ("resource_class", |node| one(node.settings.resource_class.as_ref())),
     ("traits", |node| node.settings.traits.iter().cloned().collect()),
@@ -70,7 +86,15 @@ impl NodeFilter {
             }),
         };
         let test = |(name, patterns): &(String, Vec<String>)| {
-            Ok((field(name)?, patterns.iter().map(|it| WildMatch::new_case_insensitive(it.trim())).collect()))
+            let tests = Vec::from_iter(patterns.iter().map(|it| WildMatch::new_case_insensitive(it.trim())));
+            if let Some(choices) =
+                FIELDS.iter().find(|(own, _)| is_named(own, name)).and_then(|(own, _)| choices(own))
+                && let Some(place) = tests.iter().position(|test| !choices.iter().any(|it| test.matches(it)))
+            {
+                let (pattern, choices) = (quoted(&patterns[place]), choices.join(", "));
+                return Err(Refusal::invalid(format!("No {name} is '{pattern}'. Use one of {choices}.")));
+            }
+            Ok((field(name)?, tests))
         };
         filters.iter().map(test).collect::<Result<_, _>>().map(Self)
     }

@@ -74,6 +74,11 @@ impl Node {
             Some("has a tenant or is reserved for one, and an intake would erase its disks".into())
         } else if !self.may_be_taken_in() {
             Some(format!("is in the state {}, from which no intake begins", self.state))
+        } else if !self.intake.as_ref().is_some_and(|it| it.leads_to_pool())
+            && self.may_have_system()
+            && !self.in_maintenance()
+        {
+            Some("may have a system, being on or not yet cleaned. To erase it, provide it, or power a new machine off".into())
         } else if self.settings.retired {
             Some("is retired. Unset `retired` to take it in".into())
         } else if self.in_maintenance() {

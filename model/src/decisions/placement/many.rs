@@ -16,6 +16,7 @@ use crate::transaction::Draft;
 pub(super) struct Free<'a> {
     pool: &'a Pool,
     spread: Option<&'a Spread>,
+    vacates: Option<&'a Slot>,
     /// By the place of their domain in the pool's list, which is 0 if there is no spread.
     nodes: BTreeMap<Scarcity, Vec<Vec<&'a Id<Node>>>>,
     /// The slot numbers that the spread's group has in each domain.
@@ -66,11 +67,18 @@ impl<'a> Free<'a> {
                 }
             }
         }
-        Self { pool, spread, nodes, taken, has_match }
+        Self { pool, spread, vacates: *vacates, nodes, taken, has_match }
     }
 
     fn is_strict(&self) -> bool {
         self.spread.is_some_and(|spread| spread.strict)
+    }
+
+    /// Whether anti-affinity leaves no domain, however many nodes were free.
+    pub fn is_in_every_domain(&self) -> bool {
+        let mut domains =
+            self.has_match.iter().zip(&self.taken).filter(|(has_match, _)| **has_match).peekable();
+        self.is_strict() && domains.peek().is_some() && domains.all(|(_, taken)| !taken.is_empty())
     }
 
     /// How many could be taken.
@@ -100,9 +108,13 @@ impl<'a> Free<'a> {
             self.nodes.values_mut().for_each(|nodes| nodes[domain].clear());
         }
         let slot = self.spread.map(|_| {
-            let number = (0..).find(|number| !self.taken[domain].contains(number)).unwrap_or_default();
+            let name = &self.pool.domain_names[domain];
+            let is_still_held =
+                |number| self.vacates.is_some_and(|it| (&it.domain, it.number) == (name, number));
+            let number = (0..).find(|number| !self.taken[domain].contains(number) && !is_still_held(*number));
+            let number = number.unwrap_or_default();
             self.taken[domain].insert(number);
-            Slot { domain: self.pool.domain_names[domain].clone(), number }
+            Slot { domain: name.clone(), number }
         });
         Some((id, slot))
     }

@@ -53,13 +53,22 @@ pub struct Search<'a> {
     pub tried: &'a [Id<Node>],
     /// Ironic allocates only nodes whose power state is known.
     pub needs_known_power: bool,
-    /// The slot that the request has, and gives up.
+    /// A slot that is going to be given up for this one.
     pub vacates: Option<&'a Slot>,
+    /// The others of its spread are of one request with it, so waiting frees none of their domains.
+    pub has_lasting_peers: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(needs: &'a Needs) -> Self {
-        Self { needs, image: ImageNeeds::default(), tried: &[], needs_known_power: false, vacates: None }
+        Self {
+            needs,
+            image: ImageNeeds::default(),
+            tried: &[],
+            needs_known_power: false,
+            vacates: None,
+            has_lasting_peers: false,
+        }
     }
 }
 
@@ -177,7 +186,17 @@ fn place_among(draft: &mut Draft, search: &Search, is_cabled: Option<IsCabled>) 
     let (matches, mut removed) = matches(fleet, pool, search, is_cabled);
     let placed = match &needs.spread {
         None => choose_any(draft, &matches, &mut removed).map(|id| (id, None)),
-        Some(_) => Free::among(fleet, pool, search, &matches, &mut removed).take(draft, |_| true),
+        Some(spread) => {
+            let mut free = Free::among(fleet, pool, search, &matches, &mut removed);
+            if search.has_lasting_peers && free.is_in_every_domain() {
+                let detail = format!(
+                    "Its server group has a server in every {} that has a matching node.",
+                    spread.over
+                );
+                return Err(Evidence::new(Cause::NoMatchingNode, detail).in_field("scheduler_hints"));
+            }
+            free.take(draft, |_| true)
+        }
     };
     placed.ok_or_else(|| explain(search, fleet, &removed))
 }

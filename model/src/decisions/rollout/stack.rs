@@ -1,13 +1,15 @@
 //! A stack's `update_policy` as a rollout. The stack's own resources make the change, each when its member has its turn.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ironlease_hot::{Blueprint, Definition, Pace};
-use ironlease_types::{Id, Refusal, Timestamp, after, is_from_the_future};
+use ironlease_hot::{Blueprint, Definition, Kind, Pace};
+use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, Timestamp, after, is_from_the_future};
 
 use crate::cache::Fleet;
 use crate::records::{
-    Gate, Progress, Resource, Rollout, RolloutChange, RunPhase, Stack, StackAction, Tag, Turn, TurnState,
+    Gate, Instance, InstanceState, Progress, Resource, Rollout, RolloutChange, RunPhase, Stack, StackAction,
+    StackTag, Tag, Turn, TurnState,
 };
 use crate::transaction::Draft;
 
@@ -29,8 +31,20 @@ impl Stack {
         let (Pace { batch, pause_secs, keeps_all_in_service }, id) =
             (self.pace_of(group)?, self.rollout_id(path));
         let members = group.pacing.iter().flat_map(|pacing| &pacing.members);
+        // Those that are new or down come first, since `min_in_service` counts on them.
+        let (mut members, mut in_service) = (Vec::from_iter(members), BTreeMap::new());
+        for server in
+            self.resources(draft.fleet).filter(|it| it.current.iter().any(|it| it.kind == Kind::Server))
+        {
+            let member =
+                server.path.strip_prefix(path).and_then(|rest| rest.strip_prefix('/')?.split('/').next());
+            let instance = server.current.as_ref().and_then(|it| draft.fleet.get::<Instance>(Id::new(it.id)));
+            *in_service.entry(member).or_insert(true) &=
+                instance.is_some_and(|it| it.state == InstanceState::Active);
+        }
+        members.sort_by_key(|name| in_service.get(&Some(name.as_str())) == Some(&true));
         let targets =
-            members.map(|name| Resource::id_for(self.id, &format!("{path}/{name}")).uuid()).collect();
+            members.iter().map(|name| Resource::id_for(self.id, &format!("{path}/{name}")).uuid()).collect();
         let name = format!("{:.200}-{:08x}", self.name, id.uuid().as_fields().0);
         let change =
             RolloutChange::Stack { stack: self.id, run: self.runs, pause_secs, keeps_all_in_service };
@@ -69,9 +83,8 @@ impl Resource {
         let fleet = draft.fleet;
         for gate in &self.gates {
             let Some((rollout, turn)) = fleet.get(gate.rollout).zip(gate.turn(fleet)) else {
-                return Err(Refusal::conflict(
-                    "The rollout of its group was cancelled. Update the stack again.",
-                ));
+                let cancelled = Evidence::new(Cause::Aborted, "The rollout of its group was cancelled.");
+                return Err(Hint::new(&cancelled, None, draft.now).into());
             };
             if is_rebuilt
                 && matches!(*rollout.change, RolloutChange::Stack { keeps_all_in_service: true, .. })
@@ -104,7 +117,7 @@ impl Rollout {
 
     /// Whether its stack lets the next member begin.
     pub(super) fn has_leave_of_stack(&self, fleet: &Fleet, now: Timestamp) -> bool {
-        let RolloutChange::Stack { pause_secs, .. } = *self.change else { return true };
+        let RolloutChange::Stack { stack, pause_secs, .. } = *self.change else { return true };
         let is_recent =
             |at| after(at, Duration::from_secs(pause_secs.into())) > now && !is_from_the_future(at, now);
         let pauses = pause_secs > 0
@@ -116,7 +129,17 @@ impl Rollout {
         // The rollout of an earlier run may have yet to go.
         let is_taken =
             self.targets.get(self.next_place(fleet)).is_some_and(|&it| fleet.running_turn(it).is_some());
-        self.phase_of_run(fleet) == Some(RunPhase::Build) && !pauses && !is_taken
+        // A rollback begins while the last batch of the update may still be under way.
+        let is_still_built = |server: &Resource| {
+            server.gates.iter().any(|gate| gate.rollout == self.id)
+                && server
+                    .physicals()
+                    .filter_map(|it| fleet.get::<Instance>(Id::new(it.id)))
+                    .any(Instance::is_busy)
+        };
+        let is_early = fleet.count(&Tag::TurnOf(self.id)) == 0
+            && fleet.listed(&Tag::Stack(stack, StackTag::Resource)).any(is_still_built);
+        self.phase_of_run(fleet) == Some(RunPhase::Build) && !pauses && !is_taken && !is_early
     }
 }
 

@@ -84,15 +84,12 @@ impl Rollout {
             }
             RolloutChange::Image { .. } | RolloutChange::Stack { .. } => (false, true),
         };
-        // Such as one that awaits its adoption.
-        let may_have_system =
-            node.state == State::Manageable && (node.disk_is_written || !node.is_known_off());
         let reasons = [
             (!is_approved, "The runbook is no longer approved for it."),
             (node.in_maintenance(), "It is in maintenance."),
             (node.is_observed(), "It is only observed."),
             (node.is_claimed() && spares_tenants, "It has a tenant, and include_tenants is not set."),
-            (may_have_system && spares_tenants, MAY_HAVE_SYSTEM),
+            (node.may_have_system() && spares_tenants, MAY_HAVE_SYSTEM),
         ];
         reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
     }

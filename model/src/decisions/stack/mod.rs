@@ -25,7 +25,7 @@ pub use self::attributes::Attributes;
 pub use self::preflight::preflight;
 pub use self::preview::{Fate, preview};
 pub use self::requests::{cancel, create, delete, restore, take_snapshot, update};
-pub(crate) use self::server::supersedes;
+pub(crate) use self::server::{superseded_slot, supersedes};
 use crate::cache::Fleet;
 use crate::records::{Key, Occurrence, Resource, Snapshot, Stack, StackTag, Status, StatusChange};
 use crate::transaction::Draft;

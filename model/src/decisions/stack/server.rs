@@ -13,8 +13,8 @@ use crate::decisions::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceReq
 use crate::decisions::network::{AddressRequest, VifRequest};
 use crate::decisions::placement::{Search, place};
 use crate::records::{
-    Instance, InstanceState, Needs, Network, Physical, Progress, Record, Resource, Saved, Spread, Stack, Tag,
-    Vif,
+    Instance, InstanceState, Needs, Network, Physical, Progress, Record, Resource, Saved, Slot, Spread,
+    Stack, Tag, Vif,
 };
 use crate::transaction::Draft;
 
@@ -75,7 +75,7 @@ pub(super) fn build(
     };
     building.resource.pass_gates(draft, false)?;
     if building.resource.current.as_ref().is_some_and(|current| current.is_sound(fleet)) {
-        require_spare(draft, &needs)?;
+        require_spare(draft, &needs, building.resource.slot_to_pass_on(fleet, &needs))?;
     }
     // Instances' names are unique and servers' are not, so the template's is used only if it is free.
     // They are also in events.
@@ -100,9 +100,9 @@ pub(super) fn build(
 
 /// `None` in a fleet that has no zones, and for Nova's default name unless a zone has it.
 fn zone(fleet: &Fleet, wanted: &Server) -> Option<String> {
-    let name = wanted.availability_zone.as_ref()?.trim().to_lowercase();
+    let name = wanted.availability_zone.as_ref().map(|_| wanted.zone())?;
     let (mut zones, own) = (fleet.pool.domains_by(Needs::ZONE), fleet.pool.domain(&name));
-    zones.any(|zone| name != "nova" || Some(zone) == own).then_some(name)
+    zones.any(|zone| name != Server::DEFAULT_ZONE || Some(zone) == own).then_some(name)
 }
 
 /// Over the first failure domain that any node has. Without one it is enough that each server has its own machine.
@@ -135,6 +135,22 @@ fn stop_unfinished_rivals(
         instance.rivals(fleet).into_iter().filter_map(|id| fleet.get(id)).filter(|node| !node.is_occupied());
     let mut rivals = nodes.filter_map(|node| node.instance(fleet)).filter(|rival| is_outgoing(rival.id));
     rivals.try_for_each(|rival| instance::delete(draft, &rival.id.to_string()).map(drop))
+}
+
+impl Resource {
+    /// That of its present server, if a replacement with these needs is in the same server group.
+    fn slot_to_pass_on<'a>(&self, fleet: &'a Fleet, needs: &Needs) -> Option<&'a Slot> {
+        let (old, new) = (self.current.as_ref()?.instance(fleet)?, needs.spread.as_ref()?);
+        old.slot.as_ref().filter(|_| {
+            old.needs.spread.as_ref().is_some_and(|it| (&it.group, &it.over) == (&new.group, &new.over))
+        })
+    }
+}
+
+/// The slot of the server that a stack's new instance is to replace.
+pub(crate) fn superseded_slot<'a>(fleet: &'a Fleet, new: &Instance) -> Option<&'a Slot> {
+    let is_for_it = |resource: &&Resource| resource.pending.as_ref().is_some_and(|it| it.id == new.id.uuid());
+    fleet.listed(&Tag::Follows(new.id.uuid())).find(is_for_it)?.slot_to_pass_on(fleet, &new.needs)
 }
 
 /// Whether a run is waiting for `new`, and is then going to delete `old`.
@@ -194,8 +210,8 @@ fn attachments(draft: &Draft, wanted: &Server) -> Vec<Attachment> {
     wanted.networks.iter().map(attachment).collect()
 }
 
-fn require_spare(draft: &mut Draft, needs: &Needs) -> Result<(), Refusal> {
-    let Err(mut evidence) = place(draft, &Search::new(needs)) else {
+fn require_spare(draft: &mut Draft, needs: &Needs, vacates: Option<&Slot>) -> Result<(), Refusal> {
+    let Err(mut evidence) = place(draft, &Search { vacates, ..Search::new(needs) }) else {
         return Ok(());
     };
     if evidence.cause == Cause::NoFreeNode {

@@ -168,8 +168,10 @@ impl Node {
 
     /// The place of the complaint for which it is to be held now.
     pub(crate) fn due_complaint(&self) -> Option<usize> {
-        let is_free =
-            self.state == State::Available && self.automatic_hold().is_none() && self.cooling.is_none();
+        let is_free = self.state == State::Available
+            && !self.is_claimed()
+            && self.automatic_hold().is_none()
+            && self.cooling.is_none();
         self.complaints.iter().position(|it| is_free && !it.is_spared)
     }
 

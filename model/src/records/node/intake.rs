@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 pub use ironlease_types::fleet::IntakeStage;
-use ironlease_types::{Id, State, Unknown};
+use ironlease_types::{Id, Unknown};
 use serde::{Deserialize, Serialize};
 
 use crate::records::{Node, Ticket};
@@ -37,6 +37,11 @@ impl Intake {
         let (burn_in_secs, is_halted, doubts, check, unknown) = Default::default();
         Box::new(Self { stage, last, burn_in_secs, is_halted, doubts, check, unknown })
     }
+
+    /// As against one that only repeats an inspection, for a ticket.
+    pub(crate) fn leads_to_pool(&self) -> bool {
+        self.last == IntakeStage::Clean
+    }
 }
 
 impl Node {
@@ -50,7 +55,6 @@ impl Node {
 
     /// Whether it is out of the pool, with nothing on its machine that anybody has a right to.
     pub(crate) fn may_be_taken_in(&self) -> bool {
-        matches!(self.state, State::Enroll | State::Manageable | State::InspectFailed | State::CleanFailed)
-            && !self.is_claimed()
+        self.state.may_begin_intake() && !self.is_claimed()
     }
 }

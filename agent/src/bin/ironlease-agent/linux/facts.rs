@@ -1,7 +1,7 @@
 //! This machine's inventory.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ironlease_agent::inventory::{Boot, Cpu, Firmware, Interface, Inventory, PciDevice, SystemVendor};
 use ironlease_types::hardware::BootMode;
@@ -80,13 +80,15 @@ pub fn values<'a>(listing: &'a str, name: &'a str) -> impl Iterator<Item = &'a s
 
 fn cpu(listing: &str) -> Cpu {
     let first = |name| values(listing, name).next().unwrap_or_default().to_owned();
+    let socket = |cpu: &PathBuf| text(cpu.join("topology/physical_package_id"));
+    let sockets = BTreeSet::from_iter(sysfs::entries("/sys/devices/system/cpu").iter().filter_map(socket));
     Cpu {
         model_name: first("model name"),
         frequency: first("cpu MHz"),
         count: values(listing, "processor").count(),
         architecture: std::env::consts::ARCH.into(),
         flags: (first("flags") + &first("Features")).split_whitespace().map(str::to_owned).collect(),
-        socket_count: values(listing, "physical id").collect::<BTreeSet<_>>().len().max(1),
+        socket_count: sockets.len().max(1),
     }
 }
 

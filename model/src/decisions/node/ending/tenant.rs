@@ -60,6 +60,12 @@ impl Node {
             || (self.power == Some(Power::Off) && self.intended_power != Some(Power::On))
     }
 
+    /// Whether it has no tenant on record, and may have one all the same, as a node does that awaits its adoption.
+    pub(crate) fn may_have_system(&self) -> bool {
+        matches!(self.state, State::Manageable | State::InspectFailed)
+            && (self.disk_is_written || !self.is_known_off())
+    }
+
     /// The `network_data` of its tenant's config drive, or null.
     pub(crate) fn told_networks(&self) -> Value {
         let drive = self.settings.instance_info.expose().remove("configdrive");
