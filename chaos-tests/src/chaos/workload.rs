@@ -78,7 +78,7 @@ const MIX: [(Operation, u32); 28] = [
     (Operation::UpdateStack, 6),
     (Operation::DeleteStack, 3),
     (Operation::Snapshot, 16),
-    (Operation::Restore, 10),
+    (Operation::Restore, 20),
     (Operation::DeleteSnapshot, 10),
     (Operation::CreateGroup, 5),
     (Operation::DeleteGroup, 2),
@@ -87,7 +87,7 @@ const MIX: [(Operation, u32); 28] = [
     (Operation::DeleteRollout, 4),
     (Operation::TakeIn, 8),
     (Operation::Report, 1),
-    (Operation::ReplaceInstance, 4),
+    (Operation::ReplaceInstance, 10),
 ];
 
 pub(super) struct Request {
@@ -242,13 +242,20 @@ impl<W: World> Run<'_, W> {
                 let path = format!("/fleet/v1/nodes/{node}/report");
                 Request::new(operation, node, Method::POST, path, json!({"reason": "It hums."}))
             }
-            ReplaceInstance if has_instance => Request::new(
-                operation,
-                &instance,
-                Method::POST,
-                format!("/fleet/v1/instances/{instance}/replace"),
-                json!({}),
-            ),
+            ReplaceInstance => {
+                let running = state.all(Kind::Instance).filter_map(|(_, record)| match record {
+                    Record::Instance { name, node: Some(_), is_busy: false, .. } => Some(name),
+                    _ => None,
+                });
+                let name = running.choose(random)?;
+                Request::new(
+                    operation,
+                    name,
+                    Method::POST,
+                    format!("/fleet/v1/instances/{name}/replace"),
+                    json!({}),
+                )
+            }
             ResolveTicket => Request::resolve(state.open_tickets().choose(random)?),
             BreakReservation => {
                 let path = format!("/fleet/v1/nodes/{node}/reservation?abort={}", random.random_bool(0.2));
