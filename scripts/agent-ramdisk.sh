@@ -9,7 +9,7 @@ usual_firmware='firmware-bnx2 firmware-bnx2x firmware-intel-misc firmware-linux-
     firmware-myricom firmware-netxen firmware-qlogic firmware-realtek'
 
 hardware_modules() {
-    for kind in acpi/nfit ata block/mtip32xx block/virtio_blk char/ipmi cxl message/fusion misc/cardreader mmc \
+    for kind in acpi/nfit ata block/mtip32xx block/virtio_blk char/ipmi cxl edac message/fusion misc/cardreader mmc \
         net/ethernet net/phy net/virtio_net nvdimm nvme/host pci/controller scsi usb/host usb/storage virtio; do
         find "${kernel:?}" -path "*/kernel/drivers/$kind*" -name '*.ko*'
     done | sed 's|.*/||; s|\.ko.*||'

@@ -204,9 +204,9 @@ impl Column {
 
     /// Whether the value says only that nothing is known of an order.
     pub fn is_left_open(&self, value: &Value) -> bool {
-        let is_placeholder = |text| ["", "na", "tbd", "tba", "none", "unknown"].contains(&&*plain(text));
-        matches!(self.shape, Shape::Serial | Shape::Memory(_) | Shape::Amount | Shape::Disks)
-            && value.as_str().is_some_and(is_placeholder)
+        let is_order = matches!(self.target, Target::Ordered(..))
+            || matches!(self.shape, Shape::Serial | Shape::Amount | Shape::Disks);
+        is_order && is_placeholder(value)
     }
 
     pub fn holds_secret(&self) -> bool {
@@ -229,6 +229,10 @@ impl Column {
     pub fn identifies_node(&self) -> bool {
         matches!(&self.target, Target::Field(name) if name == "name" || name == "uuid")
     }
+}
+
+pub fn is_placeholder(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| ["", "na", "tbd", "tba", "none", "unknown"].contains(&&*plain(text)))
 }
 
 fn first(names: &str) -> &str {

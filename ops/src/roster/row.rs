@@ -6,7 +6,7 @@ use ironlease_types::names::{normalize_mac, quoted};
 use ironlease_types::secret::find_secret;
 use serde_json::{Value, json};
 
-use super::columns::{Column, Shape, Target, plain};
+use super::columns::{Column, Shape, Target, is_placeholder, plain};
 use super::{Fields, Problem, Roster, address};
 
 /// The fields of a node whose secrets a conductor seals and masks.
@@ -64,7 +64,8 @@ impl Roster {
 
     fn add_cell(&mut self, row: &mut Row, name: &str, value: Value, may_nest: bool) {
         // Bifrost lists addresses under this name, and an order counts cards.
-        let counts_nics = plain(name) == "nics" && Shape::Amount.read(value.clone()).is_ok();
+        let counts_nics =
+            plain(name) == "nics" && (is_placeholder(&value) || Shape::Amount.read(value.clone()).is_ok());
         let column = self.column(&row.place, if counts_nics { "nic_count" } else { name });
         let Some(column) = column.filter(|column| !value.is_null() && !column.is_left_open(&value)) else {
             return;

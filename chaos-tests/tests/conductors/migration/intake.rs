@@ -247,7 +247,7 @@ async fn nothing_is_erased_that_the_file_meant_to_keep_and_a_dry_run_names_the_r
     assert_says(&ironlease(&stage, INTAKE).await.exits(3).err, "did you mean automated_clean?");
     write_roster(&stage, "serial", |_| "1.23457E+11".into());
     assert_says(&ironlease(&stage, INTAKE).await.exits(3).err, "spreadsheet");
-    write_roster(&stage, "serial,ram,gpus,ipv4_address", |_| "N/A,TBD,-,192.0.2.7".into());
+    write_roster(&stage, "serial,ram,gpus,cpus,nics,ipv4_address", |_| "N/A,TBD,-,n/a,?,192.0.2.7".into());
     assert_says(
         &ironlease(&stage, &format!("{INTAKE} --dry-run")).await.exits(0).out,
         "would erase the disks of sim-0000",
