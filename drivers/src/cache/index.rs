@@ -21,6 +21,10 @@ impl Key {
             |hasher: Sha256, part: &[u8]| hasher.chain_update(part.len().to_be_bytes()).chain_update(part);
         Self(parts.iter().map(AsRef::as_ref).fold(Sha256::new(), add).finalize().into())
     }
+
+    pub fn from_hex(text: &str) -> Option<Self> {
+        hex::FromHex::from_hex(text).ok().map(Self)
+    }
 }
 
 impl AsRef<[u8]> for Key {
@@ -99,6 +103,13 @@ impl Index {
         }
     }
 
+    /// Removes an entry that only the caller has, and says whether it did.
+    pub fn remove_if_abandoned(&mut self, entry: &Arc<Entry>) -> bool {
+        let is_abandoned = Arc::strong_count(entry) == 2 && !entry.outlives_callers();
+        let place = self.place_of(entry).filter(|_| is_abandoned);
+        place.and_then(|place| self.entries.shift_remove_index(place)).is_some()
+    }
+
     /// Makes `room` at least `bytes` large. Entries in use stay, and none goes in vain.
     pub fn grow(&mut self, room: &Room, bytes: u64) -> bool {
         let more = bytes.saturating_sub(room.bytes.load(Ordering::Relaxed));
@@ -125,6 +136,12 @@ impl Index {
     fn place_of(&self, entry: &Arc<Entry>) -> Option<usize> {
         let (place, _, listed) = self.entries.get_full(&entry.key)?;
         Arc::ptr_eq(listed, entry).then_some(place)
+    }
+}
+
+impl Drop for Index {
+    fn drop(&mut self) {
+        self.entries.values().for_each(|entry| entry.leave_on_disk());
     }
 }
 

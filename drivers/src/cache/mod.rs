@@ -1,9 +1,10 @@
 //! Keeps images and boot files on disk, so that many machines cost one download.
 //!
-//! An entry is a file without a name. It is gone when its last reader is, and however the process ends.
+//! A file that had its checksum gets a name, and outlasts the process. The others have none, and end with it.
 
 mod entry;
 mod index;
+mod kept;
 mod read;
 mod verify;
 
@@ -14,16 +15,17 @@ use std::sync::Arc;
 use ironlease_types::{Cause, Digest, Evidence, ImageUrl};
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::sync::oneshot;
 
 use self::entry::Entry;
 use self::index::Index;
 pub use self::index::Key;
 pub use self::read::{Content, slice};
 use crate::Fetcher;
-use crate::image::{Download, PROBE_BYTES, Version};
+use crate::image::{Download, PROBE_BYTES, Probe, Version};
 use crate::objects::Chunks;
 
-/// Begins the name of each directory in which a file is made. Nothing else of ours has a name.
+/// Begins the name of each file that is still arriving, and of each directory in which one is made.
 const WORK_PREFIX: &str = "ironlease-work-";
 
 #[derive(Clone)]
@@ -32,6 +34,8 @@ pub struct ImageCache(Arc<Shared>);
 struct Shared {
     fetcher: Fetcher,
     directory: PathBuf,
+    /// The directory is this conductor's own.
+    keeps_files: bool,
     index: Mutex<Index>,
 }
 
@@ -60,29 +64,31 @@ enum Expected {
 }
 
 impl ImageCache {
-    /// Removes the work that a crash left in `directory`, which no other conductor may use. Without one,
-    /// the system's temporary directory is used.
+    /// Takes up what was kept in `directory`, which no other conductor may use. Without one, the system's
+    /// temporary directory is used, and nothing is kept.
     pub fn open(fetcher: Fetcher, directory: Option<&Path>, capacity_bytes: u64) -> io::Result<Self> {
-        if let Some(directory) = directory {
-            std::fs::create_dir_all(directory)?;
-            for found in directory.read_dir()? {
-                let found = found?;
-                if found.file_name().to_string_lossy().starts_with(WORK_PREFIX) && found.file_type()?.is_dir()
-                {
-                    std::fs::remove_dir_all(found.path())?;
-                }
+        let mut index = Index::new(capacity_bytes);
+        let Some(directory) = directory else {
+            return Ok(Self::new(fetcher, std::env::temp_dir(), false, index));
+        };
+        std::fs::create_dir_all(directory)?;
+        for kept in kept::take_stock(directory)? {
+            let entry = index.new_entry(kept.key);
+            if index.grow(&entry.room, kept.size_bytes) {
+                entry.inherit(kept);
+                index.add(entry);
             }
         }
-        Ok(Self::new(fetcher, directory.map_or_else(std::env::temp_dir, Path::to_owned), capacity_bytes))
+        Ok(Self::new(fetcher, directory.to_owned(), true, index))
     }
 
     /// Streams everything through. It uses no file and no thread, so it is deterministic.
     pub fn disabled(fetcher: Fetcher) -> Self {
-        Self::new(fetcher, PathBuf::new(), 0)
+        Self::new(fetcher, PathBuf::new(), false, Index::new(0))
     }
 
-    fn new(fetcher: Fetcher, directory: PathBuf, capacity_bytes: u64) -> Self {
-        Self(Arc::new(Shared { fetcher, directory, index: Mutex::new(Index::new(capacity_bytes)) }))
+    fn new(fetcher: Fetcher, directory: PathBuf, keeps_files: bool, index: Index) -> Self {
+        Self(Arc::new(Shared { fetcher, directory, keeps_files, index: Mutex::new(index) }))
     }
 
     pub(crate) fn fetcher(&self) -> &Fetcher {
@@ -116,7 +122,7 @@ impl ImageCache {
     pub async fn fetch_verified(&self, url: &ImageUrl, digest: &str) -> Result<Content, Evidence> {
         let no_digest = || Evidence::new(Cause::InternalError, format!("No digest of {url} is on record."));
         let entry = self.download_with_digest(url, Digest::parse(digest).ok_or_else(no_digest)?);
-        entry.wait_for(|progress| progress.outcome.clone()).await?;
+        entry.wait_until_whole().await?;
         self.content(entry, url).await
     }
 
@@ -124,23 +130,56 @@ impl ImageCache {
         self.0.index.lock().find(digest_key(url, digest)).is_some_and(|entry| entry.has_succeeded())
     }
 
-    /// Reads `download` through, keeps it if it has that digest, and returns its size. An earlier copy
-    /// outlasts a failure, since machines may still be running from it.
+    /// Sees that the file at the server has that digest, and returns how that file begins. A copy vouches
+    /// for it if it is still arriving, or if its server showed the same then as it has `probed` now.
     pub(crate) async fn verify(
         &self,
         url: &ImageUrl,
         digest: &Digest,
-        download: Download,
-    ) -> Result<u64, Evidence> {
-        let entry = self.0.index.lock().new_entry(digest_key(url, digest));
-        let size_bytes =
-            entry.fill(&self.0, download.into(), Expected::Digest(url.clone(), digest.clone())).await?;
-        entry.finish(Ok(()));
-        let mut index = self.0.index.lock();
-        if !index.find(entry.key).is_some_and(|earlier| earlier.is_on_disk()) {
-            index.add(entry);
+        probed: &Probe,
+    ) -> Result<Probe, Evidence> {
+        let expected = || Expected::Digest(url.clone(), digest.clone());
+        let (supply, mut begun) = self.download_and_tell(url);
+        let copy = self.find_or_fill(digest_key(url, digest), expected(), supply);
+        let is_fresh = copy.is_arriving();
+        let size_bytes = Some(copy.wait_until_whole().await?);
+        if let Ok(own) = begun.try_recv() {
+            return Ok(Probe { size_bytes, ..own });
         }
-        Ok(size_bytes)
+        if (is_fresh || probed.version.is_reliable)
+            && copy.origin() == Some(origin(&probed.start, &probed.version))
+            && probed.size_bytes.or(size_bytes) == size_bytes
+        {
+            return Ok(Probe { size_bytes, ..probed.clone() });
+        }
+
+        // The copy outlasts a failure, since machines may still be running from it.
+        let mut download = self.0.fetcher.open(url, None).await?;
+        let own = download.probe().await?;
+        let entry = self.0.index.lock().new_entry(copy.key);
+        entry.claim();
+        entry.fill(&self.0, download.into(), expected()).await?;
+        entry.finish(Ok(()));
+        if copy.is_on_disk() {
+            copy.set_origin(origin(&own.start, &own.version));
+        } else {
+            self.0.index.lock().add(entry);
+        }
+        Ok(Probe { size_bytes, ..own })
+    }
+
+    /// The receiver hears how the download begins, if it is made.
+    fn download_and_tell(
+        &self,
+        url: &ImageUrl,
+    ) -> (impl Future<Output = Result<Supply, Evidence>> + use<>, oneshot::Receiver<Probe>) {
+        let (fetcher, url, (tell, told)) = (self.0.fetcher.clone(), url.clone(), oneshot::channel());
+        let supply = async move {
+            let mut download = fetcher.open(&url, None).await?;
+            _ = tell.send(download.probe().await?);
+            Ok(download.into())
+        };
+        (supply, told)
     }
 
     /// A file that `make` makes out of others, once for as long as they stay the same. `make` is given a
@@ -165,7 +204,8 @@ impl ImageCache {
         }
         let key =
             parts.iter().map(Content::key).collect::<Option<Vec<_>>>().map_or(pin, |keys| Key::of(&keys));
-        let entry = self.find_or_fill(key, Expected::Anything, make(parts, self.0.directory.clone()));
+        let entry =
+            self.find_or_fill(key, Expected::Anything, make(parts, self.0.directory.clone())).for_machine();
         self.0.index.lock().pin(pin, &entry);
         Content::of(entry, None).await
     }
@@ -178,6 +218,7 @@ impl ImageCache {
         let (fetcher, source) = (self.0.fetcher.clone(), url.clone());
         let supply = async move { fetcher.open(&source, None).await.map(Supply::from) };
         self.find_or_fill(digest_key(url, &digest), Expected::Digest(url.clone(), digest), supply)
+            .for_machine()
     }
 
     /// A copy is used again only if the URL leads to the same place, and the file there has the same
@@ -196,12 +237,11 @@ impl ImageCache {
             None => (pin, Expected::Anything),
         };
         let (fetcher, url) = (self.0.fetcher.clone(), url.clone());
-        Ok(self.find_or_fill(key, expected, async move {
-            fetcher.reopen(&url, &version, None).await.map(Supply::from)
-        }))
+        let supply = async move { fetcher.reopen(&url, &version, None).await.map(Supply::from) };
+        Ok(self.find_or_fill(key, expected, supply).for_machine())
     }
 
-    /// The filling outlives its readers, because a BMC asks for one range at a time.
+    /// The filling ends with its last caller, unless it is for a machine: a BMC asks for one range at a time.
     fn find_or_fill(
         &self,
         key: Key,
@@ -209,15 +249,19 @@ impl ImageCache {
         supply: impl Future<Output = Result<Supply, Evidence>> + Send + 'static,
     ) -> Arc<Entry> {
         let mut index = self.0.index.lock();
-        if let Some(entry) = index.find(key) {
+        let entry = index.find(key).unwrap_or_else(|| index.new_entry(key));
+        if !entry.claim() {
             return entry;
         }
-        let entry = index.new_entry(key);
         index.add(entry.clone());
         drop(index);
         let (shared, filling) = (self.0.clone(), entry.clone());
         tokio::spawn(async move {
-            let outcome = async { filling.fill(&shared, supply.await?, expected).await.map(drop) }.await;
+            let outcome = if filling.take_up_kept(&expected).await {
+                Ok(())
+            } else {
+                async { filling.fill(&shared, supply.await?, expected).await }.await
+            };
             if outcome.is_err() || filling.is_of_no_use() {
                 shared.index.lock().remove(&filling);
             }
@@ -234,6 +278,12 @@ fn key(url: &ImageUrl, parts: &[&[u8]]) -> Key {
 
 fn digest_key(url: &ImageUrl, digest: &Digest) -> Key {
     key(url, &[b"digest", digest.to_string().as_bytes()])
+}
+
+/// Stands for what a server shows of a file without sending all of it.
+fn origin(start: &[u8], version: &Version) -> Key {
+    let validator = version.validator.as_deref().unwrap_or_default();
+    Key::of(&[start, validator.as_bytes(), version.target.expose().path().as_bytes()])
 }
 
 fn pin_key(url: &ImageUrl, occasion: &str) -> Key {

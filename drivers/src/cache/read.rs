@@ -133,7 +133,7 @@ impl Content {
     }
 }
 
-async fn read_at(file: Arc<File>, range: Range<u64>) -> Result<Bytes, Evidence> {
+pub(super) async fn read_at(file: Arc<File>, range: Range<u64>) -> Result<Bytes, Evidence> {
     let reading = tokio::task::spawn_blocking(move || {
         let mut chunk = vec![0; (range.end - range.start) as usize];
         file.read_exact_at(&mut chunk, range.start).map(|()| chunk.into())

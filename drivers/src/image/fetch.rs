@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use ironlease_types::{AllowedHosts, Cause, Evidence, ImageUrl, is_loopback};
 use tokio::time::{Instant, timeout};
 
-use super::{ImageLimits, ImageService, Version};
+use super::{ImageLimits, ImageService, PROBE_BYTES, Version};
 use crate::cache::slice;
 use crate::objects::Chunks;
 use crate::retry_after;
@@ -46,6 +46,14 @@ pub struct Download {
     limits: ImageLimits,
     waited: Duration,
     progress_bytes: usize,
+}
+
+/// What can be told of a file from the start of its download.
+#[derive(Clone)]
+pub struct Probe {
+    pub start: Bytes,
+    pub size_bytes: Option<u64>,
+    pub version: Version,
 }
 
 impl Fetcher {
@@ -221,6 +229,13 @@ impl Download {
     pub(crate) fn part(self, range: Range<u64>) -> Chunks {
         let offset = self.offset;
         slice(self.into_chunks(), range.start - offset..range.end - offset)
+    }
+
+    /// It comes before any other read.
+    pub(crate) async fn probe(&mut self) -> Result<Probe, Evidence> {
+        let start = self.peek(PROBE_BYTES).await?;
+        let size_bytes = self.size_bytes.or((start.len() < PROBE_BYTES).then_some(start.len() as u64));
+        Ok(Probe { start, size_bytes, version: self.version.clone() })
     }
 
     /// Its first bytes, which are still to be read afterwards. It comes before any other read.

@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::time::Instant;
 
 use super::checksum_file::Candidates;
-use super::{ImageChecker, PROBE_BYTES, Version, format, kernel, preview};
+use super::{ImageChecker, PROBE_BYTES, Probe, format, kernel, preview};
 use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
@@ -54,21 +54,25 @@ impl ImageChecker {
         let url = &source.url;
         let parse = |text| Checksum::parse(text, source.checksum_chooser);
         let checksum = source.checksum.as_deref().map(parse).transpose()?;
-        let (probed, has_validator) = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
+        let (probed, probe) = self.with_retries(|| self.probe(url, checksum.is_none())).await?;
         let Some(checksum) = checksum else { return Ok(probed) };
 
         let candidates = self.resolve(checksum, url).await?;
         let is_current = |((of, digest), known): &(&(ImageUrl, Digest), &Verified)| {
             of == url
                 && known.probe_digest == probed.image.digest
-                && (has_validator || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
+                && (probe.version.is_reliable || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
                 && candidates.all.contains(digest)
                 && self.cache.has_verified(url, digest)
         };
         if let Some((_, known)) = self.verified.lock().iter().find(is_current) {
             return Ok(known.found.clone());
         }
-        let verify = |digest: Digest| async move { self.verify(url, &digest).await };
+        let probe = &probe;
+        let verify = |digest: Digest| async move {
+            let verified = self.cache.verify(url, &digest, probe).await?;
+            self.describe(url, &verified, true, digest.to_string()).await
+        };
         let (digest, found) = self.verify_any(url, &candidates, verify).await?;
         let key = (url.clone(), digest);
         let mut verified = self.verified.lock();
@@ -205,42 +209,27 @@ impl ImageChecker {
         }
     }
 
-    /// Reads beyond the start only if it `is_final`, and no verification follows. Also returns whether the
-    /// server has a validator to rely on.
-    async fn probe(&self, url: &ImageUrl, is_final: bool) -> Result<(Inspected, bool), Evidence> {
-        let mut download = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?;
-        let start = download.peek(PROBE_BYTES).await?;
-        let size_bytes = download.size_bytes.or((start.len() < PROBE_BYTES).then_some(start.len() as u64));
-
-        let version = &download.version.clone();
-        drop(download);
+    /// Reads beyond the start only if it `is_final`, and no verification follows.
+    async fn probe(&self, url: &ImageUrl, is_final: bool) -> Result<(Inspected, Probe), Evidence> {
+        let probe = self.cache.fetcher().open(url, Some(0..PROBE_BYTES as u64)).await?.probe().await?;
         // Two images that were made from one can have the same start and size, so the path tells them apart.
         let digest = Sha256::new()
-            .chain_update(&start)
-            .chain_update(size_bytes.unwrap_or_default().to_be_bytes())
-            .chain_update(version.validator.as_deref().unwrap_or_default())
-            .chain_update(version.target.expose().path());
+            .chain_update(&probe.start)
+            .chain_update(probe.size_bytes.unwrap_or_default().to_be_bytes())
+            .chain_update(probe.version.validator.as_deref().unwrap_or_default())
+            .chain_update(probe.version.target.expose().path());
         let digest = format!("probe:{}", hex::encode(digest.finalize()));
-        let found = self.describe(url, &start, size_bytes, is_final.then_some(version), digest).await?;
-        Ok((found, version.is_reliable))
+        Ok((self.describe(url, &probe, is_final, digest).await?, probe))
     }
 
-    async fn verify(&self, url: &ImageUrl, expected: &Digest) -> Result<Inspected, Evidence> {
-        let mut download = self.cache.fetcher().open(url, None).await?;
-        let (start, version) = (download.peek(PROBE_BYTES).await?, download.version.clone());
-        let size_bytes = Some(self.cache.verify(url, expected, download).await?);
-        self.describe(url, &start, size_bytes, Some(&version), expected.to_string()).await
-    }
-
-    /// With a `version`, it fetches further parts of that.
     async fn describe(
         &self,
         url: &ImageUrl,
-        start: &[u8],
-        size_bytes: Option<u64>,
-        version: Option<&Version>,
+        Probe { start, size_bytes, version }: &Probe,
+        reads_further: bool,
         digest: String,
     ) -> Result<Inspected, Evidence> {
+        let (size_bytes, version) = (*size_bytes, reads_further.then_some(version));
         let format = format::identify(url, start, size_bytes)?;
         let Preview { needs, mbr_sector_bytes } =
             preview::run(self.cache.fetcher(), url, start, size_bytes, version).await?;

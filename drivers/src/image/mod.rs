@@ -21,8 +21,8 @@ use parking_lot::Mutex;
 
 use crate::Transport;
 use crate::cache::ImageCache;
-pub(crate) use fetch::Download;
 pub use fetch::Fetcher;
+pub(crate) use fetch::{Download, Probe};
 use inspector::{Inspected, Verified};
 pub use kernel::read_kernel_file;
 pub use service::{ImageEntry, ImageService};

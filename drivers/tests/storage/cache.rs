@@ -12,8 +12,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{Request, Response};
 use ironlease_drivers::cache::{Content, ImageCache};
 use ironlease_drivers::transport::{Peer, RequestBody, ResponseBody, Route, TransportError};
-use ironlease_drivers::{Fetcher, ImageLimits, Transport};
-use ironlease_types::{AllowedHosts, Cause, Chooser, Evidence, ImageUrl};
+use ironlease_drivers::{Fetcher, ImageChecker, ImageLimits, Transport};
+use ironlease_types::{AllowedHosts, Cause, Chooser, Evidence, ImageSource, ImageUrl};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -42,7 +42,12 @@ struct File {
 }
 
 fn bytes(version: u8) -> Vec<u8> {
-    (0..SIZE).map(|at| (at % 251) as u8 ^ version).collect()
+    let mut bytes: Vec<_> = (0..SIZE).map(|at| (at % 251) as u8 ^ version).collect();
+    // So that it passes for an ISO.
+    bytes[32768..36864].fill(0);
+    bytes[32768..][..7].copy_from_slice(b"\x01CD001\x01");
+    bytes[34816..][..7].copy_from_slice(b"\xffCD001\x01");
+    bytes
 }
 
 fn digest(version: u8) -> String {
@@ -118,7 +123,32 @@ impl Rig {
     }
 
     fn in_directory(directory: TempDir, capacity_bytes: usize, max_size_bytes: u64) -> Self {
-        let server = Arc::new(Server::default());
+        Self::in_front_of(Arc::default(), directory, capacity_bytes, max_size_bytes)
+    }
+
+    fn restart(self, capacity_bytes: usize) -> Self {
+        drop(self.cache);
+        Self::in_front_of(self.server, self.directory, capacity_bytes, u64::MAX)
+    }
+
+    fn kept(&self) -> Vec<std::path::PathBuf> {
+        self.directory.path().read_dir().unwrap().map(|file| file.unwrap().path()).collect()
+    }
+
+    async fn check(&self, name: &str) -> Result<(), Cause> {
+        let source = ImageSource::new(url(name), Some(digest(0)));
+        let checked = ImageChecker::with_cache(self.cache.clone()).check(&source).await;
+        checked
+            .map(|image| assert_eq!(image.size_bytes, Some(SIZE as u64)))
+            .map_err(|evidence| evidence.cause)
+    }
+
+    fn in_front_of(
+        server: Arc<Server>,
+        directory: TempDir,
+        capacity_bytes: usize,
+        max_size_bytes: u64,
+    ) -> Self {
         let limits = ImageLimits {
             max_size_bytes,
             request_timeout: Duration::from_secs(60),
@@ -302,7 +332,7 @@ async fn the_fetch_policy_holds_for_the_cache() {
 #[tokio::test]
 async fn a_start_removes_what_a_crash_left_and_nothing_else() {
     let directory = TempDir::new().unwrap();
-    for file in ["ironlease-work-Ab12Cd/boot.iso", "backups/store", "notes.txt"] {
+    for file in ["ironlease-work-Ab12Cd/boot.iso", "ironlease-work-Ef34Gh", "backups/store", "notes.txt"] {
         let path = directory.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, "content").unwrap();
@@ -311,4 +341,77 @@ async fn a_start_removes_what_a_crash_left_and_nothing_else() {
     rig.get("a", None, "boot").await.unwrap();
     assert_eq!(rig.directory.path().read_dir().unwrap().count(), 2);
     assert!(["backups/store", "notes.txt"].iter().all(|file| rig.directory.path().join(file).exists()));
+}
+
+#[tokio::test]
+async fn checks_and_readers_share_one_download_in_any_order_and_over_a_restart() {
+    let (mut rig, digest) = (Rig::new(3 * SIZE), digest(0));
+    for _ in 0..3 {
+        let get = async |name| assert!(rig.get(name, Some(&digest), "boot").await.unwrap() == bytes(0));
+        rig.check("checked").await.unwrap();
+        get("checked").await;
+        get("read").await;
+        rig.check("read").await.unwrap();
+        tokio::join!(rig.check("both"), get("both")).0.unwrap();
+        assert_eq!(["checked", "read", "both"].map(|name| rig.downloads(name)), [1; 3]);
+        rig = rig.restart(3 * SIZE);
+    }
+}
+
+#[tokio::test]
+async fn a_kept_copy_vouches_for_no_file_that_may_have_changed() {
+    let rig = Rig::new(3 * SIZE);
+    rig.file("undated", |file| file.lacks_validator = true);
+    for name in ["replaced", "undated"] {
+        rig.check(name).await.unwrap();
+    }
+    let rig = rig.restart(3 * SIZE);
+    rig.file("replaced", |file| file.version = 1);
+    rig.file("undated", |file| file.changed_at = Some(SIZE - 1));
+    for name in ["replaced", "undated"] {
+        assert_eq!(rig.check(name).await, Err(Cause::ChecksumMismatch), "{name}");
+        assert!(rig.get(name, Some(&digest(0)), "boot").await.unwrap() == bytes(0));
+    }
+    assert_eq!(rig.kept().len(), 2);
+}
+
+#[tokio::test]
+async fn a_damaged_copy_is_downloaded_again_and_nobody_is_blamed() {
+    for damaged in [Vec::new(), bytes(0)[..SIZE / 2].to_vec(), bytes(1)] {
+        let rig = Rig::new(SIZE);
+        rig.check("a").await.unwrap();
+        std::fs::write(&rig.kept()[0], damaged).unwrap();
+        let rig = rig.restart(SIZE);
+        assert!(rig.get("a", Some(&digest(0)), "boot").await.unwrap() == bytes(0));
+        assert_eq!((rig.downloads("a"), rig.kept().len()), (2, 1));
+    }
+}
+
+#[tokio::test]
+async fn kept_files_stay_within_the_capacity() {
+    let mut rig = Rig::new(2 * SIZE);
+    for name in ["a", "b", "c"] {
+        rig.check(name).await.unwrap();
+    }
+    for room_for in [2, 1, 0] {
+        rig = rig.restart(room_for * SIZE);
+        assert_eq!(rig.kept().len(), room_for);
+    }
+}
+
+#[tokio::test]
+async fn a_download_that_only_an_abandoned_check_wanted_stops() {
+    let (rig, gate) = (Rig::new(SIZE), Arc::new(Semaphore::new(0)));
+    rig.file("a", |file| file.gate = Some(gate.clone()));
+    let until = async |files| {
+        while rig.kept().len() != files {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        outcome = rig.check("a") => panic!("{outcome:?}"),
+        () = until(1) => {}
+    }
+    gate.add_permits(1);
+    tokio::time::timeout(Duration::from_secs(30), until(0)).await.unwrap();
 }
