@@ -5,10 +5,10 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use ironlease::client::EventStream;
 use ironlease::local::{Stage, TIMEOUT};
-use ironlease_sim::MachineFault::{Dead, StallsBoot};
+use ironlease_sim::MachineFault::{Dead, StallsBoot, StallsJobs};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use crate::support::*;
@@ -115,16 +115,14 @@ async fn a_command_that_waits_shows_progress_and_lists_are_tables() -> Result<()
     Ok(())
 }
 
-/// Runs a command until it has printed `moment`, kills a conductor other than its own, and lets it end.
-async fn run_with_a_kill(stage: &mut Stage, line: &str, moment: &str) -> Result<()> {
-    let mut running = command(stage, line).spawn()?;
-    let mut progress = BufReader::new(running.stderr.take().context("no standard error")?).lines();
-    while timeout(TIMEOUT, progress.next_line()).await??.context("it ended early")? != moment {}
+/// Kills a conductor other than the command's own, ends every stall, and lets the command end.
+async fn kill_during(stage: &mut Stage, running: Child) -> Result<()> {
     let victim = stage.conductors[2].name.clone();
     kill(stage, &victim).await?;
+    break_all(stage, &[]);
     stage.add_conductor(&victim).await?;
     let output = timeout(3 * TIMEOUT, running.wait_with_output()).await??;
-    assert!(output.status.success(), "{line}: {output:?}");
+    assert!(output.status.success(), "{output:?}");
     Ok(())
 }
 
@@ -143,12 +141,11 @@ async fn a_group_and_each_rollout_take_one_command() -> Result<()> {
     let step = json!({"interface": "firmware", "step": "update", "args": args, "order": 1});
     admin.post("/v1/runbooks", json!({"name": "bios", "steps": [step]})).await?;
     admin.put("/v1/runbooks/bios/traits", json!({"traits": ["CUSTOM_BIOS"]})).await?;
-    run_with_a_kill(
-        &mut stage,
-        "rollout create bios --runbook bios --filter rack=r0 --batch 2",
-        "sim-0000 done",
-    )
-    .await?;
+    // A kill just as firmware is submitted would leave its job in doubt.
+    stage.sim.set_faults(2, &[StallsJobs]);
+    let running = command(&stage, "rollout create bios --runbook bios --filter rack=r0 --batch 2").spawn()?;
+    until_node(&stage, 2, "/step", json!("await_job")).await?;
+    kill_during(&mut stage, running).await?;
     assert_eq!(table(&stage, "rollout list").await?[1][2..5], ["complete", "3", "0"]);
 
     let create = format!("group create web --image {} --spread-over rack --count", stage.image("good.iso"));
@@ -164,7 +161,10 @@ async fn a_group_and_each_rollout_take_one_command() -> Result<()> {
     assert!(ran.code == Some(3) && ran.err.contains("web-0 failed: [client/image_invalid/"), "{}", ran.err);
     table(&stage, "rollout cancel bad").await?;
     let line = format!("rollout create os --group web --batch 2 --image {}", stage.image("good-2.iso"));
-    run_with_a_kill(&mut stage, &line, "web-0 done").await?;
+    let mut running = command(&stage, &line).spawn()?;
+    let mut progress = BufReader::new(running.stderr.take().context("no standard error")?).lines();
+    while timeout(TIMEOUT, progress.next_line()).await??.context("it ended early")? != "web-0 done" {}
+    kill_during(&mut stage, running).await?;
     table(&stage, "instance reboot web-1").await?;
     let members = table(&stage, "instance list --group web").await?;
     assert!(

@@ -24,7 +24,7 @@ fn each_change_has_its_cost() {
         (
             Kind::Server,
             json!({"availability_zone": "nova", "scheduler_hints": {}, "admin_user": null}),
-            Change::None,
+            Change::InPlace,
         ),
         (
             Kind::Server,
