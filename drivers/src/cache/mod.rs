@@ -142,10 +142,12 @@ impl ImageCache {
         let (supply, mut begun) = self.download_and_tell(url);
         let copy = self.find_or_fill(digest_key(url, digest), expected(), supply);
         let is_fresh = copy.is_arriving();
-        let size_bytes = Some(copy.wait_until_whole().await?);
-        if let Ok(own) = begun.try_recv() {
-            return Ok(Probe { size_bytes, ..own });
-        }
+        let size_bytes = match (copy.wait_until_whole().await, begun.try_recv()) {
+            (whole, Ok(own)) => return Ok(Probe { size_bytes: Some(whole?), ..own }),
+            // The file may have been replaced since that download began.
+            (Err(evidence), _) if evidence.cause == Cause::ChecksumMismatch => None,
+            (whole, _) => Some(whole?),
+        };
         if (is_fresh || probed.version.is_reliable)
             && copy.origin() == Some(origin(&probed.start, &probed.version))
             && probed.size_bytes.or(size_bytes) == size_bytes
@@ -160,6 +162,7 @@ impl ImageCache {
         entry.claim();
         entry.fill(&self.0, download.into(), expected()).await?;
         entry.finish(Ok(()));
+        let size_bytes = Some(entry.wait_until_whole().await?);
         if copy.is_on_disk() {
             copy.set_origin(origin(&own.start, &own.version));
         } else {
@@ -283,7 +286,12 @@ fn digest_key(url: &ImageUrl, digest: &Digest) -> Key {
 /// Stands for what a server shows of a file without sending all of it.
 fn origin(start: &[u8], version: &Version) -> Key {
     let validator = version.validator.as_deref().unwrap_or_default();
-    Key::of(&[start, validator.as_bytes(), version.target.expose().path().as_bytes()])
+    Key::of(&[
+        start,
+        validator.as_bytes(),
+        &[version.is_reliable.into()],
+        version.target.expose().path().as_bytes(),
+    ])
 }
 
 fn pin_key(url: &ImageUrl, occasion: &str) -> Key {
