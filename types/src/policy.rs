@@ -49,6 +49,8 @@ pub struct Provisioning {
     /// Each kernel with its ramdisk.
     pub agent_kernel_by_arch: BTreeMap<Architecture, (ImageUrl, ImageUrl)>,
     pub agent_parameters: String,
+    /// Whether an agent stays up after an inspection or a cleaning.
+    pub fast_track: bool,
     pub automated_clean: bool,
     /// By step name, in place of the agent's own.
     pub clean_priorities: BTreeMap<String, u32>,

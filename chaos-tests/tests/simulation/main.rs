@@ -16,6 +16,7 @@ mod crashes;
 mod departures;
 mod determinism;
 mod driver_options;
+mod fast_track;
 mod filters;
 mod formats;
 mod groups;

@@ -36,6 +36,7 @@ const NEW_SHAPES: &[(&str, u32)] = &[
     (r#""wiring":{"place":"#, 5),
     (r#""is_leased_to_tenant":true"#, 5),
     (r#""in_fabric":{"#, 6),
+    (r#""is_kept":true"#, 6),
 ];
 
 /// The oldest format that has the shape of this JSON.

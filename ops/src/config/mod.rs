@@ -134,6 +134,7 @@ impl Settings {
                 agent_iso_by_arch: self.agent_iso_by_arch.clone().unwrap_or_default(),
                 agent_kernel_by_arch: kernels.filter_map(with_ramdisk).collect(),
                 agent_parameters: self.agent_kernel_parameters.clone().unwrap_or_default(),
+                fast_track: self.agent_fast_track,
                 automated_clean: self.clean_automated,
                 clean_priorities: self.clean_priorities.clone().unwrap_or_default(),
                 secure_erase: SecureErase {

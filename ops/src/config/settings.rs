@@ -191,6 +191,8 @@ settings! {
         agent_ramdisk_by_arch: Option<BTreeMap<Architecture, ImageUrl>> => entries(by_architecture),
         /// Added to the agent's kernel command line
         agent_kernel_parameters: Option<String> => strings(kernel_parameters),
+        /// Leave a machine on with its agent after an inspection or a cleaning, so that the next operation needs no boot
+        agent_fast_track: bool = "false" => required(switch),
         /// Have an agent erase a node's disks before it becomes available, unless the node says otherwise
         clean_automated: bool = "true" => required(switch),
         /// Priorities of clean steps in place of the agent's own, such as erase_devices=0,erase_devices_express=10. A custom step is named with its interface: deploy.my_step=20

@@ -3,6 +3,7 @@
 mod boot_checks;
 mod disks;
 mod evidence;
+mod fast_track;
 mod lifecycle;
 mod networks;
 mod rescues;

@@ -74,7 +74,7 @@ impl Node {
             other.state == State::Available
                 && other.is_in_service()
                 && other.work.is_none()
-                && other.is_known_off()
+                && other.is_at_rest()
                 && other.may_be_touched()
                 && !(other.is_claimed() || other.is_observed())
                 && other.settings.driver.has_machine

@@ -179,7 +179,8 @@ fn listed(disks: &[Option<u64>]) -> String {
 fn missing_ports(draft: &Draft, node: &Node, report: &Inspected) -> Option<Difference> {
     let found = BTreeSet::from_iter(found_ports(&report.inventory).into_iter().map(|port| port.address));
     let ports = node.ports(draft.fleet).map(|port| port.settings.address.as_str());
-    let missing = Vec::from_iter(ports.filter(|address| !found.contains(*address)));
+    let is_ordered = |address| node.intake.as_ref().is_none_or(|it| !it.found_ports.contains(address));
+    let missing = Vec::from_iter(ports.filter(|address| is_ordered(*address) && !found.contains(*address)));
     let found = found.into_iter().take(8).reduce(|one, other| format!("{one} {other}"));
     (!missing.is_empty()).then(|| Difference {
         what: "MAC addresses",

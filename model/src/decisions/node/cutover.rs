@@ -43,6 +43,7 @@ impl Node {
 
     /// From now on polls change `power`, and `intended_power` keeps what the record said.
     pub(crate) fn begin_observing(&mut self, control: Control) {
+        self.idle_agent = None;
         self.intended_power = self.power.or(self.intended_power);
         // A machine may have been given a tenant since its record said that it was to be erased.
         (self.control, self.guard_power_until, self.intake) = (control, None, None);

@@ -17,6 +17,7 @@ mod ending;
 mod fake_bios;
 mod filter;
 mod firmware;
+mod idle_agent;
 mod image_options;
 mod intake;
 pub mod ipxe;
@@ -40,7 +41,7 @@ mod user_data;
 mod verbs;
 mod wiring;
 
-use ironlease_types::hardware::Observation;
+use ironlease_types::hardware::{Observation, Power};
 
 pub use self::boot_chain::{BootChain, SecureBoot};
 pub use self::boot_check::phone_home;
@@ -78,6 +79,7 @@ impl Node {
         if self.is_outdated_by(&seen) {
             self.mark_restored();
         }
+        self.idle_agent.take_if(|_| seen.power == Some(Power::Off));
         let short = |text: String| text.chars().filter(|c| !c.is_control()).take(255).collect();
         seen.machine.is_some_and(|machine| self.learn_machine(machine))
             | learn(&mut self.power, seen.power)

@@ -126,9 +126,17 @@ pub(super) fn boot_agent(draft: &mut Draft, node: &mut Node, work: &mut Work) ->
         node.require_bmc_reaches_owner(draft.fleet)?;
     }
     node.has_undisturbed_tenant = false;
-    let session = AgentSession { token: draft.new_secret(), ..AgentSession::default() };
+    let way_to_machine = Some(node.way_to_machine());
+    let session = AgentSession { token: draft.new_secret(), way_to_machine, ..AgentSession::default() };
     let network = if work.has_own_agent { node.agents_network(draft.fleet, &parameters)? } else { None };
-    node.netboot.insert(Netboot::new(draft, &files, &parameters, Some(session))).network = network;
+    let mut wanted = Netboot::new(draft, &files, &parameters, Some(session));
+    wanted.network = network;
+    if let Some(idle) = node.take_idle_agent(&wanted, &work.goal) {
+        node.netboot = Some(idle);
+        work.insert([Step::CheckBmc, Step::ListAgentSteps]);
+        return Ok(());
+    }
+    node.netboot = Some(wanted);
     let wait = if work.goal == Goal::Inspect { Step::AwaitInventory } else { Step::AwaitAgent };
     let list = work.goal.phase().map(|_| Step::ListAgentSteps);
     work.insert(node.steps_to_agent().into_iter().chain([wait]).chain(list));

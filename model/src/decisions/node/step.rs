@@ -181,7 +181,7 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
             work.owed_retry = true;
             work.boot_again(node, wait)
         }
-        Decision::DropAgent => _ = node.netboot.take_if(|netboot| netboot.agent.is_some()),
+        Decision::DropAgent => node.drop_or_keep_agent(draft, work),
         Decision::Move(place) => node.begin_move(work, place),
         Decision::StartTenant => deploy::start_tenant(draft, node, work),
         Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
@@ -238,6 +238,9 @@ fn retry_or_fail(
     step: Step,
     mut evidence: Evidence,
 ) -> Result<(), Evidence> {
+    if node.gives_up_kept_agent(work, &step) {
+        return Ok(());
+    }
     let is_wait = matches!(step, Step::AwaitAgent | Step::AwaitInventory | Step::AwaitPhoneHome);
     let is_download = step == Step::WriteImage && evidence.cause == Cause::ImageServerUnreachable;
     evidence = node.with_network_in_mind(&step, evidence);
@@ -279,6 +282,7 @@ fn take_observation(
     if let Some(config) = &seen.raid_config {
         node.note_volumes(config, work.root_volume())?;
     }
+    node.idle_agent.take_if(|_| step.traits().disturbs_machine);
     work.note_job(step, &seen);
     if work.note_staging(node, step, &seen)? {
         node.observe(seen);
@@ -307,7 +311,12 @@ fn take_observation(
         (Step::ReadEventLog, _) => work.attach(Logs { bmc: seen.event_log.take(), ..Logs::default() }),
         (Step::FindPorts, Some(inventory)) => {
             node.learn_architecture(&inventory);
-            work.insert([Step::AddPorts(inspection::found_ports(&inventory))])
+            let ports = inspection::found_ports(&inventory);
+            let has_none = node.ports(draft.fleet).next().is_none();
+            if let Some(intake) = node.intake.as_mut().filter(|_| has_none) {
+                intake.found_ports = ports.iter().map(|port| port.address.clone()).collect();
+            }
+            work.insert([Step::AddPorts(ports)])
         }
         (Step::Inspect, Some(inventory)) => {
             let ports = Inspected { inventory, plugin_data: json!({}) }.apply(draft, node, Inspector::Bmc)?;
@@ -329,7 +338,9 @@ fn take_answer(
     step: &Step,
     answer: Answer,
 ) -> Result<(), Evidence> {
-    if let Some(netboot) = node.netboot.as_ref().filter(|_| *step == Step::ListAgentSteps) {
+    // A kept agent shows nothing about whether its image can be booted now.
+    let has_booted = *step == Step::ListAgentSteps && !node.doubts_agent();
+    if let Some(netboot) = node.netboot.as_ref().filter(|_| has_booted) {
         work.network_trial
             .into_iter()
             .chain([netboot.trial()])
@@ -338,7 +349,7 @@ fn take_answer(
     work.attach(Logs { agent: answer.log, ..Logs::default() });
     node.largest_disk_bytes = answer.disk_bytes.or(node.largest_disk_bytes);
     let Some(agent) = node.agent_mut() else { return Ok(()) };
-    agent.commands_settled = answer.commands_settled;
+    (agent.commands_settled, agent.is_kept) = (answer.commands_settled, false);
     let ran = work.running.as_ref().filter(|_| *step == Step::AgentStep);
     if ran.and_then(|step| agent.catalogue.find(step)).is_some_and(|step| step.reboots) {
         work.insert([Step::DropAgent, Step::NeedAgent]);

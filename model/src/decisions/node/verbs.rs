@@ -119,7 +119,7 @@ fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Re
             start_cleaning(draft, &mut node);
         }
         Verb::Inspect => start_inspection(draft, &mut node)?,
-        Verb::Adopt => _ = node.start(draft, Goal::Adopt, &[Step::CheckBmc]),
+        Verb::Adopt => node.start_adoption(draft),
         Verb::Clean => schedule::start_chosen(draft, &mut node, Goal::Clean, order, from)?,
         Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order, from)?,
         Verb::Abort => _ = node.start(draft, Goal::Service, &Step::BACK_TO_TENANT),

@@ -19,6 +19,9 @@ pub struct Intake {
     pub(crate) is_halted: bool,
     /// What of the order the BMC's inventory has left for the agent to count.
     pub(crate) doubts: BTreeSet<String>,
+    /// The addresses of the ports that were made only so that the machine could boot. They are no part of its order.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) found_ports: BTreeSet<String>,
     pub(crate) check: Option<IntakeCheck>,
     #[serde(flatten)]
     unknown: Unknown,
@@ -34,8 +37,8 @@ pub(crate) struct IntakeCheck {
 
 impl Intake {
     pub(crate) fn new(stage: IntakeStage, last: IntakeStage) -> Box<Self> {
-        let (burn_in_secs, is_halted, doubts, check, unknown) = Default::default();
-        Box::new(Self { stage, last, burn_in_secs, is_halted, doubts, check, unknown })
+        let (burn_in_secs, is_halted, doubts, found_ports, check, unknown) = Default::default();
+        Box::new(Self { stage, last, burn_in_secs, is_halted, doubts, found_ports, check, unknown })
     }
 
     /// As against one that only repeats an inspection, for a ticket.

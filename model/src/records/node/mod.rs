@@ -121,6 +121,8 @@ pub struct Node {
     pub inspection_started_at: Option<Timestamp>,
     pub inspection_finished_at: Option<Timestamp>,
     pub(crate) netboot: Option<Box<Netboot>>,
+    /// The boot of an agent that was left running for the next operation.
+    pub(crate) idle_agent: Option<Box<Netboot>>,
     /// A tenant's data may have been put on its disks since they were last cleaned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) disk_is_written: bool,

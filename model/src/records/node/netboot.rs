@@ -79,6 +79,12 @@ pub(crate) struct AgentSession {
     /// How many of the commands in the agent's own list are settled. One beyond them is the current step's.
     pub commands_settled: usize,
     pub catalogue: Catalogue,
+    /// Stands for how its machine was reached when it was booted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) way_to_machine: Option<Id<Node>>,
+    /// Set from the end of one operation until it answers in the next.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_kept: bool,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }

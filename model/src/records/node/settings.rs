@@ -135,8 +135,15 @@ impl NodeSettings {
     }
 
     fn is_left_on(&self, key: &str) -> bool {
-        let info = self.driver_info.shown();
-        !info.text().contains(key)
-            || folded_text(&info.to_map(), key).and_then(|flag| parse_flag(&flag)).unwrap_or(true)
+        self.flag(key).unwrap_or(true)
+    }
+
+    pub(crate) fn fast_track(&self) -> Option<bool> {
+        self.flag("fast_track")
+    }
+
+    fn flag(&self, key: &str) -> Option<bool> {
+        let info = Some(self.driver_info.shown()).filter(|info| info.text().contains(key))?;
+        parse_flag(&folded_text(&info.to_map(), key)?)
     }
 }

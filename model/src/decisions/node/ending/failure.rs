@@ -41,6 +41,7 @@ pub(crate) fn tidy_up(node: &Node, work: &mut Work, mut evidence: Evidence) {
         Goal::Deploy => work.trial.is_some(),
         Goal::Capture { .. } => undone.is_some(),
         Goal::Repair { .. } | Goal::Recheck if cause.is_suspected() => true,
+        Goal::Clean | Goal::Provide if node.idle_agent.is_some() => true,
         _ => node.agent().is_some(),
     };
     let mut steps = Vec::new();

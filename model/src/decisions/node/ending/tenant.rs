@@ -63,7 +63,7 @@ impl Node {
     /// Whether it has no tenant on record, and may have one all the same, as a node does that awaits its adoption.
     pub(crate) fn may_have_system(&self) -> bool {
         matches!(self.state, State::Manageable | State::InspectFailed)
-            && (self.disk_is_written || !self.is_known_off())
+            && (self.disk_is_written || !self.is_at_rest())
     }
 
     /// The `network_data` of its tenant's config drive, or null.

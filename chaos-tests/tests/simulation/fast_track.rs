@@ -1,0 +1,149 @@
+//! An agent that was left running is used only where a new one would be the same, and is nobody's fault.
+
+use ironlease_chaos_tests::simulation::{Mishap, SIM_URL, Scenario, Simulation};
+use serde_json::{Value, json};
+
+use crate::formats::{fixture, without_leases};
+use crate::support::*;
+
+async fn run(world: &Simulation, verb: &str, ends_as: &str) {
+    // A request that is repeated after a crash may be refused, because it has been taken.
+    world.put("/v1/nodes/sim-0000/states/provision", json!({"target": verb})).await;
+    world.settled().await;
+    let node = world.node(0).await;
+    assert_eq!(node["provision_state"], ends_as, "{node}");
+}
+
+async fn provide(world: &Simulation) {
+    let mut info = world.sim.driver_info(SIM_URL, 0);
+    info.insert("fast_track".into(), "True".into());
+    let node = json!({"name": world.name(0), "driver": "redfish", "driver_info": info});
+    assert_eq!(world.post("/v1/nodes", node).await.0, 201);
+    run(world, "manage", "manageable").await;
+    run(world, "provide", "available").await;
+}
+
+/// Returns how many boots that took.
+async fn deploy(world: &Simulation) -> u64 {
+    let before = world.sim.machine(0).boots;
+    set(world, 0, "/instance_info/image_source", world.image("good.img").into()).await;
+    run(world, "deploy", "active").await;
+    assert_eq!(world.list("/fleet/v1/tickets").await, [Value::Null; 0]);
+    world.sim.machine(0).boots - before
+}
+
+#[test]
+fn a_kept_agent_is_used_unless_something_has_changed() {
+    for (path, value, boots) in [
+        ("/extra/note", json!("of no concern"), 1),
+        ("/driver_info/kernel_append_params", json!("quiet"), 2),
+        ("/driver_info/redfish_verify_ca", json!(false), 2),
+        ("/instance_info/capabilities", json!({"boot_mode": "bios"}), 2),
+    ] {
+        with_agent(1).run(async |world| {
+            let story = async {
+                provide(world).await;
+                assert_eq!(set(world, 0, path, value.clone()).await.0, 200);
+                assert_eq!(deploy(world).await, boots, "{path}");
+            };
+            world.with_firmware(story).await
+        });
+    }
+}
+
+#[test]
+fn one_that_has_gone_is_replaced_and_no_host_is_blamed() {
+    for is_powered_off in [true, false] {
+        with_agent(1).run(async |world| {
+            // The agent ends with this firmware, and the machine stays on.
+            world.with_firmware(provide(world)).await;
+            if is_powered_off {
+                world.put("/v1/nodes/sim-0000/states/power", json!({"target": "power off"})).await;
+                world.settled().await;
+            }
+            assert_eq!(world.with_firmware(deploy(world)).await, 2);
+        });
+    }
+}
+
+#[test]
+fn a_deploy_that_is_refused_for_its_image_leaves_the_agent_for_the_next() {
+    with_agent(1).run(async |world| {
+        let story = async {
+            provide(world).await;
+            set(world, 0, "/instance_info/image_source", world.image("missing.img").into()).await;
+            run(world, "deploy", "deploy failed").await;
+            assert_eq!(deploy(world).await, 1);
+        };
+        world.with_firmware(story).await
+    });
+}
+
+#[test]
+fn an_adoption_powers_off_an_agent_and_no_system_that_has_taken_its_place() {
+    for (agent_runs, power) in [(true, "power off"), (false, "power on")] {
+        with_agent(1).run(async |world| {
+            let adopt = async || {
+                run(world, "manage", "manageable").await;
+                run(world, "adopt", "active").await;
+            };
+            let story = async {
+                provide(world).await;
+                if agent_runs {
+                    adopt().await;
+                }
+            };
+            world.with_firmware(story).await;
+            if !agent_runs {
+                adopt().await;
+            }
+            assert_eq!(world.node(0).await["power_state"], power);
+        });
+    }
+}
+
+#[test]
+fn a_cleaning_that_fails_before_it_reaches_the_agent_powers_off() {
+    with_agent(1).run(async |world| {
+        let story = async {
+            provide(world).await;
+            run(world, "manage", "manageable").await;
+            set(world, 0, "/driver_info/deploy_iso", world.image("missing.iso").into()).await;
+            run(world, "provide", "clean failed").await;
+            assert_eq!(world.node(0).await["power_state"], "power off");
+        };
+        world.with_firmware(story).await
+    });
+}
+
+/// Returns how many commits it took.
+fn provide_and_deploy(crash: Option<(usize, Mishap)>) -> usize {
+    with_agent(1).run(async |world| {
+        let story = async {
+            provide(world).await;
+            run(world, "manage", "manageable").await;
+            set(world, 0, "/instance_info/image_source", world.image("good.img").into()).await;
+            let before = world.store.commits.passed();
+            crash.into_iter().for_each(|(at, mishap)| world.store.commits.add(at, mishap));
+            run(world, "provide", "available").await;
+            run(world, "deploy", "active").await;
+            assert_eq!((world.sim.machine(0).boots, host_tickets(world).await.len()), (2, 0), "{crash:?}");
+            world.store.commits.passed() - before
+        };
+        world.with_firmware(story).await
+    })
+}
+
+#[test]
+fn no_crash_costs_a_boot() {
+    let mishaps = [Mishap::CrashBefore, Mishap::CrashAfter].into_iter().cycle();
+    (0..provide_and_deploy(None)).zip(mishaps).for_each(|crash| _ = provide_and_deploy(Some(crash)));
+}
+
+#[test]
+fn the_idle_agent_that_format_6_stored_is_read() {
+    let records = fixture::<String>("format-6/idle-agent.json");
+    assert!(records.values().any(|it| it.starts_with(r#"{"format":6,"#) && it.contains(r#""idle_agent":{"#)));
+    let scenario = Scenario { stored: without_leases(records).stored, ..with_agent(1) };
+    scenario.run(async |world| assert_eq!(world.with_firmware(deploy(world)).await, 2));
+}
