@@ -78,7 +78,12 @@ fn trespass(before: &State, node_key: &str, new: &Node, writer: Option<&Holder>)
     let Record::Node(Node { work: Some(work), .. }) = before.get(node_key)? else { return None };
     // Any request may end a check that nobody asked for.
     let has_given_way = work.goal == "recheck" && new.work.as_ref().is_none_or(|next| next.id != work.id);
-    if new.work.as_ref() == Some(work) || has_given_way {
+    // An agent's inventory ends the wait for it, at whichever conductor it arrives.
+    let has_inventory = work.step == "await_inventory"
+        && new.work.as_ref().is_some_and(|next| {
+            next.id == work.id && (next.step == "add_ports" || next.has_failed) && next.step != work.step
+        });
+    if new.work.as_ref() == Some(work) || has_given_way || has_inventory {
         return None;
     }
     match before.get(&key(Kind::Reservation, Key::parse(node_key)?.uuid)) {
