@@ -80,3 +80,12 @@ fn a_crate_depends_only_on_those_below_it() {
         assert!(wrong.is_empty(), "{folder} depends on {wrong:?}");
     }
 }
+
+/// Cargo passes over a patch in silence if the lock names the registry's crate, and a build then needs protoc.
+#[test]
+fn etcds_clients_are_generated_by_our_own_crate() {
+    let lock = std::fs::read_to_string(in_workspace("Cargo.lock")).unwrap();
+    let generators: Vec<_> =
+        lock.split("[[package]]").filter(|it| it.contains("name = \"tonic-prost-build\"")).collect();
+    assert!(matches!(generators[..], [only] if !only.contains("source =")), "{generators:?}");
+}
