@@ -3,4 +3,5 @@
 
 mod cache;
 mod config_drive;
+mod image_server;
 mod objects;

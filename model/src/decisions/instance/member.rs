@@ -2,7 +2,7 @@
 
 use ironlease_types::{Id, Refusal};
 
-use super::step::{begin_attempt, with_deploy};
+use super::attempts::{begin_attempt, with_deploy};
 use super::{Attachment, interfaces};
 use crate::decisions::network::VifRequest;
 use crate::records::{Claim, Group, Instance, Node, Slot};

@@ -1,5 +1,6 @@
 //! What users ask of an instance: create, rebuild and delete.
 
+mod attempts;
 mod condition;
 mod config_drive;
 mod interfaces;

@@ -4,7 +4,7 @@
 
 use ironlease_types::{Cause, CheckedImage, Evidence, Refusal};
 
-use super::step::choose_node;
+use super::attempts::{choose_node, with_deploy};
 use super::{interfaces, rivals};
 use crate::decisions::node::start_undeploy;
 use crate::records::{Claim, Instance, InstanceState, Node};
@@ -55,7 +55,7 @@ impl Instance {
         let (id, slot) = choose_node(draft, &moved, Some(old.id))
             .map_err(|evidence| evidence.and("It stays where it is."))?;
         let Some(mut new) = draft.get(id) else { return Ok(()) };
-        super::step::with_deploy(draft, &moved, new.clone())?.rehearse_deploy(draft)?;
+        with_deploy(draft, &moved, new.clone())?.rehearse_deploy(draft)?;
         // Its `instance_uuid` is unique, and the old node has it until this commit.
         new.claim = Some(Claim::Instance(self.id));
         draft.put(new);
