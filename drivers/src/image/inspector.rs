@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::checksum_file::Candidates;
 use super::{ImageChecker, PROBE_BYTES, Probe, format, kernel, preview};
+use crate::cache::Key;
 use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
@@ -26,8 +27,9 @@ pub struct Inspected {
     pub mbr_sector_bytes: Option<u64>,
 }
 
+/// What a check has found, which spares the next one the preview and the search in a checksum file.
 pub struct Verified {
-    probe_digest: String,
+    digest: Digest,
     at: Instant,
     found: Inspected,
 }
@@ -58,14 +60,18 @@ impl ImageChecker {
         let Some(checksum) = checksum else { return Ok(probed) };
 
         let candidates = self.resolve(checksum, url).await?;
-        let is_current = |((of, digest), known): &(&(ImageUrl, Digest), &Verified)| {
-            of == url
-                && known.probe_digest == probed.image.digest
-                && (probe.version.is_reliable || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
-                && candidates.all.contains(digest)
-                && self.cache.has_verified(url, digest)
+        let key = Key::of(&[
+            url.expose().as_str().as_bytes(),
+            &[url.chooser() as u8],
+            source.checksum.as_deref().unwrap_or_default().as_bytes(),
+            probed.image.digest.as_bytes(),
+        ]);
+        let is_current = |known: &&Verified| {
+            (probe.version.is_reliable || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
+                && candidates.all.contains(&known.digest)
+                && self.cache.has_verified(url, &known.digest)
         };
-        if let Some((_, known)) = self.verified.lock().iter().find(is_current) {
+        if let Some(known) = self.verified.lock().get(&key).filter(is_current) {
             return Ok(known.found.clone());
         }
         let probe = &probe;
@@ -74,13 +80,11 @@ impl ImageChecker {
             self.describe(url, &verified, true, digest.to_string()).await
         };
         let (digest, found) = self.verify_any(url, &candidates, verify).await?;
-        let key = (url.clone(), digest);
         let mut verified = self.verified.lock();
         if verified.shift_remove(&key).is_none() && verified.len() >= MAX_VERIFIED_IMAGES {
             verified.shift_remove_index(0);
         }
-        let probe_digest = probed.image.digest;
-        verified.insert(key, Verified { probe_digest, at: Instant::now(), found: found.clone() });
+        verified.insert(key, Verified { digest, at: Instant::now(), found: found.clone() });
         Ok(found)
     }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use indexmap::IndexMap;
-use ironlease_types::{AllowedHosts, CheckedImage, Digest, Evidence, ImageSource, ImageUrl};
+use ironlease_types::{AllowedHosts, CheckedImage, Evidence, ImageSource};
 use parking_lot::Mutex;
 
 use crate::Transport;
@@ -46,7 +46,7 @@ type Check = BoxFuture<'static, Result<Inspected, Evidence>>;
 pub struct ImageChecker {
     cache: ImageCache,
     /// Oldest first.
-    verified: Arc<Mutex<IndexMap<(ImageUrl, Digest), Verified>>>,
+    verified: Arc<Mutex<IndexMap<crate::cache::Key, Verified>>>,
     flights: Arc<Mutex<Flights>>,
 }
 
