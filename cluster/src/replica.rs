@@ -1,25 +1,24 @@
 //! This conductor's copy of the live records, fed by one watch.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod listing;
+
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use ironlease_model::{DecodeError, Fleet, Identity, Key, Kind, Node, Row, Subject, Unreadable};
+use ironlease_model::{DecodeError, Fleet, Identity, Key, Kind, Node, Row, Subject};
 use ironlease_types::Policy;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc};
-use uuid::Uuid;
 
 use crate::events::Recent;
 use crate::rollback::{Condition, examine, recover};
-use crate::store::{Change, Changes, Revision, StoreError, Values};
+use crate::store::{Change, Changes, Revision, StoreError};
 use crate::{Cluster, HEAD, Past, Watermark};
 
 const RELOAD_PAUSE: Duration = Duration::from_millis(200);
-/// How many records are decoded before other tasks get a turn.
-const LOAD_STRIDE: usize = 512;
 
 #[derive(Clone, Debug)]
 pub enum Changed {
@@ -221,38 +220,6 @@ impl Cluster {
         self.0.listings.clear();
         self.0.replica.announce(&Changed::Everything);
         drop(old);
-    }
-
-    async fn list(&self) -> Result<Fleet, Interruption> {
-        let (revision, entries) = self.0.store.scan(Key::PREFIX, Values::Include).await?;
-        let (mut fleet, mut unreadable) = (Fleet::new(&self.0.policy), BTreeMap::new());
-        for (count, entry) in entries.into_iter().enumerate() {
-            let Some(key) = Key::parse(&entry.key) else { continue };
-            match Row::decode(key, &entry.value, entry.created, entry.modified) {
-                Ok(row) => _ = fleet.apply(row),
-                Err(error @ DecodeError::NewerFormat(_)) => return Err(Interruption::Format(error)),
-                Err(error) => {
-                    tracing::error!(%key, %error, "a record cannot be read; what depends on it waits");
-                    self.0.metrics.damaged_records.inc();
-                    unreadable.insert(key, Unreadable { modified: entry.modified, unique_keys: Vec::new() });
-                }
-            }
-            if count % LOAD_STRIDE == LOAD_STRIDE - 1 {
-                tokio::task::yield_now().await;
-            }
-        }
-        for kind in unreadable.keys().map(|key| key.kind).collect::<BTreeSet<_>>() {
-            let prefix = kind.unique_prefix();
-            for entry in self.0.store.scan(&prefix, Values::Include).await?.1 {
-                let holder = Uuid::try_parse_ascii(&entry.value).ok().map(|uuid| Key { kind, uuid });
-                if let Some(record) = holder.and_then(|key| unreadable.get_mut(&key)) {
-                    record.unique_keys.push(entry.key[prefix.len()..].to_owned());
-                }
-            }
-        }
-        unreadable.into_iter().for_each(|(key, record)| fleet.add_unreadable(key, record));
-        fleet.revision = revision;
-        Ok(fleet)
     }
 
     /// Returns false, and changes nothing, for what only a new listing can take in: a record that cannot be

@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
 
 pub use embedded::{EmbeddedStore, Leases};
 pub use encrypted::{EncryptedStore, Keyring, key_id};
@@ -141,6 +142,9 @@ pub enum StoreError {
     Rejected(String),
 }
 
+/// The parts of one scan, each with the scan's revision.
+pub type Pages<'a> = BoxStream<'a, Result<(Revision, Vec<Entry>), StoreError>>;
+
 /// A key-value store with revisions and leases.
 /// Every call has a deadline of its own, and none repeats a write that may have landed.
 #[async_trait]
@@ -158,6 +162,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// A linearizable read of one prefix of any size: its revision, and its entries in key order.
     async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError>;
+
+    /// The same in pages, of which there is one at least. It ends with `Compacted` if it is read too slowly.
+    fn scan_pages<'a>(&'a self, prefix: &'a str, values: Values) -> Pages<'a> {
+        self.scan(prefix, values).into_stream().boxed()
+    }
 
     /// Every later revision that touches this store's keys, whole and in order. The stream outlasts
     /// a lost connection. It ends with `Compacted` if it cannot continue without a gap.

@@ -78,6 +78,14 @@ impl Store for EncryptedStore {
         Ok((revision, entries))
     }
 
+    fn scan_pages<'a>(&'a self, prefix: &'a str, values: Values) -> super::Pages<'a> {
+        let decrypted = self.inner.scan_pages(prefix, values).map(|page| {
+            let (revision, mut entries) = page?;
+            self.decrypt(&mut entries).map(|()| (revision, entries))
+        });
+        decrypted.boxed()
+    }
+
     fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
         let this = self.clone();
         let decrypted = self.inner.watch(after).map(move |changes| {

@@ -9,6 +9,7 @@ mod raft;
 mod scan;
 mod survey;
 mod watch;
+mod window;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use etcd_client::proto::PbTxnOpResponse;
 use etcd_client::{ResponseHeader, TxnOp};
-use futures_util::stream::BoxStream;
+use futures_util::stream::{BoxStream, TryStreamExt};
 
 pub use self::config::EtcdConfig;
 use self::connection::Connection;
@@ -26,7 +27,7 @@ use self::members::{Call, Members};
 pub use self::survey::Survey;
 use super::limits::{check_batch, check_selections};
 use super::{
-    BatchOutcome, Changes, Entry, LeaseId, Revision, Select, Snapshot, Store, StoreError, Txn, Values,
+    BatchOutcome, Changes, Entry, LeaseId, Pages, Revision, Select, Snapshot, Store, StoreError, Txn, Values,
 };
 
 /// How often a scan starts again because a compaction took its revision away.
@@ -124,13 +125,24 @@ impl Store for EtcdStore {
 
     async fn scan(&self, prefix: &str, values: Values) -> Result<(Revision, Vec<Entry>), StoreError> {
         for _ in 0..=MAX_RESTARTS {
-            match self.scan_once(prefix, values).await {
+            let whole = self.scan_pages(prefix, values).try_fold(
+                (0, Vec::new()),
+                async |(_, mut all), (at, page)| {
+                    all.extend(page);
+                    Ok((at, all))
+                },
+            );
+            match whole.await {
                 Err(StoreError::Compacted) => {}
                 outcome => return outcome,
             }
         }
         let why = "etcd compacts faster than it can be listed. Let it keep more history";
         Err(StoreError::Unavailable(why.into()))
+    }
+
+    fn scan_pages<'a>(&'a self, prefix: &'a str, values: Values) -> Pages<'a> {
+        scan::pages(self, prefix, values)
     }
 
     fn watch(&self, after: Revision) -> BoxStream<'static, Result<Changes, StoreError>> {
