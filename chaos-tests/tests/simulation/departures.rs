@@ -87,7 +87,7 @@ fn a_running_ramdisk_gets_its_config_drive_from_a_conductor_that_lives() {
         world.crash(&owner);
         let died_at = world.elapsed();
         world.wait_until("another's drive", async || !is_its()).await;
-        assert!(world.elapsed() - died_at < MINUTE / 4);
+        assert!(world.elapsed() - died_at < MINUTE / 4, "{:?}", world.elapsed() - died_at);
         assert_eq!((world.sim.machine(0).boots, world.sim.machine(0).os_running), (1, true));
     });
 }

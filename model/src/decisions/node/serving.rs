@@ -83,9 +83,10 @@ impl Node {
     /// When to act, if its tenant's drives read from an address that nobody serves.
     pub(super) fn time_for_new_server(&self, fleet: &Fleet) -> Option<Timestamp> {
         let is_needed = fleet.is_unserved(self) && self.state == State::Active && self.is_in_service();
-        let owner = fleet.owner(Subject::Node(self.id)).filter(|_| is_needed)?;
+        let members = fleet.members_of(&self.settings.conductor_group).filter(|_| is_needed);
+        let first_back_at = members.map(|member| member.joined_at).min()?;
         match self.failure.as_ref().map(|failure| &failure.hint) {
-            None => Some(after(owner.joined_at, TIME_TO_GATHER)),
+            None => Some(after(first_back_at, TIME_TO_GATHER)),
             Some(hint) => (hint.fault != Fault::Client).then(|| after(hint.at, RETRY_PERIOD)),
         }
     }
