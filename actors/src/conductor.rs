@@ -10,8 +10,8 @@ use actix::prelude::*;
 use ironlease_cluster::{Applicant, Cluster, Error, JoinError, Lane, Pulse, Retention, Session};
 use ironlease_drivers::objects::ImageStore;
 use ironlease_drivers::{Fabric, Hardware, ImageChecker, Transport};
+use ironlease_model::Draft;
 use ironlease_model::reconcile::Reconciled;
-use ironlease_model::{Custody, Draft, Fleet};
 use ironlease_types::{Id, Timestamp};
 use prometheus::Registry;
 use tokio::sync::Semaphore;
@@ -179,14 +179,18 @@ impl Shared {
     pub async fn commit<R: Reconciled, T>(
         &self,
         id: Id<R>,
+        decide: impl FnMut(&mut Draft) -> T,
+    ) -> Result<Option<T>, Error> {
+        self.commit_in(Lane::Steps, id, decide).await
+    }
+
+    pub async fn commit_in<R: Reconciled, T>(
+        &self,
+        lane: Lane,
+        id: Id<R>,
         mut decide: impl FnMut(&mut Draft) -> T,
     ) -> Result<Option<T>, Error> {
         let (session, subject) = (&self.session, R::SUBJECT(id));
-        let takes_over = |fleet: &Fleet| {
-            fleet.get(id).is_some_and(|record| record.custody() != Custody::Unclaimed)
-                && session.token(fleet, subject).is_none()
-        };
-        let lane = if self.cluster().peek(takes_over) { Lane::Takeovers } else { Lane::Steps };
         let committing = session.commit(lane, |draft| {
             draft.trace = draft.fleet.trace(id).map(Into::into);
             session

@@ -90,7 +90,7 @@ impl RecordActor for NodeActor {
             self.report(ReviewDue { node: self.reconciler.id, span: self.reconciler.log_span("review") })
                 .await;
         } else {
-            self.reconciler.step(situation, None).await;
+            self.reconciler.step(situation, &[]).await;
         }
     }
 

@@ -2,28 +2,29 @@
 //!
 //! Invariant: an effect follows a confirmed commit of the record that calls for it. In the other order a crash
 //! between the two would hide the effect from the next owner. Starting, restarting and taking over are then
-//! all the same thing.
+//! all the same thing. A record may call for a few effects in a row, if all of them can be repeated in that order.
+
+mod tasks;
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use futures_util::future::LocalBoxFuture;
-use ironlease_cluster::traces::{EXPORTED, TraceParent, mark_failed};
-use ironlease_cluster::{Error, PERMIT_LIFETIME};
-use ironlease_model::reconcile::{self, Ended, Next, Reconciled, Task};
+use ironlease_cluster::traces::{EXPORTED, TraceParent};
+use ironlease_cluster::{Error, Lane, PERMIT_LIFETIME};
+use ironlease_drivers::Precedence;
+use ironlease_model::reconcile::{self, Done, Ended, Next, Reconciled, Task};
 use ironlease_model::{Custody, Draft, Fleet, Revision, Subject};
 use ironlease_types::{Cause, Evidence, Id, Timestamp};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tracing::{Instrument, Span, error_span, info_span};
 
+use self::tasks::perform;
 use crate::conductor::Shared;
-use crate::metrics::outcome_label;
 use crate::supervisor::{Exit, Panic, Stopped, Supervisor};
 
-const INTERRUPTED_PAUSE: Duration = Duration::from_millis(200);
 const REFUSED_COMMIT_PAUSE: Duration = Duration::from_secs(5);
 /// A timer is checked this often, in case the wall clock has jumped.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
@@ -67,7 +68,7 @@ pub(crate) trait RecordActor: Actor<Context = Context<Self>> + Handler<Changed> 
     async fn perform(&self, task: &Task<Effect<Self>>, token: Revision) -> Option<Ended<Self::Record>>;
 
     async fn decide(&self, situation: &Situation<Effect<Self>>) {
-        self.reconciler().step(situation, None).await;
+        self.reconciler().step(situation, &[]).await;
     }
 
     /// Does what needs no reservation, while the record calls for nothing. Returns whether there was anything.
@@ -114,9 +115,7 @@ async fn run<A: RecordActor>(actor: &A) {
                 }
             }
             (Next::Perform(_), None) => this.traced("claim", this.claim(&situation)).await,
-            (Next::Perform(task), Some(token)) => {
-                this.traced(task.step, perform(actor, &situation, task, token)).await
-            }
+            (Next::Perform(_), Some(token)) => Box::pin(perform(actor, situation, token)).await,
             (Next::Decide, _) => this.traced("decide", actor.decide(&situation)).await,
             (Next::Wait, _) => this.woken.notified().await,
             (Next::Idle | Next::At(_), Some(_)) => {
@@ -132,37 +131,6 @@ async fn run<A: RecordActor>(actor: &A) {
     }
 }
 
-async fn perform<A: RecordActor>(
-    actor: &A,
-    situation: &Situation<Effect<A>>,
-    task: &Task<Effect<A>>,
-    token: Revision,
-) {
-    let (this, began) = (actor.reconciler(), Instant::now());
-    tracing::debug!(step = task.step, "starting a step");
-    let ended = match this.recurring_panic.take() {
-        Some(_) => {
-            Err(Evidence::new(Cause::InternalError, format!("The step {} keeps crashing.", task.step)))
-        }
-        None => match this.run_effect(situation, Box::pin(actor.perform(task, token))).await {
-            None => return,
-            // Nobody's fault. The step starts again, with a fresh deadline, if it is still ours.
-            Some(None) => {
-                this.unless_overtaken(situation, sleep(INTERRUPTED_PAUSE)).await;
-                return;
-            }
-            Some(Some(ended)) => ended,
-        },
-    };
-    if let Err(evidence) = &ended {
-        mark_failed(&Span::current(), evidence.cause.into());
-    }
-    let seconds =
-        this.shared.metrics.step_seconds.with_label_values(&[task.step, outcome_label(ended.is_ok())]);
-    seconds.observe(began.elapsed().as_secs_f64());
-    this.step(situation, Some(ended)).await;
-}
-
 /// The state of the loop for one record.
 pub(crate) struct Reconciler<R: Reconciled> {
     pub shared: Rc<Shared>,
@@ -173,6 +141,8 @@ pub(crate) struct Reconciler<R: Reconciled> {
     /// Where a panic would be at present.
     place: Cell<Panic>,
     has_progressed: Cell<bool>,
+    /// Whether its commits and its next action on a machine go before those of other records.
+    pub precedence: Cell<Precedence>,
     woken: Notify,
     /// How many [`Changed`] it has had, and how many when the loop ended.
     changes: Cell<u64>,
@@ -204,6 +174,7 @@ impl<R: Reconciled> Reconciler<R> {
             recurring_panic: Cell::new(recurring_panic),
             place: Cell::new(Panic::InDecision),
             has_progressed: Cell::new(false),
+            precedence: Cell::default(),
             woken: Notify::new(),
             changes: Cell::new(0),
             seen_at_end: Cell::new(None),
@@ -254,7 +225,7 @@ impl<R: Reconciled> Reconciler<R> {
     pub async fn run_effect<T>(
         &self,
         situation: &Situation<R::Effect>,
-        effect: LocalBoxFuture<'_, T>,
+        effect: impl Future<Output = T>,
     ) -> Option<T> {
         self.place.set(Panic::InEffect);
         let value = self.unless_overtaken(situation, effect).await;
@@ -300,11 +271,9 @@ impl<R: Reconciled> Reconciler<R> {
         }
     }
 
-    pub async fn step(&self, situation: &Situation<R::Effect>, ended: Option<Ended<R>>) {
-        let step = |draft: &mut Draft| {
-            reconcile::step(draft, self.id, |record, draft| record.step(draft, ended.clone()))
-        };
-        if self.commit(situation, step).await.is_some() {
+    /// Records how these tasks have ended or, with none, takes a step that is only a decision.
+    pub async fn step(&self, situation: &Situation<R::Effect>, done: &[Done<R>]) {
+        if self.commit(situation, |draft| reconcile::advance(draft, self.id, done)).await.is_some() {
             self.has_progressed.set(true);
         }
     }
@@ -317,7 +286,13 @@ impl<R: Reconciled> Reconciler<R> {
         mut decide: impl FnMut(&mut Draft) -> T,
     ) -> Option<T> {
         let holds = |draft: &Draft| self.situation(draft.fleet, draft.now).as_ref() == Some(situation);
-        match self.shared.commit(self.id, |draft| holds(draft).then(|| decide(draft))).await {
+        let was_begun =
+            |fleet: &Fleet| fleet.get(self.id).is_some_and(|it| it.custody() != Custody::Unclaimed);
+        if situation.token.is_none() && self.shared.cluster().peek(was_begun) {
+            self.precedence.set(Precedence::Resumed);
+        }
+        let lane = if self.precedence.get() == Precedence::Resumed { Lane::Takeovers } else { Lane::Steps };
+        match self.shared.commit_in(lane, self.id, |draft| holds(draft).then(|| decide(draft))).await {
             Ok(value) => value.flatten(),
             Err(error) => {
                 let why = format!("A step cannot be recorded: {error}.");

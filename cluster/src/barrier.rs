@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use ironlease_model::{Fleet, Key, Kind, Member, Record};
 use tokio::sync::{mpsc, oneshot};
 
@@ -63,7 +64,12 @@ fn has_caught_up(fleet: &Fleet, seen: &Snapshot) -> bool {
 }
 
 impl Cluster {
-    pub async fn catch_up(&self) -> Result<(), Error> {
+    /// Boxed, or every caller would have a copy of its code.
+    pub fn catch_up(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.await_replica())
+    }
+
+    async fn await_replica(&self) -> Result<(), Error> {
         let mut last_error = StoreError::Unavailable("it gave no answer in time".into());
         let caught_up = async {
             let reading = self.0.metrics.read_seconds.start_timer();

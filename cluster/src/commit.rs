@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use ironlease_model::{Draft, Key, Origin, Plan};
 use ironlease_types::Refusal;
 use tokio::time::{sleep, timeout};
@@ -53,6 +54,14 @@ impl Cluster {
         timeout(REQUEST_TIMEOUT, self.commit(origin, None, decide)).await.unwrap_or(Err(Error::InDoubt))
     }
 
+    /// Runs a decision on the replica as it is, and commits nothing.
+    pub fn rehearse<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> T {
+        let (environment, origin) = (&self.0.environment, Origin::default());
+        self.peek(|fleet| {
+            decide(&mut Draft::new(fleet, &self.0.policy, environment.now(), &origin, environment.random()))
+        })
+    }
+
     /// Has no deadline: it waits out a store that does not answer.
     pub(crate) async fn commit<T>(
         &self,
@@ -60,22 +69,51 @@ impl Cluster {
         fence: Option<Fence>,
         mut decide: impl FnMut(&mut Draft) -> Result<T, Refusal>,
     ) -> Result<T, Error> {
-        let (environment, commits) = (&self.0.environment, &self.0.metrics.commits);
-        let (member, mut races_lost) = (fence.and_then(|fence| fence.member), 0);
+        let mut races_lost = 0;
         loop {
-            let (value, plan) = self.peek(|fleet| {
-                if member.is_some_and(|member| !stands(fleet, member)) {
-                    commits.with_label_values(&["fenced"]).inc();
-                    return Err(Error::Fenced);
-                }
-                let mut draft =
-                    Draft::new(fleet, &self.0.policy, environment.now(), origin, environment.random());
-                Ok((decide(&mut draft)?, draft.finish()?))
-            })?;
-            if plan.writes.is_empty() {
+            let mut value = None;
+            let plan = self.plan(origin, fence, &mut |draft| decide(draft).map(|it| value = Some(it)))?;
+            if self.carry_out(plan, fence, races_lost).await?
+                && let Some(value) = value
+            {
                 return Ok(value);
             }
-            let receipt = plan.receipt.clone();
+            races_lost += 1;
+        }
+    }
+
+    /// This and [`carry_out`](Self::carry_out) are not generic, or each of some hundred decisions would have a copy.
+    fn plan(
+        &self,
+        origin: &Origin,
+        fence: Option<Fence>,
+        decide: &mut dyn FnMut(&mut Draft) -> Result<(), Refusal>,
+    ) -> Result<Plan, Error> {
+        let environment = &self.0.environment;
+        self.peek(|fleet| {
+            if fence.and_then(|fence| fence.member).is_some_and(|member| !stands(fleet, member)) {
+                self.0.metrics.commits.with_label_values(&["fenced"]).inc();
+                return Err(Error::Fenced);
+            }
+            let mut draft =
+                Draft::new(fleet, &self.0.policy, environment.now(), origin, environment.random());
+            decide(&mut draft)?;
+            Ok(draft.finish()?)
+        })
+    }
+
+    /// Returns false if the plan was stale. Either way the replica has caught up by then.
+    fn carry_out(
+        &self,
+        plan: Plan,
+        fence: Option<Fence>,
+        races_lost: u32,
+    ) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async move {
+            if plan.writes.is_empty() {
+                return Ok(true);
+            }
+            let (commits, receipt) = (&self.0.metrics.commits, plan.receipt.clone());
             let lane = fence.map_or(Lane::Requests, |fence| fence.lane);
             let absent = plan.guards.iter().filter(|(_, at)| *at == 0 && races_lost > 0);
             let absent = absent.map(|(key, _)| key.clone()).collect();
@@ -86,18 +124,18 @@ impl Cluster {
             if let Some(revision) = self.settle(lane, txn, receipt).await? {
                 commits.with_label_values(&["done"]).inc();
                 self.0.replica.until(|fleet| fleet.revision >= revision).await;
-                return Ok(value);
+                return Ok(true);
             }
             commits.with_label_values(&["stale"]).inc();
             if races_lost > 0 {
                 // A value that the replica keeps showing as free may be held by nothing but its key.
-                let _ = self.free_unique_values(absent).await;
-                sleep(environment.back_off(races_lost, Duration::from_millis(1), Duration::from_millis(250)))
-                    .await;
+                let _ = Box::pin(self.free_unique_values(absent)).await;
+                let (least, most) = (Duration::from_millis(1), Duration::from_millis(250));
+                sleep(self.0.environment.back_off(races_lost, least, most)).await;
             }
-            races_lost += 1;
             while self.catch_up().await.is_err() {}
-        }
+            Ok(false)
+        })
     }
 
     /// Repeats a transaction that got no answer until it gets one. Reading alone would not do: the

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::pacer::Pacer;
 use crate::throttle::Throttle;
-use crate::{DriverError, NoPermit, Permit, Terms};
+use crate::{DriverError, NoPermit, Permit, Precedence, Terms};
 
 /// How many permits may lapse unused in one action before the caller is told that it has none.
 const MAX_LAPSED_PERMITS: u32 = 5;
@@ -64,9 +64,9 @@ pub async fn permit(terms: &Terms) -> Pass<Arc<dyn Permit>> {
 }
 
 /// Only operations queue: polls are paced already, and a client waits for any other read.
-async fn await_admission(terms: &Terms, throttle: Option<&Throttle>) {
-    if let Some(throttle) = throttle.filter(|_| terms.permits.is_some()) {
-        throttle.admission().await;
+async fn await_admission(terms: &Terms, throttle: Option<&Throttle>, is_first_pass: bool) {
+    if let Some((throttle, permits)) = throttle.zip(terms.permits.as_ref()) {
+        throttle.admission(if is_first_pass { permits.precedence() } else { Precedence::Ordinary }).await;
     }
 }
 
@@ -86,7 +86,7 @@ impl<'a> ActionLoop<'a> {
     }
 
     pub(crate) async fn begin(terms: &'a Terms, throttle: Option<&'a Throttle>) -> Self {
-        await_admission(terms, throttle).await;
+        await_admission(terms, throttle, true).await;
         let now = Instant::now();
         let polls = Pacer::for_polls(now, terms.settle_for);
         Self { terms, throttle, pass_began: now, polls, retries: None, lapsed_permits: 0 }
@@ -105,7 +105,7 @@ impl<'a> ActionLoop<'a> {
                 if !self.polls.try_again_throttled(self.throttle).await {
                     return Err(evidence.into());
                 }
-                await_admission(self.terms, self.throttle).await;
+                await_admission(self.terms, self.throttle, false).await;
             }
             Err(PassError::Transient(evidence)) => {
                 tracing::debug!(cause = %evidence.cause, detail = %evidence, "a request to a machine failed");
@@ -113,7 +113,7 @@ impl<'a> ActionLoop<'a> {
                 if !self.retries.get_or_insert(first).try_again().await {
                     return Err(evidence.into());
                 }
-                await_admission(self.terms, self.throttle).await;
+                await_admission(self.terms, self.throttle, false).await;
             }
             Err(PassError::Rephrase) => {}
             Err(PassError::PermitLapsed) => {

@@ -17,6 +17,21 @@ pub trait Permit: Send + Sync {
 #[async_trait]
 pub trait Permits: Send + Sync {
     async fn grant(&self) -> Result<Arc<dyn Permit>, NoPermit>;
+
+    fn precedence(&self) -> Precedence {
+        Precedence::Ordinary
+    }
+}
+
+/// Which actions begin first, when thousands are waiting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precedence {
+    /// The first after a takeover. Its machine has been alone for a lease's time already.
+    Resumed,
+    /// It shares a commit with the action before it, and that commit is waiting.
+    Following,
+    #[default]
+    Ordinary,
 }
 
 /// The reservation is gone, or cannot be confirmed at present. This is never the machine's fault.

@@ -28,7 +28,7 @@ pub use drivers::{Drivers, Hardware};
 pub use fabric::Fabric;
 pub use fake::FAKE_HARDWARE;
 pub use gather::gather;
-pub use hardware::{DriverError, NoPermit, Permit, Permits, Terms};
+pub use hardware::{DriverError, NoPermit, Permit, Permits, Precedence, Terms};
 pub use image::{Fetcher, ImageChecker, ImageEntry, ImageLimits, ImageService, read_kernel_file};
 pub use ipmi::IPMI;
 pub use ironlease_types::hardware::Bmc;

@@ -49,8 +49,7 @@ pub struct Provisioning {
     /// Each kernel with its ramdisk.
     pub agent_kernel_by_arch: BTreeMap<Architecture, (ImageUrl, ImageUrl)>,
     pub agent_parameters: String,
-    /// Whether an agent stays up after an inspection or a cleaning.
-    pub fast_track: bool,
+    pub idle_agents: IdleAgents,
     pub automated_clean: bool,
     /// By step name, in place of the agent's own.
     pub clean_priorities: BTreeMap<String, u32>,
@@ -62,6 +61,20 @@ pub struct Provisioning {
     pub has_fabric: bool,
     /// Whether the project that a deploy names becomes the node's lessee until the undeploy.
     pub leases_to_tenant: bool,
+}
+
+/// How long an agent stays up after an inspection or a cleaning.
+#[derive(Clone, Copy, Debug)]
+pub struct IdleAgents {
+    pub stay_for: Duration,
+    /// It stays until the next operation, however late that comes.
+    pub fast_track: bool,
+}
+
+impl Default for IdleAgents {
+    fn default() -> Self {
+        Self { stay_for: Duration::from_mins(15), fast_track: false }
+    }
 }
 
 impl Provisioning {

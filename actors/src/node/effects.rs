@@ -40,6 +40,7 @@ impl NodeActor {
                     _ => timeout.unwrap_or(timeouts.power),
                 };
                 let terms = Terms { retry_for, settle_for, ..terms };
+                self.reconciler.precedence.take();
                 tokio::select! {
                     biased;
                     acted = conductor.hardware.perform(bmc, action, &terms) => acted.map(Box::new).map(Outcome::Observed),
@@ -81,6 +82,7 @@ impl NodeActor {
                     }
                     _ => Terms { settle_for: call.time_allowed(timeouts.agent_step), ..terms },
                 };
+                self.reconciler.precedence.take();
                 let erase = conductor.cluster.policy().provisioning.secure_erase;
                 let agent = Agent { transport: &*conductor.transport, images, call, erase, terms: &terms };
                 match &call.request {
@@ -92,6 +94,7 @@ impl NodeActor {
             }
             Effect::Connect(wish) => conductor.connect(wish, &terms).await.map(Outcome::Connected),
             Effect::Await(awaited) => {
+                self.reconciler.precedence.take();
                 conductor.wait_for(*awaited).await.map(|()| Outcome::Waited).map_err(Into::into)
             }
             Effect::CheckImage(image) => images.check(image).await.map(Outcome::Checked).map_err(Into::into),

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Conductor;
 
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 const KNOCK_PERIOD: Duration = Duration::from_secs(1);
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -25,6 +26,10 @@ impl Conductor {
         match awaited {
             Awaited::Agent => {
                 return silence(self.timeouts.agent_boot, Cause::AgentSilent, "No agent called back").await;
+            }
+            Awaited::Heartbeat => {
+                let limit = self.timeouts.agent_boot.min(HEARTBEAT_TIMEOUT);
+                return silence(limit, Cause::AgentSilent, "No heartbeat came").await;
             }
             Awaited::PhoneHome => {
                 return silence(boot, Cause::BootSilent, "cloud-init did not phone home").await;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use ironlease::local::wait_for;
+use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::json;
 use sha2::{Digest, Sha256, Sha512};
@@ -11,10 +12,11 @@ use crate::servers::{Server, good_iso};
 use crate::support::*;
 
 #[tokio::test]
-async fn a_conductor_downloads_an_image_once_for_all_its_deploys() -> Result<()> {
-    let (stage, server) = (enrolled(plan(18)).await?, Server::start().await?);
+async fn a_conductor_downloads_an_image_once_for_200_deploys_and_a_restart() -> Result<()> {
+    let (mut stage, server) = (enrolled(plan(200)).await?, Server::start().await?);
     let iso = good_iso(&stage).await?;
     let checksum = format!("sha256:{}", hex::encode(Sha256::digest(&iso)));
+    server.headers.lock().insert("etag", "\"1\"".parse()?);
     // The name says qcow2, and the content decides.
     let entry = json!({"name": "os", "url": server.file("/os.qcow2", iso), "checksum": checksum});
     stage.client().post("/fleet/v1/images", entry).await?;
@@ -25,12 +27,20 @@ async fn a_conductor_downloads_an_image_once_for_all_its_deploys() -> Result<()>
         let all_asked =
             async || Ok((stage.client().list("/fleet/v1/instances").await?.len() == 12).then_some(()));
         wait_for("the requests", all_asked).await?;
-        assert!((0..18).all(|index| stage.sim.machine(index).commands.is_empty()));
+        assert!((0..200).all(|index| stage.sim.machine(index).commands.is_empty()));
         drop(gate);
         Ok(())
     };
     let (mut answers, ()) = tokio::try_join!(try_join_all((0..12).map(ask)), release)?;
-    answers.extend(try_join_all((12..18).map(ask)).await?);
+    answers.extend(try_join_all((12..100).map(ask)).await?);
+    for name in ["conductor-1", "conductor-2", "conductor-3"] {
+        let mut conductor = stage.take_conductor(name)?;
+        conductor.signal(Signal::SIGTERM)?;
+        conductor.exited().await?;
+        stage.add_conductor(name).await?;
+    }
+    let ask = async |turn: usize| launch(&stage, turn, &format!("web-{turn}"), json!({"image": "os"})).await;
+    answers.extend(try_join_all((100..200).map(ask)).await?);
     assert!(answers.iter().all(|(status, _)| *status == 201), "{answers:?}");
 
     let downloads = server.requests().iter().filter(|request| !request.headers.contains_key("range")).count();

@@ -59,7 +59,7 @@ fn a_deploy_and_an_undeploy_cost_what_the_manual_says() {
         let deployed = deploy(world).await;
         let undeployed = cost_of(world, world.provision(0, "undeploy")).await;
         let expected = [
-            Cost { transactions: 9, keys_written: 25, bmc_reads: 12, bmc_commands: 3 },
+            Cost { transactions: 7, keys_written: 21, bmc_reads: 12, bmc_commands: 3 },
             Cost { transactions: 4, keys_written: 12, bmc_reads: 8, bmc_commands: 2 },
         ];
         assert_eq!([deployed, undeployed], expected);
@@ -71,4 +71,20 @@ fn a_slow_boot_costs_no_write_and_few_looks() {
     let [quick, slow] = [0, 5].map(|minutes| one_machine(Duration::from_mins(minutes)).run(deploy));
     assert_eq!(Cost { bmc_reads: quick.bmc_reads, ..slow }, quick);
     assert!(slow.bmc_reads - quick.bmc_reads <= 60, "{slow:?}");
+}
+
+#[test]
+fn a_slow_bmc_has_each_step_shown_while_it_lasts() {
+    one_machine(Duration::ZERO).run(async |world| {
+        world.enrol().await;
+        world.sim.set_latency(Duration::from_secs(5));
+        let each_step_apart = Cost { transactions: 9, keys_written: 25, bmc_reads: 12, bmc_commands: 3 };
+        let deploying = async {
+            world.deploy(0, "good.iso").await;
+            for step in ["power_off", "insert_media", "set_boot_device", "power_on"] {
+                world.wait_until(step, async || world.node(0).await["step"] == step).await;
+            }
+        };
+        assert_eq!(cost_of(world, deploying).await, each_step_apart, "a command was cut short");
+    });
 }

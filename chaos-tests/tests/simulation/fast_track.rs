@@ -1,6 +1,7 @@
 //! An agent that was left running is used only where a new one would be the same, and is nobody's fault.
 
 use ironlease_chaos_tests::simulation::{Mishap, SIM_URL, Scenario, Simulation};
+use ironlease_types::IdleAgents;
 use serde_json::{Value, json};
 
 use crate::formats::{fixture, without_leases};
@@ -15,9 +16,8 @@ async fn run(world: &Simulation, verb: &str, ends_as: &str) {
 }
 
 async fn provide(world: &Simulation) {
-    let mut info = world.sim.driver_info(SIM_URL, 0);
-    info.insert("fast_track".into(), "True".into());
-    let node = json!({"name": world.name(0), "driver": "redfish", "driver_info": info});
+    let node =
+        json!({"name": world.name(0), "driver": "redfish", "driver_info": world.sim.driver_info(SIM_URL, 0)});
     assert_eq!(world.post("/v1/nodes", node).await.0, 201);
     run(world, "manage", "manageable").await;
     run(world, "provide", "available").await;
@@ -98,6 +98,89 @@ fn an_adoption_powers_off_an_agent_and_no_system_that_has_taken_its_place() {
                 adopt().await;
             }
             assert_eq!(world.node(0).await["power_state"], power);
+        });
+    }
+}
+
+#[test]
+fn an_idle_agent_is_dismissed_in_time_unless_its_node_has_fast_track() {
+    for (fast_track, path, value, power, boots) in [
+        (false, "/extra/note", json!("of no concern"), "power off", 2),
+        (true, "/extra/note", json!("of no concern"), "power on", 1),
+        (false, "/driver_info/fast_track", json!("True"), "power on", 2),
+        (true, "/driver_info/fast_track", json!(false), "power off", 2),
+    ] {
+        let mut scenario = with_agent(1);
+        scenario.policy.provisioning.idle_agents = IdleAgents { stay_for: MINUTE, fast_track };
+        scenario.run(async |world| {
+            let story = async {
+                provide(world).await;
+                set(world, 0, path, value.clone()).await;
+                let late = world.elapsed() + MINUTE * 2;
+                world.wait_until("two minutes", async || world.elapsed() > late).await;
+                let node = world.node(0).await;
+                assert_eq!((text(&node["power_state"]), &node["hint"]), (power, &Value::Null), "{path}");
+                assert_eq!(deploy(world).await, boots, "{path}");
+            };
+            world.with_firmware(story).await
+        });
+    }
+}
+
+#[test]
+fn no_system_that_has_taken_its_place_is_powered_off_with_it() {
+    let mut scenario = with_agent(1);
+    scenario.policy.provisioning.idle_agents.stay_for = MINUTE;
+    scenario.run(async |world| {
+        world.with_firmware(provide(world)).await;
+        for is_under_way in [true, false] {
+            world
+                .wait_until("the dismissal", async || {
+                    world.node(0).await["operation"].is_null() != is_under_way
+                })
+                .await;
+        }
+        let node = world.node(0).await;
+        assert_eq!((text(&node["power_state"]), &node["hint"]), ("power on", &Value::Null));
+    });
+}
+
+#[test]
+fn a_dismissal_under_way_keeps_nobody_from_the_node() {
+    for as_instance in [true, false] {
+        let mut scenario = with_agent(1);
+        (scenario.policy.provisioning.idle_agents.stay_for, scenario.timeouts.bmc_retry) =
+            (MINUTE / 6, MINUTE / 6);
+        scenario.run(async |world| {
+            world.with_firmware(provide(world)).await;
+            world.wait_until("the dismissal", async || world.node(0).await["reservation"].is_string()).await;
+            if as_instance {
+                let (status, answer) =
+                    world.with_firmware(launch_with(world, "web", "good.img", json!({}))).await;
+                assert_eq!(status, 201, "{answer}");
+            } else {
+                assert_eq!(world.with_firmware(deploy(world)).await, 2);
+            }
+        });
+    }
+}
+
+#[test]
+fn whoever_powers_its_machine_on_gets_a_boot_and_an_indicator_leaves_it_alone() {
+    for (path, body, boots) in [
+        ("states/power", json!({"target": "power on"}), 2),
+        ("management/indicators/1@chassis", json!({"state": "on"}), 1),
+    ] {
+        with_agent(1).run(async |world| {
+            let story = async {
+                provide(world).await;
+                let (status, answer) = world.put(&format!("/v1/nodes/sim-0000/{path}"), body.clone()).await;
+                assert!(status < 300, "{answer}");
+                world.settled().await;
+                assert_eq!(world.sim.machine(0).boots, boots, "{path}");
+                assert_eq!(deploy(world).await, boots, "{path}");
+            };
+            world.with_firmware(story).await
         });
     }
 }

@@ -1,13 +1,15 @@
 //! Sends concurrent transactions to the store together, which costs about the same as sending one.
 
+mod pace;
 mod queue;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
+use self::pace::StepPace;
 pub use self::queue::Lane;
 use self::queue::{Answer, Queue, Queued, ROOM, size};
 use crate::metrics::Metrics;
@@ -47,23 +49,30 @@ async fn run(
     pulse: Pulse,
     mut receiver: mpsc::UnboundedReceiver<(Lane, Queued)>,
 ) {
-    let mut queue = Queue::default();
+    let (mut queue, mut pace) = (Queue::default(), StepPace::default());
     loop {
-        if queue.is_empty() {
-            match timeout(Pulse::PERIOD, receiver.recv()).await {
+        let resting = pace.rests_until();
+        if queue.waiting(Lane::Requests) + queue.waiting(Lane::Takeovers) == 0
+            && let Some(until) = if queue.is_empty() { Some(Instant::now() + Pulse::PERIOD) } else { resting }
+        {
+            match timeout_at(until, receiver.recv()).await {
                 Ok(Some(first)) => queue.push(first),
                 Ok(None) => return,
                 Err(_) => pulse.beat(),
             }
         }
         std::iter::from_fn(|| receiver.try_recv().ok()).for_each(|next| queue.push(next));
-        let mut batches = vec![queue.take_batch()];
+        let (steps, takeovers) = (pace.allowance(), queue.waiting(Lane::Takeovers));
+        let mut batches = vec![queue.take_batch(steps)];
         while let Some(batch) = batches.pop().filter(|batch| !batch.is_empty()) {
             let (mut txns, replies): (Vec<_>, Vec<_>) = batch.into_iter().map(|q| (q.txn, q.reply)).unzip();
             txns.push(Txn { guards: Vec::new(), writes: vec![Write::put(HEAD, Bytes::new())] });
             let began = Instant::now();
             let outcome = store.commit(&txns).await;
             metrics.batch_seconds.observe(began.elapsed().as_secs_f64());
+            if steps > 0 && outcome.is_ok() {
+                pace.rest_after(began.elapsed(), queue.waiting(Lane::Steps), takeovers);
+            }
             pulse.beat();
             match outcome {
                 Ok(outcome) => {

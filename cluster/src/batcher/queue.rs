@@ -56,22 +56,27 @@ impl Queue {
         self.lanes[lane as usize].push_back(queued);
     }
 
-    fn pop(&mut self) -> Option<(Lane, Queued)> {
+    pub fn waiting(&self, lane: Lane) -> usize {
+        self.lanes[lane as usize].len()
+    }
+
+    fn pop(&mut self, takes_steps: bool) -> Option<(Lane, Queued)> {
         (0..TURNS.len()).find_map(|_| {
             let lane = TURNS[self.turn];
             self.turn = (self.turn + 1) % TURNS.len();
-            Some((lane, self.lanes[lane as usize].pop_front()?))
+            (takes_steps || lane != Lane::Steps)
+                .then(|| Some((lane, self.lanes[lane as usize].pop_front()?)))?
         })
     }
 
     /// In the store a batch's guards all see the state before it, so none of its transactions may write
     /// a key that another guards or writes.
-    pub fn take_batch(&mut self) -> Vec<Queued> {
+    pub fn take_batch(&mut self, mut steps_left: usize) -> Vec<Queued> {
         let (mut batch, mut deferred, mut room) = (Vec::new(), Vec::new(), ROOM);
         let (mut guarded, mut written) = (BTreeSet::<String>::new(), BTreeSet::<String>::new());
         (self.turn, self.opening) = (OPENINGS[self.opening], (self.opening + 1) % OPENINGS.len());
         while batch.len() < MAX_BATCH_TXNS - 1 && deferred.len() < LOOK_AHEAD {
-            let Some((lane, next)) = self.pop() else { break };
+            let Some((lane, next)) = self.pop(steps_left > 0) else { break };
             let guards = next.txn.guards.iter().map(|guard| guard.key.as_str());
             let writes = next.txn.writes.iter().map(Write::key);
             let conflicts = guards.clone().any(|key| written.contains(key))
@@ -82,6 +87,7 @@ impl Queue {
                 deferred.push((lane, next));
             } else {
                 room -= size(&next.txn);
+                steps_left -= usize::from(lane == Lane::Steps);
                 guarded.extend(guards.map(str::to_owned));
                 written.extend(writes.map(str::to_owned));
                 batch.push(next);
@@ -133,7 +139,7 @@ mod tests {
                 answers.push(answer);
             }
         }
-        let batch = queue.take_batch();
+        let batch = queue.take_batch(usize::MAX);
         let taken = |lane| batch.iter().filter(|queued| queued.txn.writes[0].key().starts_with(lane)).count();
         assert_eq!(["Requests", "Takeovers", "Steps"].map(taken), [5, 47, 11]);
     }
@@ -152,7 +158,7 @@ mod tests {
         push(&mut queue, Lane::Steps, Vec::new(), "shared");
         let is_sent = (0..OPENINGS.len()).any(|_| {
             push(&mut queue, Lane::Requests, vec![Guard { key: "shared".into(), at: 1 }], "other");
-            queue.take_batch().iter().any(|queued| queued.txn.writes[0].key() == "shared")
+            queue.take_batch(usize::MAX).iter().any(|queued| queued.txn.writes[0].key() == "shared")
         });
         assert!(is_sent);
     }

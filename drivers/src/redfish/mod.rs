@@ -185,8 +185,8 @@ impl BmcDriver for Redfish {
     const HARDWARE_TYPES: &[HardwareType] = &[STANDARD, IDRAC];
 
     fn new(wiring: &Wiring) -> Self {
-        let (sessions, long_waits, short_waits) = Default::default();
-        Self { wire: Wire::new(wiring), sessions, long_waits, short_waits }
+        let (sessions, short_waits): (_, Throttle) = Default::default();
+        Self { wire: Wire::new(wiring), sessions, long_waits: short_waits.sibling(), short_waits }
     }
 }
 

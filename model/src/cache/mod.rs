@@ -17,8 +17,9 @@ pub use self::unreadable::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+use std::sync::Arc;
 
-use ironlease_types::{Id, Policy, Refusal};
+use ironlease_types::{Id, IdleAgents, Policy, Refusal};
 use uuid::Uuid;
 
 use crate::records::{Key, Node, Record, Revision, Stored, Subject, Tag};
@@ -34,12 +35,19 @@ pub struct Fleet {
     unreadable: Unreadables,
     /// From the policy, for a node that waits for its turn.
     pub(crate) remedies_at_once: usize,
+    /// And for one whose agent is idle.
+    pub(crate) idle_agents: IdleAgents,
 }
 
 impl Fleet {
     pub fn new(policy: &Policy) -> Self {
         let pool = Pool::new(policy.failure_domains.clone());
-        Self { pool, remedies_at_once: policy.remedies_at_once, ..Self::default() }
+        Self {
+            pool,
+            remedies_at_once: policy.remedies_at_once,
+            idle_agents: policy.provisioning.idle_agents,
+            ..Self::default()
+        }
     }
 
     pub fn table<T: Record>(&self) -> &Table<T> {
@@ -95,20 +103,10 @@ impl Fleet {
         let kept = |stored: &Stored<T>| (stored.created, stored.record.clone());
         let new_version = new.as_ref().map(kept);
         let old_version = self.tables.of_mut().set(id, new).as_ref().map(kept);
-        let [before, after] = [&old_version, &new_version].map(|version| {
-            let listings = version.iter().flat_map(|(created, record)| {
-                record.tags().into_iter().map(|tag| (tag, (*created, id.uuid())))
-            });
-            listings.collect::<BTreeSet<_>>()
-        });
-        for (tag, place) in before.difference(&after) {
-            if self.tagged.get_mut(tag).is_some_and(|listed| listed.remove(place) && listed.is_empty()) {
-                self.tagged.remove(tag);
-            }
-        }
-        for (tag, place) in after.into_iter().filter(|listing| !before.contains(listing)) {
-            self.tagged.entry(tag).or_default().insert(place);
-        }
+        let listings = |version: &Option<(Revision, Arc<T>)>| {
+            version.as_ref().map(|(created, record)| (*created, record.tags())).unwrap_or_default()
+        };
+        self.retag(id.uuid(), listings(&old_version), listings(&new_version));
         let versions =
             [&old_version, &new_version].map(|version| version.as_ref().map(|(_, record)| &**record));
         let [old_node, new_node] = versions.map(|record| record.and_then(as_node));
@@ -116,6 +114,31 @@ impl Fleet {
         self.twins.replace(old_node, new_node);
         self.unreadable.remove(&Key::of(id));
         versions.into_iter().flatten().flat_map(T::concerns).collect()
+    }
+
+    /// Each version is the revision at which the record was created, and its tags.
+    fn retag(&mut self, uuid: Uuid, before: (Revision, Vec<Tag>), after: (Revision, Vec<Tag>)) {
+        if before == after {
+            return;
+        }
+        let ((was_created, mut before), (created, mut after)) = (before, after);
+        if was_created == created {
+            before.sort_unstable();
+            after.sort_unstable();
+        }
+        let stays = |tag: &Tag, among: &[Tag]| was_created == created && among.binary_search(tag).is_ok();
+        for tag in before.iter().filter(|tag| !stays(tag, &after)) {
+            if self
+                .tagged
+                .get_mut(tag)
+                .is_some_and(|listed| listed.remove(&(was_created, uuid)) && listed.is_empty())
+            {
+                self.tagged.remove(tag);
+            }
+        }
+        for tag in after.iter().filter(|tag| !stays(tag, &before)) {
+            self.tagged.entry(tag.clone()).or_default().insert((created, uuid));
+        }
     }
 }
 

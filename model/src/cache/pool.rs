@@ -207,7 +207,7 @@ fn standing(node: &Node) -> Standing {
         Standing::CoolingOff
     } else if node.is_claimed() {
         Standing::InUse
-    } else if node.state != State::Available || (node.work.is_some() && !node.is_rechecked()) {
+    } else if node.state != State::Available || !node.takes_requests() {
         Standing::NotAvailable
     } else if node.is_observed() {
         Standing::Observed

@@ -1,6 +1,6 @@
 //! Which subjects have work, and which of them a change concerns.
 
-use ironlease_types::Id;
+use ironlease_types::{Id, Timestamp, after};
 use uuid::Uuid;
 
 use super::Fleet;
@@ -22,7 +22,15 @@ impl Fleet {
         });
         let unserved =
             served.filter(|(_, url)| !self.is_served_at(url)).flat_map(|(tag, _)| self.tagged(tag));
-        tagged.chain(unserved.map(Subject::Node))
+        let idling = self.listed(&Tag::HasIdleAgent).filter(|node| self.time_to_dismiss(node).is_some());
+        tagged.chain(unserved.chain(idling.map(Node::id)).map(Subject::Node))
+    }
+
+    /// When its idle agent has waited long enough. A hold never changes a machine's power.
+    pub(crate) fn time_to_dismiss(&self, node: &Node) -> Option<Timestamp> {
+        let is_due =
+            node.idle_agent.is_some() && node.is_in_service() && !node.has_fast_track(self.idle_agents);
+        node.state_changed_at.filter(|_| is_due).map(|since| after(since, self.idle_agents.stay_for))
     }
 
     /// Whether no live conductor has the address that its virtual drives read from.
@@ -36,8 +44,9 @@ impl Fleet {
     }
 
     pub fn is_pending(&self, subject: Subject) -> bool {
+        let is_due = |node| self.is_unserved(node) || self.time_to_dismiss(node).is_some();
         self.is_tagged(subject.key(), &Tag::Pending(subject.key().kind))
-            || matches!(subject, Subject::Node(id) if self.get(id).is_some_and(|node| self.is_unserved(node)))
+            || matches!(subject, Subject::Node(id) if self.get(id).is_some_and(is_due))
     }
 
     /// The subjects whose next move may differ now that this record has changed, beyond those that the

@@ -35,7 +35,11 @@ pub struct Task<E> {
     pub effect: E,
 }
 
-impl<E> Next<E> {
+impl<E: PartialEq> Next<E> {
+    pub fn is_to(&self, task: &Task<E>) -> bool {
+        matches!(self, Self::Perform(own) if **own == *task)
+    }
+
     pub(crate) fn perform(operation: Uuid, steps_left: usize, step: &'static str, effect: E) -> Self {
         Self::Perform(Box::new(Task { operation, steps_left, step, effect }))
     }
@@ -50,9 +54,15 @@ impl<E> Next<E> {
 /// How the effect of a record of kind `R` ended.
 pub type Ended<R> = Result<<R as Reconciled>::Outcome, Evidence>;
 
+/// A task that has been performed.
+pub struct Done<R: Reconciled> {
+    pub task: Box<Task<R::Effect>>,
+    pub ended: Ended<R>,
+}
+
 /// A kind of record that an actor works on.
 pub trait Reconciled: Record {
-    type Effect: PartialEq;
+    type Effect: Clone + PartialEq;
     type Outcome: Clone;
     const SUBJECT: fn(Id<Self>) -> Subject;
 
@@ -71,6 +81,12 @@ pub trait Reconciled: Record {
 
     fn custody(&self) -> Custody {
         Custody::Unclaimed
+    }
+
+    /// Whether it may stay as it is stored while the task of its `later` self is performed. A successor would
+    /// then repeat the steps in between, and nobody else would notice.
+    fn may_lag_behind(&self, _later: &Self) -> bool {
+        false
     }
 
     /// Called in the commit that reserves it.
@@ -101,5 +117,38 @@ pub fn step<R: Reconciled>(draft: &mut Draft, id: Id<R>, decide: impl FnOnce(R, 
     let reservation = R::SUBJECT(id).reservation_id();
     if draft.get(reservation).is_some() && !draft.peek(id).is_some_and(R::is_at_work) {
         draft.delete(reservation);
+    }
+}
+
+/// Records how these tasks have ended or, with none, takes a step that is only a decision. The first must be the
+/// record's own. Any other counts only if the record has come to call for it.
+pub fn advance<R: Reconciled>(draft: &mut Draft, id: Id<R>, done: &[Done<R>]) {
+    step(draft, id, |record, draft| {
+        record.step(draft, done.first().map(|first| first.ended.clone()));
+        for Done { task, ended } in done.iter().skip(1) {
+            let Some(record) = draft.get(id).filter(|it| it.next(draft.fleet, draft.now).is_to(task)) else {
+                break;
+            };
+            record.step(draft, Some(ended.clone()));
+        }
+    });
+}
+
+/// The task that follows those which are `done`, if it may be performed before they are recorded. The draft is not to
+/// be committed.
+pub fn task_after<R: Reconciled>(
+    draft: &mut Draft,
+    id: Id<R>,
+    done: &[Done<R>],
+) -> Option<Box<Task<R::Effect>>> {
+    let (fleet, first, last) = (draft.fleet, done.first()?, done.last()?);
+    let stored =
+        fleet.get(id).filter(|it| it.may_lag_behind(it) && next(fleet, id, draft.now).is_to(&first.task))?;
+    advance(draft, id, done);
+    let later =
+        draft.peek(id).filter(|later| draft.written_keys().count() == 1 && stored.may_lag_behind(later))?;
+    match later.next(fleet, draft.now) {
+        Next::Perform(task) if task.steps_left < last.task.steps_left => Some(task),
+        _ => None,
     }
 }

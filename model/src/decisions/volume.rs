@@ -11,7 +11,7 @@ use crate::transaction::Draft;
 // Clients match the start of these refusals, so that is Ironic's.
 
 fn require_off(node: &Node, action: &str) -> Result<(), Refusal> {
-    if node.power == Some(Power::Off) {
+    if node.power == Some(Power::Off) || node.idle_agent.is_some() {
         return Ok(());
     }
     Err(Refusal::invalid(format!(

@@ -17,6 +17,7 @@ pub enum Tag {
     Pending(Kind),
     /// Nodes whose power is polled.
     Polled,
+    HasIdleAgent,
     InState(State),
     InGroup(Id<Quarantine>),
     /// Nodes whose automatic hold counts against this generation of a group's cap.

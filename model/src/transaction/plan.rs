@@ -54,8 +54,9 @@ impl Draft<'_> {
             let mut event = Event::new(id, event_type, self.now, subject, data);
             event.by.clone_from(&self.origin.user);
             event.projects = audiences.next().unwrap_or_default();
-            plan.receipt.get_or_insert_with(|| event.key());
-            plan.put(event.key(), Some(encode(&event, format::first(), &context)));
+            let key = event.key();
+            plan.receipt.get_or_insert_with(|| key.clone());
+            plan.put(key, Some(encode(&event, format::first(), &context)));
         }
         require_readable(self.fleet, plan.format)?;
         Ok(plan)

@@ -19,7 +19,7 @@ use ironlease_drivers::ImageLimits;
 use ironlease_openstack::{Cloud, nova};
 use ironlease_types::agent::SecureErase;
 use ironlease_types::names::check_name;
-use ironlease_types::{Policy, Provisioning, Sealed};
+use ironlease_types::{IdleAgents, Policy, Provisioning, Sealed};
 
 use self::security::Security;
 use self::settings::WebhookSettings;
@@ -134,7 +134,7 @@ impl Settings {
                 agent_iso_by_arch: self.agent_iso_by_arch.clone().unwrap_or_default(),
                 agent_kernel_by_arch: kernels.filter_map(with_ramdisk).collect(),
                 agent_parameters: self.agent_kernel_parameters.clone().unwrap_or_default(),
-                fast_track: self.agent_fast_track,
+                idle_agents: IdleAgents { stay_for: self.agent_idle_for, fast_track: self.agent_fast_track },
                 automated_clean: self.clean_automated,
                 clean_priorities: self.clean_priorities.clone().unwrap_or_default(),
                 secure_erase: SecureErase {

@@ -191,7 +191,9 @@ settings! {
         agent_ramdisk_by_arch: Option<BTreeMap<Architecture, ImageUrl>> => entries(by_architecture),
         /// Added to the agent's kernel command line
         agent_kernel_parameters: Option<String> => strings(kernel_parameters),
-        /// Leave a machine on with its agent after an inspection or a cleaning, so that the next operation needs no boot
+        /// How long a machine stays on with its agent after an inspection or a cleaning, so that the next operation needs no boot
+        agent_idle_for: Duration = "15m" => required(duration(Duration::ZERO)),
+        /// Leave it on until the next operation, however late that comes
         agent_fast_track: bool = "false" => required(switch),
         /// Have an agent erase a node's disks before it becomes available, unless the node says otherwise
         clean_automated: bool = "true" => required(switch),

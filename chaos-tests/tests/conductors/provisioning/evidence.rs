@@ -84,7 +84,9 @@ async fn an_agent_that_starts_nowhere_blames_no_host_but_one_silent_machine_is_h
     assert_eq!(column(&hints, "certainty"), json!(["suspected", "suspected", "confirmed"]));
     node_when(&rack.stage, 0, |node| node["holds"] == json!([])).await;
 
-    let rack = Rack::available(embedded().machines(1).set("timeouts-agent-boot", "10s")).await;
+    let rack =
+        Rack::available(embedded().machines(1).set("timeouts-agent-boot", "10s").set("agent-idle-for", "0s"))
+            .await;
     rack.stage.sim.set_faults(0, &[MachineFault::SilentBoot]);
     rack.choose(0, "good.img", json!({})).await;
     rack.ask(0, json!({"target": "deploy"})).await.is(202);

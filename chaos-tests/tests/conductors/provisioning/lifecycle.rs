@@ -42,7 +42,7 @@ async fn a_blank_machine_is_inspected_cleaned_deployed_and_wiped() {
 
         rack.run(0, json!({"target": "undeploy"}), "available").await;
         assert!(rack.is_blank(0), "{boot}");
-        assert_eq!(rack.stage.sim.machine(0).power, Power::Off);
+        assert_eq!(rack.stage.sim.machine(0).media, None);
     }
 }
 

@@ -274,7 +274,8 @@ async fn lookups_share_one_reading_of_an_iso() {
 
 #[tokio::test]
 async fn a_hidden_image_that_cannot_be_served_is_not_named_in_the_log() {
-    let (rack, mirror) = (Rack::available(embedded().machines(1)).await, Mirror::start().await);
+    let (rack, mirror) =
+        (Rack::available(embedded().machines(1).set("agent-idle-for", "0s")).await, Mirror::start().await);
     let url = mirror.put("/hunter2.img", File::Content(rack.sample("good.img").await));
     let mut template = super::one_server("");
     template["parameters"] = json!({"image": {"type": "string", "hidden": true}});

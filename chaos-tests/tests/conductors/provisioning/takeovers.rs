@@ -23,7 +23,7 @@ async fn a_conductor_killed_during_the_write_costs_no_second_boot_of_the_agent()
     rack.kill_owner().await;
     rack.stage.sim.set_faults(0, &[]);
     assert_has(&assert_ends_as(&rack.stage, 0, "active").await, json!({"hint": null}));
-    assert_eq!((rack.system(0), rack.stage.sim.machine(0).boots), ("good.img".into(), boots + 2));
+    assert_eq!((rack.system(0), rack.stage.sim.machine(0).boots), ("good.img".into(), boots + 1));
 }
 
 #[tokio::test]

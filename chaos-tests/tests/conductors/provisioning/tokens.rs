@@ -73,7 +73,7 @@ async fn no_token_or_rescue_password_is_answered_logged_measured_or_announced() 
         shown += &conductor.log();
 
         let tokens = tokens(&rack.stage).await;
-        assert!(tokens.len() >= 8, "four boots have only {} tokens", tokens.len());
+        assert!(tokens.len() >= 4, "two boots have only {} tokens", tokens.len());
         ["DEBUG", "agent_url"].into_iter().for_each(|sign| assert_says(&shown, sign));
         for secret in tokens.iter().map(String::as_str).chain([PASSWORD]) {
             assert_eq!(shown.lines().find(|line| line.contains(secret)), None, "{boot}");

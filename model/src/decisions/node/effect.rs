@@ -65,6 +65,8 @@ pub enum Suspect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
     Agent,
+    /// Of an agent that has just sent its inventory, and may not be one that stays.
+    Heartbeat,
     PhoneHome,
     Port(SocketAddr),
     Time(Duration),
@@ -154,7 +156,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         node.agent_call(fleet, request).map_or(SKIP, |call| Need::Effect(Effect::Agent(Box::new(call))))
     };
     let wait = |awaited| Need::Effect(Effect::Await(awaited));
-    let (settings, phase) = (&node.settings, work.goal.phase().unwrap_or(Phase::Service));
+    let (settings, phase) = (&node.settings, work.goal.phase().unwrap_or(Phase::Clean));
 
     Ok(match step {
         Step::CheckImage => match settings.request()?.check_of_files().filter(|_| work.image.is_none()) {
@@ -217,7 +219,7 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::Inspect | Step::FindPorts => act(Action::Inspect),
         Step::ReadEventLog if settings.driver.has_machine => act(Action::ReadEventLog),
 
-        Step::ListAgentSteps if node.needs_other_agent(&work.goal) => Need::Decision(Decision::BootAgent),
+        Step::ListAgentSteps if node.needs_other_agent(work) => Need::Decision(Decision::BootAgent),
         Step::ListAgentSteps => ask(Request::ListSteps(phase)),
         Step::AgentStep => work.running.clone().map_or(SKIP, |step| ask(Request::RunStep(phase, step))),
         Step::WriteImage => work.image.clone().map_or(SKIP, |checked| {
@@ -252,7 +254,9 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
             Need::Effect(Effect::RestoreDisk { bmc: node.bmc(), object, sha256 })
         }),
 
-        Step::AwaitAgent if node.agent_address().is_none() => wait(Awaited::Agent),
+        Step::AwaitAgent if node.agent_address().is_none() => {
+            wait(if work.goal == Goal::Inspect { Awaited::Heartbeat } else { Awaited::Agent })
+        }
         Step::AwaitInventory => wait(Awaited::Agent),
         Step::AwaitPhoneHome if work.home_token.is_some() => wait(Awaited::PhoneHome),
         &Step::AwaitPort(address) => wait(Awaited::Port(address)),

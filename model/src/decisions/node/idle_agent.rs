@@ -1,22 +1,22 @@
 //! An agent that stays up after its operation, and spares the next one a boot.
 //!
 //! Invariant: only a node without a tenant has one, and it is believed in only once it has answered again. If it does
-//! not, another is booted and nobody is blamed.
+//! not, nobody is blamed: another is booted or, if it was to be dismissed, its machine is left as it is.
 
-use ironlease_types::hardware::Power;
-use ironlease_types::{Id, Policy};
+use ironlease_types::hardware::{Management, Power};
+use ironlease_types::{Id, Timestamp};
 
+use crate::cache::Fleet;
 use crate::records::{Goal, Netboot, Node, Step, Work};
 use crate::transaction::Draft;
 
-impl Node {
-    fn has_fast_track(&self, policy: &Policy) -> bool {
-        self.settings.fast_track().unwrap_or(policy.provisioning.fast_track)
-    }
+/// Only an agent that answers shows that no other system has taken its place.
+const DISMISSAL: [Step; 4] = [Step::ListAgentSteps, Step::DropAgent, Step::CheckBmc, Step::PowerOff];
 
+impl Node {
     /// For a [`Step::DropAgent`] that has just been taken off `work`.
     pub(super) fn drop_or_keep_agent(&mut self, draft: &Draft, work: &mut Work) {
-        if !self.keeps_agent(draft, work) {
+        if !self.may_idle(draft, work) {
             self.netboot.take_if(|netboot| netboot.agent.is_some());
         } else if self.agent_address().is_none() {
             // An inventory comes before the first heartbeat.
@@ -30,20 +30,20 @@ impl Node {
     }
 
     /// A network service moves a machine between its operations, and so cuts its agent off.
-    fn keeps_agent(&self, draft: &Draft, work: &Work) -> bool {
-        let has_next_stage = self.intake.as_ref().is_some_and(|intake| intake.stage < intake.last);
-        (has_next_stage || self.has_fast_track(draft.policy))
+    fn may_idle(&self, draft: &Draft, work: &Work) -> bool {
+        let policy = draft.policy.provisioning.idle_agents;
+        (self.has_fast_track(policy) || !policy.stay_for.is_zero())
             && matches!(work.goal, Goal::Inspect | Goal::Clean | Goal::Provide)
             && work.steps == Step::SHUT_DOWN
             && work.failure.is_none()
-            && self.netboot.as_ref().is_some_and(|netboot| self.has_booted(netboot))
+            && self.netboot.as_ref().is_some_and(|netboot| self.is_machine_of(netboot))
             && self.is_in_service()
             && !(self.settings.retired || self.settings.disable_power_off || self.settings.uses_fabric())
             && draft.fleet.is_read_by_all(6)
     }
 
     /// A changed address may lead to another machine than the one that an agent runs on.
-    fn has_booted(&self, netboot: &Netboot) -> bool {
+    fn is_machine_of(&self, netboot: &Netboot) -> bool {
         netboot.agent.as_ref().is_some_and(|agent| agent.way_to_machine == Some(self.way_to_machine()))
     }
 
@@ -59,7 +59,7 @@ impl Node {
         let idle = self.idle_agent.take()?;
         let fits = matches!(goal, Goal::Clean | Goal::Provide | Goal::Deploy)
             && !self.is_occupied()
-            && self.has_booted(&idle)
+            && self.is_machine_of(&idle)
             && (idle.trial(), &idle.network) == (wanted.trial(), &wanted.network)
             && self.wanted_boot_mode().is_none_or(|mode| self.boot_mode == Some(mode))
             && self.staged.is_none()
@@ -67,45 +67,62 @@ impl Node {
         fits.then_some(idle)
     }
 
-    /// Its machine is powered off only if its idle agent answers, and so shows that no system runs there.
-    pub(super) fn start_adoption(&mut self, draft: &mut Draft) {
-        let mut steps = vec![Step::CheckBmc];
-        if let Some(idle) = self.idle_agent.take().filter(|idle| self.has_booted(idle)) {
-            self.netboot = Some(idle);
-            steps = vec![Step::ListAgentSteps, Step::DropAgent, Step::CheckBmc, Step::PowerOff];
-        }
-        self.start(draft, Goal::Adopt, &steps);
+    /// The steps that must come before `steps`, for an operation that expects a machine without an agent: whoever
+    /// powers one on, or sets its boot device, means it to start anew.
+    pub(super) fn dismissal_before(&mut self, goal: &Goal, steps: &[Step]) -> Vec<Step> {
+        let expects_no_agent = match goal {
+            Goal::Adopt => true,
+            Goal::Power(_) | Goal::BootSettings | Goal::Clean => {
+                !steps.iter().any(|step| matches!(step, Step::NeedAgent) || step.spares_idle_agent())
+                    && steps.first() != Some(&Step::PowerOff)
+            }
+            _ => false,
+        };
+        let Some(idle) = self.idle_agent.take_if(|_| expects_no_agent) else { return Vec::new() };
+        self.netboot = Some(idle);
+        DISMISSAL.into()
     }
 
-    /// For an idle node whose agent was kept for a stage that cannot begin.
-    pub(super) fn stop_idle_agent(&mut self, draft: &mut Draft) {
-        if self.idle_agent.is_some() && self.is_in_service() && !self.has_fast_track(draft.policy) {
-            self.start(draft, Goal::Power(Power::Off), &[Step::PowerOff]);
+    pub(super) fn must_dismiss(&self, fleet: &Fleet, now: Timestamp) -> bool {
+        fleet.time_to_dismiss(self).is_some_and(|time| time <= now)
+    }
+
+    pub(super) fn dismiss_idle_agent(&mut self, draft: &mut Draft) {
+        self.start(draft, Goal::Power(Power::Off), &[]).gives_way = true;
+    }
+
+    /// Nobody has asked for a dismissal whose time had come, so it stands in nobody's way.
+    pub(crate) fn drop_dismissal(&mut self) {
+        if self.work.take_if(|work| work.gives_way).is_some() {
+            self.idle_agent = self.netboot.take();
         }
     }
 
     /// Whether its machine is known to run no system: it is off, or runs an idle agent.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.is_known_off() || self.idle_agent.is_some()
+        self.is_known_off()
+            || self.idle_agent.is_some()
+            || self.work.as_ref().is_some_and(|work| work.gives_way)
     }
 
-    /// Whether its agent is from an earlier operation, and has not answered in this one.
+    /// Whether its agent has been idle, and has not answered in this operation.
     pub(super) fn doubts_agent(&self) -> bool {
         self.agent().is_some_and(|agent| agent.is_kept)
     }
 
-    pub(super) fn needs_other_agent(&self, goal: &Goal) -> bool {
-        self.doubts_agent() && *goal != Goal::Adopt && self.power != Some(Power::On)
+    pub(super) fn needs_other_agent(&self, work: &Work) -> bool {
+        self.doubts_agent() && !work.is_dismissing() && self.power != Some(Power::On)
     }
 
-    /// Returns whether the failure of `step` is only that of keeping an agent, and the operation goes on without.
-    pub(super) fn gives_up_kept_agent(&mut self, work: &mut Work, step: &Step) -> bool {
+    /// Returns whether the failure of `step` is only that of an idle agent, and the operation goes on without.
+    pub(super) fn gives_up_idle_agent(&mut self, work: &mut Work, step: &Step) -> bool {
         match step {
             Step::ListAgentSteps if self.doubts_agent() => {
                 self.netboot = None;
-                match work.goal {
-                    Goal::Adopt => work.steps = [Step::CheckBmc].into(),
-                    _ => work.insert([Step::NeedAgent]),
+                if work.steps.iter().take(DISMISSAL.len() - 1).eq(&DISMISSAL[1..]) {
+                    work.steps.drain(..DISMISSAL.len() - 1);
+                } else {
+                    work.insert([Step::NeedAgent]);
                 }
             }
             // The inspection has its inventory.
@@ -115,5 +132,17 @@ impl Node {
             _ => return false,
         }
         true
+    }
+}
+
+impl Work {
+    fn is_dismissing(&self) -> bool {
+        self.steps.iter().take(DISMISSAL.len()).eq(&DISMISSAL)
+    }
+}
+
+impl Step {
+    pub(super) fn spares_idle_agent(&self) -> bool {
+        matches!(self, Self::Manage(Management::SetIndicator { .. }))
     }
 }

@@ -129,7 +129,6 @@ impl Node {
                     Evidence::new(Cause::Unsupported, format!("Its intake cannot go on. {refusal}"));
                 self.halt_intake(draft, &evidence);
                 faults::judge(draft, self, Case::new(None, evidence));
-                self.stop_idle_agent(draft);
             }
         }
     }

@@ -11,7 +11,7 @@ impl Node {
     }
 
     pub(crate) fn require_idle(&self, fleet: &Fleet) -> Result<(), Refusal> {
-        let Some(work) = self.work.as_ref().filter(|_| !self.is_rechecked()) else { return Ok(()) };
+        let Some(work) = self.work.as_ref().filter(|_| !self.takes_requests()) else { return Ok(()) };
         let host = fleet.owner(Subject::Node(self.id)).map_or("(none yet)", |owner| &owner.name);
         Err(Refusal::new(
             RefusalKind::Busy,

@@ -13,7 +13,7 @@ use crate::cache::Fleet;
 use crate::decisions::inspection::{self, Inspected, Inspector};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
 use crate::decisions::{faults, instance, port};
-use crate::records::{Custody, Goal, Node, Step, Subject, Work};
+use crate::records::{Custody, Goal, Node, Record, Step, Subject, Work};
 use crate::transaction::Draft;
 
 impl Reconciled for Node {
@@ -26,12 +26,14 @@ impl Reconciled for Node {
             return Next::Idle;
         }
         let Some(work) = &self.work else {
-            return match self.review_time().or(self.time_for_new_server(fleet)) {
+            let times = [self.review_time(), self.time_for_new_server(fleet), fleet.time_to_dismiss(self)];
+            return match times.into_iter().flatten().min() {
                 _ if self.needs_review(fleet, now)
                     || self.should_return_to_pool()
                     || self.is_being_taken_in()
                     || self.due_complaint().is_some()
-                    || self.needs_new_server(fleet, now) =>
+                    || self.needs_new_server(fleet, now)
+                    || self.must_dismiss(fleet, now) =>
                 {
                     Next::Decide
                 }
@@ -62,6 +64,9 @@ impl Reconciled for Node {
             None if self.needs_new_server(draft.fleet, draft.now) => self.serve_anew(draft),
             None if self.due_complaint().is_some() => self.hold_for_complaint(draft),
             None if self.is_being_taken_in() && !self.should_return_to_pool() => self.advance_intake(draft),
+            None if self.must_dismiss(draft.fleet, draft.now) && !self.should_return_to_pool() => {
+                self.dismiss_idle_agent(draft)
+            }
             None => self.return_to_pool_if_due(draft),
         }
         draft.put(self);
@@ -80,6 +85,18 @@ impl Reconciled for Node {
 
     fn custody(&self) -> Custody {
         self.work.as_ref().map_or(Custody::Unclaimed, |work| work.custody)
+    }
+
+    /// Only while a boot is being prepared, and the machine's power has not changed.
+    fn may_lag_behind(&self, later: &Self) -> bool {
+        let Some((work, ahead)) = self.work.as_ref().zip(later.work.as_ref()) else { return false };
+        let taken = work.steps.len().saturating_sub(ahead.steps.len());
+        let mut steps = work.steps.iter().take(taken + 1);
+        steps.next().is_some_and(|first| *first == Step::PowerOff || first.prepares_boot())
+            && steps.all(Step::prepares_boot)
+            && (work.id, &ahead.failure) == (ahead.id, &None)
+            && work.steps.iter().skip(taken).eq(&ahead.steps)
+            && (&self.machine, self.summary()) == (&later.machine, later.summary())
     }
 
     fn on_claim(mut self, draft: &mut Draft) {
@@ -238,7 +255,7 @@ fn retry_or_fail(
     step: Step,
     mut evidence: Evidence,
 ) -> Result<(), Evidence> {
-    if node.gives_up_kept_agent(work, &step) {
+    if node.gives_up_idle_agent(work, &step) {
         return Ok(());
     }
     let is_wait = matches!(step, Step::AwaitAgent | Step::AwaitInventory | Step::AwaitPhoneHome);
@@ -282,7 +299,7 @@ fn take_observation(
     if let Some(config) = &seen.raid_config {
         node.note_volumes(config, work.root_volume())?;
     }
-    node.idle_agent.take_if(|_| step.traits().disturbs_machine);
+    node.idle_agent.take_if(|_| step.traits().disturbs_machine && !step.spares_idle_agent());
     work.note_job(step, &seen);
     if work.note_staging(node, step, &seen)? {
         node.observe(seen);
@@ -338,7 +355,7 @@ fn take_answer(
     step: &Step,
     answer: Answer,
 ) -> Result<(), Evidence> {
-    // A kept agent shows nothing about whether its image can be booted now.
+    // An agent that was idle shows nothing about whether its image can be booted now.
     let has_booted = *step == Step::ListAgentSteps && !node.doubts_agent();
     if let Some(netboot) = node.netboot.as_ref().filter(|_| has_booted) {
         work.network_trial

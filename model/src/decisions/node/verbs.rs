@@ -119,7 +119,7 @@ fn take_verb(draft: &mut Draft, mut node: Node, verb: Verb, order: &Order) -> Re
             start_cleaning(draft, &mut node);
         }
         Verb::Inspect => start_inspection(draft, &mut node)?,
-        Verb::Adopt => node.start_adoption(draft),
+        Verb::Adopt => _ = node.start(draft, Goal::Adopt, &[Step::CheckBmc]),
         Verb::Clean => schedule::start_chosen(draft, &mut node, Goal::Clean, order, from)?,
         Verb::Service => schedule::start_chosen(draft, &mut node, Goal::Service, order, from)?,
         Verb::Abort => _ = node.start(draft, Goal::Service, &Step::BACK_TO_TENANT),
@@ -305,6 +305,7 @@ impl Node {
             .map(|check| check.custody)
             .filter(|it| *it == Custody::HandedOver)
             .unwrap_or(custody);
+        self.drop_dismissal();
         match goal {
             // These leave the machine off, and in nobody's use.
             Goal::Recheck | Goal::Undeploy | Goal::Provide => self.drop_recheck(),
@@ -316,7 +317,8 @@ impl Node {
         // A machine is identified before it is commanded.
         let is_unread = self.machine.is_none() && self.settings.driver.has_machine;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);
-        let steps = check.into_iter().chain(steps);
+        let dismissal = self.dismissal_before(&goal, steps);
+        let steps = check.into_iter().chain(&dismissal).chain(steps);
         self.work.insert(Box::new(Work {
             id: draft.new_id(),
             goal,

@@ -184,6 +184,11 @@ impl Node {
         self.work.as_ref().is_some_and(|work| work.goal == Goal::Recheck)
     }
 
+    /// Whether it has no operation, or one that ends for any request.
+    pub(crate) fn takes_requests(&self) -> bool {
+        self.is_rechecked() || self.work.as_ref().is_none_or(|work| work.gives_way)
+    }
+
     /// The operator's own words come first.
     pub fn maintenance_reason(&self) -> Option<&str> {
         let operators = self.holds.iter().find(|hold| hold.kind() == HoldKind::Operator);

@@ -66,6 +66,7 @@ impl Record for Node {
         tags.extend(self.incident().map(Tag::InIncident));
         tags.extend(self.served_from.clone().map(Tag::ServedFrom));
         tags.extend(is_pending.then_some(Tag::Pending(Kind::Node)));
+        tags.extend(self.idle_agent.as_ref().map(|_| Tag::HasIdleAgent));
         tags.extend(self.is_polled().then_some(Tag::Polled));
         tags.extend(self.in_maintenance().then_some(Tag::InMaintenance));
         tags.extend(self.is_observed().then_some(Tag::Observed));

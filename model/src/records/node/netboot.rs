@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ironlease_types::agent::{Address, Catalogue};
-use ironlease_types::{Chooser, Id, ImageUrl, Sealed, Timestamp, Unknown, is_default};
+use ironlease_types::{Chooser, Id, IdleAgents, ImageUrl, Sealed, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -102,6 +102,10 @@ impl AgentSession {
 }
 
 impl Node {
+    pub(crate) fn has_fast_track(&self, policy: IdleAgents) -> bool {
+        self.settings.fast_track().unwrap_or(policy.fast_track) && !self.settings.retired
+    }
+
     pub(crate) fn agent(&self) -> Option<&AgentSession> {
         self.netboot.as_ref()?.agent.as_ref()
     }

@@ -133,7 +133,7 @@ impl Node {
 
     /// IPMI shows no boot mode, so until one is set the node's properties tell.
     pub(crate) fn presumed_boot_mode(&self) -> Option<BootMode> {
-        self.boot_mode.or(BootRequest::usual_mode(&self.settings))
+        self.boot_mode.or_else(|| BootRequest::usual_mode(&self.settings))
     }
 
     /// The identity that its BMC must show. A node that has yet to be managed has no claim to one.

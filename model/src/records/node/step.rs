@@ -112,6 +112,20 @@ impl Step {
         }
     }
 
+    /// It changes only what the machine will find at its next start.
+    pub(crate) fn prepares_boot(&self) -> bool {
+        use Step::*;
+        matches!(
+            self,
+            InsertMedia
+                | InsertBootMedium
+                | InsertConfigDrive
+                | EjectMedia
+                | EjectConfigDrive
+                | SetBootDevice { .. }
+        )
+    }
+
     #[rustfmt::skip]
     pub(crate) fn traits(&self) -> StepTraits {
         use Step::*;
