@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use ironlease_sim::MachineFault;
+use ironlease_sim::local::LocalEtcd;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -33,7 +34,7 @@ const LAST_SPARE: usize = 11;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Use three conductors on a real etcd, and kill one in mid-deploy. Needs etcd on PATH
+    /// Insist on three conductors on a real etcd, one of which is killed in mid-deploy. That is what happens if etcd is on PATH
     #[arg(long)]
     cluster: bool,
 }
@@ -42,7 +43,7 @@ pub async fn run(options: Options) -> Result<()> {
     // Returning drops the stage, which ends its processes and removes its files.
     tokio::select! {
         () = os::termination()? => bail!("interrupted"),
-        told = tell(options.cluster) => told,
+        told = tell(options.cluster || LocalEtcd::program().is_ok()) => told,
     }
 }
 
@@ -57,6 +58,8 @@ async fn tell(clustered: bool) -> Result<()> {
     let plan = if clustered { Plan::on_etcd(program, 3) } else { Plan::embedded(program) };
     // Real hardware is given minutes to fail in, which nobody wants to watch.
     let plan = plan.set("lease-ttl", LEASE_TTL).set("timeouts-bmc-retry", "1s").set("timeouts-power", "2s");
+    // In a cluster the boots are held up until a conductor has been killed.
+    let plan = plan.set("timeouts-boot", if clustered { "12s" } else { "2s" });
     let mut stage = plan.machines(LAST_SPARE + 1).start().await?;
     heading("Enrolling them through Ironic's API: create, manage, provide")?;
     stage.enrol().await?;
@@ -87,6 +90,9 @@ async fn tell(clustered: bool) -> Result<()> {
     explain_failures(&stage, &nodes).await?;
     repair(&stage).await?;
     retry_elsewhere(&stage).await?;
+    if !clustered {
+        say("\nWith etcd on PATH, this also kills one of three conductors in mid-deploy.")?;
+    }
     say("\nDone. To try it yourself, run `ironlease sim` and `ironlease serve` as the README shows.")
 }
 
@@ -98,16 +104,21 @@ async fn kill_a_conductor(stage: &mut Stage) -> Result<()> {
     let nodes = wait_for("the machines to be booting", all_booting).await?;
     say(output::table(&nodes[DEPLOYED], NODE_COLUMNS))?;
     let victim = cell(&nodes[DEPLOYED.start]["reservation"]);
-    let held = nodes[DEPLOYED].iter().filter(|node| node["reservation"] == *victim).count();
+    let orphans: Vec<_> = DEPLOYED.filter(|&index| nodes[index]["reservation"] == *victim).collect();
+    let held = orphans.len();
     heading(&format!(
         "Killing {victim} with SIGKILL. It holds {held} of these deploys, on a lease of {LEASE_TTL}"
     ))?;
     stage.take_conductor(&victim)?.signal(Signal::SIGKILL)?;
+    DEPLOYED.filter(|index| !orphans.contains(index)).for_each(|index| stage.sim.set_faults(index, &[]));
 
     let killed_at = Instant::now();
     let is_resumed = |node: &Value| node["reservation"].as_str().is_some_and(|holder| holder != victim);
-    wait_for("a takeover", async || Ok(stage.nodes().await?[DEPLOYED].iter().all(is_resumed).then_some(())))
-        .await?;
+    let all_resumed = async || {
+        let nodes = stage.nodes().await?;
+        Ok(orphans.iter().all(|&index| is_resumed(&nodes[index])).then_some(()))
+    };
+    wait_for("a takeover", all_resumed).await?;
     say(format!(
         "After {:.1?} the survivors had resumed them all. No client did anything.\n",
         killed_at.elapsed()
@@ -161,10 +172,10 @@ async fn repair(stage: &Stage) -> Result<()> {
 async fn retry_elsewhere(stage: &Stage) -> Result<()> {
     let [one, other] = [FIRST_SPARE, LAST_SPARE].map(|index| stage.name(index));
     heading(&format!(
-        "Asking for an instance on {one} or {other}. The first that it tries will not power on"
+        "Asking for an instance on {one} or {other}. The first that it tries powers on, and never gets past its firmware"
     ))?;
     let spares = [FIRST_SPARE, LAST_SPARE];
-    spares.iter().for_each(|&index| stage.sim.set_faults(index, &[MachineFault::WillNotPowerOn]));
+    spares.iter().for_each(|&index| stage.sim.set_faults(index, &[MachineFault::StaysInSetup]));
     let request = json!({"name": "web", "image": stage.image("good.iso"), "candidate_nodes": [one, other]});
     stage.client().post("/fleet/v1/instances", request).await?;
     let instance = async || stage.client().get("/fleet/v1/instances/web").await;
@@ -182,7 +193,15 @@ async fn retry_elsewhere(stage: &Stage) -> Result<()> {
     ensure!(instance["state"] == "active" && attempts.len() == 2, "unexpected: {instance}");
     say(output::table(attempts, &["attempt on=node_name", "hint"]))?;
     say(format!(
-        "One request: it is active on {}, and {first} has a hold and a ticket.",
+        "One request: it is active on {}. A silent boot could be the image's fault, but this image has now booted there.",
         cell(&instance["node_name"])
-    ))
+    ))?;
+    let ticket = async || {
+        let open = stage.client().list("/fleet/v1/tickets?state=open").await?;
+        Ok(Some(open).filter(|open| !open.is_empty()))
+    };
+    let open = wait_for("a ticket", ticket).await?;
+    ensure!(open.len() == 1 && open[0]["node_name"] == *first, "unexpected: {open:?}");
+    say(format!("So the fault is that of {first}. A reset of its BMC has not helped, and it has a ticket:"))?;
+    say(output::table(&open, tickets::COLUMNS))
 }

@@ -50,7 +50,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Deploy a simulated fleet with a bad host and a bad image in it, and show what happens
+    /// Deploy a simulated fleet with a dead BMC, a failing boot and a bad image in it, and show what happens
     Demo(demo::Options),
     /// Run a conductor
     Serve(config::Given),

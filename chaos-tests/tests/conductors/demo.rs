@@ -4,9 +4,10 @@ use tokio::process::Command;
 
 use crate::support::*;
 
-async fn story(arguments: &[&str]) -> String {
+async fn story(arguments: &[&str], etcd: Option<&str>) -> String {
     let scratch = tempfile::tempdir().unwrap();
     let mut demo = Command::new(PROGRAM);
+    demo.envs(etcd.map(|path| ("ETCD_BINARY", path)));
     let output =
         demo.args(arguments).env("TMPDIR", scratch.path()).kill_on_drop(true).output().await.unwrap();
     let story = String::from_utf8(output.stdout).unwrap();
@@ -17,12 +18,14 @@ async fn story(arguments: &[&str]) -> String {
 
 #[tokio::test]
 async fn the_demo_shows_a_host_fault_and_a_client_fault() {
-    let story = story(&["demo"]).await;
+    let story = story(&["demo"], Some("no such file")).await;
     assert_says(&story, "bmc_unreachable");
     assert_says(&story, "image_invalid");
+    assert_says(&story, "boot_silent");
+    assert_says(&story, "With etcd on PATH");
 }
 
 #[tokio::test]
-async fn the_cluster_demo_survives_a_killed_conductor() {
-    assert_says(&story(&["demo", "--cluster"]).await, "the survivors had resumed them all");
+async fn with_etcd_at_hand_the_demo_kills_a_conductor() {
+    assert_says(&story(&["demo"], None).await, "the survivors had resumed them all");
 }

@@ -37,6 +37,10 @@ pub struct LocalEtcd {
 }
 
 impl LocalEtcd {
+    pub fn program() -> io::Result<PathBuf> {
+        find_program("etcd", "ETCD_BINARY", "scripts/with-etcd")
+    }
+
     /// Returns once every member serves and knows the leader.
     pub async fn start(members: usize) -> io::Result<Self> {
         Self::start_with(members, Options::default()).await
@@ -48,7 +52,7 @@ impl LocalEtcd {
                 "a local etcd has 1 to {MAX_MEMBERS} members, not {members}"
             )));
         }
-        let binary = find_program("etcd", "ETCD_BINARY", "scripts/with-etcd")?;
+        let binary = Self::program()?;
         let directory = tempfile::Builder::new().prefix("ironlease-etcd-").tempdir()?;
         let members = (0..members).map(|index| Member::new(index, &binary, directory.path(), &options));
         let mut etcd = Self { members: members.collect::<io::Result<_>>()?, directory };
