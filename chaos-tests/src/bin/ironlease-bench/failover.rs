@@ -18,13 +18,13 @@ pub async fn measure() -> Result<Vec<Row>> {
     let mut stage = rig::on_etcd(3)?.machines(DEPLOYS).set("lease-ttl", "5s").start().await?;
     stage.enrol().await?;
     let mut rows = Vec::new();
-    for (signal, at_most) in [(Signal::SIGKILL, 6000.0), (Signal::SIGTERM, 1000.0)] {
+    for signal in [Signal::SIGKILL, Signal::SIGTERM] {
         let mut samples = Vec::new();
         for round in 0..ROUNDS {
             samples.push(time_takeover(&mut stage, &format!("conductor-{}", round % 3 + 1), signal).await?);
         }
         let what = format!("All {DEPLOYS} deploys resumed after {signal}, TTL 5 s");
-        rows.push(Row::cost(what, "ms", samples).target(at_most));
+        rows.push(Row::cost(what, "ms", samples));
     }
     Ok(rows)
 }

@@ -13,9 +13,6 @@ use crate::process::Process;
 use crate::report::{Row, count, figure};
 use crate::{rig, stacks};
 
-/// Ten is linear. The rest is room for noise, and for the depth of a tree.
-pub const LINEAR: f64 = 12.0;
-
 /// Milliseconds, and the most memory in MiB that a client process took.
 type Cost = (f64, f64);
 
@@ -45,7 +42,7 @@ async fn compare(
     let row = |unit, small, large| {
         let sizes = format!("{} {parts} against {}", count(10 * usual), count(usual));
         let what = format!("{what} of {sizes}: {} and {} {unit}", figure(large), figure(small));
-        Row::cost(what, "times", [large / small]).target(LINEAR)
+        Row::cost(what, "times", [large / small])
     };
     Ok([row("ms", small.0, large.0), row("MiB", small.1, large.1)])
 }

@@ -42,7 +42,7 @@ const MEASURES: &[(&str, Measure)] = &[
     ("subscribers", |_| Box::pin(subscribers::measure())),
     ("growth", |_| Box::pin(growth::measure())),
     ("fleet", |options| Box::pin(fleet::measure(options))),
-    ("ironic", |options| Box::pin(ironic::measure(options))),
+    ("ironic", |_| Box::pin(ironic::measure())),
 ];
 
 /// Measures real conductors, checks their answers, and prints a Markdown table.
@@ -61,12 +61,6 @@ struct Options {
     /// Where `fleet` writes its plot, as SVG
     #[arg(long)]
     plot: Option<PathBuf>,
-    /// The program that runs one workload on either system; `ironic` is left out without it
-    #[arg(long)]
-    apibench: Option<PathBuf>,
-    /// The program that starts and stops Ironic; without it `ironic` measures only Ironlease
-    #[arg(long, requires = "apibench")]
-    ironic_peer: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {

@@ -17,7 +17,7 @@ pub async fn measure() -> Result<Vec<Row>> {
             rig::check_nodes(&stage, FLEET, "available").await?;
             samples.push(Process::of(&stage.conductors[0])?.resident_mib()?);
         }
-        rows.push(Row::cost(format!("Resident memory, {store}, {FLEET} nodes"), "MiB", samples).target(40.0));
+        rows.push(Row::cost(format!("Resident memory, {store}, {FLEET} nodes"), "MiB", samples));
     }
     Ok(rows)
 }

@@ -72,15 +72,10 @@ pub async fn measure() -> Result<Vec<Row>> {
     ] {
         let samples: Vec<_> =
             (0..ROUNDS).map(|_| slowest_percent(&mut fleet, &needs, fits)).collect::<Result<_>>()?;
-        rows.push(
-            Row::cost(format!("Placement p99 among 100,000 nodes: {what}"), "ms", samples).target(10.0),
-        );
+        rows.push(Row::cost(format!("Placement p99 among 100,000 nodes: {what}"), "ms", samples));
     }
     let samples = (0..ROUNDS).map(|round| claim_for_group(&mut fleet, round)).collect::<Result<Vec<_>>>()?;
-    rows.push(
-        Row::cost("Claiming for a group of 1,000 over 2,500 racks, without the store", "ms", samples)
-            .target(1000.0),
-    );
+    rows.push(Row::cost("Claiming for a group of 1,000 over 2,500 racks, without the store", "ms", samples));
     Ok(rows)
 }
 

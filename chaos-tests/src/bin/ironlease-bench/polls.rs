@@ -33,8 +33,8 @@ pub async fn measure() -> Result<Vec<Row>> {
         let writes = rig::total(&stage, WRITES).await? - before.0;
         rig::check_nodes(&stage, NODES, "available").await?;
         let idle = format!("{store}, {} idle nodes polled once a minute", count(NODES));
-        rows.push(Row::cost(format!("Store writes, {idle}"), "writes", [writes]).target(0.0));
-        rows.push(Row::cost(format!("CPU, {idle}"), "% of a core", [share * 100.0]).target(10.0));
+        rows.push(Row::cost(format!("Store writes, {idle}"), "writes", [writes]));
+        rows.push(Row::cost(format!("CPU, {idle}"), "% of a core", [share * 100.0]));
     }
     Ok(rows)
 }

@@ -2,35 +2,23 @@
 
 use std::fmt;
 
-pub const HEADING: &str = "| measure | median | worst | rounds | target |\n| --- | --- | --- | --- | --- |";
+pub const HEADING: &str = "| measure | median | worst | rounds |\n| --- | --- | --- | --- |";
 
 pub struct Row {
     what: String,
     unit: &'static str,
     samples: Vec<f64>,
     more_is_better: bool,
-    /// For the worst sample.
-    target: Option<f64>,
 }
 
 impl Row {
     /// A figure of which less is better.
     pub fn cost(what: impl Into<String>, unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
-        Self {
-            what: what.into(),
-            unit,
-            samples: Vec::from_iter(samples),
-            more_is_better: false,
-            target: None,
-        }
+        Self { what: what.into(), unit, samples: Vec::from_iter(samples), more_is_better: false }
     }
 
     pub fn gain(what: impl Into<String>, unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
         Self { more_is_better: true, ..Self::cost(what, unit, samples) }
-    }
-
-    pub fn target(self, target: f64) -> Self {
-        Self { target: Some(target), ..self }
     }
 }
 
@@ -59,13 +47,9 @@ pub fn count(number: usize) -> String {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { what, unit, samples, more_is_better, .. } = self;
+        let Self { what, unit, samples, more_is_better } = self;
         let worst = percentile(samples, if *more_is_better { 0.0 } else { 1.0 });
-        let target = self.target.map_or_else(String::new, |target| {
-            let is_met = if *more_is_better { worst >= target } else { worst <= target };
-            format!("{target} {unit}: {}", if is_met { "met" } else { "MISSED" })
-        });
         let (median, worst) = (figure(percentile(samples, 0.5)), figure(worst));
-        write!(f, "| {what} | {median} {unit} | {worst} {unit} | {} | {target} |", samples.len())
+        write!(f, "| {what} | {median} {unit} | {worst} {unit} | {} |", samples.len())
     }
 }

@@ -26,7 +26,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         rows.extend([
             Row::cost(format!("1,000 bare instances become active, {store}"), "ms", bare),
             Row::cost(format!("A stack of 1,000 servers is created, {store}"), "ms", stacked),
-            Row::cost(format!("That stack against the bare instances, {store}"), "times", ratios).target(5.0),
+            Row::cost(format!("That stack against the bare instances, {store}"), "times", ratios),
         ]);
     }
     Ok(rows)

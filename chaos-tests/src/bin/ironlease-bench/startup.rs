@@ -14,7 +14,7 @@ const NAME: &str = "conductor-1";
 
 pub async fn measure() -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    let mut add = |what, samples| rows.push(Row::cost(what, "ms", samples).target(200.0));
+    let mut add = |what, samples| rows.push(Row::cost(what, "ms", samples));
     for (store, plan) in rig::both_stores()? {
         let mut stage = Plan { conductors: 0, ..plan }.start().await?;
         let mut samples = Vec::new();

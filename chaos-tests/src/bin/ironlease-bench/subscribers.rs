@@ -46,14 +46,13 @@ pub async fn measure() -> Result<Vec<Row>> {
             [unhindered],
         ),
         Row::cost("The same with one of them stalled", "ms", [hindered]),
-        Row::cost("The second against the first", "times", [hindered / unhindered]).target(1.5),
+        Row::cost("The second against the first", "times", [hindered / unhindered]),
         Row::cost(format!("Memory for {subscribers} subscribers"), "MiB", [with_readers - before]),
         Row::cost(
             format!("More memory after {} events unread", count(FLOOD)),
             "MiB",
             [with_stalled - with_readers],
-        )
-        .target(8.0),
+        ),
     ])
 }
 

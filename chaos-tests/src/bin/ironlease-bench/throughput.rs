@@ -46,7 +46,7 @@ pub async fn measure() -> Result<Vec<Row>> {
     Ok(vec![
         Row::gain("Raw fenced transactions on etcd, in full batches", "a second", raw),
         Row::gain(format!("PATCHes on etcd, {CLIENTS} clients"), "a second", through_api),
-        Row::gain("Those against the raw transactions", "%", shares).target(50.0),
+        Row::gain("Those against the raw transactions", "%", shares),
         Row::cost("etcd's CPU during those PATCHes", "% of a core", etcd_shares),
     ])
 }

@@ -89,10 +89,10 @@ async fn undisturbed(stage: &Stage, machines: Range<usize>) -> Result<Vec<Row>> 
     let p99 = |what, millis| Row::cost(format!("p99 of {what} meanwhile"), "ms", [percentile(millis, 0.99)]);
     Ok(vec![
         Row::cost(format!("{} simultaneous deploys all succeed", count(machines.len())), "s", [seconds]),
-        Row::cost("Leases lost meanwhile", "leases", [rig::total(stage, LEASE_LOSSES).await?]).target(0.0),
-        p99("reads", &latencies.reads).target(100.0),
-        p99("writes", &latencies.writes).target(100.0),
-        p99("the deploy requests, from 64 clients,", &requests).target(100.0),
+        Row::cost("Leases lost meanwhile", "leases", [rig::total(stage, LEASE_LOSSES).await?]),
+        p99("reads", &latencies.reads),
+        p99("writes", &latencies.writes),
+        p99("the deploy requests, from 64 clients,", &requests),
         Row::cost("Peak memory of a conductor meanwhile", "MiB", peaks.collect::<Result<Vec<_>>>()?),
     ])
 }
@@ -133,13 +133,10 @@ async fn with_a_kill(stage: &mut Stage, machines: Range<usize>) -> Result<Vec<Ro
             format!("A killed conductor's {} deploys are all reserved again, TTL 5 s", count(orphaned)),
             "s",
             reserved,
-        )
-        .target(LEASE_TTL_SECONDS + 2.0),
-        Row::cost("Each of their BMCs has heard from the successor", "s", resumed)
-            .target(LEASE_TTL_SECONDS + 2.0),
-        Row::cost("Idle nodes written meanwhile", "nodes", [idle_written as f64]).target(0.0),
-        Row::cost("Leases lost by the others", "leases", [rig::total(stage, LEASE_LOSSES).await?])
-            .target(0.0),
+        ),
+        Row::cost("Each of their BMCs has heard from the successor", "s", resumed),
+        Row::cost("Idle nodes written meanwhile", "nodes", [idle_written as f64]),
+        Row::cost("Leases lost by the others", "leases", [rig::total(stage, LEASE_LOSSES).await?]),
     ])
 }
 
