@@ -1,6 +1,7 @@
 //! An agent that was left running is used only where a new one would be the same, and is nobody's fault.
 
 use ironlease_chaos_tests::simulation::{Mishap, SIM_URL, Scenario, Simulation};
+use ironlease_sim::MachineFault;
 use ironlease_types::IdleAgents;
 use serde_json::{Value, json};
 
@@ -161,6 +162,47 @@ fn a_dismissal_under_way_keeps_nobody_from_the_node() {
             } else {
                 assert_eq!(world.with_firmware(deploy(world)).await, 2);
             }
+        });
+    }
+}
+
+/// Runs `story` once the dismissal of an agent that answers has come to its power-off, which the BMC is slow over.
+fn amid_dismissal(story: impl AsyncFnOnce(&Simulation)) {
+    let mut scenario = Scenario { conductors: 1, ..with_agent(1) };
+    scenario.policy.provisioning.idle_agents.stay_for = MINUTE / 6;
+    scenario.run(async |world| {
+        let whole = async {
+            provide(world).await;
+            run(world, "manage", "manageable").await;
+            world.sim.set_latency(MINUTE / 10);
+            world.wait_until("the power-off", async || world.node(0).await["step"] == "power_off").await;
+            story(world).await;
+        };
+        world.with_firmware(whole).await
+    });
+}
+
+#[test]
+fn an_adoption_that_cuts_a_dismissal_short_still_ends_the_agent() {
+    amid_dismissal(async |world| {
+        run(world, "adopt", "active").await;
+        assert!(!world.sim.machine(0).os_running);
+    });
+}
+
+#[test]
+fn a_dismissal_that_was_cut_short_or_has_failed_is_made_again_and_blames_nobody() {
+    for fails in [false, true] {
+        amid_dismissal(async |world| {
+            if fails {
+                world.sim.set_faults(0, &[MachineFault::RejectsCommands]);
+            } else {
+                world.delete("/v1/nodes/sim-0000/maintenance").await;
+            }
+            world.settled().await;
+            assert!(world.sim.machine(0).os_running && world.node(0).await["hint"].is_null());
+            world.sim.set_faults(0, &[]);
+            world.wait_until("the second try", async || !world.sim.machine(0).os_running).await;
         });
     }
 }

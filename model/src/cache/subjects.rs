@@ -1,5 +1,7 @@
 //! Which subjects have work, and which of them a change concerns.
 
+use std::time::Duration;
+
 use ironlease_types::{Id, Timestamp, after};
 use uuid::Uuid;
 
@@ -8,6 +10,8 @@ use crate::records::{
     Claim, Common, Incident, Key, Kind, Node, Record, Rollout, RunPhase, Stack, StackTag, Subject, Tag,
     Ticket, Turn,
 };
+
+const DISMISSAL_RETRY_PAUSE: Duration = Duration::from_mins(10);
 
 impl Fleet {
     /// Every subject that may have something to do.
@@ -28,9 +32,13 @@ impl Fleet {
 
     /// When its idle agent has waited long enough. A hold never changes a machine's power.
     pub(crate) fn time_to_dismiss(&self, node: &Node) -> Option<Timestamp> {
-        let is_due =
-            node.idle_agent.is_some() && node.is_in_service() && !node.has_fast_track(self.idle_agents);
-        node.state_changed_at.filter(|_| is_due).map(|since| after(since, self.idle_agents.stay_for))
+        let agent = node.idle_agent.as_ref()?.agent.as_ref()?;
+        let time = match agent.dismissed_at {
+            Some(last_try) => after(last_try, DISMISSAL_RETRY_PAUSE),
+            None if node.has_fast_track(self.idle_agents) => return None,
+            None => after(node.state_changed_at?, self.idle_agents.stay_for),
+        };
+        node.is_in_service().then_some(time)
     }
 
     /// Whether no live conductor has the address that its virtual drives read from.

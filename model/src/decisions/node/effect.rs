@@ -219,7 +219,10 @@ pub(super) fn need(step: &Step, node: &Node, work: &Work, fleet: &Fleet) -> Resu
         Step::Inspect | Step::FindPorts => act(Action::Inspect),
         Step::ReadEventLog if settings.driver.has_machine => act(Action::ReadEventLog),
 
-        Step::ListAgentSteps if node.needs_other_agent(work) => Need::Decision(Decision::BootAgent),
+        Step::ListAgentSteps if node.is_dismissing() && node.power == Some(Power::Off) => SKIP,
+        Step::ListAgentSteps if !node.is_dismissing() && node.needs_other_agent() => {
+            Need::Decision(Decision::BootAgent)
+        }
         Step::ListAgentSteps => ask(Request::ListSteps(phase)),
         Step::AgentStep => work.running.clone().map_or(SKIP, |step| ask(Request::RunStep(phase, step))),
         Step::WriteImage => work.image.clone().map_or(SKIP, |checked| {

@@ -1,17 +1,13 @@
 //! An agent that stays up after its operation, and spares the next one a boot.
 //!
 //! Invariant: only a node without a tenant has one, and it is believed in only once it has answered again. If it does
-//! not, nobody is blamed: another is booted or, if it was to be dismissed, its machine is left as it is.
+//! not, another is booted and nobody is blamed.
 
-use ironlease_types::hardware::{Management, Power};
-use ironlease_types::{Id, Timestamp};
+use ironlease_types::Id;
+use ironlease_types::hardware::Power;
 
-use crate::cache::Fleet;
 use crate::records::{Goal, Netboot, Node, Step, Work};
 use crate::transaction::Draft;
-
-/// Only an agent that answers shows that no other system has taken its place.
-const DISMISSAL: [Step; 4] = [Step::ListAgentSteps, Step::DropAgent, Step::CheckBmc, Step::PowerOff];
 
 impl Node {
     /// For a [`Step::DropAgent`] that has just been taken off `work`.
@@ -43,7 +39,7 @@ impl Node {
     }
 
     /// A changed address may lead to another machine than the one that an agent runs on.
-    fn is_machine_of(&self, netboot: &Netboot) -> bool {
+    pub(super) fn is_machine_of(&self, netboot: &Netboot) -> bool {
         netboot.agent.as_ref().is_some_and(|agent| agent.way_to_machine == Some(self.way_to_machine()))
     }
 
@@ -60,42 +56,12 @@ impl Node {
         let fits = matches!(goal, Goal::Clean | Goal::Provide | Goal::Deploy)
             && !self.is_occupied()
             && self.is_machine_of(&idle)
+            && idle.agent.as_ref().is_some_and(|agent| agent.dismissed_at.is_none())
             && (idle.trial(), &idle.network) == (wanted.trial(), &wanted.network)
             && self.wanted_boot_mode().is_none_or(|mode| self.boot_mode == Some(mode))
             && self.staged.is_none()
             && !self.settings.uses_fabric();
         fits.then_some(idle)
-    }
-
-    /// The steps that must come before `steps`, for an operation that expects a machine without an agent: whoever
-    /// powers one on, or sets its boot device, means it to start anew.
-    pub(super) fn dismissal_before(&mut self, goal: &Goal, steps: &[Step]) -> Vec<Step> {
-        let expects_no_agent = match goal {
-            Goal::Adopt => true,
-            Goal::Power(_) | Goal::BootSettings | Goal::Clean => {
-                !steps.iter().any(|step| matches!(step, Step::NeedAgent) || step.spares_idle_agent())
-                    && steps.first() != Some(&Step::PowerOff)
-            }
-            _ => false,
-        };
-        let Some(idle) = self.idle_agent.take_if(|_| expects_no_agent) else { return Vec::new() };
-        self.netboot = Some(idle);
-        DISMISSAL.into()
-    }
-
-    pub(super) fn must_dismiss(&self, fleet: &Fleet, now: Timestamp) -> bool {
-        fleet.time_to_dismiss(self).is_some_and(|time| time <= now)
-    }
-
-    pub(super) fn dismiss_idle_agent(&mut self, draft: &mut Draft) {
-        self.start(draft, Goal::Power(Power::Off), &[]).gives_way = true;
-    }
-
-    /// Nobody has asked for a dismissal whose time had come, so it stands in nobody's way.
-    pub(crate) fn drop_dismissal(&mut self) {
-        if self.work.take_if(|work| work.gives_way).is_some() {
-            self.idle_agent = self.netboot.take();
-        }
     }
 
     /// Whether its machine is known to run no system: it is off, or runs an idle agent.
@@ -110,20 +76,17 @@ impl Node {
         self.agent().is_some_and(|agent| agent.is_kept)
     }
 
-    pub(super) fn needs_other_agent(&self, work: &Work) -> bool {
-        self.doubts_agent() && !work.is_dismissing() && self.power != Some(Power::On)
+    pub(super) fn needs_other_agent(&self) -> bool {
+        self.doubts_agent() && self.power != Some(Power::On)
     }
 
     /// Returns whether the failure of `step` is only that of an idle agent, and the operation goes on without.
     pub(super) fn gives_up_idle_agent(&mut self, work: &mut Work, step: &Step) -> bool {
         match step {
+            Step::ListAgentSteps if self.is_dismissing() => self.leave_machine_on(work),
             Step::ListAgentSteps if self.doubts_agent() => {
                 self.netboot = None;
-                if work.steps.iter().take(DISMISSAL.len() - 1).eq(&DISMISSAL[1..]) {
-                    work.steps.drain(..DISMISSAL.len() - 1);
-                } else {
-                    work.insert([Step::NeedAgent]);
-                }
+                work.insert([Step::NeedAgent]);
             }
             // The inspection has its inventory.
             Step::AwaitAgent if work.goal == Goal::Inspect => self.netboot = None,
@@ -132,17 +95,5 @@ impl Node {
             _ => return false,
         }
         true
-    }
-}
-
-impl Work {
-    fn is_dismissing(&self) -> bool {
-        self.steps.iter().take(DISMISSAL.len()).eq(&DISMISSAL)
-    }
-}
-
-impl Step {
-    pub(super) fn spares_idle_agent(&self) -> bool {
-        matches!(self, Self::Manage(Management::SetIndicator { .. }))
     }
 }

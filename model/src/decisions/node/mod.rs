@@ -11,6 +11,7 @@ mod config_drive;
 pub mod console;
 mod cutover;
 mod deploy;
+mod dismissal;
 mod edit;
 mod effect;
 mod ending;

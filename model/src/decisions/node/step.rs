@@ -74,6 +74,7 @@ impl Reconciled for Node {
 
     fn give_up(mut self, draft: &mut Draft, evidence: Evidence) {
         if let Some(work) = self.work.take() {
+            self.put_off_dismissal();
             cut_short(draft, &mut self, work, evidence);
             draft.put(self);
         }
@@ -141,6 +142,11 @@ pub(crate) fn inspected_by_agent(draft: &mut Draft, mut node: Node, report: Insp
 fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progress: Result<(), Evidence>) {
     loop {
         if let Err(evidence) = progress {
+            node.put_off_dismissal();
+            // Polls report a BMC that has failed, and the node's last error stays that of a request.
+            if work.gives_way {
+                return;
+            }
             tidy_up(node, &mut work, evidence);
         }
         let Some(step) = work.steps.front() else {

@@ -20,6 +20,7 @@ pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
         capture::take_over(draft, &mut work.goal);
     }
     work.take_job_over(node);
+    node.take_dismissal_over(work);
     // A conductor that handed the node on is alive, and serves it still.
     if node.awaits_second_opinion() {
         return;

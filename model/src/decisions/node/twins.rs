@@ -103,10 +103,8 @@ impl Node {
         if (has_moved && is_unused) || old.checks_identity() != self.settings.checks_identity() {
             self.machine = None;
         }
-        if has_moved {
-            self.drop_dismissal();
-            self.idle_agent = None;
-        }
+        self.drop_dismissal();
+        self.idle_agent.take_if(|_| has_moved);
         if has_moved { self.require_own_address(fleet) } else { Ok(()) }
     }
 }

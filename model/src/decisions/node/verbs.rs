@@ -317,7 +317,7 @@ impl Node {
         // A machine is identified before it is commanded.
         let is_unread = self.machine.is_none() && self.settings.driver.has_machine;
         let check = (is_unread && steps.first() != Some(&Step::CheckBmc)).then_some(&Step::CheckBmc);
-        let dismissal = self.dismissal_before(&goal, steps);
+        let dismissal = self.dismissal_before(&goal, steps, draft.now);
         let steps = check.into_iter().chain(&dismissal).chain(steps);
         self.work.insert(Box::new(Work {
             id: draft.new_id(),

@@ -85,6 +85,9 @@ pub(crate) struct AgentSession {
     /// Set from the end of one operation until it answers in the next.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_kept: bool,
+    /// When its dismissal last began. Its machine may go off at any moment, so it serves no operation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) dismissed_at: Option<Timestamp>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }
