@@ -1,5 +1,4 @@
 # Build from the repository's root: docker build -f ops/packaging/Dockerfile .
-# This file and compose.yaml have not been run: they were written where there is no Docker engine.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
