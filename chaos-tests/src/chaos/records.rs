@@ -102,6 +102,8 @@ pub struct Work {
     pub step: &'static str,
     pub steps_left: usize,
     pub has_failed: bool,
+    /// Nobody asked for it, so any request may end it.
+    pub gives_way: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -132,6 +134,7 @@ impl Node {
             work: node.work.as_ref().map(|work| Work {
                 id: work.id.uuid(),
                 goal: work.goal.name(),
+                gives_way: work.gives_way || work.goal == ironlease_model::Goal::Recheck,
                 step: work.steps.front().map_or("", <&str>::from),
                 steps_left: work.steps.len(),
                 has_failed: work.failure.is_some(),

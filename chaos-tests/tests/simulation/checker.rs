@@ -371,7 +371,13 @@ fn a_machine_that_differs_from_its_record_is_rejected() {
 fn anybody_may_end_a_recheck_and_only_its_holder_may_move_it_on() {
     let rechecking = |steps_left| {
         node(|node| {
-            node.work = Some(Work { goal: "recheck", step: "power_on", steps_left, ..Work::default() })
+            node.work = Some(Work {
+                goal: "recheck",
+                gives_way: true,
+                step: "power_on",
+                steps_left,
+                ..Work::default()
+            })
         })
     };
     let held = || Story::new().then([rechecking(3), reserved('a')]);

@@ -76,8 +76,7 @@ fn is_a_step(old: Option<&Record>, new: &Record) -> bool {
 /// Why `writer` had no right to this version of a node.
 fn trespass(before: &State, node_key: &str, new: &Node, writer: Option<&Holder>) -> Option<String> {
     let Record::Node(Node { work: Some(work), .. }) = before.get(node_key)? else { return None };
-    // Any request may end a check that nobody asked for.
-    let has_given_way = work.goal == "recheck" && new.work.as_ref().is_none_or(|next| next.id != work.id);
+    let has_given_way = work.gives_way && new.work.as_ref().is_none_or(|next| next.id != work.id);
     // An agent's inventory ends the wait for it, at whichever conductor it arrives.
     let has_inventory = work.step == "await_inventory"
         && new.work.as_ref().is_some_and(|next| {

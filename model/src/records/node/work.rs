@@ -70,7 +70,7 @@ pub struct Work {
     pub(crate) job: Option<JobProgress>,
     /// It only dismisses an idle agent, and ends for any request.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) gives_way: bool,
+    pub gives_way: bool,
     /// It is a check that fails if the BMC shows a critical state.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) minds_alarm: bool,
