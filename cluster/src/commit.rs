@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use ironlease_model::{Draft, Key, Origin, Plan};
+use ironlease_model::{Draft, Fleet, Key, Origin, Plan};
 use ironlease_types::Refusal;
 use tokio::time::{sleep, timeout};
 
@@ -54,12 +54,10 @@ impl Cluster {
         timeout(REQUEST_TIMEOUT, self.commit(origin, None, decide)).await.unwrap_or(Err(Error::InDoubt))
     }
 
-    /// Runs a decision on the replica as it is, and commits nothing.
-    pub fn rehearse<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> T {
-        let (environment, origin) = (&self.0.environment, Origin::default());
-        self.peek(|fleet| {
-            decide(&mut Draft::new(fleet, &self.0.policy, environment.now(), &origin, environment.random()))
-        })
+    /// For a decision on `fleet`. Only [`transact`](Self::transact) and a session commit one.
+    pub fn draft<'a>(&'a self, fleet: &'a Fleet, origin: &'a Origin) -> Draft<'a> {
+        let environment = &self.0.environment;
+        Draft::new(fleet, &self.0.policy, environment.now(), origin, environment.random())
     }
 
     /// Has no deadline: it waits out a store that does not answer.
@@ -89,14 +87,12 @@ impl Cluster {
         fence: Option<Fence>,
         decide: &mut dyn FnMut(&mut Draft) -> Result<(), Refusal>,
     ) -> Result<Plan, Error> {
-        let environment = &self.0.environment;
         self.peek(|fleet| {
             if fence.and_then(|fence| fence.member).is_some_and(|member| !stands(fleet, member)) {
                 self.0.metrics.commits.with_label_values(&["fenced"]).inc();
                 return Err(Error::Fenced);
             }
-            let mut draft =
-                Draft::new(fleet, &self.0.policy, environment.now(), origin, environment.random());
+            let mut draft = self.draft(fleet, origin);
             decide(&mut draft)?;
             Ok(draft.finish()?)
         })

@@ -28,6 +28,10 @@ impl NodeActor {
         let (shared, terms) = (&self.reconciler.shared, self.reconciler.terms(token));
         let (conductor, images, timeouts) =
             (&shared.conductor, &shared.conductor.images, shared.conductor.timeouts);
+        // A takeover keeps its precedence through the checks of images, until the machine hears of it.
+        if matches!(effect, Effect::Act { .. } | Effect::Agent(_) | Effect::Await(_)) {
+            self.reconciler.precedence.take();
+        }
         Some(match effect {
             Effect::Act { bmc, action, retries, timeout } => {
                 let retry_for = match retries {
@@ -40,7 +44,6 @@ impl NodeActor {
                     _ => timeout.unwrap_or(timeouts.power),
                 };
                 let terms = Terms { retry_for, settle_for, ..terms };
-                self.reconciler.precedence.take();
                 tokio::select! {
                     biased;
                     acted = conductor.hardware.perform(bmc, action, &terms) => acted.map(Box::new).map(Outcome::Observed),
@@ -82,7 +85,6 @@ impl NodeActor {
                     }
                     _ => Terms { settle_for: call.time_allowed(timeouts.agent_step), ..terms },
                 };
-                self.reconciler.precedence.take();
                 let erase = conductor.cluster.policy().provisioning.secure_erase;
                 let agent = Agent { transport: &*conductor.transport, images, call, erase, terms: &terms };
                 match &call.request {
@@ -94,7 +96,6 @@ impl NodeActor {
             }
             Effect::Connect(wish) => conductor.connect(wish, &terms).await.map(Outcome::Connected),
             Effect::Await(awaited) => {
-                self.reconciler.precedence.take();
                 conductor.wait_for(*awaited).await.map(|()| Outcome::Waited).map_err(Into::into)
             }
             Effect::CheckImage(image) => images.check(image).await.map(Outcome::Checked).map_err(Into::into),

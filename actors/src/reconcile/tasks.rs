@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures_util::future::maybe_done;
 use ironlease_cluster::traces::mark_failed;
 use ironlease_drivers::Precedence;
-use ironlease_model::Revision;
 use ironlease_model::reconcile::{self, Done, Ended, Next, Task};
+use ironlease_model::{Origin, Revision};
 use ironlease_types::{Cause, Evidence};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Span;
@@ -59,8 +59,10 @@ impl<A: RecordActor> Run<'_, A> {
             self.record_by = Instant::now() + LONGEST_LAG;
         }
         self.unrecorded.push(Done { task, ended });
-        let next =
-            this.shared.cluster().rehearse(|draft| reconcile::task_after(draft, this.id, &self.unrecorded));
+        let (cluster, origin) = (this.shared.cluster(), Origin::default());
+        let next = cluster.peek(|fleet| {
+            reconcile::task_after(fleet, || cluster.draft(fleet, &origin), this.id, &self.unrecorded)
+        });
         match next {
             Some(_) => this.precedence.set(Precedence::Following),
             None => this.step(&self.situation, &self.unrecorded).await,

@@ -134,7 +134,7 @@ impl Node {
             work: node.work.as_ref().map(|work| Work {
                 id: work.id.uuid(),
                 goal: work.goal.name(),
-                gives_way: work.gives_way || work.goal == ironlease_model::Goal::Recheck,
+                gives_way: work.gives_way(),
                 step: work.steps.front().map_or("", <&str>::from),
                 steps_left: work.steps.len(),
                 has_failed: work.failure.is_some(),

@@ -139,9 +139,13 @@ mod tests {
                 answers.push(answer);
             }
         }
-        let batch = queue.take_batch(usize::MAX);
-        let taken = |lane| batch.iter().filter(|queued| queued.txn.writes[0].key().starts_with(lane)).count();
-        assert_eq!(["Requests", "Takeovers", "Steps"].map(taken), [5, 47, 11]);
+        let mut take = |steps_allowed| {
+            let batch = queue.take_batch(steps_allowed);
+            let count = |lane| batch.iter().filter(|it| it.txn.writes[0].key().starts_with(lane)).count();
+            ["Requests", "Takeovers", "Steps"].map(count)
+        };
+        assert_eq!(take(usize::MAX), [5, 47, 11]);
+        assert_eq!([take(3), take(0)], [[0, 60, 3], [0, 63, 0]], "steps keep to their allowance");
     }
 
     #[test]

@@ -275,7 +275,7 @@ impl ImageCache {
 }
 
 /// A key has the URL's chooser in it, so that a member is given nothing that only an admin could fetch.
-fn key(url: &ImageUrl, parts: &[&[u8]]) -> Key {
+pub(crate) fn key(url: &ImageUrl, parts: &[&[u8]]) -> Key {
     Key::of(&[&[url.expose().as_str().as_bytes(), &[url.chooser() as u8]], parts].concat())
 }
 

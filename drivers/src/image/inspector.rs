@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::checksum_file::Candidates;
 use super::{ImageChecker, PROBE_BYTES, Probe, format, kernel, preview};
-use crate::cache::Key;
+use crate::cache;
 use crate::pacer::Pacer;
 
 const MAX_CHECKSUM_FILE_BYTES: usize = 4 << 20;
@@ -60,12 +60,8 @@ impl ImageChecker {
         let Some(checksum) = checksum else { return Ok(probed) };
 
         let candidates = self.resolve(checksum, url).await?;
-        let key = Key::of(&[
-            url.expose().as_str().as_bytes(),
-            &[url.chooser() as u8],
-            source.checksum.as_deref().unwrap_or_default().as_bytes(),
-            probed.image.digest.as_bytes(),
-        ]);
+        let stated = source.checksum.as_deref().unwrap_or_default();
+        let key = cache::key(url, &[stated.as_bytes(), probed.image.digest.as_bytes()]);
         let is_current = |known: &&Verified| {
             (probe.version.is_reliable || known.at.elapsed() < MAX_AGE_WITHOUT_VALIDATOR)
                 && candidates.all.contains(&known.digest)

@@ -104,7 +104,9 @@ impl Fleet {
         let new_version = new.as_ref().map(kept);
         let old_version = self.tables.of_mut().set(id, new).as_ref().map(kept);
         let listings = |version: &Option<(Revision, Arc<T>)>| {
-            version.as_ref().map(|(created, record)| (*created, record.tags())).unwrap_or_default()
+            version.as_ref().map_or_else(Vec::new, |(created, record)| {
+                record.tags().into_iter().map(|tag| (tag, *created)).collect()
+            })
         };
         self.retag(id.uuid(), listings(&old_version), listings(&new_version));
         let versions =
@@ -116,28 +118,21 @@ impl Fleet {
         versions.into_iter().flatten().flat_map(T::concerns).collect()
     }
 
-    /// Each version is the revision at which the record was created, and its tags.
-    fn retag(&mut self, uuid: Uuid, before: (Revision, Vec<Tag>), after: (Revision, Vec<Tag>)) {
+    /// A listing is a tag, and the revision at which the record was created.
+    fn retag(&mut self, uuid: Uuid, mut before: Vec<(Tag, Revision)>, mut after: Vec<(Tag, Revision)>) {
         if before == after {
             return;
         }
-        let ((was_created, mut before), (created, mut after)) = (before, after);
-        if was_created == created {
-            before.sort_unstable();
-            after.sort_unstable();
-        }
-        let stays = |tag: &Tag, among: &[Tag]| was_created == created && among.binary_search(tag).is_ok();
-        for tag in before.iter().filter(|tag| !stays(tag, &after)) {
-            if self
-                .tagged
-                .get_mut(tag)
-                .is_some_and(|listed| listed.remove(&(was_created, uuid)) && listed.is_empty())
-            {
+        before.sort_unstable();
+        after.sort_unstable();
+        for (tag, created) in before.iter().filter(|listing| after.binary_search(listing).is_err()) {
+            let listed = self.tagged.get_mut(tag);
+            if listed.is_some_and(|listed| listed.remove(&(*created, uuid)) && listed.is_empty()) {
                 self.tagged.remove(tag);
             }
         }
-        for tag in after.iter().filter(|tag| !stays(tag, &before)) {
-            self.tagged.entry(tag.clone()).or_default().insert((created, uuid));
+        for (tag, created) in after.into_iter().filter(|listing| before.binary_search(listing).is_err()) {
+            self.tagged.entry(tag).or_default().insert((created, uuid));
         }
     }
 }

@@ -136,14 +136,15 @@ pub fn advance<R: Reconciled>(draft: &mut Draft, id: Id<R>, done: &[Done<R>]) {
 
 /// The task that follows those which are `done`, if it may be performed before they are recorded. The draft is not to
 /// be committed.
-pub fn task_after<R: Reconciled>(
-    draft: &mut Draft,
+pub fn task_after<'a, R: Reconciled>(
+    fleet: &'a Fleet,
+    draft: impl FnOnce() -> Draft<'a>,
     id: Id<R>,
     done: &[Done<R>],
 ) -> Option<Box<Task<R::Effect>>> {
-    let (fleet, first, last) = (draft.fleet, done.first()?, done.last()?);
-    let stored =
-        fleet.get(id).filter(|it| it.may_lag_behind(it) && next(fleet, id, draft.now).is_to(&first.task))?;
+    let stored = fleet.get(id).filter(|it| it.may_lag_behind(it))?;
+    let (draft, first, last) = (&mut draft(), done.first()?, done.last()?);
+    next(fleet, id, draft.now).is_to(&first.task).then_some(())?;
     advance(draft, id, done);
     let later =
         draft.peek(id).filter(|later| draft.written_keys().count() == 1 && stored.may_lag_behind(later))?;

@@ -179,7 +179,7 @@ impl Node {
         for mut other in others.into_iter().filter_map(|id| draft.get(*id)).collect::<Vec<_>>() {
             let Some(hold) = other.automatic_hold().cloned() else { continue };
             hold.ticket().into_iter().for_each(|_| _ = other.ticket_times.pop());
-            other.drop_recheck();
+            other.give_way();
             lift_holds(draft, &mut other, "It is part of an incident.", |it| it.kind() != HoldKind::Operator);
             other.resume_later(hold.kind());
             (other.remedied_at, other.cooling) = (None, self.cooling.clone());

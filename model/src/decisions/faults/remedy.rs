@@ -100,18 +100,10 @@ impl Node {
 
     /// For a machine that somebody has taken in hand: no remedy or retest is begun on it any more.
     pub(crate) fn end_examinations(&mut self) {
-        self.drop_recheck();
+        self.give_way();
         let Some(suspicion) = self.held_suspicion() else { return };
         let needs_retest = suspicion.evidence.cause == Cause::AgentSilent
             || !matches!(suspicion.inquiry, Inquiry::Remedies | Inquiry::Control);
         suspicion.inquiry = if needs_retest { Inquiry::Unprovable } else { Inquiry::Control };
-    }
-
-    /// Stops a check that nobody asked for, and leaves its machine as it is.
-    pub(crate) fn drop_recheck(&mut self) {
-        if self.is_rechecked() {
-            self.work = None;
-            self.netboot.take_if(|netboot| netboot.agent.is_some());
-        }
     }
 }

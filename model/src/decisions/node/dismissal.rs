@@ -35,7 +35,7 @@ impl Node {
     }
 
     pub(super) fn dismiss_idle_agent(&mut self, draft: &mut Draft) {
-        self.start(draft, Goal::Power(Power::Off), &[]).gives_way = true;
+        self.start(draft, Goal::Power(Power::Off), &[]).is_dismissal = true;
     }
 
     pub(super) fn is_dismissing(&self) -> bool {
@@ -48,10 +48,11 @@ impl Node {
         work.steps.drain(..ONCE_IT_HAS_ANSWERED.len().min(work.steps.len()));
     }
 
-    /// Nobody has asked for a dismissal whose time had come, so it stands in nobody's way.
-    pub(crate) fn drop_dismissal(&mut self) {
-        if self.work.take_if(|work| work.gives_way).is_some() {
+    /// Ends an operation that nobody asked for, and leaves its machine as it is.
+    pub(crate) fn give_way(&mut self) {
+        if self.work.take_if(|work| work.gives_way()).is_some() {
             self.put_off_dismissal();
+            self.netboot.take_if(|netboot| netboot.agent.is_some());
         }
     }
 

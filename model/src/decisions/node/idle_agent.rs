@@ -68,7 +68,7 @@ impl Node {
     pub(crate) fn is_at_rest(&self) -> bool {
         self.is_known_off()
             || self.idle_agent.is_some()
-            || self.work.as_ref().is_some_and(|work| work.gives_way)
+            || self.work.as_ref().is_some_and(|work| work.is_dismissal)
     }
 
     /// Whether its agent has been idle, and has not answered in this operation.

@@ -26,6 +26,7 @@ mod jobs;
 mod netboot;
 mod network_data;
 mod offer;
+mod outcome;
 mod poll;
 mod properties;
 mod queries;

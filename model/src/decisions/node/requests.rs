@@ -146,8 +146,7 @@ pub fn set_maintenance(
     reason: Option<String>,
 ) -> Result<Node, Refusal> {
     check_length("The maintenance reason", reason.as_deref(), MAX_TEXT_CHARS)?;
-    node.drop_recheck();
-    node.drop_dismissal();
+    node.give_way();
     if !on {
         faults::lift_holds(draft, &mut node, "An operator unset maintenance.", |_| true);
         node.hold_for_complaint(draft);

@@ -1,14 +1,12 @@
-//! How a node's operation advances: what to do next, and what each outcome changes.
+//! How a node's operation advances: what to do next, and the steps that need only a decision.
 
-use ironlease_types::agent::Answer;
-use ironlease_types::hardware::{BootOverride, Management, Observation, Power};
-use ironlease_types::{Cause, Evidence, Id, Logs, Timestamp};
-use serde_json::json;
+use ironlease_types::{Cause, Evidence, Id, Timestamp};
 
 use super::effect::{Decision, Effect, Need, Outcome, need};
 use super::ending::{cut_short, succeed, tidy_up};
+use super::outcome::take;
 use super::takeover::take_over;
-use super::{capture, deploy, ipxe, netboot};
+use super::{deploy, ipxe, netboot};
 use crate::cache::Fleet;
 use crate::decisions::inspection::{self, Inspected, Inspector};
 use crate::decisions::reconcile::{Ended, Next, Reconciled};
@@ -28,15 +26,7 @@ impl Reconciled for Node {
         let Some(work) = &self.work else {
             let times = [self.review_time(), self.time_for_new_server(fleet), fleet.time_to_dismiss(self)];
             return match times.into_iter().flatten().min() {
-                _ if self.needs_review(fleet, now)
-                    || self.should_return_to_pool()
-                    || self.is_being_taken_in()
-                    || self.due_complaint().is_some()
-                    || self.needs_new_server(fleet, now)
-                    || self.must_dismiss(fleet, now) =>
-                {
-                    Next::Decide
-                }
+                _ if self.needs_review(fleet, now) || self.idle_duty(fleet, now).is_some() => Next::Decide,
                 _ if self.awaits_its_turn(fleet) => Next::look_again_soon(now),
                 Some(time) => Next::At(time),
                 None => Next::Idle,
@@ -61,13 +51,11 @@ impl Reconciled for Node {
                 let taken = ended.map_or(Ok(()), |ended| take(draft, &mut self, &mut work, ended));
                 carry_on(draft, &mut self, work, taken);
             }
-            None if self.needs_new_server(draft.fleet, draft.now) => self.serve_anew(draft),
-            None if self.due_complaint().is_some() => self.hold_for_complaint(draft),
-            None if self.is_being_taken_in() && !self.should_return_to_pool() => self.advance_intake(draft),
-            None if self.must_dismiss(draft.fleet, draft.now) && !self.should_return_to_pool() => {
-                self.dismiss_idle_agent(draft)
+            None => {
+                if let Some(duty) = self.idle_duty(draft.fleet, draft.now) {
+                    duty(&mut self, draft);
+                }
             }
-            None => self.return_to_pool_if_due(draft),
         }
         draft.put(self);
     }
@@ -112,6 +100,18 @@ impl Reconciled for Node {
 }
 
 impl Node {
+    /// The most urgent decision that is due for a node without an operation.
+    fn idle_duty(&self, fleet: &Fleet, now: Timestamp) -> Option<fn(&mut Self, &mut Draft)> {
+        Some(match () {
+            () if self.needs_new_server(fleet, now) => Self::serve_anew,
+            () if self.due_complaint().is_some() => Self::hold_for_complaint,
+            () if self.should_return_to_pool() => Self::return_to_pool_if_due,
+            () if self.is_being_taken_in() => Self::advance_intake,
+            () if self.must_dismiss(fleet, now) => Self::dismiss_idle_agent,
+            () => return None,
+        })
+    }
+
     /// Whether its step, which has failed in this way, is to be tried by a second conductor.
     pub fn hands_step_on(&self, fleet: &Fleet, cause: Cause) -> bool {
         let work = self.work.as_deref().filter(|work| work.failure.is_none() && !work.is_aborted());
@@ -144,7 +144,7 @@ fn carry_on(draft: &mut Draft, node: &mut Node, mut work: Box<Work>, mut progres
         if let Err(evidence) = progress {
             node.put_off_dismissal();
             // Polls report a BMC that has failed, and the node's last error stays that of a request.
-            if work.gives_way {
+            if work.is_dismissal {
                 return;
             }
             tidy_up(node, &mut work, evidence);
@@ -210,187 +210,4 @@ fn decide(draft: &mut Draft, node: &mut Node, work: &mut Work, decision: Decisio
         Decision::AddPorts(ports) => work.insert([Step::AddPorts(inspection::add_ports(draft, node, ports))]),
     }
     Ok(())
-}
-
-/// Records how the current step ended.
-fn take(draft: &mut Draft, node: &mut Node, work: &mut Work, ended: Ended<Node>) -> Result<(), Evidence> {
-    let is_of_agent_image = work.checks_agent_image(node);
-    let Some(step) = work.steps.pop_front() else { return Ok(()) };
-    if matches!(ended, Ok(Outcome::Observed(_) | Outcome::Answered(_))) {
-        node.note_reached(draft);
-        work.note_servers(&step, node, draft.fleet);
-    }
-    match ended {
-        Err(_) if step.traits().is_optional && !is_of_agent_image => {}
-        Ok(Outcome::PassedBootChain) => {
-            work.has_passed_boot_chain = true;
-            work.steps.push_front(step);
-        }
-        Ok(Outcome::FoundAgentImage(needs)) => {
-            work.steps.push_front(step);
-            node.plan_agents_network(draft, work, needs.is_own_agent)?;
-            (work.has_agent_image, work.agent_architecture) = (true, needs.architecture);
-        }
-        Ok(Outcome::Unreached { evidence, is_blind }) => {
-            node.hand_on(draft, evidence, is_blind);
-            draft.delete(Subject::Node(node.id).reservation_id());
-            work.custody = Custody::HandedOver;
-            work.steps.push_front(step);
-        }
-        Err(evidence) => retry_or_fail(node, work, step, evidence)?,
-        // The same step goes on to plan the deploy.
-        Ok(Outcome::Checked(image)) => {
-            work.image = Some(image);
-            work.steps.push_front(step);
-        }
-        Ok(Outcome::Observed(seen)) => take_observation(draft, node, work, &step, *seen)?,
-        Ok(Outcome::Answered(answer)) => take_answer(draft, node, work, &step, answer)?,
-        Ok(Outcome::Captured(content)) => capture::succeed(draft, &work.goal, content),
-        Ok(Outcome::Verified(digest)) => work.note_firmware(draft, &step, digest),
-        Ok(Outcome::Restored(seed)) => node.fake_disk = Some(seed),
-        Ok(Outcome::Connected(networks)) => node.note_connected(work, &networks),
-        Ok(Outcome::Waited) => {}
-    }
-    Ok(())
-}
-
-/// A failure that a conductor's death could explain is tried once more, at a conductor that lives.
-fn retry_or_fail(
-    node: &mut Node,
-    work: &mut Work,
-    step: Step,
-    mut evidence: Evidence,
-) -> Result<(), Evidence> {
-    if node.gives_up_idle_agent(work, &step) {
-        return Ok(());
-    }
-    let is_wait = matches!(step, Step::AwaitAgent | Step::AwaitInventory | Step::AwaitPhoneHome);
-    let is_download = step == Step::WriteImage && evidence.cause == Cause::ImageServerUnreachable;
-    evidence = node.with_network_in_mind(&step, evidence);
-    if let Some(agent) = node.agent_mut() {
-        // The agent lists a command that failed too.
-        agent.commands_settled += usize::from(step == Step::WriteImage);
-        // It is the agent's image that the BMC did not take, and not the tenant's.
-        if evidence.cause == Cause::MediaRefused {
-            evidence.cause = Cause::AgentSilent;
-        }
-    }
-    // An agent that has never answered may be that of a boot which was begun again, whose call came late.
-    let is_phantom = step == Step::ListAgentSteps
-        && evidence.cause == Cause::AgentLost
-        && node.agent().is_some_and(|agent| agent.commands_settled == 0);
-    // One that has finished a rescue answers no more, and its last answer may have gone to the dead conductor.
-    let is_gone = is_phantom || (matches!(step, Step::FinishRescue(_)) && evidence.cause == Cause::AgentLost);
-    let is_retried = (is_wait || is_download || is_gone) && std::mem::take(&mut work.owed_retry);
-    if is_retried && is_wait {
-        work.boot_again(node, step);
-    } else {
-        // Whether a job may be running is read from the step.
-        work.steps.push_front(step);
-    }
-    if is_retried && is_gone {
-        node.agent_mut().into_iter().for_each(|agent| (agent.address, agent.commands_settled) = (None, 0));
-        work.boot_again(node, Step::AwaitAgent);
-    }
-    if is_retried { Ok(()) } else { Err(evidence) }
-}
-
-fn take_observation(
-    draft: &mut Draft,
-    node: &mut Node,
-    work: &mut Work,
-    step: &Step,
-    mut seen: Observation,
-) -> Result<(), Evidence> {
-    if let Some(config) = &seen.raid_config {
-        node.note_volumes(config, work.root_volume())?;
-    }
-    node.idle_agent.take_if(|_| step.traits().disturbs_machine && !step.spares_idle_agent());
-    work.note_job(step, &seen);
-    if work.note_staging(node, step, &seen)? {
-        node.observe(seen);
-        return Ok(());
-    }
-    if matches!(step, Step::PowerOn | Step::Manage(Management::Restart)) {
-        node.forgotten_boot.take_if(|boot| !boot.persistent);
-    }
-    match (step, seen.inventory.take()) {
-        (Step::AwaitBoot, _) => work.has_booted = seen.has_booted,
-        (&Step::Manage(Management::SecureBoot(on)), _) => {
-            // What was on before the tenant asked stays on after it.
-            let was_off = node.is_secured_for_tenant || node.secure_boot != Some(true);
-            node.is_secured_for_tenant = on && was_off && work.goal != Goal::BootSettings
-        }
-        (&Step::SetBootDevice { device, persistent }, _) => {
-            let persistent = work.boot_device_stays(node, persistent);
-            node.forgotten_boot = seen.forgets_boot_device.then_some(BootOverride { device, persistent });
-        }
-        (Step::CheckBmc, _) if work.minds_alarm => {
-            node.alarm = seen.alarm.take().map(Into::into);
-            node.alarm.as_deref().map_or(Ok(()), |alarm| Err(faults::alarm_evidence(alarm)))?;
-        }
-        (Step::PowerOn, _) => node.intended_power = Some(Power::On),
-        (Step::PowerOff | Step::SoftPowerOff, _) => node.intended_power = Some(Power::Off),
-        (Step::ReadEventLog, _) => work.attach(Logs { bmc: seen.event_log.take(), ..Logs::default() }),
-        (Step::FindPorts, Some(inventory)) => {
-            node.learn_architecture(&inventory);
-            let ports = inspection::found_ports(&inventory);
-            let has_none = node.ports(draft.fleet).next().is_none();
-            if let Some(intake) = node.intake.as_mut().filter(|_| has_none) {
-                intake.found_ports = ports.iter().map(|port| port.address.clone()).collect();
-            }
-            work.insert([Step::AddPorts(ports)])
-        }
-        (Step::Inspect, Some(inventory)) => {
-            let ports = Inspected { inventory, plugin_data: json!({}) }.apply(draft, node, Inspector::Bmc)?;
-            if node.intake.as_ref().is_some_and(|intake| !intake.doubts.is_empty()) {
-                work.insert(faults::BOOT_OF_AGENT);
-            }
-            work.insert([Step::AddPorts(ports)]);
-        }
-        _ => {}
-    }
-    node.observe(seen);
-    if *step == Step::CheckBmc { node.require_no_twin(draft.fleet, &work.goal) } else { Ok(()) }
-}
-
-fn take_answer(
-    draft: &mut Draft,
-    node: &mut Node,
-    work: &mut Work,
-    step: &Step,
-    answer: Answer,
-) -> Result<(), Evidence> {
-    // An agent that was idle shows nothing about whether its image can be booted now.
-    let has_booted = *step == Step::ListAgentSteps && !node.doubts_agent();
-    if let Some(netboot) = node.netboot.as_ref().filter(|_| has_booted) {
-        work.network_trial
-            .into_iter()
-            .chain([netboot.trial()])
-            .for_each(|it| faults::record_success(draft, it));
-    }
-    work.attach(Logs { agent: answer.log, ..Logs::default() });
-    node.largest_disk_bytes = answer.disk_bytes.or(node.largest_disk_bytes);
-    let Some(agent) = node.agent_mut() else { return Ok(()) };
-    (agent.commands_settled, agent.is_kept) = (answer.commands_settled, false);
-    let ran = work.running.as_ref().filter(|_| *step == Step::AgentStep);
-    if ran.and_then(|step| agent.catalogue.find(step)).is_some_and(|step| step.reboots) {
-        work.insert([Step::DropAgent, Step::NeedAgent]);
-    }
-    if let Some(catalogue) = answer.catalogue {
-        agent.catalogue = catalogue.clone();
-        work.take_catalogue(draft, node, &catalogue)?;
-    }
-    Ok(())
-}
-
-impl Work {
-    pub(super) fn attach(&mut self, new: Logs) {
-        if let Some(evidence) = self.failure.as_mut().filter(|_| new != Logs::default()) {
-            let old = evidence.logs.take().unwrap_or_default();
-            let (agent, bmc, console) =
-                (new.agent.or(old.agent), new.bmc.or(old.bmc), new.console.or(old.console));
-            evidence.logs = Some(Logs { agent, bmc, console }.cut_to(Logs::TICKET_BYTES));
-        }
-    }
 }

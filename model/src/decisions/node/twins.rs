@@ -103,7 +103,9 @@ impl Node {
         if (has_moved && is_unused) || old.checks_identity() != self.settings.checks_identity() {
             self.machine = None;
         }
-        self.drop_dismissal();
+        if !self.is_rechecked() {
+            self.give_way();
+        }
         self.idle_agent.take_if(|_| has_moved);
         if has_moved { self.require_own_address(fleet) } else { Ok(()) }
     }

@@ -305,10 +305,9 @@ impl Node {
             .map(|check| check.custody)
             .filter(|it| *it == Custody::HandedOver)
             .unwrap_or(custody);
-        self.drop_dismissal();
         match goal {
             // These leave the machine off, and in nobody's use.
-            Goal::Recheck | Goal::Undeploy | Goal::Provide => self.drop_recheck(),
+            Goal::Recheck | Goal::Undeploy | Goal::Provide => self.give_way(),
             _ => self.end_examinations(),
         }
         if matches!(goal, Goal::Deploy | Goal::Undeploy) {

@@ -179,14 +179,14 @@ impl Node {
         self.cooling.as_ref()?.incident
     }
 
-    /// Whether its operation is a check that nobody asked for, and that gives way to any request.
+    /// Whether its operation is a check that nobody asked for.
     pub(crate) fn is_rechecked(&self) -> bool {
         self.work.as_ref().is_some_and(|work| work.goal == Goal::Recheck)
     }
 
     /// Whether it has no operation, or one that ends for any request.
     pub(crate) fn takes_requests(&self) -> bool {
-        self.is_rechecked() || self.work.as_ref().is_none_or(|work| work.gives_way)
+        self.work.as_ref().is_none_or(|work| work.gives_way())
     }
 
     /// The operator's own words come first.

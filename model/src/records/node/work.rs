@@ -68,9 +68,9 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) takes_agent_steps: bool,
     pub(crate) job: Option<JobProgress>,
-    /// It only dismisses an idle agent, and ends for any request.
+    /// It only dismisses an idle agent whose time is up.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub gives_way: bool,
+    pub(crate) is_dismissal: bool,
     /// It is a check that fails if the BMC shows a critical state.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) minds_alarm: bool,
@@ -154,6 +154,11 @@ impl Goal {
 }
 
 impl Work {
+    /// Whether nobody has asked for it, so that it ends for any request.
+    pub fn gives_way(&self) -> bool {
+        self.is_dismissal || self.goal == Goal::Recheck
+    }
+
     pub fn is_aborted(&self) -> bool {
         self.stop != Stop::NotAsked
     }
