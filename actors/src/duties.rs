@@ -22,7 +22,7 @@ pub(crate) async fn keep_running(shared: Rc<Shared>, name: &str, duty: impl Asyn
     shared.session.while_member(restarting).await;
 }
 
-/// Drops old events and records, while this member is on duty for that.
+/// Records departures, and drops old events and records while this member is on duty for that.
 pub(crate) struct Sweeper(pub Rc<Shared>);
 
 impl Actor for Sweeper {
@@ -31,5 +31,7 @@ impl Actor for Sweeper {
     fn started(&mut self, ctx: &mut Context<Self>) {
         let sweep = async |shared: &Shared| shared.session.keep_sweeping(shared.conductor.retention).await;
         ctx.spawn(keep_running(self.0.clone(), "sweeper", sweep).into_actor(self));
+        let record = async |shared: &Shared| shared.session.keep_recording_departures().await;
+        ctx.spawn(keep_running(self.0.clone(), "departures", record).into_actor(self));
     }
 }

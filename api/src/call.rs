@@ -39,6 +39,7 @@ pub struct Call {
     pub origin: Origin,
     /// As everybody is, where there is no login.
     pub is_admin: bool,
+    pub role: &'static str,
     pub peer: IpAddr,
     pub boot_key: Option<BootKey>,
     pub lapse: Lapse,
@@ -85,6 +86,7 @@ impl Call {
             parameters: parameters.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             body,
             is_admin: caller.is_none_or(|caller| caller.grant == Grant::Admin),
+            role: caller.map_or(&Grant::Admin, |caller| &caller.grant).role(),
             peer: peer(&parts),
             boot_key: parts.extensions.get().cloned(),
             lapse: caller.map(|caller| caller.lapse.clone()).unwrap_or_default(),
@@ -115,7 +117,11 @@ impl Call {
     }
 
     pub fn flag(&self, name: &str) -> Result<bool, Refusal> {
-        self.param(name).map_or(Ok(false), |text| parse_flag(name, text))
+        Ok(self.optional_flag(name)?.unwrap_or(false))
+    }
+
+    pub fn optional_flag(&self, name: &str) -> Result<Option<bool>, Refusal> {
+        self.param(name).map(|text| parse_flag(name, text)).transpose()
     }
 
     /// Refuses a query that has any other parameter.

@@ -16,6 +16,7 @@ pub const MAX_PAGE_BYTES: usize = 8 << 20;
 pub const PLACE: &str = "marker_place";
 
 /// Which records can match, as far as an index knows.
+#[derive(Clone)]
 pub enum Scope<T> {
     All,
     Tagged(Tag),
@@ -60,6 +61,14 @@ impl Call {
             _ => {
                 Err(Refusal::invalid(format!("The limit must be a positive number, not '{}'.", quoted(text))))
             }
+        }
+    }
+
+    pub fn sorts_descending(&self) -> Result<bool, Refusal> {
+        match self.param("sort_dir").unwrap_or("asc") {
+            "asc" => Ok(false),
+            "desc" => Ok(true),
+            other => Err(Refusal::invalid(format!("sort_dir must be asc or desc, not '{}'.", quoted(other)))),
         }
     }
 

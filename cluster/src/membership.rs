@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::select;
-use ironlease_model::{FORMAT, Identity, Key, Member, Origin, Outbox, Record, ownership};
+use ironlease_model::{FORMAT, Identity, Key, Member, Origin, Outbox, Record, departure, ownership};
 use ironlease_types::{Refusal, Unknown};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -22,6 +22,7 @@ use crate::{Cluster, Error, Lane, Pulse};
 /// Even a long lease is renewed this often, so that a namesake soon sees that it is alive.
 const LONGEST_RENEWAL_PERIOD: Duration = Duration::from_secs(1);
 const RENEWAL_RETRY_PAUSE: Duration = Duration::from_millis(100);
+const DEPARTURE_RETRY_PAUSE: Duration = Duration::from_secs(10);
 const NAMESAKE_POLL_PERIOD: Duration = Duration::from_millis(250);
 
 /// Where renewals run. Give them a connection and a thread that load cannot fill.
@@ -140,6 +141,7 @@ impl Cluster {
                 evicted: false,
                 unknown: Unknown::new(),
             };
+            departure::arrive(draft, &member);
             Ok(draft.put_announced(member))
         })
         .await
@@ -187,6 +189,17 @@ impl Cluster {
 }
 
 impl Session {
+    /// Records that others have lost their leases. Every member tries, and the first one's commit stands.
+    pub async fn keep_recording_departures(&self) {
+        loop {
+            self.cluster.watch_all(|fleet| departure::unrecorded(fleet).next().map(drop)).await;
+            if let Err(error) = self.commit(Lane::Steps, departure::record_unannounced).await {
+                tracing::debug!(%error, "could not record a conductor's departure");
+                sleep(DEPARTURE_RETRY_PAUSE).await;
+            }
+        }
+    }
+
     /// Notices an eviction, and an expiry even when renewals get no answer. Meanwhile it proves that reads work.
     async fn watch_membership(self, pulse: Pulse) {
         let (key, _) = self.membership();

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use ironlease_model::{Draft, Fleet, Key, Member, Origin, Record, Subject, rendezvous};
+use futures_util::future::join;
+use ironlease_model::{Draft, Fleet, Key, Member, Origin, Record, Subject, departure, rendezvous};
 use ironlease_types::Id;
+use ironlease_types::fleet::DepartureReason;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -129,7 +131,10 @@ impl Session {
     /// Lets the commands in flight end, then revokes the lease, which hands over all work at once.
     pub async fn leave(&self) {
         self.lease.permits_out.close();
-        let _ = timeout(DRAIN_TIMEOUT, self.lease.permits_out.wait()).await;
+        let farewell = self.commit(Lane::Requests, |draft| {
+            departure::depart(draft, self.member.incarnation, DepartureReason::Stopped);
+        });
+        let _ = timeout(DRAIN_TIMEOUT, join(farewell, self.lease.permits_out.wait())).await;
         self.lease.ended.cancel();
         if let Err(error) = self.cluster.0.store.revoke_lease(self.lease.id).await {
             tracing::warn!(%error, "could not revoke the lease; the others take over when it expires");

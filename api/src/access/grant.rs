@@ -27,6 +27,14 @@ impl Grant {
         }
     }
 
+    pub(crate) fn role(&self) -> &'static str {
+        match self {
+            Self::Reader(_) => "reader",
+            Self::Member(_) => "member",
+            Self::Admin => "admin",
+        }
+    }
+
     pub(crate) fn project(&self) -> Option<&str> {
         match self {
             Self::Reader(project) => project.as_deref(),
@@ -46,11 +54,7 @@ pub(super) fn is_word(text: &str) -> bool {
 /// Writes a grant as the login files have it.
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Reader(_) => "reader",
-            Self::Member(_) => "member",
-            Self::Admin => "admin",
-        })?;
+        f.write_str(self.role())?;
         self.project().map_or(Ok(()), |project| write!(f, " {project}"))
     }
 }

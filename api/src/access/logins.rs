@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
@@ -193,7 +193,10 @@ impl Logins {
     ) -> Result<Caller, ApiError> {
         let mut lapse = Lapse { revoked: self.revoked.clone(), expires: None };
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default().trim());
-        let given = header(AUTHORIZATION.as_str()).map(|text| text.split_once(' ').unwrap_or_default());
+        let offered = header("sec-websocket-protocol").and_then(login_among_subprotocols);
+        let given = header(AUTHORIZATION.as_str())
+            .or(offered.as_deref())
+            .map(|text| text.split_once(' ').unwrap_or_default());
         // OpenStack's clients send their token in a header of its own.
         let found = match given.or(header("x-auth-token").map(|token| ("bearer", token))) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
@@ -225,6 +228,12 @@ impl Logins {
         let message = "This user has no role. Ask an admin to add one to auth.roles_file.";
         Ok(Some((user, grant.ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, "forbidden", message))?)))
     }
+}
+
+/// A browser can set no header of a WebSocket but this one, so it carries the value of `Authorization`.
+fn login_among_subprotocols(offered: &str) -> Option<String> {
+    let encoded = offered.split(',').find_map(|protocol| protocol.trim().strip_prefix("authorization."))?;
+    String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
 }
 
 fn unauthorized(message: &str) -> ApiError {

@@ -34,8 +34,11 @@ macro_rules! assets {
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css; charset=utf-8": "console.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "actions.js" "api.js" "dialog.js" "dom.js" "fleet.js" "lists.js"
-        "main.js" "map.js" "node.js" "overview.js" "parts.js" "problems.js";
+    "text/javascript; charset=utf-8":
+        "actions.js" "address.js" "api.js" "catalogue.js" "conductors.js" "credentials.js" "dialog.js"
+        "dom.js" "fleet.js" "groups.js" "hints.js" "history.js" "instances.js" "listing.js" "login.js"
+        "main.js" "map.js" "node.js" "nodes.js" "overview.js" "pages.js" "parts.js" "problems.js"
+        "reading.js" "rollouts.js" "search.js" "serial.js" "stacks.js" "tickets.js" "upkeep.js";
 };
 
 pub fn routes() -> Vec<Route> {

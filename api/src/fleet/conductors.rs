@@ -1,14 +1,15 @@
-//! The cluster's members.
+//! The cluster's members, and those that have left.
 
 use std::time::Duration;
 
-use ironlease_model::{Fleet, Member, Reservation, drain};
-use ironlease_types::fleet::{ConductorView, Drained, Time};
+use ironlease_model::{Fleet, Member, Membership, Reservation, departure, drain};
+use ironlease_types::fleet::{ConductorView, DepartureView, Drained, Time};
 
-use super::{HasView, list_all};
+use super::{HasView, Search, list_all, page};
 use crate::call::{Call, ok};
 use crate::error::{Answer, ApiError};
-use crate::route::{Route, Rule, delete, post};
+use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get, post};
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -16,6 +17,15 @@ pub fn routes() -> Vec<Route> {
     vec![
         list_all::<Member>("/fleet/v1/conductors", Rule::WholeFleet, "List the cluster's members"),
         delete("/fleet/v1/conductors/{name}", Rule::Admin, evict, "Evict a conductor"),
+        get("/fleet/v1/departures", Rule::WholeFleet, departures, "List the conductors that have left")
+            .query("missing:flag")
+            .pages::<Membership>(),
+        post(
+            "/fleet/v1/departures/{id}/acknowledge",
+            Rule::Admin,
+            async |call: Call| call.transact(|draft| departure::acknowledge(draft, call.ident())).await,
+            "Say that a conductor is not expected back",
+        ),
         post(
             "/fleet/v1/drain",
             Rule::Admin,
@@ -43,6 +53,41 @@ impl HasView for Member {
             evicted: self.evicted,
         }
     }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[Some(&self.name), Some(&self.conductor_group), Some(&self.version)], &[])
+    }
+}
+
+impl HasView for Membership {
+    const PLURAL: &str = "departures";
+    type View = DepartureView;
+
+    fn view(&self, fleet: &Fleet) -> DepartureView {
+        DepartureView {
+            uuid: self.incarnation.uuid(),
+            name: self.name.clone(),
+            conductor_group: self.conductor_group.clone(),
+            joined_at: Time(self.joined_at),
+            left_at: self.departure.map(|it| Time(it.at)),
+            reason: self.departure.map(|it| it.reason),
+            is_missing: self.is_missing(fleet),
+        }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[Some(&self.name), Some(&self.conductor_group)], &[])
+    }
+}
+
+async fn departures(call: Call) -> Answer {
+    let missing = call.optional_flag("missing")?;
+    call.read(|fleet| {
+        page(&call, fleet, Scope::All, |it: &Membership| {
+            it.departure.is_some() && missing.is_none_or(|wanted| it.is_missing(fleet) == wanted)
+        })
+    })
+    .await
 }
 
 async fn evict(call: Call) -> Answer<()> {

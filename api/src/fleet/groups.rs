@@ -8,15 +8,20 @@ use ironlease_types::fleet::{GroupView, NewGroup, SpreadGroup, Time};
 use strum::IntoEnumIterator;
 
 use super::instances::transact_request;
-use super::{HasView, begun, deleted, going, list_all, show};
-use crate::call::Call;
+use super::search::failed_by;
+use super::{HasView, begun, deleted, going, page, show};
+use crate::call::{Call, parse_word};
 use crate::error::{Answer, ApiError};
-use crate::route::{Route, Rule, delete, post};
+use crate::paging::Scope;
+use crate::route::{Route, Rule, delete, get, post};
 
 pub fn routes() -> Vec<Route> {
     let (all, one, own) = ("/fleet/v1/groups", "/fleet/v1/groups/{id}", Rule::own::<Group>());
     vec![
-        list_all::<Group>(all, Rule::OWN, "List groups"),
+        get(all, Rule::OWN, list, "List groups")
+            .choice::<InstanceState>("state")
+            .query("failed_by:client|fleet")
+            .pages::<Group>(),
         post(
             all,
             Rule::OWN,
@@ -66,6 +71,16 @@ impl HasView for Group {
             updated_at: self.updated_at.map(Time),
         }
     }
+}
+
+async fn list(call: Call) -> Answer {
+    let state = call.param("state").map(|word| parse_word::<InstanceState>("state", word)).transpose()?;
+    let failed_by = failed_by(&call)?;
+    let matches = |it: &Group| {
+        state.is_none_or(|state| it.state == state)
+            && failed_by(it.state == InstanceState::Error, it.hint.as_ref())
+    };
+    call.read(|fleet| page(&call, fleet, Scope::All, matches)).await
 }
 
 fn outcome(group: &Group, _: &Fleet) -> Option<Result<(), ApiError>> {

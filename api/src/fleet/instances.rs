@@ -5,7 +5,9 @@ use ironlease_model::instance::{self, Attachment, DEFAULT_ATTEMPTS, InstanceRequ
 use ironlease_model::network::{AddressRequest, VifRequest};
 use ironlease_model::node::{self, Order, PowerTarget};
 use ironlease_model::placement::resolve_nodes;
-use ironlease_model::{Draft, Fleet, Group, Instance, InstanceState, Needs, Node, Spread, Subject, Tag, Vif};
+use ironlease_model::{
+    Draft, Fleet, Group, Instance, InstanceState, Needs, Node, Record, Spread, Stack, Subject, Tag, Vif,
+};
 use ironlease_types::fleet::{
     AttemptView, InstanceView, NetworkChoice, NewInstance, Reboot, Rebuild, Replace, Report, Rescue,
     SpreadGroup, TicketView, Time,
@@ -14,7 +16,8 @@ use ironlease_types::hardware::Power;
 use ironlease_types::{Id, Refusal, Sealed, Verb};
 
 use super::images::checked_checksum;
-use super::{HasView, WAIT_TIMEOUT, begun, deleted, filter_id, going, page, show};
+use super::search::{code_of, failed_by};
+use super::{HasView, Search, WAIT_TIMEOUT, begun, deleted, filter_id, going, page, show};
 use crate::call::{Call, json_response, parse_word};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -32,7 +35,7 @@ pub fn routes() -> Vec<Route> {
     [
         get(all, Rule::OWN, list, "List instances")
             .choice::<InstanceState>("state")
-            .query("group")
+            .query("group stack:uuid failed_by:client|fleet")
             .pages::<Instance>(),
         post(all, Rule::OWN, create, "Run an image on a node; with wait, 201 once it is active")
             .query("wait:flag")
@@ -118,12 +121,31 @@ impl HasView for Instance {
             updated_at: self.updated_at.map(Time),
         }
     }
+
+    fn is_found(&self, search: &Search, fleet: &Fleet) -> bool {
+        let (image, node) = (self.payload.shown_image(fleet), self.node.and_then(|id| fleet.get(id)));
+        let own = [
+            Some(self.name.as_str()),
+            Some(&image),
+            self.needs.owner.as_deref(),
+            code_of(self.hint.as_ref()),
+        ];
+        let tried = self.attempts.iter().map(|attempt| attempt.node_name.as_deref());
+        let texts = Vec::from_iter(own.into_iter().chain([node.and_then(Node::name)]).chain(tried));
+        search.finds(&texts, &[Some(self.id.uuid()), self.node.map(Id::uuid)])
+    }
 }
 
 async fn list(call: Call) -> Answer {
     let state = call.param("state").map(|word| parse_word::<InstanceState>("state", word)).transpose()?;
-    let matches = |instance: &Instance| state.is_none_or(|state| instance.state == state);
+    let failed_by = failed_by(&call)?;
     call.read(|fleet| {
+        let stack = filter_id::<Stack>(&call, fleet, "stack")?;
+        let matches = |it: &Instance| {
+            state.is_none_or(|state| it.state == state)
+                && (stack.is_none() || it.stack == stack)
+                && failed_by(it.state == InstanceState::Error, it.hint.as_ref())
+        };
         let group = filter_id::<Group>(&call, fleet, "group")?;
         page(&call, fleet, group.map_or(Scope::All, |group| Scope::Tagged(Tag::MemberOf(group))), matches)
     })

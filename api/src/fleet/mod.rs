@@ -11,27 +11,30 @@ mod images;
 mod imports;
 mod instances;
 mod keypairs;
+mod login;
 mod networks;
 mod nodes;
+mod pages;
 mod rollouts;
+mod search;
+mod stacks;
 mod tickets;
 mod webhooks;
 
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use ironlease_model::{Fleet, Key, Record};
 use ironlease_types::{Id, Refusal};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 use uuid::Uuid;
 
-use crate::call::{Call, json_bytes, json_response, ok};
+use self::pages::{list_all, page, page_schema};
+use self::search::Search;
+use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
-use crate::openapi::object;
-use crate::paging::{MAX_PAGE_BYTES, Scope};
 use crate::route::{Route, Rule, get};
 
 /// How long `?wait=true` waits. After that, or if this conductor stops, the answer is 202.
@@ -46,6 +49,8 @@ pub fn routes() -> impl Iterator<Item = Route> {
         instances::routes(),
         groups::routes(),
         rollouts::routes(),
+        stacks::routes(),
+        login::routes(),
         images::routes(),
         events::routes(),
         webhooks::routes(),
@@ -72,19 +77,10 @@ trait HasView: Record {
     fn view_for(&self, _: &Call, fleet: &Fleet) -> Self::View {
         self.view(fleet)
     }
-}
 
-/// The schema of a page that has its items under `plural`.
-fn page_schema<T: JsonSchema>(plural: &str, generator: &mut SchemaGenerator) -> Schema {
-    let mut page = object(&format!("{plural}! next!"));
-    page.ensure_object()["properties"] = json!({plural: generator.subschema_for::<Vec<T>>(), "next": generator.subschema_for::<Option<String>>()});
-    page
-}
-
-impl Route {
-    /// Says that the route answers with a [`page`] of `T`.
-    fn pages<T: HasView>(self) -> Self {
-        self.query("limit:integer marker").answer_schema(|named| page_schema::<T::View>(T::PLURAL, named))
+    /// It may look only at what its view shows to anybody.
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[self.name()], &[Some(self.id().uuid())])
     }
 }
 
@@ -94,12 +90,6 @@ fn show<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
         call.read(|fleet| Ok(ok(&fleet.require::<T>(call.ident())?.view_for(&call, fleet)))).await
     };
     get(path, rule, show, summary).answers::<T::View>()
-}
-
-/// The route that lists every `T`, with no filters.
-fn list_all<T: HasView>(path: &str, rule: Rule, summary: &str) -> Route {
-    let list = async |call: Call| call.read(|fleet| page::<T>(&call, fleet, Scope::All, |_| true)).await;
-    get(path, rule, list, summary).pages::<T>()
 }
 
 /// Answers the POST that made a record.
@@ -148,30 +138,6 @@ async fn going<T: HasView>(call: &Call, record: &T) -> Answer {
 /// Deletes a record that nothing else depends on.
 async fn remove<T: HasView>(call: Call) -> Answer<()> {
     call.transact(|draft| draft.require::<T>(call.ident()).map(|record| draft.delete(record.id()))).await
-}
-
-/// One page of the records that match, oldest first. `next` is set only if more records match.
-fn page<T: HasView>(
-    call: &Call,
-    fleet: &Fleet,
-    scope: Scope<T>,
-    matches: impl Fn(&T) -> bool,
-) -> Result<Response, Refusal> {
-    let limit = call.limit()?;
-    let mut matching = scope
-        .records(fleet, call.marker(fleet)?, false)
-        .filter(|record| call.sees(fleet, *record) && matches(record));
-    let mut out = format!(r#"{{"{}":["#, T::PLURAL).into_bytes();
-    let last = matching.by_ref().enumerate().find(|&(place, record)| {
-        out.extend((place > 0).then_some(b','));
-        // Writing a value to memory cannot fail.
-        let _ = serde_json::to_writer(&mut out, &record.view_for(call, fleet));
-        place + 1 == limit || out.len() > MAX_PAGE_BYTES
-    });
-    let next =
-        last.filter(|_| matching.next().is_some()).map(|(_, last)| call.next_url(limit, last.id(), None));
-    out.extend(format!(r#"],"next":{}}}"#, json!(next)).bytes());
-    Ok(json_bytes(StatusCode::OK, out))
 }
 
 /// A filter's UUID or name. A UUID need not exist any more, because history outlives its subject.

@@ -8,7 +8,7 @@ use ironlease_types::fleet::{
 };
 use ironlease_types::names::{MAX_NAME_CHARS, check_length};
 
-use super::{HasView, created, filter_id, list_all, page, show};
+use super::{HasView, Search, created, filter_id, list_all, page, show};
 use crate::call::Call;
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -82,6 +82,14 @@ impl HasView for Vif {
             instance: self.instance.map(Id::uuid),
             stack: self.stack.map(Id::uuid),
         }
+    }
+
+    fn is_found(&self, search: &Search, fleet: &Fleet) -> bool {
+        let addresses =
+            Vec::from_iter(self.addresses.iter().map(|fixed| fixed.address.to_string())).join(" ");
+        let network = fleet.get(self.network).map(|network| network.name.as_str());
+        let texts = [self.name.as_deref(), network, Some(&addresses), Some(&self.mac_address)];
+        search.finds(&texts, &[Some(self.id.uuid()), self.instance.map(Id::uuid)])
     }
 }
 

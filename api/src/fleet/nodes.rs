@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use ironlease_model::node::{self, NodeFilter};
-use ironlease_model::{Draft, Fleet, Node, Subject, Ticket, faults, ownership};
+use ironlease_model::{Claim, Draft, Fleet, Node, Subject, Tag, Ticket, faults, ownership};
 use ironlease_types::fleet::{
     HoldView, IntakeView, NewIntake, NodeView, Report, TicketView, Time, parse_filter,
 };
 use ironlease_types::{Id, Refusal};
 
-use super::{HasView, page, show};
+use super::search::code_of;
+use super::{HasView, Search, filter_id, page, show};
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -22,7 +23,7 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(4);
 pub fn routes() -> Vec<Route> {
     vec![
         get("/fleet/v1/nodes", Rule::OWN, list, "List nodes, with their conductors and holds")
-            .query("filter")
+            .query("filter conductor code incident:uuid busy_for:integer observed:flag")
             .pages::<Node>(),
         show::<Node>("/fleet/v1/nodes/{id}", Rule::OWN_NODE, "Show a node"),
         post(
@@ -43,7 +44,7 @@ pub fn routes() -> Vec<Route> {
             break_reservation,
             "Take a node from its holder",
         )
-        .query("abort:flag"),
+        .query("abort:flag operation:uuid holder"),
     ]
 }
 
@@ -67,6 +68,7 @@ impl HasView for Node {
             power_state: self.power,
             instance_uuid: self.settings.instance_uuid,
             instance_name: self.settings.instance_name.clone(),
+            instance: if let Some(Claim::Instance(id)) = self.claim { Some(id.uuid()) } else { None },
             resource_class: self.settings.resource_class.clone(),
             failure_domains: fleet.failure_domains_of(self),
             serial_number: self.serial_number.clone(),
@@ -80,6 +82,7 @@ impl HasView for Node {
             reservation: fleet.reservation(subject).map(|reservation| reservation.holder.clone()),
             reserved_since: fleet.reservation(subject).map(|reservation| Time(reservation.since)),
             operation: work.map(|work| work.goal.name().into()),
+            operation_uuid: work.map(|work| work.id.uuid()),
             operation_started_at: work.map(|work| Time(work.started_at)),
             step: work.and_then(|work| work.steps.front()).map(|step| <&str>::from(step).into()),
             intake: self
@@ -93,6 +96,8 @@ impl HasView for Node {
             incident: self.incident().map(Id::uuid),
             boot_verified: self.is_boot_verified,
             hint: self.failure.as_ref().map(|failure| failure.hint.clone()),
+            problem: self.problem(fleet, |_| true).cloned(),
+            is_only_shown: false,
             console_output: None,
         }
     }
@@ -100,15 +105,53 @@ impl HasView for Node {
     /// A list leaves the output out, since it would be most of each page.
     fn view_for(&self, call: &Call, fleet: &Fleet) -> NodeView {
         let failure = self.failure.as_ref().filter(|_| call.is_admin && !call.ident().is_empty());
-        NodeView { console_output: failure.and_then(|it| it.console.clone()), ..self.view(fleet) }
+        let problem = self.problem(fleet, |ticket| call.sees(fleet, ticket)).cloned();
+        NodeView {
+            console_output: failure.and_then(|it| it.console.clone()),
+            problem,
+            is_only_shown: call.is_only_tenant_of(self),
+            ..self.view(fleet)
+        }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        let (settings, failure) = (&self.settings, self.failure.as_ref().map(|failure| &failure.hint));
+        let texts = [
+            settings.name.as_deref(),
+            self.serial_number.as_deref(),
+            settings.instance_name.as_deref(),
+            settings.resource_class.as_deref(),
+            Some(self.state.into()),
+            code_of(failure),
+            self.maintenance_reason(),
+        ];
+        search.finds(&texts, &[Some(self.id.uuid()), settings.instance_uuid])
     }
 }
 
 async fn list(call: Call) -> Answer {
     let filters = call.param("filter").map_or(Ok(Vec::new()), parse_filter).map_err(ApiError::invalid)?;
+    let busy_for = call.param("busy_for").map(str::parse::<u32>).transpose();
+    let busy_for = busy_for.map_err(|_| ApiError::invalid("busy_for must be a number of seconds."))?;
+    let observed = call.optional_flag("observed")?;
+    let now = call.api.cluster.environment().now();
+    let is_busy = |node: &Node, secs| {
+        node.work
+            .as_ref()
+            .is_some_and(|work| now.duration_since(work.started_at).as_secs().max(0) >= i64::from(secs))
+    };
     call.read(|fleet| {
         let filter = NodeFilter::parse(fleet, &filters)?;
-        page(&call, fleet, Scope::All, |node| filter.matches(node))
+        let incident = filter_id::<Ticket>(&call, fleet, "incident")?;
+        let owner = |node: &Node| fleet.owner(Subject::Node(node.id)).map_or("", |owner| &owner.name);
+        let code = |node: &Node| code_of(node.problem(fleet, |ticket| call.sees(fleet, ticket)));
+        page(&call, fleet, incident.map(Tag::InIncident).map_or(Scope::All, Scope::Tagged), |node| {
+            filter.matches(node)
+                && observed.is_none_or(|wanted| node.is_observed() == wanted)
+                && busy_for.is_none_or(|secs| is_busy(node, secs))
+                && call.param("conductor").is_none_or(|name| owner(node) == name)
+                && call.param("code").is_none_or(|wanted| code(node) == Some(wanted))
+        })
     })
     .await
 }
@@ -139,7 +182,11 @@ pub(super) async fn report_machine(
 
 async fn break_reservation(call: Call) -> Answer<()> {
     let abort = call.flag("abort")?;
-    let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), abort)).await?;
+    let operation = call.param("operation").map(str::parse).transpose();
+    let operation =
+        operation.map_err(|_| ApiError::invalid("operation must be the node's operation_uuid."))?;
+    let seen = ownership::Seen { operation, holder: call.param("holder") };
+    let id = call.transact(|draft| ownership::break_reservation(draft, call.ident(), seen, abort)).await?;
     let is_aborting = |node: &Node| node.work.as_ref().is_some_and(|work| work.is_aborted());
     if abort {
         call.api.wait_while(id, ABORT_TIMEOUT, is_aborting).await;

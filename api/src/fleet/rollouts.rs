@@ -4,14 +4,16 @@ use axum::http::StatusCode;
 use ironlease_model::instance::PayloadRequest;
 use ironlease_model::node::Deletion;
 use ironlease_model::rollout::{self, RolloutRequest};
-use ironlease_model::{Fleet, Resource, Rollout, RolloutChange, RolloutState, Turn, TurnState};
+use ironlease_model::{Fleet, Group, Resource, Rollout, RolloutChange, RolloutState, Stack, Turn, TurnState};
 use ironlease_types::fleet::{NewRollout, RolloutView, Time, TurnView};
 use ironlease_types::{Id, Refusal};
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use super::images::checked_checksum;
-use super::{HasView, begun, page, show};
+use super::pages::write_page;
+use super::search::{code_of, failed_by};
+use super::{HasView, Search, begun, filter_id, page, page_schema, show};
 use crate::access::policy::forbidden;
 use crate::call::{Call, ok, parse_word};
 use crate::error::{Answer, ApiError};
@@ -24,7 +26,10 @@ pub fn routes() -> Vec<Route> {
         post(format!("{one}/{word}"), own, move |call| steer(call, to), summary).answers::<RolloutView>()
     };
     vec![
-        get(all, Rule::OWN, list, "List rollouts").choice::<RolloutState>("state").pages::<Rollout>(),
+        get(all, Rule::OWN, list, "List rollouts")
+            .choice::<RolloutState>("state")
+            .query("group stack:uuid failed_by:client|fleet")
+            .pages::<Rollout>(),
         post(
             all,
             Rule::OWN,
@@ -35,7 +40,11 @@ pub fn routes() -> Vec<Route> {
         .body::<NewRollout>()
         .status(202)
         .answers::<RolloutView>(),
-        show::<Rollout>(one, own, "Show a rollout, with each machine's result"),
+        show::<Rollout>(one, own, "Show a rollout, with each machine's result").query("brief:flag"),
+        get(format!("{one}/machines"), own, machines, "List a rollout's machines, in their order")
+            .choice::<TurnState>("state")
+            .query("limit:integer marker search count:flag")
+            .answer_schema(|named| page_schema::<TurnView>("machines", named)),
         delete(one, own, remove, "Forget a rollout that has stopped"),
         verb("pause", RolloutState::Paused, "Begin with no further machine"),
         verb("resume", RolloutState::Running, "Go on with a rollout that is paused or has failed"),
@@ -71,40 +80,81 @@ fn summary(rollout: &Rollout, fleet: &Fleet) -> RolloutView {
     }
 }
 
+fn turn_view(rollout: &Rollout, fleet: &Fleet, place: usize) -> TurnView {
+    let target = rollout.targets[place];
+    let turn = fleet.get(Turn::id_for(rollout.id, place)).cloned().unwrap_or_default();
+    let (member, now_on) = rollout.machine(fleet, target);
+    let node = turn.node.or(now_on.map(|node| node.id));
+    TurnView {
+        node: node
+            .map(Id::uuid)
+            .or(matches!(*rollout.change, RolloutChange::Runbook { .. }).then_some(target)),
+        node_name: node.and_then(|id| fleet.get(id)?.settings.name.clone()),
+        instance: rollout.group().map(|_| target),
+        instance_name: member.map(|member| member.name.clone()),
+        resource: fleet.get::<Resource>(Id::new(target)).map(|resource| resource.path.clone()),
+        state: turn.state,
+        reason: turn.reason,
+        hint: turn.hint,
+    }
+}
+
 impl HasView for Rollout {
     const PLURAL: &str = "rollouts";
     type View = RolloutView;
 
     fn view(&self, fleet: &Fleet) -> RolloutView {
-        let machines = self.targets.iter().enumerate().map(|(place, &target)| {
-            let turn = fleet.get(Turn::id_for(self.id, place)).cloned().unwrap_or_default();
-            let (member, now_on) = self.machine(fleet, target);
-            let node = turn.node.or(now_on.map(|node| node.id));
-            TurnView {
-                node: node
-                    .map(Id::uuid)
-                    .or(matches!(*self.change, RolloutChange::Runbook { .. }).then_some(target)),
-                node_name: node.and_then(|id| fleet.get(id)?.settings.name.clone()),
-                instance: self.group().map(|_| target),
-                instance_name: member.map(|member| member.name.clone()),
-                resource: fleet.get::<Resource>(Id::new(target)).map(|resource| resource.path.clone()),
-                state: turn.state,
-                reason: turn.reason,
-                hint: turn.hint,
-            }
-        });
+        let machines = (0..self.targets.len()).map(|place| turn_view(self, fleet, place));
         RolloutView { machines: Some(machines.collect()), ..summary(self, fleet) }
     }
 
     fn view_for(&self, call: &Call, fleet: &Fleet) -> RolloutView {
-        if call.ident().is_empty() { summary(self, fleet) } else { self.view(fleet) }
+        let is_brief = call.ident().is_empty() || call.flag("brief") == Ok(true);
+        if is_brief { summary(self, fleet) } else { self.view(fleet) }
     }
 }
 
 async fn list(call: Call) -> Answer {
     let state = call.param("state").map(|word| parse_word::<RolloutState>("state", word)).transpose()?;
+    let failed_by = failed_by(&call)?;
     call.read(|fleet| {
-        page(&call, fleet, Scope::All, |it: &Rollout| state.is_none_or(|state| it.state == state))
+        let (group, stack) =
+            (filter_id::<Group>(&call, fleet, "group")?, filter_id::<Stack>(&call, fleet, "stack")?);
+        page(&call, fleet, Scope::All, |it: &Rollout| {
+            state.is_none_or(|state| it.state == state)
+                && (group.is_none() || it.group() == group)
+                && (stack.is_none() || it.stack() == stack)
+                && failed_by(it.state == RolloutState::Failed, it.hint.as_ref())
+        })
+    })
+    .await
+}
+
+/// A marker is a machine's place in the rollout.
+async fn machines(call: Call) -> Answer {
+    let state = call.param("state").map(|word| parse_word::<TurnState>("state", word)).transpose()?;
+    let after = call.param("marker").map(str::parse::<u32>).transpose();
+    let after = after.map_err(|_| ApiError::invalid("The marker is malformed. Follow the link `next`."))?;
+    let search = Search::of(&call)?;
+    let is_wanted = |(_, it): &(usize, TurnView)| {
+        let texts = [
+            it.node_name.as_deref(),
+            it.instance_name.as_deref(),
+            it.resource.as_deref(),
+            code_of(it.hint.as_ref()),
+        ];
+        state.is_none_or(|state| it.state == state) && search.finds(&texts, &[it.node, it.instance])
+    };
+    call.read(|fleet| {
+        let rollout = fleet.require::<Rollout>(call.ident())?;
+        let from = |first| {
+            (first..rollout.targets.len())
+                .map(|place| (place, turn_view(rollout, fleet, place)))
+                .filter(is_wanted)
+        };
+        let total = call.flag("count")?.then(|| from(0).count());
+        let turns = from(after.map_or(0, |place| place as usize + 1));
+        write_page(&call, "machines", total, turns, |(place, turn)| (place.to_string(), turn))
     })
     .await
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use ironlease_model::faults;
 use ironlease_model::{Fleet, Node, Tag, Ticket, TicketEvent};
+use ironlease_types::Id;
 use ironlease_types::fleet::{Resolution, TicketView};
 
-use super::{HasView, filter_id, page, show};
+use super::search::code_of;
+use super::{HasView, Search, filter_id, page, show};
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::paging::Scope;
@@ -19,7 +21,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(45);
 pub fn routes() -> Vec<Route> {
     vec![
         get("/fleet/v1/tickets", Rule::OWN, list, "List repair tickets")
-            .query("state:open|resolved node")
+            .query("state:open|resolved node incident:flag needs_person:flag")
             .pages::<Ticket>(),
         show::<Ticket>("/fleet/v1/tickets/{id}", Rule::own::<Ticket>(), "Show a ticket"),
         post(
@@ -48,6 +50,17 @@ impl HasView for Ticket {
         }
         view
     }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        let texts = [
+            self.node_name.as_deref(),
+            self.serial_number.as_deref(),
+            self.vendor.as_deref(),
+            code_of(Some(&self.hint)),
+            Some(&self.hint.message),
+        ];
+        search.finds(&texts, &[Some(self.id.uuid()), self.node.map(Id::uuid)])
+    }
 }
 
 async fn list(call: Call) -> Answer {
@@ -55,11 +68,15 @@ async fn list(call: Call) -> Answer {
     if !matches!(state, None | Some("open" | "resolved")) {
         return Err(ApiError::invalid("state must be open or resolved."));
     }
+    let (incident, needs_person) = (call.optional_flag("incident")?, call.optional_flag("needs_person")?);
     call.read(|fleet| {
         let node = filter_id::<Node>(&call, fleet, "node")?;
         let tag = node.map(Tag::TicketOf).or((state == Some("open")).then_some(Tag::OpenTicket));
         page(&call, fleet, tag.map_or(Scope::All, Scope::Tagged), |ticket: &Ticket| {
-            state.is_none_or(|state| ticket.state() == state) && (node.is_none() || ticket.node == node)
+            state.is_none_or(|state| ticket.state() == state)
+                && (node.is_none() || ticket.node == node)
+                && incident.is_none_or(|wanted| ticket.node.is_none() == wanted)
+                && needs_person.is_none_or(|wanted| ticket.needs_person == wanted)
         })
     })
     .await

@@ -4,7 +4,7 @@ use ironlease_model::{DeadLetter, Fleet, Outbox};
 use ironlease_types::fleet::{DeadLetterView, Time, WebhookView};
 use serde_json::json;
 
-use super::{HasView, list_all, remove, show};
+use super::{HasView, Search, list_all, remove, show};
 use crate::call::Call;
 use crate::error::Answer;
 use crate::route::{Route, Rule, delete, post};
@@ -36,6 +36,10 @@ impl HasView for Outbox {
             dead_letters: letters.count(),
         }
     }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[Some(&self.shown_url())], &[Some(self.id.uuid())])
+    }
 }
 
 impl HasView for DeadLetter {
@@ -52,6 +56,15 @@ impl HasView for DeadLetter {
             at: Time(self.at),
             requeued: self.requeued,
         }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        let event = self.event.as_ref();
+        let texts = [Some(self.error.as_str()), event.map(|event| event.event_type.as_str())];
+        search.finds(
+            &texts,
+            &[Some(self.id.uuid()), Some(self.outbox.uuid()), event.map(|event| event.subject)],
+        )
     }
 }
 

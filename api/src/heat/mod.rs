@@ -14,6 +14,7 @@ use ironlease_model::{Draft, Fleet, Stack};
 use ironlease_types::{Refusal, RefusalKind, Timestamp};
 use serde_json::{Value, json};
 
+pub(crate) use self::stacks::status_reason;
 use crate::access::policy::own_project;
 use crate::call::Call;
 use crate::error::ApiError;

@@ -53,7 +53,8 @@ pub fn of_stack(stack: &str) -> Vec<Route> {
     ]
 }
 
-fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
+/// With what it is waiting for, if anything.
+pub(crate) fn status_reason(fleet: &Fleet, stack: &Stack) -> String {
     let waiting =
         stack.snapshots(fleet).find_map(|snapshot| snapshot.trouble(fleet)).filter(|_| stack.is_running());
     let waiting = waiting
@@ -63,12 +64,16 @@ fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
         })
         .or_else(|| stack.obstacle(fleet).map(|obstacle| format!(". It is waiting for {obstacle}")))
         .unwrap_or_default();
+    format!("{}{waiting}", stack.status.reason)
+}
+
+fn summary(call: &Call, fleet: &Fleet, stack: &Stack) -> Value {
     json!({
         "id": stack.id,
         "stack_name": stack.name,
         "description": stack.description,
         "stack_status": stack.status.to_string(),
-        "stack_status_reason": format!("{}{waiting}", stack.status.reason),
+        "stack_status_reason": status_reason(fleet, stack),
         "hint": stack.status.hint,
         "creation_time": time(stack.created_at),
         "updated_time": stack.updated_at.map(time),

@@ -162,16 +162,6 @@ struct Order<T: 'static> {
     descending: bool,
 }
 
-impl Call {
-    pub fn sorts_descending(&self) -> Result<bool, Refusal> {
-        match self.param("sort_dir").unwrap_or("asc") {
-            "asc" => Ok(false),
-            "desc" => Ok(true),
-            other => Err(Refusal::invalid(format!("sort_dir must be asc or desc, not '{}'.", quoted(other)))),
-        }
-    }
-}
-
 impl<T: Listed> Order<T> {
     fn of(call: &Call) -> Result<Self, Refusal> {
         let (descending, key) =

@@ -2,6 +2,7 @@
 
 mod ports;
 mod relay;
+mod screen;
 mod socket;
 
 pub use self::ports::{SerialPorts, SerialSettings};

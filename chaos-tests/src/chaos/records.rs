@@ -310,8 +310,15 @@ impl State {
 
     /// The keys that `baseline` lacks, and that nothing is meant to keep after a delete.
     pub fn added_since<'a>(&'a self, baseline: &'a Self) -> impl Iterator<Item = &'a String> {
-        const KEPT: [Kind; 6] =
-            [Kind::Member, Kind::Quarantine, Kind::StoreMark, Kind::Sweep, Kind::Ticket, Kind::Trial];
+        const KEPT: [Kind; 7] = [
+            Kind::Member,
+            Kind::Membership,
+            Kind::Quarantine,
+            Kind::StoreMark,
+            Kind::Sweep,
+            Kind::Ticket,
+            Kind::Trial,
+        ];
         // What an inspection has found goes only with its node.
         const FOUND: [&str; 3] = ["inventories/", "live/port/", "unique/port/address/"];
         let is_kept = |key: &str, record: &Record| {

@@ -62,7 +62,7 @@ fn rewritten(key: Key, value: &str) -> Vec<u8> {
         of::<model::Part>, of::<model::Resource>, of::<model::Snapshot>, of::<model::Stack>,
         of::<model::Identity>, of::<model::Sweep>, of::<model::Upload>, of::<model::StoreMark>,
         of::<model::VolumeConnector>, of::<model::VolumeTarget>, of::<model::Group>, of::<model::Rollout>,
-        of::<model::Turn>,
+        of::<model::Turn>, of::<model::Membership>,
     ];
     kinds.iter().find_map(|of| of(key, value)).unwrap()
 }
@@ -79,7 +79,7 @@ async fn every_stored_value_is_read_and_every_record_is_written_back_whole() {
     assert!(stored == texts(backup.entries), "the store and its backup differ");
 
     let passing: Vec<(String, String)> = read(files.path().join("passing-values.json"));
-    let later = ["2/records", "6/groups", "6/intake", "6/rolling"]
+    let later = ["2/records", "6/groups", "6/intake", "6/rolling", "6/departures"]
         .map(|file| read::<BTreeMap<String, String>>(format!("{FIXTURES}/format-{file}.json")));
     let (mut kinds, mut lost) = (BTreeSet::new(), Vec::new());
     for (key, value) in stored.into_iter().chain(passing).chain(later.into_iter().flatten()) {

@@ -1,4 +1,6 @@
-//! The manual's tables, against the code.
+//! The manual's tables, against the code, and its links.
+
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use ironlease::config::{SETTINGS, Setting};
@@ -47,4 +49,42 @@ fn the_manual_lists_every_setting_with_its_default() -> Result<()> {
         "| key | default | meaning |\n| --- | --- | --- |\n",
         SETTINGS.iter().map(row).collect(),
     )
+}
+
+/// As GitHub makes them of the page's headings.
+fn anchors(page: &Path) -> Result<Vec<String>> {
+    let anchor = |heading: &str| {
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    Ok(std::fs::read_to_string(page)?.lines().filter(|line| line.starts_with('#')).map(anchor).collect())
+}
+
+#[test]
+fn every_link_of_the_manual_leads_to_a_file_and_a_heading() -> Result<()> {
+    let (mut broken, mut links) = (Vec::new(), 0);
+    for directory in ["..", ".", "guides"].map(|name| Path::new(DOCS).join(name)) {
+        for entry in std::fs::read_dir(&directory)? {
+            let page = entry?.path();
+            if page.extension().is_none_or(|extension| extension != "md") {
+                continue;
+            }
+            let text = std::fs::read_to_string(&page)?;
+            let targets = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+            for target in targets.filter(|target| !target.contains("://")) {
+                let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+                let file = if file.is_empty() { page.clone() } else { directory.join(file) };
+                if !file.exists() || !(anchor.is_empty() || anchors(&file)?.iter().any(|it| it == anchor)) {
+                    broken.push(format!("{}: {target}", page.display()));
+                }
+                links += 1;
+            }
+        }
+    }
+    assert!(links > 100 && broken.is_empty(), "of {links} links: {broken:#?}");
+    Ok(())
 }

@@ -137,6 +137,6 @@ impl Fleet {
     }
 }
 
-fn as_node<T: Record>(record: &T) -> Option<&Node> {
+pub(crate) fn as_node<T: Record>(record: &T) -> Option<&Node> {
     (record as &dyn std::any::Any).downcast_ref()
 }

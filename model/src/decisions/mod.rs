@@ -4,6 +4,7 @@ pub mod agent;
 pub mod allocation;
 pub mod audit;
 pub mod chassis;
+pub mod departure;
 pub mod deploy_template;
 pub mod drain;
 pub mod faults;

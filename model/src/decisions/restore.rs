@@ -10,7 +10,7 @@ pub fn unfinished_mark() -> Vec<u8> {
 
 /// Whether a record means anything outside the store that it was written to.
 pub fn outlives_its_store(kind: Kind) -> bool {
-    !kind.is_leased() && kind != Kind::Sweep
+    !kind.is_leased() && !matches!(kind, Kind::Sweep | Kind::Membership)
 }
 
 impl Node {

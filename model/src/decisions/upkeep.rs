@@ -6,12 +6,14 @@ use uuid::Uuid;
 
 use crate::cache::Fleet;
 use crate::records::{
-    DeadLetter, Event, Identity, Instance, Node, Receipt, Record, Revision, Stack, Sweep, Ticket, Trial,
+    DeadLetter, Event, Identity, Instance, Membership, Node, Receipt, Record, Revision, Stack, Sweep, Ticket,
+    Trial,
 };
 use crate::transaction::Draft;
 
 /// How many resolved tickets, trials and dead letters are kept, of each.
 pub const KEPT_RECORDS: usize = 10_000;
+const KEPT_STAYS: usize = 1000;
 /// Fits one transaction, events included.
 const DROPPED_AT_ONCE: usize = 24;
 
@@ -83,10 +85,13 @@ pub fn old_events<'a>(
 
 /// Deletes some of the records that are past keeping. Returns whether there were any.
 pub fn drop_old_records(draft: &mut Draft) -> bool {
-    let now = draft.now;
+    let (fleet, now) = (draft.fleet, draft.now);
     drop_oldest::<Receipt>(draft, 0, |receipt| receipt.expires <= now)
         || drop_oldest::<Receipt>(draft, Receipt::KEPT, |_| true)
         || drop_oldest::<Ticket>(draft, KEPT_RECORDS, |ticket| !ticket.is_open())
+        || drop_oldest::<Membership>(draft, KEPT_STAYS, |stay| {
+            stay.departure.is_some() && !stay.is_missing(fleet)
+        })
         || drop_oldest::<Trial>(draft, KEPT_RECORDS, |_| true)
         || drop_oldest::<DeadLetter>(draft, KEPT_RECORDS, |_| true)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ironlease_types::fleet::DepartureReason;
 use ironlease_types::{Id, Timestamp, Unknown, is_default};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Outbox, Record, Revision, Subject, Summary};
+use super::{Outbox, Record, Revision, Subject, Summary, Tag};
 
 /// One stay of a conductor in the cluster. It joins again under a new one.
 pub enum Incarnation {}
@@ -47,6 +48,39 @@ impl Record for Member {
 impl Member {
     pub fn id_for(name: &str) -> Id<Self> {
         Id::derived(&[name.as_bytes()])
+    }
+}
+
+/// One stay of a conductor. It hangs on no lease, and so is left to tell of the departure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Membership {
+    pub incarnation: Id<Incarnation>,
+    pub name: String,
+    pub conductor_group: String,
+    pub joined_at: Timestamp,
+    pub departure: Option<Departure>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Departure {
+    /// For a lost lease, when a member noticed.
+    pub at: Timestamp,
+    pub reason: DepartureReason,
+    /// It came back, or an admin has said that it will not.
+    pub is_settled: bool,
+}
+
+impl Record for Membership {
+    fn tags(&self) -> Vec<Tag> {
+        Vec::from_iter(self.departure.is_none().then_some(Tag::Present))
+    }
+}
+
+impl Membership {
+    pub fn id_for(incarnation: Id<Incarnation>) -> Id<Self> {
+        Id::new(incarnation.uuid())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use ironlease_types::fleet::TicketView;
+use ironlease_types::fleet::{DepartureReason, TicketView};
 use ironlease_types::hardware::Power;
 use ironlease_types::{Hint, Id, State};
 use serde::Serialize;
@@ -53,7 +53,7 @@ pub enum Summary<'a> {
 #[serde(untagged)]
 pub(crate) enum Occurrence<'a> {
     #[strum(serialize = "node.taken_over")]
-    TakenOver { uuid: Id<Node>, operation: &'a str },
+    TakenOver { uuid: Id<Node>, operation: &'a str, from: Option<&'a str>, to: Option<&'a str> },
     #[strum(serialize = "node.reservation_broken")]
     ReservationBroken { uuid: Id<Node>, holder: Option<&'a str>, abort: bool },
     /// The first conductor could not reach its BMC or its agent, and the second could.
@@ -71,6 +71,8 @@ pub(crate) enum Occurrence<'a> {
     DeletionForced { uuid: Id<Node>, provision_state: State },
     #[strum(serialize = "node.rules_applied")]
     RulesApplied { uuid: Id<Node>, rules: &'a [Id<InspectionRule>], log: &'a [String] },
+    #[strum(serialize = "member.left")]
+    MemberLeft { name: &'a str, conductor_group: &'a str, reason: DepartureReason },
     #[strum(serialize = "hint.published")]
     HintPublished(&'a Hint),
     #[strum(serialize = "ticket.opened")]
@@ -110,7 +112,7 @@ pub(crate) struct StatusChange<'a> {
     pub hint: Option<&'a Hint>,
 }
 
-/// Every type of event. A member goes with its lease, and so without one.
+/// Every type of event. A member's record goes with its lease, so `member.left` stands for its deletion.
 pub static EVENT_TYPES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let changes = Summary::VARIANTS
         .iter()

@@ -33,6 +33,8 @@ pub enum Tag {
     ServedFrom(Box<str>),
     /// Open tickets of conductors that cannot reach the BMCs.
     Blind,
+    /// Memberships whose end has not been recorded.
+    Present,
     InMaintenance,
     /// Nodes with a value that lists are often filtered by.
     NodeWith(Facet, Box<str>),

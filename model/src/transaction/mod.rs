@@ -1,5 +1,6 @@
 //! A transaction in the making.
 
+mod particulars;
 mod plan;
 mod project;
 

@@ -4,10 +4,12 @@ use std::any::Any;
 
 use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal, RefusalKind};
+use serde_json::json;
 
+use super::particulars::{note_changes, note_reasons};
 use super::{Draft, Origin, audience, require_within};
-use crate::cache::{Fleet, unique_keys};
-use crate::records::{Context, Event, Key, Node, Record, Revision, encode, format};
+use crate::cache::{Fleet, as_node, unique_keys};
+use crate::records::{Context, Event, Key, Record, Revision, encode, format};
 
 /// A finished draft, in the store's terms.
 #[derive(Debug, Default)]
@@ -103,17 +105,20 @@ impl<T: Record> Written for Write<T> {
         self.move_unique_keys(plan, draft.fleet)?;
 
         let announcement = match (old.and_then(T::summary), new.and_then(T::summary)) {
-            (None, Some(summary)) => Some(("created", summary)),
-            (Some(summary), None) => Some(("deleted", summary)),
-            (Some(before), Some(summary)) if self.announce || before != summary => Some(("updated", summary)),
+            (None, Some(summary)) => Some(("created", json!(summary))),
+            (Some(summary), None) => Some(("deleted", json!(summary))),
+            (Some(before), Some(summary)) if self.announce || before != summary => {
+                let mut data = json!(summary);
+                note_changes(&mut data, &json!(before));
+                if let Some((before, node)) = old.and_then(as_node).zip(new.and_then(as_node)) {
+                    note_reasons(&mut data, draft, before, node);
+                }
+                Some(("updated", data))
+            }
             _ => None,
         };
-        if let Some((what, summary)) = announcement {
-            draft.events.push((
-                format!("{}.{what}", T::KIND.word()),
-                self.id.uuid(),
-                serde_json::json!(summary),
-            ));
+        if let Some((what, data)) = announcement {
+            draft.events.push((format!("{}.{what}", T::KIND.word()), self.id.uuid(), data));
         }
         Ok(())
     }
@@ -157,6 +162,6 @@ pub(crate) fn require_readable(fleet: &Fleet, format: u32) -> Result<(), Refusal
 
 /// An operation stays in the trace that started it, whatever else writes to its node meanwhile.
 pub(crate) fn keeps_its_trace<T: Record>(old: Option<&T>, new: Option<&T>) -> bool {
-    let operation = |record: &T| Some((record as &dyn Any).downcast_ref::<Node>()?.work.as_ref()?.id);
+    let operation = |record: &T| Some(as_node(record)?.work.as_ref()?.id);
     old.and_then(operation).is_some_and(|running| new.and_then(operation) == Some(running))
 }

@@ -79,7 +79,7 @@ groups:
         expr: sum(ironlease_open_tickets{kind="fleet"}) > 0
         labels: {severity: critical}
         annotations:
-          summary: "A conductor group has more failing hosts than automation may hold."
+          summary: "An incident is open, since many nodes have failed with one cause."
           runbook: docs/runbook.md#ironleasemanyhostsfailing
 
       - alert: IronleaseTicketNeedsPerson

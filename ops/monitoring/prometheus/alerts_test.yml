@@ -141,7 +141,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: A conductor group has more failing hosts than automation may hold.
+              summary: An incident is open, since many nodes have failed with one cause.
               runbook: docs/runbook.md#ironleasemanyhostsfailing
 
   - interval: 1m

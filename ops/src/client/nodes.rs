@@ -91,10 +91,17 @@ impl Action {
             Self::Show { node } => return console.show(&shown(console, &node).await?),
             Self::Console(options) => return options.open(&console.client).await,
             Self::BreakReservation { node, abort } => {
-                console
-                    .client
-                    .delete(&format!("{}/reservation?abort={abort}", path_of("nodes", &node)))
-                    .await?;
+                let path = path_of("nodes", &node);
+                let seen = console.client.get(&path).await?;
+                if seen["operation"].is_null() {
+                    console.progress("The node has no operation, so there is no reservation to break.");
+                } else {
+                    let only = seen["operation_uuid"]
+                        .as_str()
+                        .map(|uuid| format!("&operation={uuid}"))
+                        .unwrap_or_default();
+                    console.client.delete(&format!("{path}/reservation?abort={abort}{only}")).await?;
+                }
                 return console.show(&shown(console, &node).await?);
             }
             Self::Report { nodes, reason } => {

@@ -13,6 +13,7 @@ mod imported;
 mod instance;
 mod node;
 mod rollout;
+mod stack;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ pub use self::imported::*;
 pub use self::instance::*;
 pub use self::node::*;
 pub use self::rollout::*;
+pub use self::stack::*;
 use crate::Timestamp;
 
 // A timestamp with a schema, which schemars has only for another major version of jiff.

@@ -19,6 +19,8 @@ pub struct NodeView<H = Hint> {
     pub power_state: Option<Power>,
     pub instance_uuid: Option<Uuid>,
     pub instance_name: Option<String>,
+    /// Set if that instance is one of this API's, and not one of Nova's or an allocation.
+    pub instance: Option<Uuid>,
     pub resource_class: Option<String>,
     /// Its rack and the like, by the property's name.
     #[serde(default)]
@@ -37,6 +39,8 @@ pub struct NodeView<H = Hint> {
     pub reservation: Option<String>,
     pub reserved_since: Option<Time>,
     pub operation: Option<String>,
+    #[serde(default)]
+    pub operation_uuid: Option<Uuid>,
     pub operation_started_at: Option<Time>,
     pub step: Option<String>,
     /// Set until it has come to its end.
@@ -54,7 +58,12 @@ pub struct NodeView<H = Hint> {
     #[serde(default)]
     pub boot_verified: bool,
     pub hint: Option<H>,
-    /// The end of the serial console's output in that failure. Only an admin who asks for the one node gets it.
+    /// The caller has it only as the tenant of a service such as Nova, and can neither command it nor read its tickets.
+    #[serde(default)]
+    pub is_only_shown: bool,
+    /// What is wrong with it now: the hint of its open ticket, or of a failure that still keeps it out of service.
+    pub problem: Option<H>,
+    /// The end of the serial console's output in its last failure. Only an admin who asks for the one node gets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub console_output: Option<String>,
 }

@@ -1,8 +1,10 @@
-// What the console can change. Each button asks first, and says what will happen.
+// What the console can change. Each button asks first and says what will happen, and only a role that may use it gets it.
 
+import { withQuery } from "./address.js";
 import { change, path } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { fill, find, h } from "./dom.js";
+import { isAdmin, mayChange } from "./login.js";
 import { labelOf } from "./parts.js";
 
 const NOTICE_MS = 6000;
@@ -42,6 +44,7 @@ const checkbox = (name, label) =>
 
 /** @param {Machine} node */
 export function powerButtons(node) {
+  if (!mayChange() || node.is_only_shown) return null;
   const isInUse = node.provision_state === "active";
   const targets = { "Power on": "power on", "Power off": "power off", Reboot: "rebooting" };
   return Object.entries(targets).map(([verb, target]) => {
@@ -64,6 +67,7 @@ export function powerButtons(node) {
 
 /** @param {Machine} node */
 export function maintenanceButtons(node) {
+  if (!isAdmin()) return null;
   const url = path`/v1/nodes/${node.uuid}/maintenance`;
   const begin = {
     title: `Put ${labelOf(node)} in maintenance?`,
@@ -96,6 +100,9 @@ export function maintenanceButtons(node) {
 
 /** @param {Machine} node */
 export function breakButton(node) {
+  if (!isAdmin() || !node.operation_uuid || !node.reservation) return null;
+  // The server refuses if these have changed, so that no later operation is hit.
+  const seen = { operation: node.operation_uuid, holder: node.reservation };
   const question = {
     title: `Break the reservation of ${labelOf(node)}?`,
     isDangerous: true,
@@ -108,18 +115,19 @@ export function breakButton(node) {
       checkbox("abort", "Fail the operation instead"),
     ],
     async submit(/** @type {Record<string, string>} */ { abort }) {
-      await change("DELETE", path`/fleet/v1/nodes/${node.uuid}/reservation?abort=${Boolean(abort)}`);
+      const query = { ...seen, abort: String(Boolean(abort)) };
+      await change("DELETE", withQuery(path`/fleet/v1/nodes/${node.uuid}/reservation`, query));
       report(`The reservation of ${labelOf(node)} is broken.`);
     },
   };
-  return node.operation !== null && button("Break reservation", question, node.uuid);
+  return button("Break reservation", question, JSON.stringify(seen));
 }
 
 /** @param {Ticket} ticket */
 export function resolveButton(ticket) {
   const effect = ticket.node
     ? "The node is checked first, and one that is unclaimed and failed may be powered off and on. If it is still broken the ticket stays open."
-    : "The standing holds are accepted: they stay, and no longer count against the cap.";
+    : "The incident ends, and each of its nodes is checked. If the cap on holds had been reached, the standing holds stay and no longer count against it.";
   const question = {
     title: `Resolve the ticket of ${ticket.node_name ?? ticket.node ?? "the fleet"}?`,
     body: [
@@ -135,5 +143,52 @@ export function resolveButton(ticket) {
       );
     },
   };
-  return ticket.state === "open" && button("Resolve", question, ticket.uuid);
+  return (
+    isAdmin() &&
+    ticket.state === "open" &&
+    button("Resolve", question, `${ticket.uuid} ${ticket.needs_person}`)
+  );
+}
+
+/** What each verb does, and the states that take it. */
+const STEERING = {
+  Pause: {
+    effect: "It begins with no further machine until it is resumed.",
+    states: ["running"],
+    done: "paused",
+  },
+  Resume: { effect: "It goes on with its next machines.", states: ["paused", "failed"], done: "resumed" },
+  Cancel: {
+    effect: "It begins with no further machine, for good.",
+    states: ["running", "paused", "failed"],
+    done: "cancelled",
+  },
+};
+
+/** @param {Rollout} rollout */
+export const rolloutButtons = ({ uuid, name, state }) =>
+  Object.entries(STEERING).map(([verb, { effect, states, done }]) => {
+    const question = {
+      title: `${verb} the rollout ${name}?`,
+      isDangerous: verb === "Cancel",
+      body: h("p", {}, effect),
+      async submit() {
+        await change("POST", path`/fleet/v1/rollouts/${uuid}/${verb.toLowerCase()}`);
+        report(`The rollout ${name} is ${done}.`);
+      },
+    };
+    return mayChange() && states.includes(state) && button(`${verb} rollout`, question, uuid);
+  });
+
+/** @param {Departure} departure */
+export function acknowledgeButton({ uuid, name, is_missing }) {
+  const question = {
+    title: `Is ${name} gone for good?`,
+    body: h("p", {}, "It no longer counts as a problem. Its departure stays on record."),
+    async submit() {
+      await change("POST", path`/fleet/v1/departures/${uuid}/acknowledge`);
+      report(`${name} is no longer expected back.`);
+    },
+  };
+  return isAdmin() && is_missing && button("Acknowledge", question, uuid);
 }

@@ -1,9 +1,10 @@
 // Requests to the conductor that served the page, and the login that they carry.
 
+import { withQuery } from "./address.js";
+import { authorization, base64, forget, keep } from "./credentials.js";
 import { ask, field } from "./dialog.js";
-import { find, h } from "./dom.js";
+import { h } from "./dom.js";
 
-const LOGIN = "ironlease.authorization";
 /** Longer than the check of a ticket. */
 const CHANGE_TIMEOUT_MS = 60_000;
 const READ_TIMEOUT_MS = 15_000;
@@ -35,9 +36,6 @@ let loggingIn = null;
 /** Whether any request has succeeded, so that the page may hold what its login could read. */
 let hasRead = false;
 
-/** @param {string} text */
-const base64 = (text) => btoa(String.fromCodePoint(...new TextEncoder().encode(text)));
-
 function logIn() {
   loggingIn ??= ask({
     title: "Log in",
@@ -52,28 +50,12 @@ function logIn() {
       if (!/^[!-~]*$/.test(token.trim()))
         throw new Error("A token has only ASCII letters, digits and signs.");
       const login = token ? `Bearer ${token.trim()}` : `Basic ${base64(`${user}:${password}`)}`;
-      const response = await send("/fleet/v1/nodes?limit=1", {}, login);
-      if (response.status === 401 || response.status === 429) throw await refusalOf(response);
-      sessionStorage.setItem(LOGIN, login);
-      offerLogout();
+      const response = await send("/fleet/v1/login", {}, login);
+      if (!response.ok) throw await refusalOf(response);
+      keep(login);
     },
   }).finally(() => (loggingIn = null));
   return loggingIn;
-}
-
-export function offerLogout() {
-  const button = find("#logout");
-  button.hidden = !sessionStorage.getItem(LOGIN);
-  button.onclick = logOut;
-}
-
-/** Loads the console anew, so that the next login gets none of this one's pages or pending changes. */
-function logOut() {
-  sessionStorage.removeItem(LOGIN);
-  history.replaceState(null, "", location.pathname);
-  location.reload();
-  // Requests wait for this, until the page is gone.
-  loggingIn = new Promise(() => {});
 }
 
 /**
@@ -115,14 +97,17 @@ async function refusalOf(response) {
 async function request(url, options = {}) {
   for (;;) {
     await loggingIn;
-    const login = sessionStorage.getItem(LOGIN);
+    const login = authorization();
     const response = await send(url, options, login);
     hasRead ||= response.ok;
     if (response.ok) return response;
     if (response.status !== 401) throw await refusalOf(response);
-    if (loggingIn || login !== sessionStorage.getItem(LOGIN)) continue;
-    if (hasRead || login) logOut();
-    else await logIn();
+    if (loggingIn || login !== authorization()) continue;
+    if (hasRead || login) {
+      forget();
+      // Requests wait for this, until the page is gone.
+      loggingIn = new Promise(() => {});
+    } else await logIn();
   }
 }
 
@@ -130,7 +115,8 @@ async function request(url, options = {}) {
  * @param {string} url
  * @returns {Promise<any>}
  */
-export const get = async (url) => (await request(url)).json();
+export const get = async (url, timeoutMs = 0) =>
+  (await request(url, timeoutMs ? { signal: AbortSignal.timeout(timeoutMs) } : {})).json();
 
 /**
  * @param {string} method
@@ -141,21 +127,25 @@ export const change = (method, url, body) =>
   request(url, { method, body: body ? JSON.stringify(body) : null });
 
 /**
- * A role that may not read something sees none of it.
- * @param {Promise<any[]>} reading
+ * The start of a list in /fleet/v1.
+ * @param {string} plural
+ * @param {Record<string, string>} query
+ * @returns {Promise<Some<any>>}
  */
-export const ifAllowed = (reading) =>
-  reading.catch((error) => (error instanceof Refused && error.status === 403 ? [] : Promise.reject(error)));
+export async function some(plural, query, limit = 1) {
+  const page = await get(withQuery(`/fleet/v1/${plural}`, { ...query, limit: String(limit), count: "true" }));
+  return { items: page[plural], total: page.total };
+}
 
 /**
  * Every page of a list in /fleet/v1.
  * @param {string} plural
  * @returns {Promise<any[]>}
  */
-export async function list(plural, query = "") {
+export async function list(plural) {
   const items = [];
   /** @type {string | null} */
-  let search = query;
+  let search = "";
   while (search !== null) {
     const page = await get(`/fleet/v1/${plural}${search}`);
     items.push(...page[plural]);

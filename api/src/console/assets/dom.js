@@ -65,7 +65,7 @@ function patch(parent, wanted) {
  */
 function hasSameShell(old, node) {
   if (!(old instanceof Element)) return false;
-  const isControl = old.matches("a:not([data-key]), button:not([data-key])");
+  const isControl = old.matches("a, button");
   return !isControl && old.cloneNode().isEqualNode(node.cloneNode());
 }
 

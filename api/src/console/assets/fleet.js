@@ -1,30 +1,37 @@
 // The console's copy of the fleet: listed once, then kept current by the event stream.
 
-import { Refused, follow, get, ifAllowed, list, messageOf, path } from "./api.js";
+import { Refused, follow, get, list, messageOf, path, some } from "./api.js";
+import { login, seesWholeFleet } from "./login.js";
 
-const TYPES = "node.*,ticket.*,stack.status,dead_letter.*,member.*";
+const TYPES = "node.*,hint.*,ticket.*,instance.*,group.*,rollout.*,stack.status,dead_letter.*,member.*";
 const TICK_MS = 300;
-/** The end of a lease leaves no event, so conductors are polled. */
+/** The conductors are polled, which also shows that this one still answers. */
 const CONDUCTORS_MS = 2000;
 /** How often everything is listed while there is no stream. */
 const RELIST_MS = 10_000;
+/** And while there is one: no event tells a project that a node has left it, or that some operations have ended. */
+const LIVE_RELIST_MS = 60_000;
 /** With more nodes to read than this, listing them all is cheaper. */
 const MAX_SINGLE_READS = 40;
-const REMEMBER_GONE_MS = 15 * 60_000;
+/** How many of each kind of trouble are named. The rest are counted. */
+const NAMED = 4;
 
 export const fleet = {
   /** @type {Map<string, Machine>} */
   nodes: new Map(),
   /** @type {Conductor[]} */
   conductors: [],
-  /** When each conductor that this page has seen was first missed. @type {Map<string, number>} */
-  gone: new Map(),
-  /** The open ones. @type {Ticket[]} */
-  tickets: [],
-  /** @type {Stack[]} */
-  failedStacks: [],
-  /** @type {{dead_letters: number}[]} */
-  webhooks: [],
+  /** @type {Some<Departure>} */
+  missing: { items: [], total: 0 },
+  /** @type {Some<Ticket>} */
+  incidents: { items: [], total: 0 },
+  openTickets: 0,
+  ticketsForPeople: 0,
+  /** By their noun, and then by who is to blame. @type {Map<string, Record<"fleet" | "client", Some<Undertaking>>>} */
+  failures: new Map(),
+  /** @type {Some<Rollout>} */
+  paused: { items: [], total: 0 },
+  deadLetters: 0,
   /** When all this was last known to be right. @type {number | null} */
   confirmedAt: null,
   isLive: false,
@@ -32,18 +39,32 @@ export const fleet = {
   outage: null,
 };
 
-/** Heat's routes name a project even when they list those of all. */
-export const STACKS = "/heat/v1/default/stacks?global_tenant=true";
+async function readTickets() {
+  const [open, forPeople, incidents] = await Promise.all([
+    some("tickets", { state: "open" }),
+    some("tickets", { state: "open", incident: "false", needs_person: "true" }),
+    some("tickets", { state: "open", incident: "true" }, NAMED),
+  ]);
+  Object.assign(fleet, { openTickets: open.total, ticketsForPeople: forPeople.total, incidents });
+}
+
+/** @param {string} noun */
+async function readFailures(noun) {
+  const read = (/** @type {string} */ blamed) =>
+    some(`${noun}s`, { failed_by: blamed, sort_dir: "desc" }, NAMED);
+  fleet.failures.set(noun, { fleet: await read("fleet"), client: await read("client") });
+}
 
 /** How to list each topic anew. @type {Record<string, () => Promise<unknown>>} */
 const LISTS = {
   node: async () => (fleet.nodes = new Map((await list("nodes")).map((node) => [node.uuid, node]))),
-  ticket: async () => (fleet.tickets = await ifAllowed(list("tickets", "?state=open"))),
-  stack: async () =>
-    (fleet.failedStacks = await ifAllowed(
-      get(`${STACKS}&status=FAILED&limit=100`).then((page) => page.stacks),
-    )),
-  dead_letter: async () => (fleet.webhooks = await ifAllowed(list("webhooks"))),
+  ticket: readTickets,
+  ...Object.fromEntries(["instance", "group", "stack"].map((noun) => [noun, () => readFailures(noun)])),
+  async rollout() {
+    await readFailures("rollout");
+    fleet.paused = await some("rollouts", { state: "paused" }, NAMED);
+  },
+  dead_letter: async () => seesWholeFleet() && (fleet.deadLetters = (await some("dead_letters", {})).total),
 };
 
 const staleTopics = new Set(Object.keys(LISTS));
@@ -66,13 +87,16 @@ function apply({ type, at, subject, data }) {
     const isBusy = data.target_provision_state || data.target_power_state;
     Object.assign(node, { name, provision_state, power_state, instance_uuid });
     node.operation_started_at = isBusy ? (node.operation_started_at ?? at) : null;
-    // The event has no holds and no hint, and does not say when another conductor group takes the node.
-    const isPlain = isBusy && !data.maintenance && !data.last_error && !node.holds.length && !node.hint;
+    // The event has no holds and no problem, and does not say when another conductor group takes the node.
+    const isPlain = isBusy && !data.maintenance && !data.last_error && !node.holds.length && !node.problem;
     if (!isPlain) staleNodes.add(subject);
-  } else if (topic === "node") {
+  } else if (topic === "node" || (topic === "hint" && node)) {
     staleNodes.add(subject);
   } else if (topic in LISTS) {
     staleTopics.add(topic);
+    // A ticket is its node's problem, and an incident's may be that of any.
+    if (topic === "ticket" && data.node) staleNodes.add(data.node);
+    else if (topic === "ticket") staleTopics.add("node");
   }
 }
 
@@ -87,16 +111,15 @@ async function readNode(uuid) {
 }
 
 async function readConductors() {
+  // A login's role can change while it lasts.
+  Object.assign(login, await get("/fleet/v1/login"));
+  if (!seesWholeFleet()) return;
   const roster = () => JSON.stringify(fleet.conductors.map((one) => [one.name, one.joined_at, one.evicted]));
-  const [before, known] = [roster(), fleet.conductors];
-  fleet.conductors = await ifAllowed(list("conductors"));
-  known.forEach(({ name }) => fleet.gone.set(name, Date.now()));
-  for (const [name, since] of fleet.gone) {
-    const isThere = fleet.conductors.some((conductor) => conductor.name === name);
-    if (isThere || Date.now() - since > REMEMBER_GONE_MS) fleet.gone.delete(name);
-  }
+  const before = roster();
+  fleet.conductors = await list("conductors");
   // Any node may have another owner now.
   if (roster() !== before) staleTopics.add("node");
+  fleet.missing = await some("departures", { missing: "true", sort_dir: "desc" }, NAMED);
 }
 
 /** Returns how long a pause the conductor has earned: a large fleet is not listed back to back. */
@@ -107,7 +130,7 @@ async function catchUp() {
   staleTopics.clear();
   staleNodes.clear();
   await Promise.all([...topics.map((topic) => LISTS[topic]?.()), ...uuids.map(readNode)]);
-  return topics.includes("node") ? Math.min(4 * (performance.now() - began), RELIST_MS) : 0;
+  return topics.length ? Math.min(4 * (performance.now() - began), RELIST_MS) : 0;
 }
 
 async function keepFollowing() {
@@ -132,13 +155,13 @@ async function keepFollowing() {
 /** @param {() => void} onChange */
 export async function keepCurrent(onChange) {
   void keepFollowing();
-  let [conductorsDue, relistDue, readsDue] = [0, performance.now() + RELIST_MS, 0];
+  let [conductorsDue, listedAt, readsDue] = [0, performance.now(), 0];
   for (; ; await sleep(TICK_MS)) {
     if (document.hidden) continue;
     const now = performance.now();
-    if (!fleet.isLive && now >= relistDue) {
+    if (now >= listedAt + (fleet.isLive ? LIVE_RELIST_MS : RELIST_MS)) {
       distrustAll();
-      relistDue = now + RELIST_MS;
+      listedAt = now;
     }
     const events = arrived.splice(0);
     events.forEach(apply);

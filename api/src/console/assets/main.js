@@ -1,92 +1,88 @@
 // The frame around the pages: addresses, keys, the theme, and whether what is shown is current.
 
-import { messageOf, offerLogout } from "./api.js";
+import { currentPath, segments } from "./address.js";
+import { authorization, logOutEverywhere } from "./credentials.js";
 import { ask } from "./dialog.js";
 import { fill, find, h } from "./dom.js";
 import { fleet, keepCurrent } from "./fleet.js";
-import { conductorsPage, hintsPage, stackPage, stacksPage, ticketsPage } from "./lists.js";
-import { nodePage } from "./node.js";
-import { overview } from "./overview.js";
+import { login } from "./login.js";
+import { menu, pageAt } from "./pages.js";
 import { badge, clock } from "./parts.js";
 
 const RELOAD_MS = 2000;
+/** A search waits this long for the next key. */
+const TYPING_MS = 250;
 const THEME = "ironlease.theme";
 
-/** @type {Map<string, (...segments: string[]) => Page>} */
-const PAGES = new Map([
-  ["search", overview],
-  ["nodes", (id = "") => nodePage(id)],
-  ["conductors", conductorsPage],
-  ["tickets", ticketsPage],
-  ["hints", hintsPage],
-  ["stacks", (...stack) => (stack.length ? stackPage(...stack) : stacksPage())],
-]);
-
 const KEYS = {
-  "1 to 5": "Go to a page",
-  "/": "Find nodes; Enter opens the only match",
+  "1 to 9": "Go to a page",
+  "/": "Search; Enter opens the only match",
   m: "Go to the map; the arrow keys choose a node, and Enter opens it",
   t: "Change between dark and light",
   Esc: "Leave a field, or cancel a question",
   "?": "Show this list",
 };
 
-const links = [...document.querySelectorAll("nav a")].filter((link) => link instanceof HTMLAnchorElement);
-const pageError = h("p", { class: "error", role: "alert" });
-let page = overview();
+/** @type {Page | undefined} */
+let page;
+let pagePath = "";
 let reloadTimer = 0;
 /** Counts the loads, so that only the latest is followed by another. */
 let loads = 0;
 
 function render() {
   const { outage, confirmedAt, isLive } = fleet;
+  const isKnown = login.project !== "";
   fill(
     find("#connection"),
     outage ? badge("offline", "bad") : isLive ? badge("live", "good") : badge("polling", "idle"),
   );
   fill(find("#outage"), outage, confirmedAt && outage && [" What you see is from ", clock(confirmedAt), "."]);
   find("#outage").hidden = !outage;
-  page.render();
-  document.title = `${page.title} · Ironlease`;
+  const role = login.project ? `${login.role} of ${login.project}` : login.role;
+  fill(
+    find("#who"),
+    isKnown && (login.user ? [h("strong", {}, login.user), ` · ${role}`] : "No login needed"),
+  );
+  find("#logout").hidden = !authorization();
+  fill(find("nav"), menu());
+  page?.render();
+  document.title = page?.title ? `${page.title} · Ironlease` : "Ironlease";
 }
 
 async function load() {
   clearTimeout(reloadTimer);
   const [number, began] = [++loads, performance.now()];
-  const error = document.hidden ? null : await page.load?.().catch(messageOf);
+  if (!document.hidden) await page?.load?.();
   if (number !== loads) return;
-  fill(pageError, !fleet.outage && (error ?? null));
   render();
   // A page that is slow to read is read less often.
-  if (page.load)
+  if (page?.load)
     reloadTimer = setTimeout(load, RELOAD_MS + 4 * Math.min(performance.now() - began, RELOAD_MS));
 }
 
-/** @param {string} segment */
-function decoded(segment) {
-  try {
-    return decodeURIComponent(segment);
-  } catch {
-    return segment;
-  }
+function loadSoon() {
+  render();
+  clearTimeout(reloadTimer);
+  loads++;
+  reloadTimer = setTimeout(load, TYPING_MS);
 }
 
 function navigate() {
-  const [name = "", ...segments] = location.hash.split("/").slice(1).map(decoded);
-  page = PAGES.get(name)?.(...segments) ?? overview();
-  const current = links.find((link) => link.hash === `#/${name}`) ?? links[0];
-  links.forEach((link) => (link.ariaCurrent = link === current ? "page" : null));
-  fill(pageError);
-  find("main").replaceChildren(pageError, page.element);
-  find("main").focus({ preventScroll: true });
-  scrollTo(0, 0);
+  if (currentPath() !== pagePath) {
+    page?.close?.();
+    [page, pagePath] = [pageAt(segments()), currentPath()];
+    find("main").replaceChildren(page.element);
+    find("main").focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
   render();
   void load();
 }
 
 /** @param {string} hash */
 function go(hash) {
-  if (location.hash !== hash) history.pushState(null, "", hash);
+  if (currentPath() !== hash) history.pushState(null, "", hash);
   navigate();
 }
 
@@ -112,23 +108,29 @@ function showKeys() {
   void ask({ title: "Keys", body: h("dl", {}, rows) });
 }
 
-/** @param {string} selector Of something on the first page. */
-function focusOn(selector) {
-  if (!document.querySelector(selector)) go("#/");
+/**
+ * @param {string} hash
+ * @param {string} selector Of something on that page.
+ */
+function focusOn(hash, selector) {
+  go(hash);
   find(selector).focus();
 }
 
 /** @type {Map<string, () => void>} */
 const SHORTCUTS = new Map([
-  ["/", () => focusOn("input[type=search]")],
-  ["m", () => focusOn("canvas")],
+  ["/", () => focusOn("#/search", "input[type=search]")],
+  ["m", () => focusOn("#/", "canvas")],
   ["t", changeTheme],
   ["?", showKeys],
 ]);
-links.forEach((link, index) => SHORTCUTS.set(String(index + 1), () => go(link.hash)));
+for (let place = 1; place <= 9; place++) {
+  SHORTCUTS.set(String(place), () => go(menu()[place - 1]?.hash ?? "#/"));
+}
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (event.target instanceof HTMLTextAreaElement) return;
   if (event.target instanceof HTMLElement && event.target.matches("input, select")) {
     if (event.key === "Escape") find("main").focus({ preventScroll: true });
   } else if (SHORTCUTS.has(event.key)) {
@@ -138,12 +140,13 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", navigate);
 addEventListener("changed", load);
+addEventListener("refined", loadSoon);
 addEventListener("resize", render);
 systemIsDark.addEventListener("change", showTheme);
 find("#theme").onclick = changeTheme;
 find("#keys").onclick = showKeys;
+find("#logout").onclick = logOutEverywhere;
 
-offerLogout();
 navigate();
 showTheme();
 void keepCurrent(render);

@@ -1,7 +1,7 @@
 // The fleet as one square for each node. It is a canvas, so the document does not grow with the fleet.
 
 import { fill, h } from "./dom.js";
-import { counted, labelOf, nodeHref, toneOf } from "./parts.js";
+import { blameOf, counted, hrefOf, labelOf, toneOf } from "./parts.js";
 
 const HEADING_HEIGHT = 26;
 /** Squares shrink, down to the least size, until the map is about this tall. */
@@ -9,6 +9,28 @@ const WANTED_HEIGHT = 400;
 const [LEAST_SIZE, GREATEST_SIZE] = [5, 30];
 
 /** @typedef {{node: Machine, x: number, y: number}} Cell */
+
+/** For those who cannot tell the colours apart: lines across a square, as from x, from y, to x and to y. */
+const [SLASH, BACKSLASH, BAR, STROKE] = [
+  [0, 1, 1, 0],
+  [0, 0, 1, 1],
+  [0, 0.5, 1, 0.5],
+  [0.5, 0, 0.5, 1],
+];
+/** @type {Partial<Record<Tone, number[][]>>} */
+const MARKS = { host: [SLASH, BACKSLASH], service: [STROKE], client: [SLASH], held: [BAR] };
+const FAULTS = { host: "host's fault", service: "service's fault", client: "client's doing" };
+
+/**
+ * How a node is drawn, and what the legend calls that.
+ * @param {Machine} node
+ * @returns {{name: string, tone: Tone}}
+ */
+export function lookOf({ problem, holds, provision_state }) {
+  if (problem) return { name: FAULTS[blameOf(problem)], tone: blameOf(problem) };
+  if (holds.length) return { name: "maintenance", tone: "held" };
+  return { name: provision_state, tone: toneOf(provision_state) };
+}
 
 export class FleetMap {
   #canvas = h("canvas", {
@@ -71,7 +93,20 @@ export class FleetMap {
   #paint(headings) {
     const pen = this.#canvas.getContext("2d");
     if (!pen) return;
-    const names = ["bad", "held", "busy", "good", "free", "idle", "panel", "text", "dim"];
+    const names = [
+      "host",
+      "service",
+      "client",
+      "bad",
+      "held",
+      "busy",
+      "good",
+      "free",
+      "idle",
+      "panel",
+      "text",
+      "dim",
+    ];
     const colours = Object.fromEntries(names.map((name) => [name, this.#colour(name)]));
     const use = (/** @type {string} */ name) => (pen.fillStyle = pen.strokeStyle = colours[name] ?? "");
     const side = this.#size - (this.#size > 12 ? 3 : 1);
@@ -82,23 +117,16 @@ export class FleetMap {
 
     pen.lineWidth = Math.max(1, side / 10);
     for (const { node, x, y } of this.#rows.flat()) {
-      const tone = toneOf(node.provision_state);
-      const [isFailed, isHeld] = [tone === "bad", node.holds.length > 0];
-      use(isHeld && !isFailed ? "held" : tone);
+      const { tone } = lookOf(node);
+      use(tone);
       pen.fillRect(x, y, side, side);
-      if (side < 9 || !(isFailed || isHeld)) continue;
-      // A cross or a bar, for those who cannot tell the colours apart.
-      const [near, far] = [side * 0.28, side * 0.72];
+      if (side < 9) continue;
+      const inset = (/** @type {number} */ share = 0) => side * (0.28 + 0.44 * share);
       use("panel");
       pen.beginPath();
-      for (const [from, to] of isFailed
-        ? [
-            [near, far],
-            [far, near],
-          ]
-        : [[side / 2, side / 2]]) {
-        pen.moveTo(x + near, y + (from ?? 0));
-        pen.lineTo(x + far, y + (to ?? 0));
+      for (const [fromX, fromY, toX, toY] of MARKS[tone] ?? []) {
+        pen.moveTo(x + inset(fromX), y + inset(fromY));
+        pen.lineTo(x + inset(toX), y + inset(toY));
       }
       pen.stroke();
     }
@@ -133,7 +161,7 @@ export class FleetMap {
 
   /** @param {Cell | undefined} cell */
   #open(cell) {
-    if (cell) location.hash = nodeHref(cell.node.uuid);
+    if (cell) location.hash = hrefOf("nodes", cell.node.uuid);
   }
 
   /** @param {KeyboardEvent} event */
@@ -163,10 +191,10 @@ function describe(node) {
     node.provision_state,
     node.power_state,
     node.holds.length > 0 && "in maintenance",
-    node.hint?.code,
+    node.problem && `${node.problem.code}, ${FAULTS[blameOf(node.problem)]}`,
   ];
   return [
     h("strong", {}, labelOf(node)),
-    ` ${[...facts, node.owner ?? "no owner"].filter(Boolean).join(" · ")}`,
+    ` ${[...facts, node.owner ?? "no conductor"].filter(Boolean).join(" · ")}`,
   ];
 }

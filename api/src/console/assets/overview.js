@@ -1,63 +1,26 @@
-// The first page: what is wrong, beside the map of the fleet and a list of its nodes.
+// The first page: what is wrong, beside the map of the fleet.
 
+import { changed, parameters, refine } from "./address.js";
 import { fill, h } from "./dom.js";
 import { fleet } from "./fleet.js";
-import { FleetMap } from "./map.js";
-import {
-  ago,
-  badge,
-  choice,
-  counted,
-  grouped,
-  labelOf,
-  nodeHref,
-  nodeLink,
-  stateBadge,
-  table,
-  toneOf,
-} from "./parts.js";
-import { hasFailed, problems } from "./problems.js";
-
-const MAINTENANCE = "maintenance";
+import { isAdmin, login, seesWholeFleet } from "./login.js";
+import { FleetMap, lookOf } from "./map.js";
+import { ago, badge, choice, code, counted, grouped, listLink } from "./parts.js";
+import { problems } from "./problems.js";
 
 /** @type {Record<string, (node: Machine) => string>} */
-const GROUPINGS = { owner: (node) => node.owner ?? "no owner", state: (node) => node.provision_state };
+const GROUPINGS = {
+  conductor: (node) => node.owner ?? "no conductor",
+  state: (node) => node.provision_state,
+  class: (node) => node.resource_class ?? "no class",
+  project: (node) => node.lessee ?? node.project ?? "no project",
+};
 
-/** It outlives the page, so that going back from a node finds the same view. */
-const view = { search: "", state: "", grouping: "owner" };
-
-/** @param {Machine} node */
-function isInState(node) {
-  return view.state === MAINTENANCE
-    ? node.holds.length > 0
-    : !view.state || node.provision_state === view.state;
-}
-
-function matching() {
-  const words = view.search.toLowerCase().split(/\s+/).filter(Boolean);
-  const ticketCodes = new Map(fleet.tickets.map((ticket) => [ticket.node, ticket.hint.code]));
-  const textOf = (/** @type {Machine} */ node) => {
-    const { name, uuid, provision_state, power_state, serial_number, instance_uuid, hint, holds, owner } =
-      node;
-    const causes = [hint?.code, ticketCodes.get(uuid), ...holds.map((hold) => hold.kind)];
-    const facts = [
-      name,
-      uuid,
-      provision_state,
-      power_state,
-      serial_number,
-      instance_uuid,
-      owner ?? "no owner",
-    ];
-    return [...facts, ...causes].join(" ").toLowerCase();
-  };
-  const hasWords = (/** @type {Machine} */ node) => words.every((word) => textOf(node).includes(word));
-  return [...fleet.nodes.values()].filter((node) => isInState(node) && hasWords(node));
-}
+const FAULTS = ["host", "service", "client"];
 
 function problemList() {
   const found = problems();
-  const urgent = found.filter((problem) => problem.tone !== "idle").length;
+  const urgent = found.filter((problem) => problem.tone !== "client").length;
   const verdict = fleet.outage
     ? "Unknown"
     : urgent
@@ -67,22 +30,15 @@ function problemList() {
     h(
       "li",
       { class: tone },
-      h(
-        "h3",
-        {},
-        h("span", {}, title),
-        tone === "idle" ? badge("caller's", "idle") : null,
-        at ? ago(at) : null,
-      ),
+      h("h2", {}, h("span", {}, title), FAULTS.includes(tone) && badge(tone, tone), at && ago(at)),
       h("p", { class: "prose" }, detail),
       h("p", { class: "links" }, links),
     ),
   );
   const sizes = [
     counted(fleet.nodes.size, "node"),
-    // Not every role may list them.
-    fleet.conductors.length > 0 && counted(fleet.conductors.length, "conductor"),
-    counted(fleet.tickets.length, "open ticket"),
+    seesWholeFleet() && counted(fleet.conductors.length, "conductor"),
+    counted(fleet.openTickets, "open ticket"),
   ];
   return [
     h("h1", { class: urgent || fleet.outage ? "bad" : "good" }, verdict),
@@ -91,102 +47,97 @@ function problemList() {
   ];
 }
 
-/** @param {() => void} render */
-function legend(render) {
-  const nodes = [...fleet.nodes.values()];
-  /** @type {Map<string, number>} */
-  const counts = new Map(
-    grouped(nodes, (node) => node.provision_state).map(([state, some]) => [state, some.length]),
-  );
-  counts.set(MAINTENANCE, nodes.filter((node) => node.holds.length).length);
-  // The chosen state stays when it empties, or its filter could not be turned off.
-  if (view.state && !counts.has(view.state)) counts.set(view.state, 0);
-  return [...counts].map(([state, count]) => {
-    const click = (/** @type {{currentTarget: HTMLElement}} */ { currentTarget }) => {
-      view.state = view.state === state ? "" : state;
-      currentTarget.ariaPressed = String(view.state === state);
-      render();
-    };
-    const tone = state === MAINTENANCE ? "held" : toneOf(state);
-    const attributes = {
-      type: "button",
-      class: tone,
-      "data-key": state,
-      "aria-pressed": String(view.state === state),
-      click,
-    };
-    return h("button", attributes, `${state} `, h("strong", {}, count));
+/** @param {string | null} shown */
+function legend(shown) {
+  const looks = grouped([...fleet.nodes.values()].map(lookOf), (look) => look.name);
+  const entries = looks.map(([name, alike]) => {
+    const isShown = name === shown;
+    const attributes = { class: alike[0]?.tone ?? "", href: changed({ show: isShown ? null : name }) };
+    return h(
+      "a",
+      { ...attributes, "aria-current": isShown && "true" },
+      `${name} `,
+      h("strong", {}, alike.length),
+    );
   });
+  return [entries, shown && h("a", { class: "all", href: changed({ show: null }) }, "Show all")];
 }
 
-/** @param {Machine[]} nodes */
-function nodeTable(nodes) {
-  const rank = (/** @type {Machine} */ node) =>
-    hasFailed(node) ? 0 : node.holds.length ? 1 : node.operation_started_at ? 2 : 3;
-  const columns = {
-    Node: (/** @type {Machine} */ node) => nodeLink(node.uuid),
-    State: (/** @type {Machine} */ node) => stateBadge(node.provision_state),
-    Power: (/** @type {Machine} */ node) => node.power_state?.replace("power ", ""),
-    Owner: (/** @type {Machine} */ node) => node.owner ?? badge("no owner", "bad"),
-    Holds: (/** @type {Machine} */ node) => node.holds.map((hold) => badge(hold.kind, "held")),
-    "Last failure": (/** @type {Machine} */ node) => node.hint && h("code", {}, node.hint.code),
-  };
-  const whenEmpty = fleet.nodes.size ? "No node matches." : "No node is enrolled yet.";
-  return table(
-    nodes.toSorted((one, other) => rank(one) - rank(other)),
-    columns,
-    whenEmpty,
-    100,
-  );
-}
-
-/**
- * @param {string} [search]
- * @returns {Page}
- */
-export function overview(search) {
-  if (search) Object.assign(view, { search, state: "" });
-  const map = new FleetMap();
-  const [trouble, states, rows] = [
-    h("section", { class: "panel problems" }),
-    h("div", { class: "legend" }),
-    h("div"),
+function firstSteps() {
+  if (!isAdmin()) {
+    const whose = login.project ? `The project ${login.project} has no node yet` : "No node is enrolled yet";
+    const how = login.project && [
+      "An admin gives it one with ",
+      code(`baremetal node set NODE --owner ${login.project}`),
+      ".",
+    ];
+    return [h("h2", {}, whose), h("p", {}, how || "An admin enrols machines.")];
+  }
+  /** @type {(text: Content, ...commands: string[]) => Content} */
+  const step = (text, ...commands) =>
+    h("li", {}, text, commands.length > 0 && h("pre", { tabindex: "0" }, commands.join("\n")));
+  const url =
+    location.port === "6385" && /^(localhost|127\.0\.0\.1)$/.test(location.hostname)
+      ? ""
+      : ` --url ${location.origin}`;
+  return [
+    h("h2", {}, "No node is enrolled yet"),
+    h(
+      "ol",
+      { class: "steps" },
+      step("See what a machine's BMC can do.", "ironlease bmc check HOST"),
+      step(
+        "List your machines in a file, such as racks.csv.",
+        "name,bmc_address,username,password",
+        "n1,192.0.2.11,root,change-me",
+      ),
+      step("Enrol them. They appear here at once.", `ironlease enroll racks.csv${url}`),
+    ),
+    h("p", {}, "To take over from a running Ironic, use ", code("ironlease import ironic URL"), "."),
+    h(
+      "p",
+      {},
+      "Without hardware, ",
+      code("ironlease sim"),
+      " runs simulated machines. The manual's guide to a first machine shows each step.",
+    ),
   ];
-  const finder = h("input", {
-    type: "search",
-    value: view.search,
-    placeholder: "Find by name, UUID, serial, owner or code",
-    "aria-label": "Find nodes",
-    input() {
-      view.search = finder.value;
-      render();
-    },
-    keydown({ key }) {
-      const nodes = key === "Enter" ? matching() : [];
-      const only = nodes.length === 1 ? nodes[0] : nodes.find((node) => labelOf(node) === view.search.trim());
-      if (only) location.hash = nodeHref(only.uuid);
-    },
-  });
-  const regroup = (/** @type {string} */ grouping) => {
-    view.grouping = grouping;
-    render();
-  };
-  const tools = h(
-    "div",
-    { class: "tools" },
-    finder,
-    choice("Group by", { owner: "owner", state: "state" }, regroup, view.grouping),
+}
+
+/** @returns {Page} */
+export function overview() {
+  const map = new FleetMap();
+  const trouble = h("section", { class: "panel problems" });
+  const [looks, start] = [
+    h("div", { class: "legend" }),
+    h("section", { class: "panel stacked", hidden: true }),
+  ];
+  const options = Object.fromEntries(Object.keys(GROUPINGS).map((name) => [name, name]));
+  const grouping = choice("Group by", options, (by) => refine({ by }));
+  const tools = h("div", { class: "tools" }, grouping.element, listLink("nodes", {}, "List the nodes"));
+  const nodes = h(
+    "section",
+    { class: "panel", "aria-label": "Map", hidden: true },
+    tools,
+    looks,
+    map.element,
   );
-  const nodes = h("section", { class: "panel", "aria-label": "Nodes" }, tools, states, map.element, rows);
 
   function render() {
     if (!fleet.confirmedAt)
       return fill(trouble, h("h1", {}, fleet.outage ? "Unknown" : "Reading the fleet…"));
-    const shown = matching();
+    const [shown, asked] = [parameters().get("show"), parameters().get("by") ?? ""];
+    const [by, groupOf] = Object.entries(GROUPINGS).find(([name]) => name === asked) ?? [
+      "conductor",
+      GROUPINGS.conductor,
+    ];
+    [nodes.hidden, start.hidden] = [!fleet.nodes.size, fleet.nodes.size > 0];
     fill(trouble, problemList());
-    fill(states, legend(render));
-    map.draw(grouped(shown, GROUPINGS[view.grouping] ?? labelOf));
-    fill(rows, nodeTable(shown));
+    fill(start, !start.hidden && firstSteps());
+    fill(looks, legend(shown));
+    grouping.show(by);
+    const drawn = [...fleet.nodes.values()].filter((node) => !shown || lookOf(node).name === shown);
+    if (groupOf && !nodes.hidden) map.draw(grouped(drawn, groupOf));
   }
-  return { title: "Fleet", element: h("div", { class: "overview" }, trouble, nodes), render };
+  return { title: "Fleet", element: h("div", { class: "overview" }, trouble, nodes, start), render };
 }

@@ -1,55 +1,57 @@
 // What is wrong, worst first. Nodes that failed alike are one problem.
 
-import { h } from "./dom.js";
+import { DEPARTURES } from "./conductors.js";
 import { fleet } from "./fleet.js";
-import { counted, grouped, nodeLink, stackLink, toneOf } from "./parts.js";
+import { blameOf, code, counted, grouped, linkTo, listLink, nodeLink, toneOf } from "./parts.js";
+import { subjectOf } from "./tickets.js";
 
-const SLOW_OPERATION_MS = 60 * 60_000;
+const SLOW_OPERATION_SECS = 3600;
 const MAX_LINKS = 4;
+/** @type {Tone[]} */
+const WORST_FIRST = ["bad", "host", "service", "held", "client"];
 
 /**
  * @typedef {object} Problem
- * @property {"bad" | "held" | "idle"} tone `idle` is a caller's own doing, which needs no operator.
+ * @property {Tone} tone `client` is a client's own doing, which needs no operator.
  * @property {Content} title
  * @property {Content} detail
- * @property {string | number} [at] When it last happened.
+ * @property {string | undefined} [at] When it last happened.
  * @property {Content} [links]
  */
 
-/** @param {Machine} node */
-export const automaticHold = (node) => node.holds.find((hold) => hold.kind !== "operator");
-
-/** @param {Machine} node */
-export const hasFailed = (node) =>
-  Boolean(node.hint || automaticHold(node) || node.cooling_off_until) ||
-  toneOf(node.provision_state) === "bad";
-
 /**
  * @param {Machine[]} nodes
- * @param {string} search Finds them all.
+ * @param {Record<string, string>} query Lists them all.
  */
-const linksTo = (nodes, search) => [
+const linksTo = (nodes, query) => [
   nodes.slice(0, MAX_LINKS).map((node) => nodeLink(node.uuid)),
-  nodes.length > MAX_LINKS &&
-    h("a", { href: `#/search/${encodeURIComponent(search)}` }, "all ", nodes.length),
+  nodes.length > MAX_LINKS && listLink("nodes", query, "all ", nodes.length),
 ];
 
 /** @returns {Generator<Problem>} */
 function* ofConductors() {
-  const links = h("a", { href: "#/conductors" }, "Conductors");
-  for (const [name, since] of fleet.gone) {
-    const detail = "Its nodes pass to the other conductors of its group.";
+  const links = () => listLink("conductors", {}, "Conductors");
+  const { items, total } = fleet.missing;
+  for (const { name, reason, left_at } of items) {
+    const detail = `${DEPARTURES[reason] ?? ""} Start it again, or acknowledge that it is gone for good.`;
+    yield { tone: "bad", title: `Conductor ${name} is gone`, detail, at: left_at, links: links() };
+  }
+  if (total > items.length) {
     yield {
       tone: "bad",
-      title: `Conductor ${name} is gone`,
-      detail,
-      at: since,
-      links: links.cloneNode(true),
+      title: `${counted(total - items.length, "more conductor")} gone`,
+      detail: "",
+      links: links(),
     };
   }
   const versions = grouped(fleet.conductors, (conductor) => conductor.version).map(([version]) => version);
   if (versions.length > 1) {
-    yield { tone: "held", title: "Conductors run different releases", detail: versions.join(", "), links };
+    yield {
+      tone: "held",
+      title: "Conductors run different releases",
+      detail: versions.join(", "),
+      links: links(),
+    };
   }
 }
 
@@ -60,74 +62,121 @@ function* ofNodes() {
   if (unowned.length) {
     const title = `${counted(unowned.length, "node")} without a conductor`;
     const detail = "No live conductor serves their conductor group. Start one.";
-    yield { tone: "bad", title, detail, links: linksTo(unowned, "no owner") };
+    yield { tone: "bad", title, detail, links: linksTo(unowned, { conductor: "" }) };
+  }
+  const observed = nodes.filter((node) => node.observed);
+  if (observed.length) {
+    const title = `${counted(observed.length, "node")} only observed`;
+    const detail = [
+      "They were imported or restored, and take no command until ",
+      code("ironlease cutover"),
+      ".",
+    ];
+    yield { tone: "held", title, detail, links: linksTo(observed, { observed: "true" }) };
   }
 
-  const ticketHints = new Map(fleet.tickets.map((ticket) => [ticket.node, ticket.hint]));
-  const hintOf = (/** @type {Machine} */ node) => ticketHints.get(node.uuid) ?? node.hint;
-  const causeOf = (/** @type {Machine} */ node) =>
-    hintOf(node)?.code ?? automaticHold(node)?.kind ?? node.provision_state;
-  const causes = grouped(nodes.filter(hasFailed), causeOf).sort(
-    ([, one], [, other]) => other.length - one.length,
+  const causes = grouped(
+    nodes.filter((node) => node.problem),
+    (node) => node.problem?.code ?? "",
   );
-  for (const [cause, failed] of causes) {
-    const hints = failed.flatMap((node) => hintOf(node) ?? []);
-    const hint = hints.sort((one, other) => Date.parse(one.at) - Date.parse(other.at)).at(-1);
-    const isCallers = hint?.fault === "client" || cause === "aborted";
-    const title = [h("code", {}, cause), ` on ${counted(failed.length, "node")}`];
-    const tone = isCallers ? "idle" : hint?.certainty === "suspected" ? "held" : "bad";
-    const detail = hint?.message ?? "See each node's timeline.";
-    yield { tone, title, detail, at: hint?.at, links: linksTo(failed, cause) };
+  for (const [cause, failed] of causes.sort(([, one], [, other]) => other.length - one.length)) {
+    const hint = failed
+      .flatMap((node) => node.problem ?? [])
+      .reduce((one, other) => (one.at > other.at ? one : other));
+    const title = [code(cause), ` on ${counted(failed.length, "node")}`];
+    yield {
+      tone: blameOf(hint),
+      title,
+      detail: hint.message,
+      at: hint.at,
+      links: linksTo(failed, { code: cause }),
+    };
+  }
+  const unexplained = nodes.filter((node) => !node.problem && toneOf(node.provision_state) === "bad");
+  for (const [state, failed] of grouped(unexplained, (node) => node.provision_state)) {
+    const title = `${counted(failed.length, "node")} in ${state}`;
+    yield {
+      tone: "held",
+      title,
+      detail: "See each node's history.",
+      links: linksTo(failed, { filter: `state=${state}` }),
+    };
   }
 
-  const isSlow = (/** @type {Machine} */ { operation_started_at: began }) =>
-    began !== null && Date.now() - Date.parse(began) > SLOW_OPERATION_MS;
-  for (const [state, slow] of grouped(nodes.filter(isSlow), (node) => node.provision_state)) {
-    const title = `${counted(slow.length, "node")} in ${state} for over an hour`;
-    yield { tone: "held", title, detail: "Each node's page shows its step.", links: linksTo(slow, state) };
+  const slow = nodes.filter(
+    ({ operation_started_at: began }) =>
+      began !== null && Date.now() - Date.parse(began) > SLOW_OPERATION_SECS * 1000,
+  );
+  if (slow.length) {
+    const title = `${counted(slow.length, "node")} in one operation for over an hour`;
+    const links = linksTo(slow, { busy_for: String(SLOW_OPERATION_SECS) });
+    yield { tone: "held", title, detail: "Each node's page shows its step.", links };
   }
 }
 
 /** @returns {Generator<Problem>} */
 function* ofTickets() {
-  const links = () => h("a", { href: "#/tickets" }, "Tickets");
-  for (const { conductor_group, hint } of fleet.tickets.filter((ticket) => !ticket.node)) {
-    const title = `Too many hosts are failing${conductor_group && ` in ${conductor_group}`}`;
-    yield { tone: "bad", title, detail: hint.message, links: links() };
+  const { items, total } = fleet.incidents;
+  for (const ticket of items) {
+    const links = linkTo("tickets", ticket.uuid, "Its ticket and nodes");
+    yield {
+      tone: "bad",
+      title: `Incident in ${subjectOf(ticket)}`,
+      detail: ticket.hint.message,
+      at: ticket.opened_at,
+      links,
+    };
   }
-  const relapsed = fleet.tickets.filter((ticket) => ticket.needs_person);
-  if (relapsed.length) {
-    const title = `${counted(relapsed.length, "ticket")} for a person`;
-    yield { tone: "bad", title, detail: "These nodes keep coming back broken.", links: links() };
+  if (total > items.length) {
+    const links = listLink("incidents", {}, "Incidents");
+    yield { tone: "bad", title: counted(total - items.length, "more incident"), detail: "", links };
+  }
+  if (fleet.ticketsForPeople) {
+    const title = `${counted(fleet.ticketsForPeople, "ticket")} for a person`;
+    const links = listLink("tickets", { needs_person: "true" }, "Tickets");
+    yield { tone: "host", title, detail: "Somebody has to look at these machines.", links };
   }
 }
 
 /** @returns {Generator<Problem>} */
 function* ofTheRest() {
-  const [latest] = fleet.failedStacks;
-  if (latest) {
-    const links = fleet.failedStacks.slice(0, MAX_LINKS).map(stackLink);
+  for (const [noun, failures] of fleet.failures) {
+    for (const [blamed, { items, total }] of Object.entries(failures)) {
+      if (!total) continue;
+      const hint = items[0]?.hint;
+      const links = [
+        items.map(({ uuid, name }) => linkTo(`${noun}s`, uuid, name)),
+        total > items.length && listLink(`${noun}s`, { failed_by: blamed }, "all ", total),
+      ];
+      const tone = blamed === "client" ? "client" : "held";
+      yield { tone, title: counted(total, `failed ${noun}`), detail: hint?.message, at: hint?.at, links };
+    }
+  }
+  if (fleet.paused.total) {
+    const { items, total } = fleet.paused;
+    const links = [
+      items.map(({ uuid, name }) => linkTo("rollouts", uuid, name)),
+      total > items.length && listLink("rollouts", { state: "paused" }, "all ", total),
+    ];
     yield {
       tone: "held",
-      title: counted(fleet.failedStacks.length, "failed stack"),
-      detail: latest.stack_status_reason,
+      title: counted(total, "paused rollout"),
+      detail: "It waits for somebody to resume or cancel it.",
       links,
     };
   }
-  const letters = fleet.webhooks.reduce((sum, webhook) => sum + webhook.dead_letters, 0);
-  if (letters) {
-    const detail = [
-      "A webhook did not take them. Run ",
-      h("code", {}, "ironlease webhook dead-letters"),
-      ".",
-    ];
-    yield { tone: "held", title: counted(letters, "undelivered event"), detail };
+  if (fleet.deadLetters) {
+    const links = listLink("webhooks", {}, "Webhooks");
+    yield {
+      tone: "held",
+      title: counted(fleet.deadLetters, "undelivered event"),
+      detail: "A webhook did not take them.",
+      links,
+    };
   }
 }
 
-export function problems() {
-  const rank = (/** @type {Problem} */ problem) => ["bad", "held", "idle"].indexOf(problem.tone);
-  return [...ofConductors(), ...ofTickets(), ...ofNodes(), ...ofTheRest()].sort(
-    (one, other) => rank(one) - rank(other),
+export const problems = () =>
+  [...ofConductors(), ...ofTickets(), ...ofNodes(), ...ofTheRest()].sort(
+    (one, other) => WORST_FIRST.indexOf(one.tone) - WORST_FIRST.indexOf(other.tone),
   );
-}

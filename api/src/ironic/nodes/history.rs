@@ -59,13 +59,22 @@ fn difference(before: &Value, after: &Value) -> Option<(&'static str, String)> {
         let text = match field {
             _ if old == new => return None,
             "last_error" => new.as_str()?.to_owned(),
+            "target_power_state" if after["operation"] == "reboot" => "Asked for a reboot.".into(),
             "target_power_state" => format!("Asked for {}.", new.as_str()?),
             "maintenance" => format!("Maintenance {}.", if *new == true { "began" } else { "ended" }),
             _ => format!("{field} went from {} to {}.", word(old), word(new)),
         };
         Some((kind, text))
     };
-    let (kinds, sentences): (Vec<_>, Vec<_>) = FIELDS.into_iter().filter_map(tell).unzip();
+    let steps = after["steps"].as_array().map(|steps| Vec::from_iter(steps.iter().map(word)).join(", "));
+    let reasons = [
+        after["stop"].as_str().map(|verb| ("provisioning", format!("Asked to {verb}."))),
+        after["maintenance_reason"].as_str().map(|reason| ("maintenance", format!("The reason: {reason}"))),
+        after["image"].as_str().map(|image| ("provisioning", format!("The image: {image}"))),
+        steps.map(|steps| ("provisioning", format!("The steps: {steps}"))),
+    ];
+    let (kinds, sentences): (Vec<_>, Vec<_>) =
+        FIELDS.into_iter().filter_map(tell).chain(reasons.into_iter().flatten()).unzip();
     Some((*kinds.first()?, sentences.join(" ")))
 }
 
@@ -81,7 +90,9 @@ fn tell(event: &Event, before: &Value) -> Option<(&'static str, String)> {
         "deleted" => ("deletion", "Deleted.".into()),
         "deletion_forced" => ("deletion", "The deletion was forced, and the machine left as it was.".into()),
         "taken_over" => {
-            ("takeover", format!("Another conductor took over its {}.", word(&data["operation"])))
+            let to = data["to"].as_str().unwrap_or("Another conductor");
+            let from = data["from"].as_str().map(|name| format!(" from {name}")).unwrap_or_default();
+            ("takeover", format!("{to} took over its {}{from}.", word(&data["operation"])))
         }
         "reservation_broken" => {
             ("takeover", format!("The reservation of {} was broken.", word(&data["holder"])))

@@ -2,7 +2,9 @@
 
 mod collector;
 mod console;
+mod history;
 mod jaeger;
+mod lists;
 mod metrics;
 mod prometheus;
 mod traces;

@@ -1,11 +1,21 @@
 //! What follows from a node's record.
 
-use ironlease_types::{Refusal, RefusalKind};
+use ironlease_types::{Hint, Refusal, RefusalKind, State};
 
 use crate::cache::Fleet;
-use crate::records::{Node, Port, Subject, Tag};
+use crate::records::{Node, Port, Subject, Tag, Ticket};
 
 impl Node {
+    /// What is wrong with it now, as far as the tickets that are seen tell. A failure that left it in service is past.
+    pub fn problem<'a>(&'a self, fleet: &'a Fleet, is_seen: impl Fn(&Ticket) -> bool) -> Option<&'a Hint> {
+        let of_ticket = |id| fleet.get(id).filter(|ticket| is_seen(ticket)).map(|ticket| &ticket.hint);
+        let is_stuck = self.state == State::Enroll || (self.intake.is_some() && !self.is_being_taken_in());
+        let is_out =
+            is_stuck || self.state.is_failed() || self.automatic_hold().is_some() || self.cooling.is_some();
+        let failure = self.failure.as_ref().filter(|_| is_out).map(|failure| &failure.hint);
+        self.open_tickets().find_map(of_ticket).or(failure).or_else(|| of_ticket(self.incident()?))
+    }
+
     pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {
         fleet.listed(&Tag::PortOf(self.id))
     }

@@ -90,8 +90,9 @@ impl Reconciled for Node {
 
     fn on_claim(mut self, draft: &mut Draft) {
         let Some(mut work) = self.work.take() else { return };
+        let former = std::mem::replace(&mut work.holder, self.holder(draft));
         if std::mem::replace(&mut work.custody, Custody::Claimed) != Custody::Unclaimed {
-            take_over(draft, &mut self, &mut work);
+            take_over(draft, &mut self, &mut work, former.as_deref());
         }
         ipxe::prepare(&mut self, &work, draft.now);
         self.work = Some(work);

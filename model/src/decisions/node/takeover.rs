@@ -5,14 +5,22 @@ use std::time::Duration;
 use ironlease_types::after;
 
 use super::capture;
-use crate::records::{Goal, Node, Occurrence, Step, Work};
+use crate::records::{Goal, Node, Occurrence, Step, Subject, Work};
 use crate::transaction::Draft;
 
 /// How long after a takeover polls restore the intended power.
 pub(super) const POWER_GUARD: Duration = Duration::from_mins(2);
 
-pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work) {
-    draft.emit(node.id, &Occurrence::TakenOver { uuid: node.id, operation: work.goal.name() });
+impl Node {
+    /// The conductor that has its reservation once `draft` is committed.
+    pub(super) fn holder(&self, draft: &Draft) -> Option<Box<str>> {
+        draft.peek(Subject::Node(self.id).reservation_id()).map(|held| held.holder.as_str().into())
+    }
+}
+
+pub(super) fn take_over(draft: &mut Draft, node: &mut Node, work: &mut Work, from: Option<&str>) {
+    let (operation, to) = (work.goal.name(), work.holder.as_deref());
+    draft.emit(node.id, &Occurrence::TakenOver { uuid: node.id, operation, from, to });
     if !work.awaits_judgement() && (!matches!(work.goal, Goal::Capture { .. }) || node.boots_from_disk()) {
         node.guard_power_until = Some(after(draft.now, POWER_GUARD));
     }

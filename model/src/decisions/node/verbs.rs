@@ -298,7 +298,9 @@ impl Node {
         // As in Ironic, provisioning a fake node leaves its power alone.
         let is_fake = !self.settings.driver.has_machine && !matches!(goal, Goal::Power(_));
         // One that follows on from another runs under the same reservation.
-        let custody = custody(draft.peek(Subject::Node(self.id).reservation_id()).is_some());
+        let holder = self.holder(draft);
+        let custody = custody(holder.is_some());
+        let holder = holder.or_else(|| self.work.as_ref()?.holder.clone());
         let custody = self
             .work
             .as_ref()
@@ -324,6 +326,7 @@ impl Node {
             started_at: draft.now,
             steps: steps.filter(|step| !is_fake || step.traits().needs_no_machine).cloned().collect(),
             custody,
+            holder,
             ..Work::default()
         }))
     }

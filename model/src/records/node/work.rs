@@ -57,6 +57,8 @@ pub struct Work {
     pub failure: Option<Evidence>,
     #[serde(flatten)]
     pub custody: Custody,
+    /// The conductor that last reserved it.
+    pub(crate) holder: Option<Box<str>>,
     #[serde(flatten)]
     pub stop: Stop,
     /// A deploy's steps from its request and its templates, until its image has passed.

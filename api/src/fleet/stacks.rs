@@ -1,0 +1,86 @@
+//! Stacks across projects, in pages that can be searched and counted, which Heat's lists are not.
+
+use ironlease_model::{Fleet, Instance, Resource, Stack, StackTag, Stage, Tag};
+use ironlease_types::Id;
+use ironlease_types::fleet::{ResourceView, StackView, Time};
+
+use super::search::{code_of, failed_by};
+use super::{HasView, Search, page, show};
+use crate::call::Call;
+use crate::error::Answer;
+use crate::paging::Scope;
+use crate::route::{Route, Rule, get};
+
+pub fn routes() -> Vec<Route> {
+    let (one, own) = ("/fleet/v1/stacks/{id}", Rule::own::<Stack>());
+    vec![
+        get("/fleet/v1/stacks", Rule::OWN, list, "List the stacks of every project that the caller sees")
+            .query("failed_by:client|fleet")
+            .pages::<Stack>(),
+        show::<Stack>(one, own, "Show a stack"),
+        get(format!("{one}/resources"), own, resources, "List a stack's resources, at every depth")
+            .query("failed:flag")
+            .pages::<Resource>(),
+    ]
+}
+
+impl HasView for Stack {
+    const PLURAL: &str = "stacks";
+    type View = StackView;
+
+    fn view(&self, fleet: &Fleet) -> StackView {
+        StackView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            project: self.project.clone(),
+            description: self.description.clone(),
+            status: self.status.to_string(),
+            reason: crate::heat::status_reason(fleet, self),
+            hint: self.status.hint.as_deref().cloned(),
+            created_at: Time(self.created_at),
+            updated_at: self.updated_at.map(Time),
+        }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        let (status, code) = (self.status.to_string(), code_of(self.status.hint.as_deref()));
+        search.finds(&[Some(&self.name), Some(&self.project), Some(&status), code], &[Some(self.id.uuid())])
+    }
+}
+
+impl HasView for Resource {
+    const PLURAL: &str = "resources";
+    type View = ResourceView;
+
+    fn view(&self, fleet: &Fleet) -> ResourceView {
+        let physical = self.shown_physical().map(|physical| physical.id);
+        ResourceView {
+            path: self.path.clone(),
+            r#type: self.type_name.clone(),
+            status: self.status.to_string(),
+            reason: self.status.reason.clone(),
+            hint: self.status.hint.as_deref().cloned(),
+            instance: physical.filter(|&id| fleet.get::<Instance>(Id::new(id)).is_some()),
+        }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[Some(&self.path), Some(&self.type_name), Some(&self.status.to_string())], &[])
+    }
+}
+
+async fn list(call: Call) -> Answer {
+    let failed_by = failed_by(&call)?;
+    let matches = |it: &Stack| failed_by(it.status.stage == Stage::Failed, it.status.hint.as_deref());
+    call.read(|fleet| page(&call, fleet, Scope::All, matches)).await
+}
+
+async fn resources(call: Call) -> Answer {
+    let failed = call.optional_flag("failed")?;
+    let matches = |it: &Resource| failed.is_none_or(|wanted| (it.status.stage == Stage::Failed) == wanted);
+    call.read(|fleet| {
+        let stack = fleet.require::<Stack>(call.ident())?;
+        page(&call, fleet, Scope::Tagged(Tag::Stack(stack.id, StackTag::Resource)), matches)
+    })
+    .await
+}
