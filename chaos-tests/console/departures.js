@@ -46,7 +46,7 @@ test("a killed conductor is remembered after a reload, and its takeover names bo
   await go(page, `#/nodes/${name}`);
   await shows(
     region(page, "History"),
-    `${(await nodeOf(name)).reservation} took over the deploy from conductor-2`,
+    `${(await nodeOf(name)).reservation} took over the deploy operation from conductor-2`,
   );
   await follow(page, "Conductors");
   await shows(region(page, "Departures"), "Its lease ended");

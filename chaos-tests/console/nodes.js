@@ -9,6 +9,7 @@ import {
   STALLED,
   call,
   confirm,
+  deploy,
   dialog,
   follow,
   go,
@@ -56,6 +57,17 @@ test("the keyboard alone finds a node and powers it off, but not by a slip", asy
   await shows(region(page, "History"), "power off requested");
   await shows(page.locator("dl"), "power off");
   assert.equal(await page.locator(":focus").textContent(), "Power off", "updates leave the focus alone");
+});
+
+test("a power-off is refused if a tenant has arrived since it was asked about", async (t) => {
+  const name = machine(68);
+  const page = await open(t, `#/nodes/${name}`);
+  await press(page, "Power off");
+  await deploy(name);
+  await until("its tenant", async () => (await nodeOf(name)).provision_state === "active");
+  await press(dialog(page), "Power off");
+  await shows(dialog(page), "is now active");
+  assert.equal((await nodeOf(name)).power_state, "power on");
 });
 
 test("a ticket stays open until its machine is mended", async (t) => {

@@ -99,7 +99,7 @@ verdict_table! {
         "The catalogue has no image of that name.",
         "Register the image, or give its URL.";
     ImageUrlRefused: Client, Confirmed,
-        "The image's URL, or a redirect from it, is not http(s), is link-local, is a member's and leads to loopback, or never ends.",
+        "The image's URL, or a redirect from it, is not http(s) or is link-local. Or a project's member gave a URL that leads to loopback, or the redirects never end.",
         "Give a URL that leads to the image.";
     ImageHostUnknown: Client, Confirmed,
         "The host name in the image's URL does not exist.",
@@ -229,7 +229,7 @@ verdict_table! {
         "An agent called back, and then stopped answering or could not be reached.",
         "Look at the machine's serial console (`ironlease node console`), and at the conductors' way to it.";
     AgentStepFailed: Host, Suspected,
-        "A step failed in the agent for a reason that has no type, or did not end in time.",
+        "A step in the agent did not end in time, or failed without saying whose fault that was.",
         "Read the agent's log.";
     MediaRefused: Host, Suspected,
         "The BMC does not attach an image that the conductor can read.",
@@ -281,7 +281,7 @@ verdict_table! {
         "An operator stopped the operation.",
         "Start it again when you are ready.";
     InternalError: Service, Confirmed,
-        "The operation kept crashing its actor, or took a step too large to store, which is a bug in Ironlease.",
+        "A bug in Ironlease: the operation crashed three times in a row, or made a change that is too large for the store.",
         "Report it with the conductor's log.";
 }
 

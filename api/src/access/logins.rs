@@ -211,7 +211,11 @@ impl Logins {
                 }
             }
             Some((scheme, pair)) if scheme.eq_ignore_ascii_case("basic") => self.user(pair.trim()).await?,
-            _ => return Err(unauthorized("This API needs a login. Send HTTP basic, or a bearer token.")),
+            _ => {
+                return Err(unauthorized(
+                    "This API needs a login. Send HTTP basic, or a bearer token. The command line takes one from IRONLEASE_TOKEN.",
+                ));
+            }
         };
         let (user, grant) = found.ok_or_else(|| unauthorized("The name, password or token is wrong."))?;
         Ok(Caller { user, grant, lapse })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ironlease_model::{Fleet, Member, Membership, Reservation, departure, drain};
+use ironlease_model::{Fleet, Member, Membership, Record, Reservation, departure, drain};
 use ironlease_types::fleet::{ConductorView, DepartureView, Drained, Time};
 
 use super::{HasView, Search, list_all, page};
@@ -65,7 +65,7 @@ impl HasView for Membership {
 
     fn view(&self, fleet: &Fleet) -> DepartureView {
         DepartureView {
-            uuid: self.incarnation.uuid(),
+            uuid: self.id().uuid(),
             name: self.name.clone(),
             conductor_group: self.conductor_group.clone(),
             joined_at: Time(self.joined_at),

@@ -42,14 +42,18 @@ type Find = fn(&Fleet, &str) -> Result<Key, Refusal>;
 
 /// Searches its type, its user, the name of its node, and the texts in its data.
 fn is_found(event: &Event, search: &Search, node_name: Option<&str>) -> bool {
-    let values = event.data.as_object().into_iter().flatten().map(|(_, value)| value);
-    let values = values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let (mut texts, mut uuids) =
         (vec![Some(event.event_type.as_str()), event.by.as_deref(), node_name], Vec::new());
-    for text in values.filter_map(Value::as_str) {
-        match Uuid::try_parse(text) {
-            Ok(uuid) => uuids.push(Some(uuid)),
-            Err(_) => texts.push(Some(text)),
+    let mut values = vec![&event.data];
+    while let Some(value) = values.pop() {
+        match value {
+            Value::Object(fields) => values.extend(fields.values()),
+            Value::Array(items) => values.extend(items),
+            Value::String(text) => match Uuid::try_parse(text) {
+                Ok(uuid) => uuids.push(Some(uuid)),
+                Err(_) => texts.push(Some(text)),
+            },
+            _ => {}
         }
     }
     search.finds(&texts, &uuids)

@@ -96,7 +96,7 @@ impl HasView for Node {
             incident: self.incident().map(Id::uuid),
             boot_verified: self.is_boot_verified,
             hint: self.failure.as_ref().map(|failure| failure.hint.clone()),
-            problem: self.problem(fleet, |_| true).cloned(),
+            problem: self.problem(fleet, |_| true),
             is_only_shown: false,
             console_output: None,
         }
@@ -105,7 +105,7 @@ impl HasView for Node {
     /// A list leaves the output out, since it would be most of each page.
     fn view_for(&self, call: &Call, fleet: &Fleet) -> NodeView {
         let failure = self.failure.as_ref().filter(|_| call.is_admin && !call.ident().is_empty());
-        let problem = self.problem(fleet, |ticket| call.sees(fleet, ticket)).cloned();
+        let problem = self.problem(fleet, |ticket| call.sees(fleet, ticket));
         NodeView {
             console_output: failure.and_then(|it| it.console.clone()),
             problem,
@@ -144,7 +144,7 @@ async fn list(call: Call) -> Answer {
         let filter = NodeFilter::parse(fleet, &filters)?;
         let incident = filter_id::<Ticket>(&call, fleet, "incident")?;
         let owner = |node: &Node| fleet.owner(Subject::Node(node.id)).map_or("", |owner| &owner.name);
-        let code = |node: &Node| code_of(node.problem(fleet, |ticket| call.sees(fleet, ticket)));
+        let code = |node: &Node| code_of(node.problem(fleet, |ticket| call.sees(fleet, ticket)).as_ref());
         page(&call, fleet, incident.map(Tag::InIncident).map_or(Scope::All, Scope::Tagged), |node| {
             filter.matches(node)
                 && observed.is_none_or(|wanted| node.is_observed() == wanted)

@@ -13,10 +13,11 @@ use serde_json::json;
 use crate::cloud::Cloud;
 
 /// The cluster's own history and housekeeping, which belong to no stack.
-const HOUSEKEEPING: [&str; 8] = [
+const HOUSEKEEPING: [&str; 9] = [
     "head",
     "events/",
     "live/member/",
+    "live/membership/",
     "live/receipt/",
     "live/reservation/",
     "live/store_mark/",

@@ -148,9 +148,8 @@ impl MediaChange {
         url: &Url,
     ) -> Pass {
         self.last_commanded = Some(drive.url.clone());
-        // A login, a query or a folder can hold a secret.
-        let file = url.path().rsplit('/').next().unwrap_or_default();
-        let image = format!("{file} from {}", url.host_str().unwrap_or_default());
+        // The rest of the URL can hold a secret, and a hold's reason outlasts the tenant whose image it was.
+        let image = format!("an image from {}", url.host_str().unwrap_or_default());
         if self.inserted.as_ref() == Some(&drive.url) {
             let detail = format!("The BMC accepted {image}, and its {slot} is still empty.");
             return Ok(Progress::Waiting(Evidence::new(Cause::MediaRefused, detail)));

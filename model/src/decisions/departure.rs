@@ -4,10 +4,10 @@ use ironlease_types::fleet::DepartureReason;
 use ironlease_types::{Id, Refusal, Unknown};
 
 use crate::cache::Fleet;
-use crate::records::{Departure, Incarnation, Member, Membership, Occurrence, Tag};
+use crate::records::{Departure, Incarnation, Member, Membership, Occurrence, Record, Tag};
 use crate::transaction::Draft;
 
-/// Each takes two writes, and a commit has 64.
+/// Each takes three writes, and a commit has 64.
 const AT_ONCE: usize = 16;
 
 impl Membership {
@@ -27,7 +27,7 @@ pub fn arrive(draft: &mut Draft, member: &Member) {
     let earlier = fleet.table::<Membership>().iter().filter(|it| it.name == member.name);
     for stay in earlier.filter(|it| it.departure.is_none() || it.is_unsettled()).take(AT_ONCE) {
         depart(draft, stay.incarnation, DepartureReason::LeaseLost);
-        settle(draft, Membership::id_for(stay.incarnation));
+        settle(draft, stay.incarnation);
     }
     draft.put(Membership {
         incarnation: member.incarnation,
@@ -41,8 +41,8 @@ pub fn arrive(draft: &mut Draft, member: &Member) {
 
 /// The first reason that is given stands.
 pub fn depart(draft: &mut Draft, incarnation: Id<Incarnation>, reason: DepartureReason) {
-    let stay = draft.get(Membership::id_for(incarnation));
-    let Some(mut stay) = stay.filter(|it| it.departure.is_none()) else { return };
+    let Some(mut stay) = draft.get(Membership::id_for(incarnation, false)) else { return };
+    draft.delete(stay.id());
     stay.departure = Some(Departure { at: draft.now, reason, is_settled: false });
     let (name, conductor_group) = (&stay.name, &stay.conductor_group);
     draft.emit(Member::id_for(name), &Occurrence::MemberLeft { name, conductor_group, reason });
@@ -66,12 +66,12 @@ pub fn record_unannounced(draft: &mut Draft) {
 pub fn acknowledge(draft: &mut Draft, ident: &str) -> Result<(), Refusal> {
     let stay = draft.require::<Membership>(ident)?;
     stay.departure.ok_or_else(|| Refusal::not_found("Departure", ident))?;
-    settle(draft, Membership::id_for(stay.incarnation));
+    settle(draft, stay.incarnation);
     Ok(())
 }
 
-fn settle(draft: &mut Draft, id: Id<Membership>) {
-    if let Some(mut stay) = draft.get(id) {
+fn settle(draft: &mut Draft, incarnation: Id<Incarnation>) {
+    if let Some(mut stay) = draft.get(Membership::id_for(incarnation, true)) {
         stay.departure.iter_mut().for_each(|departure| departure.is_settled = true);
         draft.put(stay);
     }

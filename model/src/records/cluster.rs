@@ -79,8 +79,9 @@ impl Record for Membership {
 }
 
 impl Membership {
-    pub fn id_for(incarnation: Id<Incarnation>) -> Id<Self> {
-        Id::new(incarnation.uuid())
+    /// It is made anew when it ends, so that departures are listed, and dropped, in their own order.
+    pub fn id_for(incarnation: Id<Incarnation>, has_ended: bool) -> Id<Self> {
+        Id::derived(&[incarnation.uuid().as_bytes(), &[has_ended.into()]])
     }
 }
 

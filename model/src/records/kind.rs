@@ -40,7 +40,7 @@ macro_rules! with_kinds {
             Instance instance "Instance" => |it| it.id,
             KeyPair keypair "Key pair" => |it| it.id,
             Member member "Conductor" => |it| Self::id_for(&it.name),
-            Membership membership "Departure" => |it| Self::id_for(it.incarnation),
+            Membership membership "Departure" => |it| Self::id_for(it.incarnation, it.departure.is_some()),
             Network network "Network" => |it| it.id,
             Node node "Node" => |it| it.id,
             Outbox outbox "Webhook" => |it| it.id,

@@ -17,7 +17,8 @@ pub(super) fn note_changes(now: &mut Value, before: &Value) {
 
 /// Adds a new reason for maintenance, a request to stop the operation, or the operation that begins with its image or steps.
 pub(super) fn note_reasons(data: &mut Value, draft: &Draft, before: &Node, node: &Node) {
-    if let Some(reason) = node.maintenance_reason().filter(|it| before.maintenance_reason() != Some(it)) {
+    let is_given = |reason: &&str| before.holds.iter().all(|hold| hold.reason.as_deref() != Some(reason));
+    if let Some(reason) = node.maintenance_reason().filter(is_given) {
         data["maintenance_reason"] = reason.into();
     }
     let is_new = |id| before.work.as_ref().is_none_or(|earlier| earlier.id != id);
@@ -29,7 +30,9 @@ pub(super) fn note_reasons(data: &mut Value, draft: &Draft, before: &Node, node:
         return;
     }
     data["operation"] = if is_reboot(work) { "reboot" } else { work.goal.name() }.into();
-    if work.goal == Goal::Deploy {
+    if work.steps.contains(&Step::SoftPowerOff) && matches!(work.goal, Goal::Power(_)) {
+        data["is_soft"] = true.into();
+    } else if work.goal == Goal::Deploy {
         data["image"] = json!(shown_image(draft, node));
     } else if matches!(work.goal, Goal::Clean | Goal::Service) {
         let queued =

@@ -180,7 +180,12 @@ impl Client {
     /// An error is a [`Failure`] if the conductor answered.
     pub async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response> {
         let response = request.send().await.map_err(reqwest::Error::without_url).with_context(|| {
-            format!("cannot reach a conductor at {} (set --url or IRONLEASE_URL)", mask_url(&self.url))
+            let trust = if self.url.starts_with("https") {
+                ", and IRONLEASE_CA_FILE for a private authority"
+            } else {
+                ""
+            };
+            format!("cannot reach a conductor at {} (set --url or IRONLEASE_URL{trust})", mask_url(&self.url))
         })?;
         let status = response.status();
         if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {

@@ -1,7 +1,7 @@
 // What the console can change. Each button asks first and says what will happen, and only a role that may use it gets it.
 
 import { withQuery } from "./address.js";
-import { change, path } from "./api.js";
+import { change, get, path } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { fill, find, h } from "./dom.js";
 import { isAdmin, mayChange } from "./login.js";
@@ -43,6 +43,9 @@ const checkbox = (name, label) =>
   h("label", { class: "check" }, h("input", { type: "checkbox", name }), label);
 
 /** @param {Machine} node */
+const useOf = (node) => `${node.provision_state} ${node.instance_uuid}`;
+
+/** @param {Machine} node */
 export function powerButtons(node) {
   if (!mayChange() || node.is_only_shown) return null;
   const isInUse = node.provision_state === "active";
@@ -57,11 +60,17 @@ export function powerButtons(node) {
       isDangerous: cuts,
       body: h("p", {}, effect, cuts && isInUse && h("strong", {}, " A tenant is deployed on it.")),
       async submit() {
+        const now = await get(path`/fleet/v1/nodes/${node.uuid}`);
+        if (cuts && useOf(now) !== useOf(node)) {
+          throw new Error(
+            `It has changed since you were asked, and is now ${now.provision_state}. Cancel, and look again.`,
+          );
+        }
         await change("PUT", path`/v1/nodes/${node.uuid}/states/power`, { target });
         report(`${verb} was accepted for ${labelOf(node)}.`);
       },
     };
-    return button(verb, question, `${node.uuid} ${isInUse}`);
+    return button(verb, question, `${node.uuid} ${useOf(node)}`);
   });
 }
 

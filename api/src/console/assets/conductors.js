@@ -15,7 +15,7 @@ export const DEPARTURES = {
 
 export function conductorsPage() {
   const members = listing({
-    title: "Members",
+    title: "Running",
     url: "/fleet/v1/conductors",
     /** @type {Columns<Conductor>} */
     columns: {

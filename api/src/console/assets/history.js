@@ -37,6 +37,7 @@ const changesOf = (data) =>
 const reasonsOf = (data) =>
   [
     data.maintenance_reason && `Reason: ${data.maintenance_reason}`,
+    data.is_soft && "Its system is asked to shut down.",
     data.image && `Image: ${data.image}`,
     data.steps?.length > 0 && `Steps: ${data.steps.join(", ")}`,
   ].flatMap((text) => prose(text) || []);
@@ -73,10 +74,10 @@ const TELLERS = {
   "node.edited": ({ fields }) => ["edited ", joined(fields.map(code))],
   "node.taken_over": ({ operation, from, to }) =>
     from && from === to
-      ? [conductorLink(to), ` resumed the ${words(operation)}`]
+      ? [conductorLink(to), ` resumed the ${words(operation)} operation`]
       : [
           conductorLink(to) ?? "another conductor",
-          ` took over the ${words(operation)}`,
+          ` took over the ${words(operation)} operation`,
           from && ` from ${from}`,
         ],
   "node.handed_on": ({ from, to }) => `${from} could not reach it, and ${to ?? "another conductor"} could`,

@@ -41,12 +41,16 @@ const SECTIONS = [
   { name: "search", title: "Search", all: searchPage },
 ];
 
+const notFound = () => page("No such page", "Choose one from the menu.");
+
 /** @param {string[]} path */
 export function pageAt([name = "", id, part]) {
+  // In a URL these would name another route.
+  if (id === "." || id === "..") return notFound();
   if (name === "nodes" && id && part === "console") return serialPage(id);
   const section = SECTIONS.find((one) => one.name === name);
   const found = part ? undefined : id ? section?.one?.(id) : section?.all();
-  return found ?? page("No such page", "Choose one from the menu.");
+  return found ?? notFound();
 }
 
 export const menu = () =>

@@ -39,6 +39,9 @@ async fn each_departure_is_kept_with_its_reason_and_a_takeover_names_both_conduc
         json!([[victim, "lease_lost", false]])
     );
 
+    let order = column(&stage.client().list("/fleet/v1/departures").await.unwrap(), "reason");
+    assert_eq!(order, json!(["lease_lost", "stopped"]), "in the order of leaving, whichever joined first");
+
     stage.conductors[1].signal(Signal::SIGSTOP).unwrap();
     ask(stage.client(), &format!("DELETE /fleet/v1/conductors/{victim}")).await.is(204);
     assert_eq!(departures(&stage, "?missing=true").await, json!([[victim, "evicted", true]]));
@@ -126,4 +129,35 @@ async fn a_failure_is_a_problem_only_while_it_keeps_its_node_out_of_service() {
         .unwrap();
     stage.provision(0, "manage").await.unwrap();
     assert_eq!(assert_ends_as(&stage, 0, "enroll").await["problem"]["code"], "bmc_login_refused");
+}
+
+#[tokio::test]
+async fn a_held_host_stays_the_problem_after_a_later_operation_and_does_not_name_its_tenants_image() {
+    let stage = enrolled(embedded().machines(1).set("quarantine-remedies-at-once", "0")).await;
+    stage.sim.set_faults(0, &[MachineFault::RefusesMedia]);
+    stage.deploy(0, "good-private.iso").await.unwrap();
+    assert_ends_as(&stage, 0, "deploy failed").await;
+    stage.sim.set_faults(0, &[MachineFault::StallsPowerOn]);
+    send(stage.client(), "PUT /v1/nodes/sim-0000/states/power", json!({"target": "power on"})).await.is(202);
+    ask(stage.client(), "DELETE /fleet/v1/nodes/sim-0000/reservation?abort=true").await.is(204);
+    let node = assert_ends_as(&stage, 0, "deploy failed").await;
+    assert_eq!([&node["hint"]["code"], &node["problem"]["code"]], ["aborted", "media_refused"]);
+    assert!(!node.to_string().contains("private"), "{node}");
+}
+
+#[tokio::test]
+async fn a_stack_that_is_cancelled_has_failed_by_its_client_and_its_events_are_searched_in_depth() {
+    let stage = enrolled(embedded().machines(1)).await;
+    stage.sim.set_faults(0, &[MachineFault::StallsBoot]);
+    let server = json!({"type": "OS::Nova::Server", "properties": {"image": stage.image("good.iso"), "flavor": "sim"}});
+    let template = json!({"heat_template_version": "wallaby", "resources": {"server": server}});
+    let client = stage.client();
+    client.post("/heat/v1/p/stacks", json!({"stack_name": "s", "template": template})).await.unwrap();
+    send(client, "POST /heat/v1/p/stacks/s/actions", json!({"cancel_without_rollback": null})).await.is(200);
+    let failed = async |by| client.list(&format!("/fleet/v1/stacks?failed_by={by}")).await.unwrap();
+    until("its failure", async || failed("client").await.len() == 1).await;
+    assert_eq!(failed("fleet").await, [Value::Null; 0]);
+    let events =
+        format!("/fleet/v1/stacks/{}/events?search=aborted", text(&failed("client").await[0]["uuid"]));
+    assert_eq!(client.list(&events).await.unwrap().len(), 1);
 }

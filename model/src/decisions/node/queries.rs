@@ -7,13 +7,23 @@ use crate::records::{Node, Port, Subject, Tag, Ticket};
 
 impl Node {
     /// What is wrong with it now, as far as the tickets that are seen tell. A failure that left it in service is past.
-    pub fn problem<'a>(&'a self, fleet: &'a Fleet, is_seen: impl Fn(&Ticket) -> bool) -> Option<&'a Hint> {
-        let of_ticket = |id| fleet.get(id).filter(|ticket| is_seen(ticket)).map(|ticket| &ticket.hint);
+    pub fn problem(&self, fleet: &Fleet, is_seen: impl Fn(&Ticket) -> bool) -> Option<Hint> {
+        let of_ticket = |id| fleet.get(id).filter(|ticket| is_seen(ticket)).map(|ticket| ticket.hint.clone());
         let is_stuck = self.state == State::Enroll || (self.intake.is_some() && !self.is_being_taken_in());
         let is_out =
             is_stuck || self.state.is_failed() || self.automatic_hold().is_some() || self.cooling.is_some();
-        let failure = self.failure.as_ref().filter(|_| is_out).map(|failure| &failure.hint);
-        self.open_tickets().find_map(of_ticket).or(failure).or_else(|| of_ticket(self.incident()?))
+        let failure = self.failure.as_ref().filter(|_| is_out);
+        // A later operation may have replaced or cleared the failure that it is held for.
+        let of_hold = self.automatic_hold().and_then(|hold| {
+            let evidence = &hold.suspicion()?.evidence;
+            let is_told = failure.is_some_and(|failure| failure.cause == evidence.cause);
+            (!is_told).then(|| Hint::new(evidence, Some(self.id.uuid()), hold.since))
+        });
+        self.open_tickets()
+            .find_map(of_ticket)
+            .or(of_hold)
+            .or_else(|| Some(failure?.hint.clone()))
+            .or_else(|| of_ticket(self.incident()?))
     }
 
     pub fn ports<'a>(&self, fleet: &'a Fleet) -> impl Iterator<Item = &'a Port> + use<'a> {

@@ -147,10 +147,11 @@ fn chosen_nodes(
     let mut unapproved = nodes.iter().filter(|node| approving.is_disjoint(&node.settings.traits));
     match unapproved.next() {
         Some(first) => Err(Refusal::invalid(format!(
-            "The runbook {} is not approved for {} of the nodes, such as {}. Give them one of its traits, or filter by that.",
+            "The runbook {} is not approved for {} of the nodes, such as {}. Give them the trait {}, or filter by that.",
             quoted(&runbook.settings.name),
             unapproved.count() + 1,
-            first.label()
+            first.label(),
+            quoted(&Vec::from_iter(approving.iter().map(String::as_str)).join(" or "))
         ))),
         None => Ok(nodes.iter().map(|node| node.id.uuid()).collect()),
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ironlease_hot::Blueprint;
 use ironlease_types::names::{MAX_NAME_CHARS, MAX_TEXT_CHARS, check_length, quoted};
-use ironlease_types::{Id, Refusal, RefusalKind, Unknown, after};
+use ironlease_types::{Cause, Evidence, Hint, Id, Refusal, RefusalKind, Timestamp, Unknown, after};
 
 use super::{preflight, preview};
 use crate::records::{
@@ -101,6 +101,12 @@ fn cancelled(action: StackAction) -> Status {
     Status::new(action, Stage::Failed, format!("Stack {action} cancelled"))
 }
 
+/// With the hint which shows that nothing is at fault.
+fn aborted(action: StackAction, now: Timestamp) -> Status {
+    let hint = Hint::new(&Evidence::new(Cause::Aborted, "It was cancelled."), None, now);
+    Status { hint: Some(hint.into()), ..cancelled(action) }
+}
+
 fn description(blueprint: &Blueprint) -> String {
     blueprint.description.chars().take(MAX_TEXT_CHARS).collect()
 }
@@ -194,7 +200,7 @@ pub fn cancel(draft: &mut Draft, mut stack: Stack, rolls_back: bool) -> Result<(
     if rolls_back {
         stack.roll_back(draft, cancelled(action));
     } else {
-        stack.end(draft, cancelled(action));
+        stack.end(draft, aborted(action, draft.now));
     }
     draft.put(stack);
     Ok(())
