@@ -5,6 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::to_bytes;
+use axum::extract::Request;
+use axum::middleware::map_request;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use ironlease::client::Client;
@@ -118,6 +121,13 @@ async fn restore_machines(machines: &Value, listener: TcpListener) -> Sim {
     sim
 }
 
+/// This release's agent stands in for that of 0.1.0, so it has to accept the steps which that one listed.
+async fn as_if_listed_now(request: Request) -> Request {
+    let (head, body) = request.into_parts();
+    let body = String::from_utf8(to_bytes(body, usize::MAX).await.unwrap().into()).unwrap();
+    Request::from_parts(head, body.replace("\"0.1.0\"", &format!("{:?}", env!("CARGO_PKG_VERSION"))).into())
+}
+
 /// The agents that were running, with their tokens and their lists of commands, on disks that have a system.
 async fn restore_agents(
     machines: &Value,
@@ -144,7 +154,8 @@ async fn restore_agents(
         let url = format!("http://{AGENTS_AND_WEBHOOK}{path}");
         let parameters = Parameters::parse(&format!("ipa-api-url={url}")).unwrap();
         let running = Agent::new(Arc::new(machine), parameters, &Trust::Anyone).unwrap();
-        router = router.nest(&path, running.router().route("/v1/lookup", get(lookup)));
+        let routes = running.router().layer(map_request(as_if_listed_now));
+        router = router.nest(&path, routes.route("/v1/lookup", get(lookup)));
         tokio::spawn(running.run(Callback { url, certificate: None }));
     }
     tokio::spawn(axum::serve(listener, router).into_future());
