@@ -16,6 +16,7 @@ mod metrics;
 mod openapi;
 mod paging;
 mod route;
+mod search;
 mod serial;
 mod traces;
 

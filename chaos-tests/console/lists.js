@@ -89,7 +89,7 @@ test("the server searches 10,000 nodes, and a conductor's link lists only its ow
   await shows(page, "1–11 of 11");
 
   await go(page, "#/conductors");
-  await follow(region(page, "Running"), "conductor-1");
+  await follow(region(page, "Live conductors"), "conductor-1");
   const [own, others] = [
     await total("nodes?conductor=conductor-1"),
     await total("nodes?conductor=conductor-10"),
@@ -114,11 +114,11 @@ test("a request that fails is shown as that: not as an empty list, nor as anothe
   assert.equal(await page.getByText(/Nothing/).count(), 0);
 
   await go(page, "#/conductors");
-  await shows(region(page, "Running"), "This cannot be read.");
+  await shows(region(page, "Live conductors"), "This cannot be read.");
   assert.equal(await page.getByText("No conductor holds a lease.").count(), 0);
   await inspect(page, "failure");
   await page.unroute(/\/fleet\/v1\/(hints|conductors)/);
-  await shows(region(page, "Running"), "1–3 of 3");
+  await shows(region(page, "Live conductors"), "1–3 of 3");
 
   await go(page, "#/tickets?state=lost");
   await shows(page.locator("main").getByRole("alert"), "state must be open or resolved");

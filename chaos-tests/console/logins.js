@@ -77,7 +77,7 @@ test("a member has its project's records, and no page of its menu fails", async 
   await heading(page, RUNNING);
   assert.deepEqual(await buttons(page), ["Power on", "Power off", "Reboot"]);
   await go(page, "#/conductors");
-  await shows(region(page, "Running"), "has the role 'member shop'");
+  await shows(region(page, "Live conductors"), "has the role 'member shop'");
   assert.equal(await page.getByText("No conductor holds a lease.").count(), 0);
 });
 

@@ -1,5 +1,6 @@
-// Instances, groups, rollouts, stacks, incidents and intake, and the links between them.
+// Instances, groups, rollouts, stacks, incidents, intake and inventory, and the links between them.
 
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   HOSTILE,
@@ -12,6 +13,7 @@ import {
   inspect,
   machine,
   open,
+  openAs,
   press,
   problems,
   range,
@@ -129,6 +131,42 @@ test("a stack leads to its instances and back, and is a problem if a host has fa
   await follow(region(page, "Resources"), "server");
   await follow(page, "Its stack");
   await heading(page, "till");
+
+  await call("POST", "/heat/v1/shop/stacks/till/snapshots", { name: "before-the-sale" });
+  const member = await openAs(t, "shopper", new URL(page.url()).hash);
+  await shows(region(member, "Snapshots"), "before-the-sale");
+});
+
+test("a MAC address leads to its node, and the rest of Ironic's records are listed", async (t) => {
+  const node_uuid = (await call("GET", `/v1/nodes/${machine(81)}`)).uuid;
+  const mac = (index) => `02:00:00:00:00:${String(index).padStart(2, "0")}`;
+  for (const index of range(0, 60)) await call("POST", "/v1/ports", { node_uuid, address: mac(index) });
+  const steps = [{ interface: "bios", step: "factory_reset", args: {} }];
+  const records = {
+    portgroups: { node_uuid, name: "bond0" },
+    allocations: { resource_class: "absent", name: "set-aside" },
+    chassis: { description: "Blades of row 3" },
+    "volume/connectors": { node_uuid, type: "iqn", connector_id: "iqn.2020-01.example:a" },
+    "volume/targets": { node_uuid, volume_type: "iscsi", volume_id: "volume-7", boot_index: 0 },
+    runbooks: { name: "reset-bios", steps: steps.map((step) => ({ ...step, order: 1 })) },
+    deploy_templates: { name: "CUSTOM_RESET", steps: steps.map((step) => ({ ...step, priority: 150 })) },
+    inspection_rules: { description: "Says hello", actions: [{ op: "log", args: ["hello"] }] },
+  };
+  for (const [list, record] of Object.entries(records)) await call("POST", `/v1/${list}`, record);
+
+  const page = await open(t, "#/inventory");
+  for (const text of ["bond0", "set-aside", "Blades of row 3", "iqn.2020-01.example:a", "volume-7"])
+    await shows(page, text);
+  await page.getByLabel("Search ports").fill(mac(57));
+  await shows(region(page, "Ports"), "1–1 of 1");
+  await inspect(page, "inventory");
+  await follow(region(page, "Ports"), machine(81));
+  await heading(page, machine(81));
+  await follow(region(page, "Ports"), "Next");
+  await shows(region(page, "Ports"), mac(57));
+  await go(page, "#/catalogue");
+  for (const text of ["reset-bios", "CUSTOM_RESET", "bios.factory_reset", "Says hello"])
+    await shows(page, text);
 });
 
 test("a rack that has lost its switch is one incident, which leads to its nodes and back", async (t) => {
@@ -140,6 +178,8 @@ test("a rack that has lost its switch is one incident, which leads to its nodes 
   for (const name of rack.slice(0, 3)) await deploy(name, "good.iso", ["dead"]);
   const page = await open(t);
   await shows(problems(page), "Incident in rack r9");
+  await shows(problems(page), "10,000 nodes");
+  assert.equal(await problems(page).getByText("many_hosts_failing").count(), 0, "it is not counted twice");
   await follow(page.getByRole("navigation"), "Incidents");
   await shows(page, "1–1 of 1");
   await inspect(page, "incidents");

@@ -36,8 +36,8 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8":
         "actions.js" "address.js" "api.js" "catalogue.js" "conductors.js" "credentials.js" "dialog.js"
-        "dom.js" "fleet.js" "groups.js" "hints.js" "history.js" "instances.js" "listing.js" "login.js"
-        "main.js" "map.js" "node.js" "nodes.js" "overview.js" "pages.js" "parts.js" "problems.js"
+        "dom.js" "fleet.js" "groups.js" "hints.js" "history.js" "instances.js" "inventory.js" "listing.js"
+        "login.js" "main.js" "map.js" "node.js" "nodes.js" "overview.js" "pages.js" "parts.js" "problems.js"
         "reading.js" "rollouts.js" "search.js" "serial.js" "stacks.js" "tickets.js" "upkeep.js";
 };
 

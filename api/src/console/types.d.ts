@@ -183,6 +183,15 @@ interface StackResource {
   instance: string | null;
 }
 
+interface Snapshot {
+  uuid: string;
+  name: string | null;
+  status: string;
+  reason: string;
+  hint: Hint | null;
+  created_at: string;
+}
+
 interface LoggedEvent {
   type: string;
   at: string;

@@ -7,8 +7,8 @@ use ironlease_model::{Fleet, Group, InstanceState, group};
 use ironlease_types::fleet::{GroupView, NewGroup, SpreadGroup, Time};
 use strum::IntoEnumIterator;
 
+use super::failures::failed_by;
 use super::instances::transact_request;
-use super::search::failed_by;
 use super::{HasView, begun, deleted, going, page, show};
 use crate::call::{Call, parse_word};
 use crate::error::{Answer, ApiError};

@@ -15,8 +15,8 @@ use ironlease_types::fleet::{
 use ironlease_types::hardware::Power;
 use ironlease_types::{Id, Refusal, Sealed, Verb};
 
+use super::failures::{code_of, failed_by};
 use super::images::checked_checksum;
-use super::search::{code_of, failed_by};
 use super::{HasView, Search, WAIT_TIMEOUT, begun, deleted, filter_id, going, page, show};
 use crate::call::{Call, json_response, parse_word};
 use crate::error::{Answer, ApiError};

@@ -5,6 +5,7 @@ mod conductors;
 mod cutover;
 mod deploys;
 mod events;
+mod failures;
 mod groups;
 mod history;
 mod images;
@@ -16,7 +17,6 @@ mod networks;
 mod nodes;
 mod pages;
 mod rollouts;
-mod search;
 mod stacks;
 mod tickets;
 mod webhooks;
@@ -32,10 +32,10 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use self::pages::{list_all, page, page_schema};
-use self::search::Search;
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};
 use crate::route::{Route, Rule, get};
+use crate::search::Search;
 
 /// How long `?wait=true` waits. After that, or if this conductor stops, the answer is 202.
 const WAIT_TIMEOUT: Duration = Duration::from_hours(2);

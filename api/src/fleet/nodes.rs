@@ -10,7 +10,7 @@ use ironlease_types::fleet::{
 };
 use ironlease_types::{Id, Refusal};
 
-use super::search::code_of;
+use super::failures::code_of;
 use super::{HasView, Search, filter_id, page, show};
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};

@@ -10,9 +10,9 @@ use ironlease_types::{Id, Refusal};
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
+use super::failures::{code_of, failed_by};
 use super::images::checked_checksum;
 use super::pages::write_page;
-use super::search::{code_of, failed_by};
 use super::{HasView, Search, begun, filter_id, page, page_schema, show};
 use crate::access::policy::forbidden;
 use crate::call::{Call, ok, parse_word};

@@ -1,13 +1,14 @@
 //! Stacks across projects, in pages that can be searched and counted, which Heat's lists are not.
 
-use ironlease_model::{Fleet, Instance, Resource, Stack, StackTag, Stage, Tag};
+use ironlease_model::{Fleet, Instance, Resource, Snapshot, Stack, StackTag, Stage, Tag};
 use ironlease_types::Id;
-use ironlease_types::fleet::{ResourceView, StackView, Time};
+use ironlease_types::fleet::{ResourceView, SnapshotView, StackView, Time};
 
-use super::search::{code_of, failed_by};
+use super::failures::{code_of, failed_by};
 use super::{HasView, Search, page, show};
 use crate::call::Call;
 use crate::error::Answer;
+use crate::heat::snapshots::{snapshot_action, snapshot_reason};
 use crate::paging::Scope;
 use crate::route::{Route, Rule, get};
 
@@ -21,6 +22,7 @@ pub fn routes() -> Vec<Route> {
         get(format!("{one}/resources"), own, resources, "List a stack's resources, at every depth")
             .query("failed:flag")
             .pages::<Resource>(),
+        get(format!("{one}/snapshots"), own, snapshots, "List a stack's snapshots").pages::<Snapshot>(),
     ]
 }
 
@@ -69,6 +71,26 @@ impl HasView for Resource {
     }
 }
 
+impl HasView for Snapshot {
+    const PLURAL: &str = "snapshots";
+    type View = SnapshotView;
+
+    fn view(&self, fleet: &Fleet) -> SnapshotView {
+        SnapshotView {
+            uuid: self.id.uuid(),
+            name: self.name.clone(),
+            status: format!("{}_{}", snapshot_action(self), self.status.stage),
+            reason: snapshot_reason(fleet, self),
+            hint: self.status.hint.as_deref().cloned(),
+            created_at: Time(self.created_at),
+        }
+    }
+
+    fn is_found(&self, search: &Search, _: &Fleet) -> bool {
+        search.finds(&[self.name.as_deref()], &[Some(self.id.uuid())])
+    }
+}
+
 async fn list(call: Call) -> Answer {
     let failed_by = failed_by(&call)?;
     let matches = |it: &Stack| failed_by(it.status.stage == Stage::Failed, it.status.hint.as_deref());
@@ -81,6 +103,14 @@ async fn resources(call: Call) -> Answer {
     call.read(|fleet| {
         let stack = fleet.require::<Stack>(call.ident())?;
         page(&call, fleet, Scope::Tagged(Tag::Stack(stack.id, StackTag::Resource)), matches)
+    })
+    .await
+}
+
+async fn snapshots(call: Call) -> Answer {
+    call.read(|fleet| {
+        let stack = fleet.require::<Stack>(call.ident())?;
+        page::<Snapshot>(&call, fleet, Scope::Tagged(Tag::Stack(stack.id, StackTag::Snapshot)), |_| true)
     })
     .await
 }

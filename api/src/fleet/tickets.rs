@@ -8,7 +8,7 @@ use ironlease_model::{Fleet, Node, Tag, Ticket, TicketEvent};
 use ironlease_types::Id;
 use ironlease_types::fleet::{Resolution, TicketView};
 
-use super::search::code_of;
+use super::failures::code_of;
 use super::{HasView, Search, filter_id, page, show};
 use crate::call::{Call, json_response, ok};
 use crate::error::{Answer, ApiError};

@@ -4,7 +4,7 @@ mod body;
 mod discovery;
 mod events;
 mod resources;
-mod snapshots;
+pub(crate) mod snapshots;
 mod stacks;
 
 use std::collections::BTreeSet;

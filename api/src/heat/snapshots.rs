@@ -26,6 +26,18 @@ pub fn routes(stack: &str) -> Vec<Route> {
     ]
 }
 
+pub fn snapshot_action(snapshot: &Snapshot) -> &'static str {
+    if snapshot.status.action == StackAction::Delete { "DELETE" } else { "CREATE" }
+}
+
+pub fn snapshot_reason(fleet: &Fleet, snapshot: &Snapshot) -> String {
+    let waiting =
+        snapshot.trouble(fleet).map(|evidence| format!("It is waiting for the image store: {evidence}"));
+    let obstacle = || Subject::Snapshot(snapshot.id).obstacle(fleet);
+    let waiting = waiting.or_else(|| obstacle().map(|obstacle| format!("It is waiting for {obstacle}")));
+    waiting.unwrap_or_else(|| snapshot.status.reason.clone())
+}
+
 fn view(fleet: &Fleet, snapshot: &Snapshot) -> Value {
     let images = snapshot.parts(fleet).filter_map(|part| {
         Some((
@@ -33,16 +45,12 @@ fn view(fleet: &Fleet, snapshot: &Snapshot) -> Value {
             json!({"name": part.path, "resource_data": {"snapshot_image_id": part.image(fleet)?.id}}),
         ))
     });
-    let waiting =
-        snapshot.trouble(fleet).map(|evidence| format!("It is waiting for the image store: {evidence}"));
-    let obstacle = || Subject::Snapshot(snapshot.id).obstacle(fleet);
-    let waiting = waiting.or_else(|| obstacle().map(|obstacle| format!("It is waiting for {obstacle}")));
     json!({
         "id": snapshot.id,
         "name": snapshot.name,
-        "action": if snapshot.status.action == StackAction::Delete { "DELETE" } else { "CREATE" },
+        "action": snapshot_action(snapshot),
         "status": snapshot.status.stage.to_string(),
-        "status_reason": waiting.as_ref().unwrap_or(&snapshot.status.reason),
+        "status_reason": snapshot_reason(fleet, snapshot),
         "hint": snapshot.status.hint,
         "creation_time": time(snapshot.created_at),
         "data": {"resources": images.collect::<Map<_, _>>()},

@@ -12,6 +12,7 @@ use crate::call::{Call, parse_flag};
 use crate::error::Answer;
 use crate::paging::{PLACE, Scope};
 use crate::route::{Parameter, Route, Rule, get};
+use crate::search::Search;
 
 pub type Test<T> = Box<dyn Fn(&T, Scene) -> bool>;
 
@@ -114,7 +115,7 @@ fn lists<T: Listed>(mut route: Route) -> Route {
         };
         Parameter { name, shape: shape.into(), since: Some(*since) }
     }));
-    let route = route.query("limit:integer marker").query(PLACE);
+    let route = route.query("limit:integer marker search count:flag").query(PLACE);
     let route = route.query("sort_key sort_dir:asc|desc fields detail:flag");
     route.since(T::SINCE).answer_schema(schemas::page::<T>)
 }
@@ -133,15 +134,39 @@ async fn list<T: Listed>(call: Call) -> Answer {
     }
     let (selection, order, limit) =
         (Selection::<T>::of(&call, !in_detail)?, Order::<T>::of(&call)?, call.limit()?);
+    let (search, counts) = (Search::of(&call)?, call.flag("count")?);
     call.read(|fleet| {
-        let scene = Scene { fleet, call: &call };
-        let records = order.page(scene, limit)?;
+        let (scene, tests) = (Scene { fleet, call: &call }, tests::<T>(&call, fleet)?);
+        let matches = |record: &&T| {
+            call.sees(fleet, *record)
+                && tests.iter().all(|test| test(record, scene))
+                && !record.is_left_out(&call)
+                && (search.is_empty() || is_found(*record, &selection, &search, scene))
+        };
+        let records = order.page(scene, limit, matches)?;
+        let total =
+            counts.then(|| T::scope(&call, fleet).records(fleet, None, false).filter(matches).count());
         let next = |last: &T| {
             call.next_url(limit, last.ident(), serde_json::to_string(&order.place(last, scene)).ok())
         };
-        Ok(selection.answer_page(&records, limit, next, scene))
+        Ok(selection.answer_page(&records, limit, total, next, scene))
     })
     .await
+}
+
+/// It looks at the texts and UUIDs that the answer would show, and so reveals no more than that.
+fn is_found<T: Listed>(record: &T, selection: &Selection<T>, search: &Search, scene: Scene) -> bool {
+    let fields = selection.0.iter().filter(|field| matches!(field.json, Json::Text | Json::Uuid));
+    let values = Vec::from_iter(fields.map(|field| (field.read)(record, scene)));
+    let (texts, uuids): (Vec<_>, Vec<_>) = values
+        .iter()
+        .map(|value| match value {
+            Shown::Text(text) => (Some(&**text), None),
+            Shown::Uuid(uuid) => (None, Some(*uuid)),
+            _ => (None, None),
+        })
+        .unzip();
+    search.finds(&texts, &uuids)
 }
 
 /// A sort key's value.
@@ -205,14 +230,14 @@ impl<T: Listed> Order<T> {
         place.map(Some).ok_or_else(|| unknown::<T>(marker))
     }
 
-    fn page<'a>(&self, scene: Scene<'a>, limit: usize) -> Result<Vec<&'a T>, Refusal> {
+    fn page<'a>(
+        &self,
+        scene: Scene<'a>,
+        limit: usize,
+        matches: impl Fn(&&T) -> bool,
+    ) -> Result<Vec<&'a T>, Refusal> {
         let Scene { fleet, call } = scene;
-        let (tests, after, scope) = (tests::<T>(call, fleet)?, self.marker(scene)?, T::scope(call, fleet));
-        let matches = |record: &&T| {
-            call.sees(fleet, *record)
-                && tests.iter().all(|test| test(record, scene))
-                && !record.is_left_out(call)
-        };
+        let (after, scope) = (self.marker(scene)?, T::scope(call, fleet));
         if self.field.is_none() {
             let records = scope.records(fleet, after.map(|(_, position)| position), self.descending);
             return Ok(records.filter(matches).take(limit).collect());

@@ -24,6 +24,7 @@ impl<T: Resource> Selection<T> {
         &self,
         records: &[&T],
         limit: usize,
+        total: Option<usize>,
         next: impl FnOnce(&T) -> String,
         scene: Scene,
     ) -> Response {
@@ -41,6 +42,9 @@ impl<T: Resource> Selection<T> {
             out.push(b',');
             write_name(&mut out, "next");
             write_text(&mut out, &[&next(last)]);
+        }
+        if let Some(total) = total {
+            out.extend(format!(r#","total":{total}"#).bytes());
         }
         out.push(b'}');
         json_bytes(StatusCode::OK, out)

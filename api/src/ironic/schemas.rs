@@ -28,6 +28,7 @@ pub fn record<T: Resource>(generator: &mut SchemaGenerator) -> Schema {
 
 pub fn page<T: Resource>(generator: &mut SchemaGenerator) -> Schema {
     let mut page = object(&format!("{}! next", T::PLURAL));
+    page.ensure_object()["properties"]["total"] = json!({"type": "integer"});
     page.ensure_object()["properties"][T::PLURAL] = json!({"type": "array", "items": record::<T>(generator)});
     page
 }

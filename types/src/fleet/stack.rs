@@ -32,3 +32,13 @@ pub struct ResourceView {
     /// Of a server.
     pub instance: Option<Uuid>,
 }
+
+#[derive(Serialize, JsonSchema)]
+pub struct SnapshotView {
+    pub uuid: Uuid,
+    pub name: Option<String>,
+    pub status: String,
+    pub reason: String,
+    pub hint: Option<Hint>,
+    pub created_at: Time,
+}

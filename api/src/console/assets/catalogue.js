@@ -1,7 +1,9 @@
-// What instances are made from: images, networks and key pairs.
+// What instances are made from, and the steps and rules that machines are put through.
 
+import { IN_DETAIL } from "./inventory.js";
 import { listing } from "./listing.js";
-import { ago, code, linkTo, noneYet } from "./parts.js";
+import { isAdmin, seesWholeFleet } from "./login.js";
+import { ago, code, linkTo, noneYet, prose } from "./parts.js";
 import { page } from "./reading.js";
 
 /** @typedef {{name: string, created_at: string, stack?: string | null}} Entry */
@@ -11,6 +13,44 @@ const ORIGIN = {
   "Part of": ({ stack }) => linkTo("stacks", stack ?? null, "a stack"),
   Created: ({ created_at }) => ago(created_at),
 };
+
+/** @typedef {{name: string, steps: {interface: string, step: string}[]}} StepList */
+
+/** @param {StepList} list */
+const stepsOf = ({ steps }) => steps.map((step) => [code(`${step.interface}.${step.step}`), " "]);
+
+const runbooks = () =>
+  listing({
+    title: "Runbooks",
+    url: "/v1/runbooks",
+    query: IN_DETAIL,
+    /** @type {Columns<StepList & {traits: string[]}>} */
+    columns: { Runbook: ({ name }) => name, Steps: stepsOf, Traits: ({ traits }) => traits.join(", ") },
+    empty: "There is no runbook, which is a named list of steps for cleaning or servicing.",
+  });
+
+const deployTemplates = () =>
+  listing({
+    title: "Deploy templates",
+    url: "/v1/deploy_templates",
+    query: IN_DETAIL,
+    /** @type {Columns<StepList>} */
+    columns: { Trait: ({ name }) => name, Steps: stepsOf },
+    empty: "There is no deploy template, which adds steps to the deploys that ask for its trait.",
+  });
+
+const inspectionRules = () =>
+  listing({
+    title: "Inspection rules",
+    url: "/v1/inspection_rules",
+    /** @type {Columns<{uuid: string, priority: number, description: string | null}>} */
+    columns: {
+      Rule: ({ uuid }) => code(uuid),
+      Priority: ({ priority }) => priority,
+      Description: ({ description }) => prose(description),
+    },
+    empty: "There is no inspection rule, which changes or refuses a node by what its inspection finds.",
+  });
 
 export function cataloguePage() {
   const images = listing({
@@ -61,5 +101,8 @@ export function cataloguePage() {
     },
     empty: noneYet("There is no key pair.", "ironlease keypair add NAME FILE.pub"),
   });
-  return page("Catalogue", "What instances are made from.", images, networks, addresses, keys);
+  const lists = [images, networks, addresses, keys];
+  if (seesWholeFleet()) lists.push(runbooks(), deployTemplates());
+  if (isAdmin()) lists.push(inspectionRules());
+  return page("Catalogue", "What instances are made from, and what machines are put through.", ...lists);
 }

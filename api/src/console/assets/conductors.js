@@ -15,7 +15,7 @@ export const DEPARTURES = {
 
 export function conductorsPage() {
   const members = listing({
-    title: "Running",
+    title: "Live conductors",
     url: "/fleet/v1/conductors",
     /** @type {Columns<Conductor>} */
     columns: {

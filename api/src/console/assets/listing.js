@@ -44,7 +44,8 @@ export const FAILED_BY = {
  */
 export function listing({ url, query = {}, title, filters = {}, columns, empty, isLog = false, sift }) {
   const plural = url.replace(/.*\//, "");
-  const key = (/** @type {string} */ name) => (title ? `${title.toLowerCase().split(" ")[0]}.${name}` : name);
+  const key = (/** @type {string} */ name) =>
+    title ? `${title.toLowerCase().replaceAll(" ", "-")}.${name}` : name;
   const valueOf = (/** @type {string} */ name) =>
     parameters().get(key(name)) ?? filters[name]?.initial ?? null;
   /** The marker of each page after the first, up to this one. */
@@ -70,7 +71,7 @@ export function listing({ url, query = {}, title, filters = {}, columns, empty, 
   const link = (text, markers) =>
     h("a", { href: changed({ [key("after")]: markers.join(",") || null }) }, text);
 
-  /** @param {{next: string | null, total?: number} & Record<string, any>} answer */
+  /** @param {{next?: string | null, total?: number} & Record<string, any>} answer */
   function draw({ [plural]: rows, next, total }) {
     const before = trail().length * PAGE_ROWS;
     const isNarrowed = chosen().some(

@@ -4,6 +4,7 @@ import { breakButton, maintenanceButtons, powerButtons } from "./actions.js";
 import { get, path } from "./api.js";
 import { h } from "./dom.js";
 import { historyOf } from "./history.js";
+import { portsOf } from "./inventory.js";
 import { mayChange, seesWholeFleet } from "./login.js";
 import { intakeOf, nodeState, tenantOf } from "./nodes.js";
 import {
@@ -61,7 +62,7 @@ function draw([node, details]) {
         node.hint && [code(node.hint.code), " ", ago(node.hint.at)],
       Instance: tenantOf(node),
       Conductor: conductorLink(node.owner) ?? badge("none", "bad"),
-      Power: node.power_state ?? "unknown",
+      Power: node.power_state?.replace("power ", "") ?? "unknown",
       Description: prose(details.description),
       Driver: details.driver,
       "Resource class": node.resource_class,
@@ -85,5 +86,5 @@ export function nodePage(id) {
   /** @type {(url: string) => Promise<[Machine, IronicNode]>} */
   const read = (url) => Promise.all([get(url), get(path`/v1/nodes/${id}`)]);
   const node = reading(() => path`/fleet/v1/nodes/${id}`, draw, read);
-  return recordPage(node, ([view]) => labelOf(view), ticketsOf(id), historyOf("nodes", id));
+  return recordPage(node, ([view]) => labelOf(view), ticketsOf(id), historyOf("nodes", id), portsOf(id));
 }

@@ -7,6 +7,7 @@ import { h } from "./dom.js";
 import { groupPage, groupsPage } from "./groups.js";
 import { hintsPage } from "./hints.js";
 import { instancePage, instancesPage } from "./instances.js";
+import { inventoryPage } from "./inventory.js";
 import { seesWholeFleet } from "./login.js";
 import { nodePage } from "./node.js";
 import { intakePage, nodesPage } from "./nodes.js";
@@ -34,6 +35,7 @@ const SECTIONS = [
   { name: "incidents", title: "Incidents", all: incidentsPage, needsWholeFleet: true },
   { name: "hints", title: "Hints", all: hintsPage },
   { name: "intake", title: "Intake", all: intakePage },
+  { name: "inventory", title: "Inventory", all: inventoryPage },
   { name: "catalogue", title: "Catalogue", all: cataloguePage },
   { name: "conductors", title: "Conductors", all: conductorsPage, needsWholeFleet: true },
   { name: "webhooks", title: "Webhooks", all: webhooksPage, needsWholeFleet: true },

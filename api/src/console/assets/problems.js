@@ -75,8 +75,10 @@ function* ofNodes() {
     yield { tone: "held", title, detail, links: linksTo(observed, { observed: "true" }) };
   }
 
+  // An incident is one problem, with its nodes.
+  const incidents = new Map(fleet.incidents.items.map(({ uuid, hint }) => [uuid, hint.code]));
   const causes = grouped(
-    nodes.filter((node) => node.problem),
+    nodes.filter(({ problem, incident }) => problem && problem.code !== incidents.get(incident ?? "")),
     (node) => node.problem?.code ?? "",
   );
   for (const [cause, failed] of causes.sort(([, one], [, other]) => other.length - one.length)) {

@@ -1,4 +1,4 @@
-// Stacks and their resources.
+// Stacks, with their resources and snapshots.
 
 import { path } from "./api.js";
 import { historyOf } from "./history.js";
@@ -71,6 +71,25 @@ export function stackPage(id) {
     },
     empty: "It has no resources.",
   });
+  const snapshots = listing({
+    title: "Snapshots",
+    url: path`/fleet/v1/stacks/${id}/snapshots`,
+    /** @type {Columns<Snapshot>} */
+    columns: {
+      Snapshot: ({ name, uuid }) => name ?? code(uuid),
+      Status: ({ status, hint }) => stateBadge(status, hint),
+      Reason: ({ hint, reason }) => [hintLabel(hint), prose(reason)],
+      Created: ({ created_at }) => ago(created_at),
+    },
+    empty: "It has no snapshot.",
+  });
   const stack = reading(() => path`/fleet/v1/stacks/${id}`, draw);
-  return recordPage(stack, ({ name }) => name, resources, rolloutsOf({ stack: id }), historyOf("stacks", id));
+  return recordPage(
+    stack,
+    ({ name }) => name,
+    resources,
+    snapshots,
+    rolloutsOf({ stack: id }),
+    historyOf("stacks", id),
+  );
 }

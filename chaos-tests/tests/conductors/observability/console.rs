@@ -66,7 +66,9 @@ async fn in_a_browser() {
     /// Of `pässword:1`.
     const HASH: &str = "$2b$04$i2ZXHgAzTEfhwt9I4pWQyOAjJWIwra9K2lZgLtoZc9Q7YV1LhF5Hy";
     let plan = on_etcd(2).machines(96).set("timeouts-bmc-retry", "2s").set("quarantine-max-share", "0.2");
-    let plan = plan.set("timeouts-image-retry", "2s");
+    let snapshots = tempfile::tempdir().unwrap();
+    let plan =
+        plan.set("timeouts-image-retry", "2s").set("image-store", &snapshots.path().display().to_string());
     let (mut stage, empty) = (enrolled(plan).await, embedded().start().await.unwrap());
     let token = |name, grant| {
         format!("{name} sha256:{} {grant}\n", hex::encode(Sha256::digest(format!("{name}-token"))))

@@ -1,7 +1,7 @@
 //! The `search` of a list.
 
+use ironlease_types::Refusal;
 use ironlease_types::names::{MAX_NAME_CHARS, check_length};
-use ironlease_types::{Cause, Fault, Hint, Refusal};
 use uuid::Uuid;
 
 use crate::call::Call;
@@ -33,22 +33,4 @@ impl Search {
                 || (word.len() >= LEAST_UUID_CHARS && uuids.iter().flatten().any(|uuid| begins(word, uuid)))
         })
     }
-}
-
-pub fn code_of(hint: Option<&Hint>) -> Option<&'static str> {
-    hint.map(|hint| hint.code.into())
-}
-
-/// The filter `failed_by`. It is given whether a record has failed, and its hint.
-pub fn failed_by(call: &Call) -> Result<impl Fn(bool, Option<&Hint>) -> bool + use<>, Refusal> {
-    let by_client = match call.param("failed_by") {
-        None => None,
-        Some("client") => Some(true),
-        Some("fleet") => Some(false),
-        Some(_) => return Err(Refusal::invalid("failed_by must be client or fleet.")),
-    };
-    Ok(move |has_failed, hint: Option<&Hint>| {
-        let is_clients = hint.is_some_and(|hint| hint.fault == Fault::Client || hint.code == Cause::Aborted);
-        by_client.is_none_or(|wanted| has_failed && is_clients == wanted)
-    })
 }
