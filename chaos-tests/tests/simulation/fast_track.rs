@@ -3,6 +3,7 @@
 use ironlease_chaos_tests::simulation::{Mishap, SIM_URL, Scenario, Simulation};
 use ironlease_sim::MachineFault;
 use ironlease_types::IdleAgents;
+use ironlease_types::hardware::Power;
 use serde_json::{Value, json};
 
 use crate::formats::{fixture, without_leases};
@@ -144,6 +145,44 @@ fn no_system_that_has_taken_its_place_is_powered_off_with_it() {
         let node = world.node(0).await;
         assert_eq!((text(&node["power_state"]), &node["hint"]), ("power on", &Value::Null));
     });
+}
+
+#[test]
+fn a_successor_asks_the_agent_again_before_it_powers_off() {
+    let mut scenario = with_agent(1);
+    scenario.policy.provisioning.idle_agents.stay_for = MINUTE / 6;
+    scenario.run(async |world| {
+        let until_it_has_answered = async {
+            provide(world).await;
+            world.sim.set_latency(MINUTE / 10);
+            world.wait_until("the power-off", async || world.node(0).await["step"] == "power_off").await;
+        };
+        world.with_firmware(until_it_has_answered).await;
+        world.crash(text(&world.node(0).await["reservation"]));
+        world.wait_until("its end", async || world.node(0).await["operation"].is_null()).await;
+        assert!(world.sim.machine(0).os_running);
+    });
+}
+
+#[test]
+fn another_machine_at_the_nodes_address_is_not_powered_off_for_its_agent() {
+    for checks_identity in [true, false] {
+        let mut scenario = with_agent(2);
+        scenario.policy.provisioning.idle_agents.stay_for = MINUTE;
+        scenario.run(async |world| {
+            let story = async {
+                provide(world).await;
+                world.sim.set_power(1, Power::On);
+                let mut other = world.sim.driver_info(SIM_URL, 1);
+                other.insert("check_identity".into(), checks_identity.into());
+                set(world, 0, "/driver_info", other.into()).await;
+                let late = world.elapsed() + MINUTE * 3;
+                world.wait_until("three minutes", async || world.elapsed() > late).await;
+                assert!(world.sim.machine(1).os_running, "{checks_identity}");
+            };
+            world.with_firmware(story).await
+        });
+    }
 }
 
 #[test]

@@ -1,11 +1,22 @@
 //! What a record's `updated` event says beside its summary, so that each event can be understood alone.
 
+use std::any::Any;
+
 use ironlease_types::MASK;
 use ironlease_types::hardware::Management;
 use serde_json::{Value, json};
 
 use super::Draft;
-use crate::records::{Claim, DeployMethod, Goal, Node, Step, Stop, Work};
+use crate::records::{Claim, DeployMethod, Goal, Instance, InstanceState, Node, Step, Stop, Work};
+
+/// A record's two versions, if it is of this kind.
+pub(super) fn both_as<'a, Kind: Any, T: Any>(
+    old: Option<&'a T>,
+    new: Option<&'a T>,
+) -> Option<(&'a Kind, &'a Kind)> {
+    let of_kind = |record: Option<&'a T>| (record? as &dyn Any).downcast_ref();
+    of_kind(old).zip(of_kind(new))
+}
 
 /// Names the fields of the summary `now` that differ from those `before`. Their former values are left out, since they
 /// may be another tenant's.
@@ -39,6 +50,14 @@ pub(super) fn note_reasons(data: &mut Value, draft: &Draft, before: &Node, node:
             work.steps.iter().filter_map(|step| if let Step::Run(it) = step { Some(it) } else { None });
         let steps = work.running.iter().chain(queued);
         data["steps"] = steps.map(|it| format!("{}.{}", it.interface, it.step)).collect();
+    }
+}
+
+/// Adds the image with which an instance is built again.
+pub(super) fn note_rebuild(data: &mut Value, draft: &Draft, before: &Instance, instance: &Instance) {
+    if before.state != instance.state && instance.state == InstanceState::Building {
+        let payload = instance.rebuild.as_deref().unwrap_or(&instance.payload);
+        data["image"] = payload.shown_image(draft.fleet).into();
     }
 }
 

@@ -6,7 +6,7 @@ use ironlease_types::names::quoted;
 use ironlease_types::{Id, Refusal, RefusalKind};
 use serde_json::json;
 
-use super::particulars::{note_changes, note_reasons};
+use super::particulars::{both_as, note_changes, note_reasons, note_rebuild};
 use super::{Draft, Origin, audience, require_within};
 use crate::cache::{Fleet, as_node, unique_keys};
 use crate::records::{Context, Event, Key, Record, Revision, encode, format};
@@ -110,8 +110,10 @@ impl<T: Record> Written for Write<T> {
             (Some(before), Some(summary)) if self.announce || before != summary => {
                 let mut data = json!(summary);
                 note_changes(&mut data, &json!(before));
-                if let Some((before, node)) = old.and_then(as_node).zip(new.and_then(as_node)) {
+                if let Some((before, node)) = both_as(old, new) {
                     note_reasons(&mut data, draft, before, node);
+                } else if let Some((before, instance)) = both_as(old, new) {
+                    note_rebuild(&mut data, draft, before, instance);
                 }
                 Some(("updated", data))
             }

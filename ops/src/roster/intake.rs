@@ -189,7 +189,7 @@ async fn follow(console: &Console, total: usize, look: impl AsyncFn() -> Result<
         if unfinished.iter().all(Machine::has_stopped) {
             return Ok(());
         }
-        let status = format!("of {} nodes: {}", total, tally(&counts));
+        let status = format!("of {total} {}: {}", if total == 1 { "node" } else { "nodes" }, tally(&counts));
         if std::mem::replace(&mut last_status, status) != last_status {
             console.progress(&last_status);
         }

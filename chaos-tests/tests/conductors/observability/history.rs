@@ -161,3 +161,18 @@ async fn a_stack_that_is_cancelled_has_failed_by_its_client_and_its_events_are_s
         format!("/fleet/v1/stacks/{}/events?search=aborted", text(&failed("client").await[0]["uuid"]));
     assert_eq!(client.list(&events).await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn an_instances_history_names_the_image_of_a_rebuild() {
+    let stage = enrolled(embedded().machines(1)).await;
+    let (client, instances) = (stage.client(), "/fleet/v1/instances");
+    let first = json!({"name": "web", "image": stage.image("good.iso")});
+    client.post(&format!("{instances}?wait=true"), first).await.unwrap();
+    let second = json!({"image": stage.image("good-2.iso?signature=hush")});
+    client.post(&format!("{instances}/web/rebuild"), second).await.unwrap();
+    let events = client.list(&format!("{instances}/web/events?search=good-2")).await.unwrap();
+    assert_has(
+        &events[0]["data"],
+        json!({"state": "building", "image": stage.image("good-2.iso?signature=******")}),
+    );
+}
