@@ -64,7 +64,10 @@ test("a member has its project's records, and no page of its menu fails", async 
   for (const name of menu.slice(1)) {
     await follow(page.getByRole("navigation"), name);
     await heading(page, name);
-    await until("its lists", async () => !(await page.getByText("Reading…").count()));
+    await until(
+      "its lists",
+      async () => !(await page.getByText("Reading…").filter({ visible: true }).count()),
+    );
     assert.equal(await page.getByRole("alert").count(), 0, name);
   }
   await go(page, "#/stacks");
@@ -73,6 +76,9 @@ test("a member has its project's records, and no page of its menu fails", async 
   await inspect(page, "member");
   await follow(page, "till");
   await shows(region(page, "History"), "CREATE_COMPLETE");
+  await call("POST", "/heat/v1/shop/stacks/till/snapshots", { name: "before-the-sale" });
+  await shows(region(page, "Snapshots"), "before-the-sale");
+  await inspect(page, "snapshots");
   await go(page, `#/nodes/${RUNNING}`);
   await heading(page, RUNNING);
   assert.deepEqual(await buttons(page), ["Power on", "Power off", "Reboot"]);

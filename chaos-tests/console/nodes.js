@@ -55,7 +55,7 @@ test("the keyboard alone finds a node and powers it off, but not by a slip", asy
 
   for (const key of ["Enter", "Tab", "Enter"]) await page.keyboard.press(key);
   await shows(region(page, "History"), "power off requested");
-  await shows(page.locator("dl"), "power off");
+  await shows(page.locator("dl"), /^off$/);
   assert.equal(await page.locator(":focus").textContent(), "Power off", "updates leave the focus alone");
 });
 

@@ -13,7 +13,6 @@ import {
   inspect,
   machine,
   open,
-  openAs,
   press,
   problems,
   range,
@@ -131,10 +130,6 @@ test("a stack leads to its instances and back, and is a problem if a host has fa
   await follow(region(page, "Resources"), "server");
   await follow(page, "Its stack");
   await heading(page, "till");
-
-  await call("POST", "/heat/v1/shop/stacks/till/snapshots", { name: "before-the-sale" });
-  const member = await openAs(t, "shopper", new URL(page.url()).hash);
-  await shows(region(member, "Snapshots"), "before-the-sale");
 });
 
 test("a MAC address leads to its node, and the rest of Ironic's records are listed", async (t) => {

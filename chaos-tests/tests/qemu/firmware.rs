@@ -45,10 +45,10 @@ async fn secure_boot_stays_on_and_what_is_unsigned_is_refused() {
     lab.clean().await.unwrap();
     assert_eq!(lab.guest.console().matches(IS_ON).count(), 2);
 
-    let shown = lab.guest.console();
     lab.begin_deploy("uefi-512.raw", MARKER, "none").await.unwrap();
     assert_refused(&lab, "client", "uefi-512.raw is not signed").await;
-    assert!(!lab.guest.is_on().await && lab.guest.console() == shown);
+    assert!(lab.guest.is_on().await, "the idle agent is left for the next deploy");
+    assert_eq!(lab.guest.console().matches(IS_ON).count(), 2);
 }
 
 #[tokio::test]

@@ -100,6 +100,8 @@ async fn uefi_firmware_gets_ipxe_by_tftp_or_by_http() {
         let is_by_tftp =
             lab.dnsmasq_log().lines().any(|line| line.contains("tftp") && line.contains("snponly.efi to"));
         assert_eq!(is_by_tftp, firmware == Firmware::Uefi);
+        // Its idle agent would keep the tap device from the next machine.
+        lab.guest.power_off().await.unwrap();
     }
 }
 
@@ -120,7 +122,7 @@ async fn with_the_owner_killed_during_the_write() {
     let mut lab = Lab::start(plan, Boot::WrappedMedia, Firmware::Bios, TINY_DISK_MB).await.unwrap();
     lab.inspect().await.unwrap();
     lab.clean().await.unwrap();
-    assert!(!lab.guest.is_on().await && !lab.guest.disk_holds("lost+found").await.unwrap());
+    assert!(!lab.guest.disk_holds("lost+found").await.unwrap());
 
     // With a checksum the conductor would have the whole image before the machine starts, and no download to hold.
     lab.begin_deploy_of(json!({"image_source": lab.files.url(TINY), "boot_check": "none"}), MARKER)

@@ -4,7 +4,7 @@ import { IN_DETAIL } from "./inventory.js";
 import { listing } from "./listing.js";
 import { isAdmin, seesWholeFleet } from "./login.js";
 import { ago, code, linkTo, noneYet, prose } from "./parts.js";
-import { page } from "./reading.js";
+import { onlyIf, page } from "./reading.js";
 
 /** @typedef {{name: string, created_at: string, stack?: string | null}} Entry */
 
@@ -101,8 +101,7 @@ export function cataloguePage() {
     },
     empty: noneYet("There is no key pair.", "ironlease keypair add NAME FILE.pub"),
   });
-  const lists = [images, networks, addresses, keys];
-  if (seesWholeFleet()) lists.push(runbooks(), deployTemplates());
-  if (isAdmin()) lists.push(inspectionRules());
+  const steps = [runbooks(), deployTemplates()].map((list) => onlyIf(seesWholeFleet, list));
+  const lists = [images, networks, addresses, keys, ...steps, onlyIf(isAdmin, inspectionRules())];
   return page("Catalogue", "What instances are made from, and what machines are put through.", ...lists);
 }

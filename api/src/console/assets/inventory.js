@@ -3,7 +3,7 @@
 import { listing } from "./listing.js";
 import { seesWholeFleet } from "./login.js";
 import { code, nodeLink, noneYet, prose, stateBadge } from "./parts.js";
-import { page } from "./reading.js";
+import { onlyIf, page } from "./reading.js";
 
 /** @typedef {{uuid: string, name?: string | null, node_uuid: string | null}} OfNode */
 /** @typedef {OfNode & {address: string | null, physical_network: string | null}} Link */
@@ -96,5 +96,5 @@ export function inventoryPage() {
   const lists = [portsOf(), portGroups(), allocations(), connectors(), targets()];
   const about =
     "What is recorded beside the nodes. A port is a network card, and is found by its MAC address.";
-  return page("Inventory", about, ...lists, ...(seesWholeFleet() ? [chassis()] : []));
+  return page("Inventory", about, ...lists, onlyIf(seesWholeFleet, chassis()));
 }

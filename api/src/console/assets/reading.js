@@ -59,6 +59,21 @@ export const together = (parts, content = parts.map((part) => part.element)) => 
 });
 
 /**
+ * A part that only some logins may read. A page can be made before its login is known.
+ * @param {() => boolean} isAllowed
+ * @param {Part} part
+ * @returns {Part}
+ */
+export const onlyIf = (isAllowed, { element, render, load }) => ({
+  element,
+  render() {
+    element.hidden = !isAllowed();
+    render();
+  },
+  load: async () => isAllowed() && load?.(),
+});
+
+/**
  * @param {string} title
  * @param {string} about What its subject is, for somebody who is new.
  * @param {Part[]} parts
