@@ -47,8 +47,9 @@ pub(super) fn check(
     for object in ending.objects.iter().filter(|name| *name != Ending::BYSTANDER && !is_due_for_sweep(name)) {
         add(Rule::Leak, format!("{object} is left in the image store"));
     }
-    let lasting =
-        baseline.records.keys().filter(|key| !Key::parse(key).is_some_and(|key| key.kind.is_leased()));
+    // A conductor's stay moves to another key when it ends.
+    let may_go = |key: Key| key.kind.is_leased() || key.kind == Kind::Membership;
+    let lasting = baseline.records.keys().filter(|key| !Key::parse(key).is_some_and(may_go));
     let gone = lasting.filter(|key| !state.records.contains_key(*key)).map(String::as_str);
     let bystander =
         Some(Ending::BYSTANDER).filter(|name| !ending.objects.iter().any(|object| object == name));
